@@ -1,0 +1,1 @@
+"""NUMA- and QoS-aware resource management for Kubernetes."""

@@ -1,0 +1,3 @@
+from numawise.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One node: what its kubelet does with a pod."""

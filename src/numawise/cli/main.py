@@ -1,0 +1,50 @@
+"""The `numawise` command. Command modules import what is heavy inside their functions."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from numawise.cli.output import Exit, note
+from numawise.model.errors import InputError
+
+app = typer.Typer(
+    help="Predict the kubelet's NUMA decisions, and place pods where it will admit them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"numawise {version('numawise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Options that come before a command."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="numawise")
+    except InputError as error:
+        note(f"error: {error}")
+        sys.exit(Exit.BAD_INPUT)

@@ -1,0 +1,1 @@
+"""Outside documents, to and from the model."""

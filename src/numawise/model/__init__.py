@@ -1,0 +1,1 @@
+"""Immutable values: sets of ids, quantities, machines, pods, node state and decisions."""

@@ -1,0 +1,50 @@
+"""Nodes and pods, as a scheduler sees them."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from numawise.model.pod import Pod
+from numawise.model.resources import Resources
+from numawise.model.state import NodeState
+
+
+class ReportKind(StrEnum):
+    """The kinds of node report, the most exact first."""
+
+    NUMATOPOLOGY = "Numatopology"
+    CUSTOM_NODE_RESOURCE = "CustomNodeResource"
+    NODE_RESOURCE_TOPOLOGY = "NodeResourceTopology"
+
+
+class Report(Struct, frozen=True):
+    """What one node report says is held, before bound pods are reconciled with it."""
+
+    kind: ReportKind
+    node_name: str
+    state: NodeState
+    fingerprint: str = ""
+
+
+class Taint(Struct, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    name: str
+    allocatable: Resources
+    labels: tuple[tuple[str, str], ...] = ()
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    kubelet_version: str = ""
+
+
+class Cluster(Struct, frozen=True):
+    """Everything in input order."""
+
+    nodes: tuple[Node, ...] = ()
+    pods: tuple[Pod, ...] = ()
+    reports: tuple[Report, ...] = ()
+    warnings: tuple[str, ...] = ()

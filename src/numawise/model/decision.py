@@ -1,0 +1,75 @@
+"""What admission answers."""
+
+from msgspec import Struct
+
+from numawise.model.resources import describe_amount
+from numawise.model.state import NodeState, PodAllocation
+
+TOPOLOGY_AFFINITY_ERROR = "TopologyAffinityError"
+SMT_ALIGNMENT_ERROR = "SMTAlignmentError"
+UNEXPECTED_ADMISSION_ERROR = "UnexpectedAdmissionError"
+UNKNOWN = "Unknown"
+_NUMA_NODES_SHOWN = 8
+
+
+class Shortfall(Struct, frozen=True):
+    """Need against free, for one resource that has a part in a refusal."""
+
+    resource: str
+    need: int
+    free: int
+    """On the whole node."""
+    free_by_numa: tuple[tuple[int, int], ...] = ()
+    """NUMA node id and amount; empty where only the total matters."""
+
+    def __str__(self) -> str:
+        need = f"{self.resource}: need {describe_amount(self.resource, self.need)}"
+        if not self.free_by_numa:
+            return f"{need}, free {describe_amount(self.resource, self.free)}"
+        roomiest = sorted(self.free_by_numa, key=lambda pair: -pair[1])
+        shown = sorted(roomiest[:_NUMA_NODES_SHOWN])
+        parts = [f"{describe_amount(self.resource, free)} on NUMA {node}" for node, free in shown]
+        if rest := roomiest[_NUMA_NODES_SHOWN:]:
+            parts.append(f"at most {describe_amount(self.resource, rest[0][1])} on each other")
+        return f"{need}, free {', '.join(parts)}"
+
+
+class Admitted(Struct, frozen=True):
+    placement: PodAllocation
+    """What each container is started with."""
+    state: NodeState
+    """The node once the pod's init containers have exited."""
+    aligned: bool | None
+    """Whether what is pinned shares the fewest NUMA nodes possible; None if that is unknown."""
+    certain: bool = True
+    """False if the kubelet picks at random among unlike devices, and this is one outcome."""
+    warnings: tuple[str, ...] = ()
+
+
+class Refused(Struct, frozen=True):
+    reason: str
+    """The kubelet's own word, such as TopologyAffinityError or OutOfcpu."""
+    cause: str
+    container: str | None
+    """None if the pod is refused as a whole."""
+    shortfalls: tuple[Shortfall, ...]
+    permanent: bool
+    """True for "never on this machine", with these settings; False for "not now"."""
+    state: NodeState
+    """The node after its kubelet has failed the pod, which can leave traces in its books."""
+
+    @property
+    def message(self) -> str:
+        when = "never on this machine" if self.permanent else "not now"
+        who = f"container {self.container}" if self.container else "the pod"
+        numbers = "; ".join(map(str, self.shortfalls))
+        return f"{when}: {who} {self.cause}" + (f" ({numbers})" if numbers else "")
+
+
+class Unknown(Struct, frozen=True):
+    """No prediction: the search ran past its work budget, or the kubelet would not answer."""
+
+    message: str
+
+
+Decision = Admitted | Refused | Unknown

@@ -1,0 +1,74 @@
+"""The kubelet settings that take part in admission. Defaults are the kubelet's own."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.resources import NO_RESOURCES, Resources
+
+DEFAULT_MAX_NUMA_NODES = 8
+
+
+class TopologyPolicy(StrEnum):
+    NONE = "none"
+    BEST_EFFORT = "best-effort"
+    RESTRICTED = "restricted"
+    SINGLE_NUMA_NODE = "single-numa-node"
+
+
+class Scope(StrEnum):
+    CONTAINER = "container"
+    POD = "pod"
+
+
+class CpuPolicy(StrEnum):
+    NONE = "none"
+    STATIC = "static"
+
+
+class CpuOption(StrEnum):
+    FULL_PCPUS_ONLY = "full-pcpus-only"
+    DISTRIBUTE_ACROSS_NUMA = "distribute-cpus-across-numa"
+    DISTRIBUTE_ACROSS_CORES = "distribute-cpus-across-cores"
+    ALIGN_BY_SOCKET = "align-by-socket"
+    STRICT_RESERVATION = "strict-cpu-reservation"
+    ALIGN_BY_UNCORE_CACHE = "prefer-align-cpus-by-uncorecache"
+
+
+class MemoryPolicy(StrEnum):
+    NONE = "None"
+    STATIC = "Static"
+
+
+class Threshold(Struct, frozen=True):
+    """An eviction threshold: bytes, or a percentage of capacity."""
+
+    amount: int = 0
+    percent: float = 0.0
+
+
+class KubeletConfig(Struct, frozen=True, kw_only=True, cache_hash=True):
+    topology_policy: TopologyPolicy = TopologyPolicy.NONE
+    scope: Scope = Scope.CONTAINER
+    prefer_closest_numa_nodes: bool = False
+    max_numa_nodes: int = DEFAULT_MAX_NUMA_NODES
+    cpu_policy: CpuPolicy = CpuPolicy.NONE
+    cpu_options: frozenset[CpuOption] = frozenset()
+    """Those that are switched on."""
+    memory_policy: MemoryPolicy = MemoryPolicy.NONE
+    reserved_cpus: IdSet = EMPTY
+    """`reservedSystemCPUs`, which overrides the CPU in the next two."""
+    kube_reserved: Resources = NO_RESOURCES
+    system_reserved: Resources = NO_RESOURCES
+    reserved_memory: tuple[tuple[int, Resources], ...] = ()
+    """By NUMA node id."""
+    memory_eviction: Threshold = Threshold(100 << 20)
+    """`memory.available` of `evictionHard`."""
+    max_pods: int = 110
+    pods_per_core: int = 0
+    feature_gates: frozenset[tuple[str, bool]] = frozenset()
+    """Those that the configuration names."""
+
+    def gate(self, name: str, default: bool) -> bool:
+        return dict(self.feature_gates).get(name, default)

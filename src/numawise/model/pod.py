@@ -1,0 +1,63 @@
+"""A pod: who it is, what it asks for, and where it may go."""
+
+from msgspec import Struct
+
+from numawise.model.kubelet import TopologyPolicy
+from numawise.model.shape import PodShape
+
+
+class Toleration(Struct, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class Requirement(Struct, frozen=True):
+    """One expression of a selector. `operator` is In, NotIn, Exists, DoesNotExist, Gt or Lt."""
+
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class SelectorTerm(Struct, frozen=True):
+    labels: tuple[Requirement, ...] = ()
+    fields: tuple[Requirement, ...] = ()
+
+
+class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """What limits the choice of node, besides resources."""
+
+    node_selector: tuple[tuple[str, str], ...] = ()
+    node_affinity: tuple[SelectorTerm, ...] | None = None
+    """The required terms, of which one must match; None if there is no such rule."""
+    tolerations: tuple[Toleration, ...] = ()
+    topology_policy: TopologyPolicy | None = None
+    """The policy that Volcano's annotation demands of the node."""
+    unevaluated: tuple[str, ...] = ()
+    """Constraints that only kube-scheduler evaluates, by field name, such as `podAntiAffinity`."""
+
+
+class Pod(Struct, frozen=True, kw_only=True):
+    name: str
+    shape: PodShape
+    namespace: str = "default"
+    uid: str = ""
+    constraints: Constraints = Constraints()
+    priority: int = 0
+    node_name: str = ""
+    finished: bool = False
+    """Succeeded or Failed: it holds nothing any more."""
+    terminating: bool = False
+    created: str = ""
+    """RFC 3339 in UTC, so that it sorts; empty if unknown."""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def key(self) -> str:
+        """What allocations are filed under. Pods in files may lack a UID."""
+        return self.uid or self.full_name

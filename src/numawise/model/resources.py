@@ -1,0 +1,167 @@
+"""Resource names, Kubernetes quantities, and amounts by name.
+
+Amounts are integers: millicores for CPU, and bytes or a count for everything else.
+"""
+
+import math
+import re
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+from numawise.model.errors import InputError, quoted
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+EPHEMERAL_STORAGE = "ephemeral-storage"
+HUGEPAGES_PREFIX = "hugepages-"
+
+MAX_AMOUNT = 2**63 - 1
+_MAX_EXPONENT = 30
+_BINARY = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))"
+    r"(?:[eE]([+-]?[0-9]{1,9})|([KMGTPE]i|[numkMGTPE]?))"
+)
+
+
+def is_hugepages(resource: str) -> bool:
+    return resource.startswith(HUGEPAGES_PREFIX)
+
+
+def is_memory(resource: str) -> bool:
+    """Whether the memory manager handles it: ordinary memory or hugepages."""
+    return resource == MEMORY or resource.startswith(HUGEPAGES_PREFIX)
+
+
+def is_extended(resource: str) -> bool:
+    """Whether it comes from outside Kubernetes, as devices do."""
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+def hugepages_name(page_size: int) -> str:
+    return HUGEPAGES_PREFIX + format_quantity(MEMORY, page_size)
+
+
+def parse_quantity(text: str) -> Fraction:
+    """The exact value of a quantity such as `500m`, `1.5Gi` or `1e3`."""
+    if not (match := _QUANTITY.fullmatch(text.strip())):
+        raise InputError(f"{quoted(text)} is not a quantity such as 4, 500m, 512Mi or 2Gi")
+    number, exponent, suffix = match.groups()
+    if suffix in _BINARY:
+        return Fraction(number) * _BINARY[suffix]
+    power = _DECIMAL[suffix] if exponent is None else int(exponent)
+    if abs(power) > _MAX_EXPONENT:
+        raise InputError(f"the exponent of {quoted(text)} is past the limit of {_MAX_EXPONENT}")
+    return Fraction(number) * Fraction(10) ** power
+
+
+@lru_cache(maxsize=8192)
+def parse_amount(resource: str, text: str) -> int:
+    """A quantity in the resource's unit, rounded up as Kubernetes rounds it."""
+    value = parse_quantity(text)
+    if value < 0:
+        raise InputError(f"{quoted(text)} is negative")
+    amount = math.ceil(value * 1000 if resource == CPU else value)
+    if amount > MAX_AMOUNT:
+        raise InputError(f"{quoted(text)} is too large for a 64-bit amount")
+    return amount
+
+
+def _is_bytes(resource: str) -> bool:
+    return resource.endswith(MEMORY) or resource == EPHEMERAL_STORAGE or is_hugepages(resource)
+
+
+def format_quantity(resource: str, amount: int) -> str:
+    """The exact amount, as a manifest would have it."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and _is_bytes(resource):
+        for unit, size in reversed(_BINARY.items()):
+            if amount % size == 0:
+                return f"{amount // size}{unit}"
+    return str(amount)
+
+
+def describe_amount(resource: str, amount: int) -> str:
+    """The amount for people: bytes are cut to two decimals of their largest unit."""
+    if _is_bytes(resource):
+        for unit, size in reversed(_BINARY.items()):
+            if amount >= size:
+                return f"{amount * 100 // size / 100:g}{unit}"
+    return format_quantity(resource, amount)
+
+
+class Resources(Mapping[str, int]):
+    """An immutable, hashable map from resource name to amount. An explicit 0 is kept."""
+
+    __slots__ = ("_amounts", "_hash")
+
+    def __init__(self, amounts: Mapping[str, int] | Iterable[tuple[str, int]] = ()) -> None:
+        self._amounts = dict(amounts)
+        self._hash: int | None = None
+
+    @classmethod
+    def parse(cls, quantities: Mapping[str, str]) -> "Resources":
+        """From quantities by name, such as `{"cpu": "500m", "memory": "1Gi"}`."""
+        amounts = {}
+        for resource, text in quantities.items():
+            try:
+                amounts[resource] = parse_amount(resource, text)
+            except InputError as error:
+                raise InputError(f"{resource}: {error}") from None
+        return cls(amounts)
+
+    def amount(self, resource: str) -> int:
+        """The amount, or 0 where the resource is absent."""
+        return self._amounts.get(resource, 0)
+
+    def at_least(self, other: "Resources") -> "Resources":
+        """The larger amount of each resource."""
+        larger = {name: max(amount, self.amount(name)) for name, amount in other.items()}
+        return Resources(self._amounts | larger)
+
+    def items(self) -> ItemsView[str, int]:
+        return self._amounts.items()
+
+    def __add__(self, other: "Resources") -> "Resources":
+        total = dict(self._amounts)
+        for name, amount in other._amounts.items():
+            total[name] = total.get(name, 0) + amount
+        return Resources(total)
+
+    def __sub__(self, other: "Resources") -> "Resources":
+        """What is left; a resource that runs out is dropped."""
+        left = ((name, amount - other.amount(name)) for name, amount in self.items())
+        return Resources((name, amount) for name, amount in left if amount > 0)
+
+    def __or__(self, other: Mapping[str, int]) -> "Resources":
+        return Resources({**self._amounts, **other})
+
+    def __getitem__(self, resource: str) -> int:
+        return self._amounts[resource]
+
+    def __contains__(self, resource: object) -> bool:
+        return resource in self._amounts
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._amounts)
+
+    def __len__(self) -> int:
+        return len(self._amounts)
+
+    def __eq__(self, other: object) -> bool:
+        return self._amounts == (other._amounts if isinstance(other, Resources) else other)
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self._amounts.items()))
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"Resources({self._amounts!r})"
+
+
+NO_RESOURCES = Resources()

@@ -1,0 +1,91 @@
+"""What a pod asks for. Pods of one shape get the same answer, so shapes are cache keys."""
+
+from enum import StrEnum
+from functools import cached_property
+
+from msgspec import Struct
+
+from numawise.model.resources import (
+    CPU,
+    MEMORY,
+    NO_RESOURCES,
+    PODS,
+    Resources,
+    is_extended,
+    is_hugepages,
+)
+
+
+class ContainerKind(StrEnum):
+    INIT = "init"
+    SIDECAR = "sidecar"
+    APP = "app"
+
+
+class Container(Struct, frozen=True, cache_hash=True):
+    """`requests` are as the API server stores them: a limit with no request is copied there."""
+
+    name: str
+    requests: Resources = NO_RESOURCES
+    limits: Resources = NO_RESOURCES
+    kind: ContainerKind = ContainerKind.APP
+
+
+def _is_guaranteed(requests: Resources, limits: Resources) -> bool:
+    return all(0 < limits.amount(name) == requests.amount(name) for name in (CPU, MEMORY))
+
+
+def peak(asks: list[tuple[ContainerKind, Resources]]) -> Resources:
+    """The most that containers, given in start order, hold at once."""
+    running = starting = NO_RESOURCES
+    for kind, ask in asks:
+        if kind is ContainerKind.INIT:
+            starting = starting.at_least(running + ask)
+        else:
+            running += ask
+    return running.at_least(starting)
+
+
+class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
+    containers: tuple[Container, ...]
+    """In start order: init containers and sidecars as listed, then the rest."""
+    overhead: Resources = NO_RESOURCES
+    pod_requests: Resources = NO_RESOURCES
+    """Pod-level `resources`, with the API server's defaults filled in."""
+    pod_limits: Resources = NO_RESOURCES
+    has_claims: bool = False
+    """Whether it uses DRA, whose devices the kubelet does not align."""
+
+    @cached_property
+    def container_requests(self) -> Resources:
+        return peak([(container.kind, container.requests) for container in self.containers])
+
+    @cached_property
+    def requests(self) -> Resources:
+        """What counts against the node's allocatable, the pod itself included."""
+        return ((self.container_requests | self.pod_requests) + self.overhead) | {PODS: 1}
+
+    @cached_property
+    def pinnable(self) -> bool:
+        """Whether the CPU and memory managers act: Guaranteed, with no pod-level resources."""
+        return not (self.pod_requests or self.pod_limits) and all(
+            _is_guaranteed(container.requests, container.limits) for container in self.containers
+        )
+
+    def exclusive_cpus(self, container: Container) -> int:
+        """How many CPUs the static policy gives this container for itself."""
+        count, fraction = divmod(container.requests.amount(CPU), 1000)
+        return count if self.pinnable and not fraction else 0
+
+    @cached_property
+    def peak_exclusive_cpus(self) -> int:
+        asks = [(c.kind, Resources({CPU: self.exclusive_cpus(c)})) for c in self.containers]
+        return peak(asks).amount(CPU)
+
+    @cached_property
+    def needs_alignment(self) -> bool:
+        """Whether it asks for exclusive CPUs, pinned hugepages or what may be a device."""
+        return self.peak_exclusive_cpus > 0 or any(
+            amount and (is_extended(name) or (self.pinnable and is_hugepages(name)))
+            for name, amount in self.container_requests.items()
+        )

@@ -1,0 +1,118 @@
+"""One node as its kubelet sees it: what it has, and who holds what."""
+
+from functools import cached_property
+
+from msgspec import Struct
+
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import KubeletConfig
+from numawise.model.machine import Device, Machine
+from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.shape import ContainerKind
+
+
+class MemoryBlock(Struct, frozen=True):
+    """Pinned memory or hugepages. The kubelet records no split between a block's NUMA nodes."""
+
+    resource: str
+    numa: IdSet
+    size: int
+
+
+class ContainerAllocation(Struct, frozen=True):
+    name: str
+    kind: ContainerKind = ContainerKind.APP
+    cpus: IdSet = EMPTY
+    """Exclusive CPUs; empty in the shared pool."""
+    memory: tuple[MemoryBlock, ...] = ()
+    devices: tuple[Device, ...] = ()
+
+    @property
+    def mems(self) -> IdSet:
+        """The NUMA nodes that its memory is pinned to; empty if it is not pinned."""
+        return IdSet.union(block.numa for block in self.memory)
+
+
+class PodAllocation(Struct, frozen=True):
+    key: str
+    """`Pod.key`; empty for use that a report shows but attributes to no pod."""
+    requests: Resources = NO_RESOURCES
+    """What it counts against allocatable."""
+    containers: tuple[ContainerAllocation, ...] = ()
+
+    @property
+    def cpus(self) -> IdSet:
+        return IdSet.union(container.cpus for container in self.containers)
+
+    @property
+    def devices(self) -> frozenset[Device]:
+        return frozenset(device for container in self.containers for device in container.devices)
+
+    def numa(self, machine: Machine) -> IdSet:
+        """Every NUMA node on which it holds something."""
+        bits = machine.numa_of(self.cpus).bits
+        for container in self.containers:
+            for block in container.memory:
+                bits |= block.numa.bits
+            for device in container.devices:
+                bits |= device.numa.bits
+        return IdSet(bits)
+
+
+class NumaMemory(Struct, frozen=True):
+    """The memory manager's books for one NUMA node. They depend on history, not only on holders."""
+
+    id: int
+    allocatable: Resources
+    free: Resources
+    group: IdSet
+    """The NUMA nodes that it last served a block with, itself included."""
+    blocks: int = 0
+
+
+class NodeSetup(Struct, frozen=True, dict=True, cache_hash=True):
+    """What does not change as pods come and go. Like nodes can share one."""
+
+    machine: Machine
+    config: KubeletConfig
+    allocatable: Resources
+    reserved_cpus: IdSet = EMPTY
+    devices: tuple[Device, ...] = ()
+    """The healthy ones."""
+    unhealthy_devices: tuple[Device, ...] = ()
+    """Never handed out, but they count towards the preferred width."""
+
+    @cached_property
+    def devices_by_resource(self) -> dict[str, tuple[Device, ...]]:
+        """Healthy devices, for every resource that has a device plugin."""
+        resources = sorted({d.resource for d in self.devices + self.unhealthy_devices})
+        return {name: tuple(d for d in self.devices if d.resource == name) for name in resources}
+
+
+class NodeState(Struct, frozen=True, cache_hash=True):
+    """Build one with `empty_node`; change it only with `admit`, `hold` and `release`."""
+
+    setup: NodeSetup
+    memory: tuple[NumaMemory, ...] = ()
+    """In the machine's order; empty unless the memory manager pins."""
+    pods: tuple[PodAllocation, ...] = ()
+    requested: Resources = NO_RESOURCES
+    taken_cpus: IdSet = EMPTY
+    """Out of the shared pool. A kubelet bug can make this less than what pods hold."""
+    taken_devices: frozenset[Device] = frozenset()
+
+    @property
+    def free_cpus(self) -> IdSet:
+        """Those that can still be given to a container for itself."""
+        setup = self.setup
+        return IdSet(setup.machine.cpus.bits & ~setup.reserved_cpus.bits & ~self.taken_cpus.bits)
+
+    def free_devices(self, resource: str) -> list[Device]:
+        offered = self.setup.devices_by_resource.get(resource, ())
+        return [device for device in offered if device not in self.taken_devices]
+
+    def allocation(self, key: str) -> PodAllocation | None:
+        for pod in self.pods:
+            if pod.key == key:
+                return pod
+        return None

@@ -1,0 +1,1 @@
+"""Many nodes: fit, scores, placement and explanations."""
