@@ -17,13 +17,24 @@ class ReportKind(StrEnum):
     NODE_RESOURCE_TOPOLOGY = "NodeResourceTopology"
 
 
+class Fingerprint(Struct, frozen=True):
+    """A digest of the names of the pods that a report reflects."""
+
+    digest: str
+    exclusive_only: bool = False
+    """Whether it covers only pods with exclusive resources."""
+
+
 class Report(Struct, frozen=True):
     """What one node report says is held, before bound pods are reconciled with it."""
 
     kind: ReportKind
     node_name: str
     state: NodeState
-    fingerprint: str = ""
+    """Its allocations have no `requests`, and its allocatable is the sum over the zones."""
+    fingerprint: Fingerprint | None = None
+    holders: tuple[tuple[str, str], ...] = ()
+    """The key and `namespace/name` of each pod that it names."""
 
 
 class Taint(Struct, frozen=True):

@@ -1,0 +1,114 @@
+"""Sharing out, among bound pods, the use that a report shows but attributes to nobody."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TypeVar
+
+from numawise.model.idset import IdSet
+from numawise.model.kubelet import CpuPolicy, MemoryPolicy
+from numawise.model.machine import Device
+from numawise.model.resources import CPU, Resources, is_memory
+from numawise.model.shape import ContainerKind, PodShape
+from numawise.model.state import ContainerAllocation, MemoryBlock, NodeSetup, NodeState
+
+T = TypeVar("T")
+_CPU_UNIT = 1000
+
+
+@lru_cache(maxsize=4096)
+def pinned_amounts(setup: NodeSetup, shape: PodShape) -> Resources:
+    """What a running pod holds on particular NUMA nodes of such a node."""
+    amounts = {
+        name: amount
+        for name, amount in shape.container_requests.items()
+        if name in setup.devices_by_resource
+    }
+    if setup.config.cpu_policy is CpuPolicy.STATIC:
+        amounts[CPU] = shape.peak_exclusive_cpus * _CPU_UNIT
+    if shape.pinnable and setup.config.memory_policy is MemoryPolicy.STATIC:
+        # An init container keeps its CPUs and devices, but gives its memory back.
+        for container in shape.containers:
+            for name, amount in container.requests.items():
+                if is_memory(name) and container.kind is not ContainerKind.INIT:
+                    amounts[name] = amounts.get(name, 0) + amount
+    return Resources((name, amount) for name, amount in amounts.items() if amount)
+
+
+def held_amounts(containers: Iterable[ContainerAllocation]) -> Resources:
+    amounts: dict[str, int] = {}
+    for container in containers:
+        held = [(block.resource, block.size) for block in container.memory]
+        held += [(device.resource, 1) for device in container.devices]
+        held += [(CPU, len(container.cpus) * _CPU_UNIT)] if container.cpus else []
+        for name, amount in held:
+            amounts[name] = amounts.get(name, 0) + amount
+    return Resources(amounts)
+
+
+class Stock:
+    """CPUs, memory and devices by NUMA node, from which amounts are drawn."""
+
+    def __init__(self, setup: NodeSetup, containers: Iterable[ContainerAllocation]) -> None:
+        self._zones = [node.id for node in setup.machine.numa_nodes]
+        self._cpus: dict[int, list[int]] = {zone: [] for zone in self._zones}
+        self._devices: dict[tuple[int, str], list[Device]] = {}
+        self._memory: dict[tuple[int, str], int] = {}
+        for container in containers:
+            for node in setup.machine.numa_nodes:
+                self._cpus[node.id] += container.cpus & node.cpus
+            for device in container.devices:
+                zone = min(device.numa, default=self._zones[0])
+                self._devices.setdefault((zone, device.resource), []).append(device)
+            for block in container.memory:
+                key = min(block.numa), block.resource
+                self._memory[key] = self._memory.get(key, 0) + block.size
+
+    @classmethod
+    def free_in(cls, state: NodeState) -> "Stock":
+        memory = tuple(
+            MemoryBlock(name, IdSet.of([node.id]), size)
+            for node in state.memory
+            for name, size in node.free.items()
+        )
+        devices = tuple(d for d in state.setup.devices if d not in state.taken_devices)
+        free = ContainerAllocation("", cpus=state.free_cpus, memory=memory, devices=devices)
+        return cls(state.setup, [free])
+
+    def draw(self, wanted: Resources, near: IdSet) -> ContainerAllocation:
+        """As much as there is of `wanted`, from the NUMA nodes `near` or else from the fewest."""
+
+        def lack(zone: int) -> float:
+            return sum(max(0, 1 - self._amount(zone, name) / n) for name, n in wanted.items())
+
+        zones = sorted(self._zones, key=lambda zone: (zone not in near, lack(zone)))
+        cpus: list[int] = []
+        devices: list[Device] = []
+        memory: list[MemoryBlock] = []
+        for name, left in wanted.items():
+            for zone in zones:
+                if not (part := min(left, self._amount(zone, name))):
+                    continue
+                left -= part
+                if name == CPU:
+                    cpus += _pop(self._cpus[zone], part // _CPU_UNIT)
+                elif is_memory(name):
+                    self._memory[zone, name] -= part
+                    memory.append(MemoryBlock(name, IdSet.of([zone]), part))
+                else:
+                    devices += _pop(self._devices[zone, name], part)
+        return ContainerAllocation(
+            "", cpus=IdSet.of(cpus), memory=tuple(memory), devices=tuple(devices)
+        )
+
+    def _amount(self, zone: int, resource: str) -> int:
+        if resource == CPU:
+            return len(self._cpus[zone]) * _CPU_UNIT
+        if is_memory(resource):
+            return self._memory.get((zone, resource), 0)
+        return len(self._devices.get((zone, resource), ()))
+
+
+def _pop(items: list[T], count: int) -> list[T]:
+    taken = items[:count]
+    del items[:count]
+    return taken

@@ -1,0 +1,70 @@
+"""Whether a node is open to a pod at all: cordons, taints, selectors and node affinity."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from numawise.model.cluster import Node, Taint
+from numawise.model.pod import Constraints, Requirement, SelectorTerm, Toleration
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_BARRING_EFFECTS = ("NoSchedule", "NoExecute")
+
+
+class Unmet(Struct, frozen=True):
+    reason: str
+    message: str
+
+
+def unmet_constraint(node: Node, constraints: Constraints) -> Unmet | None:
+    """The first constraint that keeps the pod off this node, or None."""
+    if node.cordoned and not _tolerated(_CORDON, constraints):
+        return Unmet("Cordoned", "the node is cordoned")
+    for taint in node.taints:
+        if taint.effect in _BARRING_EFFECTS and not _tolerated(taint, constraints):
+            value = f"={taint.value}" if taint.value else ""
+            message = f"the pod does not tolerate {taint.key}{value}:{taint.effect}"
+            return Unmet("UntoleratedTaint", message)
+    for key, value in constraints.node_selector:
+        if (key, value) not in node.labels:
+            return Unmet("NodeSelector", f"the node lacks the label {key}={value}")
+    terms = constraints.node_affinity
+    if terms is not None and not any(_selects(term, node) for term in terms):
+        return Unmet("NodeAffinity", "the node matches no term of the required node affinity")
+    return None
+
+
+def _tolerated(taint: Taint, constraints: Constraints) -> bool:
+    return any(_tolerates(toleration, taint) for toleration in constraints.tolerations)
+
+
+def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+    return (
+        toleration.effect in ("", taint.effect)
+        and toleration.key in ("", taint.key)
+        and (toleration.operator == "Exists" or toleration.value == taint.value)
+    )
+
+
+def _selects(term: SelectorTerm, node: Node) -> bool:
+    """An empty term selects no node."""
+    labels, fields = dict(node.labels), {"metadata.name": node.name}
+    return (
+        bool(term.labels or term.fields)
+        and all(_holds(requirement, labels) for requirement in term.labels)
+        and all(_holds(requirement, fields) for requirement in term.fields)
+    )
+
+
+def _holds(requirement: Requirement, labels: Mapping[str, str]) -> bool:
+    value, operator = labels.get(requirement.key), requirement.operator
+    if operator in ("In", "NotIn"):
+        return (value in requirement.values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    try:
+        (bound,) = map(int, requirement.values)
+        number = int(value or "")
+    except ValueError:
+        return False
+    return number > bound if operator == "Gt" else number < bound

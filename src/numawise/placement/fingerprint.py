@@ -1,0 +1,18 @@
+"""The digest by which a NodeResourceTopology says which pods it reflects."""
+
+from collections.abc import Iterable
+
+from xxhash import xxh64_hexdigest, xxh64_intdigest
+
+from numawise.model.pod import Pod
+
+_FORMAT = "pfp0v001"
+
+
+def pods_fingerprint(pods: Iterable[Pod]) -> str:
+    """It depends on namespaces and names alone, in any order."""
+    hashes = sorted(
+        xxh64_intdigest(pod.name.encode(), seed=xxh64_intdigest(pod.namespace.encode()))
+        for pod in pods
+    )
+    return _FORMAT + xxh64_hexdigest(b"".join(one.to_bytes(8, "little") for one in hashes))

@@ -1,0 +1,171 @@
+"""Whether one pod fits one node: constraints, totals, and the kubelet's own verdict."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.engine import outcomes
+from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused, Shortfall, Unknown
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import CpuPolicy, TopologyPolicy
+from numawise.model.pod import Pod
+from numawise.model.resources import is_extended
+from numawise.model.shape import PodShape
+from numawise.model.state import NodeSetup, NodeState
+from numawise.placement.constraints import unmet_constraint
+from numawise.placement.states import possible_states
+from numawise.placement.view import NodeView
+
+UNKNOWN_TOPOLOGY = "UnknownTopology"
+POLICY_MISMATCH = "TopologyPolicyMismatch"
+
+
+class Fit(Struct, frozen=True, kw_only=True):
+    fits: bool
+    reason: str | None = None
+    """One word, the kubelet's where it would refuse; None if the pod fits."""
+    message: str
+    aligned: bool | None = None
+    """None if that is unknown, or the pod does not fit."""
+    numa: IdSet = EMPTY
+    """Where it would hold something; the widest outcome if there are several."""
+    permanent: bool = False
+    """True if no pod's exit would help."""
+    approximate: bool = False
+    shortfalls: tuple[Shortfall, ...] = ()
+    decision: Decision | None = None
+    """The engine's, where it was asked."""
+    states: tuple[NodeState, ...] = ()
+    """Those that the kubelet may be in once it has admitted the pod."""
+
+
+def fit(view: NodeView, pod: Pod) -> Fit:
+    """The pod fits only if every outcome in every possible state admits it."""
+    if unmet := unmet_constraint(view.node, pod.constraints):
+        return Fit(fits=False, reason=unmet.reason, message=unmet.message, permanent=True)
+    if mismatch := policy_mismatch(view, pod):
+        return Fit(fits=False, reason=POLICY_MISMATCH, message=mismatch, permanent=True)
+    return fit_resources(view, pod)
+
+
+def bind(view: NodeView, pod: Pod, found: Fit) -> NodeView:
+    """The node once the pod is bound to it. `found` is `fit(view, pod)`, and it fits."""
+    return NodeView(
+        view.node,
+        view.source,
+        found.states,
+        (*view.pods, replace(pod, node_name=view.node.name)),
+        view.requested + pod.shape.requests,
+    )
+
+
+def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
+    """Why the node is not of the kind that Volcano's annotation asks for, or None."""
+    wanted = pod.constraints.topology_policy
+    if wanted is None or wanted is TopologyPolicy.NONE or not pod.shape.pinnable:
+        return None
+    asks = f"the pod asks for topology policy {wanted}"
+    if not view.states:
+        return f"{asks}, and the node's is unknown"
+    config = view.states[0].setup.config
+    if config.topology_policy is not wanted:
+        return f"{asks}, and the node has {config.topology_policy}"
+    if config.cpu_policy is not CpuPolicy.STATIC:
+        return f"{asks}, and the node's CPU policy is {config.cpu_policy}"
+    return None
+
+
+def fit_resources(view: NodeView, pod: Pod) -> Fit:
+    """`fit`, for a node that is open to the pod."""
+    allocatable, requested = view.node.allocatable, view.requested
+    short = [
+        Shortfall(name, need, max(free, 0))
+        for name, need in pod.shape.requests.items()
+        if need > (free := allocatable.amount(name) - requested.amount(name)) and need
+    ]
+    if never := [one for one in short if one.need > allocatable.amount(one.resource)]:
+        return _out_of(never, permanent=True)
+    if not view.states:
+        return _out_of(short, permanent=False) if short else _fit_unknown_node(view, pod)
+    decisions = [decision for state in view.states for decision in outcomes(state, pod)]
+    admitted = [decision for decision in decisions if isinstance(decision, Admitted)]
+    for decision in decisions:
+        if isinstance(decision, Refused):
+            return _refusal(decision, certain=not admitted)
+    if short:
+        return _out_of(short, permanent=False)
+    for decision in decisions:
+        if isinstance(decision, Unknown):
+            return Fit(fits=False, reason=UNKNOWN, message=decision.message, decision=decision)
+    return _admission(view.states[0].setup, pod.shape, admitted)
+
+
+def _out_of(short: list[Shortfall], *, permanent: bool) -> Fit:
+    when = "never on this machine" if permanent else "not now"
+    return Fit(
+        fits=False,
+        reason=f"OutOf{short[0].resource}",
+        message=f"{when}: the node has too little in total ({'; '.join(map(str, short))})",
+        permanent=permanent,
+        shortfalls=tuple(short),
+    )
+
+
+def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
+    why = "its kubelet may be in too many states" if view.source else "it has no usable report"
+    if pod.shape.needs_alignment:
+        message = f"the pod needs alignment, and the node is unknown: {why}"
+        return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
+    return Fit(fits=True, message=f"fits by totals; the node is unknown: {why}", approximate=True)
+
+
+def _refusal(refused: Refused, *, certain: bool) -> Fit:
+    doubt = "" if certain else "; the kubelet may admit it, but that is not certain"
+    return Fit(
+        fits=False,
+        reason=refused.reason,
+        message=refused.message + doubt,
+        permanent=refused.permanent and certain,
+        approximate=True,
+        shortfalls=refused.shortfalls,
+        decision=refused,
+    )
+
+
+def _admission(setup: NodeSetup, shape: PodShape, admitted: list[Admitted]) -> Fit:
+    spans = [decision.placement.numa(setup.machine) for decision in admitted]
+    worst = max(range(len(admitted)), key=lambda i: (admitted[i].aligned is False, len(spans[i])))
+    decision, numa = admitted[worst], spans[worst]
+    aligned = decision.aligned
+    if aligned and (any(not one.aligned for one in admitted) or _has_unseen_devices(setup, shape)):
+        aligned = None
+    return Fit(
+        fits=True,
+        message=_landing(setup, decision, numa, aligned),
+        aligned=aligned,
+        numa=numa,
+        approximate=True,
+        decision=decision,
+        states=possible_states(one.state for one in admitted),
+    )
+
+
+def _has_unseen_devices(setup: NodeSetup, shape: PodShape) -> bool:
+    return shape.has_claims or any(
+        amount and is_extended(name) and name not in setup.devices_by_resource
+        for name, amount in shape.container_requests.items()
+    )
+
+
+def _landing(setup: NodeSetup, decision: Admitted, numa: IdSet, aligned: bool | None) -> str:
+    if not numa:
+        return "nothing is pinned"
+    if aligned:
+        return f"aligned on NUMA {numa}"
+    placement = decision.placement
+    places = {"cpu": setup.machine.numa_of(placement.cpus)}
+    for container in placement.containers:
+        held = [(block.resource, block.numa) for block in container.memory]
+        for name, zones in held + [(device.resource, device.numa) for device in container.devices]:
+            places[name] = places.get(name, EMPTY) | zones
+    where = ", ".join(f"{name} on NUMA {zones}" for name, zones in places.items() if zones)
+    return f"{'alignment unknown' if aligned is None else 'admitted, not aligned'}: {where}"

@@ -1,0 +1,130 @@
+"""A node's state: its report, plus the bound pods that the report does not reflect."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from numawise.admission.books import hold, release
+from numawise.admission.engine import outcomes
+from numawise.model.cluster import Report
+from numawise.model.decision import Admitted
+from numawise.model.idset import EMPTY
+from numawise.model.pod import Pod
+from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
+from numawise.placement.attribution import Stock, held_amounts, pinned_amounts
+from numawise.placement.fingerprint import pods_fingerprint
+from numawise.placement.states import possible_states
+
+NOBODY = ""
+
+
+def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tuple[NodeState, ...]:
+    """The states that the kubelet may be in. `pods` are all that are bound there, oldest first.
+
+    Each unfinished pod ends up with one allocation under its key, so it can be released.
+    """
+    state = _with_named_pods(report, allocatable, pods)
+    booked = {allocation.key for allocation in state.pods}
+    running = [pod for pod in pods if not pod.finished]
+    unnamed = [pod for pod in running if pod.key not in booked]
+    current = _fingerprint_matches(report, running)
+    late = [] if current else _late_pods(state, unnamed)
+    late_keys = {pod.key for pod in late}
+    reflected = [pod for pod in unnamed if pod.key not in late_keys]
+    states: tuple[NodeState, ...] = (_attribute(state, reflected, top_up=not current),)
+    for pod in late:
+        states = possible_states(after for one in states for after in _replay(one, pod))
+    for pod in running:
+        if pod.terminating and pinned_amounts(state.setup, pod.shape):
+            states = possible_states([*states, *(release(one, pod.key) for one in states)])
+    return states
+
+
+@lru_cache(maxsize=4096)
+def _shared_setup(setup: NodeSetup, allocatable: Resources) -> NodeSetup:
+    return replace(setup, allocatable=allocatable)
+
+
+def _with_named_pods(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> NodeState:
+    """The report's state, with its allocations filed under the pods that they name."""
+    state = report.state
+    by_uid = {pod.uid: pod for pod in pods if pod.uid}
+    by_name = {pod.full_name: pod for pod in pods}
+    owners: dict[str, Pod] = {}
+    for key, name in report.holders:
+        namesake = by_name.get(name)
+        if key in by_uid:
+            owners[key] = by_uid[key]
+        elif namesake and (not namesake.uid or key == name):
+            owners[key] = by_name.pop(name)
+    for key, pod in owners.items():
+        if pod.finished:
+            state = release(state, key)
+    allocations = tuple(
+        replace(held, key=owner.key, requests=owner.shape.requests)
+        if (owner := owners.get(held.key))
+        else replace(held, requests=held_amounts(held.containers))
+        for held in state.pods
+    )
+    return replace(
+        state,
+        setup=_shared_setup(state.setup, allocatable),
+        pods=allocations,
+        requested=sum((held.requests for held in allocations), NO_RESOURCES),
+    )
+
+
+def _fingerprint_matches(report: Report, pods: list[Pod]) -> bool:
+    if report.fingerprint is None:
+        return False
+    if report.fingerprint.exclusive_only:
+        pods = [pod for pod in pods if pinned_amounts(report.state.setup, pod.shape)]
+    return report.fingerprint.digest == pods_fingerprint(pods)
+
+
+def _late_pods(state: NodeState, pods: list[Pod]) -> list[Pod]:
+    """The newest pods that account for what is held beyond the report's figures, oldest first."""
+    holdings = [pinned_amounts(state.setup, pod.shape) for pod in pods]
+    unclaimed = state.allocation(NOBODY)
+    excess = sum(holdings, NO_RESOURCES) - (unclaimed.requests if unclaimed else NO_RESOURCES)
+    late = []
+    for pod, holding in zip(reversed(pods), reversed(holdings), strict=True):
+        if holding and not holding - excess:
+            late.append(pod)
+            excess -= holding
+    return late[::-1]
+
+
+def _attribute(state: NodeState, pods: list[Pod], *, top_up: bool) -> NodeState:
+    """Give each pod its part of the use that names nobody; `top_up` charges what that lacks."""
+    if not pods:
+        return state
+    setup = state.setup
+    unclaimed = state.allocation(NOBODY) or PodAllocation(NOBODY)
+    shown = Stock(setup, unclaimed.containers)
+    free = Stock.free_in(state) if top_up else None
+    state, left = release(state, NOBODY), unclaimed.requests
+    # The largest pods have the fewest places to be, so they choose first.
+    for pod in sorted(pods, key=lambda pod: -pod.shape.peak_exclusive_cpus):
+        parts: tuple[ContainerAllocation, ...] = ()
+        if wanted := pinned_amounts(setup, pod.shape):
+            parts = (shown.draw(wanted, EMPTY),)
+            drawn = held_amounts(parts)
+            left -= drawn
+            if free and (lacking := wanted - drawn):
+                near = PodAllocation(pod.key, containers=parts).numa(setup.machine)
+                parts += (free.draw(lacking, near),)
+        state = hold(state, PodAllocation(pod.key, pod.shape.requests, parts))
+    return hold(state, PodAllocation(NOBODY, left, (shown.draw(left, EMPTY),))) if left else state
+
+
+def _replay(state: NodeState, pod: Pod) -> list[NodeState]:
+    decisions = outcomes(state, pod)
+    admitted = [decision.state for decision in decisions if isinstance(decision, Admitted)]
+    if len(admitted) < len(decisions):
+        # It is bound and has not failed, so it counts even where the engine would refuse it.
+        taken = Stock.free_in(state).draw(pinned_amounts(state.setup, pod.shape), EMPTY)
+        admitted.append(hold(state, PodAllocation(pod.key, pod.shape.requests, (taken,))))
+    return admitted

@@ -1,0 +1,72 @@
+"""Each node with all that is known about it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.books import release
+from numawise.model.cluster import Cluster, Node, Report, ReportKind
+from numawise.model.pod import Pod
+from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.state import NodeState
+from numawise.placement.reconcile import reconcile
+from numawise.placement.states import possible_states
+
+_EXACTNESS = {kind: place for place, kind in enumerate(ReportKind)}
+
+
+class NodeView(Struct, frozen=True):
+    node: Node
+    source: ReportKind | None
+    """The kind of report that `states` rest on."""
+    states: tuple[NodeState, ...]
+    """Those that the kubelet may be in; none if the node is unknown."""
+    pods: tuple[Pod, ...]
+    """Bound and unfinished, oldest first."""
+    requested: Resources
+    """By those pods, and by use that the report shows beyond them."""
+
+
+def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
+    """One for each node, in input order."""
+    pods: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in cluster.pods:
+        pods[pod.node_name].append(pod)
+    reports: defaultdict[str, list[Report]] = defaultdict(list)
+    for report in cluster.reports:
+        reports[report.node_name].append(report)
+    return tuple(node_view(node, reports[node.name], pods[node.name]) for node in cluster.nodes)
+
+
+def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> NodeView:
+    bound = sorted(bound, key=lambda pod: (not pod.created, pod.created))
+    running = tuple(pod for pod in bound if not pod.finished)
+    report = min(reports, key=_inexactness, default=None)
+    states = reconcile(report, node.allocatable, bound) if report else ()
+    requested = states[0].requested if states else _requests(running)
+    return NodeView(node, report.kind if report else None, states, running, requested)
+
+
+def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:
+    """The node once these of its pods are gone."""
+    keys = dict.fromkeys(pod.key for pod in leaving)
+    states = view.states
+    for key in keys:
+        states = tuple(release(state, key) for state in states)
+    return replace(
+        view,
+        states=possible_states(states),
+        pods=tuple(pod for pod in view.pods if pod.key not in keys),
+        requested=view.requested - _requests(leaving),
+    )
+
+
+def _requests(pods: Collection[Pod]) -> Resources:
+    return sum((pod.shape.requests for pod in pods), NO_RESOURCES)
+
+
+def _inexactness(report: Report) -> tuple[bool, bool, int]:
+    """A report that is blind to devices or memory is worse than one that lacks CPU ids."""
+    return not report.state.setup.devices, not report.state.memory, _EXACTNESS[report.kind]
