@@ -1,0 +1,159 @@
+"""JSON and YAML files, and the Kubernetes objects in them."""
+
+import gc
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from numawise.formats.text import STDIN, Source, decode_text, read_bytes, source_name
+from numawise.model.errors import InputError, located, quoted
+
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+# Looking for repeated keys triples the cost, and no one types a larger file.
+_MAX_TYPED_JSON = 1 << 18
+_JSON_START = re.compile(r"\s*[\[{]")
+_SPACE = re.compile(r"\s*")
+
+
+def read_documents(source: Source) -> list[Any]:
+    """The documents of a JSON or YAML file, without the empty ones. Its errors name the source."""
+    data = read_bytes(source)
+    with located(source_name(source)):
+        return parse_documents(decode_text(data))
+
+
+def parse_documents(text: str) -> list[Any]:
+    with _collector_paused():
+        documents = _parse_json(text) if _JSON_START.match(text) else _parse_yaml(text)
+    return [document for document in documents if document is not None]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes no cycles, and looking for them would double its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _parse_yaml(text: str) -> list[Any]:
+    from numawise.formats.yaml_values import parse_yaml
+
+    return parse_yaml(text)
+
+
+def _parse_json(text: str) -> list[Any]:
+    try:
+        documents: list[Any] = msgspec.json.Decoder().decode_lines(text)
+        if len(text) <= _MAX_TYPED_JSON:
+            _check_json(text)
+    except RecursionError:
+        raise InputError("nested deeper than the limit of about 900 levels") from None
+    except msgspec.DecodeError as error:
+        if "truncated" in str(error):
+            raise InputError("the JSON ends too soon: is it cut short?") from None
+        try:
+            return _parse_yaml(text)  # flow style, comments, or --- between documents
+        except InputError:
+            _check_json(text)
+            raise InputError(f"not valid JSON: {error}") from None
+    return documents
+
+
+def _check_json(text: str) -> None:
+    """Refuse repeated keys, and give a syntax error its line. msgspec does neither."""
+    decoder = json.JSONDecoder(object_pairs_hook=_check_keys, parse_int=str)
+    end = 0
+    try:
+        while (space := _SPACE.match(text, end)) and space.end() < len(text):
+            _, end = decoder.raw_decode(text, space.end())
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
+
+
+def _check_keys(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"the key {quoted(key)} is repeated")
+
+
+def read_objects(sources: Iterable[Source]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object in these files and folders, after a place such as `a.yaml: Pod web/db`.
+
+    Lists are flattened. A watch event is an object like any other.
+    """
+    for source in sources:
+        for file in _files(source):
+            name = source_name(file)
+            for number, found in enumerate(_flatten(read_documents(file)), 1):
+                if not isinstance(found, dict):
+                    raise InputError(f"{name}: expected a Kubernetes object, got {quoted(found)}")
+                if not isinstance(found.get("kind", ""), str):
+                    raise InputError(f"{name}: object {number}: kind: expected text")
+                yield f"{name}: {_title(found) or f'object {number}'}", found
+
+
+def _files(source: Source) -> list[Source]:
+    if os.fspath(source) in (STDIN, "") or not os.path.isdir(source):  # noqa: PTH112, never raises
+        return [source]
+    files: list[Path] = []
+    for folder, folders, names in os.walk(source, onerror=_unreadable):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        wanted = (name for name in names if name.lower().endswith(SUFFIXES))
+        files += (Path(folder, name) for name in wanted if not name.startswith("."))
+    if not files:
+        raise InputError(f"{source_name(source)}: holds no file ending in {', '.join(SUFFIXES)}")
+    return [*sorted(files)]
+
+
+def _unreadable(error: OSError) -> NoReturn:
+    raise InputError(f"{error.filename}: {error.strerror}")
+
+
+def _flatten(documents: list[Any]) -> Iterator[Any]:
+    pending = documents[::-1]
+    while pending:
+        document = pending.pop()
+        if isinstance(document, list):
+            pending += reversed(document)
+        elif isinstance(document, dict) and (items := _items(document)) is not None:
+            pending += reversed(items)
+        elif document is not None:
+            yield document
+
+
+def _items(document: dict[str, Any]) -> list[Any] | None:
+    """None unless it is a list. The API server leaves the kind out of a PodList's items."""
+    kind = document.get("kind", "List")
+    if "items" not in document or not isinstance(kind, str) or not kind.endswith("List"):
+        return None
+    if not isinstance(items := document["items"] or [], list):
+        return None
+    if item_kind := kind.removesuffix("List"):
+        for item in items:
+            if isinstance(item, dict) and not item.get("kind"):
+                item["kind"] = item_kind
+                item.setdefault("apiVersion", document.get("apiVersion", ""))
+    return items
+
+
+def _title(found: dict[str, Any]) -> str:
+    if isinstance(watched := found.get("object"), dict):
+        found = watched
+    metadata = found.get("metadata")
+    if not isinstance(metadata, dict) or not isinstance(name := metadata.get("name"), str):
+        return ""
+    namespace = metadata.get("namespace")
+    full_name = f"{namespace}/{name}" if namespace else name
+    return f"{found.get('kind') or 'object'} {full_name}"[:320]

@@ -1,0 +1,222 @@
+"""A KubeletConfiguration, or the kubelet's /configz reply.
+
+Each setting is checked on its own here; `node_setup` checks them together and with the machine.
+"""
+
+import re
+from typing import Any
+
+from msgspec import field
+
+from numawise.formats.documents import read_documents
+from numawise.formats.text import Source, source_name
+from numawise.formats.wire import (
+    Scalar,
+    Scalars,
+    Wire,
+    check_choice,
+    check_spelling,
+    convert,
+    keys_of,
+    parse_choice,
+    parse_flag,
+    parse_resources,
+    text_of,
+    text_pairs,
+)
+from numawise.model.errors import InputError, located, quoted
+from numawise.model.idset import IdSet
+from numawise.model.kubelet import (
+    DEFAULT_MAX_NUMA_NODES,
+    CpuOption,
+    CpuPolicy,
+    KubeletConfig,
+    MemoryPolicy,
+    Scope,
+    Threshold,
+    TopologyPolicy,
+)
+from numawise.model.resources import (
+    CPU,
+    EPHEMERAL_STORAGE,
+    MEMORY,
+    NO_RESOURCES,
+    Resources,
+    is_memory,
+    parse_amount,
+)
+
+_KIND = "KubeletConfiguration"
+_CONFIGZ_KEY = "kubeletconfig"
+_DEFAULTS = KubeletConfig()
+_PREFER_CLOSEST = "prefer-closest-numa-nodes"
+_MAX_NUMA_NODES = "max-allowable-numa-nodes"
+_MEMORY_SIGNAL = "memory.available"
+_SIGNALS = (
+    _MEMORY_SIGNAL,
+    "allocatableMemory.available",
+    "pid.available",
+    *(f"{fs}fs.{n}" for fs in ("node", "image", "container") for n in ("available", "inodesFree")),
+)
+_PERCENTAGE = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)%")
+
+
+class _Reservation(Wire, forbid_unknown_fields=True):
+    numa_node: int = 0
+    limits: Scalars = None
+
+
+class _Settings(Wire):
+    topology_manager_policy: str | None = None
+    topology_manager_scope: str | None = None
+    topology_manager_policy_options: Scalars = None
+    cpu_manager_policy: str | None = None
+    cpu_manager_policy_options: Scalars = None
+    memory_manager_policy: str | None = None
+    reserved_system_cpus: str | int | None = field(default=None, name="reservedSystemCPUs")
+    kube_reserved: Scalars = None
+    system_reserved: Scalars = None
+    reserved_memory: list[_Reservation] | None = None
+    eviction_hard: Scalars = None
+    merge_default_eviction_settings: Scalar = None
+    max_pods: int | None = None
+    pods_per_core: int | None = None
+    feature_gates: Scalars = None
+
+
+def read_kubelet_config(source: Source) -> KubeletConfig:
+    """From a file that may hold other documents too, as kubeadm's does."""
+    documents = read_documents(source)
+    with located(source_name(source)):
+        if len(documents) > 1:
+            documents = [d for d in documents if isinstance(d, dict) and d.get("kind") == _KIND]
+        if len(documents) != 1:
+            raise InputError(f"expected one {_KIND}, found {len(documents)}")
+        return parse_kubelet_config(documents[0])
+
+
+def parse_kubelet_config(document: object) -> KubeletConfig:
+    wire = convert(_settings(document), _Settings)
+    prefer_closest, max_numa_nodes = _topology_options(wire.topology_manager_policy_options)
+    with located("reservedSystemCPUs"):
+        reserved_cpus = IdSet.parse(text_of(wire.reserved_system_cpus))
+    with located("reservedMemory"):
+        reserved_memory = _reserved_memory(wire.reserved_memory or [])
+    return KubeletConfig(
+        topology_policy=parse_choice(
+            "topologyManagerPolicy", wire.topology_manager_policy or "none", TopologyPolicy
+        ),
+        scope=parse_choice(
+            "topologyManagerScope", wire.topology_manager_scope or "container", Scope
+        ),
+        prefer_closest_numa_nodes=prefer_closest,
+        max_numa_nodes=max_numa_nodes,
+        cpu_policy=parse_choice("cpuManagerPolicy", wire.cpu_manager_policy or "none", CpuPolicy),
+        cpu_options=_cpu_options(wire.cpu_manager_policy_options),
+        memory_policy=parse_choice(
+            "memoryManagerPolicy", wire.memory_manager_policy or "None", MemoryPolicy
+        ),
+        reserved_cpus=reserved_cpus,
+        kube_reserved=_reserved("kubeReserved", wire.kube_reserved),
+        system_reserved=_reserved("systemReserved", wire.system_reserved),
+        reserved_memory=reserved_memory,
+        memory_eviction=_memory_eviction(wire),
+        max_pods=_count("maxPods", wire.max_pods) or _DEFAULTS.max_pods,
+        pods_per_core=_count("podsPerCore", wire.pods_per_core),
+        feature_gates=frozenset(
+            (name, parse_flag(f"featureGates: {name}", value))
+            for name, value in text_pairs(wire.feature_gates)
+        ),
+    )
+
+
+def _settings(document: object) -> dict[str, Any]:
+    is_reply = isinstance(document, dict) and _CONFIGZ_KEY in document
+    settings = document[_CONFIGZ_KEY] if isinstance(document, dict) and is_reply else document
+    if not isinstance(settings, dict):
+        raise InputError(f"expected a {_KIND}, got {quoted(settings)}")
+    if settings.get("kind", _KIND) != _KIND:
+        raise InputError(f"expected a {_KIND}, got the kind {quoted(settings['kind'])}")
+    check_spelling(settings, keys_of(_Settings))
+    for key in settings:
+        if key.lower().replace("-", "") == "reservedcpus":  # the name of the flag
+            raise InputError(f"unknown key {quoted(key)}: did you mean reservedSystemCPUs?")
+    if settings and "kind" not in settings and settings.keys().isdisjoint(keys_of(_Settings)):
+        raise InputError(f"expected a {_KIND}, but found neither that kind nor its settings")
+    if is_reply and "syncFrequency" in settings:
+        # A whole reply has its defaults filled in, and leaves evictionHard out only when empty.
+        return {"evictionHard": {}} | settings
+    return settings
+
+
+def _count(name: str, count: int | None) -> int:
+    if count and count < 0:
+        raise InputError(f"{name}: {count} is negative")
+    return count or 0
+
+
+def _topology_options(options: Scalars) -> tuple[bool, int]:
+    within = "topologyManagerPolicyOptions"
+    given = dict(text_pairs(options))
+    for name in given:
+        check_choice(within, name, (_PREFER_CLOSEST, _MAX_NUMA_NODES))
+    most = given.get(_MAX_NUMA_NODES, str(DEFAULT_MAX_NUMA_NODES))
+    if not re.fullmatch(r"[0-9]{1,18}", most) or int(most) < DEFAULT_MAX_NUMA_NODES:
+        raise InputError(
+            f"{within}: {_MAX_NUMA_NODES}: {quoted(most)} is not a whole number"
+            f" of at least {DEFAULT_MAX_NUMA_NODES}"
+        )
+    return parse_flag(f"{within}: {_PREFER_CLOSEST}", given.get(_PREFER_CLOSEST, False)), int(most)
+
+
+def _cpu_options(options: Scalars) -> frozenset[CpuOption]:
+    within = "cpuManagerPolicyOptions"
+    given = {parse_choice(within, name, CpuOption): value for name, value in text_pairs(options)}
+    return frozenset(name for name in given if parse_flag(f"{within}: {name}", given[name]))
+
+
+def _reserved(within: str, quantities: Scalars) -> Resources:
+    for name in quantities or ():
+        check_choice(within, name, (CPU, MEMORY, EPHEMERAL_STORAGE, "pid"))
+    return parse_resources(within, quantities)
+
+
+def _reserved_memory(reservations: list[_Reservation]) -> tuple[tuple[int, Resources], ...]:
+    by_node: dict[int, Resources] = {}
+    for reservation in reservations:
+        node = _count("numaNode", reservation.numa_node)
+        limits = parse_resources(f"NUMA node {node}", reservation.limits)
+        earlier = by_node.get(node, NO_RESOURCES)
+        for name, amount in limits.items():
+            if not is_memory(name):
+                raise InputError(f"{quoted(name)} is not memory or hugepages-SIZE")
+            if not amount:
+                raise InputError(f"{name} on NUMA node {node} must not be zero")
+            if name in earlier:
+                raise InputError(f"{name} on NUMA node {node} is given twice")
+        by_node[node] = earlier | limits
+    return tuple(sorted(by_node.items()))
+
+
+def _memory_eviction(wire: _Settings) -> Threshold:
+    merge = parse_flag("mergeDefaultEvictionSettings", wire.merge_default_eviction_settings or 0)
+    thresholds = {}
+    for signal, text in text_pairs(wire.eviction_hard):
+        check_choice("evictionHard", signal, _SIGNALS)
+        with located(f"evictionHard: {signal}"):
+            thresholds[signal] = _threshold(text)
+    # Naming any threshold drops the defaults of all the others.
+    has_default = wire.eviction_hard is None or merge
+    return thresholds.get(_MEMORY_SIGNAL, _DEFAULTS.memory_eviction if has_default else Threshold())
+
+
+def _threshold(text: str) -> Threshold:
+    if text in ("0%", "100%"):
+        return Threshold()
+    if text.endswith("%"):
+        if not (match := _PERCENTAGE.fullmatch(text)) or float(match[1]) > 100:
+            raise InputError(f"{quoted(text)} is not a percentage from 0% to 100%")
+        return Threshold(percent=float(match[1]))
+    if not (amount := parse_amount(MEMORY, text)):
+        raise InputError("must be above zero; 0% switches it off")
+    return Threshold(amount)

@@ -1,0 +1,248 @@
+"""Pod manifests, and the pods that a workload would create."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from numawise.formats.pod_constraints import (
+    ConstraintSpec,
+    WireAffinity,
+    WireToleration,
+    constraints_of,
+)
+from numawise.formats.pod_shapes import ShapeSpec, WireContainer, shape_of
+from numawise.formats.wire import (
+    Metadata,
+    Scalar,
+    Scalars,
+    Wire,
+    check_spelling,
+    convert,
+    keys_of,
+    parse_choice,
+    parse_flag,
+    text_of,
+)
+from numawise.model.errors import InputError, located, quoted
+from numawise.model.kubelet import TopologyPolicy
+from numawise.model.pod import Pod
+
+WORKLOAD_KINDS = frozenset(("Deployment", "Job", "ReplicaSet", "StatefulSet"))
+MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
+VOLCANO_POLICY = "volcano.sh/numa-topology-policy"
+_BUILT_IN_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
+
+
+class _Annotations(Wire):
+    volcano_policy: str | None = msgspec.field(default=None, name=VOLCANO_POLICY)
+
+
+class _PodMetadata(Metadata):
+    annotations: _Annotations | None = None
+
+
+class _Volume(Wire):
+    persistent_volume_claim: Wire | None = None
+    ephemeral: Wire | None = None
+
+
+class _PodSpec(ShapeSpec):
+    node_name: str | None = None
+    priority: int | None = None
+    priority_class_name: str | None = None
+    runtime_class_name: str | None = None
+    node_selector: Scalars = None
+    affinity: WireAffinity | None = None
+    tolerations: list[WireToleration] | None = None
+    topology_spread_constraints: list[Wire] | None = None
+    scheduling_gates: list[Wire] | None = None
+    volumes: list[_Volume] | None = None
+    host_network: Scalar = False
+
+
+class _PodStatus(Wire):
+    phase: str | None = None
+
+
+class WirePod(Wire):
+    """Decode the API server's bytes into this, and pass it to `pod_from_wire`."""
+
+    metadata: _PodMetadata
+    spec: _PodSpec
+    status: _PodStatus | None = None
+
+
+class _Ordinals(Wire):
+    start: int = 0
+
+
+class _WorkloadSpec(Wire):
+    template: dict[str, Any]
+    replicas: int | None = None
+    parallelism: int | None = None
+    completions: int | None = None
+    suspend: Scalar = False
+    ordinals: _Ordinals | None = None
+    volume_claim_templates: list[Wire] | None = None
+
+
+class _Condition(Wire):
+    type: str = ""
+    status: Scalar = None
+
+
+class _WorkloadStatus(Wire):
+    conditions: list[_Condition] | None = None
+
+
+class _Workload(Wire):
+    kind: str
+    metadata: Metadata
+    spec: _WorkloadSpec
+    status: _WorkloadStatus | None = None
+
+
+def parse_pods(document: Mapping[str, Any]) -> tuple[Pod, ...]:
+    """A Pod, or the replicas of a workload. Any other kind has none."""
+    kind = document.get("kind")
+    if kind in WORKLOAD_KINDS:
+        return parse_workload(document)
+    return (parse_pod(document),) if kind == "Pod" else ()
+
+
+def parse_pod(document: Mapping[str, Any]) -> Pod:
+    """The pod as the API server would store it; InputError for resources that it would refuse."""
+    wire = convert(document, WirePod)
+    _check_keys(document["spec"])
+    return pod_from_wire(wire)
+
+
+def _check_keys(spec: Mapping[str, Any]) -> None:
+    check_spelling(spec, keys_of(_PodSpec), "spec")
+    for field in ("initContainers", "containers"):
+        for container in spec.get(field) or ():
+            check_spelling(container, keys_of(WireContainer), f"container {container['name']}")
+            if "limits" in container or "requests" in container:
+                raise InputError(
+                    f"container {container['name']}: requests and limits belong under resources"
+                )
+
+
+def pod_from_wire(wire: WirePod) -> Pod:
+    metadata, spec = wire.metadata, wire.spec
+    priority = spec.priority
+    if priority is None:
+        priority = _BUILT_IN_PRIORITIES.get(spec.priority_class_name or "")
+    constraints = ConstraintSpec(
+        spec.node_selector,
+        spec.affinity,
+        spec.tolerations,
+        _volcano_policy(metadata.annotations),
+        _unevaluated(spec, priority),
+    )
+    return Pod(
+        name=_name(metadata),
+        namespace=metadata.namespace or "default",
+        uid=text_of(metadata.uid),
+        shape=shape_of(spec),
+        constraints=constraints_of(constraints),
+        priority=priority or 0,
+        node_name=spec.node_name or "",
+        finished=wire.status is not None and wire.status.phase in ("Succeeded", "Failed"),
+        terminating=bool(metadata.deletion_timestamp),
+        created=_in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
+    )
+
+
+def _name(metadata: Metadata) -> str:
+    if name := metadata.name or (metadata.generate_name or "").rstrip("-"):
+        return name
+    raise InputError("metadata.name is missing")
+
+
+def _volcano_policy(annotations: _Annotations | None) -> TopologyPolicy | None:
+    if annotations is None or not annotations.volcano_policy:
+        return None
+    return parse_choice(VOLCANO_POLICY, annotations.volcano_policy, TopologyPolicy)
+
+
+def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
+    containers = (spec.containers or []) + (spec.init_containers or [])
+    ports = [port.host_port for container in containers for port in container.ports or ()]
+    present = {
+        "topologySpreadConstraints": spec.topology_spread_constraints,
+        "hostPort": ports and (any(ports) or _is_on("hostNetwork", spec.host_network)),
+        "persistentVolumeClaim": spec.volumes and any(map(_is_claim, spec.volumes)),
+        "schedulingGates": spec.scheduling_gates,
+        "resourceClaims": spec.resource_claims,
+        # The API server fills in the overhead and the priority from these classes.
+        "runtimeClassName": spec.runtime_class_name and not spec.overhead,
+        "priorityClassName": spec.priority_class_name and priority is None,
+    }
+    return [name for name, value in present.items() if value]
+
+
+def _is_on(field: str, value: Scalar) -> bool:
+    return value is not None and parse_flag(f"spec.{field}", value)
+
+
+def _is_claim(volume: _Volume) -> bool:
+    return volume.persistent_volume_claim is not None or volume.ephemeral is not None
+
+
+def _in_utc(timestamp: str) -> str:
+    try:
+        moment = datetime.fromisoformat(timestamp)
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"metadata.creationTimestamp: {quoted(timestamp)} is not a time"
+            " such as 2025-01-31T12:00:00Z"
+        ) from None
+    return moment.isoformat()[:19] + "Z"
+
+
+def parse_workload(document: Mapping[str, Any]) -> tuple[Pod, ...]:
+    """The pods that it runs at once, named NAME-0, NAME-1 and so on."""
+    workload = convert(document, _Workload)
+    check_spelling(document["spec"], keys_of(_WorkloadSpec), "spec")
+    spec, name = workload.spec, _name(workload.metadata)
+    with located("spec.template"):
+        pod = parse_pod({"spec": spec.template.get("spec"), "metadata": _inherited(workload)})
+    if spec.volume_claim_templates:
+        unevaluated = (*pod.constraints.unevaluated, "volumeClaimTemplates")
+        pod = replace(pod, constraints=replace(pod.constraints, unevaluated=unevaluated))
+    first = spec.ordinals.start if spec.ordinals else 0
+    return tuple(replace(pod, name=f"{name}-{first + n}") for n in range(_replicas(workload)))
+
+
+def _inherited(workload: _Workload) -> dict[str, Any]:
+    """The metadata of its pods."""
+    own = workload.spec.template.get("metadata")
+    return {
+        "name": _name(workload.metadata),
+        "namespace": workload.metadata.namespace,
+        "annotations": own.get("annotations") if isinstance(own, dict) else None,
+    }
+
+
+def _replicas(workload: _Workload) -> int:
+    spec, is_job = workload.spec, workload.kind == "Job"
+    field, count = ("parallelism", spec.parallelism) if is_job else ("replicas", spec.replicas)
+    count = 1 if count is None else count
+    if is_job and spec.completions is not None and spec.completions < count:
+        field, count = "completions", spec.completions
+    if not 0 <= count <= MAX_REPLICAS:
+        raise InputError(f"spec.{field}: {count} is outside the limits of 0 to {MAX_REPLICAS:,}")
+    return 0 if is_job and (_is_on("suspend", spec.suspend) or _has_ended(workload)) else count
+
+
+def _has_ended(job: _Workload) -> bool:
+    conditions = (job.status and job.status.conditions) or ()
+    return any(c.type in ("Complete", "Failed") and c.status in ("True", True) for c in conditions)

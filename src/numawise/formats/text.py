@@ -1,0 +1,74 @@
+"""Users' files as bytes and as text."""
+
+import codecs
+import os
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from numawise.model.errors import InputError
+
+Source = str | os.PathLike[str]
+STDIN = "-"
+MAX_FILE_BYTES = 1 << 30
+_CHUNK_BYTES = 1 << 20
+_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def source_name(source: Source) -> str:
+    """What messages call it."""
+    name = os.fspath(source)
+    return "standard input" if name == STDIN else name
+
+
+def read_bytes(source: Source) -> bytes:
+    """A whole file, or standard input for `-`. Its errors name the source."""
+    try:
+        data = _read_stream(sys.stdin.buffer) if os.fspath(source) == STDIN else _read_file(source)
+    except OSError as error:
+        raise InputError(f"{source_name(source)}: {error.strerror or error}") from None
+    if data is None:
+        raise InputError(f"{source_name(source)}: past the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return data
+
+
+def _read_file(source: Source) -> bytes | None:
+    with Path(source).open("rb") as file:
+        return None if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES else _read_stream(file)
+
+
+def _read_stream(stream: BinaryIO) -> bytes | None:
+    """None past the limit. Pipes and files in /proc do not tell their size beforehand."""
+    chunks, size = [], 0
+    while chunk := stream.read(_CHUNK_BYTES):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > MAX_FILE_BYTES:
+            return None
+    return b"".join(chunks)
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # UTF-16 with no mark shows in the zero bytes of its first ASCII characters.
+    zeros = [byte == 0 for byte in data[:4]]
+    if zeros == [False, True, False, True]:
+        return "utf-16-le"
+    return "utf-16-be" if zeros == [True, False, True, False] else "utf-8-sig"
+
+
+def decode_text(data: bytes) -> str:
+    """Text from UTF-8, UTF-16 or UTF-32, with no byte order mark and only LF between lines."""
+    encoding = _encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not valid UTF-8 or UTF-16 text") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -1,0 +1,116 @@
+"""What the readers of Kubernetes documents share: typed fields, scalars and spelling."""
+
+import re
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from numawise.model.errors import InputError, quoted
+from numawise.model.resources import NO_RESOURCES, Resources
+
+T = TypeVar("T")
+Choice = TypeVar("Choice", bound=StrEnum)
+
+Scalar = str | int | float | bool | None
+"""What Kubernetes wants as a string, and people leave unquoted."""
+Scalars = dict[str, Scalar] | None
+
+_NEAR_MISS = 0.85  # no real key of a pod or a kubelet comes this close to another
+_OCTAL = re.compile(r"0+(?:[1-7][0-7]+)")
+_TRUE = frozenset(("true", "t", "1", "yes", "y", "on"))
+_FALSE = frozenset(("false", "f", "0", "no", "n", "off"))
+
+
+class Wire(Struct, rename="camel", gc=False):
+    """The fields that we need of a Kubernetes type. Others are skipped."""
+
+
+class Metadata(Wire):
+    name: str | None = None
+    generate_name: str | None = None
+    namespace: str | None = None
+    uid: Scalar = None
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+
+
+def convert(document: object, wire_type: type[T]) -> T:
+    """The document as this type, or an InputError that names the field."""
+    try:
+        return msgspec.convert(document, wire_type, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, path = str(error).replace("`", "").partition(" - at $")
+        cause = cause[0].lower() + cause[1:200].replace(" | null", "")
+        raise InputError(f"{path.lstrip('.')}: {cause}" if path else cause) from None
+
+
+def text_of(value: Scalar) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return "" if value is None else str(value)
+
+
+def text_pairs(scalars: Scalars) -> tuple[tuple[str, str], ...]:
+    """Labels or a selector, sorted by key."""
+    return tuple(sorted((key, text_of(value)) for key, value in (scalars or {}).items()))
+
+
+def parse_flag(field: str, value: Scalar) -> bool:
+    word = text_of(value).lower()
+    if word not in _TRUE and word not in _FALSE:
+        raise InputError(f"{field}: {quoted(text_of(value))} is not true or false")
+    return word in _TRUE
+
+
+def parse_choice(field: str, value: str, choices: type[Choice]) -> Choice:
+    check_choice(field, value, choices)
+    return choices(value)
+
+
+def check_choice(field: str, value: str, choices: Iterable[str]) -> None:
+    if value not in (names := list(choices)):
+        raise InputError(f"{field}: {quoted(value)} is not one of {', '.join(names)}")
+
+
+def parse_resources(field: str, quantities: Mapping[str, Scalar] | None) -> Resources:
+    if not quantities:
+        return NO_RESOURCES
+    texts = {name: text_of(value) for name, value in quantities.items()}
+    for name, text in texts.items():
+        if _OCTAL.fullmatch(text):
+            raise InputError(
+                f"{field}: {name}: {quoted(text)} is ambiguous, as Kubernetes reads it as octal"
+                " unless it is quoted: drop the leading zero"
+            )
+    try:
+        return Resources.parse(texts)
+    except InputError as error:
+        raise InputError(f"{field}: {error}") from None
+
+
+def keys_of(wire_type: type[Struct]) -> tuple[str, ...]:
+    return wire_type.__struct_encode_fields__
+
+
+def check_spelling(document: Mapping[str, Any], keys: tuple[str, ...], within: str = "") -> None:
+    """Refuse a key that is nearly one of these: to skip it would change the answer unseen."""
+    if miss := _near_miss(tuple(document), keys):
+        where = f"{within}: " if within else ""
+        raise InputError(f"{where}unknown key {quoted(miss[0])}: did you mean {miss[1]}?")
+
+
+@lru_cache(maxsize=1024)
+def _near_miss(given: tuple[str, ...], keys: tuple[str, ...]) -> tuple[str, str] | None:
+    from difflib import get_close_matches
+
+    by_lower = {key.lower(): key for key in keys}
+    for key in given:
+        if key not in keys:
+            plain = re.sub(r"[-_\s]", "", key[:100]).lower()
+            for match in get_close_matches(plain, by_lower, 1, _NEAR_MISS):
+                return key, by_lower[match]
+    return None
