@@ -35,6 +35,9 @@ class PciDevice(Struct, frozen=True):
     numa: IdSet = EMPTY
     """Empty if the firmware does not say."""
     name: str = ""
+    """The model, which like devices share."""
+    interfaces: tuple[str, ...] = ()
+    """A NIC's names in the kernel, such as `eth0` and `mlx5_0`."""
 
 
 class Machine(Struct, frozen=True, dict=True, cache_hash=True):
