@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from numawise.cli.output import Exit, note
+from numawise.cli.topo import topo
 from numawise.model.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(topo)
 
 
 def _print_version(wanted: bool) -> None:

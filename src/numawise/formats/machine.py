@@ -7,7 +7,7 @@ from pathlib import Path
 from numawise.formats.archive import decompressed, is_tar, tar_members
 from numawise.formats.filetree import ArchiveTree
 from numawise.formats.sysfs import read_sysfs, read_sysfs_folder
-from numawise.formats.text import decode_text, read_bytes
+from numawise.formats.text import STDIN, decode_text, read_bytes, source_name
 from numawise.model.errors import InputError, located
 from numawise.model.machine import Machine
 
@@ -19,11 +19,11 @@ def read_machine(source: str | os.PathLike[str] | None = None) -> Machine:
     if source is None:
         return _running_machine()
     name = os.fspath(source)
-    if name not in ("-", "") and os.path.isdir(name):  # noqa: PTH112 - Path.is_dir can raise
+    if name not in (STDIN, "") and os.path.isdir(name):  # noqa: PTH112 - Path.is_dir can raise
         with located(name):
             return read_sysfs_folder(Path(name))
     data = read_bytes(source)
-    with located("standard input" if name == "-" else name):
+    with located(source_name(source)):
         return _from_bytes(data)
 
 
