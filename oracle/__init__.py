@@ -1,0 +1,1 @@
+"""The test rig: real kubelets on pretend NUMA machines. See README.md."""

@@ -1,0 +1,61 @@
+"""Record which configurations a real kubelet starts with, and why it refuses the others."""
+
+import argparse
+import json
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from oracle import sandbox
+from oracle.cluster import Cluster, Json
+from oracle.machine import MACHINES, unpack
+from oracle.node import KubeletExited, start_node
+
+FATAL = re.compile(r'^panic: .*|"(?:command failed|Failed to start ContainerManager)" err=.*', re.M)
+
+
+def try_start(cluster: Cluster, scratch: Path, machine: Path, config: Json) -> Json:
+    try:
+        with start_node(cluster, scratch, machine, config, []) as node:
+            return {"starts": True, "kubeletMessage": "", "allocatable": node.allocatable()}
+    except KubeletExited as exited:
+        if not (fatal := FATAL.search(exited.log)):
+            raise
+        # After the cause, a validation error goes on to print the whole configuration.
+        cause = fatal[0].partition("err=")[2].partition(", path: &")[0] or fatal[0]
+        return {"starts": False, "kubeletMessage": cause.strip('"').replace('\\"', '"')}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("entries", type=Path, help="a list of {name, machine, kubeletConfig}")
+    parser.add_argument("--out", type=Path, help="file to write the outcomes to")
+    parser.add_argument("--jobs", type=int, default=4, help="kubelets to run at once")
+    options = parser.parse_args()
+    old = json.loads(options.entries.read_text())
+    sandbox.isolate()
+    with sandbox.scratch_space() as scratch, Cluster(scratch) as cluster:
+        roots = {m: unpack(MACHINES / f"{m}.tar.gz", scratch) for m in {e["machine"] for e in old}}
+
+        def record(entry: Json) -> Json:
+            setup = {key: entry[key] for key in ("name", "machine", "kubeletConfig")}
+            root = roots[entry["machine"]]
+            return setup | try_start(cluster, scratch, root, entry["kubeletConfig"])
+
+        with ThreadPoolExecutor(options.jobs) as pool:
+            new = list(pool.map(record, old))
+    if options.out:
+        options.out.write_text("[\n" + ",\n".join(f" {json.dumps(e)}" for e in new) + "\n]\n")
+    changed = [
+        after
+        for before, after in zip(old, new, strict=True)
+        if any(before[k] != after.get(k) for k in ("starts", "allocatable") if k in before)
+    ]
+    for entry in changed:
+        print(f"FAILED {entry['name']}: now {entry['kubeletMessage'] or entry['allocatable']}")
+    return 1 if changed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
