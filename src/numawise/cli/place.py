@@ -1,0 +1,134 @@
+"""`numawise place`: where do the unbound pods go?"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numawise.cli.cluster import ClusterArgument, load_cluster, warn_unevaluated
+from numawise.cli.output import Exit, Format, OutputOption, console, note, print_table, show
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, describe_amount, is_extended
+from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+
+if TYPE_CHECKING:
+    from numawise.placement.place import Outcome, Plan
+
+StrategyOption = Annotated[
+    Strategy, typer.Option(help="How to choose among nodes that align a pod equally well.")
+]
+
+
+def place(
+    sources: ClusterArgument,
+    strategy: StrategyOption = DEFAULT_STRATEGY,
+    output: OutputOption = Format.TABLE,
+) -> None:
+    """Choose a node for each unbound pod, by priority and then in input order.
+
+    Changes nothing. Exits with 1 if a pod fits nowhere.
+    """
+    from numawise.placement import place as placing
+    from numawise.placement.view import node_views
+
+    cluster = load_cluster(sources)
+    pods = placing.waiting(cluster.pods)
+    warn_unevaluated(pods)
+    with _progress(len(pods)) as advance:
+        plan = placing.place(node_views(cluster), pods, strategy, advance)
+    summary = _summary(plan)
+    entries = [_entry(outcome) for outcome in plan.outcomes]
+    show(output, {"strategy": strategy, "pods": entries, "summary": summary}, lambda: _draw(plan))
+    if summary["unplaced"]:
+        raise typer.Exit(Exit.REFUSED)
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[], None]]:
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = "Placing pods", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console(stderr=True), transient=True) as progress:
+        task = progress.add_task("", total=total)
+        yield lambda: progress.advance(task)
+
+
+def _message(outcome: "Outcome") -> str:
+    if outcome.nearest is None:
+        return outcome.message
+    return f"no node fits; the nearest is {outcome.nearest}: {outcome.message}"
+
+
+def _entry(outcome: "Outcome") -> dict[str, object]:
+    return {
+        "name": outcome.pod.name,
+        "namespace": outcome.pod.namespace,
+        "node": outcome.node,
+        "reason": outcome.reason,
+        "message": _message(outcome),
+        "aligned": outcome.aligned,
+        "numa": str(outcome.numa) or None,
+        "approximate": outcome.approximate,
+    }
+
+
+def _totals(plan: "Plan") -> list[tuple[str, int, int]]:
+    """Requested and allocatable afterwards, of CPU, memory and the devices that pods ask for."""
+    requested = sum((view.requested for view in plan.views), NO_RESOURCES)
+    allocatable = sum((view.node.allocatable for view in plan.views), NO_RESOURCES)
+    asked = set(requested).union(*{outcome.pod.shape.requests for outcome in plan.outcomes})
+    return [
+        (name, requested.amount(name), allocatable[name])
+        for name in (CPU, MEMORY, *sorted(filter(is_extended, asked)))
+        if allocatable.amount(name)
+    ]
+
+
+def _summary(plan: "Plan") -> dict[str, object]:
+    unplaced = sum(outcome.node is None for outcome in plan.outcomes)
+    return {
+        "placed": len(plan.outcomes) - unplaced,
+        "unplaced": unplaced,
+        "resources": {
+            name: {"requested": requested, "allocatable": allocatable}
+            for name, requested, allocatable in _totals(plan)
+        },
+    }
+
+
+def _row(outcome: "Outcome") -> list[str]:
+    if outcome.node is None:
+        return [outcome.pod.full_name, "-", f"{outcome.reason}: {_message(outcome)}"]
+    return [outcome.pod.full_name, outcome.node, outcome.message]
+
+
+def _draw(plan: "Plan") -> None:
+    if not plan.outcomes:
+        note("No pod is waiting for a node.")
+        return
+    print_table(["POD", "NODE", "RESULT"], map(_row, plan.outcomes))
+    placed = [outcome for outcome in plan.outcomes if outcome.node]
+    unaligned = sum(outcome.aligned is False for outcome in placed)
+    print(f"\nPlaced {len(placed):,} of {len(plan.outcomes):,}", end="")
+    print(f", {unaligned:,} not aligned." if unaligned else ".", end="\n\n", flush=True)
+    print_table(
+        ["RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"],
+        (
+            [r, describe_amount(r, used), describe_amount(r, of), f"{used * 1000 // of / 10}%"]
+            for r, used, of in _totals(plan)
+        ),
+    )
+    if reasons := Counter(outcome.reason for outcome in plan.outcomes if outcome.reason):
+        print()
+        rows = ([reason, f"{count:,}"] for reason, count in reasons.most_common())
+        print_table(["LEFT OUT FOR", "PODS"], rows)
+    sys.stdout.flush()
+    if approximate := sum(outcome.approximate for outcome in plan.outcomes):
+        note(f"Approximate answers: {approximate:,}. Their nodes' reports leave some detail out.")
+    if reasons:
+        note("For every node's reason and for remedies, run: numawise explain POD CLUSTER...")

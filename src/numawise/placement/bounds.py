@@ -1,0 +1,63 @@
+"""What a pod can at best expect of many nodes. A node ruled out here is refused by the engine."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from numawise.model.resources import Resources, is_memory
+from numawise.placement.demand import Demand
+from numawise.placement.room import Amounts, Confinement, Flags, Rooms, Rows
+
+
+class Need:
+    """A demand in the columns of `Rooms`."""
+
+    def __init__(self, demand: Demand, rooms: Rooms) -> None:
+        def binding(pinned: Resources) -> list[int]:
+            # The memory manager can admit a pod for which it has no hint, so it bounds nothing.
+            return [0 if is_memory(r) else pinned.amount(r) for r in rooms.columns]
+
+        self.total: Amounts = np.array(rooms.vector(demand.total), float)
+        self.pinned: Amounts = np.array(rooms.vector(demand.pinned), float)
+        self.together: Amounts = np.array(binding(demand.pinned), float)
+        self.parts: list[Amounts] = [np.array(binding(part), float) for part in demand.parts]
+        self.spreads_below = int(Confinement.POD if len(self.parts) > 1 else Confinement.CONTAINER)
+        """Only nodes that confine less than this may give it several NUMA nodes."""
+        self.offered = all(resource in rooms.columns for resource in demand.total)
+        """False if it asks for something that no node has."""
+
+
+def least_width(need: Need, zones: Amounts, confinement: NDArray[np.int8]) -> Rows:
+    """The fewest NUMA nodes that each node could serve the pod from; 0 if it must refuse."""
+    together: Flags = (zones >= need.together).all(2).any(1)
+    width = together.astype(np.intp)
+    if not together.all():
+        spread = np.flatnonzero(~together & (confinement < need.spreads_below))
+        if len(spread):
+            roomiest = np.maximum(zones[spread].max(1), 1)
+            at_least = np.ceil(need.together / roomiest).max(1)
+            width[spread] = at_least.clip(2, zones.shape[1] + 1)
+    if len(need.parts) > 1:
+        for part in need.parts:
+            width *= (confinement == Confinement.NOTHING) | (zones >= part).all(2).any(1)
+    return width
+
+
+def distance(need: Need, rooms: Rooms) -> Amounts:
+    """How far each node is from taking the pod, for choosing whose refusal to show.
+
+    Nodes that could take it once empty come first, then those that lack the least.
+    """
+    wanted = np.flatnonzero(need.total)
+    total, largest = need.total[wanted], np.max(need.parts or [need.together], 0)[wanted]
+    free = rooms.free[:, :, wanted]
+    confined = rooms.confinement > Confinement.NOTHING
+
+    def lack(have: Amounts, want: Amounts) -> Amounts:
+        share: Amounts = (np.maximum(want - have, 0) / np.maximum(want, 1)).sum(-1) / len(wanted)
+        return share
+
+    too_small = lack(rooms.allocatable[:, wanted], total) > 0
+    never = confined & (lack(rooms.zone_size[:, wanted], largest) > 0)
+    in_zone = confined * lack(free[:, 1:], largest).min(1)
+    ranks: Amounts = 16 * too_small + 8 * never + 2 * lack(free[:, 0], total) + in_zone
+    return ranks

@@ -1,0 +1,108 @@
+"""The strategies: what it costs, on each of many nodes, to place one pod there.
+
+Costs are whole numbers below COST_LIMIT, and a node's does not depend on the nodes beside it.
+"""
+
+import numpy as np
+
+from numawise.model.resources import CPU, MEMORY, is_extended
+from numawise.placement.bounds import Need
+from numawise.placement.demand import Mix
+from numawise.placement.room import UNLIMITED, Amounts, Rooms, Rows
+
+TIE_BREAK = 2.0**14
+"""A cost is the strategy's own figure times this, plus a finer one."""
+COST_LIMIT = 2.0**44
+_WEIGHT = 2.0**18  # whole weights keep sums exact, whatever order NumPy adds them in
+
+
+class Allocation:
+    """kube-scheduler's LeastAllocated or MostAllocated: CPU, memory and the pod's devices."""
+
+    def __init__(self, rooms: Rooms, *, most: bool) -> None:
+        self._rooms, self._most = rooms, most
+        self._always = np.array([r in (CPU, MEMORY) for r in rooms.columns])
+        self._devices = np.array([is_extended(r) for r in rooms.columns])
+
+    def costs(self, need: Need, rows: Rows) -> Amounts:
+        allocatable = self._rooms.allocatable[rows]
+        counted = (allocatable > 0) & (self._always | (self._devices & (need.total > 0)))
+        left = self._rooms.free[rows, 0] - need.total
+        percent = counted * 100 * (allocatable - left if self._most else left)
+        percent /= np.maximum(allocatable, 1)
+        count = np.maximum(counted.sum(1), 1)
+        score = np.floor(percent).sum(1) // count
+        finer = np.floor(percent * 100).sum(1) // count
+        costs: Amounts = (100 - score) * TIE_BREAK + 10_000 - finer
+        return costs
+
+    def score(self, cost: float, best: float) -> int:
+        return 100 - int(cost // TIE_BREAK)
+
+
+class Fragmentation:
+    """The cost of a placement is the room that it takes from the mix.
+
+    A node's room for a demand is the number of such pods that its zones could still take.
+    """
+
+    def __init__(self, rooms: Rooms, mix: Mix) -> None:
+        self._rooms = rooms
+        needs = [Need(demand, rooms) for demand, _ in mix]
+        shape = len(mix), len(rooms.columns)
+        self._pinned = np.array([need.pinned for need in needs]).reshape(shape).T
+        self._per_total = _reciprocal(np.array([need.total for need in needs]).reshape(shape).T)
+        self._per_pinned = _reciprocal(self._pinned)
+        weights = np.ceil([share * _WEIGHT for _, share in mix])
+        self._weights = weights * [need.offered for need in needs]
+        self._spreads_below = np.array([need.spreads_below for need in needs], int)
+        self._any_spreads_below = self._spreads_below.max(initial=0)
+        self._devices = np.array([is_extended(r) for r in rooms.columns])
+
+    def costs(self, need: Need, rows: Rows) -> Amounts:
+        free = self._rooms.free.take(rows, 0)
+        after = _after(need, free)
+        before, left = self._room(rows, np.array((free, after)))
+        lost = np.minimum(before - left, COST_LIMIT / TIE_BREAK - 1)
+        # Among equals take the fullest node, which leaves others whole for shapes not yet seen.
+        devices = np.minimum(after[:, 0] @ self._devices, 31)
+        cpus = np.minimum(after[:, 0, self._rooms.columns[CPU]] // 1000, 511)
+        costs: Amounts = lost * TIE_BREAK + devices * 512 + cpus
+        return costs
+
+    def score(self, cost: float, best: float) -> int:
+        """100 for the best cost, and 50 for twice its loss plus one pod of the mix."""
+        one_pod = _WEIGHT * TIE_BREAK
+        return 100 if cost <= best else int(100 * (best + one_pod) / (cost + one_pod))
+
+    def _room(self, rows: Rows, free: Amounts) -> Amounts:
+        # The half keeps a product with a reciprocal clear of rounding, and of 0 times "any".
+        have = free[..., None] + 0.5
+        by_total = (have[:, :, 0] * self._per_total).min(2)
+        by_zone = np.floor((have[:, :, 1:] * self._per_pinned).min(3))
+        pods = np.minimum(by_total, np.maximum(by_zone, 0).sum(2))
+        confinement = self._rooms.confinement[rows]
+        if confinement.min() < self._any_spreads_below:
+            too_wide = (self._rooms.zone_size[rows, :, None] < self._pinned).any(1)
+            pods = np.where(too_wide & (confinement[:, None] < self._spreads_below), by_total, pods)
+        room: Amounts = np.floor(pods) @ self._weights
+        return room
+
+
+def _reciprocal(amounts: Amounts) -> Amounts:
+    return np.ascontiguousarray(np.where(amounts > 0, 1 / np.maximum(amounts, 1), UNLIMITED))
+
+
+def _after(need: Need, free: Amounts) -> Amounts:
+    """An estimate of what is left: the kubelet takes the first zone that holds the whole pod."""
+    after = free.copy()
+    after[:, 0] -= need.total
+    zones = after[:, 1:]
+    holds = (zones >= need.pinned).all(2)
+    whole = holds.any(1)
+    if not whole.all():
+        stock = zones[~whole].clip(0)
+        earlier = stock.cumsum(1) - stock
+        zones[~whole] -= (need.pinned - earlier).clip(0, stock)
+    zones[np.arange(len(zones)), holds.argmax(1)] -= whole[:, None] * need.pinned
+    return after

@@ -1,0 +1,287 @@
+"""An index of many nodes that finds the best ones for a pod.
+
+Each node has a key for each kind of pod, and the lowest key wins. NumPy gives every node the best
+key that it could earn. The engine is then asked about the lowest, and corrects it if need be, until
+a confirmed key is lowest. A key stands until its node changes.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from numawise.model.pod import Pod
+from numawise.placement.bounds import Need, distance, least_width
+from numawise.placement.constraints import unmet_constraint
+from numawise.placement.costs import COST_LIMIT, Allocation, Fragmentation
+from numawise.placement.demand import Mix, demand_of
+from numawise.placement.fit import Fit, fit, policy_mismatch
+from numawise.placement.room import Amounts, Flags, Rooms, Rows
+from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.view import NodeView
+
+CACHED_KINDS = 512
+"""Kinds of pod whose keys are kept, at 8 bytes a node each."""
+_MAX_WIDTH = 127
+_MANY_ROWS = 48  # from here on it pays to score equal nodes once
+_IDLE_NODE_KINDS = 64
+_CLOSED = 1000  # beyond any `distance`
+
+_Value = TypeVar("_Value")
+
+
+class Candidate(Struct, frozen=True):
+    view: NodeView
+    fit: Fit
+
+
+def tier(pod: Pod, found: Fit) -> int:
+    """What comes before the strategy, lowest best: alignment, then the number of NUMA nodes."""
+    doubtful = found.aligned is None and pod.shape.needs_alignment and not pod.shape.has_claims
+    misalignment = 2 if found.aligned is False else int(doubtful)
+    return misalignment * (_MAX_WIDTH + 1) + min(max(len(found.numa), 1), _MAX_WIDTH)
+
+
+class _Kind:
+    """What is known for the pods of one shape and one set of constraints."""
+
+    def __init__(self, need: Need, size: int) -> None:
+        self.need = need
+        self.keys: Amounts = np.full(size, np.inf)
+        self.seen = 0
+        self.idle_tiers: dict[Hashable, float] = {}
+        """Verdicts for nodes without pods, of which a fleet has many alike."""
+        self.miss: tuple[int, Candidate] | None = None
+
+
+class _Gate:
+    """Which nodes are open to the pods that have one set of constraints."""
+
+    def __init__(self, size: int) -> None:
+        self.open: Flags = np.zeros(size, bool)
+        self.seen = 0
+
+
+class Fleet:
+    """Nodes by name. Of equally good nodes, the one in the earliest row wins.
+
+    Rows are given out in order, and a removed node's is used again. Not for use by several threads.
+    """
+
+    def __init__(
+        self, views: Iterable[NodeView] = (), strategy: Strategy = DEFAULT_STRATEGY, mix: Mix = ()
+    ) -> None:
+        self._strategy, self._mix = strategy, mix
+        self._rooms = Rooms()
+        self._views: dict[int, NodeView] = {}
+        self._rows: dict[str, int] = {}
+        self._vacant: list[int] = []
+        self._offered: set[str] = set()
+        self._clock = 0
+        self._changed: Rows = np.zeros(0, np.intp)
+        self._regated: Rows = np.zeros(0, np.intp)
+        """When a row last changed in a way that constraints can see."""
+        self._last_regated = 0
+        self._kinds: OrderedDict[Hashable, _Kind] = OrderedDict()
+        self._gates: OrderedDict[Hashable, _Gate] = OrderedDict()
+        self._scorer: Allocation | Fragmentation | None = None
+        views = tuple(views)
+        self._grow(len(views))
+        self._offer(name for view in views for name in view.node.allocatable)
+        self._track(resource for demand, _ in mix for resource in demand.total)
+        for view in views:
+            self.put(view)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[NodeView]:
+        return (self._views[row] for row in sorted(self._views))
+
+    def get(self, name: str) -> NodeView | None:
+        return self._views[self._rows[name]] if name in self._rows else None
+
+    def put(self, view: NodeView) -> None:
+        """Add a node, or replace the one of that name."""
+        row = self._rows.get(view.node.name)
+        if row is None:
+            if not self._vacant:
+                self._grow(2 * len(self._changed) + 16)
+            row = self._rows[view.node.name] = self._vacant.pop()
+        old, self._views[row] = self._views.get(row), view
+        regated = old is None or _gated_by(old) != _gated_by(view)
+        if regated:
+            self._offer(view.node.allocatable)
+        self._rooms.write(row, view)
+        self._touch(row, regated=regated)
+
+    def remove(self, name: str) -> None:
+        if (row := self._rows.pop(name, None)) is not None:
+            del self._views[row]
+            self._vacant.append(row)
+            self._touch(row, regated=True)
+
+    def expect(self, mix: Mix) -> None:
+        """Keep room for this mix from now on. A new mix drops every key, so change it seldom."""
+        if mix != self._mix:
+            self._mix = mix
+            self._forget()
+
+    def best(self, pod: Pod, count: int = 1, among: Iterable[str] | None = None) -> list[Candidate]:
+        """Up to `count` nodes that the engine says fit, the best first; `among` limits them."""
+        kind = self._kind(pod)
+        keys = self._refresh(kind, pod).copy()
+        if among is not None:
+            outside = np.ones(len(keys), bool)
+            outside[[self._rows[name] for name in among if name in self._rows]] = False
+            keys[outside] = np.inf
+        found: list[Candidate] = []
+        fits: dict[int, Fit] = {}
+        while len(found) < count and self._views and keys[row := int(keys.argmin())] < np.inf:
+            key = keys.item(row)
+            confirmed = self._true_tier(kind, pod, row, fits) * COST_LIMIT + key % COST_LIMIT
+            if confirmed > key:
+                keys[row] = kind.keys[row] = confirmed
+            else:
+                view = self._views[row]
+                found.append(Candidate(view, fits.get(row) or fit(view, pod)))
+                keys[row] = np.inf
+        return found
+
+    def nearest_miss(self, pod: Pod) -> Candidate | None:
+        """For a pod that fits nowhere, the node that comes closest; None in an empty fleet."""
+        if not self._views:
+            return None
+        kind = self._kind(pod)
+        if kind.miss is None or kind.miss[0] != self._clock:
+            distances = distance(kind.need, self._rooms) + _CLOSED * ~self._open(pod)
+            distances[self._vacant] = np.inf
+            view = self._views[int(distances.argmin())]
+            if kind.miss is None or kind.miss[1].view is not view:
+                kind.miss = self._clock, Candidate(view, fit(view, pod))
+            kind.miss = self._clock, kind.miss[1]
+        return kind.miss[1]
+
+    def costs(self, pod: Pod, names: Iterable[str]) -> list[float]:
+        """The strategy's cost on each of these nodes, which the pod must fit."""
+        need = self._kind(pod).need
+        rows = np.array([self._rows[name] for name in names], np.intp)
+        costs: list[float] = self._costs(need, rows).tolist() if len(rows) else []
+        return costs
+
+    @property
+    def scorer(self) -> Allocation | Fragmentation:
+        if self._scorer is None:
+            if self._strategy is Strategy.LEAST_FRAGMENTATION:
+                self._scorer = Fragmentation(self._rooms, self._mix)
+            else:
+                self._scorer = Allocation(
+                    self._rooms, most=self._strategy is Strategy.MOST_ALLOCATED
+                )
+        return self._scorer
+
+    def _true_tier(self, kind: _Kind, pod: Pod, row: int, fits: dict[int, Fit]) -> float:
+        view = self._views[row]
+        idle = None if view.pods else (view.states, view.node.allocatable, view.requested)
+        if idle in kind.idle_tiers:
+            return kind.idle_tiers[idle]
+        found = fits[row] = fits.get(row) or fit(view, pod)
+        verdict = tier(pod, found) if found.fits else np.inf
+        if idle and len(kind.idle_tiers) < _IDLE_NODE_KINDS:
+            kind.idle_tiers[idle] = verdict
+        return verdict
+
+    def _kind(self, pod: Pod) -> _Kind:
+        def new() -> _Kind:
+            demand = demand_of(pod.shape)
+            self._track(demand.total)
+            if self._scorer is None:
+                self._track(resource for other, _ in self._mix for resource in other.total)
+            return _Kind(Need(demand, self._rooms), len(self._changed))
+
+        return _cached(self._kinds, (pod.shape, pod.constraints), new)
+
+    def _refresh(self, kind: _Kind, pod: Pod) -> Amounts:
+        """Give each node that changed the best key that it could earn."""
+        if kind.seen == self._clock or not kind.need.offered:
+            return kind.keys
+        rows = (self._changed > kind.seen).nonzero()[0]
+        kind.seen, kind.keys[rows] = self._clock, np.inf
+        free = self._rooms.free.take(rows, 0)
+        width = least_width(kind.need, free[:, 1:], self._rooms.confinement[rows])
+        possible = (free[:, 0] >= kind.need.total).all(1) & self._open(pod)[rows] & (width > 0)
+        if len(rows := rows[possible]):
+            tiers = np.minimum(width[possible], _MAX_WIDTH)
+            kind.keys[rows] = tiers * COST_LIMIT + self._costs(kind.need, rows)
+        return kind.keys
+
+    def _costs(self, need: Need, rows: Rows) -> Amounts:
+        if len(rows) < _MANY_ROWS:
+            return self.scorer.costs(need, rows)
+        unlike, position = self._rooms.unlike(rows)
+        return self.scorer.costs(need, unlike)[position]
+
+    def _open(self, pod: Pod) -> Flags:
+        key = pod.constraints, pod.shape.pinnable, pod.shape.needs_alignment
+        gate = _cached(self._gates, key, lambda: _Gate(len(self._changed)))
+        if gate.seen < self._last_regated:
+            rows = np.flatnonzero(self._regated > gate.seen).tolist()
+            gate.open[rows] = [_is_open(self._views.get(row), pod) for row in rows]
+            gate.seen = self._clock
+        return gate.open
+
+    def _touch(self, row: int, *, regated: bool) -> None:
+        self._changed[row] = self._clock = self._clock + 1
+        if regated:
+            self._regated[row] = self._last_regated = self._clock
+
+    def _grow(self, size: int) -> None:
+        before = len(self._changed)
+        self._vacant += range(size - 1, before - 1, -1)
+        self._rooms.grow(size)
+        self._changed = np.pad(self._changed, (0, size - before))
+        self._regated = np.pad(self._regated, (0, size - before))
+        self._gates.clear()
+        self._forget()
+
+    def _offer(self, resources: Iterable[str]) -> None:
+        if new := set(resources) - self._offered:
+            self._offered |= new
+            self._forget()
+
+    def _track(self, resources: Iterable[str]) -> None:
+        """A resource gets a column once a node offers it and a pod asks for it."""
+        if new := self._offered.intersection(resources) - self._rooms.columns.keys():
+            self._rooms.add_columns(sorted(new))
+            for row, view in self._views.items():
+                self._rooms.write(row, view)
+            self._forget()
+
+    def _forget(self) -> None:
+        self._kinds.clear()
+        self._scorer = None
+
+
+def _gated_by(view: NodeView) -> tuple[object, ...]:
+    return view.node, view.states and view.states[0].setup.config
+
+
+def _is_open(view: NodeView | None, pod: Pod) -> bool:
+    if view is None or (pod.shape.needs_alignment and not view.states):
+        return False
+    return not (unmet_constraint(view.node, pod.constraints) or policy_mismatch(view, pod))
+
+
+def _cached(
+    cache: OrderedDict[Hashable, _Value], key: Hashable, new: Callable[[], _Value]
+) -> _Value:
+    """Look up or make a value; the one least recently used gives way."""
+    if (value := cache.get(key)) is not None:
+        cache.move_to_end(key)
+        return value
+    value = cache[key] = new()
+    if len(cache) > CACHED_KINDS:
+        cache.popitem(last=False)
+    return value

@@ -1,0 +1,51 @@
+"""Every node's verdict and score for one pod, in the order that `place` prefers."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from msgspec import Struct
+
+from numawise.model.pod import Pod
+from numawise.placement.demand import Mix, mix_of
+from numawise.placement.fit import Fit, fit
+from numawise.placement.fleet import Fleet, tier
+from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.view import NodeView
+
+
+class Ranked(Struct, frozen=True):
+    view: NodeView
+    fit: Fit
+    score: int
+    """0 to 100, and never higher than that of a node ranked earlier; 0 if the pod does not fit."""
+
+
+def cluster_mix(views: Iterable[NodeView], waiting_pods: Iterable[Pod]) -> Mix:
+    """The mix of the pods that the cluster holds or has waiting."""
+    return mix_of(pod.shape for pod in chain(waiting_pods, *(view.pods for view in views)))
+
+
+def rank(
+    views: Sequence[NodeView],
+    pod: Pod,
+    strategy: Strategy = DEFAULT_STRATEGY,
+    waiting_pods: Iterable[Pod] = (),
+) -> list[Ranked]:
+    """The nodes that fit, best first, then the rest in their own order.
+
+    `waiting_pods` may include the pod or not. The score is the strategy's, lowered where needed
+    to keep a node below those that align the pod better.
+    """
+    others = (other for other in waiting_pods if other.key != pod.key)
+    fleet = Fleet(views, strategy, cluster_mix(views, chain([pod], others)))
+    verdicts = [(view, fit(view, pod)) for view in views]
+    fitting = [(view, found) for view, found in verdicts if found.fits]
+    costs = fleet.costs(pod, (view.node.name for view, _ in fitting))
+    keys = sorted((tier(pod, found), costs[i], i) for i, (_, found) in enumerate(fitting))
+    ranked: list[Ranked] = []
+    ceiling = 100
+    for position, (its_tier, cost, i) in enumerate(keys):
+        if position and its_tier > keys[position - 1][0]:
+            ceiling = max(ranked[-1].score - 1, 0)
+        ranked.append(Ranked(*fitting[i], min(fleet.scorer.score(cost, keys[0][1]), ceiling)))
+    return ranked + [Ranked(view, found, 0) for view, found in verdicts if not found.fits]
