@@ -10,6 +10,9 @@ from numawise.model.machine import Device, Machine
 from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.model.shape import ContainerKind
 
+NOBODY = ""
+"""The key of use that a report shows but attributes to no pod."""
+
 
 class MemoryBlock(Struct, frozen=True):
     """Pinned memory or hugepages. The kubelet records no split between a block's NUMA nodes."""

@@ -12,12 +12,10 @@ from numawise.model.decision import Admitted
 from numawise.model.idset import EMPTY
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, Resources
-from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
+from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
 from numawise.placement.attribution import Stock, held_amounts, pinned_amounts
 from numawise.placement.fingerprint import pods_fingerprint
 from numawise.placement.states import possible_states
-
-NOBODY = ""
 
 
 def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tuple[NodeState, ...]:

@@ -1,0 +1,196 @@
+"""A cluster, from files as `kubectl get -o yaml` or `-o json` writes them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import count
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.formats.documents import read_objects
+from numawise.formats.nodes import parse_node
+from numawise.formats.pods import MAX_REPLICAS, WORKLOAD_KINDS, parse_pod
+from numawise.formats.reports.custom_node_resource import parse_custom_node_resource
+from numawise.formats.reports.node_resource_topology import parse_node_resource_topology
+from numawise.formats.reports.numatopology import parse_numatopology
+from numawise.formats.text import Source
+from numawise.formats.wire import Wire, convert
+from numawise.formats.workload_pods import Owner, Replicas, Workload, owners_of, read_workload
+from numawise.model.cluster import Cluster, Node, Report, ReportKind
+from numawise.model.errors import InputError
+from numawise.model.kubelet import KubeletConfig
+from numawise.model.pod import Pod
+from numawise.model.resources import NO_RESOURCES, PODS, Resources
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+REPORT_PARSERS: dict[str, Callable[[Mapping[str, Any]], Report]] = {
+    ReportKind.NODE_RESOURCE_TOPOLOGY: parse_node_resource_topology,
+    ReportKind.CUSTOM_NODE_RESOURCE: parse_custom_node_resource,
+    ReportKind.NUMATOPOLOGY: parse_numatopology,
+}
+_NAMES_SHOWN = 3
+
+
+class _Name(Wire):
+    name: str
+
+
+class _PriorityClass(Wire):
+    metadata: _Name
+    value: int
+    global_default: bool = False
+
+
+class _Source(Struct, frozen=True):
+    """A Pod or a workload, in its place in the input."""
+
+    found: Pod | Workload
+    owners: tuple[Owner, ...]
+    priority_class: str | None
+    """Empty if it names none; None if it states its priority."""
+
+
+def read_cluster(sources: Iterable[Source]) -> Cluster:
+    """Unrelated kinds are ignored. A malformed report is a warning; other bad input an error."""
+    return parse_cluster(read_objects(sources))
+
+
+def parse_cluster(objects: Iterable[tuple[str, Mapping[str, Any]]]) -> Cluster:
+    """From objects, each after the place that messages give for it."""
+    reader = _Reader()
+    for place, document in objects:
+        try:
+            reader.add(place, document)
+        except InputError as error:
+            if document.get("kind") not in REPORT_PARSERS:
+                raise InputError(f"{place}: {error}") from None
+            reader.warnings.append(f"{place}: {error}; the report is ignored")
+    return reader.cluster()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self._nodes: dict[str, Node] = {}
+        self._reports: dict[tuple[str, str], Report] = {}
+        self._sources: dict[object, _Source] = {}
+        self._priorities: dict[str, int] = {}
+        self._replicas = 0
+
+    def add(self, place: str, document: Mapping[str, Any]) -> None:
+        kind = document.get("kind")
+        if not kind:
+            self.warnings.append(f"{place}: it has no kind, and is ignored")
+        elif kind == "Pod":
+            pod = parse_pod(document)
+            source = _Source(pod, owners_of(document), _priority_class(document["spec"]))
+            # Each manifest with a generateName makes a pod of its own.
+            key = pod.full_name if document["metadata"].get("name") else len(self._sources)
+            self._keep(self._sources, key, source, place)
+        elif kind == "Node":
+            node = parse_node(document)
+            self._keep(self._nodes, node.name, node, place)
+        elif kind in REPORT_PARSERS:
+            report = REPORT_PARSERS[kind](document)
+            self._keep(self._reports, (kind, report.node_name), report, place)
+        elif kind in WORKLOAD_KINDS:
+            self._add_workload(place, document)
+        elif kind == "PriorityClass":
+            found = convert(document, _PriorityClass)
+            self._priorities[found.metadata.name] = found.value
+            if found.global_default:
+                self._priorities[""] = found.value
+
+    def _add_workload(self, place: str, document: Mapping[str, Any]) -> None:
+        if "volcano.sh" in str(document.get("apiVersion")):
+            self.warnings.append(f"{place}: a Volcano Job is not read; give its pods instead")
+            return
+        workload = read_workload(document)
+        self._replicas += len(workload.replicas)
+        if self._replicas > 2 * MAX_REPLICAS:  # a Deployment and its ReplicaSet both count
+            raise InputError(f"the workloads' pods are past the limit of {MAX_REPLICAS:,}")
+        priority_class = _priority_class(document["spec"]["template"]["spec"])
+        source = _Source(workload, workload.owners, priority_class)
+        self._keep(self._sources, workload.identity, source, place)
+
+    def _keep(self, known: dict[K, V], key: K, value: V, place: str) -> None:
+        if key in known and known[key] != value:
+            self.warnings.append(f"{place}: it replaces an earlier object of that name")
+        known[key] = value
+
+    def cluster(self) -> Cluster:
+        pods = tuple(_uniquely_named(list(self._pods())))
+        totals = {name: r.state.setup.allocatable for (_, name), r in self._reports.items()}
+        nodes = self._nodes
+        if not nodes and totals:
+            self.warnings.append(
+                "no Node objects given: totals come from the reports, and labels, taints"
+                " and cordons are unknown"
+            )
+            nodes = {name: Node(name=name, allocatable=NO_RESOURCES) for name in totals}
+        self._warn("reports for nodes that are not given", [n for n in totals if n not in nodes])
+        astray = [p for p in pods if p.node_name and p.node_name not in nodes and not p.finished]
+        self._warn("pods bound to nodes that are not given", [pod.full_name for pod in astray])
+        return Cluster(
+            tuple(_completed(node, totals.get(name)) for name, node in nodes.items()),
+            pods,
+            tuple(report for report in self._reports.values() if report.node_name in nodes),
+            tuple(self.warnings),
+        )
+
+    def _warn(self, what: str, names: list[str]) -> None:
+        if names:
+            rest = len(names) - _NAMES_SHOWN
+            shown = ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+            self.warnings.append(f"{what} are ignored: {shown}")
+
+    def _pods(self) -> Iterator[Pod]:
+        sources = self._sources
+        replicas = Replicas(
+            (one.found, one.owners) for one in sources.values() if isinstance(one.found, Pod)
+        )
+        for source in sources.values():
+            if isinstance(source.found, Pod):
+                yield self._prioritized(source.found, source.priority_class)
+            elif not any(owner in sources for owner in source.owners):
+                for pod in replicas.missing(source.found):
+                    yield self._prioritized(pod, source.priority_class)
+
+    def _prioritized(self, pod: Pod, priority_class: str | None) -> Pod:
+        if priority_class is None or priority_class not in self._priorities:
+            return pod
+        rest = tuple(name for name in pod.constraints.unevaluated if name != "priorityClassName")
+        constraints = replace(pod.constraints, unevaluated=rest)
+        return replace(pod, priority=self._priorities[priority_class], constraints=constraints)
+
+
+def _priority_class(spec: Mapping[str, Any]) -> str | None:
+    return None if spec.get("priority") is not None else spec.get("priorityClassName") or ""
+
+
+def _uniquely_named(pods: list[Pod]) -> Iterator[Pod]:
+    """Made-up names can collide, and allocations are filed under them."""
+    taken = {pod.full_name for pod in pods}
+    seen: set[str] = set()
+    numbers = count(2)
+    for pod in pods:
+        if pod.full_name in seen and not pod.uid:
+            suffix = next(n for n in numbers if f"{pod.full_name}-{n}" not in taken)
+            pod = replace(pod, name=f"{pod.name}-{suffix}")
+        seen.add(pod.full_name)
+        yield pod
+
+
+def _completed(node: Node, reported: Resources | None) -> Node:
+    """A Node with no status has its report's totals, and a pod limit if none is written."""
+    if PODS in node.allocatable:
+        return node
+    return replace(node, allocatable=_with_pod_limit(node.allocatable or reported or NO_RESOURCES))
+
+
+@lru_cache(maxsize=1024)
+def _with_pod_limit(allocatable: Resources) -> Resources:
+    return allocatable | {PODS: KubeletConfig().max_pods}

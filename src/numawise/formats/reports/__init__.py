@@ -1,0 +1,1 @@
+"""Other projects' node reports, read into one model."""

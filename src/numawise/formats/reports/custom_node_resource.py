@@ -1,0 +1,134 @@
+"""Katalyst's CustomNodeResource: a tree of zones, with amounts by holder."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
+from numawise.formats.wire import Scalar, Scalars, Wire, convert, parse_resources, text_of
+from numawise.model.cluster import Report, ReportKind
+from numawise.model.errors import InputError, located, quoted
+from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
+from numawise.model.resources import NO_RESOURCES, Resources, is_extended
+
+# Reclaimed capacity and bandwidth, which no device plugin offers.
+_KATALYST_RESOURCES = "katalyst.kubewharf.io/"
+
+
+class _Resources(Wire):
+    allocatable: Scalars = None
+    capacity: Scalars = None
+
+
+class _Allocation(Wire):
+    consumer: str
+    requests: Scalars = None
+
+
+class _Attribute(Wire):
+    name: str
+    value: Scalar = None
+
+
+class _Zone(Wire):
+    type: str
+    name: str | int
+    resources: _Resources | None = None
+    attributes: list[_Attribute] | None = None
+    allocations: list[_Allocation] | None = None
+    children: "list[_Zone] | None" = None
+
+
+class _Status(Wire):
+    topology_policy: str | None = None
+    topology_zone: list[_Zone] | None = None
+
+
+class _Metadata(Wire):
+    name: str
+
+
+class _CustomNodeResource(Wire):
+    metadata: _Metadata
+    status: _Status
+
+
+def parse_custom_node_resource(document: Mapping[str, Any]) -> Report:
+    wire = convert(document, _CustomNodeResource)
+    with located("status.topologyPolicy"):
+        policy, scope = policy_and_scope(wire.status.topology_policy or "None")
+    config = KubeletConfig(
+        topology_policy=policy,
+        scope=scope,
+        cpu_policy=CpuPolicy.STATIC,
+        memory_policy=MemoryPolicy.STATIC,
+    )
+    zones: list[Zone] = []
+    uses: list[Use] = []
+    holders: dict[str, str] = {}
+    with located("status.topologyZone"):
+        for socket, numa in _numa_zones(wire.status.topology_zone or []):
+            with located(f"Numa {numa.name}"):
+                zone, allocations = _zone(numa, socket)
+                zones.append(zone)
+                for consumer, amounts in allocations:
+                    key, name = _holder(consumer)
+                    holders[key] = name
+                    uses.append(Use(key, zone.id, amounts))
+        state = zoned_state(zones, config, uses)
+    kind = ReportKind.CUSTOM_NODE_RESOURCE
+    return Report(kind, wire.metadata.name, state, holders=tuple(holders.items()))
+
+
+def _numa_zones(top: list[_Zone]) -> Iterator[tuple[int, _Zone]]:
+    for socket, zone in enumerate(top):
+        for candidate in (zone, *(zone.children or ())):
+            if candidate.type == "Numa":
+                yield socket, candidate
+
+
+def _zone(numa: _Zone, socket: int) -> tuple[Zone, list[tuple[str, Resources]]]:
+    """Child zones, such as GPUs, add only the devices that the NUMA zone does not count itself."""
+    capacity = allocatable = NO_RESOURCES
+    allocations: list[tuple[str, Resources]] = []
+    listed = (numa.resources and numa.resources.allocatable) or {}
+    charged = {(one.consumer, r) for one in numa.allocations or () for r in one.requests or ()}
+    for zone in (numa, *(numa.children or ())):
+        resources, own = zone.resources or _Resources(), zone is numa
+        capacity += _amounts("capacity", resources.capacity, None if own else set(listed))
+        allocatable += _amounts("allocatable", resources.allocatable, None if own else set(listed))
+        for one in zone.allocations or ():
+            counted = (
+                None if own else {r for r in one.requests or () if (one.consumer, r) in charged}
+            )
+            allocations.append((one.consumer, _amounts("requests", one.requests, counted)))
+    number = zone_id(str(numa.name))
+    return Zone(number, socket, capacity, allocatable, _distances(numa)), allocations
+
+
+def _amounts(field: str, quantities: Scalars, counted: set[str] | None) -> Resources:
+    """`counted` is None for a NUMA zone, and for its child what the NUMA zone has already."""
+    wanted = {
+        name: quantity
+        for name, quantity in (quantities or {}).items()
+        if _KATALYST_RESOURCES not in name
+        and (counted is None or (is_extended(name) and name not in counted))
+    }
+    return parse_resources(field, wanted)
+
+
+def _distances(numa: _Zone) -> tuple[int, ...]:
+    for attribute in numa.attributes or ():
+        if attribute.name == "numa_distance":
+            try:
+                return tuple(map(int, text_of(attribute.value).split(",")))
+            except ValueError:
+                break
+    return ()
+
+
+def _holder(consumer: str) -> tuple[str, str]:
+    """Its key, and its namespace/name."""
+    if consumer.count("/") != 2:
+        raise InputError(f"the consumer {quoted(consumer)} is not namespace/name/uid")
+    name, _, uid = consumer.rpartition("/")
+    return uid or name, name

@@ -1,0 +1,156 @@
+"""Volcano's Numatopology: real CPU ids, and nothing about memory or devices."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from numawise.admission.books import hold
+from numawise.admission.setup import empty_node, node_setup
+from numawise.formats.reports.zones import MAX_CPUS, MAX_ZONE_ID, UNREPORTED_MEMORY
+from numawise.formats.wire import (
+    Scalar,
+    Scalars,
+    Wire,
+    convert,
+    parse_choice,
+    parse_resources,
+    text_of,
+)
+from numawise.model.cluster import Report, ReportKind
+from numawise.model.errors import InputError, located
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import DEFAULT_MAX_NUMA_NODES, CpuPolicy, KubeletConfig, TopologyPolicy
+from numawise.model.machine import CpuGroup, Machine, NumaNode
+from numawise.model.resources import CPU, MEMORY, Resources
+from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
+
+
+class _Cpu(Struct, frozen=True):
+    numa: int = 0
+    socket: int = 0
+    core: int = 0
+
+
+class _Free(Wire):
+    allocatable: Scalar = None
+
+
+class _Container(Wire):
+    name: str = ""
+    allocations: Scalars = None
+
+
+class _Pod(Wire):
+    uid: Scalar = None
+    name: str = ""
+    namespace: str = "default"
+    container_allocations: list[_Container] | None = None
+
+
+class _Spec(Wire):
+    cpu_detail: dict[int, _Cpu]
+    numares: dict[str, _Free]
+    policies: Scalars = None
+    res_reserved: Scalars = None
+    pod_allocations: list[_Pod] | None = None
+
+
+class _Metadata(Wire):
+    name: str
+
+
+class _Numatopology(Wire):
+    metadata: _Metadata
+    spec: _Spec
+
+
+def parse_numatopology(document: Mapping[str, Any]) -> Report:
+    wire = convert(document, _Numatopology)
+    spec = wire.spec
+    state = _empty_state(tuple(sorted(spec.cpu_detail.items())), _config(spec))
+    holders: dict[str, str] = {}
+    if state.setup.config.cpu_policy is CpuPolicy.STATIC:
+        with located("spec.numares.cpu"):
+            if CPU not in spec.numares:
+                raise InputError("it is missing")
+            free = _cpus(spec.numares[CPU].allocatable, state)
+        for pod in spec.pod_allocations or ():
+            name = f"{pod.namespace}/{pod.name}"
+            key = text_of(pod.uid) or name
+            with located(f"spec.podAllocations: {name}"):
+                if key in holders:
+                    raise InputError("the pod is listed twice")
+                state = hold(state, PodAllocation(key, containers=_containers(pod, state)))
+            holders[key] = name
+        if unnamed := state.free_cpus - free:
+            taken = ContainerAllocation("", cpus=unnamed)
+            state = hold(state, PodAllocation(NOBODY, containers=(taken,)))
+    kind = ReportKind.NUMATOPOLOGY
+    return Report(kind, wire.metadata.name, state, holders=tuple(holders.items()))
+
+
+def _containers(pod: _Pod, state: NodeState) -> tuple[ContainerAllocation, ...]:
+    return tuple(
+        ContainerAllocation(one.name, cpus=_cpus((one.allocations or {}).get(CPU), state))
+        for one in pod.container_allocations or ()
+    )
+
+
+def _cpus(text: Scalar, state: NodeState) -> IdSet:
+    cpus = IdSet.parse(text_of(text))
+    if absent := cpus - state.setup.machine.cpus:
+        raise InputError(f"CPUs {absent} are not in spec.cpuDetail")
+    return cpus
+
+
+def _config(spec: _Spec) -> KubeletConfig:
+    stated = spec.policies or {}
+    topology = text_of(stated.get("TopologyManagerPolicy")) or TopologyPolicy.NONE
+    cpu = text_of(stated.get("CPUManagerPolicy")) or CpuPolicy.STATIC
+    reserved = parse_resources("spec.resReserved", spec.res_reserved).amount(CPU)
+    with located("spec.policies"):
+        return KubeletConfig(
+            topology_policy=parse_choice("TopologyManagerPolicy", topology, TopologyPolicy),
+            cpu_policy=parse_choice("CPUManagerPolicy", cpu, CpuPolicy),
+            kube_reserved=Resources({CPU: reserved}),
+            max_numa_nodes=max(
+                DEFAULT_MAX_NUMA_NODES, len({cpu.numa for cpu in spec.cpu_detail.values()})
+            ),
+        )
+
+
+@lru_cache(maxsize=256)
+def _empty_state(cpus: tuple[tuple[int, _Cpu], ...], config: KubeletConfig) -> NodeState:
+    """The report gives a count of reserved CPUs, so we take those that the kubelet would."""
+    with located("spec.cpuDetail"):
+        machine = _machine(cpus)
+    reserved = config.kube_reserved.amount(CPU)
+    allocatable = Resources({CPU: len(cpus) * 1000 - reserved, MEMORY: UNREPORTED_MEMORY})
+    if not reserved:
+        return empty_node(NodeSetup(machine, config, allocatable, EMPTY))
+    with located("spec.resReserved"):
+        return empty_node(node_setup(machine, config, allocatable=allocatable))
+
+
+def _machine(cpus: tuple[tuple[int, _Cpu], ...]) -> Machine:
+    if not 0 < len(cpus) <= MAX_CPUS:
+        raise InputError(f"it lists {len(cpus)} CPUs, outside the limits of 1 to {MAX_CPUS}")
+    zones: defaultdict[int, IdSet] = defaultdict(IdSet)
+    sockets: defaultdict[int, IdSet] = defaultdict(IdSet)
+    cores: defaultdict[_Cpu, IdSet] = defaultdict(IdSet)
+    for number, place in cpus:
+        if not 0 <= place.numa <= MAX_ZONE_ID:
+            raise InputError(f"{number}: NUMA node {place.numa} is outside 0-{MAX_ZONE_ID}")
+        cpu = IdSet.of([number])
+        zones[place.numa] |= cpu
+        sockets[place.socket] |= cpu
+        cores[place] |= cpu
+    return Machine(
+        tuple(NumaNode(zone, zones[zone], UNREPORTED_MEMORY) for zone in sorted(zones)),
+        tuple(CpuGroup(socket, sockets[socket]) for socket in sorted(sockets)),
+        tuple(cores.values()),
+        UNREPORTED_MEMORY * len(zones),
+    )
