@@ -39,6 +39,8 @@ class Admitted(Struct, frozen=True):
     """What each container is started with."""
     state: NodeState
     """The node once the pod's init containers have exited."""
+    starting_state: NodeState
+    """The node until then, while they still hold their memory."""
     aligned: bool | None
     """Whether what is pinned shares the fewest NUMA nodes possible; None if that is unknown."""
     certain: bool = True

@@ -1,0 +1,186 @@
+"""Which CPUs the static policy takes: the largest whole units first, from the fullest places.
+
+Must agree with the kubelet's cpumanager/cpu_assignment.go, its mistakes on uneven machines
+included. CPU sets are plain bit masks here, for speed.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from msgspec import Struct
+
+from numawise.model.idset import ids_of
+from numawise.model.machine import Machine
+
+
+class Layout(Struct, frozen=True):
+    """A machine as the CPU manager sees it. Every list is in the order of the kubelet's ids."""
+
+    cpus: int
+    numa_nodes: tuple[int, ...]
+    """Only those that have CPUs."""
+    sockets: tuple[int, ...]
+    uncores: tuple[int, ...]
+    cores_in: dict[int, tuple[int, ...]]
+    """For each of the above."""
+    core_count: int
+
+    @property
+    def numa_first(self) -> bool:
+        return len(self.sockets) >= len(self.numa_nodes)
+
+    @property
+    def threads_per_core(self) -> int:
+        """A mean, rounded down: one offline thread turns 2 into 1."""
+        return self.cpus.bit_count() // self.core_count
+
+
+@lru_cache(maxsize=1024)
+def layout_of(machine: Machine) -> Layout:
+    numa_nodes = tuple(node.cpus.bits for node in machine.numa_nodes if node.cpus)
+    sockets = tuple(socket.cpus.bits for socket in machine.sockets)
+    uncores = _uncores(machine)
+    cores = [core.bits for core in machine.cores]
+    cores_in = {
+        group: tuple(core for core in cores if core & group)
+        for group in {*numa_nodes, *sockets, *uncores}
+    }
+    return Layout(machine.cpus.bits, numa_nodes, sockets, uncores, cores_in, len(cores))
+
+
+def _uncores(machine: Machine) -> tuple[int, ...]:
+    """cAdvisor hides an L3 that is as large as its NUMA node, and then the socket stands in."""
+    by_id: dict[int, int] = {}
+    for node in machine.numa_nodes:
+        cores = [core for core in machine.cores if core & node.cpus]
+        for core in cores:
+            cache = next((c for c in machine.l3_caches if c.cpus.bits & core.bits), None)
+            if cache is None or len(cache.cpus) == len(cores) * len(core):
+                cache = next(socket for socket in machine.sockets if socket.cpus.bits & core.bits)
+            by_id[cache.id] = by_id.get(cache.id, 0) | core.bits
+    return tuple(cpus for _, cpus in sorted(by_id.items()))
+
+
+def _fullest_first(groups: Iterable[int], free: int, inside: int = -1) -> list[int]:
+    """Groups with a free CPU `inside`, by how many they have in all; ties keep their order."""
+    found = [group for group in groups if group & free & inside]
+    if len(found) > 1:
+        found.sort(key=lambda group: (group & free).bit_count())
+    return found
+
+
+def _levels(layout: Layout, free: int) -> tuple[list[int], list[int]]:
+    """The outer groups in order, and the inner ones in the order of the outer."""
+    outer, inner = layout.numa_nodes, layout.sockets
+    if not layout.numa_first:
+        outer, inner = inner, outer
+    ordered = _fullest_first(outer, free)
+    return ordered, [group for parent in ordered for group in _fullest_first(inner, free, parent)]
+
+
+def numa_order(layout: Layout, free: int) -> list[int]:
+    return _levels(layout, free)[not layout.numa_first]
+
+
+def _socket_order(layout: Layout, free: int) -> list[int]:
+    return _levels(layout, free)[layout.numa_first]
+
+
+class _Selection:
+    __slots__ = ("free", "layout", "missing", "taken")
+
+    def __init__(self, layout: Layout, free: int, count: int) -> None:
+        self.layout, self.free, self.missing, self.taken = layout, free, count, 0
+
+    def take(self, cpus: int) -> None:
+        self.taken |= cpus
+        self.free &= ~cpus
+        self.missing -= cpus.bit_count()
+
+    def take_whole(self, groups: Iterable[int], usual_size: int | None = None) -> None:
+        """Take groups that look unused while they fit.
+
+        The kubelet holds a socket or core unused if it has the usual number of CPUs free, so it
+        takes all of a larger one, CPUs in use included.
+        """
+        free = self.free
+        for group in groups:
+            size = group.bit_count()
+            if size <= self.missing and (group & free).bit_count() == (usual_size or size):
+                self.take(group)
+                if not self.missing:
+                    return
+
+    def take_numa_nodes(self) -> None:
+        self.take_whole(numa_order(self.layout, self.free))
+
+    def take_sockets(self) -> None:
+        usual = self.layout.cpus.bit_count() // len(self.layout.sockets)
+        self.take_whole(_socket_order(self.layout, self.free), usual)
+
+    def take_cores(self) -> None:
+        layout = self.layout
+        for zone in _levels(layout, self.free)[1]:
+            if self.missing:
+                self.take_whole(layout.cores_in[zone], layout.threads_per_core)
+
+    def _uncore_order(self) -> list[int]:
+        nodes = numa_order(self.layout, self.free)
+        return [u for node in nodes for u in _fullest_first(self.layout.uncores, self.free, node)]
+
+    def take_uncores(self) -> None:
+        usual = self.layout.cpus.bit_count() // len(self.layout.uncores)
+        for uncore in self._uncore_order():
+            if self.missing >= usual:
+                self.take_whole(self._uncore_order())
+            if self.missing:
+                self._take_rest_from(uncore)
+            if not self.missing:
+                return
+
+    def _take_rest_from(self, uncore: int) -> None:
+        """Only if the uncore's first cores have exactly what is missing."""
+        threads = self.layout.threads_per_core
+        cores = [core & self.free for core in self.layout.cores_in[uncore] if core & self.free]
+        cpus = sum(cores[: -(-self.missing // threads)])
+        if self.missing % 2 and threads > 1 and cpus.bit_count() > self.missing:
+            cpus ^= 1 << cpus.bit_length() - 1
+        if cpus.bit_count() == self.missing:
+            self.take(cpus)
+
+    def take_threads(self, spread: bool) -> None:
+        for cpu in self._thread_order(self.free, spread):
+            if not self.missing:
+                return
+            self.take(1 << cpu)
+
+    def _thread_order(self, free: int, spread: bool) -> Iterator[int]:
+        if spread:
+            for socket in _socket_order(self.layout, free):
+                yield from ids_of(socket & free)
+            return
+        for zone in _levels(self.layout, free)[1]:
+            for core in _fullest_first(self.layout.cores_in[zone], free):
+                yield from ids_of(core & free)
+
+
+def take_packed(
+    layout: Layout, free: int, count: int, *, spread: bool = False, by_uncore: bool = False
+) -> int | None:
+    """`count` of the free CPUs; None if there are too few."""
+    if count > free.bit_count():
+        return None
+    selection = _Selection(layout, free, count)
+    steps = [selection.take_numa_nodes, selection.take_sockets]
+    if not layout.numa_first:
+        steps.reverse()
+    if by_uncore:
+        steps.append(selection.take_uncores)
+    if not spread:
+        steps.append(selection.take_cores)
+    for step in steps:
+        if selection.missing:
+            step()
+    if selection.missing:
+        selection.take_threads(spread)
+    return None if selection.missing else selection.taken

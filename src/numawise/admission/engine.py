@@ -1,0 +1,140 @@
+"""`admit`: what the kubelet does with one pod. Everything else in numawise calls this."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+
+from msgspec.structs import replace
+
+from numawise.admission.alignment import is_aligned
+from numawise.admission.books import enrol, finish_init, give_back, release, unlist
+from numawise.admission.budget import WORK_BUDGET, Budget, NoAnswer
+from numawise.admission.cpus import CpuProvider
+from numawise.admission.devices import DeviceProvider
+from numawise.admission.hints import Hints
+from numawise.admission.memory import MemoryProvider, as_booked
+from numawise.admission.provider import Attempt, HintProvider, Rejection
+from numawise.admission.scope import Ending, walk
+from numawise.admission.setup import empty_node
+from numawise.admission.totals import out_of
+from numawise.admission.warnings import pod_warnings
+from numawise.model.decision import Admitted, Decision, Refused, Unknown
+from numawise.model.idset import IdSet
+from numawise.model.pod import Pod
+from numawise.model.shape import Container, PodShape
+from numawise.model.state import NodeSetup, NodeState, PodAllocation
+
+KUBELET_PROVIDERS: tuple[HintProvider, ...] = (DeviceProvider(), CpuProvider(), MemoryProvider())
+"""In the kubelet's order, which decides whose error a pod gets."""
+
+MAX_OUTCOMES = 64
+
+
+def admit(
+    state: NodeState,
+    pod: Pod,
+    *,
+    providers: Sequence[HintProvider] = KUBELET_PROVIDERS,
+    budget: int = WORK_BUDGET,
+) -> Decision:
+    """Predict the kubelet's decision. Nothing is changed: the next state is in the answer.
+
+    A pod that the state already lists is admitted again with what it holds, as after a kubelet
+    restart. The answer is Unknown past `budget` search steps, or if the verdict depends on which
+    devices the kubelet happens to pick.
+    """
+    try:
+        endings = _endings(state, pod, providers, budget)
+        first = next(endings)
+        if first.attempt.guessed and len(pod.shape.containers) > 1:
+            for other in endings:
+                if (other.rejection is None) != (first.rejection is None):
+                    return Unknown(
+                        "the kubelet picks devices at random here, and admits the pod "
+                        "after some picks but not after others"
+                    )
+        return _decision(first, providers)
+    except NoAnswer as error:
+        return Unknown(str(error))
+
+
+def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
+    """One decision for each way that the kubelet may pick devices. Too many end with Unknown."""
+    try:
+        endings = _endings(state, pod, KUBELET_PROVIDERS, WORK_BUDGET)
+        found = [_decision(e, KUBELET_PROVIDERS) for e in islice(endings, MAX_OUTCOMES + 1)]
+    except NoAnswer as error:
+        return (Unknown(str(error)),)
+    if len(found) > MAX_OUTCOMES:
+        found[-1] = Unknown(f"the kubelet may pick devices in more than {MAX_OUTCOMES} ways")
+    return tuple(found)
+
+
+def list_hints(
+    provider: HintProvider, state: NodeState, pod: Pod, container: Container | None = None
+) -> dict[str, Hints]:
+    """A provider's hints by resource, for one container or the whole pod. Iterate to list them."""
+    return dict(provider.hints(Attempt(state, pod, Budget()), container))
+
+
+def _endings(
+    state: NodeState, pod: Pod, providers: Sequence[HintProvider], budget: int
+) -> Iterator[Ending]:
+    earlier = state.allocation(pod.key)
+    requested = state.requested - earlier.requests if earlier else state.requested
+    short = out_of(state.setup.allocatable, requested, pod.shape.requests)
+    for ending in walk(Attempt(state, pod, Budget(budget)), providers):
+        # The kubelet looks at totals only after it has aligned the pod.
+        if short and ending.rejection is None:
+            cause = "asks for more than the node has left"
+            yield Ending(
+                ending.attempt, Rejection(f"OutOf{short[0].resource}", cause, tuple(short))
+            )
+        else:
+            yield ending
+
+
+def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | Refused:
+    attempt, rejection = ending.attempt, ending.rejection
+    state, pod = attempt.state, attempt.pod
+    placement = PodAllocation(pod.key, pod.shape.requests, attempt.containers)
+    booked = replace(placement, containers=as_booked(attempt)) if state.memory else placement
+    earlier = state.allocation(pod.key)
+    if rejection:
+        kept = {c.name for c in earlier.containers if c.memory} if earlier else set()
+        fresh = tuple(replace(c, memory=()) if c.name in kept else c for c in booked.containers)
+        return Refused(
+            rejection.reason,
+            rejection.cause,
+            ending.container,
+            rejection.shortfalls,
+            permanent=not _could_ever_fit(state.setup, pod.shape, tuple(providers)),
+            state=release(give_back(state, replace(booked, containers=fresh)), pod.key),
+        )
+    starting = enrol(unlist(state, earlier) if earlier else state, booked)
+    return Admitted(
+        placement,
+        finish_init(starting, pod.key) if state.memory else starting,
+        starting,
+        is_aligned(attempt),
+        certain=not attempt.guessed,
+        warnings=attempt.warnings + pod_warnings(state.setup, pod.shape),
+    )
+
+
+@lru_cache(maxsize=8192)
+def _could_ever_fit(setup: NodeSetup, shape: PodShape, providers: tuple[HintProvider, ...]) -> bool:
+    """Whether the node would take the pod when empty, or with its lowest NUMA nodes busy.
+
+    The second is no paradox: a small first container can tie the pod to a node that is too small.
+    """
+    empty, pod, machine = empty_node(setup), Pod(name="", shape=shape), setup.machine
+    starts = machine.numa_of(machine.cpus) if len(shape.containers) > 1 else [0]
+    try:
+        for start in starts:
+            state = replace(empty, taken_cpus=machine.cpus_of(IdSet((1 << start) - 1)))
+            if any(e.rejection is None for e in _endings(state, pod, providers, WORK_BUDGET)):
+                return True
+    except NoAnswer:
+        return True  # "never" is a strong word
+    return False

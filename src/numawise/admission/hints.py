@@ -1,0 +1,113 @@
+"""Topology hints, described by a rule instead of listed: 34 NUMA nodes have 17 billion subsets."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from msgspec import Struct
+
+from numawise.model.decision import Shortfall
+from numawise.model.idset import EMPTY, IdSet, ids_of
+
+
+class Hint(Struct, frozen=True):
+    """NUMA nodes that could serve a request."""
+
+    numa: IdSet
+    preferred: bool
+
+
+class Need(Struct, frozen=True):
+    """An amount, and where it can be had.
+
+    Each entry of `supply` is a bit mask of NUMA nodes and a quantity. A set of nodes gets the
+    quantity if it has any node of the mask: that is how a device on several nodes counts.
+    """
+
+    amount: int
+    supply: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def touching(cls, masks: set[int]) -> "Need":
+        """Met only by sets that have a node of each mask."""
+        return cls(len(masks), tuple((mask, 1) for mask in sorted(masks)))
+
+    def supplied(self, nodes: int) -> int:
+        total = 0
+        for mask, quantity in self.supply:
+            if mask & nodes:
+                total += quantity
+        return total
+
+    @property
+    def additive(self) -> bool:
+        """Whether what nodes supply together is the sum of what each does."""
+        return not any(mask & (mask - 1) for mask, _ in self.supply)
+
+    def by_node(self) -> dict[int, int]:
+        """What each node supplies when it is alone."""
+        amounts: dict[int, int] = {}
+        for mask, quantity in self.supply:
+            for node in ids_of(mask):
+                amounts[node] = amounts.get(node, 0) + quantity
+        return amounts
+
+
+def meets(needs: tuple[Need, ...], nodes: int) -> bool:
+    return all(need.supplied(nodes) >= need.amount for need in needs)
+
+
+class SocketRule(Struct, frozen=True):
+    """Prefers any hint that spans exactly `count` of these sockets, given as NUMA masks."""
+
+    sockets: tuple[int, ...]
+    count: int
+
+    def spanned(self, nodes: int) -> int:
+        return sum(1 for socket in self.sockets if socket & nodes)
+
+
+class Hints(Struct, frozen=True, kw_only=True):
+    """All hints for one resource: the `listed` ones, and each subset of `within` that meets `needs`.
+
+    Having none means that the request cannot be placed. A provider with no preference
+    gives no Hints for the resource instead.
+    """
+
+    listed: tuple[Hint, ...] = ()
+    within: IdSet = EMPTY
+    needs: tuple[Need, ...] = ()
+    preferred_width: int = 0
+    """Subsets of this many NUMA nodes are preferred."""
+    socket_rule: SocketRule | None = None
+    shortfall: Shortfall | None = None
+    """The numbers to show if this resource has a part in a refusal."""
+    remark: str = ""
+    """What rules out NUMA nodes that the numbers alone would allow."""
+
+    @property
+    def has_subsets(self) -> bool:
+        return bool(self.within) and meets(self.needs, self.within.bits)
+
+    def __bool__(self) -> bool:
+        return bool(self.listed) or self.has_subsets
+
+    def __iter__(self) -> Iterator[Hint]:
+        """Every hint, in the kubelet's order: by width, then by ids. Lazy, as they can be many."""
+        ids = IdSet.union([self.within, *(hint.numa for hint in self.listed)])
+        for width in range(1, len(ids) + 1):
+            for nodes in map(IdSet.of, combinations(ids, width)):
+                if (preferred := self.preference(nodes.bits)) is not None:
+                    yield Hint(nodes, preferred)
+
+    def preference(self, nodes: int) -> bool | None:
+        """Whether this mask is a preferred hint; None if it is no hint."""
+        found = None
+        for hint in self.listed:
+            if hint.numa.bits == nodes:
+                found = found or hint.preferred
+        if found or nodes & ~self.within.bits or not meets(self.needs, nodes):
+            return found
+        rule = self.socket_rule
+        return nodes.bit_count() == self.preferred_width or (
+            rule is not None and rule.spanned(nodes) == rule.count
+        )

@@ -1,0 +1,45 @@
+"""What an operator should know about a node or a pod, though the kubelet accepts it."""
+
+from numawise.admission.cpu_selection import layout_of
+from numawise.admission.totals import is_unchecked
+from numawise.model.kubelet import DEFAULT_MAX_NUMA_NODES, CpuOption, CpuPolicy, TopologyPolicy
+from numawise.model.shape import PodShape
+from numawise.model.state import NodeSetup
+
+
+def setup_warnings(setup: NodeSetup) -> tuple[str, ...]:
+    machine, config = setup.machine, setup.config
+    warnings = []
+    nodes = len(machine.numa_nodes)
+    if config.topology_policy is not TopologyPolicy.NONE and nodes > DEFAULT_MAX_NUMA_NODES:
+        warnings.append(
+            f"kubelets up to 1.34 try every subset of these {nodes} NUMA nodes, and can stall "
+            "on a pod with devices or pinned memory"
+        )
+    if config.cpu_policy is CpuPolicy.STATIC:
+        usual = layout_of(machine).threads_per_core
+        if any(len(core) > usual for core in machine.cores):
+            warnings.append(
+                "kubelet bug: cores differ in their online threads, so it can give one CPU to "
+                "two containers, or hand out a reserved CPU"
+            )
+        split = machine.whole_cores(setup.reserved_cpus) - setup.reserved_cpus
+        if split and CpuOption.FULL_PCPUS_ONLY in config.cpu_options:
+            warnings.append(
+                f"CPUs {split} share cores with reserved CPUs, so they cannot be pinned as "
+                "whole cores under full-pcpus-only"
+            )
+    return tuple(warnings)
+
+
+def pod_warnings(setup: NodeSetup, shape: PodShape) -> tuple[str, ...]:
+    warnings = [
+        f"{name} is not checked: the node lists none"
+        for name, amount in shape.requests.items()
+        if amount and is_unchecked(name, setup.allocatable)
+    ]
+    if shape.has_claims:
+        warnings.append("the kubelet does not align DRA devices, so their NUMA nodes are unknown")
+    if (shape.pod_requests or shape.pod_limits) and setup.config.cpu_policy is CpuPolicy.STATIC:
+        warnings.append("pod-level resources turn off CPU and memory pinning")
+    return tuple(warnings)
