@@ -51,9 +51,18 @@ class Stalled(Exception):
 
 
 class KubeletExited(RuntimeError):
+    """It refused its configuration or crashed; the message is the cause."""
+
     def __init__(self, log: str) -> None:
-        super().__init__("the kubelet exited:\n" + "\n".join(log.splitlines()[-5:]))
-        self.log = log
+        super().__init__(_cause_of_exit(log))
+
+
+def _cause_of_exit(log: str) -> str:
+    if panic := re.search(r"^(panic: .*?)$.*?^k8s\.io/\S*/(\S+)\(", log, re.M | re.S):
+        return f"{panic[1]} in {panic[2]}"
+    if error := re.search(r'"(?:command failed|Failed to start \w+)" err="(.*)"', log):
+        return error[1].partition(", path: &")[0].replace('\\"', '"')
+    return "\n".join(log.splitlines()[-5:])
 
 
 def kubelet_version() -> str:
@@ -138,7 +147,7 @@ class Node:
             stacks = self.get("/debug/pprof/goroutine?debug=1")
             sightings = sightings + 1 if "cpumanager.takeByTopology" in stacks else 0
             if sightings == 2:
-                raise Stalled(name)
+                raise Stalled("endless loop in the CPU allocator")
         raise TimeoutError(f"gave up waiting for a decision on {name}")
 
     def finish(self, pod: Json) -> None:

@@ -17,7 +17,7 @@ from oracle import sandbox
 from oracle.cluster import Cluster, Json
 from oracle.generate import Hardware, make_config, make_devices, suits
 from oracle.machine import MACHINES, unpack
-from oracle.node import Node, RandomChoice, Stalled, kubelet_version, start_node
+from oracle.node import KubeletExited, Node, RandomChoice, Stalled, kubelet_version, start_node
 from oracle.samples import save_samples
 from oracle.workload import PROFILES
 
@@ -69,9 +69,9 @@ class Recorder:
                     done.append(event)
             except RandomChoice as choice:
                 note = f", ended before {choice}: random choice of devices"
-            except Stalled as pod:
-                note = f", ended before {pod}: the kubelet loops for ever"
-                self._save(f"stalls/{name}", case | {"events": [*done, event]})
+            except (Stalled, KubeletExited) as fault:
+                note, event["fault"] = f", ended by {fault}", str(fault)
+                self._save(f"faults/{name}", case | {"events": [*done, event]})
             if self.options.samples:
                 save_samples(node, self.options.samples)
         case["events"] = done
@@ -124,14 +124,14 @@ class Recorder:
         old = json.loads(path.read_text())
         events = [{"type": e["type"], "object": e["object"]} for e in old["events"]]
         new = self.record(path.stem, old, events)
-        self._save(path.stem, new)
+        if new["events"]:
+            self._save(path.stem, new)
         if old.get("allocatable", new["allocatable"]) != new["allocatable"]:
             raise RuntimeError(f"allocatable is now {new['allocatable']}")
         for number, (before, after) in enumerate(zip(old["events"], events, strict=True)):
-            if "expect" in before and before["expect"] != after.get("expect"):
-                raise RuntimeError(
-                    f"event {number}: {before['expect']} is now {after.get('expect')}"
-                )
+            was, now = (e.get("expect") or e.get("fault") for e in (before, after))
+            if was and was != now:
+                raise RuntimeError(f"event {number}: {was} is now {now}")
 
 
 def parse_options() -> argparse.Namespace:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,19 +11,13 @@ from oracle.cluster import Cluster, Json
 from oracle.machine import MACHINES, unpack
 from oracle.node import KubeletExited, start_node
 
-FATAL = re.compile(r'^panic: .*|"(?:command failed|Failed to start ContainerManager)" err=.*', re.M)
-
 
 def try_start(cluster: Cluster, scratch: Path, machine: Path, config: Json) -> Json:
     try:
         with start_node(cluster, scratch, machine, config, []) as node:
             return {"starts": True, "kubeletMessage": "", "allocatable": node.allocatable()}
     except KubeletExited as exited:
-        if not (fatal := FATAL.search(exited.log)):
-            raise
-        # After the cause, a validation error goes on to print the whole configuration.
-        cause = fatal[0].partition("err=")[2].partition(", path: &")[0] or fatal[0]
-        return {"starts": False, "kubeletMessage": cause.strip('"').replace('\\"', '"')}
+        return {"starts": False, "kubeletMessage": str(exited)}
 
 
 def main() -> int:
