@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from numawise.cli.output import Exit, note
+from numawise.cli.place import place
 from numawise.cli.topo import topo
 from numawise.model.errors import InputError
 
@@ -19,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(topo)
+app.command()(place)
 
 
 def _print_version(wanted: bool) -> None:
