@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from itertools import zip_longest
 
 FRAME = 4
 """The columns that a frame takes from its content."""
 TO_ASCII = str.maketrans("┌┐└┘─│", "++++-|")
+_BOTTOM_TO_SIDES = str.maketrans("└┘─", "││ ")
 
 
 def wrap(text: str, width: int) -> list[str]:
@@ -38,11 +38,19 @@ def frame(title: str, lines: list[str], width: int) -> list[str]:
     ]
 
 
+def _stretched(box: list[str], height: int) -> list[str]:
+    """Taller by blank lines above its closing lines, of which nested frames have several."""
+    end = len(box)
+    while box[end - 1].lstrip("│ ").startswith("└"):
+        end -= 1
+    return box[:end] + [box[end].translate(_BOTTOM_TO_SIDES)] * (height - len(box)) + box[end:]
+
+
 def side_by_side(boxes: list[list[str]], columns: int, gap: str = " ") -> list[str]:
-    """Boxes of one width, in rows of so many."""
+    """Frames in rows of so many."""
     lines: list[str] = []
     for start in range(0, len(boxes), columns):
-        blank = " " * len(boxes[start][0])
-        row = zip_longest(*boxes[start : start + columns], fillvalue=blank)
-        lines += (gap.join(parts).rstrip() for parts in row)
+        row = boxes[start : start + columns]
+        height = max(map(len, row))
+        lines += map(gap.join, zip(*(_stretched(box, height) for box in row), strict=True))
     return lines

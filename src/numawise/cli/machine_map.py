@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from numawise.cli.boxes import FRAME, TO_ASCII, frame, labelled, side_by_side, wrap
 from numawise.cli.output import printable
-from numawise.model.idset import IdSet
+from numawise.model.idset import MAX_ID, IdSet
 from numawise.model.machine import Machine, NumaNode, PciDevice
 from numawise.model.resources import HUGEPAGES_PREFIX, MEMORY, describe_amount
 
@@ -119,7 +119,7 @@ def _node_box(machine: Machine, nodes: list[NumaNode], width: int) -> list[str]:
         *_hugepage_rows(first),
         *_device_rows(_devices_on(machine, nodes), len(nodes)),
     ]
-    title = f"NUMA {_ids(nodes)}" + (f" ({len(nodes)} nodes, each)" if len(nodes) > 1 else "")
+    title = f"NUMA {_ids(nodes)}" + (f" (each of {len(nodes)} nodes)" if len(nodes) > 1 else "")
     return frame(title, labelled(rows, _LABEL_WIDTH, width - FRAME), width)
 
 
@@ -136,10 +136,9 @@ def _socket_title(machine: Machine, nodes: list[NumaNode]) -> str:
     ids = [socket.id for socket in machine.sockets if socket.cpus & cpus]
     if len(ids) < 2:
         return f"Socket {ids[0]}" if ids else ""
-    try:
+    if all(0 <= socket_id <= MAX_ID for socket_id in ids):  # firmware may give any number
         return f"Sockets {IdSet.of(ids)}"
-    except ValueError:  # firmware may give a socket any number
-        return f"Sockets {','.join(map(str, ids))}"
+    return f"{len(ids)} sockets from {ids[0]}"
 
 
 def _sockets(machine: Machine, width: int) -> Iterator[str]:

@@ -8,6 +8,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from numawise.model.errors import InputError
 
@@ -27,7 +28,7 @@ Member = tuple[str, bytes | str]
 def decompressed(data: bytes) -> Iterator[io.BufferedReader]:
     """The data as a stream, through gzip, bzip2 or xz if it begins as they do."""
     packed = io.BytesIO(data)
-    stream: io.BufferedIOBase = packed
+    stream: Any = packed
     damage: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
     if data.startswith(b"\x1f\x8b"):
         import gzip
@@ -40,11 +41,12 @@ def decompressed(data: bytes) -> Iterator[io.BufferedReader]:
     elif data.startswith(b"\xfd7zXZ\0"):
         import lzma
 
-        stream, damage = lzma.LZMAFile(packed), (*damage, lzma.LZMAError)
+        stream = lzma.LZMAFile(packed)  # noqa: SIM115 - closed with the reader
+        damage += (lzma.LZMAError,)
     elif kind := _NOT_READ.get(data[:4]):
         raise InputError(f"{kind} is not read: unpack it, or use tar with gzip, bzip2 or xz")
     try:
-        with io.BufferedReader(stream, _BUFFER) as reader:  # type: ignore[type-var]
+        with io.BufferedReader(stream, _BUFFER) as reader:
             yield reader
     except damage as error:
         raise InputError(f"the compressed data is damaged or cut short ({error})") from None

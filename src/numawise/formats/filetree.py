@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
-from numawise.formats.archive import MAX_FILE_BYTES, Member
+from numawise.formats.archive import MAX_FILE_BYTES, MAX_MEMBERS, Member
 from numawise.model.errors import InputError, quoted
 
 _MAX_LINKS = 40  # as Linux
@@ -59,6 +59,7 @@ class ArchiveTree:
     def __init__(self, members: Iterable[Member]) -> None:
         self._root: _Folder = {}
         self._folders = {"": self._root}
+        self._folder_count = 0
         for path, content in members:
             parent, _, name = path.rpartition("/")
             (self._folders.get(parent) or self._make_folder(parent))[name] = content
@@ -70,7 +71,10 @@ class ArchiveTree:
                 inner = folder.get(name)
                 if not isinstance(inner, dict):
                     inner = folder[name] = {}
+                    self._folder_count += 1
                 folder = inner
+        if self._folder_count > MAX_MEMBERS:
+            raise InputError(f"has more than the limit of {MAX_MEMBERS:,} folders")
         self._folders[path] = folder
         return folder
 

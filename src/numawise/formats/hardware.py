@@ -16,10 +16,10 @@ MAX_NUMA_NODES = 1024
 _Key = TypeVar("_Key", bound=Hashable)
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
 _MASK_WORD = re.compile(r"(?:0x)?([0-9a-fA-F]{0,8})")
-_NVIDIA, _AMD, _INTEL = 0x10DE, 0x1002, 0x8086
+NVIDIA, _AMD, _INTEL = 0x10DE, 0x1002, 0x8086
 _AMD_CONSOLES = (0x4752, 0x5159, 0x515E)  # Rage XL, Radeon 7000 and ES1000, on server boards
 _VENDORS = {
-    _NVIDIA: "NVIDIA",
+    NVIDIA: "NVIDIA",
     _AMD: "AMD",
     _INTEL: "Intel",
     0x1077: "QLogic",
@@ -65,14 +65,21 @@ def pci_kind(pci_class: int, vendor: int, device: int) -> Literal["gpu", "nic"] 
         return "nic"
     if pci_class in (0x0300, 0x0380):
         console = vendor == _AMD and device in _AMD_CONSOLES
-        return "gpu" if vendor in (_NVIDIA, _AMD, _INTEL) and not console else None
+        return "gpu" if vendor in (NVIDIA, _AMD, _INTEL) and not console else None
     if pci_class == 0x0302 or (pci_class == 0x1200 and vendor == _AMD):  # the latter is Instinct
         return "gpu"
     return None
 
 
 def pci_name(vendor: int, device: int) -> str:
-    return f"{_VENDORS.get(vendor, '')} {vendor:04x}:{device:04x}".lstrip()
+    ids = f"{vendor:04x}:{device:04x}" if device else ""
+    return f"{_VENDORS.get(vendor, '')} {ids}".strip()
+
+
+def numa_near(cpus: IdSet, nodes: Sequence[NumaNode]) -> IdSet:
+    """Where a device is, given its local CPUs. All of them stand for an unknown place."""
+    near = IdSet.of(node.id for node in nodes if node.cpus & cpus)
+    return IdSet() if len(near) > 1 and all(node.cpus <= cpus for node in nodes) else near
 
 
 def check_size(cpus: int, numa_nodes: int) -> None:

@@ -147,12 +147,9 @@ def _pci_device(element: Element, numa: IdSet) -> Iterator[PciDevice]:
 
 
 def _locality(parent: Element, nodes: list[NumaNode]) -> IdSet:
-    """hwloc hangs a device of unknown locality on the whole machine."""
-    cpus = _cpus(parent)
-    near = IdSet.of(node.id for node in nodes if node.cpus & cpus)
-    if len(near) > 1 and all(node.cpus <= cpus for node in nodes):
-        return EMPTY
-    return near or _get(parent, "nodeset", parse_mask) or EMPTY
+    if cpus := _cpus(parent):
+        return hardware.numa_near(cpus, nodes)
+    return _get(parent, "nodeset", parse_mask) or EMPTY
 
 
 def _pci_devices(root: Element, nodes: list[NumaNode]) -> Iterator[PciDevice]:

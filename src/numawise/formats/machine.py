@@ -12,6 +12,7 @@ from numawise.model.errors import InputError, located
 from numawise.model.machine import Machine
 
 MAX_TEXT_BYTES = 16 << 20
+_KINDS = "a machine is a sysfs folder, a tar archive of one, or hwloc XML"
 
 
 def read_machine(source: str | os.PathLike[str] | None = None) -> Machine:
@@ -41,7 +42,11 @@ def _from_bytes(data: bytes) -> Machine:
         data = stream.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"it is no tar archive, and past the {MAX_TEXT_BYTES >> 20} MiB for text")
-    return _from_text(decode_text(data))
+    try:
+        text = decode_text(data)
+    except InputError as error:
+        raise InputError(f"{_KINDS}; this is none of them ({error})") from None
+    return _from_text(text)
 
 
 def _from_text(text: str) -> Machine:
@@ -50,4 +55,4 @@ def _from_text(text: str) -> Machine:
 
         return read_hwloc(text)
     found = "this is none of them" if text.strip() else "this is empty"
-    raise InputError(f"a machine is a sysfs folder, a tar archive of one, or hwloc XML; {found}")
+    raise InputError(f"{_KINDS}; {found}")

@@ -41,7 +41,7 @@ class _Folder(Struct, frozen=True):
         pattern = re.compile(f"{prefix}(0|[1-9][0-9]{{0,9}}){suffix}")
         return sorted(int(match[1]) for match in map(pattern.fullmatch, self.names()) if match)
 
-    def get(self, name: str, parse: Callable[[str], _T]) -> _T | None:
+    def get(self, name: str, parse: Callable[[str], _T | None]) -> _T | None:
         path = "/".join((*self.parts, name))
         if (text := self.tree.read(path)) is None:
             return None
@@ -59,7 +59,9 @@ class _Folder(Struct, frozen=True):
         return self.get(mask_name, parse_mask) if listed is None else listed
 
 
-def _mem_total(text: str) -> int:
+def _mem_total(text: str) -> int | None:
+    if not text:  # tar stores the files of /proc as empty
+        return None
     if not (match := _MEM_TOTAL.search(text)):
         raise InputError("it has no line such as 'MemTotal: 1024 kB'")
     return int(match[1]) << 10
@@ -150,18 +152,27 @@ def _l3_caches(cpu_folder: _Folder, cpus: IdSet) -> Iterator[tuple[int | None, I
                 break
 
 
-def _pci_devices(bus: _Folder) -> Iterator[PciDevice]:
+def _device_numa(folder: _Folder, nodes: list[NumaNode]) -> IdSet:
+    if (node_id := folder.get("numa_node", parse_integer)) is not None:
+        return IdSet.of([node_id]) if node_id >= 0 else EMPTY
+    return hardware.numa_near(folder.cpus("local_cpulist", "local_cpus") or EMPTY, nodes)
+
+
+def _pci_devices(system: _Folder, nodes: list[NumaNode]) -> Iterator[PciDevice]:
+    bus = system.up(2) / "bus/pci/devices"
+    nvidia_gpus = (system.up(3) / "proc/driver/nvidia/gpus").names()
     for address in bus.names():
         folder = bus / address
         pci_class, vendor, model = (
             folder.get(name, _hexadecimal) or 0 for name in ("class", "vendor", "device")
         )
+        if address in nvidia_gpus:
+            vendor = hardware.NVIDIA
         if kind := hardware.pci_kind(pci_class >> 8, vendor, model):
-            node = folder.get("numa_node", parse_integer)
             yield PciDevice(
                 kind=kind,
                 address=address,
-                numa=EMPTY if node is None or node < 0 else IdSet.of([node]),
+                numa=_device_numa(folder, nodes),
                 name=hardware.pci_name(vendor, model) + (" VF" * ("physfn" in folder.names())),
                 interfaces=(*(folder / "net").names(), *(folder / "infiniband").names()),
             )
@@ -169,7 +180,7 @@ def _pci_devices(bus: _Folder) -> Iterator[PciDevice]:
 
 def read_sysfs(tree: FileTree) -> Machine:
     system = _find_system(tree)
-    sys, cpu_folder, node_folder = system.up(2), system / "cpu", system / "node"
+    cpu_folder, node_folder = system / "cpu", system / "node"
     online, node_ids = _online_cpus(cpu_folder), node_folder.numbered("node")
     hardware.check_size(len(online), len(node_ids))
     nodes = [_numa_node(n, node_folder / f"node{n}", online) for n in node_ids]
@@ -183,7 +194,7 @@ def read_sysfs(tree: FileTree) -> Machine:
     sockets = hardware.cpu_groups(hardware.cpus_by(socket_of).items())
     memory = system.up(3).get("proc/meminfo", _mem_total)
     if sockets and not nodes:
-        nodes = _nodes_without_numa(sockets, sys, memory or 0)
+        nodes = _nodes_without_numa(sockets, system.up(2), memory or 0)
     # A core_id can repeat within a socket, on another NUMA node.
     cores = {cpu: (node.id, socket_of[cpu], core_of[cpu]) for node in nodes for cpu in node.cpus}
     return hardware.assemble(
@@ -191,7 +202,7 @@ def read_sysfs(tree: FileTree) -> Machine:
         sockets,
         hardware.cpus_by(cores).values(),
         hardware.cpu_groups(_l3_caches(cpu_folder, online)),
-        _pci_devices(sys / "bus/pci/devices"),
+        _pci_devices(system, nodes),
         memory,
     )
 
