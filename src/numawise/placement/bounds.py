@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from numawise.model.resources import Resources, is_memory
 from numawise.placement.demand import Demand
-from numawise.placement.room import Amounts, Confinement, Flags, Rooms, Rows
+from numawise.placement.room import Amounts, Confinement, Rooms, Rows, any_zone, covering
 
 
 class Need:
@@ -28,7 +28,7 @@ class Need:
 
 def least_width(need: Need, zones: Amounts, confinement: NDArray[np.int8]) -> Rows:
     """The fewest NUMA nodes that each node could serve the pod from; 0 if it must refuse."""
-    together: Flags = (zones >= need.together).all(2).any(1)
+    together = any_zone(covering(zones, need.together))
     width = together.astype(np.intp)
     if not together.all():
         spread = np.flatnonzero(~together & (confinement < need.spreads_below))
@@ -38,7 +38,7 @@ def least_width(need: Need, zones: Amounts, confinement: NDArray[np.int8]) -> Ro
             width[spread] = at_least.clip(2, zones.shape[1] + 1)
     if len(need.parts) > 1:
         for part in need.parts:
-            width *= (confinement == Confinement.NOTHING) | (zones >= part).all(2).any(1)
+            width *= (confinement == Confinement.NOTHING) | any_zone(covering(zones, part))
     return width
 
 

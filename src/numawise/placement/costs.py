@@ -8,7 +8,7 @@ import numpy as np
 from numawise.model.resources import CPU, MEMORY, is_extended
 from numawise.placement.bounds import Need
 from numawise.placement.demand import Mix
-from numawise.placement.room import UNLIMITED, Amounts, Rooms, Rows
+from numawise.placement.room import UNLIMITED, Amounts, Rooms, Rows, any_zone, covering
 
 TIE_BREAK = 2.0**14
 """A cost is the strategy's own figure times this, plus a finer one."""
@@ -98,8 +98,8 @@ def _after(need: Need, free: Amounts) -> Amounts:
     after = free.copy()
     after[:, 0] -= need.total
     zones = after[:, 1:]
-    holds = (zones >= need.pinned).all(2)
-    whole = holds.any(1)
+    holds = covering(zones, need.pinned)
+    whole = any_zone(holds)
     if not whole.all():
         stock = zones[~whole].clip(0)
         earlier = stock.cumsum(1) - stock

@@ -197,8 +197,7 @@ class Fleet:
         def new() -> _Kind:
             demand = demand_of(pod.shape)
             self._track(demand.total)
-            if self._scorer is None:
-                self._track(resource for other, _ in self._mix for resource in other.total)
+            self._track(resource for other, _ in self._mix for resource in other.total)
             return _Kind(Need(demand, self._rooms), len(self._changed))
 
         return _cached(self._kinds, (pod.shape, pod.constraints), new)

@@ -25,6 +25,17 @@ NO_ZONE = -1.0
 """Pads the rows of nodes that have fewer zones than others."""
 
 
+def covering(zones: Amounts, need: Amounts) -> Flags:
+    """Which zones of which nodes have all of `need`."""
+    flags: Flags = np.logical_and.reduce(zones >= need, -1)
+    return flags
+
+
+def any_zone(flags: Flags) -> Flags:
+    nodes: Flags = np.logical_or.reduce(flags, 1)
+    return nodes
+
+
 class Confinement(IntEnum):
     """What the kubelet refuses to spread over several NUMA nodes."""
 
@@ -50,7 +61,8 @@ def _layout(setup: NodeSetup) -> _Layout:
     config, with_devices = setup.config, IdSet.union(device.numa for device in setup.devices)
     zones = [node for node in setup.machine.numa_nodes if node.cpus or node.id in with_devices]
     positions = {IdSet(1 << node.id): zone for zone, node in enumerate(zones)}
-    counts, zone_of = {}, {}
+    counts = {}
+    zone_of: dict[Device, int] = {}
     for resource, devices in setup.devices_by_resource.items():
         if devices and all(device.numa in positions for device in devices):
             zone_of |= {device: positions[device.numa] for device in devices}

@@ -1,0 +1,1 @@
+"""Measurements of speed and quality. Run one with `python -m benchmarks.NAME`."""

@@ -1,0 +1,91 @@
+"""Runs `numawise place` on Alibaba's trace and its variants, and checks each answer.
+
+Exits with 1 if the kubelet would refuse a placement, or a pod that fitted was left out.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from benchmarks.alibaba import WORKLOADS, Size, read_trace, write_cluster
+from benchmarks.replay import Replay, gpu_bound, replay
+from tests.paths import OUTSIDE_DATA
+
+_ROW = "{:<20}{:>7}{:>8}{:>9}{:>12}{:>9}{:>9}{:>8}{:>7}"
+_HEADERS = "WORKLOAD PODS PLACED REFUSED OVERLOOKED GPUS BOUND WALL CPU"
+_SCALE = 10
+
+
+class Run(NamedTuple):
+    checked: Replay
+    seconds: float
+    cpu_seconds: float
+
+
+def run_place(machines: list[Size], pods: list[Size], *options: str) -> Run:
+    """The whole command in a process of its own. In a terminal its progress bar shows."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_cluster(Path(folder), machines, pods)
+        command = [sys.executable, "-m", "numawise", "place", folder, "-o", "json", *options]
+        started, cpu_before = time.perf_counter(), _children_cpu()
+        done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+        seconds, cpu_seconds = time.perf_counter() - started, _children_cpu() - cpu_before
+    if done.returncode not in (0, 1) or not done.stdout:
+        raise RuntimeError(f"numawise place failed with status {done.returncode}")
+    nodes = {entry["name"]: entry["node"] for entry in json.loads(done.stdout)["pods"]}
+    checked = replay(machines, pods, [nodes[f"pod-{i}"] for i in range(len(pods))])
+    return Run(checked, seconds, cpu_seconds)
+
+
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def _measure(name: str, machines: list[Size], pods: list[Size], strategy: str) -> Run:
+    run = run_place(machines, pods, "--strategy", strategy)
+    checked, supply = run.checked, sum(machine.gpus for machine in machines)
+    shares = (f"{gpus / supply:.2%}" for gpus in (checked.gpus, gpu_bound(machines, pods)))
+    counts = len(pods), checked.placed, checked.refused, checked.overlooked
+    times = f"{run.seconds:.1f}s", f"{run.cpu_seconds:.1f}s"
+    print(_ROW.format(name, *counts, *shares, *times), flush=True)
+    return run
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.trace", description=__doc__)
+    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
+    parser.add_argument("--strategy", default="least-fragmentation")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--scale", action="store_true", help="also ten times the pods")
+    parser.add_argument("--traces", type=Path, default=OUTSIDE_DATA / "traces", metavar="FOLDER")
+    arguments = parser.parse_args()
+    if not arguments.traces.is_dir():
+        parser.error(f"no trace in {arguments.traces}: see docs/testing.md")
+    return arguments
+
+
+def main() -> int:
+    arguments = _arguments()
+    machines, pods = read_trace(arguments.traces)
+    cases = [
+        (name, machines, WORKLOADS[name](pods, Random(arguments.seed)))
+        for name in arguments.workload or WORKLOADS
+    ]
+    if arguments.scale:
+        cases.append((f"{_SCALE}x pods", machines, pods * _SCALE))
+        cases.append((f"{_SCALE}x pods and nodes", machines * _SCALE, pods * _SCALE))
+    print(_ROW.format(*_HEADERS.split()))
+    runs = [_measure(*case, arguments.strategy) for case in cases]
+    return int(any(run.checked.refused or run.checked.overlooked for run in runs))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
