@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from numawise.cli.admit import admit
 from numawise.cli.output import Exit, note
 from numawise.cli.place import place
 from numawise.cli.topo import topo
@@ -20,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(topo)
+app.command()(admit)
 app.command()(place)
 
 

@@ -30,8 +30,11 @@ def read_documents(source: Source) -> list[Any]:
 
 
 def parse_documents(text: str) -> list[Any]:
-    with _collector_paused():
-        documents = _parse_json(text) if _JSON_START.match(text) else _parse_yaml(text)
+    try:
+        with _collector_paused():
+            documents = _parse_json(text) if _JSON_START.match(text) else _parse_yaml(text)
+    except RecursionError:
+        raise InputError("nested deeper than the limit of about 1,000 levels") from None
     return [document for document in documents if document is not None]
 
 
@@ -56,10 +59,6 @@ def _parse_yaml(text: str) -> list[Any]:
 def _parse_json(text: str) -> list[Any]:
     try:
         documents: list[Any] = msgspec.json.Decoder().decode_lines(text)
-        if len(text) <= _MAX_TYPED_JSON:
-            _check_json(text)
-    except RecursionError:
-        raise InputError("nested deeper than the limit of about 900 levels") from None
     except msgspec.DecodeError as error:
         if "truncated" in str(error):
             raise InputError("the JSON ends too soon: is it cut short?") from None
@@ -68,6 +67,8 @@ def _parse_json(text: str) -> list[Any]:
         except InputError:
             _check_json(text)
             raise InputError(f"not valid JSON: {error}") from None
+    if len(text) <= _MAX_TYPED_JSON:
+        _check_json(text)
     return documents
 
 

@@ -1,0 +1,101 @@
+"""One kubelet's answers to a sequence of pod events."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from numawise.admission.books import release
+from numawise.admission.engine import admit
+from numawise.model.decision import Admitted, Decision, Refused, Unknown
+from numawise.model.errors import InputError
+from numawise.model.event import PodDeleted, PodEvent
+from numawise.model.pod import Pod
+from numawise.model.state import NodeState
+
+
+class Verdict(Struct, frozen=True):
+    pod: Pod
+    decision: Decision
+
+
+class Replay(Struct, frozen=True):
+    verdicts: tuple[Verdict, ...]
+    """One for each added pod."""
+    state: NodeState
+    warnings: tuple[str, ...]
+
+
+def replay(state: NodeState, events: Iterable[PodEvent]) -> Replay:
+    kubelet = _Kubelet(state)
+    for event in events:
+        if isinstance(event, PodDeleted):
+            kubelet.delete(event)
+        elif event.pod.finished:
+            kubelet.finish(event.pod)
+        elif event.is_update:
+            kubelet.update(event.pod)
+        else:
+            kubelet.add(event.pod)
+    return Replay(tuple(kubelet.verdicts), kubelet.state, tuple(kubelet.warnings))
+
+
+class _Kubelet:
+    def __init__(self, state: NodeState) -> None:
+        self.state = state
+        self.verdicts: list[Verdict] = []
+        self.warnings: list[str] = []
+        self._by_key: dict[str, Verdict] = {}
+        self._key_by_name: dict[str, str] = {}
+
+    def add(self, pod: Pod) -> None:
+        earlier = self._find(pod.full_name, pod.uid)
+        if earlier is None or self.state.allocation(earlier.pod.key) is None:
+            self._decide(pod)
+        elif earlier.pod.shape == pod.shape:
+            self.warnings.append(f"{pod.full_name} is added again while it runs: counted once")
+            self.verdicts.append(earlier)
+        else:
+            raise InputError(
+                f"{pod.full_name} is added twice with different resources:"
+                " rename one, or delete the first in between"
+            )
+
+    def update(self, pod: Pod) -> None:
+        if (earlier := self._find(pod.full_name, pod.uid)) is None:
+            self._decide(pod)
+        elif earlier.pod.shape != pod.shape:
+            self.warnings.append(f"{pod.full_name} is resized in place, which is not predicted")
+
+    def finish(self, pod: Pod) -> None:
+        if earlier := self._find(pod.full_name, pod.uid):
+            self._release(earlier.pod)
+        else:
+            self.warnings.append(f"{pod.full_name} has finished and holds nothing: skipped")
+
+    def delete(self, event: PodDeleted) -> None:
+        if earlier := self._find(event.full_name, event.uid):
+            self._release(earlier.pod)
+            del self._by_key[earlier.pod.key]
+        else:
+            self.warnings.append(f"{event.full_name} is deleted but is not on the node")
+
+    def _find(self, full_name: str, uid: str) -> Verdict | None:
+        """By UID where both sides have one, and otherwise by name."""
+        if uid in self._by_key:
+            return self._by_key[uid]
+        named = self._by_key.get(self._key_by_name.get(full_name, ""))
+        return None if named and uid and named.pod.uid else named
+
+    def _release(self, pod: Pod) -> None:
+        if self.state.allocation(pod.key) is not None:
+            self.state = release(self.state, pod.key)
+
+    def _decide(self, pod: Pod) -> None:
+        decision = admit(self.state, pod)
+        if isinstance(decision, Admitted | Refused):
+            self.state = decision.state
+        if isinstance(decision, Unknown):
+            self.warnings.append(f"later answers assume that {pod.full_name} holds nothing")
+        self.verdicts.append(Verdict(pod, decision))
+        self._by_key[pod.key] = self.verdicts[-1]
+        self._key_by_name[pod.full_name] = pod.key

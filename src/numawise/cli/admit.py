@@ -1,0 +1,121 @@
+"""`numawise admit`: what one kubelet will do with these pods, in order."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numawise.cli.output import Exit, Format, OutputOption, print_table, printable, show, warn
+from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
+from numawise.model.errors import InputError, located
+from numawise.model.machine import Device
+from numawise.model.shape import ContainerKind
+from numawise.model.state import NodeSetup
+
+if TYPE_CHECKING:
+    from numawise.admission.replay import Verdict
+
+_HEADERS = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
+_ALIGNMENT = {True: "admitted", False: "admitted, not aligned", None: "admitted, alignment unknown"}
+
+
+def admit(
+    pods: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PODS...",
+            help="Files or folders of Pods, workloads or watch events; - is standard input.",
+        ),
+    ],
+    kubelet_config: Annotated[
+        str, typer.Option(metavar="FILE", help="A KubeletConfiguration or a /configz reply.")
+    ],
+    machine: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH",
+            help="A sysfs folder or tar archive, or hwloc XML. [default: this machine]",
+        ),
+    ] = None,
+    devices: Annotated[
+        str | None, typer.Option(metavar="FILE", help="What the device plugins offer.")
+    ] = None,
+    output: OutputOption = Format.TABLE,
+) -> None:
+    """Predict what a kubelet does with these pods, in order."""
+    from numawise.admission.replay import replay
+    from numawise.admission.setup import empty_node
+    from numawise.admission.warnings import setup_warnings
+    from numawise.cli.decisions import decision_json
+    from numawise.formats.pod_events import read_pod_events
+    from numawise.formats.text import STDIN, source_name
+
+    if [*pods, kubelet_config, machine, devices].count(STDIN) > 1:
+        raise InputError("standard input (-) can be read only once")
+    setup = _read_setup(machine, kubelet_config, devices)
+    events, skipped = read_pod_events(pods)
+    warn(skipped)
+    if not events:
+        raise InputError(f"no pods in {', '.join(map(source_name, pods))}")
+    result = replay(empty_node(setup), events)
+    verdicts = result.verdicts
+    warnings = list(dict.fromkeys((*setup_warnings(setup), *result.warnings)))
+    answers = [
+        {"name": v.pod.name, "namespace": v.pod.namespace} | decision_json(v.decision)
+        for v in verdicts
+    ]
+    show(output, {"pods": answers, "warnings": skipped + warnings}, lambda: _draw(verdicts))
+    warn([*warnings, *_pod_warnings(verdicts)])
+    if not all(isinstance(verdict.decision, Admitted) for verdict in verdicts):
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _read_setup(machine: str | None, kubelet_config: str, devices: str | None) -> NodeSetup:
+    from numawise.admission.setup import node_setup
+    from numawise.formats.devices import read_devices
+    from numawise.formats.kubelet_config import read_kubelet_config
+    from numawise.formats.machine import read_machine
+    from numawise.formats.text import source_name
+
+    hardware, config = read_machine(machine), read_kubelet_config(kubelet_config)
+    offered = () if devices is None else read_devices(devices)
+    where = "this machine" if machine is None else source_name(machine)
+    with located(f"{source_name(kubelet_config)} on {where}"):
+        return node_setup(hardware, config, offered)
+
+
+def _pod_warnings(verdicts: Sequence["Verdict"]) -> Iterator[str]:
+    for verdict in verdicts:
+        if isinstance(verdict.decision, Admitted):
+            yield from (f"{verdict.pod.full_name}: {text}" for text in verdict.decision.warnings)
+
+
+def _draw(verdicts: Sequence["Verdict"]) -> None:
+    is_one_namespace = len({verdict.pod.namespace for verdict in verdicts}) == 1
+    named = [(v.pod.name if is_one_namespace else v.pod.full_name, v.decision) for v in verdicts]
+    print_table(_HEADERS, (row for name, decision in named for row in _rows(name, decision)))
+    causes = [f"{name}: {d.message}" for name, d in named if not isinstance(d, Admitted)]
+    if causes:
+        print("", *map(printable, causes), sep="\n")
+
+
+def _rows(name: str, decision: Decision) -> Iterator[tuple[str, ...]]:
+    if not isinstance(decision, Admitted):
+        yield name, decision.reason if isinstance(decision, Refused) else UNKNOWN, *"----"
+        return
+    pod = (name, _ALIGNMENT[decision.aligned])
+    for container in decision.placement.containers:
+        kind = "" if container.kind is ContainerKind.APP else f" ({container.kind})"
+        cpus, mems = str(container.cpus) or "shared", str(container.mems) or "any"
+        yield *pod, container.name + kind, cpus, mems, _describe(container.devices)
+        pod = ("", "")
+
+
+def _describe(devices: tuple[Device, ...]) -> str:
+    counts = Counter((device.resource, str(device.numa)) for device in devices)
+    parts = (
+        f"{count} {resource}" + (f" on NUMA {numa}" if numa else "")
+        for (resource, numa), count in sorted(counts.items())
+    )
+    return ", ".join(parts) or "-"

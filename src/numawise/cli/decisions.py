@@ -1,0 +1,75 @@
+"""A decision as the commands print it in JSON and YAML."""
+
+from collections import Counter
+from typing import Any
+
+from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused, Shortfall
+from numawise.model.machine import Device
+from numawise.model.resources import format_quantity
+from numawise.model.state import ContainerAllocation, PodAllocation
+
+NO_NUMA_NODE = -1
+
+
+def decision_json(decision: Decision) -> dict[str, Any]:
+    """Every key is there for every kind of decision."""
+    data: dict[str, Any] = {
+        "admitted": None,
+        "reason": None,
+        "message": "",
+        "aligned": None,
+        "certain": None,
+        "permanent": None,
+        "containers": {},
+        "shortfalls": [],
+        "warnings": [],
+    }
+    if isinstance(decision, Admitted):
+        return data | {
+            "admitted": True,
+            "aligned": decision.aligned,
+            "certain": decision.certain,
+            "containers": containers_json(decision.placement),
+            "warnings": list(decision.warnings),
+        }
+    if isinstance(decision, Refused):
+        return data | {
+            "admitted": False,
+            "reason": decision.reason,
+            "message": decision.message,
+            "permanent": decision.permanent,
+            "shortfalls": [shortfall_json(shortfall) for shortfall in decision.shortfalls],
+        }
+    return data | {"reason": UNKNOWN, "message": decision.message}
+
+
+def containers_json(placement: PodAllocation) -> dict[str, dict[str, Any]]:
+    return {container.name: _container_json(container) for container in placement.containers}
+
+
+def _container_json(container: ContainerAllocation) -> dict[str, Any]:
+    return {
+        "cpus": str(container.cpus) or None,
+        # The kubelet writes cpuset.mems without ranges.
+        "mems": ",".join(map(str, container.mems)) or None,
+        "devices": _devices_json(container.devices),
+    }
+
+
+def _devices_json(devices: tuple[Device, ...]) -> dict[str, dict[str, int]]:
+    counts = Counter((d.resource, node) for d in devices for node in d.numa or (NO_NUMA_NODE,))
+    data: dict[str, dict[str, int]] = {}
+    for (resource, node), count in sorted(counts.items()):
+        data.setdefault(resource, {})[str(node)] = count
+    return data
+
+
+def shortfall_json(shortfall: Shortfall) -> dict[str, Any]:
+    """Amounts are Kubernetes quantities."""
+    resource = shortfall.resource
+    return {
+        "resource": resource,
+        "need": format_quantity(resource, shortfall.need),
+        "free": format_quantity(resource, shortfall.free),
+        "freeByNuma": {str(n): format_quantity(resource, a) for n, a in shortfall.free_by_numa},
+    }
