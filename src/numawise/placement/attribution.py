@@ -78,7 +78,7 @@ class Stock:
         """As much as there is of `wanted`, from the NUMA nodes `near` or else from the fewest."""
 
         def lack(zone: int) -> float:
-            return sum(max(0, 1 - self._amount(zone, name) / n) for name, n in wanted.items())
+            return sum(max(0, 1 - self.amount(zone, name) / n) for name, n in wanted.items())
 
         zones = sorted(self._zones, key=lambda zone: (zone not in near, lack(zone)))
         cpus: list[int] = []
@@ -86,7 +86,7 @@ class Stock:
         memory: list[MemoryBlock] = []
         for name, left in wanted.items():
             for zone in zones:
-                if not (part := min(left, self._amount(zone, name))):
+                if not (part := min(left, self.amount(zone, name))):
                     continue
                 left -= part
                 if name == CPU:
@@ -100,7 +100,7 @@ class Stock:
             "", cpus=IdSet.of(cpus), memory=tuple(memory), devices=tuple(devices)
         )
 
-    def _amount(self, zone: int, resource: str) -> int:
+    def amount(self, zone: int, resource: str) -> int:
         if resource == CPU:
             return len(self._cpus[zone]) * _CPU_UNIT
         if is_memory(resource):

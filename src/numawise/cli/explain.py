@@ -1,0 +1,156 @@
+"""`numawise explain`: why does a pod not fit, and what should change?"""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numawise.cli.cluster import ClusterArgument, load_cluster, warn_unevaluated
+from numawise.cli.output import Exit, Format, OutputOption, note, print_table, printable, show, warn
+from numawise.cli.place import StrategyOption
+from numawise.model.errors import InputError, located
+from numawise.placement.strategy import DEFAULT_STRATEGY
+
+if TYPE_CHECKING:
+    from numawise.model.decision import Shortfall
+    from numawise.model.pod import Pod
+    from numawise.placement.explain import Explanation
+    from numawise.placement.ranking import Ranked
+
+_ROWS_FOR_EACH_REASON = 8
+_NAMES_SHOWN = 2
+
+
+def explain(
+    pod: Annotated[
+        str,
+        typer.Argument(
+            metavar="POD", help="[NAMESPACE/]NAME of a pod in the cluster, or a manifest file."
+        ),
+    ],
+    sources: ClusterArgument,
+    strategy: StrategyOption = DEFAULT_STRATEGY,
+    output: OutputOption = Format.TABLE,
+) -> None:
+    """Say why one pod does or does not fit each node, and what would make it fit.
+
+    Changes nothing. Exits with 1 if the pod fits nowhere.
+    """
+    from numawise.model.decision import Admitted
+    from numawise.placement import explain as explaining
+
+    if pod == "-" and "-" in sources:
+        raise InputError("standard input can hold the pod or the cluster, but not both")
+    is_file = pod == "-" or (os.path.exists(pod) and not os.path.isdir(pod))  # noqa: PTH110, PTH112
+    manifest = _read_manifest(pod) if is_file else None
+    cluster = load_cluster(sources)
+    subject = manifest or explaining.find_pod(cluster, pod)
+    warn_unevaluated([subject])
+    answer = explaining.explain(cluster, subject, strategy)
+    decisions = (ranked.fit.decision for ranked in answer.nodes)
+    warn(text for one in decisions if isinstance(one, Admitted) for text in one.warnings)
+    data = {
+        "name": subject.name,
+        "namespace": subject.namespace,
+        "fits": answer.fits,
+        "strategy": strategy,
+        "nodes": [] if output is Format.TABLE else [_entry(ranked) for ranked in answer.nodes],
+        "remedies": answer.remedies,
+    }
+    show(output, data, lambda: _draw(answer))
+    if not answer.fits:
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _read_manifest(source: str) -> "Pod":
+    from numawise.formats.documents import read_objects
+    from numawise.formats.pods import parse_pods
+    from numawise.formats.text import source_name
+
+    found: list[Pod] = []
+    for place, document in read_objects([source]):
+        with located(place):
+            found += parse_pods(document)[:1]
+    if len(found) == 1:
+        return found[0]
+    advice = ": give the file as part of CLUSTER, and one pod's name as POD" if found else ""
+    raise InputError(
+        f"{source_name(source)}: expected one Pod or workload with replicas,"
+        f" found {len(found)}{advice}"
+    )
+
+
+def _entry(ranked: "Ranked") -> dict[str, object]:
+    found = ranked.fit
+    return {
+        "name": ranked.view.node.name,
+        "fits": found.fits,
+        "reason": found.reason,
+        "score": ranked.score if found.fits else None,
+        "message": found.message,
+        "aligned": found.aligned,
+        "numa": str(found.numa) or None,
+        "permanent": found.permanent,
+        "approximate": found.approximate,
+        "report": ranked.view.source,
+        "shortfalls": [_shortfall(one) for one in found.shortfalls],
+    }
+
+
+def _shortfall(one: "Shortfall") -> dict[str, object]:
+    from numawise.model.resources import format_quantity
+
+    return {
+        "resource": one.resource,
+        "need": format_quantity(one.resource, one.need),
+        "free": format_quantity(one.resource, one.free),
+        "freeByNuma": {str(zone): format_quantity(one.resource, n) for zone, n in one.free_by_numa},
+    }
+
+
+def _draw(answer: "Explanation") -> None:
+    pod, fitting = answer.pod, sum(ranked.fit.fits for ranked in answer.nodes)
+    total = f"{len(answer.nodes):,} node{'s' * (len(answer.nodes) > 1)}"
+    best = f"; the best is {answer.nodes[0].view.node.name}" if fitting else ""
+    print(printable(f"{pod.full_name} fits {fitting:,} of {total}{best}."))
+    if pod.node_name:
+        print(printable(f"It is bound to {pod.node_name}, and explained as if it were not."))
+    print()
+    print_table(["NODES", "VERDICT", "SCORE", "WHY"], _rows(answer))
+    if answer.remedies:
+        print("\nEach of these was checked, and is enough by itself:")
+        for remedy in answer.remedies:
+            print(printable(f"- {remedy.message}"))
+    elif not fitting:
+        print("\nNo smaller request, other scope or policy, or removal of pods was found to help.")
+    sys.stdout.flush()
+    if kinds := {r.view.source for r in answer.nodes if r.fit.approximate and r.view.source}:
+        note(f"Approximate: {' and '.join(sorted(kinds))} reports leave some detail out.")
+
+
+def _rows(answer: "Explanation") -> list[list[str]]:
+    """Like nodes share a row, and a reason's rarer variants are summed up in one."""
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for ranked in answer.nodes:
+        found = ranked.fit
+        key = found.reason or "fits", str(ranked.score) if found.fits else "-", found.message
+        groups.setdefault(key, []).append(ranked.view.node.name)
+    by_verdict: dict[str, list[tuple[str, str, list[str]]]] = {}
+    for (verdict, score, message), names in groups.items():
+        by_verdict.setdefault(verdict, []).append((score, message, names))
+    rows = []
+    for verdict, variants in by_verdict.items():
+        if verdict != "fits":
+            variants.sort(key=lambda variant: -len(variant[2]))
+        shown, rest = variants[:_ROWS_FOR_EACH_REASON], variants[_ROWS_FOR_EACH_REASON:]
+        rows += [[_names(names), verdict, score, message] for score, message, names in shown]
+        if others := [name for _, _, names in rest for name in names]:
+            rows.append([_names(others), verdict, "-", "with other figures: see -o json"])
+    return rows
+
+
+def _names(names: list[str]) -> str:
+    if len(names) <= _NAMES_SHOWN:
+        return ", ".join(names)
+    return f"{names[0]} and {len(names) - 1:,} more"

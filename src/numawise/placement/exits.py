@@ -1,0 +1,83 @@
+"""The fewest pods whose exit makes room for another."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, combinations, islice
+
+from numawise.model.decision import Shortfall
+from numawise.model.pod import Pod
+from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.placement.attribution import Stock, pinned_amounts
+from numawise.placement.fit import fit
+from numawise.placement.view import NodeView, without
+
+MAX_TRIALS = 300
+"""Sets tried on one node. Past that, the answer has no pod to spare but may not be the least."""
+
+
+def fewest_exits(
+    view: NodeView, pod: Pod, candidates: Sequence[Pod], most: int | None = None
+) -> tuple[Pod, ...] | None:
+    """The smallest set of `candidates`, pods of this node, without which the pod fits.
+
+    Earlier candidates go first. None if there is no such set of at most `most` pods.
+    """
+    missing = view.requested + pod.shape.requests - view.node.allocatable
+    missing = Resources(item for item in missing.items() if pod.shape.requests.amount(item[0]))
+    useful = [other for other in candidates if _may_help(view, other, missing)]
+    most = len(useful) if most is None else min(most, len(useful))
+
+    def helps(leaving: Sequence[Pod]) -> bool:
+        freed = sum((other.shape.requests for other in leaving), NO_RESOURCES)
+        return not missing - freed and fit(without(view, leaving), pod).fits
+
+    if not helps(useful):
+        return None
+    sets = chain.from_iterable(combinations(useful, size) for size in range(most + 1))
+    for leaving in islice(sets, MAX_TRIALS):
+        if helps(leaving):
+            return leaving
+    if next(sets, None) is None:
+        return None
+    needed = useful
+    for spared in reversed(useful):
+        if helps(rest := [other for other in needed if other is not spared]):
+            needed = rest
+    return tuple(needed) if len(needed) <= most else None
+
+
+def _may_help(view: NodeView, other: Pod, missing: Resources) -> bool:
+    return any(map(other.shape.requests.amount, missing)) or bool(
+        view.states and pinned_amounts(view.states[0].setup, other.shape)
+    )
+
+
+def estimated_exits(view: NodeView, pod: Pod, shortfalls: Sequence[Shortfall]) -> int:
+    """A quick guess at how many pods must go, for choosing the nodes worth a search."""
+    in_total = max(
+        _count_to_cover(
+            need + view.requested.amount(name) - view.node.allocatable.amount(name),
+            [other.shape.requests.amount(name) for other in view.pods],
+        )
+        for name, need in pod.shape.requests.items()
+    )
+    return max(in_total, min(_exits_by_zone(view, shortfalls), default=0), 1)
+
+
+def _exits_by_zone(view: NodeView, shortfalls: Sequence[Shortfall]) -> Iterator[int]:
+    zoned = [(one, dict(one.free_by_numa)) for one in shortfalls if one.free_by_numa]
+    if not zoned or not view.states:
+        return
+    state = view.states[0]
+    holdings = [Stock(state.setup, held.containers) for held in state.pods]
+    for zone in state.setup.machine.numa_ids:
+        yield max(
+            _count_to_cover(
+                one.need - free.get(zone, 0), [held.amount(zone, one.resource) for held in holdings]
+            )
+            for one, free in zoned
+        )
+
+
+def _count_to_cover(lack: int, amounts: list[int]) -> int:
+    totals = accumulate(sorted(amounts, reverse=True), initial=0)
+    return sum(total < lack for total in totals)
