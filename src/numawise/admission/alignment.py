@@ -16,7 +16,7 @@ from numawise.model.state import ContainerAllocation, NodeState
 
 
 def is_aligned(attempt: Attempt) -> bool | None:
-    """True if all that each container has pinned is on one set of NUMA nodes, as few as could be."""
+    """True if all that a container has pinned is on one set of NUMA nodes, as few as could be."""
     setup, shape = attempt.state.setup, attempt.pod.shape
     if len(setup.machine.numa_nodes) == 1:
         return True

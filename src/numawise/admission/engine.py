@@ -62,7 +62,9 @@ def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
     """One decision for each way that the kubelet may pick devices. Too many end with Unknown."""
     try:
         endings = _endings(state, pod, KUBELET_PROVIDERS, WORK_BUDGET)
-        found = [_decision(e, KUBELET_PROVIDERS) for e in islice(endings, MAX_OUTCOMES + 1)]
+        found: list[Decision] = [
+            _decision(ending, KUBELET_PROVIDERS) for ending in islice(endings, MAX_OUTCOMES + 1)
+        ]
     except NoAnswer as error:
         return (Unknown(str(error)),)
     if len(found) > MAX_OUTCOMES:
@@ -108,7 +110,11 @@ def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | R
             rejection.cause,
             ending.container,
             rejection.shortfalls,
-            permanent=not _could_ever_fit(state.setup, pod.shape, tuple(providers)),
+            permanent=not (
+                _kubelet_could_ever_fit(state.setup, pod.shape)
+                if providers is KUBELET_PROVIDERS
+                else _could_ever_fit(state.setup, pod.shape, providers)
+            ),
             state=release(give_back(state, replace(booked, containers=fresh)), pod.key),
         )
     starting = enrol(unlist(state, earlier) if earlier else state, booked)
@@ -123,7 +129,11 @@ def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | R
 
 
 @lru_cache(maxsize=8192)
-def _could_ever_fit(setup: NodeSetup, shape: PodShape, providers: tuple[HintProvider, ...]) -> bool:
+def _kubelet_could_ever_fit(setup: NodeSetup, shape: PodShape) -> bool:
+    return _could_ever_fit(setup, shape, KUBELET_PROVIDERS)
+
+
+def _could_ever_fit(setup: NodeSetup, shape: PodShape, providers: Sequence[HintProvider]) -> bool:
     """Whether the node would take the pod when empty, or with its lowest NUMA nodes busy.
 
     The second is no paradox: a small first container can tie the pod to a node that is too small.

@@ -67,7 +67,7 @@ class SocketRule(Struct, frozen=True):
 
 
 class Hints(Struct, frozen=True, kw_only=True):
-    """All hints for one resource: the `listed` ones, and each subset of `within` that meets `needs`.
+    """One resource's hints: the `listed` ones, and each subset of `within` that meets `needs`.
 
     Having none means that the request cannot be placed. A provider with no preference
     gives no Hints for the resource instead.

@@ -123,7 +123,7 @@ def _breaks_groups(nodes: list[NumaMemory], mask: int) -> bool:
 
 
 def _best_around(hints: Hints, core: int, budget: Budget) -> Hint | None:
-    """The narrowest, lowest hint that has the nodes of `core`; no hint is narrower than preferred."""
+    """The narrowest, lowest hint that has the nodes of `core`. Preferred ones are narrowest."""
     masks = [hint.numa.bits for hint in hints.listed if not core & ~hint.numa.bits]
     needs = hints.needs
     if core:

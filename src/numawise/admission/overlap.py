@@ -61,7 +61,7 @@ def _fewest_nodes(hints: Hints, budget: Budget) -> int:
 def _choices(
     resources: Sequence[Hints], everywhere: int, budget: Budget
 ) -> list[tuple[int, list[Hints]]]:
-    """Each resource takes a listed hint or some subset: the nodes in common, and who is flexible."""
+    """Each resource takes a listed hint or some subset: the common nodes, and who is flexible."""
     choices: set[tuple[int, tuple[int, ...]]] = {(everywhere, ())}
     for number, hints in enumerate(resources):
         options: list[tuple[int, tuple[int, ...]]] = [(hint.numa.bits, ()) for hint in hints.listed]
