@@ -67,7 +67,7 @@ _ALIAS_CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
         ('{"a": {"cpu": 1, "cpu": 2}}', "the key 'cpu' is repeated"),
         ('{"a": [1, 2', "cut short"),
         ('{"a": 1\n "b": 2}', "line 2: not valid JSON"),
-        ("a:\n\tb: 1", "line 2: not valid YAML"),
+        ("a:\n\tb: 1", r"line 2: not valid YAML: .* in '\\tb: 1'"),
         ("a: \x00", "not valid YAML"),
         ("name: {{ .Values.name }}", "template"),
         ("a: &a [*a]", "no finished anchor"),

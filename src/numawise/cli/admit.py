@@ -24,7 +24,7 @@ def admit(
     pods: Annotated[
         list[str],
         typer.Argument(
-            metavar="PODS...",
+            metavar="PODS",
             help="Files or folders of Pods, workloads or watch events; - is standard input.",
         ),
     ],

@@ -105,7 +105,7 @@ def _init_kind(wire: WireContainer) -> ContainerKind:
 def _container(wire: WireContainer, kind: ContainerKind) -> Container:
     with located(f"container {wire.name}: resources"):
         requests, limits = _requirements(wire.resources)
-        requests = limits | requests
+        requests = Resources(sorted((limits | requests).items()))
         _check_requests(requests, limits)
     return Container(wire.name, requests, limits, kind)
 

@@ -79,7 +79,7 @@ def check_choice(field: str, value: str, choices: Iterable[str]) -> None:
 def parse_resources(field: str, quantities: Mapping[str, Scalar] | None) -> Resources:
     if not quantities:
         return NO_RESOURCES
-    texts = {name: text_of(value) for name, value in quantities.items()}
+    texts = {name: text_of(quantities[name]) for name in sorted(quantities)}
     for name, text in texts.items():
         if _OCTAL.fullmatch(text):
             raise InputError(

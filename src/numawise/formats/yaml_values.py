@@ -130,8 +130,10 @@ def parse_yaml(text: str) -> list[Any]:
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
         return _Builder(loader.get_event).documents()
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        context = f" {error.context}" if error.context else ""
-        raise InputError(f"{line}not valid YAML: {error.problem}{context}") from None
+        number = error.problem_mark.line if error.problem_mark else 0
+        # Quoting the line shows up a tab, a no-break space or a code fence.
+        line = "".join(text.split("\n", number + 1)[number : number + 1])
+        where = f" in {quoted(line)}" if line else ""
+        raise InputError(f"line {number + 1}: not valid YAML: {error.problem}{where}") from None
     except yaml.YAMLError as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from None
