@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from numawise.cli.admit import admit
+from numawise.cli.explain import explain
 from numawise.cli.output import Exit, note
 from numawise.cli.place import place
 from numawise.cli.topo import topo
@@ -23,6 +24,7 @@ app = typer.Typer(
 app.command()(topo)
 app.command()(admit)
 app.command()(place)
+app.command()(explain)
 
 
 def _print_version(wanted: bool) -> None:
