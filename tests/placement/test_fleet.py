@@ -1,0 +1,112 @@
+"""The index against a slow, obvious search that asks the engine about every node."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from numawise.placement import fleet as fleet_module
+from numawise.placement.demand import mix_of
+from numawise.placement.fit import bind, fit
+from numawise.placement.fleet import Fleet
+from numawise.placement.place import place
+from numawise.placement.ranking import cluster_mix, rank
+from numawise.placement.strategy import Strategy
+from tests.placement.fleets import holding, node, nodes, pod, pod_kinds
+
+
+def slow_order(views, one, strategy, mix):
+    """The names of the nodes that fit, best first."""
+    keys = []
+    for position, view in enumerate(views):
+        if (found := fit(view, one)).fits:
+            matters = one.shape.needs_alignment and not one.shape.has_claims
+            alignment = {True: 0, None: int(matters), False: 2}[found.aligned]
+            (cost,) = Fleet([view], strategy, mix).costs(one, [view.node.name])
+            keys.append((alignment, max(len(found.numa), 1), cost, position, view.node.name))
+    return [key[-1] for key in sorted(keys)]
+
+
+def names(candidates):
+    return [candidate.view.node.name for candidate in candidates]
+
+
+@st.composite
+def clusters(draw):
+    unlike = [draw(nodes(f"n{i}")) for i in range(draw(st.integers(1, 4)))]
+    twin = replace(unlike[0], node=replace(unlike[0].node, name="twin"))
+    kinds = draw(st.lists(pod_kinds(), min_size=1, max_size=4))
+    chosen = draw(st.lists(st.sampled_from(kinds), min_size=4, max_size=10))
+    return [*unlike, twin], [replace(one, name=f"p{i}") for i, one in enumerate(chosen)]
+
+
+@settings(max_examples=60)
+@given(clusters(), st.sampled_from([Strategy.LEAST_FRAGMENTATION, *Strategy]))
+def test_place_and_rank_agree_with_the_slow_search(cluster, strategy):
+    views, pods = cluster
+    outcomes = {outcome.pod.name: outcome for outcome in place(views, pods, strategy).outcomes}
+    mix, queue = cluster_mix(views, pods), sorted(pods, key=lambda one: -one.priority)
+    for turn, one in enumerate(queue):
+        expected, outcome = slow_order(views, one, strategy, mix), outcomes[one.name]
+        assert outcome.node == next(iter(expected), None)
+        assert (outcome.reason is None) == bool(expected)
+        left_out = [other for other in queue[:turn] if outcomes[other.name].node is None]
+        ranked = rank(views, one, strategy, left_out + queue[turn:])
+        assert names(entry for entry in ranked if entry.fit.fits) == expected
+        scores = [100, *(entry.score for entry in ranked), 0]
+        assert scores == sorted(scores, reverse=True)
+        views = [holding(v, one) if v.node.name == outcome.node else v for v in views]
+
+
+@settings(max_examples=30)
+@given(clusters(), st.sampled_from(Strategy), st.data())
+def test_a_long_lived_fleet_answers_as_a_new_one(cluster, strategy, data):
+    views, pods = cluster
+    fleet, mix = Fleet(views[:1], strategy), ()
+    for one in pods:
+        view = data.draw(st.sampled_from(views))
+        match data.draw(st.sampled_from(["put", "put", "remove", "swap", "expect"])):
+            case "put":
+                fleet.put(view)
+            case "remove":
+                fleet.remove(view.node.name)
+            case "swap":
+                fleet.put(data.draw(nodes(view.node.name)))
+            case "expect":
+                fleet.expect(mix := mix_of(other.shape for other in pods))
+        expected = slow_order(list(fleet), one, strategy, mix)
+        assert names(fleet.best(one, 2, among=[*expected[1:], "absent"])) == expected[1:3]
+        found = fleet.best(one, len(views))
+        assert names(found) == expected
+        if found:
+            fleet.put(bind(found[0].view, one, found[0].fit))
+
+
+def test_many_like_nodes_are_told_apart_once_they_differ():
+    views = [node(f"n{i}") for i in range(100)]
+    views[70] = holding(views[70], pod("running", 3))
+    fleet = Fleet(views, Strategy.MOST_ALLOCATED)
+    assert names(fleet.best(pod("new", 2), 3)) == ["n70", "n0", "n1"]
+
+
+def test_the_engine_is_asked_only_about_the_winner(monkeypatch):
+    asked = []
+    monkeypatch.setattr(fleet_module, "fit", lambda view, one: asked.append(1) or fit(view, one))
+    views = [holding(node(f"n{i}"), pod("a", 5), pod("b", 5)) for i in range(20)] + [node("free")]
+    assert names(Fleet(views).best(pod("new", 4))) == ["free"]
+    assert len(asked) == 1
+
+
+def test_caches_are_bounded(monkeypatch):
+    monkeypatch.setattr(fleet_module, "CACHED_KINDS", 3)
+    fleet = Fleet([node("a")])
+    assert [bool(fleet.best(pod("p", cpus))) for cpus in (9, 1, 2, 3, 4, 9, 1)] == [
+        False, True, True, True, True, False, True,
+    ]  # fmt: skip
+    assert len(fleet._kinds) == 3
+
+
+def test_an_empty_fleet_has_no_answer():
+    fleet = Fleet([node("a")])
+    fleet.remove("a")
+    assert (len(fleet), fleet.get("a")) == (0, None)
+    assert (fleet.best(pod("p", 1)), fleet.nearest_miss(pod("p", 1))) == ([], None)
