@@ -101,3 +101,12 @@ def test_a_varied_mix_is_merged_and_still_covers_the_pods():
     assert mix == mix_of(reversed(shapes))
     assert len(mix) <= MIX_SIZE
     assert sum(share for d, share in mix if d.total[GPU] == 2) == pytest.approx(2 / 3)
+
+
+def test_a_pod_that_needs_no_alignment_spares_the_nodes_that_can_align():
+    views = [node("known"), node("unknown", reported=False)]
+    assert chosen(views, [pod("shared", 6.5), pod("a", 7), pod("b", 7)]) == [
+        "unknown",
+        "known",
+        "known",
+    ]

@@ -1,7 +1,6 @@
 """What a pod can at best expect of many nodes. A node ruled out here is refused by the engine."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from numawise.model.resources import Resources, is_memory
 from numawise.placement.demand import Demand
@@ -24,22 +23,30 @@ class Need:
         """Only nodes that confine less than this may give it several NUMA nodes."""
         self.offered = all(resource in rooms.columns for resource in demand.total)
         """False if it asks for something that no node has."""
+        self._least: Amounts = np.zeros(0)
+
+    def least(self, slots: int) -> Amounts:
+        """To compare with a row of `Rooms.free`: the total, then `together` for each zone."""
+        if len(self._least) != slots:
+            self._least = np.array([self.total, *[self.together] * (slots - 1)])
+        return self._least
 
 
-def least_width(need: Need, zones: Amounts, confinement: NDArray[np.int8]) -> Rows:
-    """The fewest NUMA nodes that each node could serve the pod from; 0 if it must refuse."""
-    together = any_zone(covering(zones, need.together))
-    width = together.astype(np.intp)
-    if not together.all():
-        spread = np.flatnonzero(~together & (confinement < need.spreads_below))
-        if len(spread):
-            roomiest = np.maximum(zones[spread].max(1), 1)
-            at_least = np.ceil(need.together / roomiest).max(1)
-            width[spread] = at_least.clip(2, zones.shape[1] + 1)
+def possible(need: Need, rooms: Rooms, rows: Rows) -> tuple[Rows, Rows]:
+    """Those of `rows` that may take the pod, and the fewest NUMA nodes that each would use."""
+    free = rooms.free.take(rows, 0)
+    covered = covering(free, need.least(free.shape[1]))
+    in_total, together = covered[:, 0], any_zone(covered[:, 1:])
+    confinement = rooms.confinement[rows]
+    keep = in_total & (together | (confinement < need.spreads_below))
     if len(need.parts) > 1:
         for part in need.parts:
-            width *= (confinement == Confinement.NOTHING) | any_zone(covering(zones, part))
-    return width
+            keep &= (confinement == Confinement.NOTHING) | any_zone(covering(free[:, 1:], part))
+    widths = together[keep].astype(np.intp)
+    if np.count_nonzero(widths) < len(widths):
+        roomiest = np.maximum(free[keep & ~together, 1:].max(1), 1)
+        widths[widths == 0] = np.ceil(need.together / roomiest).max(1).clip(2, free.shape[1])
+    return rows[keep], widths
 
 
 def distance(need: Need, rooms: Rooms) -> Amounts:

@@ -8,7 +8,7 @@ import numpy as np
 from numawise.model.resources import CPU, MEMORY, is_extended
 from numawise.placement.bounds import Need
 from numawise.placement.demand import Mix
-from numawise.placement.room import UNLIMITED, Amounts, Rooms, Rows, any_zone, covering
+from numawise.placement.room import UNLIMITED, Amounts, Rooms, Rows, covering
 
 TIE_BREAK = 2.0**14
 """A cost is the strategy's own figure times this, plus a finer one."""
@@ -51,18 +51,20 @@ class Fragmentation:
         needs = [Need(demand, rooms) for demand, _ in mix]
         shape = len(mix), len(rooms.columns)
         self._pinned = np.array([need.pinned for need in needs]).reshape(shape).T
-        self._per_total = _reciprocal(np.array([need.total for need in needs]).reshape(shape).T)
-        self._per_pinned = _reciprocal(self._pinned)
+        total = np.array([need.total for need in needs]).reshape(shape).T
+        # Axes as in `_room`: resource, zone, node, demand.
+        self._per_total = _reciprocal(total)[:, None, :]
+        self._per_pinned = _reciprocal(self._pinned)[:, None, None, :]
         weights = np.ceil([share * _WEIGHT for _, share in mix])
         self._weights = weights * [need.offered for need in needs]
         self._spreads_below = np.array([need.spreads_below for need in needs], int)
-        self._any_spreads_below = self._spreads_below.max(initial=0)
+        self._any_spreads_below = int(self._spreads_below.max(initial=0))
         self._devices = np.array([is_extended(r) for r in rooms.columns])
 
     def costs(self, need: Need, rows: Rows) -> Amounts:
-        free = self._rooms.free.take(rows, 0)
+        free = self._rooms.trimmed(rows)
         after = _after(need, free)
-        before, left = self._room(rows, np.array((free, after)))
+        before, left = self._room(rows, np.concatenate((free, after)))
         lost = np.minimum(before - left, COST_LIMIT / TIE_BREAK - 1)
         # Among equals take the fullest node, which leaves others whole for shapes not yet seen.
         devices = np.minimum(after[:, 0] @ self._devices, 31)
@@ -76,15 +78,18 @@ class Fragmentation:
         return 100 if cost <= best else int(100 * (best + one_pod) / (cost + one_pod))
 
     def _room(self, rows: Rows, free: Amounts) -> Amounts:
+        """Of each node before and after; `free` has all the rows of the one, then the other."""
         # The half keeps a product with a reciprocal clear of rounding, and of 0 times "any".
-        have = free[..., None] + 0.5
-        by_total = (have[:, :, 0] * self._per_total).min(2)
-        by_zone = np.floor((have[:, :, 1:] * self._per_pinned).min(3))
-        pods = np.minimum(by_total, np.maximum(by_zone, 0).sum(2))
+        have = (free.T + 0.5)[..., None]
+        by_total = np.minimum.reduce(np.multiply(have[:, 0], self._per_total, order="C"))
+        by_zone = np.minimum.reduce(np.multiply(have[:, 1:], self._per_pinned, order="C"))
+        pods = np.minimum(by_total, np.add.reduce(np.floor(np.maximum(by_zone, 0))))
+        pods = pods.reshape(2, len(rows), len(self._weights))
         confinement = self._rooms.confinement[rows]
-        if confinement.min() < self._any_spreads_below:
+        if min(confinement.tolist()) < self._any_spreads_below:
             too_wide = (self._rooms.zone_size[rows, :, None] < self._pinned).any(1)
-            pods = np.where(too_wide & (confinement[:, None] < self._spreads_below), by_total, pods)
+            spreads = too_wide & (confinement[:, None] < self._spreads_below)
+            pods = np.where(spreads, by_total.reshape(pods.shape), pods)
         room: Amounts = np.floor(pods) @ self._weights
         return room
 
@@ -99,10 +104,12 @@ def _after(need: Need, free: Amounts) -> Amounts:
     after[:, 0] -= need.total
     zones = after[:, 1:]
     holds = covering(zones, need.pinned)
-    whole = any_zone(holds)
-    if not whole.all():
+    nodes, first = np.arange(len(zones)), holds.argmax(1)
+    whole = holds[nodes, first]
+    if np.count_nonzero(whole) < len(whole):
         stock = zones[~whole].clip(0)
         earlier = stock.cumsum(1) - stock
         zones[~whole] -= (need.pinned - earlier).clip(0, stock)
-    zones[np.arange(len(zones)), holds.argmax(1)] -= whole[:, None] * need.pinned
+        nodes, first = nodes[whole], first[whole]
+    zones[nodes, first] -= need.pinned
     return after

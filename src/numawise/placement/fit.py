@@ -136,7 +136,7 @@ def _admission(setup: NodeSetup, shape: PodShape, admitted: list[Admitted]) -> F
     worst = max(range(len(admitted)), key=lambda i: (admitted[i].aligned is False, len(spans[i])))
     decision, numa = admitted[worst], spans[worst]
     aligned = decision.aligned
-    if aligned and (any(not one.aligned for one in admitted) or _has_unseen_devices(setup, shape)):
+    if aligned and (any(not one.aligned for one in admitted) or has_unseen_devices(setup, shape)):
         aligned = None
     return Fit(
         fits=True,
@@ -149,7 +149,7 @@ def _admission(setup: NodeSetup, shape: PodShape, admitted: list[Admitted]) -> F
     )
 
 
-def _has_unseen_devices(setup: NodeSetup, shape: PodShape) -> bool:
+def has_unseen_devices(setup: NodeSetup, shape: PodShape) -> bool:
     return shape.has_claims or any(
         amount and is_extended(name) and name not in setup.devices_by_resource
         for name, amount in shape.container_requests.items()

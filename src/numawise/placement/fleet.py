@@ -13,19 +13,26 @@ import numpy as np
 from msgspec import Struct
 
 from numawise.model.pod import Pod
-from numawise.placement.bounds import Need, distance, least_width
-from numawise.placement.constraints import unmet_constraint
+from numawise.placement.bounds import Need, distance, possible
 from numawise.placement.costs import COST_LIMIT, Allocation, Fragmentation
 from numawise.placement.demand import Mix, demand_of
-from numawise.placement.fit import Fit, fit, policy_mismatch
-from numawise.placement.room import Amounts, Flags, Rooms, Rows
+from numawise.placement.fit import Fit, fit
+from numawise.placement.room import Amounts, Rooms, Rows
 from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.tiers import (
+    MAX_WIDTH,
+    NO_FIT,
+    best_alignment,
+    node_traits,
+    pod_traits,
+    tier,
+)
 from numawise.placement.view import NodeView
 
 CACHED_KINDS = 512
 """Kinds of pod whose keys are kept, at 8 bytes a node each."""
-_MAX_WIDTH = 127
 _MANY_ROWS = 48  # from here on it pays to score equal nodes once
+_BATCH = 128  # rows scored at once, which bounds the scratch arrays
 _IDLE_NODE_KINDS = 64
 _CLOSED = 1000  # beyond any `distance`
 
@@ -37,31 +44,24 @@ class Candidate(Struct, frozen=True):
     fit: Fit
 
 
-def tier(pod: Pod, found: Fit) -> int:
-    """What comes before the strategy, lowest best: alignment, then the number of NUMA nodes."""
-    doubtful = found.aligned is None and pod.shape.needs_alignment and not pod.shape.has_claims
-    misalignment = 2 if found.aligned is False else int(doubtful)
-    return misalignment * (_MAX_WIDTH + 1) + min(max(len(found.numa), 1), _MAX_WIDTH)
+class _Gate:
+    """Each node's `best_alignment`, for the pods that share their traits."""
+
+    def __init__(self, size: int) -> None:
+        self.alignment: Amounts = np.full(size, NO_FIT)
+        self.seen = 0
 
 
 class _Kind:
     """What is known for the pods of one shape and one set of constraints."""
 
-    def __init__(self, need: Need, size: int) -> None:
-        self.need = need
-        self.keys: Amounts = np.full(size, np.inf)
+    def __init__(self, need: Need, gate: _Gate) -> None:
+        self.need, self.gate = need, gate
+        self.keys: Amounts = np.full(len(gate.alignment), NO_FIT)
         self.seen = 0
         self.idle_tiers: dict[Hashable, float] = {}
         """Verdicts for nodes without pods, of which a fleet has many alike."""
         self.miss: tuple[int, Candidate] | None = None
-
-
-class _Gate:
-    """Which nodes are open to the pods that have one set of constraints."""
-
-    def __init__(self, size: int) -> None:
-        self.open: Flags = np.zeros(size, bool)
-        self.seen = 0
 
 
 class Fleet:
@@ -82,7 +82,7 @@ class Fleet:
         self._clock = 0
         self._changed: Rows = np.zeros(0, np.intp)
         self._regated: Rows = np.zeros(0, np.intp)
-        """When a row last changed in a way that constraints can see."""
+        """When a row last changed in its traits."""
         self._last_regated = 0
         self._kinds: OrderedDict[Hashable, _Kind] = OrderedDict()
         self._gates: OrderedDict[Hashable, _Gate] = OrderedDict()
@@ -111,7 +111,7 @@ class Fleet:
                 self._grow(2 * len(self._changed) + 16)
             row = self._rows[view.node.name] = self._vacant.pop()
         old, self._views[row] = self._views.get(row), view
-        regated = old is None or _gated_by(old) != _gated_by(view)
+        regated = old is None or node_traits(old) != node_traits(view)
         if regated:
             self._offer(view.node.allocatable)
         self._rooms.write(row, view)
@@ -136,10 +136,10 @@ class Fleet:
         if among is not None:
             outside = np.ones(len(keys), bool)
             outside[[self._rows[name] for name in among if name in self._rows]] = False
-            keys[outside] = np.inf
+            keys[outside] = NO_FIT
         found: list[Candidate] = []
         fits: dict[int, Fit] = {}
-        while len(found) < count and self._views and keys[row := int(keys.argmin())] < np.inf:
+        while len(found) < count and self._views and keys[row := int(keys.argmin())] < NO_FIT:
             key = keys.item(row)
             confirmed = self._true_tier(kind, pod, row, fits) * COST_LIMIT + key % COST_LIMIT
             if confirmed > key:
@@ -147,7 +147,7 @@ class Fleet:
             else:
                 view = self._views[row]
                 found.append(Candidate(view, fits.get(row) or fit(view, pod)))
-                keys[row] = np.inf
+                keys[row] = NO_FIT
         return found
 
     def nearest_miss(self, pod: Pod) -> Candidate | None:
@@ -156,8 +156,9 @@ class Fleet:
             return None
         kind = self._kind(pod)
         if kind.miss is None or kind.miss[0] != self._clock:
-            distances = distance(kind.need, self._rooms) + _CLOSED * ~self._open(pod)
-            distances[self._vacant] = np.inf
+            closed = self._alignment(kind.gate, pod) == NO_FIT
+            distances = distance(kind.need, self._rooms) + _CLOSED * closed
+            distances[self._vacant] = NO_FIT
             view = self._views[int(distances.argmin())]
             if kind.miss is None or kind.miss[1].view is not view:
                 kind.miss = self._clock, Candidate(view, fit(view, pod))
@@ -188,7 +189,7 @@ class Fleet:
         if idle in kind.idle_tiers:
             return kind.idle_tiers[idle]
         found = fits[row] = fits.get(row) or fit(view, pod)
-        verdict = tier(pod, found) if found.fits else np.inf
+        verdict = tier(pod, found)
         if idle and len(kind.idle_tiers) < _IDLE_NODE_KINDS:
             kind.idle_tiers[idle] = verdict
         return verdict
@@ -198,7 +199,8 @@ class Fleet:
             demand = demand_of(pod.shape)
             self._track(demand.total)
             self._track(resource for other, _ in self._mix for resource in other.total)
-            return _Kind(Need(demand, self._rooms), len(self._changed))
+            gate = _cached(self._gates, pod_traits(pod), lambda: _Gate(len(self._changed)))
+            return _Kind(Need(demand, self._rooms), gate)
 
         return _cached(self._kinds, (pod.shape, pod.constraints), new)
 
@@ -207,12 +209,10 @@ class Fleet:
         if kind.seen == self._clock or not kind.need.offered:
             return kind.keys
         rows = (self._changed > kind.seen).nonzero()[0]
-        kind.seen, kind.keys[rows] = self._clock, np.inf
-        free = self._rooms.free.take(rows, 0)
-        width = least_width(kind.need, free[:, 1:], self._rooms.confinement[rows])
-        possible = (free[:, 0] >= kind.need.total).all(1) & self._open(pod)[rows] & (width > 0)
-        if len(rows := rows[possible]):
-            tiers = np.minimum(width[possible], _MAX_WIDTH)
+        kind.seen, kind.keys[rows] = self._clock, NO_FIT
+        rows, widths = possible(kind.need, self._rooms, rows)
+        if len(rows):
+            tiers = self._alignment(kind.gate, pod)[rows] + np.minimum(widths, MAX_WIDTH)
             kind.keys[rows] = tiers * COST_LIMIT + self._costs(kind.need, rows)
         return kind.keys
 
@@ -220,16 +220,16 @@ class Fleet:
         if len(rows) < _MANY_ROWS:
             return self.scorer.costs(need, rows)
         unlike, position = self._rooms.unlike(rows)
-        return self.scorer.costs(need, unlike)[position]
+        batches = (unlike[i : i + _BATCH] for i in range(0, len(unlike), _BATCH))
+        return np.concatenate([self.scorer.costs(need, batch) for batch in batches])[position]
 
-    def _open(self, pod: Pod) -> Flags:
-        key = pod.constraints, pod.shape.pinnable, pod.shape.needs_alignment
-        gate = _cached(self._gates, key, lambda: _Gate(len(self._changed)))
+    def _alignment(self, gate: _Gate, pod: Pod) -> Amounts:
         if gate.seen < self._last_regated:
-            rows = np.flatnonzero(self._regated > gate.seen).tolist()
-            gate.open[rows] = [_is_open(self._views.get(row), pod) for row in rows]
+            for row in np.flatnonzero(self._regated > gate.seen).tolist():
+                view = self._views.get(row)
+                gate.alignment[row] = best_alignment(view, pod) if view else NO_FIT
             gate.seen = self._clock
-        return gate.open
+        return gate.alignment
 
     def _touch(self, row: int, *, regated: bool) -> None:
         self._changed[row] = self._clock = self._clock + 1
@@ -261,16 +261,6 @@ class Fleet:
     def _forget(self) -> None:
         self._kinds.clear()
         self._scorer = None
-
-
-def _gated_by(view: NodeView) -> tuple[object, ...]:
-    return view.node, view.states and view.states[0].setup.config
-
-
-def _is_open(view: NodeView | None, pod: Pod) -> bool:
-    if view is None or (pod.shape.needs_alignment and not view.states):
-        return False
-    return not (unmet_constraint(view.node, pod.constraints) or policy_mismatch(view, pod))
 
 
 def _cached(

@@ -8,8 +8,9 @@ from msgspec import Struct
 from numawise.model.pod import Pod
 from numawise.placement.demand import Mix, mix_of
 from numawise.placement.fit import Fit, fit
-from numawise.placement.fleet import Fleet, tier
+from numawise.placement.fleet import Fleet
 from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.tiers import tier
 from numawise.placement.view import NodeView
 
 

@@ -23,6 +23,7 @@ UNLIMITED = 2.0**80
 """What a zone has of a resource that its node does not tie to NUMA nodes."""
 NO_ZONE = -1.0
 """Pads the rows of nodes that have fewer zones than others."""
+_FEW_ZONES = 2
 
 
 def covering(zones: Amounts, need: Amounts) -> Flags:
@@ -111,6 +112,13 @@ class Rooms:
     def vector(self, amounts: Resources) -> list[int]:
         return [amounts.amount(resource) for resource in self.columns]
 
+    def trimmed(self, rows: Rows) -> Amounts:
+        """These rows of `free`, without the padding that only other nodes need."""
+        free = self.free.take(rows, 0)
+        if free.shape[1] > _FEW_ZONES + 1:
+            return free[:, : np.count_nonzero((free[:, :, 0] != NO_ZONE).any(0))]
+        return free
+
     def grow(self, rows: int) -> None:
         more = (0, rows - len(self.free))
         self.free = np.pad(self.free, (more, (0, 0), (0, 0)))
@@ -137,10 +145,11 @@ class Rooms:
     def write(self, row: int, view: NodeView) -> None:
         """A pod must be admitted in each of the view's states, so any one of them bounds it."""
         allocatable, used = view.node.allocatable, view.requested
-        layout, by_zone = _UNREPORTED, {}
         if view.states:
             layout = _layout(view.states[0].setup)
             by_zone = _free_by_zone(view.states[0], layout)
+        else:  # no room for what needs alignment
+            layout, by_zone = _UNREPORTED, {r: [0] for r in self.columns if r != MEMORY}
         fixed = self._fixed.get(row)
         if not fixed or fixed[0] is not allocatable or fixed[1] is not layout:
             self._write_fixed(row, view, layout)
