@@ -32,8 +32,8 @@ from numawise.model.state import (
 )
 
 MAX_CPUS = 8192
-MAX_ZONE_ID = 63
-"""The kubelet's NUMA masks have 64 bits."""
+MAX_ZONE_ID = 1023
+"""The highest that Linux allows."""
 MAX_DEVICES = 2048
 """A resource with more units is a quantity, such as bandwidth, and is checked by totals."""
 MAX_RESOURCES = 64
