@@ -1,7 +1,13 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from numawise.admission.engine import admit
 from numawise.formats.pods import parse_pod
+from numawise.model.decision import Admitted
 from numawise.placement.fingerprint import pods_fingerprint
 from numawise.placement.view import node_views, without
 from tests.cluster_files import (
+    GPU,
     cluster,
     cnr,
     container,
@@ -103,3 +109,21 @@ def test_like_nodes_share_their_setup():
     first, second = node_views(cluster(node("a"), node("b"), nrt("a"), nrt("b")))
     assert first.states == second.states
     assert first.states[0].setup is second.states[0].setup
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 2)), max_size=6), st.integers(0, 6))
+def test_however_far_a_report_lags_the_state_is_the_kubelets(asks, lag):
+    def report(state):
+        free = [sum(n in gpu.numa for gpu in state.free_devices(GPU)) for n in (0, 1)]
+        return nrt(free=free_cpus(state), gpus=[(3, count) for count in free])
+
+    history, pods = [view(node(gpus=6), nrt(gpus=[(3, 3)] * 2)).states[0]], []
+    for day, (cpu, gpus) in enumerate(asks, 1):
+        document = bound(f"p{day}", cpu, day, gpus=gpus)
+        if isinstance(decision := admit(history[-1], parse_pod(document)), Admitted):
+            history.append(decision.state)
+            pods.insert(0, document)
+    stale = report(history[max(len(history) - 1 - lag, 0)])
+    (state,) = view(node(gpus=6), stale, *pods).states
+    assert (report(state), state.requested) == (report(history[-1]), history[-1].requested)

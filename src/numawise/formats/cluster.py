@@ -12,6 +12,7 @@ from numawise.formats.documents import read_objects
 from numawise.formats.nodes import parse_node
 from numawise.formats.pods import MAX_REPLICAS, WORKLOAD_KINDS, parse_pod
 from numawise.formats.reports.custom_node_resource import parse_custom_node_resource
+from numawise.formats.reports.fields import Named
 from numawise.formats.reports.node_resource_topology import parse_node_resource_topology
 from numawise.formats.reports.numatopology import parse_numatopology
 from numawise.formats.text import Source
@@ -34,12 +35,8 @@ REPORT_PARSERS: dict[str, Callable[[Mapping[str, Any]], Report]] = {
 _NAMES_SHOWN = 3
 
 
-class _Name(Wire):
-    name: str
-
-
 class _PriorityClass(Wire):
-    metadata: _Name
+    metadata: Named
     value: int
     global_default: bool = False
 

@@ -19,7 +19,7 @@ class Explanation(Struct, frozen=True):
     nodes: tuple[Ranked, ...]
     """Those that fit come first, the best in front."""
     remedies: tuple[Remedy, ...]
-    """None if the pod fits somewhere."""
+    """Empty if the pod fits somewhere."""
 
     @property
     def fits(self) -> bool:

@@ -8,7 +8,7 @@ from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused, Shortf
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.pod import Pod
-from numawise.model.resources import is_extended
+from numawise.model.resources import Resources, describe_amount, is_extended
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup, NodeState
 from numawise.placement.constraints import unmet_constraint
@@ -83,31 +83,37 @@ def fit_resources(view: NodeView, pod: Pod) -> Fit:
         if need > (free := allocatable.amount(name) - requested.amount(name)) and need
     ]
     if never := [one for one in short if one.need > allocatable.amount(one.resource)]:
-        return _out_of(never, permanent=True)
+        return _too_small(never, allocatable)
     if not view.states:
-        return _out_of(short, permanent=False) if short else _fit_unknown_node(view, pod)
+        return _out_of(short) if short else _fit_unknown_node(view, pod)
     decisions = [decision for state in view.states for decision in outcomes(state, pod)]
     admitted = [decision for decision in decisions if isinstance(decision, Admitted)]
     for decision in decisions:
         if isinstance(decision, Refused):
             return _refusal(decision, certain=not admitted)
     if short:
-        return _out_of(short, permanent=False)
+        return _out_of(short)
     for decision in decisions:
         if isinstance(decision, Unknown):
             return Fit(fits=False, reason=UNKNOWN, message=decision.message, decision=decision)
     return _admission(view.states[0].setup, pod.shape, admitted)
 
 
-def _out_of(short: list[Shortfall], *, permanent: bool) -> Fit:
-    when = "never on this machine" if permanent else "not now"
+def _out_of(short: list[Shortfall]) -> Fit:
+    message = f"not now: the node has too little left in total ({'; '.join(map(str, short))})"
     return Fit(
-        fits=False,
-        reason=f"OutOf{short[0].resource}",
-        message=f"{when}: the node has too little in total ({'; '.join(map(str, short))})",
-        permanent=permanent,
-        shortfalls=tuple(short),
+        fits=False, reason=f"OutOf{short[0].resource}", message=message, shortfalls=tuple(short)
     )
+
+
+def _too_small(short: list[Shortfall], allocatable: Resources) -> Fit:
+    figures = "; ".join(
+        f"{name}: need {describe_amount(name, need)},"
+        f" allocatable {describe_amount(name, allocatable.amount(name))}"
+        for name, need in ((one.resource, one.need) for one in short)
+    )
+    message = f"never on this machine: the node has too little in total ({figures})"
+    return replace(_out_of(short), message=message, permanent=True)
 
 
 def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:

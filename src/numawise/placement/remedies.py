@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.model.cluster import ReportKind
 from numawise.model.kubelet import KubeletConfig, Scope, TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.resources import (
@@ -146,7 +147,7 @@ def _remove_pods(refusals: Sequence[Refusal], pod: Pod) -> Remedy | None:
     hopeful = [
         (estimated_exits(view, pod, found.shortfalls), view)
         for view, found in refusals
-        if view.pods and found.shortfalls and not found.permanent
+        if view.pods and not found.permanent
     ]
     best: tuple[tuple[Pod, ...], NodeView] | None = None
     for _, view in sorted(hopeful, key=lambda pair: pair[0])[:MAX_NODES_SEARCHED]:
@@ -160,6 +161,8 @@ def _remove_pods(refusals: Sequence[Refusal], pod: Pod) -> Remedy | None:
     leaving, view = best
     names = tuple(other.full_name for other in leaving)
     change = f"Remove or wait for {', '.join(names)}"
+    if view.source is ReportKind.NODE_RESOURCE_TOPOLOGY:
+        change += " (which pod is on which NUMA node is inferred)"
     found = fit(without(view, leaving), pod)
     return replace(_remedy(RemedyKind.REMOVE_PODS, change, view, found), pods=names)
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from numawise.formats.reports.fields import Attribute, Named
 from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
-from numawise.formats.wire import Scalar, Scalars, Wire, convert, parse_resources, text_of
+from numawise.formats.wire import Scalars, Wire, convert, parse_resources, text_of
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
@@ -24,16 +25,11 @@ class _Allocation(Wire):
     requests: Scalars = None
 
 
-class _Attribute(Wire):
-    name: str
-    value: Scalar = None
-
-
 class _Zone(Wire):
     type: str
     name: str | int
     resources: _Resources | None = None
-    attributes: list[_Attribute] | None = None
+    attributes: list[Attribute] | None = None
     allocations: list[_Allocation] | None = None
     children: "list[_Zone] | None" = None
 
@@ -43,12 +39,8 @@ class _Status(Wire):
     topology_zone: list[_Zone] | None = None
 
 
-class _Metadata(Wire):
-    name: str
-
-
 class _CustomNodeResource(Wire):
-    metadata: _Metadata
+    metadata: Named
     status: _Status
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from numawise.formats.reports.fields import Attribute, Named
 from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
 from numawise.formats.wire import (
-    Scalar,
     Scalars,
     Wire,
     convert,
@@ -47,20 +47,14 @@ class _Zone(Struct, frozen=True, cache_hash=True):
     resources: tuple[_Resource, ...] | None = None
 
 
-class _Attribute(Wire):
-    name: str
-    value: Scalar = None
-
-
-class _Metadata(Wire):
-    name: str
+class _Metadata(Named):
     annotations: Scalars = None
 
 
 class _Topology(Wire):
     metadata: _Metadata
     zones: tuple[_Zone, ...]
-    attributes: list[_Attribute] | None = None
+    attributes: list[Attribute] | None = None
     topology_policies: tuple[str, ...] | None = None
 
 

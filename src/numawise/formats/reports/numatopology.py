@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from numawise.admission.books import hold
 from numawise.admission.setup import empty_node, node_setup
+from numawise.formats.reports.fields import Named
 from numawise.formats.reports.zones import MAX_CPUS, MAX_ZONE_ID, UNREPORTED_MEMORY
 from numawise.formats.wire import (
     Scalar,
@@ -58,12 +59,8 @@ class _Spec(Wire):
     pod_allocations: list[_Pod] | None = None
 
 
-class _Metadata(Wire):
-    name: str
-
-
 class _Numatopology(Wire):
-    metadata: _Metadata
+    metadata: Named
     spec: _Spec
 
 

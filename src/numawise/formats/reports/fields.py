@@ -1,0 +1,14 @@
+"""Fields that the kinds of report have in common."""
+
+from numawise.formats.wire import Scalar, Wire
+
+
+class Named(Wire):
+    """The metadata of a cluster-scoped object."""
+
+    name: str
+
+
+class Attribute(Wire):
+    name: str
+    value: Scalar = None
