@@ -151,7 +151,8 @@ def _remove_pods(refusals: Sequence[Refusal], pod: Pod) -> Remedy | None:
     ]
     best: tuple[tuple[Pod, ...], NodeView] | None = None
     for _, view in sorted(hopeful, key=lambda pair: pair[0])[:MAX_NODES_SEARCHED]:
-        candidates = sorted(view.pods[::-1], key=lambda other: other.priority)
+        newest_first = view.pods[::-1]
+        candidates = sorted(newest_first, key=lambda other: other.priority)
         if leaving := fewest_exits(view, pod, candidates, len(best[0]) - 1 if best else None):
             best = leaving, view
             if len(leaving) == 1:
