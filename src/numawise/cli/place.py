@@ -31,10 +31,11 @@ def place(
     Changes nothing. Exits with 1 if a pod fits nowhere.
     """
     from numawise.placement import place as placing
+    from numawise.placement.ranking import waiting
     from numawise.placement.view import node_views
 
     cluster = load_cluster(sources)
-    pods = placing.waiting(cluster.pods)
+    pods = waiting(cluster.pods)
     warn_unevaluated(pods)
     with _progress(len(pods)) as advance:
         plan = placing.place(node_views(cluster), pods, strategy, advance)

@@ -1,6 +1,6 @@
 """Place waiting pods one after another."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -33,10 +33,6 @@ class Plan(Struct, frozen=True):
     """In the order that the pods were given."""
     views: tuple[NodeView, ...]
     """The nodes afterwards."""
-
-
-def waiting(pods: Iterable[Pod]) -> list[Pod]:
-    return [pod for pod in pods if not (pod.node_name or pod.finished or pod.terminating)]
 
 
 def place(

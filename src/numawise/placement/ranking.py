@@ -21,6 +21,10 @@ class Ranked(Struct, frozen=True):
     """0 to 100, and never higher than that of a node ranked earlier; 0 if the pod does not fit."""
 
 
+def waiting(pods: Iterable[Pod]) -> list[Pod]:
+    return [pod for pod in pods if not (pod.node_name or pod.finished or pod.terminating)]
+
+
 def cluster_mix(views: Iterable[NodeView], waiting_pods: Iterable[Pod]) -> Mix:
     """The mix of the pods that the cluster holds or has waiting."""
     return mix_of(pod.shape for pod in chain(waiting_pods, *(view.pods for view in views)))
@@ -34,10 +38,10 @@ def rank(
 ) -> list[Ranked]:
     """The nodes that fit, best first, then the rest in their own order.
 
-    `waiting_pods` may include the pod or not. The score is the strategy's, lowered where needed
-    to keep a node below those that align the pod better.
+    `waiting_pods` may include the pod, and pods that do not wait. The score is the strategy's,
+    lowered where needed to keep a node below those that align the pod better.
     """
-    others = (other for other in waiting_pods if other.key != pod.key)
+    others = (other for other in waiting(waiting_pods) if other.key != pod.key)
     fleet = Fleet(views, strategy, cluster_mix(views, chain([pod], others)))
     verdicts = [(view, fit(view, pod)) for view in views]
     fitting = [(view, found) for view, found in verdicts if found.fits]
