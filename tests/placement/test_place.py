@@ -2,11 +2,13 @@ import pytest
 
 from numawise.model.cluster import Taint
 from numawise.model.kubelet import CpuPolicy, Scope, TopologyPolicy
+from numawise.model.pod import Pod
+from numawise.model.shape import PodShape
 from numawise.placement.demand import MIX_SIZE, mix_of
 from numawise.placement.place import place
 from numawise.placement.ranking import rank
 from numawise.placement.strategy import Strategy
-from tests.placement.fleets import GPU, holding, node, pod
+from tests.placement.fleets import GPU, container, holding, node, pod
 
 
 def chosen(views, pods, strategy=Strategy.LEAST_FRAGMENTATION):
@@ -110,3 +112,14 @@ def test_a_pod_that_needs_no_alignment_spares_the_nodes_that_can_align():
         "known",
         "known",
     ]
+
+
+def test_f7_containers_may_take_a_numa_node_each_only_under_container_scope():
+    two = Pod(name="p", shape=PodShape((container(3, name="a"), container(3, name="b"))))
+    views = [
+        holding(node("tight"), pod("x", 3), pod("y", 6)),
+        holding(node("pod-scope", scope=Scope.POD), pod("x", 3), pod("y", 5)),
+        holding(node("container-scope"), pod("x", 3), pod("y", 5)),
+    ]
+    assert chosen(views, [two]) == ["container-scope"]
+    assert chosen(views[:2], [two]) == [None]
