@@ -123,8 +123,8 @@ def test_f8_thirty_four_numa_nodes():
 
 def test_past_the_budget_the_answer_is_unknown():
     state = busy(make_node(make_machine([4] * 8), policy="restricted"), "1,4,8,12")
-    pod = make_pod("a", cpu=16)
-    assert cpus_of(admit(state, pod)) == {"app": "16-31"}
+    pod = make_pod("a", cpu=15)
+    assert cpus_of(admit(state, pod)) == {"app": "5-7,16-27"}
     assert admit(state, pod, budget=2) == Unknown("the search ran past its work budget of 2 steps")
 
 

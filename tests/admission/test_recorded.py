@@ -14,6 +14,7 @@ from numawise.formats.kubelet_config import parse_kubelet_config
 from numawise.formats.machine import read_machine
 from numawise.formats.pods import parse_pod
 from numawise.model.decision import Admitted
+from numawise.model.errors import InputError
 from numawise.model.resources import Resources
 from tests.paths import KUBELET_CASES
 
@@ -48,17 +49,41 @@ def as_recorded(decision):
     return {"admitted": True, "reason": None, "containers": containers}
 
 
-@pytest.mark.parametrize("path", sorted(KUBELET_CASES.glob("cases/*.json")), ids=lambda p: p.stem)
+CASES = sorted([*KUBELET_CASES.glob("cases/*.json"), *KUBELET_CASES.glob("faults/*.json")])
+STARTS = json.loads((KUBELET_CASES / "startup.json").read_text())
+# Which gates exist changes with every release, so only those that matter are known by name.
+STARTS = [start for start in STARTS if "unrecognized feature gate" not in start["kubeletMessage"]]
+
+
+@pytest.mark.parametrize("start", STARTS, ids=lambda start: start["name"])
+def test_settings_are_refused_where_the_kubelet_does_not_start(start):
+    if start["starts"]:
+        assert setup_of(start).allocatable == Resources.parse(start["allocatable"])
+    else:
+        with pytest.raises(InputError):
+            setup_of(start)
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_decisions_equal_the_kubelets(path):
+    assert replay_case(path)
+
+
+def replay_case(path):
+    """Check every decision of a case; how many there were."""
     case = json.loads(path.read_text())
     setup = setup_of(case)
     assert setup.allocatable == Resources.parse(case["allocatable"])
     state = empty_node(setup)
     for event in case["events"]:
         pod = parse_pod(event["object"])
-        if event["type"] == "ADDED":
+        if "fault" in event:
+            expected = "crash" if event["fault"].startswith("panic") else "loop forever"
+            assert f"the kubelet would {expected}" in admit(state, pod).message
+        elif event["type"] == "ADDED":
             decision = admit(state, pod)
             assert as_recorded(decision) == event["expect"], pod.name
             state = decision.state
         else:
             state = release(state, pod.key)
+    return sum(event["type"] == "ADDED" for event in case["events"])

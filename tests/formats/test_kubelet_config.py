@@ -38,6 +38,7 @@ kubeReservedCgroup: /kube
 systemReservedCgroup: /system
 memoryManagerPolicy: None
 cpuManagerPolicyOptions: {full-pcpus-only: true, align-by-socket: "false"}
+topologyManagerPolicy: restricted
 topologyManagerPolicyOptions: {prefer-closest-numa-nodes: "true", max-allowable-numa-nodes: 16}
 featureGates: {CPUManagerPolicyAlphaOptions: yes}
 reservedMemory:
@@ -47,7 +48,7 @@ reservedMemory:
     config = read_kubelet_config(tmp_path / "kubeadm.yaml")
     assert (str(config.reserved_cpus), config.cpu_options) == ("0", {"full-pcpus-only"})
     assert (config.prefer_closest_numa_nodes, config.max_numa_nodes) == (True, 16)
-    assert config.gate("CPUManagerPolicyAlphaOptions", False)
+    assert config.gate("CPUManagerPolicyAlphaOptions", "Alpha")
     assert config.reserved_memory == ((1, {"memory": 1024, "hugepages-2Mi": 2 << 20}),)
 
 
@@ -76,8 +77,14 @@ def test_the_memory_threshold(text, threshold):
         ("memoryManagerPolicy: static", "not one of None, Static"),
         ("cpuManagerPolicyOptions: {full-cpus-only: true}", "not one of full-pcpus-only"),
         ("cpuManagerPolicyOptions: {full-pcpus-only: maybe}", "not true or false"),
-        ("topologyManagerPolicyOptions: {max-allowable-numa-nodes: 4}", "at least 8"),
-        ("topologyManagerPolicyOptions: {closest: true}", "not one of prefer-closest"),
+        (
+            "topologyManagerPolicy: restricted\ntopologyManagerPolicyOptions: {max-allowable-numa-nodes: 4}",
+            "at least 8",
+        ),
+        (
+            "topologyManagerPolicy: restricted\ntopologyManagerPolicyOptions: {closest: true}",
+            "not one of prefer-closest",
+        ),
         ("reservedSystemCPUs: 0..3", "reservedSystemCPUs: '0..3'"),
         ("kubeReserved: {memory: 1GB}", "kubeReserved: memory: '1GB'"),
         ("systemReserved: {mem: 1Gi}", "not one of cpu, memory"),

@@ -57,7 +57,8 @@ def misaligned(attempt: Attempt, hints: Mapping[str, Hints]) -> Rejection:
         if merge_hints([one], policy, setup.machine, budget=attempt.budget) is None
     }
     widths = {name: one.preferred_width for name, one in (blamed or hints).items()}
-    names = " and ".join(widths)
+    *others, last = widths
+    names = f"{', '.join(others)} and {last}" if others else last
     if policy is TopologyPolicy.SINGLE_NUMA_NODE or set(widths.values()) <= {0, 1}:
         cause = f"needs its {names} on one NUMA node"
     elif len(set(widths.values())) == 1:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from numawise.admission.books import charge_memory
 from numawise.admission.budget import Budget
+from numawise.admission.crashes import check_memory
 from numawise.admission.hints import Hint, Hints, Need
 from numawise.admission.masks import best_cover, narrowest_width, preferred_width
 from numawise.admission.policy import Affinity
@@ -30,8 +31,11 @@ class MemoryProvider:
         books, shape = attempt.state.memory, attempt.pod.shape
         if not books or not shape.pinnable:
             return {}
+        scope = [container] if container else shape.containers
+        if any(one.fractional_memory for one in scope):
+            return {}
         wanted = _wanted(container) if container else _wanted_by_pod(attempt)
-        for one in [container] if container else shape.containers:
+        for one in scope:
             if (earlier := attempt.held(one)) and earlier.memory:
                 return _regenerated(earlier.memory, wanted)
         hints = _hints(books, wanted, _reusable(attempt.containers))
@@ -49,6 +53,9 @@ class MemoryProvider:
         books = attempt.state.memory
         if not books or not attempt.pod.shape.pinnable:
             yield attempt
+        elif container.fractional_memory:
+            cause = "asks for memory that is not a whole number of bytes; write it in Mi instead"
+            yield Rejection(UNEXPECTED_ADMISSION_ERROR, cause)
         elif (earlier := attempt.held(container)) and earlier.memory:
             yield attempt.give_memory(earlier.memory, books)
         else:
@@ -93,6 +100,7 @@ def _reusable(containers: tuple[ContainerAllocation, ...]) -> Reusable:
 
 
 def _hints(books: Books, wanted: dict[str, int], reusable: Reusable) -> Hints:
+    check_memory(books, wanted)
     width = memory_width(books, wanted)
     by_id = {node.id: node for node in books}
 
@@ -145,6 +153,7 @@ def _pin(attempt: Attempt, wanted: dict[str, int], affinity: Affinity) -> Attemp
         cause += f"; {remark}" if remark else ""
         return Rejection(UNEXPECTED_ADMISSION_ERROR, cause, _shortfalls(books, wanted))
 
+    check_memory(books, wanted)
     nodes = [node for node in books if numa and node.id in numa]
     if numa is None or any(
         sum(node.free.amount(name) for node in nodes) < size for name, size in wanted.items()

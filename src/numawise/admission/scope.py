@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.alignment import misaligned
+from numawise.admission.crashes import check_merge
 from numawise.admission.hints import Hints
 from numawise.admission.policy import ANYWHERE, Affinity, merge_hints
 from numawise.admission.provider import Attempt, HintProvider, Rejection
@@ -54,6 +55,7 @@ def _affinity(
     hints: dict[str, Hints] = {}
     for provider in providers:
         hints.update(provider.hints(attempt, container))
+    check_merge(setup, has_hints=any(hints.values()))
     affinity = merge_hints(
         hints.values(),
         setup.config.topology_policy,

@@ -49,7 +49,8 @@ def empty_node(setup: NodeSetup) -> NodeState:
     for node in setup.machine.numa_nodes:
         total = node.hugepages | {MEMORY: node.memory - sum(node.hugepages.values())}
         kept = reserved.get(node.id, NO_RESOURCES)
-        left = Resources((name, max(0, size - kept.amount(name))) for name, size in total.items())
+        # The kubelet's subtraction is unsigned: reserving more than a node has makes it endless.
+        left = Resources((name, (size - kept.amount(name)) % 2**64) for name, size in total.items())
         books.append(NumaMemory(node.id, left, left, IdSet(1 << node.id)))
     return NodeState(setup, tuple(books))
 

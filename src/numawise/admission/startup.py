@@ -1,8 +1,11 @@
 """Settings that the kubelet refuses to start with, on a given machine."""
 
+from typing import Literal
+
 from numawise.model.errors import InputError
 from numawise.model.kubelet import (
     DEFAULT_MAX_NUMA_NODES,
+    MAX_NUMA_NODES_OPTION,
     CpuOption,
     CpuPolicy,
     KubeletConfig,
@@ -11,14 +14,12 @@ from numawise.model.kubelet import (
 from numawise.model.machine import Machine
 from numawise.model.resources import MEMORY, NO_RESOURCES, format_quantity
 
-_ALPHA = "CPUManagerPolicyAlphaOptions", False
-_BETA = "CPUManagerPolicyBetaOptions", True
-_GATES = {
-    CpuOption.ALIGN_BY_SOCKET: _ALPHA,
-    CpuOption.DISTRIBUTE_ACROSS_CORES: _ALPHA,
-    CpuOption.DISTRIBUTE_ACROSS_NUMA: _BETA,
-    CpuOption.STRICT_RESERVATION: _BETA,
-    CpuOption.ALIGN_BY_UNCORE_CACHE: _BETA,
+_STAGES: dict[CpuOption, Literal["Alpha", "Beta"]] = {
+    CpuOption.ALIGN_BY_SOCKET: "Alpha",
+    CpuOption.DISTRIBUTE_ACROSS_CORES: "Alpha",
+    CpuOption.DISTRIBUTE_ACROSS_NUMA: "Beta",
+    CpuOption.STRICT_RESERVATION: "Beta",
+    CpuOption.ALIGN_BY_UNCORE_CACHE: "Beta",
 }
 _INCOMPATIBLE = (
     (CpuOption.FULL_PCPUS_ONLY, CpuOption.DISTRIBUTE_ACROSS_CORES),
@@ -49,6 +50,12 @@ def _check_topology_options(machine: Machine, config: KubeletConfig) -> None:
         raise will_not_start(
             field, f"max-allowable-numa-nodes must be at least {DEFAULT_MAX_NUMA_NODES}"
         )
+    named = (
+        config.max_numa_nodes > DEFAULT_MAX_NUMA_NODES
+        or MAX_NUMA_NODES_OPTION in config.idle_options
+    )
+    if named and not config.gate(gate := "TopologyManagerPolicyBetaOptions", "Beta"):
+        raise will_not_start(field, f"{MAX_NUMA_NODES_OPTION} needs the feature gate {gate}")
     if nodes > config.max_numa_nodes:
         raise will_not_start(
             field,
@@ -61,10 +68,11 @@ def _check_topology_options(machine: Machine, config: KubeletConfig) -> None:
 
 def _check_cpu_options(machine: Machine, config: KubeletConfig) -> None:
     options = config.cpu_options
-    if config.cpu_policy is CpuPolicy.NONE and options:
+    named = options | (config.idle_options - {MAX_NUMA_NODES_OPTION})
+    if config.cpu_policy is CpuPolicy.NONE and named:
         raise will_not_start(_OPTIONS, "cpuManagerPolicy none takes no options")
-    for option, (gate, default) in _GATES.items():
-        if option in options and not config.gate(gate, default):
+    for option, stage in _STAGES.items():
+        if option in named and not config.gate(gate := f"CPUManagerPolicy{stage}Options", stage):
             raise will_not_start(_OPTIONS, f"{option} needs the feature gate {gate}")
     for one, other in _INCOMPATIBLE:
         if one in options and other in options:

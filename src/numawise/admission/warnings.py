@@ -1,8 +1,10 @@
 """What an operator should know about a node or a pod, though the kubelet accepts it."""
 
 from numawise.admission.cpu_selection import layout_of
+from numawise.admission.setup import empty_node
 from numawise.admission.totals import is_unchecked
 from numawise.model.kubelet import DEFAULT_MAX_NUMA_NODES, CpuOption, CpuPolicy, TopologyPolicy
+from numawise.model.resources import MAX_AMOUNT, MEMORY
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
 
@@ -16,6 +18,12 @@ def setup_warnings(setup: NodeSetup) -> tuple[str, ...]:
             f"kubelets up to 1.34 try every subset of these {nodes} NUMA nodes, and can stall "
             "on a pod with devices or pinned memory"
         )
+    warnings += [
+        f"kubelet bug: reservedMemory is more than NUMA node {node.id} has, so it takes that "
+        "node's memory for endless"
+        for node in empty_node(setup).memory
+        if node.allocatable.amount(MEMORY) > MAX_AMOUNT
+    ]
     if config.cpu_policy is CpuPolicy.STATIC:
         usual = layout_of(machine).threads_per_core
         if any(len(core) > usual for core in machine.cores):
@@ -40,6 +48,6 @@ def pod_warnings(setup: NodeSetup, shape: PodShape) -> tuple[str, ...]:
     ]
     if shape.has_claims:
         warnings.append("the kubelet does not align DRA devices, so their NUMA nodes are unknown")
-    if (shape.pod_requests or shape.pod_limits) and setup.config.cpu_policy is CpuPolicy.STATIC:
+    if shape.has_pod_resources and setup.config.cpu_policy is CpuPolicy.STATIC:
         warnings.append("pod-level resources turn off CPU and memory pinning")
     return tuple(warnings)

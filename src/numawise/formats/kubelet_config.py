@@ -28,6 +28,7 @@ from numawise.model.errors import InputError, located, quoted
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import (
     DEFAULT_MAX_NUMA_NODES,
+    MAX_NUMA_NODES_OPTION,
     CpuOption,
     CpuPolicy,
     KubeletConfig,
@@ -50,7 +51,13 @@ _KIND = "KubeletConfiguration"
 _CONFIGZ_KEY = "kubeletconfig"
 _DEFAULTS = KubeletConfig()
 _PREFER_CLOSEST = "prefer-closest-numa-nodes"
-_MAX_NUMA_NODES = "max-allowable-numa-nodes"
+_ON = ("1", "t", "T", "TRUE", "true", "True")
+_OFF = ("0", "f", "F", "FALSE", "false", "False")
+_OPTION_GATES = [
+    f"{manager}ManagerPolicy{stage}Options"
+    for manager in ("CPU", "Topology")
+    for stage in ("Alpha", "Beta")
+]
 _MEMORY_SIGNAL = "memory.available"
 _SIGNALS = (
     _MEMORY_SIGNAL,
@@ -97,22 +104,33 @@ def read_kubelet_config(source: Source) -> KubeletConfig:
 
 def parse_kubelet_config(document: object) -> KubeletConfig:
     wire = convert(_settings(document), _Settings)
-    prefer_closest, max_numa_nodes = _topology_options(wire.topology_manager_policy_options)
+    policy = parse_choice(
+        "topologyManagerPolicy", wire.topology_manager_policy or "none", TopologyPolicy
+    )
+    # With no policy, the kubelet does not read its options.
+    has_policy = policy is not TopologyPolicy.NONE
+    topology_options = dict(
+        text_pairs(wire.topology_manager_policy_options if has_policy else None)
+    )
+    prefer_closest, max_numa_nodes = _topology_options(topology_options)
+    cpu_options = _cpu_options(wire.cpu_manager_policy_options)
+    idle_options = {str(option) for option, on in cpu_options.items() if not on}
+    if MAX_NUMA_NODES_OPTION in topology_options and max_numa_nodes == DEFAULT_MAX_NUMA_NODES:
+        idle_options.add(MAX_NUMA_NODES_OPTION)
     with located("reservedSystemCPUs"):
         reserved_cpus = IdSet.parse(text_of(wire.reserved_system_cpus))
     with located("reservedMemory"):
         reserved_memory = _reserved_memory(wire.reserved_memory or [])
     return KubeletConfig(
-        topology_policy=parse_choice(
-            "topologyManagerPolicy", wire.topology_manager_policy or "none", TopologyPolicy
-        ),
+        topology_policy=policy,
         scope=parse_choice(
             "topologyManagerScope", wire.topology_manager_scope or "container", Scope
         ),
         prefer_closest_numa_nodes=prefer_closest,
         max_numa_nodes=max_numa_nodes,
         cpu_policy=parse_choice("cpuManagerPolicy", wire.cpu_manager_policy or "none", CpuPolicy),
-        cpu_options=_cpu_options(wire.cpu_manager_policy_options),
+        cpu_options=frozenset(option for option, on in cpu_options.items() if on),
+        idle_options=frozenset(idle_options),
         memory_policy=parse_choice(
             "memoryManagerPolicy", wire.memory_manager_policy or "None", MemoryPolicy
         ),
@@ -123,10 +141,7 @@ def parse_kubelet_config(document: object) -> KubeletConfig:
         memory_eviction=_memory_eviction(wire),
         max_pods=_count("maxPods", wire.max_pods) or _DEFAULTS.max_pods,
         pods_per_core=_count("podsPerCore", wire.pods_per_core),
-        feature_gates=frozenset(
-            (name, parse_flag(f"featureGates: {name}", value))
-            for name, value in text_pairs(wire.feature_gates)
-        ),
+        feature_gates=_feature_gates(wire.feature_gates),
     )
 
 
@@ -155,24 +170,42 @@ def _count(name: str, count: int | None) -> int:
     return count or 0
 
 
-def _topology_options(options: Scalars) -> tuple[bool, int]:
+def _option_is_on(field: str, value: str) -> bool:
+    """Options are strings that the kubelet reads with Go's ParseBool, so `yes` will not do."""
+    if value not in (*_ON, *_OFF):
+        raise InputError(f"{field}: {quoted(value)} is not true or false")
+    return value in _ON
+
+
+def _topology_options(options: dict[str, str]) -> tuple[bool, int]:
     within = "topologyManagerPolicyOptions"
-    given = dict(text_pairs(options))
-    for name in given:
-        check_choice(within, name, (_PREFER_CLOSEST, _MAX_NUMA_NODES))
-    most = given.get(_MAX_NUMA_NODES, str(DEFAULT_MAX_NUMA_NODES))
+    for name in options:
+        check_choice(within, name, (_PREFER_CLOSEST, MAX_NUMA_NODES_OPTION))
+    most = options.get(MAX_NUMA_NODES_OPTION, str(DEFAULT_MAX_NUMA_NODES))
     if not re.fullmatch(r"[0-9]{1,18}", most) or int(most) < DEFAULT_MAX_NUMA_NODES:
         raise InputError(
-            f"{within}: {_MAX_NUMA_NODES}: {quoted(most)} is not a whole number"
+            f"{within}: {MAX_NUMA_NODES_OPTION}: {quoted(most)} is not a whole number"
             f" of at least {DEFAULT_MAX_NUMA_NODES}"
         )
-    return parse_flag(f"{within}: {_PREFER_CLOSEST}", given.get(_PREFER_CLOSEST, False)), int(most)
+    closest = options.get(_PREFER_CLOSEST, "false")
+    return _option_is_on(f"{within}: {_PREFER_CLOSEST}", closest), int(most)
 
 
-def _cpu_options(options: Scalars) -> frozenset[CpuOption]:
+def _cpu_options(options: Scalars) -> dict[CpuOption, bool]:
     within = "cpuManagerPolicyOptions"
-    given = {parse_choice(within, name, CpuOption): value for name, value in text_pairs(options)}
-    return frozenset(name for name in given if parse_flag(f"{within}: {name}", given[name]))
+    return {
+        parse_choice(within, name, CpuOption): _option_is_on(f"{within}: {name}", value)
+        for name, value in text_pairs(options)
+    }
+
+
+def _feature_gates(gates: Scalars) -> frozenset[tuple[str, bool]]:
+    given = dict(text_pairs(gates))
+    by_lower = {name.lower(): name for name in _OPTION_GATES}
+    for name in given:
+        if (right := by_lower.get(name.lower(), name)) != name:
+            raise InputError(f"featureGates: unknown gate {quoted(name)}: did you mean {right}?")
+    return frozenset((name, parse_flag(f"featureGates: {name}", given[name])) for name in given)
 
 
 def _reserved(within: str, quantities: Scalars) -> Resources:

@@ -71,7 +71,8 @@ def _decode_shape(encoded: bytes) -> PodShape:
     with located("spec.resources"):
         requests, limits = _pod_level(spec.resources, containers)
     overhead = parse_resources("spec.overhead", spec.overhead)
-    return _shared(PodShape(containers, overhead, requests, limits, bool(spec.resource_claims)))
+    has_claims, has_resources = bool(spec.resource_claims), spec.resources is not None
+    return _shared(PodShape(containers, overhead, requests, limits, has_claims, has_resources))
 
 
 @lru_cache(maxsize=8192)
@@ -107,7 +108,13 @@ def _container(wire: WireContainer, kind: ContainerKind) -> Container:
         requests, limits = _requirements(wire.resources)
         requests = Resources(sorted((limits | requests).items()))
         _check_requests(requests, limits)
-    return Container(wire.name, requests, limits, kind)
+    return Container(wire.name, requests, limits, kind, _has_fractional_memory(wire.resources))
+
+
+def _has_fractional_memory(resources: dict[str, Any] | None) -> bool:
+    wire = convert(resources or {}, _Requirements)
+    memory = ((wire.limits or {}) | (wire.requests or {})).get(MEMORY)
+    return memory is not None and parse_quantity(text_of(memory)).denominator != 1
 
 
 def _requirements(resources: dict[str, Any] | None) -> tuple[Resources, Resources]:

@@ -1,6 +1,7 @@
 """The kubelet settings that take part in admission. Defaults are the kubelet's own."""
 
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.resources import NO_RESOURCES, Resources
 
 DEFAULT_MAX_NUMA_NODES = 8
+MAX_NUMA_NODES_OPTION = "max-allowable-numa-nodes"
 
 
 class TopologyPolicy(StrEnum):
@@ -56,6 +58,8 @@ class KubeletConfig(Struct, frozen=True, kw_only=True, cache_hash=True):
     cpu_policy: CpuPolicy = CpuPolicy.NONE
     cpu_options: frozenset[CpuOption] = frozenset()
     """Those that are switched on."""
+    idle_options: frozenset[str] = frozenset()
+    """Policy options that are named but off or at their default. The kubelet still checks them."""
     memory_policy: MemoryPolicy = MemoryPolicy.NONE
     reserved_cpus: IdSet = EMPTY
     """`reservedSystemCPUs`, which overrides the CPU in the next two."""
@@ -70,5 +74,7 @@ class KubeletConfig(Struct, frozen=True, kw_only=True, cache_hash=True):
     feature_gates: frozenset[tuple[str, bool]] = frozenset()
     """Those that the configuration names."""
 
-    def gate(self, name: str, default: bool) -> bool:
-        return dict(self.feature_gates).get(name, default)
+    def gate(self, name: str, stage: Literal["Alpha", "Beta"]) -> bool:
+        """Whether a feature gate of that stage is on; beta gates are by default."""
+        gates = dict(self.feature_gates)
+        return gates.get(name, gates.get(f"All{stage}", stage == "Beta"))

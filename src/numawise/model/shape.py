@@ -29,6 +29,8 @@ class Container(Struct, frozen=True, cache_hash=True):
     requests: Resources = NO_RESOURCES
     limits: Resources = NO_RESOURCES
     kind: ContainerKind = ContainerKind.APP
+    fractional_memory: bool = False
+    """Whether its memory request, such as `1.1Gi`, is not a whole number of bytes."""
 
 
 def _is_guaranteed(requests: Resources, limits: Resources) -> bool:
@@ -55,6 +57,8 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     pod_limits: Resources = NO_RESOURCES
     has_claims: bool = False
     """Whether it uses DRA, whose devices the kubelet does not align."""
+    has_pod_resources: bool = False
+    """Whether the pod has `resources` at all: even an empty one turns pinning off."""
 
     @cached_property
     def container_requests(self) -> Resources:
@@ -68,7 +72,7 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     @cached_property
     def pinnable(self) -> bool:
         """Whether the CPU and memory managers act: Guaranteed, with no pod-level resources."""
-        return not (self.pod_requests or self.pod_limits) and all(
+        return not self.has_pod_resources and all(
             _is_guaranteed(container.requests, container.limits) for container in self.containers
         )
 

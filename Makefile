@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test lint e2e bench
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	@PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest --quiet --numprocesses=auto --ignore=tests/e2e
+
+e2e: $(READY)
+	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
+	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --verbose --durations=5 tests/e2e
+
+bench: $(READY)
+	@failed=0; for name in verdict trace; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
+	exit $$failed
