@@ -73,6 +73,8 @@ class KubeletConfig(Struct, frozen=True, kw_only=True, cache_hash=True):
     pods_per_core: int = 0
     feature_gates: frozenset[tuple[str, bool]] = frozenset()
     """Those that the configuration names."""
+    version: str = ""
+    """The kubelet's own version string, such as `v1.31.4-eks-abc`; empty means 1.34."""
 
     def gate(self, name: str, stage: Literal["Alpha", "Beta"]) -> bool:
         """Whether a feature gate of that stage is on; beta gates are by default."""
