@@ -21,6 +21,19 @@ ClusterArgument = Annotated[
     ),
 ]
 
+KubeconfigOption = Annotated[
+    str | None,
+    typer.Option(
+        "--kubeconfig",
+        metavar="FILE",
+        help="By default $KUBECONFIG, then the pod's service account, then ~/.kube/config.",
+    ),
+]
+ContextOption = Annotated[
+    str | None,
+    typer.Option("--context", metavar="NAME", help="By default the kubeconfig's current context."),
+]
+
 
 def load_cluster(sources: list[str]) -> "Cluster":
     """Read the cluster and print what was doubtful in it."""

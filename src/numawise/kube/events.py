@@ -1,0 +1,79 @@
+"""Events, as `kubectl describe` shows them. They are a courtesy, so none is waited for."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from numawise.kube.client import Api, ApiError
+from numawise.kube.kinds import EVENTS
+
+log = logging.getLogger(__name__)
+
+BURST, PER_SECOND = 100, 10.0
+REPEAT_SECONDS = 300.0
+_REMEMBERED = 4096
+_LONGEST_MESSAGE = 1024
+
+
+class Recorder:
+    def __init__(self, api: Api, component: str) -> None:
+        self._api, self._component = api, component
+        self._sent: dict[tuple[object, ...], float] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._allowance, self._allowance_at = float(BURST), time.monotonic()
+
+    def record(
+        self, involved: Mapping[str, str], reason: str, message: str, warning: bool = False
+    ) -> None:
+        """`involved` has the object's `apiVersion`, `kind`, `name`, `uid` and any `namespace`.
+
+        A repeat within five minutes is dropped, and so is what exceeds the rate.
+        """
+        now = time.monotonic()
+        key = (*map(involved.get, ("kind", "namespace", "name", "uid")), reason, message)
+        if now < self._sent.get(key, now - REPEAT_SECONDS) + REPEAT_SECONDS or not self._spend(now):
+            return
+        self._sent.pop(key, None)
+        self._sent[key] = now
+        if len(self._sent) > _REMEMBERED:
+            del self._sent[next(iter(self._sent))]
+        task = asyncio.create_task(self._send(key, dict(involved), reason, message, warning))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _spend(self, now: float) -> bool:
+        self._allowance = min(BURST, self._allowance + (now - self._allowance_at) * PER_SECOND)
+        self._allowance_at = now
+        if self._allowance < 1:
+            return False
+        self._allowance -= 1
+        return True
+
+    async def _send(
+        self,
+        key: tuple[object, ...],
+        involved: dict[str, str],
+        reason: str,
+        message: str,
+        warning: bool,
+    ) -> None:
+        moment = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = {
+            "metadata": {"name": f"{involved['name'][:200].rstrip('.-')}.{time.time_ns():x}"},
+            "involvedObject": involved,
+            "reason": reason,
+            "message": message[:_LONGEST_MESSAGE],
+            "type": "Warning" if warning else "Normal",
+            "source": {"component": self._component},
+            "firstTimestamp": moment,
+            "lastTimestamp": moment,
+            "count": 1,
+        }
+        try:
+            path = EVENTS.path(involved.get("namespace") or "default")
+            await self._api.request("POST", path, event, timeout=10)
+        except ApiError as error:
+            self._sent.pop(key, None)
+            log.warning("cannot record an event", extra={"reason": reason, "error": str(error)})

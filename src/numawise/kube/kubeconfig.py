@@ -1,0 +1,68 @@
+"""A program that prints a kubeconfig's credentials as JSON, or else the cause, and exits with 1."""
+
+import asyncio
+import logging
+import sys
+from pathlib import Path
+
+import msgspec
+import yaml
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+from numawise.kube.credentials import Credentials, Trust
+from numawise.model.errors import InputError, quoted
+
+
+async def read_kubeconfig(paths: str, context: str) -> Credentials:
+    """Runs the user's exec plugin, if there is one."""
+    try:
+        files = KubeConfigMerger(paths)
+    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may be a secret
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(f"{line}not valid YAML: {error.problem}") from None
+    except (AttributeError, KeyError, TypeError, UnicodeError):
+        raise InputError("not a kubeconfig") from None
+    loader = KubeConfigLoader(
+        files.config,
+        _context(files, context),
+        config_base_path=None,
+        config_persister=lambda _: files.save_changes(),  # an OIDC refresh token works only once
+    )
+    found = Configuration()
+    found.host = ""
+    await loader.load_and_set(found)
+    if not found.host.startswith(("https://", "http://")):
+        raise InputError(f"server: {quoted(found.host)} is not an https or http URL")
+    client = _text(found.cert_file), _text(found.key_file)
+    return Credentials(
+        server=found.host,
+        authorization=found.api_key.get("BearerToken", "").strip(),
+        trust=Trust(_text(found.ssl_ca_cert), "\n".join(filter(None, client)), found.verify_ssl),
+        server_name=found.tls_server_name,
+        proxy=found.proxy,
+    )
+
+
+def _context(files: KubeConfigMerger, wanted: str) -> str:
+    """The first file's current context wins, as for kubectl; the library would take the last."""
+    configs = files.config_files.values()
+    name = wanted or next(filter(None, (config.get("current-context") for config in configs)), "")
+    known = [context["name"] for config in configs for context in config.get("contexts") or ()]
+    if name not in known:
+        cause = f"no context {quoted(name)}" if name else "no current-context: give --context"
+        raise InputError(f"{cause}; it has {', '.join(map(str, known)) or 'none'}")
+    return name
+
+
+def _text(path: str | None) -> str:
+    return Path(path).read_text() if path else ""
+
+
+if __name__ == "__main__":
+    logging.disable()
+    try:
+        sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(read_kubeconfig(*sys.argv[1:]))))
+    except Exception as error:  # the library raises many kinds, and all are the user's to mend
+        sys.stdout.buffer.write(str(error).encode(errors="replace"))
+        sys.exit(1)
