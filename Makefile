@@ -23,7 +23,7 @@ test: lint
 
 e2e: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
-	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --verbose --durations=5 tests/e2e
+	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
 
 bench: $(READY)
 	@failed=0; for name in verdict trace; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \

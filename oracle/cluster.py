@@ -32,7 +32,7 @@ def wait_for(what: str, probe: Callable[[], T | None], timeout: float = 120) -> 
 
 
 class Cluster:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *apiserver_flags: str) -> None:
         self.token = secrets.token_hex(16)
         self.cert, self.key = directory / "tls.crt", directory / "tls.key"
         self._local = threading.local()
@@ -47,6 +47,8 @@ class Cluster:
             "-nodes",
             "-subj",
             "/CN=localhost",
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
         ]
         subprocess.run(
             [*openssl, "-keyout", self.key, "-out", self.cert], check=True, capture_output=True
@@ -68,6 +70,7 @@ class Cluster:
             "--service-account-issuer=https://localhost",
             f"--service-account-key-file={self.key}",
             f"--service-account-signing-key-file={self.key}",
+            *apiserver_flags,
         ]
         with (directory / "cluster.log").open("w") as log:
             self._processes = [
@@ -99,6 +102,8 @@ class Cluster:
             self._local.connection = http.client.HTTPSConnection("127.0.0.1", PORT, context=TLS)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         payload = json.dumps(body) if body else None
+        if method == "PATCH":
+            headers["Content-Type"] = "application/merge-patch+json"
         self._local.connection.request(method, posixpath.join("/api/v1", path), payload, headers)
         response = self._local.connection.getresponse()
         reply: Json = json.load(response)

@@ -27,7 +27,7 @@ PLUMBING: Json = {
     "localStorageCapacityIsolation": False,
     "makeIPTablesUtilChains": False,
     "resolvConf": "",
-    "address": "127.0.0.1",
+    "address": "0.0.0.0",  # loopback and NODE_IP: the private network has no more
     "healthzPort": 0,
     "tlsCertFile": "/etc/tls.crt",
     "tlsPrivateKeyFile": "/etc/tls.key",

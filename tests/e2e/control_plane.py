@@ -1,0 +1,161 @@
+"""etcd and an API server with RBAC, and a small client that acts as the administrator."""
+
+import base64
+import json
+import subprocess
+import sys
+import threading
+
+from oracle.cluster import PORT, Cluster, wait_for
+from oracle.sandbox import program
+from tests.e2e import objects
+
+NAMESPACE = "numawise"
+FLAGS = (
+    "--authorization-mode=RBAC",
+    "--disable-admission-plugins=TaintNodesByCondition",  # no controller would lift the taint
+    "--kubelet-preferred-address-types=InternalIP",
+)
+PODS = "namespaces/default/pods"
+LEASES = "/apis/coordination.k8s.io/v1/leases"
+# What reset() empties, owners first. Custom resources follow.
+EPHEMERAL = (
+    "/apis/apps/v1/deployments",
+    "/apis/apps/v1/replicasets",
+    "/apis/policy/v1/poddisruptionbudgets",
+    "pods",
+    "nodes",
+    "events",
+    LEASES,
+)
+AT_ONCE = "?gracePeriodSeconds=0"
+
+
+def manifests(*arguments):
+    command = [sys.executable, "-m", "numawise", "manifests", *map(str, arguments)]
+    return subprocess.check_output(command, text=True)
+
+
+class ControlPlane(Cluster):
+    """`request(method, path, body)` reaches any path; those under /api/v1/ may be relative."""
+
+    def __init__(self, directory):
+        super().__init__(directory, *FLAGS)
+        self.directory = directory
+        self.url = f"https://127.0.0.1:{PORT}"
+        self.admin_kubeconfig = self.write_kubeconfig("admin", self.token)
+        self._collections, self._installed = {}, False
+        self._await_roles()
+
+    def _await_roles(self):
+        path = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles"
+        wait_for("the built-in roles", lambda: self.items(path))
+
+    def stop_apiserver(self):
+        self._processes[1].kill()
+        self._processes[1].wait()
+        self._local = threading.local()  # every thread's connection is dead
+
+    def start_apiserver(self):
+        with (self.directory / "cluster.log").open("a") as log:
+            self._processes[1] = subprocess.Popen(self._processes[1].args, stdout=log, stderr=log)
+        wait_for("kube-apiserver", self._is_up)
+
+    def restart_apiserver(self):
+        self.stop_apiserver()
+        self.start_apiserver()
+
+    def kubectl(self, *arguments, stdin=None):
+        options = [f"--kubeconfig={self.admin_kubeconfig}", f"--cache-dir={self.directory}/cache"]
+        command = [program("kubectl"), *options, *map(str, arguments)]
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def apply(self, text):
+        """Apply YAML or JSON, and wait until the API server serves any CRDs in it."""
+        names = self.kubectl("apply", "--server-side", "-o", "name", "-f", "-", stdin=text).split()
+        if crds := [name for name in names if name.startswith("customresourcedefinition")]:
+            self.kubectl("wait", "--for=condition=Established", "--timeout=100s", *crds)
+
+    def install(self):
+        """Apply our CRDs and RBAC, once."""
+        if not self._installed:
+            self.apply(manifests("crds") + "\n---\n" + manifests("rbac"))
+            self._installed = True
+
+    def token_for(self, account, namespace=NAMESPACE):
+        path = f"namespaces/{namespace}/serviceaccounts/{account}/token"
+        return self.request("POST", path, {"spec": {"expirationSeconds": 7200}})["status"]["token"]
+
+    def kubeconfig_for(self, account):
+        """The path of a kubeconfig with the rights of one of our ServiceAccounts."""
+        self.install()
+        return self.write_kubeconfig(account, self.token_for(account))
+
+    def write_kubeconfig(self, name, token):
+        authority = base64.b64encode(self.cert.read_bytes()).decode()
+        config = self.kubeconfig()
+        config["clusters"][0]["cluster"] = {
+            "server": self.url,
+            "certificate-authority-data": authority,
+        }
+        config["users"][0]["user"] = {"token": token}
+        path, draft = self.directory / f"{name}.kubeconfig", self.directory / f"{name}.draft"
+        draft.write_text(json.dumps(config))
+        return draft.replace(path)  # a starting process may be reading the last one
+
+    def collection(self, document):
+        """The path at which objects like this one are created."""
+        version, kind = document["apiVersion"], document["kind"]
+        base = "/api/v1" if version == "v1" else f"/apis/{version}"
+
+        def discover():
+            served = self.request("GET", base).get("resources", [])
+            return next((r for r in served if r["kind"] == kind and "/" not in r["name"]), None)
+
+        if (version, kind) not in self._collections:
+            self._collections[version, kind] = wait_for(f"{kind} to be served", discover)
+        resource = self._collections[version, kind]
+        if resource["namespaced"]:
+            base += f"/namespaces/{document['metadata'].get('namespace', 'default')}"
+        return f"{base}/{resource['name']}"
+
+    def create(self, document):
+        return self.request("POST", self.collection(document), document)
+
+    def patch(self, document, changes=None):
+        """Merge `changes` into the object that `document` names; by default, the document."""
+        path = f"{self.collection(document)}/{document['metadata']['name']}"
+        return self.request("PATCH", path, changes or document)
+
+    def items(self, path):
+        return self.request("GET", path).get("items", [])
+
+    def add_node(self, name, **options):
+        return self.create(objects.node(name, **options))
+
+    def pod(self, name):
+        """A pod of the default namespace, or {}."""
+        return self.request("GET", f"{PODS}/{name}")
+
+    def pods(self):
+        return {pod["metadata"]["name"]: pod for pod in self.items(PODS)}
+
+    def delete_pod(self, name, at_once=False):
+        """A pod on a made-up node goes only `at_once`: no kubelet confirms its end."""
+        self.request("DELETE", f"{PODS}/{name}{AT_ONCE if at_once else ''}")
+
+    def reset(self):
+        if self._processes[1].poll() is not None:
+            self.start_apiserver()
+        custom = [
+            "/apis/{group}/{0}/{names[plural]}".format(crd["status"]["storedVersions"][0], **spec)
+            for crd in self.items("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+            for spec in [crd["spec"]]
+        ]
+        for path in (*EPHEMERAL, *custom):
+            base, slash, plural = path.rpartition("/")
+            for namespace in {item["metadata"].get("namespace") for item in self.items(path)}:
+                scope = f"namespaces/{namespace}/" if namespace else ""
+                self.request("DELETE", f"{base}{slash}{scope}{plural}{AT_ONCE}")
