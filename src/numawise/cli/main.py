@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from numawise.cli.admit import admit
+from numawise.cli.agent import agent
 from numawise.cli.explain import explain
 from numawise.cli.output import Exit, note
 from numawise.cli.place import place
@@ -25,6 +26,7 @@ app.command()(topo)
 app.command()(admit)
 app.command()(place)
 app.command()(explain)
+app.command()(agent)
 
 
 def _print_version(wanted: bool) -> None:

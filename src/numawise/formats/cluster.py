@@ -1,6 +1,6 @@
 """A cluster, from files as `kubectl get -o yaml` or `-o json` writes them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import count
 from typing import Any, TypeVar
@@ -11,14 +11,12 @@ from msgspec.structs import replace
 from numawise.formats.documents import read_objects
 from numawise.formats.nodes import parse_node
 from numawise.formats.pods import MAX_REPLICAS, WORKLOAD_KINDS, parse_pod
-from numawise.formats.reports.custom_node_resource import parse_custom_node_resource
+from numawise.formats.reports import REPORT_PARSERS
 from numawise.formats.reports.fields import Named
-from numawise.formats.reports.node_resource_topology import parse_node_resource_topology
-from numawise.formats.reports.numatopology import parse_numatopology
 from numawise.formats.text import Source
 from numawise.formats.wire import Wire, convert
 from numawise.formats.workload_pods import Owner, Replicas, Workload, owners_of, read_workload
-from numawise.model.cluster import Cluster, Node, Report, ReportKind
+from numawise.model.cluster import Cluster, Node, Report
 from numawise.model.errors import InputError
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.pod import Pod
@@ -27,11 +25,6 @@ from numawise.model.resources import NO_RESOURCES, PODS, Resources
 K = TypeVar("K")
 V = TypeVar("V")
 
-REPORT_PARSERS: dict[str, Callable[[Mapping[str, Any]], Report]] = {
-    ReportKind.NODE_RESOURCE_TOPOLOGY: parse_node_resource_topology,
-    ReportKind.CUSTOM_NODE_RESOURCE: parse_custom_node_resource,
-    ReportKind.NUMATOPOLOGY: parse_numatopology,
-}
 _NAMES_SHOWN = 3
 
 

@@ -43,9 +43,22 @@ def convert(document: object, wire_type: type[T]) -> T:
     try:
         return msgspec.convert(document, wire_type, strict=False)
     except msgspec.ValidationError as error:
-        cause, _, path = str(error).replace("`", "").partition(" - at $")
-        cause = cause[0].lower() + cause[1:200].replace(" | null", "")
-        raise InputError(f"{path.lstrip('.')}: {cause}" if path else cause) from None
+        raise _field_error(error) from None
+
+
+def decode_json(raw: bytes | msgspec.Raw, wire_type: type[T]) -> T:
+    """`convert` for JSON that a program wrote."""
+    try:
+        return msgspec.json.decode(raw, type=wire_type, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise _field_error(error) from None
+
+
+def _field_error(error: Exception) -> InputError:
+    cause, _, path = str(error).replace("`", "").partition(" - at $")
+    cause = cause if cause.startswith("JSON") else cause[0].lower() + cause[1:]
+    cause = cause[:200].replace(" | null", "")
+    return InputError(f"{path.lstrip('.')}: {cause}" if path else cause)
 
 
 def text_of(value: Scalar) -> str:

@@ -12,6 +12,7 @@ from numawise.model.state import NodeState
 class ReportKind(StrEnum):
     """The kinds of node report, the most exact first."""
 
+    NODE_TOPOLOGY = "NodeTopology"
     NUMATOPOLOGY = "Numatopology"
     CUSTOM_NODE_RESOURCE = "CustomNodeResource"
     NODE_RESOURCE_TOPOLOGY = "NodeResourceTopology"

@@ -1,0 +1,167 @@
+"""Our own NodeTopology: all that `admit` needs, with holders by pod UID."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from numawise.formats.reports.fields import Named
+from numawise.formats.reports.node_topology_schema import (
+    GROUP,
+    KIND,
+    VERSION,
+    StoredBlock,
+    StoredBooks,
+    StoredContainer,
+    StoredPod,
+    StoredStatus,
+)
+from numawise.formats.reports.node_topology_schema import (
+    custom_resource_definition as custom_resource_definition,
+)
+from numawise.formats.reports.node_topology_setup import (
+    amount,
+    amounts,
+    decode_setup,
+    devices,
+    ids,
+    quantities,
+    quantity,
+    stored_devices,
+    stored_spec,
+)
+from numawise.formats.wire import decode_json
+from numawise.model.cluster import Report, ReportKind
+from numawise.model.errors import InputError, located
+from numawise.model.idset import IdSet
+from numawise.model.kubelet import CpuPolicy, MemoryPolicy
+from numawise.model.state import (
+    ContainerAllocation,
+    MemoryBlock,
+    NodeSetup,
+    NodeState,
+    NumaMemory,
+    PodAllocation,
+)
+
+
+class _Topology(Struct, gc=False):
+    metadata: Named
+    spec: Raw
+    status: StoredStatus
+
+
+def node_topology(report: Report) -> dict[str, Any]:
+    """The object for a report whose `holders` name each of its allocations."""
+    state, names = report.state, dict(report.holders)
+    pods = [_stored_pod(pod, names[pod.key]) for pod in state.pods]
+    status = StoredStatus(
+        taken_cpus=str(state.taken_cpus),
+        memory=list(map(_stored_books, state.memory)),
+        pods=pods,
+        free_by_numa=_free_by_numa(state),
+        holders=len(pods),
+    )
+    document = {
+        "apiVersion": f"{GROUP}/{VERSION}",
+        "kind": KIND,
+        "metadata": {"name": report.node_name},
+        "spec": stored_spec(state.setup),
+        "status": status,
+    }
+    return decode_json(msgspec.json.encode(document), dict[str, Any])
+
+
+def parse_node_topology(document: Mapping[str, Any]) -> Report:
+    try:
+        return decode_node_topology(msgspec.json.encode(document))
+    except (TypeError, UnicodeEncodeError) as error:
+        raise InputError(f"it cannot be JSON: {error}") from None
+
+
+def decode_node_topology(raw: bytes) -> Report:
+    stored = decode_json(raw, _Topology)
+    with located("spec"):
+        setup = decode_setup(bytes(stored.spec))
+    with located("status"):
+        state = _state(setup, stored.status)
+    holders = tuple((pod.uid, f"{pod.namespace}/{pod.name}") for pod in stored.status.pods)
+    return Report(ReportKind.NODE_TOPOLOGY, stored.metadata.name, state, holders=holders)
+
+
+def _free_by_numa(state: NodeState) -> str:
+    if state.setup.config.cpu_policy is CpuPolicy.NONE:
+        return "unpinned"
+    free = state.free_cpus
+    return "+".join(str(len(node.cpus & free)) for node in state.setup.machine.numa_nodes)
+
+
+def _stored_books(books: NumaMemory) -> StoredBooks:
+    return StoredBooks(
+        numa=books.id,
+        group=str(books.group),
+        allocatable=quantities(books.allocatable),
+        free=quantities(books.free),
+        blocks=books.blocks,
+    )
+
+
+def _stored_pod(pod: PodAllocation, full_name: str) -> StoredPod:
+    namespace, _, name = full_name.rpartition("/")
+    containers = [
+        StoredContainer(
+            name=container.name,
+            kind=container.kind,
+            cpus=str(container.cpus),
+            memory=tuple(
+                StoredBlock(b.resource, str(b.numa), quantity(b.resource, b.size))
+                for b in container.memory
+            ),
+            devices=stored_devices(container.devices),
+        )
+        for container in pod.containers
+    ]
+    return StoredPod(uid=pod.key, namespace=namespace, name=name, containers=containers)
+
+
+def _state(setup: NodeSetup, status: StoredStatus) -> NodeState:
+    machine = setup.machine
+    books = tuple(
+        NumaMemory(
+            one.numa, amounts(one.allocatable), amounts(one.free), ids(one.group), one.blocks
+        )
+        for one in status.memory
+    )
+    pinned = () if setup.config.memory_policy is MemoryPolicy.NONE else machine.numa_nodes
+    if [one.id for one in books] != [node.id for node in pinned]:
+        raise InputError("memory: it does not match the NUMA nodes and the memory policy")
+    pods = tuple(
+        PodAllocation(pod.uid, containers=tuple(map(_container, pod.containers)))
+        for pod in status.pods
+    )
+    if len({pod.key for pod in pods if pod.key}) < len(pods):
+        raise InputError("pods: a uid is empty or listed twice")
+    containers = [container for pod in pods for container in pod.containers]
+    taken_cpus = ids(status.taken_cpus)
+    taken_devices = frozenset([device for one in containers for device in one.devices])
+    if stray := IdSet.union([taken_cpus, *[one.cpus for one in containers]]) - machine.cpus:
+        raise InputError(f"the machine has no CPU {stray}")
+    numa = [block.numa for one in containers for block in one.memory]
+    numa += [one.group for one in books] + [device.numa for device in taken_devices]
+    if stray := IdSet.union(numa) - machine.numa_ids:
+        raise InputError(f"the machine has no NUMA node {stray}")
+    return NodeState(setup, books, pods, taken_cpus=taken_cpus, taken_devices=taken_devices)
+
+
+def _container(stored: StoredContainer) -> ContainerAllocation:
+    held = devices(stored.devices) if stored.devices else ()
+    return ContainerAllocation(
+        stored.name, stored.kind, ids(stored.cpus), _blocks(stored.memory), held
+    )
+
+
+@lru_cache(maxsize=4096)
+def _blocks(stored: tuple[StoredBlock, ...]) -> tuple[MemoryBlock, ...]:
+    return tuple(MemoryBlock(b.resource, ids(b.numa), amount(b.resource, b.size)) for b in stored)

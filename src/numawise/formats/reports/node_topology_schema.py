@@ -1,0 +1,225 @@
+"""The stored form of a NodeTopology. The reader, the writer and the CRD all come from these types.
+
+Objects of every past revision must stay readable: add optional fields, and change none.
+"""
+
+from typing import Any
+
+from msgspec import Struct, field, inspect
+
+from numawise.model.kubelet import CpuOption, CpuPolicy, MemoryPolicy, Scope, TopologyPolicy
+from numawise.model.shape import ContainerKind
+
+GROUP = "numawise.io"
+VERSION = "v1alpha1"
+KIND = "NodeTopology"
+PLURAL = "nodetopologies"
+REVISION = 1
+"""Raised only for an addition that a reader would be wrong to ignore."""
+
+Text = str | int
+"""Written as a string, which people leave unquoted."""
+Quantities = dict[str, Text]
+
+
+class _Stored(Struct, rename="camel", omit_defaults=True, kw_only=True, gc=False):
+    pass
+
+
+class StoredNuma(_Stored):
+    """A NUMA node. Its memory includes its hugepages."""
+
+    id: int
+    cpus: Text
+    memory: Text
+    hugepages: Quantities = {}
+    distances: tuple[int, ...] = ()
+
+
+class StoredGroup(_Stored):
+    """The CPUs of a socket or an L3 cache."""
+
+    id: int
+    cpus: Text
+
+
+class StoredPci(_Stored):
+    """A GPU or NIC in sysfs."""
+
+    kind: str
+    address: str
+    numa: Text = ""
+    name: str = ""
+    interfaces: tuple[str, ...] = ()
+
+
+class StoredMachine(_Stored):
+    """The hardware. `cores` has one CPU list for each core, separated by spaces."""
+
+    numa_nodes: list[StoredNuma]
+    sockets: list[StoredGroup]
+    cores: Text
+    memory: Text
+    l3_caches: list[StoredGroup] = []
+    pci_devices: list[StoredPci] = []
+
+
+class StoredReservation(_Stored):
+    """Memory that the memory manager keeps back on a NUMA node."""
+
+    numa: int
+    limits: Quantities = {}
+
+
+class StoredKubelet(_Stored):
+    """The kubelet's version, and its effective settings that take part in admission."""
+
+    topology_policy: TopologyPolicy
+    scope: Scope
+    cpu_policy: CpuPolicy
+    memory_policy: MemoryPolicy
+    max_pods: int
+    version: str = ""
+    prefer_closest_numa_nodes: bool = False
+    max_numa_nodes: int = 8
+    cpu_options: list[CpuOption] = []
+    idle_options: list[str] = []
+    reserved_system_cpus: Text = field(default="", name="reservedSystemCPUs")
+    kube_reserved: Quantities = {}
+    system_reserved: Quantities = {}
+    reserved_memory: list[StoredReservation] = []
+    eviction_memory: Text = "0"
+    eviction_percent: float = 0.0
+    pods_per_core: int = 0
+    feature_gates: dict[str, bool] = {}
+
+
+class StoredDevices(_Stored):
+    """Devices of one resource on the same NUMA nodes."""
+
+    resource: str
+    ids: list[Text]
+    numa: Text = ""
+
+
+class StoredSpec(_Stored):
+    """What does not change as pods come and go."""
+
+    revision: int
+    machine: StoredMachine
+    kubelet: StoredKubelet
+    allocatable: Quantities
+    reserved_cpus: Text = field(default="", name="reservedCPUs")
+    devices: list[StoredDevices] = []
+    unhealthy_devices: list[StoredDevices] = []
+
+
+class StoredBlock(_Stored, frozen=True):
+    """Pinned memory or hugepages."""
+
+    resource: str
+    numa: Text
+    size: Text
+
+
+class StoredContainer(_Stored):
+    """What one container holds. An init container keeps its CPUs and devices after it exits."""
+
+    name: str
+    kind: ContainerKind = ContainerKind.APP
+    cpus: Text = ""
+    memory: tuple[StoredBlock, ...] = ()
+    devices: list[StoredDevices] = []
+
+
+class StoredPod(_Stored):
+    """An admitted pod that holds something."""
+
+    uid: str
+    namespace: str
+    name: str
+    containers: list[StoredContainer]
+
+
+class StoredBooks(_Stored):
+    """The memory manager's books for a NUMA node, and the group of nodes that it serves with."""
+
+    numa: int
+    group: Text
+    allocatable: Quantities
+    free: Quantities
+    blocks: int = 0
+
+
+class StoredStatus(_Stored):
+    """Who holds what. `freeByNuma` and `holders` are for kubectl's columns, and are not read."""
+
+    taken_cpus: Text = field(default="", name="takenCPUs")
+    memory: list[StoredBooks] = []
+    pods: list[StoredPod] = []
+    free_by_numa: Text = ""
+    holders: int | None = None
+
+
+_SCALARS = {
+    inspect.IntType: "integer",
+    inspect.FloatType: "number",
+    inspect.BoolType: "boolean",
+}
+_COLUMNS = (
+    ("Policy", "string", ".spec.kubelet.topologyPolicy", 0),
+    ("Scope", "string", ".spec.kubelet.scope", 0),
+    ("Free-CPUs", "string", ".status.freeByNuma", 0),
+    ("Holders", "integer", ".status.holders", 0),
+    ("CPU-Policy", "string", ".spec.kubelet.cpuPolicy", 1),
+    ("Memory-Policy", "string", ".spec.kubelet.memoryPolicy", 1),
+    ("Kubelet", "string", ".spec.kubelet.version", 0),
+    ("Age", "date", ".metadata.creationTimestamp", 0),
+)
+
+
+def custom_resource_definition() -> dict[str, Any]:
+    """With no status subresource, so that one write replaces the whole snapshot."""
+    parts = {"spec": StoredSpec, "status": StoredStatus}
+    schema = {
+        "description": "What a node's kubelet has and has handed out, as its numawise agent sees.",
+        "type": "object",
+        "required": list(parts),
+        "properties": {name: _schema(inspect.type_info(part)) for name, part in parts.items()},
+    }
+    columns = [
+        {"name": name, "type": kind, "jsonPath": path, "priority": priority}
+        for name, kind, path, priority in _COLUMNS
+    ]
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": schema},
+        "additionalPrinterColumns": columns,
+    }
+    names = {"kind": KIND, "listKind": f"{KIND}List", "plural": PLURAL, "singular": KIND.lower()}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{PLURAL}.{GROUP}"},
+        "spec": {"group": GROUP, "scope": "Cluster", "names": names, "versions": [version]},
+    }
+
+
+def _schema(info: inspect.Type) -> dict[str, Any]:
+    """Enums are plain strings here, so that a newer agent can write under an older CRD."""
+    if isinstance(info, inspect.StructType):
+        required = [one.encode_name for one in info.fields if one.required]
+        return {
+            "description": info.cls.__doc__,
+            "type": "object",
+            "properties": {one.encode_name: _schema(one.type) for one in info.fields},
+        } | ({"required": required} if required else {})
+    if isinstance(info, inspect.ListType | inspect.VarTupleType):
+        return {"type": "array", "items": _schema(info.item_type)}
+    if isinstance(info, inspect.DictType):
+        return {"type": "object", "additionalProperties": _schema(info.value_type)}
+    if isinstance(info, inspect.UnionType):
+        return _schema(info.types[0])
+    return {"type": _SCALARS.get(type(info), "string")}
