@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from numawise.model.pod import Pod
 
 ClusterArgument = Annotated[
-    list[str],
+    list[str] | None,
     typer.Argument(
-        metavar="CLUSTER...",
-        help="Files and folders of Nodes, Pods, workloads and node reports; - is standard input.",
+        metavar="[CLUSTER]...",
+        help="Files and folders of Nodes, Pods, workloads and node reports; - is standard input."
+        " With none, the live cluster is read.",
         show_default=False,
     ),
 ]
@@ -33,16 +34,40 @@ ContextOption = Annotated[
     str | None,
     typer.Option("--context", metavar="NAME", help="By default the kubeconfig's current context."),
 ]
+AgentNamespaceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--agent-namespace",
+        metavar="NAME",
+        help="Where the agents keep their Leases. By default numawise.",
+    ),
+]
 
 
-def load_cluster(sources: list[str]) -> "Cluster":
-    """Read the cluster and print what was doubtful in it."""
-    from numawise.formats.cluster import read_cluster
+def load_cluster(
+    sources: list[str] | None,
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    agent_namespace: str | None = None,
+) -> "Cluster":
+    """Read the files, or with none the live cluster, and print what was doubtful in it."""
+    if not sources:
+        from numawise.kube.live import read_live_cluster
 
-    cluster = read_cluster(sources)
+        cluster = read_live_cluster(kubeconfig, context, agent_namespace)
+    elif kubeconfig or context or agent_namespace:
+        raise InputError(
+            "--kubeconfig, --context and --agent-namespace are for the live cluster:"
+            " give those or files, not both"
+        )
+    else:
+        from numawise.formats.cluster import read_cluster
+
+        cluster = read_cluster(sources)
     warn(cluster.warnings)
     if not cluster.nodes:
-        raise InputError(f"{', '.join(sources)}: no Node and no node report found")
+        where = ", ".join(sources or ["the live cluster"])
+        raise InputError(f"{where}: no Node and no node report found")
     return cluster
 
 

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from numawise.cli.cluster import ClusterArgument, load_cluster, warn_unevaluated
+from numawise.cli.cluster import (
+    AgentNamespaceOption,
+    ClusterArgument,
+    ContextOption,
+    KubeconfigOption,
+    load_cluster,
+    warn_unevaluated,
+)
 from numawise.cli.output import Exit, Format, OutputOption, note, print_table, printable, show, warn
 from numawise.cli.place import StrategyOption
 from numawise.model.errors import InputError, located
@@ -29,9 +36,12 @@ def explain(
             metavar="POD", help="[NAMESPACE/]NAME of a pod in the cluster, or a manifest file."
         ),
     ],
-    sources: ClusterArgument,
+    sources: ClusterArgument = None,
     strategy: StrategyOption = DEFAULT_STRATEGY,
     output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    agent_namespace: AgentNamespaceOption = None,
 ) -> None:
     """Say why one pod does or does not fit each node, and what would make it fit.
 
@@ -40,11 +50,11 @@ def explain(
     from numawise.model.decision import Admitted
     from numawise.placement import explain as explaining
 
-    if pod == "-" and "-" in sources:
+    if pod == "-" and "-" in (sources or ()):
         raise InputError("standard input can hold the pod or the cluster, but not both")
     is_file = pod == "-" or (os.path.exists(pod) and not os.path.isdir(pod))  # noqa: PTH110, PTH112
     manifest = _read_manifest(pod) if is_file else None
-    cluster = load_cluster(sources)
+    cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
     subject = manifest or explaining.find_pod(cluster, pod)
     warn_unevaluated([subject])
     answer = explaining.explain(cluster, subject, strategy)

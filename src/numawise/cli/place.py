@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from numawise.cli.cluster import ClusterArgument, load_cluster, warn_unevaluated
+from numawise.cli.cluster import (
+    AgentNamespaceOption,
+    ClusterArgument,
+    ContextOption,
+    KubeconfigOption,
+    load_cluster,
+    warn_unevaluated,
+)
 from numawise.cli.output import Exit, Format, OutputOption, console, note, print_table, show
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, describe_amount, is_extended
 from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
@@ -22,9 +29,12 @@ StrategyOption = Annotated[
 
 
 def place(
-    sources: ClusterArgument,
+    sources: ClusterArgument = None,
     strategy: StrategyOption = DEFAULT_STRATEGY,
     output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    agent_namespace: AgentNamespaceOption = None,
 ) -> None:
     """Choose a node for each unbound pod, by priority and then in input order.
 
@@ -34,7 +44,7 @@ def place(
     from numawise.placement.ranking import waiting
     from numawise.placement.view import node_views
 
-    cluster = load_cluster(sources)
+    cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
     pods = waiting(cluster.pods)
     warn_unevaluated(pods)
     with _progress(len(pods)) as advance:

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 AGENT_NAMESPACE = "numawise"
 """The default namespace of the agents' Leases, each named after its node."""
+SCHEDULER_NAME = "numawise"
+"""What pods give as `schedulerName`, and the name of that kube-scheduler's Lease."""
+ELECTION_NAMESPACE = "kube-system"
 
 
 class Kind(Struct, frozen=True):

@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 from msgspec import Raw, Struct
@@ -89,9 +90,10 @@ class Watch:
                 self._note(error)
             if time.monotonic() - started > LONGEST_PAUSE:
                 pause = FIRST_PAUSE
-            if not self._version or not self._list_wanted.is_set():
-                await asyncio.sleep(pause * random.uniform(0.5, 1))
-                pause = min(2 * pause, LONGEST_PAUSE)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause * random.uniform(0.5, 1)):
+                    await self._list_wanted.wait()
+            pause = min(2 * pause, LONGEST_PAUSE)
 
     async def catch_up(self) -> None:
         """Returns once everything stored before the call has been delivered. It costs a list.

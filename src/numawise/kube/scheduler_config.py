@@ -1,0 +1,41 @@
+"""The configuration of the stock kube-scheduler that calls the extender."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numawise.kube.kinds import ELECTION_NAMESPACE, SCHEDULER_NAME
+
+_QPS, _BURST = 1000, 2000  # the default of 50 would cap it at 50 pods a second
+
+
+def scheduler_config(url: str, kubeconfig: str | None, tls: Mapping[str, str]) -> dict[str, Any]:
+    """`tls` has any of `caFile`, `certFile` and `keyFile`."""
+    extender: dict[str, object] = {
+        "urlPrefix": url,
+        "filterVerb": "filter",
+        "prioritizeVerb": "prioritize",
+        "bindVerb": "bind",
+        "preemptVerb": "preempt",
+        "nodeCacheCapable": True,
+        "weight": 1,  # more would drown soft affinity and spreading
+        "ignorable": False,  # or a refused bind would be made all the same
+    }
+    if tls:
+        # With enableHTTPS and no authority, kube-scheduler would trust any server.
+        extender |= {"enableHTTPS": "caFile" in tls, "tlsConfig": dict(tls)}
+    connection = {"kubeconfig": kubeconfig} if kubeconfig else {}
+    return {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {**connection, "qps": _QPS, "burst": _BURST},
+        "leaderElection": {
+            "leaderElect": True,
+            "resourceLock": "leases",
+            "resourceNamespace": ELECTION_NAMESPACE,
+            "resourceName": SCHEDULER_NAME,
+        },
+        "podInitialBackoffSeconds": 1,
+        "podMaxBackoffSeconds": 1,
+        "profiles": [{"schedulerName": SCHEDULER_NAME}],
+        "extenders": [extender],
+    }
