@@ -24,15 +24,15 @@ class WireToleration(Wire):
     effect: str | None = None
 
 
-class _Requirement(Wire, forbid_unknown_fields=True):
+class WireRequirement(Wire, forbid_unknown_fields=True):
     key: str
     operator: str
     values: list[Scalar] | None = None
 
 
 class _Term(Wire, forbid_unknown_fields=True):
-    match_expressions: list[_Requirement] | None = None
-    match_fields: list[_Requirement] | None = None
+    match_expressions: list[WireRequirement] | None = None
+    match_fields: list[WireRequirement] | None = None
 
 
 class _NodeSelector(Wire):
@@ -107,12 +107,12 @@ def _term(wire: _Term) -> SelectorTerm:
     for field in wire.match_fields or ():
         check_choice("matchFields: key", field.key, ["metadata.name"])
     return SelectorTerm(
-        labels=tuple(map(_requirement, wire.match_expressions or ())),
-        fields=tuple(map(_requirement, wire.match_fields or ())),
+        labels=tuple(map(requirement_of, wire.match_expressions or ())),
+        fields=tuple(map(requirement_of, wire.match_fields or ())),
     )
 
 
-def _requirement(wire: _Requirement) -> Requirement:
+def requirement_of(wire: WireRequirement) -> Requirement:
     check_choice(f"{wire.key}: operator", wire.operator, _OPERATORS)
     values = tuple(map(text_of, wire.values or ()))
     if wire.operator in ("Gt", "Lt"):

@@ -1,7 +1,9 @@
 """Pod manifests, and the pods that a workload would create."""
 
+import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -14,6 +16,12 @@ from numawise.formats.pod_constraints import (
     constraints_of,
 )
 from numawise.formats.pod_shapes import ShapeSpec, WireContainer, shape_of
+from numawise.formats.prediction import (
+    CONTAINER_NUMA_NODES,
+    NUMA_NODES,
+    REPORT_VERSION,
+    parse_prediction,
+)
 from numawise.formats.wire import (
     Metadata,
     Scalar,
@@ -25,10 +33,12 @@ from numawise.formats.wire import (
     parse_choice,
     parse_flag,
     text_of,
+    text_pairs,
 )
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.kubelet import TopologyPolicy
-from numawise.model.pod import Pod
+from numawise.model.pod import Constraints, Pod
+from numawise.model.prediction import Prediction
 
 WORKLOAD_KINDS = frozenset(("Deployment", "Job", "ReplicaSet", "StatefulSet"))
 MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
@@ -41,10 +51,21 @@ _BUILT_IN_PRIORITIES = {
 
 class _Annotations(Wire):
     volcano_policy: str | None = msgspec.field(default=None, name=VOLCANO_POLICY)
+    mirror: Scalar = msgspec.field(default=None, name="kubernetes.io/config.mirror")
+    numa_nodes: Scalar = msgspec.field(default=None, name=NUMA_NODES)
+    container_numa_nodes: Scalar = msgspec.field(default=None, name=CONTAINER_NUMA_NODES)
+    report_version: Scalar = msgspec.field(default=None, name=REPORT_VERSION)
+
+
+class _Owner(Wire):
+    kind: str = ""
+    controller: Scalar = None
 
 
 class _PodMetadata(Metadata):
     annotations: _Annotations | None = None
+    labels: Scalars = None
+    owner_references: list[_Owner] | None = None
 
 
 class _Volume(Wire):
@@ -56,6 +77,8 @@ class _PodSpec(ShapeSpec):
     node_name: str | None = None
     priority: int | None = None
     priority_class_name: str | None = None
+    preemption_policy: str | None = None
+    scheduler_name: str | None = None
     runtime_class_name: str | None = None
     node_selector: Scalars = None
     affinity: WireAffinity | None = None
@@ -68,6 +91,8 @@ class _PodSpec(ShapeSpec):
 
 class _PodStatus(Wire):
     phase: str | None = None
+    reason: str | None = None
+    nominated_node_name: str | None = None
 
 
 class WirePod(Wire):
@@ -134,30 +159,55 @@ def _check_keys(spec: Mapping[str, Any]) -> None:
                 )
 
 
-def pod_from_wire(wire: WirePod) -> Pod:
-    metadata, spec = wire.metadata, wire.spec
+def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
+    """A `live` pod exists whatever we think of it, so bad constraints are noted, not raised."""
+    metadata, spec, status = wire.metadata, wire.spec, wire.status or _PodStatus()
+    annotations = metadata.annotations or _Annotations()
     priority = spec.priority
     if priority is None:
         priority = _BUILT_IN_PRIORITIES.get(spec.priority_class_name or "")
-    constraints = ConstraintSpec(
-        spec.node_selector,
-        spec.affinity,
-        spec.tolerations,
-        _volcano_policy(metadata.annotations),
-        _unevaluated(spec, priority),
-    )
+    try:
+        policy, unevaluated = _volcano_policy(annotations), _unevaluated(spec, priority)
+        constraints = constraints_of(
+            ConstraintSpec(spec.node_selector, spec.affinity, spec.tolerations, policy, unevaluated)
+        )
+    except InputError as error:
+        if not live:
+            raise
+        constraints = Constraints(invalid=str(error))
+    controllers = (owner.kind for owner in metadata.owner_references or () if owner.controller)
     return Pod(
         name=_name(metadata),
         namespace=metadata.namespace or "default",
         uid=text_of(metadata.uid),
         shape=shape_of(spec),
-        constraints=constraints_of(constraints),
+        constraints=constraints,
         priority=priority or 0,
         node_name=spec.node_name or "",
-        finished=wire.status is not None and wire.status.phase in ("Succeeded", "Failed"),
+        finished=status.phase in ("Succeeded", "Failed"),
         terminating=bool(metadata.deletion_timestamp),
         created=_in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
+        labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
+        controller=sys.intern(next(controllers, "")),
+        mirror=annotations.mirror is not None,
+        scheduler_name=sys.intern(spec.scheduler_name or ""),
+        may_preempt=spec.preemption_policy != "Never",
+        nominated_node="" if spec.node_name else status.nominated_node_name or "",
+        prediction=_prediction(annotations) if spec.node_name else None,
+        failure=(status.reason or "") if status.phase == "Failed" else "",
     )
+
+
+@lru_cache(maxsize=8192)
+def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+    return labels
+
+
+def _prediction(found: _Annotations) -> Prediction | None:
+    if found.numa_nodes is None:
+        return None
+    texts = map(text_of, (found.numa_nodes, found.container_numa_nodes, found.report_version))
+    return parse_prediction(*texts)
 
 
 def _name(metadata: Metadata) -> str:
@@ -166,8 +216,8 @@ def _name(metadata: Metadata) -> str:
     raise InputError("metadata.name is missing")
 
 
-def _volcano_policy(annotations: _Annotations | None) -> TopologyPolicy | None:
-    if annotations is None or not annotations.volcano_policy:
+def _volcano_policy(annotations: _Annotations) -> TopologyPolicy | None:
+    if not annotations.volcano_policy:
         return None
     return parse_choice(VOLCANO_POLICY, annotations.volcano_policy, TopologyPolicy)
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from numawise.model.pod import Pod
+from numawise.model.pod import Pod, Requirement
 from numawise.model.resources import Resources
 from numawise.model.state import NodeState
 
@@ -36,6 +36,8 @@ class Report(Struct, frozen=True):
     fingerprint: Fingerprint | None = None
     holders: tuple[tuple[str, str], ...] = ()
     """The key and `namespace/name` of each pod that it names."""
+    version: str = ""
+    """The object's resourceVersion, where it comes from a watch."""
 
 
 class Taint(Struct, frozen=True):
@@ -51,6 +53,14 @@ class Node(Struct, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
     kubelet_version: str = ""
+
+
+class DisruptionBudget(Struct, frozen=True):
+    name: str
+    namespace: str
+    selector: tuple[Requirement, ...] | None
+    """None selects no pod, and an empty one all of the namespace."""
+    allowed: int
 
 
 class Cluster(Struct, frozen=True):

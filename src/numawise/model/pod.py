@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from numawise.model.kubelet import TopologyPolicy
+from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
 
 
@@ -37,6 +38,8 @@ class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The policy that Volcano's annotation demands of the node."""
     unevaluated: tuple[str, ...] = ()
     """Constraints that only kube-scheduler evaluates, by field name, such as `podAntiAffinity`."""
+    invalid: str = ""
+    """What is wrong with them, in a live pod. It then fits nowhere, but counts where it is bound."""
 
 
 class Pod(Struct, frozen=True, kw_only=True):
@@ -52,6 +55,17 @@ class Pod(Struct, frozen=True, kw_only=True):
     terminating: bool = False
     created: str = ""
     """RFC 3339 in UTC, so that it sorts; empty if unknown."""
+    labels: tuple[tuple[str, str], ...] = ()
+    controller: str = ""
+    """The kind of the controller that owns it."""
+    mirror: bool = False
+    """Whether it stands for a static pod, which cannot be evicted."""
+    scheduler_name: str = ""
+    may_preempt: bool = True
+    nominated_node: str = ""
+    prediction: Prediction | None = None
+    failure: str = ""
+    """The kubelet's reason, if it failed the pod."""
 
     @property
     def full_name(self) -> str:

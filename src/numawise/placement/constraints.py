@@ -1,6 +1,6 @@
 """Whether a node is open to a pod at all: cordons, taints, selectors and node affinity."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -18,6 +18,8 @@ class Unmet(Struct, frozen=True):
 
 def unmet_constraint(node: Node, constraints: Constraints) -> Unmet | None:
     """The first constraint that keeps the pod off this node, or None."""
+    if constraints.invalid:
+        return Unmet("InvalidPod", constraints.invalid)
     if node.cordoned and not _tolerated(_CORDON, constraints):
         return Unmet("Cordoned", "the node is cordoned")
     for taint in node.taints:
@@ -32,6 +34,13 @@ def unmet_constraint(node: Node, constraints: Constraints) -> Unmet | None:
     if terms is not None and not any(_selects(term, node) for term in terms):
         return Unmet("NodeAffinity", "the node matches no term of the required node affinity")
     return None
+
+
+def is_discouraged(node: Node, constraints: Constraints) -> bool:
+    """Whether a PreferNoSchedule taint speaks against the node."""
+    return any(
+        t.effect == "PreferNoSchedule" and not _tolerated(t, constraints) for t in node.taints
+    )
 
 
 def _tolerated(taint: Taint, constraints: Constraints) -> bool:
@@ -51,9 +60,13 @@ def _selects(term: SelectorTerm, node: Node) -> bool:
     labels, fields = dict(node.labels), {"metadata.name": node.name}
     return (
         bool(term.labels or term.fields)
-        and all(_holds(requirement, labels) for requirement in term.labels)
-        and all(_holds(requirement, fields) for requirement in term.fields)
+        and labels_match(term.labels, labels)
+        and labels_match(term.fields, fields)
     )
+
+
+def labels_match(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
+    return all(_holds(requirement, labels) for requirement in requirements)
 
 
 def _holds(requirement: Requirement, labels: Mapping[str, str]) -> bool:

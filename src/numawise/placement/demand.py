@@ -47,7 +47,7 @@ def demand_of(shape: PodShape) -> Demand:
     return Demand(_positive(shape.requests), lasting, tuple(part for _, part in parts if part))
 
 
-def mix_of(shapes: Iterable[PodShape]) -> Mix:
+def mix_of(shapes: Iterable[PodShape] | Mapping[PodShape, int]) -> Mix:
     """The MIX_SIZE demands that matter most. The order of the shapes has no effect.
 
     Where demands are too varied for so few to cover them, similar ones are merged.

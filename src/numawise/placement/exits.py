@@ -1,6 +1,6 @@
 """The fewest pods whose exit makes room for another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, chain, combinations, islice
 
 from numawise.model.decision import Shortfall
@@ -15,7 +15,12 @@ MAX_TRIALS = 300
 
 
 def fewest_exits(
-    view: NodeView, pod: Pod, candidates: Sequence[Pod], most: int | None = None
+    view: NodeView,
+    pod: Pod,
+    candidates: Sequence[Pod],
+    most: int | None = None,
+    *,
+    permitted: Callable[[Sequence[Pod]], bool] = lambda _: True,
 ) -> tuple[Pod, ...] | None:
     """The smallest set of `candidates`, pods of this node, without which the pod fits.
 
@@ -34,7 +39,7 @@ def fewest_exits(
         return None
     sets = chain.from_iterable(combinations(useful, size) for size in range(most + 1))
     for leaving in islice(sets, MAX_TRIALS):
-        if helps(leaving):
+        if permitted(leaving) and helps(leaving):
             return leaving
     if next(sets, None) is None:
         return None
@@ -42,7 +47,7 @@ def fewest_exits(
     for spared in reversed(useful):
         if helps(rest := [other for other in needed if other is not spared]):
             needed = rest
-    return tuple(needed) if len(needed) <= most else None
+    return tuple(needed) if len(needed) <= most and permitted(needed) else None
 
 
 def _may_help(view: NodeView, other: Pod, missing: Resources) -> bool:

@@ -36,6 +36,8 @@ class Fit(Struct, frozen=True, kw_only=True):
     """The engine's, where it was asked."""
     states: tuple[NodeState, ...] = ()
     """Those that the kubelet may be in once it has admitted the pod."""
+    outcomes: tuple[Admitted, ...] = ()
+    """Every way that it may do so."""
 
 
 def fit(view: NodeView, pod: Pod) -> Fit:
@@ -90,13 +92,13 @@ def fit_resources(view: NodeView, pod: Pod) -> Fit:
     admitted = [decision for decision in decisions if isinstance(decision, Admitted)]
     for decision in decisions:
         if isinstance(decision, Refused):
-            return _refusal(decision, certain=not admitted)
+            return _refusal(decision, certain=not admitted, approximate=view.approximate)
     if short:
         return _out_of(short)
     for decision in decisions:
         if isinstance(decision, Unknown):
             return Fit(fits=False, reason=UNKNOWN, message=decision.message, decision=decision)
-    return _admission(view.states[0].setup, pod.shape, admitted)
+    return _admission(view, pod.shape, admitted)
 
 
 def _out_of(short: list[Shortfall]) -> Fit:
@@ -124,20 +126,21 @@ def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
     return Fit(fits=True, message=f"fits by totals; the node is unknown: {why}", approximate=True)
 
 
-def _refusal(refused: Refused, *, certain: bool) -> Fit:
+def _refusal(refused: Refused, *, certain: bool, approximate: bool) -> Fit:
     doubt = "" if certain else "; the kubelet may admit it, but that is not certain"
     return Fit(
         fits=False,
         reason=refused.reason,
         message=refused.message + doubt,
         permanent=refused.permanent and certain,
-        approximate=True,
+        approximate=approximate,
         shortfalls=refused.shortfalls,
         decision=refused,
     )
 
 
-def _admission(setup: NodeSetup, shape: PodShape, admitted: list[Admitted]) -> Fit:
+def _admission(view: NodeView, shape: PodShape, admitted: list[Admitted]) -> Fit:
+    setup = view.states[0].setup
     spans = [decision.placement.numa(setup.machine) for decision in admitted]
     worst = max(range(len(admitted)), key=lambda i: (admitted[i].aligned is False, len(spans[i])))
     decision, numa = admitted[worst], spans[worst]
@@ -149,9 +152,10 @@ def _admission(setup: NodeSetup, shape: PodShape, admitted: list[Admitted]) -> F
         message=_landing(setup, decision, numa, aligned),
         aligned=aligned,
         numa=numa,
-        approximate=True,
+        approximate=view.approximate,
         decision=decision,
         states=possible_states(one.state for one in admitted),
+        outcomes=tuple(admitted),
     )
 
 

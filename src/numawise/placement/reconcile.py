@@ -11,7 +11,9 @@ from numawise.model.cluster import Report
 from numawise.model.decision import Admitted
 from numawise.model.idset import EMPTY
 from numawise.model.pod import Pod
+from numawise.model.prediction import Prediction
 from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.shape import ContainerKind
 from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
 from numawise.placement.attribution import Stock, held_amounts, pinned_amounts
 from numawise.placement.fingerprint import pods_fingerprint
@@ -23,12 +25,12 @@ def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tu
 
     Each unfinished pod ends up with one allocation under its key, so it can be released.
     """
-    state = _with_named_pods(report, allocatable, pods)
+    state = with_named_pods(report, allocatable, pods)
     booked = {allocation.key for allocation in state.pods}
     running = [pod for pod in pods if not pod.finished]
     unnamed = [pod for pod in running if pod.key not in booked]
     current = _fingerprint_matches(report, running)
-    late = [] if current else _late_pods(state, unnamed)
+    late = [] if current else _late_pods(state, unnamed, report.version)
     late_keys = {pod.key for pod in late}
     reflected = [pod for pod in unnamed if pod.key not in late_keys]
     states: tuple[NodeState, ...] = (_attribute(state, reflected, top_up=not current),)
@@ -45,7 +47,7 @@ def _shared_setup(setup: NodeSetup, allocatable: Resources) -> NodeSetup:
     return replace(setup, allocatable=allocatable)
 
 
-def _with_named_pods(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> NodeState:
+def with_named_pods(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> NodeState:
     """The report's state, with its allocations filed under the pods that they name."""
     state = report.state
     by_uid = {pod.uid: pod for pod in pods if pod.uid}
@@ -82,8 +84,13 @@ def _fingerprint_matches(report: Report, pods: list[Pod]) -> bool:
     return report.fingerprint.digest == pods_fingerprint(pods)
 
 
-def _late_pods(state: NodeState, pods: list[Pod]) -> list[Pod]:
-    """The newest pods that account for what is held beyond the report's figures, oldest first."""
+def _late_pods(state: NodeState, pods: list[Pod], version: str) -> list[Pod]:
+    """Those bound since this version of the report, in order.
+
+    Where that is not recorded, they are the newest that account for what is held beyond its figures.
+    """
+    sure = [p for p in pods if version and p.prediction and p.prediction.report_version == version]
+    pods = [pod for pod in pods if pod not in sure]
     holdings = [pinned_amounts(state.setup, pod.shape) for pod in pods]
     unclaimed = state.allocation(NOBODY)
     excess = sum(holdings, NO_RESOURCES) - (unclaimed.requests if unclaimed else NO_RESOURCES)
@@ -92,7 +99,7 @@ def _late_pods(state: NodeState, pods: list[Pod]) -> list[Pod]:
         if holding and not holding - excess:
             late.append(pod)
             excess -= holding
-    return late[::-1]
+    return late[::-1] + sure
 
 
 def _attribute(state: NodeState, pods: list[Pod], *, top_up: bool) -> NodeState:
@@ -108,7 +115,7 @@ def _attribute(state: NodeState, pods: list[Pod], *, top_up: bool) -> NodeState:
     for pod in sorted(pods, key=lambda pod: -pod.shape.peak_exclusive_cpus):
         parts: tuple[ContainerAllocation, ...] = ()
         if wanted := pinned_amounts(setup, pod.shape):
-            parts = (shown.draw(wanted, EMPTY),)
+            parts = _draw(shown, setup, pod)
             drawn = held_amounts(parts)
             left -= drawn
             if free and (lacking := wanted - drawn):
@@ -120,9 +127,30 @@ def _attribute(state: NodeState, pods: list[Pod], *, top_up: bool) -> NodeState:
 
 def _replay(state: NodeState, pod: Pod) -> list[NodeState]:
     decisions = outcomes(state, pod)
-    admitted = [decision.state for decision in decisions if isinstance(decision, Admitted)]
-    if len(admitted) < len(decisions):
+    admitted = [decision for decision in decisions if isinstance(decision, Admitted)]
+    complete = len(admitted) == len(decisions)
+    if pod.prediction and (recorded := pod.prediction.numa):
+        # Pods that it found there may have left since, so the record outranks the replay.
+        admitted = [one for one in admitted if one.placement.numa(state.setup.machine) in recorded]
+        complete = bool(admitted) and not pod.prediction.containers
+        admitted = admitted if complete else []
+    states = [decision.state for decision in admitted]
+    if not complete:
         # It is bound and has not failed, so it counts even where the engine would refuse it.
-        taken = Stock.free_in(state).draw(pinned_amounts(state.setup, pod.shape), EMPTY)
-        admitted.append(hold(state, PodAllocation(pod.key, pod.shape.requests, (taken,))))
-    return admitted
+        parts = _draw(Stock.free_in(state), state.setup, pod)
+        states.append(hold(state, PodAllocation(pod.key, pod.shape.requests, parts)))
+    return states
+
+
+def _draw(stock: Stock, setup: NodeSetup, pod: Pod) -> tuple[ContainerAllocation, ...]:
+    """What the pod holds, from the NUMA nodes that its binding records, if it does."""
+    wanted, prediction = pinned_amounts(setup, pod.shape), pod.prediction or Prediction(())
+    parts = [
+        stock.draw(
+            pinned_amounts(setup, replace(pod.shape, containers=(container,))),
+            prediction.numa_of(container.name),
+        )
+        for container in pod.shape.containers
+        if prediction.containers and pod.shape.pinnable and container.kind is not ContainerKind.INIT
+    ]
+    return (*parts, stock.draw(wanted - held_amounts(parts), prediction.numa_of("")))

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.state import NodeState
 
-MAX_STATES = 16
+MAX_STATES = 32
 _LENIENT = (TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
 
 
@@ -25,6 +25,7 @@ def possible_states(states: Iterable[NodeState]) -> tuple[NodeState, ...]:
     distinct: dict[Hashable, NodeState] = {}
     for state in found:
         distinct.setdefault(books(state), state)
-    if len(distinct) > MAX_STATES and found[0].setup.config.topology_policy not in _LENIENT:
+    lenient = found[0].setup.config.topology_policy in _LENIENT and not found[0].memory
+    if len(distinct) > MAX_STATES and not lenient:
         return ()
     return tuple(distinct.values())[:MAX_STATES]

@@ -1,16 +1,18 @@
 """Each node with all that is known about it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.books import release
+from numawise.admission.versions import is_approximate
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.model.state import NodeState
+from numawise.placement.exact import exact_states
 from numawise.placement.reconcile import reconcile
 from numawise.placement.states import possible_states
 
@@ -28,11 +30,18 @@ class NodeView(Struct, frozen=True):
     requested: Resources
     """By those pods, and by use that the report shows beyond them."""
 
+    @property
+    def approximate(self) -> bool:
+        exact = self.source is ReportKind.NODE_TOPOLOGY and self.states
+        return not exact or is_approximate(self.states[0].setup)
+
 
 def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
     """One for each node, in input order."""
     pods: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in cluster.pods:
+    for pod in sorted(
+        cluster.pods, key=lambda pod: (not pod.finished, not pod.created, pod.created)
+    ):
         pods[pod.node_name].append(pod)
     reports: defaultdict[str, list[Report]] = defaultdict(list)
     for report in cluster.reports:
@@ -41,10 +50,14 @@ def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
 
 
 def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> NodeView:
-    bound = sorted(bound, key=lambda pod: (not pod.created, pod.created))
-    running = tuple(pod for pod in bound if not pod.finished)
-    report = min(reports, key=_inexactness, default=None)
-    states = reconcile(report, node.allocatable, bound) if report else ()
+    """`bound` is in bind order. A pod that has ended may come again, finished, where it did."""
+    latest = list({pod.key: pod for pod in bound}.values())
+    running = tuple(pod for pod in latest if not pod.finished)
+    states: tuple[NodeState, ...] = ()
+    if (report := best_report(reports)) and report.kind is ReportKind.NODE_TOPOLOGY:
+        states = exact_states(report, node.allocatable, bound)
+    elif report:
+        states = reconcile(report, node.allocatable, latest)
     requested = states[0].requested if states else _requests(running)
     return NodeView(node, report.kind if report else None, states, running, requested)
 
@@ -67,6 +80,11 @@ def _requests(pods: Collection[Pod]) -> Resources:
     return sum((pod.shape.requests for pod in pods), NO_RESOURCES)
 
 
-def _inexactness(report: Report) -> tuple[bool, bool, int]:
+def best_report(reports: Iterable[Report]) -> Report | None:
+    return min(reports, key=_inexactness, default=None)
+
+
+def _inexactness(report: Report) -> tuple[bool, bool, bool, int]:
     """A report that is blind to devices or memory is worse than one that lacks CPU ids."""
-    return not report.state.setup.devices, not report.state.memory, _EXACTNESS[report.kind]
+    foreign = report.kind is not ReportKind.NODE_TOPOLOGY
+    return foreign, not report.state.setup.devices, not report.state.memory, _EXACTNESS[report.kind]

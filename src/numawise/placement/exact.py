@@ -1,0 +1,142 @@
+"""A node's states from our own report, which names every holder by UID.
+
+Pods that the report lacks are replayed in the order they were bound. Between any two of them, a
+terminating pod may have let go and an init container may have exited, so each is tried both ways.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from numawise.admission.books import finish_init, hold, release
+from numawise.admission.engine import outcomes
+from numawise.model.cluster import Report
+from numawise.model.decision import Admitted, Refused
+from numawise.model.pod import Pod
+from numawise.model.resources import Resources
+from numawise.model.shape import ContainerKind
+from numawise.model.state import NodeState, PodAllocation
+from numawise.placement.attribution import pinned_amounts
+from numawise.placement.reconcile import with_named_pods
+from numawise.placement.states import MAX_STATES, books
+
+MAX_REPLAYS = 200
+"""Admissions tried while checking the orders that a restarted kubelet might take."""
+
+
+class _TooMany(Exception):
+    pass
+
+
+def exact_states(
+    report: Report, allocatable: Resources, history: Sequence[Pod]
+) -> tuple[NodeState, ...]:
+    """The states that the kubelet may be in when the next pod comes; none if they are too many.
+
+    `history` has each pod as it was bound and, marked finished, again where it ended. The first
+    state is the one in which nothing has let go early.
+    """
+    state = _reported(report, allocatable, history)
+    listed = {held.key for held in state.pods}
+    leaving = [pod.key for pod in history if pod.terminating and not pod.finished]
+    states, unpinned = [state], {}
+    try:
+        for pod in history:
+            if pod.finished:
+                unpinned.pop(pod.key, None)
+                states = [release(one, pod.key) for one in states]
+            elif pod.key not in listed and pinned_amounts(state.setup, pod.shape):
+                states = [after for one in _loosened(states, leaving) for after in _after(one, pod)]
+            elif pod.key not in listed:
+                unpinned[pod.key] = PodAllocation(pod.key, pod.shape.requests)
+        for held in unpinned.values():
+            states = [hold(one, held) for one in states]
+        return tuple(_loosened(states, [key for key in leaving if key not in unpinned]))
+    except _TooMany:
+        return ()
+
+
+def admits_after_restart(
+    report: Report, allocatable: Resources, history: Sequence[Pod], pod: Pod
+) -> bool:
+    """Whether the pod, and those that the report lacks, are also admitted in order of creation.
+
+    A kubelet that restarts or relists sorts new pods that way, and ties fall any way.
+    """
+    state = _reported(report, allocatable, history)
+    latest = {other.key: other for other in history}.values()
+    pending = [
+        other
+        for other in (*latest, pod)
+        if not (other.finished or other.terminating or state.allocation(other.key))
+        and pinned_amounts(state.setup, other.shape)
+    ]
+    if len({other.shape for other in pending}) < 2:
+        return True
+    for other in latest:
+        state = release(state, other.key) if other.finished else state
+    leaving = [other.key for other in latest if other.terminating]
+    seen: set[Hashable] = set()
+
+    def admits(state: NodeState, rest: list[Pod]) -> bool:
+        for next_pod in {p.shape: p for p in rest if p.created == rest[0].created}.values():
+            later = [other for other in rest if other is not next_pod]
+            for one in _loosened([state], leaving):
+                if (key := (_identity(one), next_pod.key, *(p.key for p in later))) in seen:
+                    continue
+                seen.add(key)
+                if len(seen) > MAX_REPLAYS or not all(
+                    isinstance(decision, Admitted) and admits(decision.starting_state, later)
+                    for decision in outcomes(one, next_pod)
+                ):
+                    return False
+        return True
+
+    try:
+        return admits(state, sorted(pending, key=lambda other: other.created))
+    except _TooMany:
+        return False
+
+
+def _reported(report: Report, allocatable: Resources, history: Sequence[Pod]) -> NodeState:
+    return with_named_pods(report, allocatable, [pod for pod in history if not pod.finished])
+
+
+def _after(state: NodeState, pod: Pod) -> Iterable[NodeState]:
+    for decision in outcomes(state, pod):
+        if isinstance(decision, Admitted):
+            yield decision.starting_state
+        elif isinstance(decision, Refused):
+            # Until it is seen to fail, it counts against the totals.
+            yield hold(decision.state, PodAllocation(pod.key, pod.shape.requests))
+        else:
+            raise _TooMany
+
+
+def _starting(state: NodeState) -> list[str]:
+    """The pods whose init containers hold memory."""
+    if not state.memory:
+        return []
+    return [
+        pod.key
+        for pod in state.pods
+        if any(c.memory and c.kind is ContainerKind.INIT for c in pod.containers)
+    ]
+
+
+def _identity(state: NodeState) -> Hashable:
+    """Who holds what matters too, since pods are still to leave."""
+    return books(state), frozenset(state.pods)
+
+
+def _loosened(states: list[NodeState], leaving: list[str]) -> list[NodeState]:
+    found = {_identity(state): state for state in states}
+    changes = [(release, key) for key in leaving]
+    changes += [(finish_init, key) for key in sorted({k for s in states for k in _starting(s)})]
+    for change, key in changes:
+        for state in list(found.values()):
+            if (after := change(state, key)) is not state:
+                found.setdefault(_identity(after), after)
+        if len(found) > MAX_STATES:
+            raise _TooMany
+    if len(found) > MAX_STATES:
+        raise _TooMany
+    return list(found.values())

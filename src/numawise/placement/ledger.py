@@ -1,0 +1,202 @@
+"""The scheduler's books for a whole cluster. Events go in, with the time; no I/O happens here."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from itertools import islice
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
+from numawise.model.pod import Pod
+from numawise.model.shape import PodShape
+from numawise.placement.demand import mix_of
+from numawise.placement.fit import Fit, fit
+from numawise.placement.fleet import Candidate, Fleet
+from numawise.placement.node_ledger import Hold, NodeLedger
+from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+
+_Key = TypeVar("_Key")
+_MIX_DRIFT = 0.25  # the share of pods that must come or go before the mix is worked out again
+
+
+class Ledger:
+    def __init__(self, strategy: Strategy = DEFAULT_STRATEGY) -> None:
+        self.pods: dict[str, Pod] = {}
+        """Unfinished ones by key, bound or not, as the API server has them."""
+        self.budgets: dict[str, DisruptionBudget] = {}
+        self.holds: dict[str, Hold] = {}
+        self.roomier: set[str] = set()
+        """Nodes that may take a pod that they did not before. The reader empties it."""
+        self._nodes: defaultdict[str, NodeLedger] = defaultdict(NodeLedger)
+        self._assumed: dict[str, str] = {}
+        self._fleet = Fleet(strategy=strategy)
+        self._stale: dict[str, None] = {}
+        self._shapes: Counter[PodShape] = Counter()
+        self._priorities: Counter[int] = Counter()
+        self._drift = 0
+
+    # Events
+
+    def put_node(self, name: str, node: Node | None) -> None:
+        if self._nodes[name].node != node:
+            self._nodes[name].node = node
+            self._changed(name, roomier=True)
+
+    def put_report(self, kind: ReportKind, name: str, report: Report | None, now: float) -> None:
+        self._nodes[name].put_report(kind, report, now)
+        self._changed(name, roomier=True)
+
+    def put_liveness(self, name: str, alive: bool) -> None:
+        if self._nodes[name].agent_alive != alive:
+            self._nodes[name].agent_alive = alive
+            self._changed(name, roomier=alive)
+
+    def put_pod(self, pod: Pod, now: float) -> None:
+        if pod.finished:
+            self.remove_pod(pod, now)
+            return
+        old = self.pods.get(pod.key)
+        if old == pod:
+            return
+        self._count(old, -1)
+        self._count(pod, 1)
+        self._drift += old is None
+        self.pods[pod.key] = pod
+        if pod.node_name:
+            if self._assumed.get(pod.key) != pod.node_name:
+                self.unassume(pod.key)
+            self._assumed.pop(pod.key, None)
+            self.drop_hold(pod.key, freeing=not self._is_held_at(pod))
+            self._nodes[pod.node_name].put_pod(pod, now)
+            self._changed(pod.node_name, roomier=False)
+
+    def remove_pod(self, pod: Pod, now: float) -> None:
+        """It was deleted, or has finished."""
+        self._count(old := self.pods.pop(pod.key, None), -1)
+        self._drift += old is not None
+        self.drop_hold(pod.key)
+        if name := pod.node_name or self._assumed.get(pod.key):
+            self._assumed.pop(pod.key, None)
+            if old is None:  # a report may still list it
+                self._nodes[name].put_pod(pod, now)
+            self._nodes[name].end_pod(pod.key, now)
+            self._changed(name, roomier=True)
+
+    def tidy(self, now: float) -> None:
+        for name, entry in list(self._nodes.items()):
+            entry.drop_tombstones(now)
+            if entry.is_empty and name not in self._stale:
+                del self._nodes[name]
+
+    # Room that is promised
+
+    def assume(self, pod: Pod, now: float) -> None:
+        """Count a pod as bound to its `node_name` before the API server says so."""
+        self.drop_hold(pod.key, freeing=not self._is_held_at(pod))
+        self._assumed[pod.key] = pod.node_name
+        self._nodes[pod.node_name].put_pod(pod, now)
+        self._changed(pod.node_name, roomier=False)
+
+    def unassume(self, key: str) -> None:
+        if name := self._assumed.pop(key, None):
+            self._nodes[name].forget_pod(key)
+            self._changed(name, roomier=True)
+
+    def node_of(self, key: str) -> str:
+        """Where the pod is bound or assumed; empty if nowhere."""
+        pod = self.pods.get(key)
+        return self._assumed.get(key) or (pod.node_name if pod else "")
+
+    def put_hold(self, hold: Hold) -> None:
+        self.drop_hold(hold.pod.key)
+        self.holds[hold.pod.key] = self._nodes[hold.node].holds[hold.pod.key] = hold
+        self._stale[hold.node] = None
+
+    def drop_hold(self, key: str, *, freeing: bool = True) -> Hold | None:
+        if hold := self.holds.pop(key, None):
+            del self._nodes[hold.node].holds[key]
+            self._stale[hold.node] = None
+            if freeing:
+                self.roomier.add(hold.node)
+        return hold
+
+    def expire_holds(self, now: float) -> list[Hold]:
+        expired = [hold for hold in self.holds.values() if hold.expires <= now]
+        for hold in expired:
+            self.drop_hold(hold.pod.key)
+        return expired
+
+    # Questions
+
+    def entry(self, name: str) -> NodeLedger | None:
+        entry = self._nodes.get(name)
+        return entry if entry and entry.node else None
+
+    def names(self) -> list[str]:
+        return [name for name, entry in self._nodes.items() if entry.node]
+
+    def outranks_any(self, pod: Pod) -> bool:
+        return any(priority < pod.priority for priority in self._priorities)
+
+    def best(
+        self, pod: Pod, count: int = 1, among: Collection[str] | None = None
+    ) -> list[Candidate]:
+        """Up to `count` nodes with room for the pod beside all that is bound and held."""
+        asked = count
+        while True:
+            fitting = self.fleet().best(pod, asked, among)
+            found = [one for one in fitting if not self._nodes[one.view.node.name].objection(pod)]
+            if len(found) >= count or len(fitting) < asked:
+                return found[:count]
+            asked *= 4
+
+    def why_not(self, pod: Pod, name: str) -> Fit | None:
+        """The verdict behind `best` for one node; None if the node is not known."""
+        if (view := self.fleet().get(name)) is None:
+            return None
+        found = fit(view, pod)
+        if found.fits:
+            return self._nodes[name].objection(pod) or found
+        held = self._nodes[name].holds.keys() - {pod.key}
+        note = f"; counting room held for {len(held)} more pod(s)" if held else ""
+        return replace(found, message=found.message + note)
+
+    def fleet(self) -> Fleet:
+        self.refresh()
+        return self._fleet
+
+    def refresh(self, most: int | None = None) -> bool:
+        """Bring the index up to date, for at most so many nodes. Whether it now is."""
+        for name in list(islice(self._stale, most)):
+            del self._stale[name]
+            if view := self._nodes[name].held_view():
+                self._fleet.put(view)
+            else:
+                self._fleet.remove(name)
+        if self._drift > _MIX_DRIFT * len(self.pods):
+            self._drift = 0
+            self._fleet.expect(mix_of(self._shapes))
+        return not self._stale
+
+    def _is_held_at(self, pod: Pod) -> bool:
+        hold = self.holds.get(pod.key)
+        return hold is not None and hold.node == pod.node_name
+
+    def _changed(self, name: str, *, roomier: bool) -> None:
+        self._nodes[name].invalidate()
+        self._stale[name] = None
+        if roomier:
+            self.roomier.add(name)
+
+    def _count(self, pod: Pod | None, step: int) -> None:
+        if pod is not None:
+            _add(self._shapes, pod.shape, step)
+            if pod.node_name:
+                _add(self._priorities, pod.priority, step)
+
+
+def _add(counter: Counter[_Key], key: _Key, step: int) -> None:
+    counter[key] += step
+    if not counter[key]:
+        del counter[key]

@@ -1,0 +1,198 @@
+"""What is known of one node: its last reports, and what was bound and has ended since."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.engine import outcomes
+from numawise.model.cluster import Node, Report, ReportKind
+from numawise.model.decision import Admitted
+from numawise.model.pod import Pod
+from numawise.model.prediction import Prediction
+from numawise.model.shape import PodShape
+from numawise.model.state import NodeState
+from numawise.placement.exact import admits_after_restart
+from numawise.placement.fit import Fit, bind, fit
+from numawise.placement.states import possible_states
+from numawise.placement.view import NodeView, best_report, node_view, without
+
+UNACKNOWLEDGED = "UnacknowledgedPods"
+RESERVED = "ReservedForPreemptor"
+TOMBSTONE_SECONDS = 60.0
+"""How long a report may still list a pod that has ended."""
+_WATCH_SKEW_SECONDS = 1.0
+
+
+class Hold(Struct, frozen=True):
+    """Room kept for a pod that is not bound yet."""
+
+    pod: Pod
+    node: str
+    expires: float
+    preempting: bool = False
+
+
+class _Tenant(Struct):
+    pod: Pod
+    bound: int
+    """Its place among the events of this node."""
+    ended: int | None = None
+    ended_at: float = 0.0
+    reported: bool = False
+    """Whether our agent has ever listed it."""
+    late_for: str = ""
+    """The version of another project's report that was there before it."""
+
+
+class NodeLedger:
+    def __init__(self) -> None:
+        self.node: Node | None = None
+        self.reports: dict[ReportKind, Report] = {}
+        self.agent_alive = False
+        self.holds: dict[str, Hold] = {}
+        self.departures = 0
+        self._tenants: dict[str, _Tenant] = {}
+        self._events = 0
+        self._reported_at = 0.0
+        self._view: NodeView | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.node or self.reports or self._tenants or self.holds or self.agent_alive)
+
+    @property
+    def report(self) -> Report | None:
+        """None also when our agent has gone silent: the node's other reports may be its own."""
+        if ReportKind.NODE_TOPOLOGY in self.reports and not self.agent_alive:
+            return None
+        return best_report(self.reports.values())
+
+    def invalidate(self) -> None:
+        self._view = None
+
+    def put_report(self, kind: ReportKind, report: Report | None, now: float) -> None:
+        if report is None:
+            self.reports.pop(kind, None)
+        else:
+            self.reports[kind], self._reported_at = report, now
+        if report and kind is ReportKind.NODE_TOPOLOGY:
+            for key, _ in report.holders:
+                if tenant := self._tenants.get(key):
+                    tenant.reported = True
+
+    def put_pod(self, pod: Pod, now: float) -> None:
+        """Pods are taken to be bound in the order they are first put."""
+        tenant = self._tenants.get(pod.key)
+        if tenant and tenant.ended is None:
+            tenant.pod = pod
+            return
+        self._events += 1
+        tenant = self._tenants[pod.key] = _Tenant(pod, self._events)
+        if (report := self.report) and report.kind is ReportKind.NODE_TOPOLOGY:
+            tenant.reported = report.state.allocation(pod.key) is not None
+        elif report and now - self._reported_at > _WATCH_SKEW_SECONDS:
+            tenant.late_for = report.version
+
+    def end_pod(self, key: str, now: float) -> None:
+        if (tenant := self._tenants.get(key)) and tenant.ended is None:
+            self._events += 1
+            self.departures += 1
+            tenant.ended, tenant.ended_at = self._events, now
+
+    def forget_pod(self, key: str) -> None:
+        """For a binding that did not take place."""
+        self._tenants.pop(key, None)
+
+    def drop_tombstones(self, now: float) -> None:
+        named = {key for report in self.reports.values() for key, _ in report.holders}
+        for key, tenant in list(self._tenants.items()):
+            if tenant.ended and now - tenant.ended_at > TOMBSTONE_SECONDS and key not in named:
+                del self._tenants[key]
+                self.invalidate()
+
+    def view(self) -> NodeView | None:
+        """From what is bound; None until the Node is known."""
+        if self._view is None and self.node is not None:
+            report = self.report
+            self._view = node_view(self.node, [report] if report else [], self._history(report))
+        return self._view
+
+    def held_view(self) -> NodeView | None:
+        """With the held room taken too, wherever it is already there to take."""
+        view = self.view()
+        for hold in self.holds.values():
+            if view is not None:
+                after = (then for state in view.states for then in _with(state, hold.pod))
+                requested = view.requested + hold.pod.shape.requests
+                view = replace(view, states=possible_states(after), requested=requested)
+        return view
+
+    def check(self, pod: Pod) -> Fit | None:
+        """Whether the pod may be bound here now. Only a preemptor's hold counts against it."""
+        if (view := self.view()) is None:
+            return None
+        found = fit(view, pod)
+        return (self.objection(pod) or found) if found.fits else found
+
+    def objection(self, pod: Pod) -> Fit | None:
+        """Why a pod that fits must wait all the same."""
+        view, report = self.view(), self.report
+        if view is None:
+            return None
+        if (
+            report
+            and report.kind is ReportKind.NODE_TOPOLOGY
+            and not admits_after_restart(report, view.node.allocatable, self._history(report), pod)
+        ):
+            message = "not now: its kubelet has yet to acknowledge earlier pods"
+            return Fit(fits=False, reason=UNACKNOWLEDGED, message=message)
+        for hold in self.holds.values():
+            if hold.preempting and hold.pod.key != pod.key and hold.pod.priority >= pod.priority:
+                after = bind(view, pod, fit(view, pod))
+                if not fit(without(after, [p for p in view.pods if p.terminating]), hold.pod).fits:
+                    message = "not now: the room is held for a pod that preempted others"
+                    return Fit(fits=False, reason=RESERVED, message=message)
+        return None
+
+    def _history(self, report: Report | None) -> list[Pod]:
+        if report and report.kind is ReportKind.NODE_TOPOLOGY:
+            return [pod for _, pod in sorted(self._exact_events(report), key=lambda e: e[0])]
+        return [_as_bound(tenant) for tenant in self._tenants.values()]
+
+    def _exact_events(self, report: Report) -> Iterator[tuple[int, Pod]]:
+        listed = {key for key, _ in report.holders}
+        tenants = self._tenants.values()
+        # The kubelet admits in order, so it is past every pod bound before one that it listed.
+        passed = max((tenant.bound for tenant in tenants if tenant.reported), default=0)
+        pending = [t.bound for t in tenants if not (t.reported or t.ended) and t.bound > passed]
+        for tenant in tenants:
+            pod, ended = tenant.pod, tenant.ended
+            holds_nothing = pod.key not in listed and tenant.bound <= passed
+            if ended is None:
+                yield tenant.bound, _unpinned(pod) if holds_nothing and pod.terminating else pod
+            elif pod.key in listed or (
+                not holds_nothing and any(tenant.bound < bound < ended for bound in pending)
+            ):
+                yield tenant.bound, replace(pod, terminating=True, finished=False)
+                yield ended, replace(pod, finished=True)
+
+
+def _unpinned(pod: Pod) -> Pod:
+    """A terminating pod that has let go, but still counts against the totals."""
+    return replace(pod, shape=PodShape((), pod_requests=pod.shape.requests))
+
+
+def _as_bound(tenant: _Tenant) -> Pod:
+    pod = tenant.pod
+    if tenant.ended:
+        return replace(pod, finished=True)
+    if tenant.late_for and not (pod.prediction and pod.prediction.report_version):
+        known = pod.prediction or Prediction(())
+        return replace(pod, prediction=replace(known, report_version=tenant.late_for))
+    return pod
+
+
+def _with(state: NodeState, pod: Pod) -> list[NodeState]:
+    decisions = outcomes(state, pod)
+    return [one.starting_state if isinstance(one, Admitted) else state for one in decisions]

@@ -1,0 +1,74 @@
+"""Which pods must leave a node so that its kubelet admits a more important one."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec import Struct
+
+from numawise.model.cluster import DisruptionBudget
+from numawise.model.pod import Pod
+from numawise.placement.constraints import labels_match
+from numawise.placement.exits import fewest_exits
+from numawise.placement.fit import fit
+from numawise.placement.view import NodeView, without
+
+
+class Preemption(Struct, frozen=True):
+    node: str
+    victims: tuple[Pod, ...]
+    """Empty if the pods that are already leaving make enough room."""
+
+    @property
+    def harm(self) -> tuple[float, int, int]:
+        """Lower is better: the highest priority evicted, then how many, then all their priorities."""
+        priorities = [victim.priority for victim in self.victims]
+        return max(priorities, default=float("-inf")), len(priorities), sum(priorities)
+
+
+def within_budgets(pods: Collection[Pod], budgets: Iterable[DisruptionBudget]) -> bool:
+    return all(
+        sum(_covers(budget, pod) for pod in pods) <= max(budget.allowed, 0) for budget in budgets
+    )
+
+
+def _covers(budget: DisruptionBudget, pod: Pod) -> bool:
+    return (
+        budget.namespace == pod.namespace
+        and budget.selector is not None
+        and labels_match(budget.selector, dict(pod.labels))
+    )
+
+
+def preemption_on(
+    view: NodeView,
+    pod: Pod,
+    budgets: Iterable[DisruptionBudget],
+    *,
+    besides: Sequence[Pod] = (),
+    to_beat: Preemption | None = None,
+) -> Preemption | None:
+    """The least harmful victims on this node, if there are any that do and beat `to_beat`.
+
+    Pods that are terminating, and those `besides`, are taken as gone.
+    """
+    view = without(view, {p.key: p for p in view.pods if p.terminating or p in besides}.values())
+    lower = [p for p in reversed(view.pods) if p.priority < pod.priority and not p.mirror]
+    lower.sort(key=lambda other: other.priority)
+    budgets = [budget for budget in budgets if any(_covers(budget, other) for other in lower)]
+    lower = [other for other in lower if within_budgets([*besides, other], budgets)]
+    found = fit(view, pod)
+    if found.fits or found.permanent:
+        return Preemption(view.node.name, ()) if found.fits else None
+    for level in sorted({other.priority for other in lower}):
+        if to_beat and level > to_beat.harm[0]:
+            break
+        victims = fewest_exits(
+            view,
+            pod,
+            [other for other in lower if other.priority <= level],
+            len(to_beat.victims) if to_beat and level == to_beat.harm[0] else None,
+            permitted=lambda leaving: within_budgets([*besides, *leaving], budgets),
+        )
+        if victims:
+            plan = Preemption(view.node.name, victims)
+            return plan if to_beat is None or plan.harm < to_beat.harm else None
+    return None
