@@ -37,7 +37,7 @@ class Services:
 
     def agent(self, node, *flags, wait=True):
         """Our agent beside one of the real kubelets."""
-        where = ["--node", node.name, "--host-root", node.root]
+        where = ["--node-name", node.name, "--host-root", node.root]
         return self.numawise("agent", *where, *flags, name=f"agent-{node.name}", wait=wait)
 
     def scheduler(self, *flags):
