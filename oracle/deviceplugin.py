@@ -24,7 +24,9 @@ class DevicePlugin:
             "GetDevicePluginOptions": lambda _: {2: True},  # ask us for a preferred allocation
             "GetPreferredAllocation": self._watch_choice,
             "ListAndWatch": self._list_and_watch,
-            "Allocate": lambda request: {1: [{} for _ in request.children(1)]},
+            "Allocate": lambda request: {
+                1: [{1: {1: resource, 2: ",".join(ask.texts(1))}} for ask in request.children(1)]
+            },  # a container finds its devices in the variable named after the resource
         }
         self._server = serve(socket, methods, stream="ListAndWatch")
         registration = {1: "v1beta1", 2: socket.name, 3: resource}

@@ -68,6 +68,10 @@ class Container:
     def mems(self) -> str:
         return self.config.child(15).child(1).text(7)
 
+    @property
+    def environment(self) -> dict[str, str]:
+        return dict(_labels(self.config, 6))
+
     @cached_property
     def labels(self) -> Labels:
         return _labels(self.config, 9)
@@ -120,6 +124,11 @@ class Runtime:
             started = self._started.setdefault(pod_uid, {})
             done = self._changed.wait_for(lambda: len(started) == count, timeout)
             return dict(started) if done else {}
+
+    def started(self, pod_uid: str) -> dict[str, Container]:
+        """Each container that the pod has ever started, by name."""
+        with self._changed:
+            return dict(self._started.get(pod_uid, {}))
 
     def exit_containers(self, pod_uid: str, names: list[str]) -> None:
         """Make running containers exit with code 0."""
