@@ -94,3 +94,9 @@ def services(cluster, kubelets, tmp_path, logs):
     """Starts our services and the stock ones. They end before the kubelets do."""
     with ExitStack() as cleanup:
         yield Services(cluster, tmp_path, logs, cleanup)
+
+
+@pytest.fixture(scope="session")
+def other_crds(control_plane, outside_data):
+    """NodeResourceTopology, CustomNodeResource and Numatopology, as their projects define them."""
+    control_plane.apply("\n---\n".join(f.read_text() for f in outside_data.glob("crds/*.yaml")))

@@ -22,6 +22,14 @@ STATIC_MEMORY = {
 }
 
 
+def rejections(node):
+    """How many pods this kubelet has failed at admission, even ones deleted before it said so."""
+    lines = node.get("/metrics").splitlines()
+    assert any(line.startswith("kubelet_topology_manager_admission_requests") for line in lines)
+    counters = (line for line in lines if line.startswith("kubelet_admission_rejections_total"))
+    return sum(int(line.split()[-1]) for line in counters)
+
+
 class _InitContainers(set):
     """Pods arrive through a scheduler, so the mock runtime goes by the container's name."""
 
