@@ -5,6 +5,7 @@ from collections import Counter
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from numawise.admission.books import release
 from numawise.admission.engine import admit
@@ -26,6 +27,7 @@ def machine(name):
 
 def setup_of(case):
     config = parse_kubelet_config(case["kubeletConfig"])
+    config = replace(config, version=case.get("kubeletVersion", ""))
     return node_setup(machine(case["machine"]), config, parse_devices(case.get("devices", [])))
 
 

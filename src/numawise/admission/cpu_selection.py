@@ -4,7 +4,7 @@ Must agree with the kubelet's cpumanager/cpu_assignment.go, its mistakes on unev
 included. CPU sets are plain bit masks here, for speed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct
@@ -128,22 +128,23 @@ class _Selection:
         nodes = numa_order(self.layout, self.free)
         return [u for node in nodes for u in _fullest_first(self.layout.uncores, self.free, node)]
 
-    def take_uncores(self) -> None:
+    def take_uncores(self, split_cores: bool) -> None:
         usual = self.layout.cpus.bit_count() // len(self.layout.uncores)
         for uncore in self._uncore_order():
             if self.missing >= usual:
                 self.take_whole(self._uncore_order())
             if self.missing:
-                self._take_rest_from(uncore)
+                self._take_rest_from(uncore, split_cores)
             if not self.missing:
                 return
 
-    def _take_rest_from(self, uncore: int) -> None:
+    def _take_rest_from(self, uncore: int, split_cores: bool) -> None:
         """Only if the uncore's first cores have exactly what is missing."""
         threads = self.layout.threads_per_core
         cores = [core & self.free for core in self.layout.cores_in[uncore] if core & self.free]
-        cpus = sum(cores[: -(-self.missing // threads)])
-        if self.missing % 2 and threads > 1 and cpus.bit_count() > self.missing:
+        count = -(-self.missing // threads) if split_cores else self.missing // threads
+        cpus = sum(cores[:count])
+        if split_cores and self.missing % 2 and threads > 1 and cpus.bit_count() > self.missing:
             cpus ^= 1 << cpus.bit_length() - 1
         if cpus.bit_count() == self.missing:
             self.take(cpus)
@@ -165,17 +166,26 @@ class _Selection:
 
 
 def take_packed(
-    layout: Layout, free: int, count: int, *, spread: bool = False, by_uncore: bool = False
+    layout: Layout,
+    free: int,
+    count: int,
+    *,
+    spread: bool = False,
+    by_uncore: bool = False,
+    split_cores: bool = True,
 ) -> int | None:
-    """`count` of the free CPUs; None if there are too few."""
+    """`count` of the free CPUs; None if there are too few.
+
+    `split_cores` lets an uncore cache serve a count that is not a number of whole cores.
+    """
     if count > free.bit_count():
         return None
     selection = _Selection(layout, free, count)
-    steps = [selection.take_numa_nodes, selection.take_sockets]
+    steps: list[Callable[[], None]] = [selection.take_numa_nodes, selection.take_sockets]
     if not layout.numa_first:
         steps.reverse()
     if by_uncore:
-        steps.append(selection.take_uncores)
+        steps.append(lambda: selection.take_uncores(split_cores))
     if not spread:
         steps.append(selection.take_cores)
     for step in steps:

@@ -11,6 +11,7 @@ from numawise.admission.hints import Hints, Need, SocketRule
 from numawise.admission.masks import preferred_width
 from numawise.admission.policy import Affinity
 from numawise.admission.provider import Attempt, Rejection
+from numawise.admission.versions import behaviour_of
 from numawise.model.decision import SMT_ALIGNMENT_ERROR, UNEXPECTED_ADMISSION_ERROR, Shortfall
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig
@@ -87,7 +88,10 @@ def take_cpus(
         bits = take_distributed(layout, free.bits, count, unit, spread, budget)
     else:
         by_uncore = CpuOption.ALIGN_BY_UNCORE_CACHE in options
-        bits = take_packed(layout, free.bits, count, spread=spread, by_uncore=by_uncore)
+        split = behaviour_of(config.version).splits_uncore_cores
+        bits = take_packed(
+            layout, free.bits, count, spread=spread, by_uncore=by_uncore, split_cores=split
+        )
     return None if bits is None else IdSet(bits)
 
 

@@ -11,6 +11,7 @@ from numawise.admission.books import enrol, finish_init, give_back, release, unl
 from numawise.admission.budget import WORK_BUDGET, Budget, NoAnswer
 from numawise.admission.cpus import CpuProvider
 from numawise.admission.devices import DeviceProvider
+from numawise.admission.features import as_seen, unsupported
 from numawise.admission.hints import Hints
 from numawise.admission.memory import MemoryProvider, as_booked
 from numawise.admission.provider import Attempt, HintProvider, Rejection
@@ -76,7 +77,8 @@ def list_hints(
     provider: HintProvider, state: NodeState, pod: Pod, container: Container | None = None
 ) -> dict[str, Hints]:
     """A provider's hints by resource, for one container or the whole pod. Iterate to list them."""
-    return dict(provider.hints(Attempt(state, pod, Budget()), container))
+    attempt = Attempt(state, as_seen(state.setup.config, pod), Budget())
+    return dict(provider.hints(attempt, container))
 
 
 def _endings(
@@ -84,16 +86,14 @@ def _endings(
 ) -> Iterator[Ending]:
     earlier = state.allocation(pod.key)
     requested = state.requested - earlier.requests if earlier else state.requested
-    short = out_of(state.setup.allocatable, requested, pod.shape.requests)
+    pod = as_seen(state.setup.config, pod)
+    late = unsupported(state.setup.config, pod.shape)
+    if not late and (short := out_of(state.setup, requested, pod.shape)):
+        cause = "asks for more than the node has left"
+        late = Rejection(f"OutOf{short[0].resource}", cause, tuple(short))
     for ending in walk(Attempt(state, pod, Budget(budget)), providers):
-        # The kubelet looks at totals only after it has aligned the pod.
-        if short and ending.rejection is None:
-            cause = "asks for more than the node has left"
-            yield Ending(
-                ending.attempt, Rejection(f"OutOf{short[0].resource}", cause, tuple(short))
-            )
-        else:
-            yield ending
+        # The kubelet looks at features and totals only after it has aligned the pod.
+        yield Ending(ending.attempt, late) if late and ending.rejection is None else ending
 
 
 def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | Refused:

@@ -15,6 +15,7 @@ from numawise.admission.hints import Hint, Hints, Need
 from numawise.admission.masks import best_cover, narrowest_width, preferred_width
 from numawise.admission.policy import Affinity
 from numawise.admission.provider import Attempt, Rejection
+from numawise.admission.versions import behaviour_of
 from numawise.model.decision import UNEXPECTED_ADMISSION_ERROR, Shortfall
 from numawise.model.idset import IdSet, ids_of
 from numawise.model.resources import is_memory
@@ -38,8 +39,7 @@ class MemoryProvider:
         for one in scope:
             if (earlier := attempt.held(one)) and earlier.memory:
                 return _regenerated(earlier.memory, wanted)
-        hints = _hints(books, wanted, _reusable(attempt.containers))
-        if not hints:
+        if not wanted or not (hints := _hints(books, wanted, _reusable(attempt.containers))):
             return {}  # the kubelet takes this for no preference, and fails later
         remark = _groups_remark(books)
         return {
@@ -147,12 +147,16 @@ def _best_around(hints: Hints, core: int, budget: Budget) -> Hint | None:
 def _pin(attempt: Attempt, wanted: dict[str, int], affinity: Affinity) -> Attempt | Rejection:
     books, reusable = attempt.state.memory, _reusable(attempt.containers)
     numa = affinity.numa
+    guards_groups = behaviour_of(attempt.state.setup.config.version).guards_memory_groups
 
     def reject(cause: str) -> Rejection:
         remark = _groups_remark(books)
         cause += f"; {remark}" if remark else ""
         return Rejection(UNEXPECTED_ADMISSION_ERROR, cause, _shortfalls(books, wanted))
 
+    if not wanted and numa is None:
+        cause = "is Guaranteed by pod-level resources, but asks for no memory of its own to pin"
+        return Rejection(UNEXPECTED_ADMISSION_ERROR, cause)
     check_memory(books, wanted)
     nodes = [node for node in books if numa and node.id in numa]
     if numa is None or any(
@@ -166,7 +170,7 @@ def _pin(attempt: Attempt, wanted: dict[str, int], affinity: Affinity) -> Attemp
         if affinity.preferred and not hint.preferred:
             return reject(f"would need its memory spread over NUMA {hint.numa}")
         numa = hint.numa
-    elif _breaks_groups(nodes, numa.bits):
+    elif guards_groups and _breaks_groups(nodes, numa.bits):
         return reject(f"cannot have its memory on NUMA {numa} together")
     blocks = tuple(MemoryBlock(name, numa, size) for name, size in wanted.items())
     for block in blocks:

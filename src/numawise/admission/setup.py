@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from numawise.admission.budget import Budget, NoAnswer
 from numawise.admission.cpus import take_cpus
+from numawise.admission.features import in_effect
 from numawise.admission.startup import check_reserved_memory, check_settings, will_not_start
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
@@ -26,6 +27,7 @@ def node_setup(
     """Raises InputError if the kubelet would not start. `allocatable` replaces the computed one."""
     devices = tuple(devices)
     check_settings(machine, config)
+    config = in_effect(config)
     for device in devices:
         if missing := device.numa - machine.numa_ids:
             raise InputError(

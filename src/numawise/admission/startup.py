@@ -1,11 +1,19 @@
 """Settings that the kubelet refuses to start with, on a given machine."""
 
-from typing import Literal
-
+from numawise.admission.versions import (
+    CPU_OPTIONS_GATE,
+    GATES,
+    OPTIONS,
+    TOPOLOGY_OPTIONS_GATE,
+    behaviour_of,
+    is_modelled,
+    is_on,
+)
 from numawise.model.errors import InputError
 from numawise.model.kubelet import (
     DEFAULT_MAX_NUMA_NODES,
     MAX_NUMA_NODES_OPTION,
+    PREFER_CLOSEST_OPTION,
     CpuOption,
     CpuPolicy,
     KubeletConfig,
@@ -14,13 +22,6 @@ from numawise.model.kubelet import (
 from numawise.model.machine import Machine
 from numawise.model.resources import MEMORY, NO_RESOURCES, format_quantity
 
-_STAGES: dict[CpuOption, Literal["Alpha", "Beta"]] = {
-    CpuOption.ALIGN_BY_SOCKET: "Alpha",
-    CpuOption.DISTRIBUTE_ACROSS_CORES: "Alpha",
-    CpuOption.DISTRIBUTE_ACROSS_NUMA: "Beta",
-    CpuOption.STRICT_RESERVATION: "Beta",
-    CpuOption.ALIGN_BY_UNCORE_CACHE: "Beta",
-}
 _INCOMPATIBLE = (
     (CpuOption.FULL_PCPUS_ONLY, CpuOption.DISTRIBUTE_ACROSS_CORES),
     (CpuOption.DISTRIBUTE_ACROSS_NUMA, CpuOption.DISTRIBUTE_ACROSS_CORES),
@@ -28,6 +29,7 @@ _INCOMPATIBLE = (
     (CpuOption.ALIGN_BY_UNCORE_CACHE, CpuOption.DISTRIBUTE_ACROSS_NUMA),
 )
 _OPTIONS = "cpuManagerPolicyOptions"
+_TOPOLOGY_OPTIONS = "topologyManagerPolicyOptions"
 
 
 def will_not_start(field: str, cause: str) -> InputError:
@@ -39,28 +41,76 @@ def check_settings(machine: Machine, config: KubeletConfig) -> None:
         raise will_not_start(
             "reservedSystemCPUs", f"the machine has no online CPU {missing} (it has {machine.cpus})"
         )
+    if is_modelled(config.version):  # another version has other gates and options
+        _check_gates(config)
+        _check_stages(config)
     if config.topology_policy is not TopologyPolicy.NONE:
         _check_topology_options(machine, config)
     _check_cpu_options(machine, config)
 
 
+def _named_cpu_options(config: KubeletConfig) -> set[str]:
+    return {name for name in CpuOption if name in config.cpu_options | config.idle_options}
+
+
+def _named_topology_options(config: KubeletConfig) -> set[str]:
+    used = {
+        PREFER_CLOSEST_OPTION: config.prefer_closest_numa_nodes,
+        MAX_NUMA_NODES_OPTION: config.max_numa_nodes > DEFAULT_MAX_NUMA_NODES,
+    }
+    return {name for name, on in used.items() if on or name in config.idle_options}
+
+
+def _check_gates(config: KubeletConfig) -> None:
+    version = behaviour_of(config.version)
+    for gate, on in sorted(config.feature_gates):
+        if gate not in GATES:
+            continue
+        stage = version.stage(GATES[gate])
+        if stage is None:
+            raise will_not_start("featureGates", f"{gate} needs kubelet 1.{min(GATES[gate])}")
+        if stage == "locked" and not on:
+            raise will_not_start("featureGates", f"{gate} cannot be off in kubelet {version}")
+    for field, named, gate in (
+        (_OPTIONS, _named_cpu_options(config), CPU_OPTIONS_GATE),
+        (_TOPOLOGY_OPTIONS, _named_topology_options(config), TOPOLOGY_OPTIONS_GATE),
+    ):
+        if named and not is_on(config, gate):
+            raise will_not_start(field, f"options need the feature gate {gate}")
+
+
+def _check_stages(config: KubeletConfig) -> None:
+    version = behaviour_of(config.version)
+    managers = [(_OPTIONS, "CPU", _named_cpu_options(config))]
+    if config.topology_policy is not TopologyPolicy.NONE:
+        managers.append((_TOPOLOGY_OPTIONS, "Topology", _named_topology_options(config)))
+    for field, manager, named in managers:
+        for option in sorted(named):
+            stage = version.stage(OPTIONS[option])
+            if stage is None:
+                since = min(OPTIONS[option])
+                raise will_not_start(field, f"{option} needs kubelet 1.{since}, not {version}")
+            gate = f"{manager}ManagerPolicy{stage}Options"
+            if (stage == "Alpha" or stage == "Beta") and not config.gate(gate, stage):
+                cause = f"{option} needs the feature gate {gate} in kubelet {version}"
+                raise will_not_start(field, cause)
+
+
 def _check_topology_options(machine: Machine, config: KubeletConfig) -> None:
-    field, nodes = "topologyManagerPolicyOptions", len(machine.numa_nodes)
+    field, nodes = _TOPOLOGY_OPTIONS, len(machine.numa_nodes)
     if config.max_numa_nodes < DEFAULT_MAX_NUMA_NODES:
         raise will_not_start(
             field, f"max-allowable-numa-nodes must be at least {DEFAULT_MAX_NUMA_NODES}"
         )
-    named = (
-        config.max_numa_nodes > DEFAULT_MAX_NUMA_NODES
-        or MAX_NUMA_NODES_OPTION in config.idle_options
-    )
-    if named and not config.gate(gate := "TopologyManagerPolicyBetaOptions", "Beta"):
-        raise will_not_start(field, f"{MAX_NUMA_NODES_OPTION} needs the feature gate {gate}")
     if nodes > config.max_numa_nodes:
+        history = OPTIONS[MAX_NUMA_NODES_OPTION]
+        newer = (
+            "" if behaviour_of(config.version).stage(history) else f"kubelet 1.{min(history)} and "
+        )
         raise will_not_start(
             field,
             f"the machine has {nodes} NUMA nodes, and more than {config.max_numa_nodes} need "
-            f'max-allowable-numa-nodes: "{nodes}"',
+            f'{newer}max-allowable-numa-nodes: "{nodes}"',
         )
     if config.prefer_closest_numa_nodes and not all(node.distances for node in machine.numa_nodes):
         raise will_not_start(field, "prefer-closest-numa-nodes needs the machine's NUMA distances")
@@ -68,12 +118,8 @@ def _check_topology_options(machine: Machine, config: KubeletConfig) -> None:
 
 def _check_cpu_options(machine: Machine, config: KubeletConfig) -> None:
     options = config.cpu_options
-    named = options | (config.idle_options - {MAX_NUMA_NODES_OPTION})
-    if config.cpu_policy is CpuPolicy.NONE and named:
+    if config.cpu_policy is CpuPolicy.NONE and _named_cpu_options(config):
         raise will_not_start(_OPTIONS, "cpuManagerPolicy none takes no options")
-    for option, stage in _STAGES.items():
-        if option in named and not config.gate(gate := f"CPUManagerPolicy{stage}Options", stage):
-            raise will_not_start(_OPTIONS, f"{option} needs the feature gate {gate}")
     for one, other in _INCOMPATIBLE:
         if one in options and other in options:
             raise will_not_start(_OPTIONS, f"{one} cannot be combined with {other}")

@@ -1,10 +1,81 @@
-"""How kubelet versions differ in admission. No other module looks at a version."""
+"""How kubelet versions differ in admission. No other module compares versions."""
 
 import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Literal
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.model.kubelet import (
+    MAX_NUMA_NODES_OPTION,
+    PREFER_CLOSEST_OPTION,
+    CpuOption,
+    KubeletConfig,
+)
 from numawise.model.state import NodeSetup
 
-OLDEST, NEWEST = (1, 30), (1, 34)
+Stage = Literal["Alpha", "Beta", "GA", "locked"]
+"""A GA gate can still be switched off, unless it is locked."""
+
+CPU_OPTIONS_GATE = "CPUManagerPolicyOptions"
+TOPOLOGY_OPTIONS_GATE = "TopologyManagerPolicyOptions"
+MEMORY_MANAGER_GATE = "MemoryManager"
+SIDECARS_GATE = "SidecarContainers"
+POD_RESOURCES_GATE = "PodLevelResources"
+
+# Each gives the stage from a minor version on. Before the first, the name is unknown.
+OPTIONS: Mapping[str, Mapping[int, Stage]] = {
+    CpuOption.FULL_PCPUS_ONLY: {30: "Beta", 33: "GA"},
+    CpuOption.DISTRIBUTE_ACROSS_NUMA: {30: "Alpha", 33: "Beta"},
+    CpuOption.ALIGN_BY_SOCKET: {30: "Alpha"},
+    CpuOption.DISTRIBUTE_ACROSS_CORES: {31: "Alpha"},
+    CpuOption.STRICT_RESERVATION: {32: "Alpha", 33: "Beta"},
+    CpuOption.ALIGN_BY_UNCORE_CACHE: {32: "Alpha", 34: "Beta"},
+    PREFER_CLOSEST_OPTION: {30: "Beta", 32: "GA"},
+    MAX_NUMA_NODES_OPTION: {31: "Beta"},
+}
+GATES: Mapping[str, Mapping[int, Stage]] = {
+    CPU_OPTIONS_GATE: {30: "Beta", 33: "locked"},
+    TOPOLOGY_OPTIONS_GATE: {30: "Beta", 32: "GA"},
+    MEMORY_MANAGER_GATE: {30: "Beta", 32: "locked"},
+    SIDECARS_GATE: {30: "Beta", 33: "locked"},
+    POD_RESOURCES_GATE: {32: "Alpha", 34: "Beta"},
+}
+
+
+class Behaviour(Struct, frozen=True):
+    """What one minor version does. The defaults are those of the newest."""
+
+    minor: int
+    knows_pod_resources: bool = True
+    """Pod-level resources turn pinning off, or with their gate off get the pod refused."""
+    splits_uncore_cores: bool = True
+    """An odd number of CPUs can come from one uncore cache."""
+    merges_eviction_defaults: bool = True
+    """It has `mergeDefaultEvictionSettings`."""
+    guards_memory_groups: bool = True
+    """It refuses an affinity that mixes NUMA nodes of different memory groups."""
+    ignores_missing_in_init: bool = True
+    """An extended resource that the node lacks is ignored in init containers too."""
+
+    def __str__(self) -> str:
+        return f"1.{self.minor}"
+
+    def stage(self, history: Mapping[int, Stage]) -> Stage | None:
+        reached = [minor for minor in history if minor <= self.minor]
+        return history[max(reached)] if reached else None
+
+
+_V34 = Behaviour(34)
+_V33 = replace(_V34, minor=33, knows_pod_resources=False, splits_uncore_cores=False)
+_V32 = replace(_V33, minor=32, merges_eviction_defaults=False)
+_V31 = replace(_V32, minor=31, guards_memory_groups=False)
+_V30 = replace(_V31, minor=30, ignores_missing_in_init=False)
+_MODELLED = {(1, one.minor): one for one in (_V30, _V31, _V32, _V33, _V34)}
+OLDEST, NEWEST = min(_MODELLED), max(_MODELLED)
+
 _VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(\.[0-9]+)?([-+][0-9A-Za-z.+_~-]*)?")
 
 
@@ -14,9 +85,25 @@ def parse_version(text: str) -> tuple[int, int] | None:
     return (int(match[1]), int(match[2])) if match else None
 
 
+@lru_cache(maxsize=256)
+def behaviour_of(version: str) -> Behaviour:
+    """That of the nearest modelled version, or of the newest if the text is no version."""
+    return _MODELLED[min(max(parse_version(version) or NEWEST, OLDEST), NEWEST)]
+
+
+def is_modelled(version: str) -> bool:
+    return not version or parse_version(version) in _MODELLED
+
+
 def is_approximate(setup: NodeSetup) -> bool:
     """Whether its kubelet's version is not modelled, and is answered as the nearest that is."""
-    if not setup.config.version:
-        return False
-    version = parse_version(setup.config.version)
-    return version is None or not OLDEST <= version <= NEWEST
+    return not is_modelled(setup.config.version)
+
+
+@lru_cache(maxsize=1024)
+def is_on(config: KubeletConfig, gate: str) -> bool:
+    """Whether one of `GATES` is on."""
+    stage = behaviour_of(config.version).stage(GATES[gate])
+    if stage == "Alpha" or stage == "Beta":
+        return config.gate(gate, stage)
+    return dict(config.feature_gates).get(gate, stage is not None)

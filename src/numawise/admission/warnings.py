@@ -1,9 +1,17 @@
 """What an operator should know about a node or a pod, though the kubelet accepts it."""
 
 from numawise.admission.cpu_selection import layout_of
+from numawise.admission.features import pins_by_pod_class
 from numawise.admission.setup import empty_node
 from numawise.admission.totals import is_unchecked
-from numawise.model.kubelet import DEFAULT_MAX_NUMA_NODES, CpuOption, CpuPolicy, TopologyPolicy
+from numawise.admission.versions import POD_RESOURCES_GATE, behaviour_of, is_approximate, is_on
+from numawise.model.kubelet import (
+    DEFAULT_MAX_NUMA_NODES,
+    CpuOption,
+    CpuPolicy,
+    KubeletConfig,
+    TopologyPolicy,
+)
 from numawise.model.resources import MAX_AMOUNT, MEMORY
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
@@ -12,6 +20,11 @@ from numawise.model.state import NodeSetup
 def setup_warnings(setup: NodeSetup) -> tuple[str, ...]:
     machine, config = setup.machine, setup.config
     warnings = []
+    if is_approximate(setup):
+        warnings.append(
+            f"kubelet {config.version} is not modelled, so the answers are approximate: "
+            f"they are those of {behaviour_of(config.version)}"
+        )
     nodes = len(machine.numa_nodes)
     if config.topology_policy is not TopologyPolicy.NONE and nodes > DEFAULT_MAX_NUMA_NODES:
         warnings.append(
@@ -48,6 +61,17 @@ def pod_warnings(setup: NodeSetup, shape: PodShape) -> tuple[str, ...]:
     ]
     if shape.has_claims:
         warnings.append("the kubelet does not align DRA devices, so their NUMA nodes are unknown")
-    if shape.has_pod_resources and setup.config.cpu_policy is CpuPolicy.STATIC:
-        warnings.append("pod-level resources turn off CPU and memory pinning")
+    if shape.has_pod_resources:
+        warnings += _pod_resources_warnings(setup.config)
     return tuple(warnings)
+
+
+def _pod_resources_warnings(config: KubeletConfig) -> list[str]:
+    if not is_on(config, POD_RESOURCES_GATE):
+        return [
+            "this kubelet takes only the QoS class from pod-level resources; an API server "
+            f"without the gate {POD_RESOURCES_GATE} drops them, so leave them out for one"
+        ]
+    if config.cpu_policy is CpuPolicy.STATIC and not pins_by_pod_class(config):
+        return ["pod-level resources turn off CPU and memory pinning"]
+    return []

@@ -29,6 +29,7 @@ from numawise.model.idset import IdSet
 from numawise.model.kubelet import (
     DEFAULT_MAX_NUMA_NODES,
     MAX_NUMA_NODES_OPTION,
+    PREFER_CLOSEST_OPTION,
     CpuOption,
     CpuPolicy,
     KubeletConfig,
@@ -50,7 +51,6 @@ from numawise.model.resources import (
 _KIND = "KubeletConfiguration"
 _CONFIGZ_KEY = "kubeletconfig"
 _DEFAULTS = KubeletConfig()
-_PREFER_CLOSEST = "prefer-closest-numa-nodes"
 _ON = ("1", "t", "T", "TRUE", "true", "True")
 _OFF = ("0", "f", "F", "FALSE", "false", "False")
 _OPTION_GATES = [
@@ -115,8 +115,13 @@ def parse_kubelet_config(document: object) -> KubeletConfig:
     prefer_closest, max_numa_nodes = _topology_options(topology_options)
     cpu_options = _cpu_options(wire.cpu_manager_policy_options)
     idle_options = {str(option) for option, on in cpu_options.items() if not on}
-    if MAX_NUMA_NODES_OPTION in topology_options and max_numa_nodes == DEFAULT_MAX_NUMA_NODES:
-        idle_options.add(MAX_NUMA_NODES_OPTION)
+    in_effect = {
+        PREFER_CLOSEST_OPTION: prefer_closest,
+        MAX_NUMA_NODES_OPTION: max_numa_nodes > DEFAULT_MAX_NUMA_NODES,
+    }
+    named = wire.topology_manager_policy_options or ()
+    idle_options |= {name for name, on in in_effect.items() if name in named and not on}
+    memory_eviction, eviction_is_merged = _memory_eviction(wire)
     with located("reservedSystemCPUs"):
         reserved_cpus = IdSet.parse(text_of(wire.reserved_system_cpus))
     with located("reservedMemory"):
@@ -138,7 +143,8 @@ def parse_kubelet_config(document: object) -> KubeletConfig:
         kube_reserved=_reserved("kubeReserved", wire.kube_reserved),
         system_reserved=_reserved("systemReserved", wire.system_reserved),
         reserved_memory=reserved_memory,
-        memory_eviction=_memory_eviction(wire),
+        memory_eviction=memory_eviction,
+        eviction_is_merged=eviction_is_merged,
         max_pods=_count("maxPods", wire.max_pods) or _DEFAULTS.max_pods,
         pods_per_core=_count("podsPerCore", wire.pods_per_core),
         feature_gates=_feature_gates(wire.feature_gates),
@@ -180,15 +186,15 @@ def _option_is_on(field: str, value: str) -> bool:
 def _topology_options(options: dict[str, str]) -> tuple[bool, int]:
     within = "topologyManagerPolicyOptions"
     for name in options:
-        check_choice(within, name, (_PREFER_CLOSEST, MAX_NUMA_NODES_OPTION))
+        check_choice(within, name, (PREFER_CLOSEST_OPTION, MAX_NUMA_NODES_OPTION))
     most = options.get(MAX_NUMA_NODES_OPTION, str(DEFAULT_MAX_NUMA_NODES))
     if not re.fullmatch(r"[0-9]{1,18}", most) or int(most) < DEFAULT_MAX_NUMA_NODES:
         raise InputError(
             f"{within}: {MAX_NUMA_NODES_OPTION}: {quoted(most)} is not a whole number"
             f" of at least {DEFAULT_MAX_NUMA_NODES}"
         )
-    closest = options.get(_PREFER_CLOSEST, "false")
-    return _option_is_on(f"{within}: {_PREFER_CLOSEST}", closest), int(most)
+    closest = options.get(PREFER_CLOSEST_OPTION, "false")
+    return _option_is_on(f"{within}: {PREFER_CLOSEST_OPTION}", closest), int(most)
 
 
 def _cpu_options(options: Scalars) -> dict[CpuOption, bool]:
@@ -231,16 +237,18 @@ def _reserved_memory(reservations: list[_Reservation]) -> tuple[tuple[int, Resou
     return tuple(sorted(by_node.items()))
 
 
-def _memory_eviction(wire: _Settings) -> Threshold:
+def _memory_eviction(wire: _Settings) -> tuple[Threshold, bool]:
+    """The threshold, and whether it comes from merging."""
     merge = parse_flag("mergeDefaultEvictionSettings", wire.merge_default_eviction_settings or 0)
     thresholds = {}
     for signal, text in text_pairs(wire.eviction_hard):
         check_choice("evictionHard", signal, _SIGNALS)
         with located(f"evictionHard: {signal}"):
             thresholds[signal] = _threshold(text)
+    if _MEMORY_SIGNAL in thresholds or wire.eviction_hard is None:
+        return thresholds.get(_MEMORY_SIGNAL, _DEFAULTS.memory_eviction), False
     # Naming any threshold drops the defaults of all the others.
-    has_default = wire.eviction_hard is None or merge
-    return thresholds.get(_MEMORY_SIGNAL, _DEFAULTS.memory_eviction if has_default else Threshold())
+    return _DEFAULTS.memory_eviction if merge else Threshold(), merge
 
 
 def _threshold(text: str) -> Threshold:

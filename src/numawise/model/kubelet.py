@@ -10,6 +10,7 @@ from numawise.model.resources import NO_RESOURCES, Resources
 
 DEFAULT_MAX_NUMA_NODES = 8
 MAX_NUMA_NODES_OPTION = "max-allowable-numa-nodes"
+PREFER_CLOSEST_OPTION = "prefer-closest-numa-nodes"
 
 
 class TopologyPolicy(StrEnum):
@@ -69,6 +70,8 @@ class KubeletConfig(Struct, frozen=True, kw_only=True, cache_hash=True):
     """By NUMA node id."""
     memory_eviction: Threshold = Threshold(100 << 20)
     """`memory.available` of `evictionHard`."""
+    eviction_is_merged: bool = False
+    """Whether that threshold is there only through `mergeDefaultEvictionSettings`."""
     max_pods: int = 110
     pods_per_core: int = 0
     feature_gates: frozenset[tuple[str, bool]] = frozenset()

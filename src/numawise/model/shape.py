@@ -33,7 +33,7 @@ class Container(Struct, frozen=True, cache_hash=True):
     """Whether its memory request, such as `1.1Gi`, is not a whole number of bytes."""
 
 
-def _is_guaranteed(requests: Resources, limits: Resources) -> bool:
+def is_guaranteed(requests: Resources, limits: Resources) -> bool:
     return all(0 < limits.amount(name) == requests.amount(name) for name in (CPU, MEMORY))
 
 
@@ -73,7 +73,7 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     def pinnable(self) -> bool:
         """Whether the CPU and memory managers act: Guaranteed, with no pod-level resources."""
         return not self.has_pod_resources and all(
-            _is_guaranteed(container.requests, container.limits) for container in self.containers
+            is_guaranteed(container.requests, container.limits) for container in self.containers
         )
 
     def exclusive_cpus(self, container: Container) -> int:
