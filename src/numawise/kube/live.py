@@ -60,7 +60,7 @@ class _Reading:
             for kind in (NODES, *REPORT_KINDS, PODS):
                 try:
                     async for page in pages(api, kind):
-                        batch = [_decoded(raw) | {"kind": kind.kind} for raw in page.items or ()]
+                        batch = [_decoded(raw, kind=kind.kind) for raw in page.items or ()]
                         if kind is NODE_TOPOLOGIES:
                             self.silent.update(one["metadata"]["name"] for one in batch)
                         yield batch
@@ -92,8 +92,8 @@ class _Reading:
             )
 
 
-def _decoded(raw: msgspec.Raw) -> Json:
-    return msgspec.json.decode(raw, type=Json)
+def _decoded(raw: msgspec.Raw, **added: str) -> Json:
+    return msgspec.json.decode(raw, type=Json) | added
 
 
 def _is_held(lease: Json) -> bool:

@@ -1,0 +1,70 @@
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from aiohttp import web
+
+from numawise.formats.reports.node_topology import node_topology
+from numawise.kube import client
+from numawise.kube.credentials import Credentials
+from numawise.kube.live import read_live_cluster
+from numawise.model.errors import InputError
+from tests.cluster_files import cluster, node, nrt, pod
+from tests.kube.fake_api import fake_api, in_loop, status
+
+
+def lease(name, age):
+    renewed = (datetime.now(UTC) - timedelta(seconds=age)).isoformat()
+    return {"metadata": {"name": name}, "spec": {"renewTime": renewed, "leaseDurationSeconds": 400}}
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """Takes each plural's objects, or its status code."""
+
+    async def run(**served):
+        def answer(request):
+            found = served.get(request.path.rpartition("/")[2], 404)
+            if isinstance(found, int):
+                return status(found)
+            items = [{key: one[key] for key in one if key != "kind"} for one in found]
+            return web.json_response({"metadata": {}, "items": items})
+
+        async def load():
+            return Credentials(server.url, "Bearer first")
+
+        monkeypatch.setattr(client, "find_credentials", lambda *_: load)
+        async with fake_api() as (server, _):
+            server.intercept = answer
+            found = await asyncio.to_thread(read_live_cluster, None)
+        assert {request.method for request in server.requests} == {"GET"}
+        return found
+
+    return run
+
+
+@in_loop
+async def test_live_objects_read_as_files_do(read):
+    found = await read(nodes=[node()], pods=[pod()], noderesourcetopologies=[nrt()])
+    assert found == cluster(node(), pod(), nrt())
+
+
+@in_loop
+async def test_a_node_without_a_live_agent_has_no_report(read):
+    nodes, others = [node(name) for name in "abcd"], [nrt(name) for name in "abcd"]
+    ours = [node_topology(report) for report in cluster(*others[:3]).reports]
+    served = {"nodes": nodes, "pods": [], "nodetopologies": ours, "noderesourcetopologies": others}
+    found = await read(**served, leases=[lease("a", 1), lease("b", 401)])
+    assert [report.node_name for report in found.reports] == ["a", "a", "d"]
+    assert found.warnings[0].endswith("no Lease in namespace numawise are unknown: b, c")
+
+    found = await read(**served, leases=403)
+    assert len(found.reports) == 7 and "may be stale" in found.warnings[0]
+
+
+@in_loop
+async def test_forbidden_reports_are_a_warning_and_forbidden_pods_an_error(read):
+    found = await read(nodes=[node()], pods=[], numatopologies=403)
+    assert found.warnings == ("Numatopology reports are not read: 403 Failure: it is Failure",)
+    with pytest.raises(InputError, match=r"cannot list pods at .*403"):
+        await read(nodes=[node()], pods=403)
