@@ -38,7 +38,7 @@ def event(kind, watched):
 
 @pytest.fixture
 def admit(tmp_path):
-    def run(*documents, config=CONFIG, machine=SMALL, devices=(), output="json"):
+    def run(*documents, config=CONFIG, machine=SMALL, devices=(), output="json", version=None):
         (tmp_path / "config").write_text(json.dumps(config))
         (tmp_path / "devices").write_text(json.dumps(devices))
         options = {
@@ -46,7 +46,7 @@ def admit(tmp_path):
             "--kubelet-config": tmp_path / "config",
             "--devices": tmp_path / "devices",
             "-o": output,
-        }
+        } | ({} if version is None else {"--kubelet-version": version})
         arguments = ["admit", *(str(word) for pair in options.items() for word in pair), "-"]
         stdin = "\n".join(json.dumps(document, indent=1) for document in documents)
         return CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
@@ -173,3 +173,38 @@ def test_devices_are_counted_under_each_of_their_numa_nodes():
     assert containers_json(PodAllocation("p", containers=(container,))) == {
         "app": {"cpus": None, "mems": "0,1", "devices": {"a.io/gpu": {"-1": 1, "0": 1, "1": 1}}}
     }
+
+
+@pytest.mark.parametrize(
+    ("version", "cpus", "nearest"),
+    [
+        (None, None, None),
+        ("1.34", None, None),
+        ("v1.31.4-eks-abc", "1-2", None),
+        ("Kubernetes v1.33.1+k3s1\n", "1-2", None),
+        ("1.29", "1-2", "1.30"),
+        ("v1.35.0", None, "1.34"),
+    ],
+)
+def test_the_kubelet_version_decides_whether_pod_level_resources_unpin(
+    admit, version, cpus, nearest
+):
+    sized = pod("db", cpus=2)
+    sized["spec"]["resources"] = sized["spec"]["containers"][0]["resources"]
+    answer = json.loads(admit(sized, version=version).stdout)
+    assert answer["pods"][0]["containers"]["app"]["cpus"] == cpus
+    assert answer["approximate"] is bool(nearest)
+    assert [text.split()[-1] for text in answer["warnings"]] == ([nearest] if nearest else [])
+
+
+@pytest.mark.parametrize("version", ["", "31", "latest", "1.x", "1.31.4.2", "1,31"])
+def test_a_malformed_kubelet_version_is_bad_input(admit, version):
+    with pytest.raises(InputError, match=r"--kubelet-version: .* is not a version"):
+        admit(pod("db"), version=version)
+
+
+def test_gates_are_checked_only_for_a_modelled_version(admit):
+    config = CONFIG | {"cpuManagerPolicyOptions": {"align-by-socket": "false"}}
+    assert verdicts(admit(pod("db"), config=config, version="1.36")) == [("db", True)]
+    with pytest.raises(InputError, match=r"CPUManagerPolicyAlphaOptions in kubelet 1\.32"):
+        admit(pod("db"), config=config, version="1.32")

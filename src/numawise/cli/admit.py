@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from numawise.cli.output import Exit, Format, OutputOption, print_table, printable, show, warn
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
-from numawise.model.errors import InputError, located
+from numawise.model.errors import InputError, located, quoted
+from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import Device
 from numawise.model.shape import ContainerKind
 from numawise.model.state import NodeSetup
@@ -41,11 +43,16 @@ def admit(
     devices: Annotated[
         str | None, typer.Option(metavar="FILE", help="What the device plugins offer.")
     ] = None,
+    kubelet_version: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="Such as 1.31 or v1.31.4-eks-abc. [default: 1.34]"),
+    ] = None,
     output: OutputOption = Format.TABLE,
 ) -> None:
     """Predict what a kubelet does with these pods, in order."""
     from numawise.admission.replay import replay
     from numawise.admission.setup import empty_node
+    from numawise.admission.versions import is_approximate
     from numawise.admission.warnings import setup_warnings
     from numawise.cli.decisions import decision_json
     from numawise.formats.pod_events import read_pod_events
@@ -53,7 +60,7 @@ def admit(
 
     if [*pods, kubelet_config, machine, devices].count(STDIN) > 1:
         raise InputError("standard input (-) can be read only once")
-    setup = _read_setup(machine, kubelet_config, devices)
+    setup = _read_setup(machine, kubelet_config, devices, kubelet_version)
     events, skipped = read_pod_events(pods)
     warn(skipped)
     if not events:
@@ -65,13 +72,29 @@ def admit(
         {"name": v.pod.name, "namespace": v.pod.namespace} | decision_json(v.decision)
         for v in verdicts
     ]
-    show(output, {"pods": answers, "warnings": skipped + warnings}, lambda: _draw(verdicts))
+    data = {"pods": answers, "approximate": is_approximate(setup), "warnings": skipped + warnings}
+    show(output, data, lambda: _draw(verdicts))
     warn([*warnings, *_pod_warnings(verdicts)])
     if not all(isinstance(verdict.decision, Admitted) for verdict in verdicts):
         raise typer.Exit(Exit.REFUSED)
 
 
-def _read_setup(machine: str | None, kubelet_config: str, devices: str | None) -> NodeSetup:
+def _with_version(config: KubeletConfig, version: str | None) -> KubeletConfig:
+    from numawise.admission.versions import parse_version
+
+    if version is None:
+        return config
+    text = version.strip().removeprefix("Kubernetes ")  # as `kubelet --version` prints it
+    if parse_version(text) is None:
+        raise InputError(
+            f"--kubelet-version: {quoted(version)} is not a version such as 1.31 or v1.31.4"
+        )
+    return replace(config, version=text)
+
+
+def _read_setup(
+    machine: str | None, kubelet_config: str, devices: str | None, version: str | None
+) -> NodeSetup:
     from numawise.admission.setup import node_setup
     from numawise.formats.devices import read_devices
     from numawise.formats.kubelet_config import read_kubelet_config
@@ -79,6 +102,7 @@ def _read_setup(machine: str | None, kubelet_config: str, devices: str | None) -
     from numawise.formats.text import source_name
 
     hardware, config = read_machine(machine), read_kubelet_config(kubelet_config)
+    config = _with_version(config, version)
     offered = () if devices is None else read_devices(devices)
     where = "this machine" if machine is None else source_name(machine)
     with located(f"{source_name(kubelet_config)} on {where}"):
