@@ -87,6 +87,16 @@ async def test_bad_kubeconfigs(tmp_path, text, cause):
         await read_kubeconfig(str(tmp_path / "config"), "")
 
 
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [({"server": "https://127.0.0.1:x"}, "is not a URL"), ({"token": "a\nb"}, "a line break")],
+)
+@in_loop
+async def test_bad_values(tmp_path, given, cause):
+    with pytest.raises(InputError, match=cause):
+        await read_kubeconfig(kubeconfig(tmp_path / "config", **given), "")
+
+
 def test_a_bad_certificate_is_bad_input():
     with pytest.raises(InputError, match="certificates or key cannot be used"):
         tls_context(Trust("not PEM"))

@@ -2,13 +2,13 @@ import asyncio
 import json
 import logging
 import signal
-import ssl
 import subprocess
 
 import aiohttp
 import pytest
 from prometheus_client import CollectorRegistry, Counter
 
+from numawise.kube.credentials import Trust, tls_context
 from numawise.model.errors import InputError
 from numawise.service import (
     is_loopback,
@@ -87,8 +87,8 @@ async def test_mutual_tls_lets_in_only_a_signed_client(tmp_path):
         "openssl req -x509 -newkey ed25519 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
     )
     subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
-    stranger, known = (ssl.create_default_context(cafile=cert) for _ in range(2))
-    known.load_cert_chain(cert, key)
+    stranger = tls_context(Trust(cert.read_text()))
+    known = tls_context(Trust(cert.read_text(), cert.read_text() + key.read_text()))
     routes = status_routes(CollectorRegistry(), lambda: True)
     async with (
         serve(routes, "127.0.0.1:0", mutual_tls(cert, key, cert)) as port,

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import yaml
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from yarl import URL
 
 from numawise.kube.credentials import Credentials, Trust
 from numawise.model.errors import InputError, quoted
@@ -21,7 +23,9 @@ async def read_kubeconfig(paths: str, context: str) -> Credentials:
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may be a secret
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML: {error.problem}") from None
-    except (AttributeError, KeyError, TypeError, UnicodeError):
+    except UnicodeError:
+        raise InputError("not UTF-8 text: save it as UTF-8") from None
+    except (AttributeError, KeyError, TypeError):
         raise InputError("not a kubeconfig") from None
     loader = KubeConfigLoader(
         files.config,
@@ -31,13 +35,17 @@ async def read_kubeconfig(paths: str, context: str) -> Credentials:
     )
     found = Configuration()
     found.host = ""
-    await loader.load_and_set(found)
-    if not found.host.startswith(("https://", "http://")):
-        raise InputError(f"server: {quoted(found.host)} is not an https or http URL")
+    try:
+        await loader.load_and_set(found)
+    except OSError as error:
+        raise InputError(f"credentials: {error.filename}: {error.strerror}") from None
+    authorization = found.api_key.get("BearerToken", "").strip()
+    if not authorization.isprintable():
+        raise InputError("the token holds a line break or another control character")
     client = _text(found.cert_file), _text(found.key_file)
     return Credentials(
-        server=found.host,
-        authorization=found.api_key.get("BearerToken", "").strip(),
+        server=_server(found.host),
+        authorization=authorization,
         trust=Trust(_text(found.ssl_ca_cert), "\n".join(filter(None, client)), found.verify_ssl),
         server_name=found.tls_server_name,
         proxy=found.proxy,
@@ -53,6 +61,14 @@ def _context(files: KubeConfigMerger, wanted: str) -> str:
         cause = f"no context {quoted(name)}" if name else "no current-context: give --context"
         raise InputError(f"{cause}; it has {', '.join(map(str, known)) or 'none'}")
     return name
+
+
+def _server(text: str) -> str:
+    with suppress(ValueError):
+        url = URL(text.strip())
+        if url.scheme in ("https", "http") and url.host and not url.user:
+            return str(url).rstrip("/")
+    raise InputError(f"server: {quoted(text)} is not a URL such as https://example.com:6443")
 
 
 def _text(path: str | None) -> str:
