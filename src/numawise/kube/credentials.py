@@ -71,7 +71,7 @@ async def _from_service_account() -> Credentials:
 
 async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
     """In a passing process, since the client library would hold 40 MiB for good."""
-    command = sys.executable, "-P", "-m", "numawise.kube.kubeconfig", paths, context or ""
+    command = sys.executable, "-P", "-Xutf8", "-m", "numawise.kube.kubeconfig", paths, context or ""
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
     try:
         output, _ = await process.communicate()
