@@ -12,6 +12,7 @@ from numawise.cli.explain import explain
 from numawise.cli.manifests import manifests
 from numawise.cli.output import Exit, note
 from numawise.cli.place import place
+from numawise.cli.scheduler import scheduler
 from numawise.cli.topo import topo
 from numawise.model.errors import InputError
 
@@ -27,6 +28,7 @@ app.command()(topo)
 app.command()(admit)
 app.command()(place)
 app.command()(explain)
+app.command()(scheduler)
 app.add_typer(manifests, name="manifests")
 app.command()(agent)
 

@@ -28,6 +28,17 @@ class Kind(Struct, frozen=True):
         parts += self.plural, quote(name, safe=""), subresource
         return "/".join(filter(None, parts))
 
+    def reference(self, namespace: str, name: str, uid: str) -> dict[str, str]:
+        """How an Event names one of its objects."""
+        where = {"namespace": namespace} if namespace else {}
+        return {
+            "apiVersion": self.api_version,
+            "kind": self.kind,
+            **where,
+            "name": name,
+            "uid": uid,
+        }
+
 
 PODS = Kind("", "v1", "pods", "Pod")
 NODES = Kind("", "v1", "nodes", "Node")

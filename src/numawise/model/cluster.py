@@ -39,6 +39,10 @@ class Report(Struct, frozen=True):
     version: str = ""
     """The object's resourceVersion, where it comes from a watch."""
 
+    @property
+    def is_exact(self) -> bool:
+        return self.kind is ReportKind.NODE_TOPOLOGY
+
 
 class Taint(Struct, frozen=True):
     key: str

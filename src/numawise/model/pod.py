@@ -39,7 +39,16 @@ class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
     unevaluated: tuple[str, ...] = ()
     """Constraints that only kube-scheduler evaluates, by field name, such as `podAntiAffinity`."""
     invalid: str = ""
-    """What is wrong with them, in a live pod. It then fits nowhere, but counts where it is bound."""
+    """What is wrong with them in a live pod, which then fits nowhere but counts if bound."""
+
+    @property
+    def has_preferences(self) -> bool:
+        return any(name.startswith(("preferred", "topologySpread")) for name in self.unevaluated)
+
+    @property
+    def has_unevaluated_rules(self) -> bool:
+        """Whether kube-scheduler may bar a node that numawise would allow."""
+        return any(not name.startswith(("preferred", "runtimeClass")) for name in self.unevaluated)
 
 
 class Pod(Struct, frozen=True, kw_only=True):

@@ -37,7 +37,8 @@ def exact_states(
     state = _reported(report, allocatable, history)
     listed = {held.key for held in state.pods}
     leaving = [pod.key for pod in history if pod.terminating and not pod.finished]
-    states, unpinned = [state], {}
+    states = [state]
+    unpinned: dict[str, PodAllocation] = {}
     try:
         for pod in history:
             if pod.finished:

@@ -1,5 +1,6 @@
 """The scheduler's books for a whole cluster. Events go in, with the time; no I/O happens here."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from itertools import islice
@@ -13,7 +14,7 @@ from numawise.model.shape import PodShape
 from numawise.placement.demand import mix_of
 from numawise.placement.fit import Fit, fit
 from numawise.placement.fleet import Candidate, Fleet
-from numawise.placement.node_ledger import Hold, NodeLedger
+from numawise.placement.node_ledger import TOMBSTONE_SECONDS, Hold, NodeLedger
 from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
 
 _Key = TypeVar("_Key")
@@ -28,6 +29,7 @@ class Ledger:
         self.holds: dict[str, Hold] = {}
         self.roomier: set[str] = set()
         """Nodes that may take a pod that they did not before. The reader empties it."""
+        self.softly_tainted: set[str] = set()
         self._nodes: defaultdict[str, NodeLedger] = defaultdict(NodeLedger)
         self._assumed: dict[str, str] = {}
         self._fleet = Fleet(strategy=strategy)
@@ -35,12 +37,16 @@ class Ledger:
         self._shapes: Counter[PodShape] = Counter()
         self._priorities: Counter[int] = Counter()
         self._drift = 0
+        self._tidied = -math.inf
 
     # Events
 
     def put_node(self, name: str, node: Node | None) -> None:
         if self._nodes[name].node != node:
             self._nodes[name].node = node
+            self.softly_tainted.discard(name)
+            if node and any(taint.effect == "PreferNoSchedule" for taint in node.taints):
+                self.softly_tainted.add(name)
             self._changed(name, roomier=True)
 
     def put_report(self, kind: ReportKind, name: str, report: Report | None, now: float) -> None:
@@ -78,12 +84,13 @@ class Ledger:
         self.drop_hold(pod.key)
         if name := pod.node_name or self._assumed.get(pod.key):
             self._assumed.pop(pod.key, None)
-            if old is None:  # a report may still list it
-                self._nodes[name].put_pod(pod, now)
-            self._nodes[name].end_pod(pod.key, now)
+            self._nodes[name].end_pod(pod, now)
             self._changed(name, roomier=True)
 
     def tidy(self, now: float) -> None:
+        if now < self._tidied + TOMBSTONE_SECONDS / 2:
+            return
+        self._tidied = now
         for name, entry in list(self._nodes.items()):
             entry.drop_tombstones(now)
             if entry.is_empty and name not in self._stale:
@@ -136,8 +143,15 @@ class Ledger:
     def names(self) -> list[str]:
         return [name for name, entry in self._nodes.items() if entry.node]
 
+    def unknown_count(self) -> int:
+        return sum(entry.report is None for entry in self._nodes.values() if entry.node)
+
+    @property
+    def lowest_priority(self) -> float:
+        return min(self._priorities, default=math.inf)
+
     def outranks_any(self, pod: Pod) -> bool:
-        return any(priority < pod.priority for priority in self._priorities)
+        return self.lowest_priority < pod.priority
 
     def best(
         self, pod: Pod, count: int = 1, among: Collection[str] | None = None

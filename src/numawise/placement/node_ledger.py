@@ -51,7 +51,6 @@ class NodeLedger:
         self.reports: dict[ReportKind, Report] = {}
         self.agent_alive = False
         self.holds: dict[str, Hold] = {}
-        self.departures = 0
         self._tenants: dict[str, _Tenant] = {}
         self._events = 0
         self._reported_at = 0.0
@@ -76,7 +75,7 @@ class NodeLedger:
             self.reports.pop(kind, None)
         else:
             self.reports[kind], self._reported_at = report, now
-        if report and kind is ReportKind.NODE_TOPOLOGY:
+        if report and report.is_exact:
             for key, _ in report.holders:
                 if tenant := self._tenants.get(key):
                     tenant.reported = True
@@ -89,15 +88,15 @@ class NodeLedger:
             return
         self._events += 1
         tenant = self._tenants[pod.key] = _Tenant(pod, self._events)
-        if (report := self.report) and report.kind is ReportKind.NODE_TOPOLOGY:
+        if (report := self.report) and report.is_exact:
             tenant.reported = report.state.allocation(pod.key) is not None
         elif report and now - self._reported_at > _WATCH_SKEW_SECONDS:
             tenant.late_for = report.version
 
-    def end_pod(self, key: str, now: float) -> None:
-        if (tenant := self._tenants.get(key)) and tenant.ended is None:
+    def end_pod(self, pod: Pod, now: float) -> None:
+        """One that was never seen to run is noted too, as a report may list it."""
+        if (tenant := self._tenants.setdefault(pod.key, _Tenant(pod, 0))).ended is None:
             self._events += 1
-            self.departures += 1
             tenant.ended, tenant.ended_at = self._events, now
 
     def forget_pod(self, key: str) -> None:
@@ -118,11 +117,11 @@ class NodeLedger:
             self._view = node_view(self.node, [report] if report else [], self._history(report))
         return self._view
 
-    def held_view(self) -> NodeView | None:
-        """With the held room taken too, wherever it is already there to take."""
+    def held_view(self, for_priority: int | None = None) -> NodeView | None:
+        """With the held room taken too. A preemptor's view leaves out the holds that it outranks."""
         view = self.view()
         for hold in self.holds.values():
-            if view is not None:
+            if view is not None and (for_priority is None or hold.pod.priority >= for_priority):
                 after = (then for state in view.states for then in _with(state, hold.pod))
                 requested = view.requested + hold.pod.shape.requests
                 view = replace(view, states=possible_states(after), requested=requested)
@@ -142,7 +141,7 @@ class NodeLedger:
             return None
         if (
             report
-            and report.kind is ReportKind.NODE_TOPOLOGY
+            and report.is_exact
             and not admits_after_restart(report, view.node.allocatable, self._history(report), pod)
         ):
             message = "not now: its kubelet has yet to acknowledge earlier pods"
@@ -156,7 +155,7 @@ class NodeLedger:
         return None
 
     def _history(self, report: Report | None) -> list[Pod]:
-        if report and report.kind is ReportKind.NODE_TOPOLOGY:
+        if report and report.is_exact:
             return [pod for _, pod in sorted(self._exact_events(report), key=lambda e: e[0])]
         return [_as_bound(tenant) for tenant in self._tenants.values()]
 

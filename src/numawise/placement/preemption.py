@@ -19,7 +19,7 @@ class Preemption(Struct, frozen=True):
 
     @property
     def harm(self) -> tuple[float, int, int]:
-        """Lower is better: the highest priority evicted, then how many, then all their priorities."""
+        """Lower is better: the highest priority evicted, then how many, then their sum."""
         priorities = [victim.priority for victim in self.victims]
         return max(priorities, default=float("-inf")), len(priorities), sum(priorities)
 

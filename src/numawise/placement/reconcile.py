@@ -87,7 +87,7 @@ def _fingerprint_matches(report: Report, pods: list[Pod]) -> bool:
 def _late_pods(state: NodeState, pods: list[Pod], version: str) -> list[Pod]:
     """Those bound since this version of the report, in order.
 
-    Where that is not recorded, they are the newest that account for what is held beyond its figures.
+    Where that is not recorded, the newest that account for what is held beyond its figures.
     """
     sure = [p for p in pods if version and p.prediction and p.prediction.report_version == version]
     pods = [pod for pod in pods if pod not in sure]

@@ -54,7 +54,7 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
     latest = list({pod.key: pod for pod in bound}.values())
     running = tuple(pod for pod in latest if not pod.finished)
     states: tuple[NodeState, ...] = ()
-    if (report := best_report(reports)) and report.kind is ReportKind.NODE_TOPOLOGY:
+    if (report := best_report(reports)) and report.is_exact:
         states = exact_states(report, node.allocatable, bound)
     elif report:
         states = reconcile(report, node.allocatable, latest)
@@ -86,5 +86,5 @@ def best_report(reports: Iterable[Report]) -> Report | None:
 
 def _inexactness(report: Report) -> tuple[bool, bool, bool, int]:
     """A report that is blind to devices or memory is worse than one that lacks CPU ids."""
-    foreign = report.kind is not ReportKind.NODE_TOPOLOGY
+    foreign = not report.is_exact
     return foreign, not report.state.setup.devices, not report.state.memory, _EXACTNESS[report.kind]

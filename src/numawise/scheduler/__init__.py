@@ -1,0 +1,1 @@
+"""The extender beside a stock kube-scheduler."""

@@ -1,0 +1,72 @@
+"""Predictions against what then happens: our own bindings, and in shadow mode everyone's."""
+
+import logging
+
+from numawise.model.cluster import Report
+from numawise.model.decision import (
+    SMT_ALIGNMENT_ERROR,
+    TOPOLOGY_AFFINITY_ERROR,
+    UNEXPECTED_ADMISSION_ERROR,
+    Refused,
+)
+from numawise.model.pod import Pod
+from numawise.placement.fit import fit_resources
+from numawise.placement.ledger import Ledger
+from numawise.placement.prediction import came_true
+from numawise.scheduler.metrics import Metrics
+
+log = logging.getLogger(__name__)
+_NUMA_REASONS = (TOPOLOGY_AFFINITY_ERROR, SMT_ALIGNMENT_ERROR, UNEXPECTED_ADMISSION_ERROR)
+
+
+class Agreement:
+    def __init__(self, ledger: Ledger, metrics: Metrics, *, shadow: bool) -> None:
+        self._ledger, self._metrics, self._shadow = ledger, metrics, shadow
+        self._settled: set[str] = set()
+
+    def before_change(self, pod: Pod) -> None:
+        """Call with each new version of a pod, before the ledger has it."""
+        old = self._ledger.pods.get(pod.key)
+        if pod.finished:
+            if old and (pod.failure in _NUMA_REASONS or pod.failure.startswith("OutOf")):
+                self._metrics.failures.inc()
+                if pod.prediction:
+                    self._settle(pod, "refused", pod.failure)
+            self.forget(pod.key)
+        elif (
+            pod.node_name
+            and not (old and old.node_name)
+            and (entry := self._ledger.entry(pod.node_name))
+        ):
+            report = entry.report
+            if report and report.is_exact and report.state.allocation(pod.key):
+                self._compare(pod, report)  # the report came first
+            elif self._shadow and not pod.mirror and (view := entry.view()):
+                decision = fit_resources(view, pod).decision
+                if isinstance(decision, Refused) and decision.reason in _NUMA_REASONS:
+                    self._metrics.preventable.inc()
+                    fields = {"pod": pod.full_name, "node": pod.node_name, "why": decision.message}
+                    log.warning("a binding that numawise would not have made", extra=fields)
+
+    def on_report(self, report: Report) -> None:
+        for key, _ in report.holders if report.is_exact else ():
+            if pod := self._ledger.pods.get(key):
+                self._compare(pod, report)
+
+    def forget(self, key: str) -> None:
+        self._settled.discard(key)
+
+    def _compare(self, pod: Pod, report: Report) -> None:
+        if pod.prediction and pod.key not in self._settled:
+            setup, held = report.state.setup, report.state.allocation(pod.key)
+            if held is not None:
+                result = "match" if came_true(pod.prediction, setup, held) else "mismatch"
+                self._settle(pod, result, f"NUMA {held.numa(setup.machine)}")
+
+    def _settle(self, pod: Pod, result: str, seen: str) -> None:
+        self._settled.add(pod.key)
+        self._metrics.predictions.labels(result).inc()
+        if result != "match" and pod.prediction:
+            predicted = "|".join(map(str, pod.prediction.numa))
+            fields = {"pod": pod.full_name, "node": pod.node_name, "numa": predicted, "seen": seen}
+            log.warning("a prediction was wrong", extra=fields)

@@ -1,0 +1,105 @@
+"""Binding. The kubelet admits in the order that bindings are stored, so a node gets one at a time."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from numawise.formats.extender import BindRequest
+from numawise.formats.pods import WirePod, pod_from_wire
+from numawise.formats.prediction import prediction_annotations
+from numawise.formats.wire import decode_json
+from numawise.kube.client import Api, ApiError
+from numawise.kube.kinds import PODS
+from numawise.model.pod import Pod
+from numawise.placement.ledger import Ledger
+from numawise.placement.prediction import predict
+from numawise.scheduler.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+
+class Binder:
+    def __init__(
+        self, api: Api, ledger: Ledger, metrics: Metrics, objection: Callable[[], str]
+    ) -> None:
+        self._api, self._ledger, self._metrics = api, ledger, metrics
+        self._objection = objection
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def bind(self, request: BindRequest) -> str:
+        """Why the pod was not bound; empty if it is on that node now. Do not cancel this."""
+        async with self._turns.setdefault(request.node, asyncio.Lock()):
+            try:
+                error = await self._bind(request)
+                result = "declined" if error else "bound"
+            except ApiError as failure:
+                error, result = str(failure), "failed"
+        self._metrics.bindings.labels(result).inc()
+        if error:
+            self._ledger.drop_hold(request.pod_uid)
+            pod = f"{request.pod_namespace}/{request.pod_name}"
+            log.info("not bound", extra={"pod": pod, "node": request.node, "why": error})
+        return error
+
+    async def _bind(self, request: BindRequest) -> str:
+        ledger, node = self._ledger, request.node
+        pod = ledger.pods.get(request.pod_uid) or await self._get(request)
+        if pod is None or (pod.namespace, pod.name) != (request.pod_namespace, request.pod_name):
+            return f"there is no such pod with UID {request.pod_uid}"
+        if at := ledger.node_of(pod.key) or pod.node_name:
+            return "" if at == node else f"the pod is already bound to {at}"
+        # Nothing is awaited from here until the pod is in the ledger.
+        if objection := self._objection():
+            return objection
+        entry = ledger.entry(node)
+        if entry is None or (found := entry.check(pod)) is None:
+            return f"node {node} is not known"
+        if not found.fits:
+            return f"{found.reason} on {node}: {found.message}"
+        report = entry.report
+        prediction = predict(found, report.version if report and not report.is_exact else "")
+        bound = replace(pod, node_name=node, nominated_node="", prediction=prediction)
+        ledger.assume(bound, time.monotonic())
+        try:
+            await self._store(request, bound)
+        except ApiError:
+            ledger.unassume(pod.key)
+            raise
+        return ""
+
+    async def _store(self, request: BindRequest, pod: Pod) -> None:
+        """With no clear answer the binding may yet land, so it is sent until there is one."""
+        annotations = prediction_annotations(pod.prediction) if pod.prediction else {}
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
+            "target": {"kind": "Node", "name": pod.node_name},
+        }
+        while True:
+            try:
+                await self._api.request(
+                    "POST", PODS.path(pod.namespace, pod.name, "binding"), binding
+                )
+                return
+            except ApiError as error:
+                if error.status == 409 and await self._has_landed(request):
+                    return
+                if 0 < error.status < 500:
+                    raise
+                await asyncio.sleep(0.5)
+                if self._objection():
+                    raise
+
+    async def _has_landed(self, request: BindRequest) -> bool:
+        pod = await self._get(request)
+        return pod is not None and pod.node_name == request.node
+
+    async def _get(self, request: BindRequest) -> Pod | None:
+        raw = await self._api.request("GET", PODS.path(request.pod_namespace, request.pod_name))
+        pod = pod_from_wire(decode_json(raw, WirePod), live=True)
+        return pod if pod.uid == request.pod_uid else None

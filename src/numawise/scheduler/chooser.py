@@ -1,0 +1,104 @@
+"""The filter and prioritize verbs: which of the offered nodes a pod may go to."""
+
+import time
+from collections.abc import Sequence
+
+from numawise.formats.extender import FilterReply
+from numawise.model.pod import Pod
+from numawise.placement.constraints import is_discouraged
+from numawise.placement.fleet import Candidate
+from numawise.placement.ledger import Ledger
+from numawise.placement.node_ledger import Hold
+from numawise.placement.tiers import tier
+from numawise.scheduler.preemptor import Preemptor
+from numawise.scheduler.waiting import HOLD_SECONDS, Waiting
+
+SMALLEST_SAMPLE = 100
+"""kube-scheduler offers fewer nodes than this only when it has looked at them all."""
+EXPLAINED_NODES = 5  # an event is cut at 1,024 characters
+_NO_ROOM = "had no room that their kubelet would admit the pod to"
+
+
+class Chooser:
+    def __init__(self, ledger: Ledger, waiting: Waiting, preemptor: Preemptor) -> None:
+        self._ledger, self._waiting, self._preemptor = ledger, waiting, preemptor
+        self._latest: tuple[str, list[Candidate]] = "", []
+        self._asked_nominee = ""
+
+    async def filter(self, pod: Pod, offered: list[str]) -> FilterReply:
+        ledger = self._ledger
+        if (node := ledger.node_of(pod.key)) in offered:
+            return FilterReply([node])  # an earlier bind landed after kube-scheduler gave up on it
+        earlier = ledger.drop_hold(pod.key)
+        narrow = not self._has_preferences(pod, offered)
+        fitting = ledger.best(pod, 1 if narrow else len(offered), offered)
+        if not fitting:
+            return await self._refuse(pod, offered, earlier)
+        self._waiting.remove(pod.key)
+        self._latest = pod.key, fitting
+        names = [candidate.view.node.name for candidate in fitting]
+        if len(names) == 1:
+            preempting = earlier is not None and earlier.preempting and earlier.node == names[0]
+            ledger.put_hold(Hold(pod, names[0], time.monotonic() + HOLD_SECONDS, preempting))
+        return FilterReply(names)
+
+    def prioritize(self, pod: Pod, offered: list[str]) -> dict[str, int]:
+        """Alignment counts for much and the strategy for little, beside kube-scheduler's scores."""
+        key, fitting = self._latest
+        if key != pod.key:
+            fitting = self._ledger.best(pod, len(offered), offered)
+        scores, fleet = dict.fromkeys(offered, 0), self._ledger.fleet()
+        fitting = [c for c in fitting if c.view.node.name in scores and fleet.get(c.view.node.name)]
+        costs = fleet.costs(pod, [candidate.view.node.name for candidate in fitting])
+        for candidate, cost in zip(fitting, costs, strict=True):
+            base = 7 if tier(pod, candidate.fit) == tier(pod, fitting[0].fit) else 0
+            share = min(fleet.scorer.score(cost, costs[0]), 100) / 100
+            scores[candidate.view.node.name] = base + round(3 * share)
+        return scores
+
+    def _has_preferences(self, pod: Pod, offered: Sequence[str]) -> bool:
+        """Whether kube-scheduler's own scores should have a say."""
+        if pod.constraints.has_preferences or (pod.controller and not pod.shape.needs_alignment):
+            return True  # the second for its default spreading of replicas
+        entries = (self._ledger.entry(name) for name in self._ledger.softly_tainted & {*offered})
+        return any(e and e.node and is_discouraged(e.node, pod.constraints) for e in entries)
+
+    async def _refuse(self, pod: Pod, offered: list[str], earlier: Hold | None) -> FilterReply:
+        reply = self._reasons(pod, offered)
+        # Nodes are offered only if the pod fits them by totals.
+        self._waiting.add(pod, on_numa=bool(offered) and not pod.constraints.invalid)
+        if earlier and earlier.preempting:
+            self._ledger.put_hold(earlier)
+            return _with_note(reply, earlier.node)
+        if earlier and earlier.node not in offered:
+            self._waiting.bar(pod, earlier.node)
+        if len(offered) >= SMALLEST_SAMPLE and self._waiting.call_back(pod):
+            return reply
+        if offered == [pod.nominated_node] and self._asked_nominee != pod.key:
+            self._asked_nominee = pod.key
+            return reply  # kube-scheduler asks again at once, about all nodes
+        self._asked_nominee = ""
+        if plan := await self._preemptor.make_room(pod, offered):
+            return _with_note(reply, plan.node)
+        if pod.nominated_node:
+            self._waiting.nominate(pod, None)
+        return reply
+
+    def _reasons(self, pod: Pod, offered: list[str]) -> FilterReply:
+        reply = FilterReply(failed_nodes=dict.fromkeys(offered, f"node(s) {_NO_ROOM}"))
+        for name in offered[:EXPLAINED_NODES]:
+            found = self._ledger.why_not(pod, name)
+            if found is None:
+                reply.failed_nodes[name] = "node(s) were not yet known to numawise"
+            elif found.permanent:
+                del reply.failed_nodes[name]
+                reply.failed_and_unresolvable_nodes[name] = f"{found.reason}: {found.message}"
+            else:
+                reply.failed_nodes[name] = f"{found.reason}: {found.message}"
+        return reply
+
+
+def _with_note(reply: FilterReply, node: str) -> FilterReply:
+    if node in reply.failed_nodes:
+        reply.failed_nodes[node] += "; room is being made for the pod"
+    return reply

@@ -1,0 +1,59 @@
+"""Leases that others hold: the agents' for liveness, and kube-scheduler's for the election."""
+
+import time
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from numawise.formats.leases import LeaseSpec, WireLease
+from numawise.formats.wire import decode_json
+
+_TRUSTED_SHARE = (
+    2 / 3
+)  # kube-scheduler itself gives up at 10 s of 15, well before another takes over
+
+
+class Sighting(Struct, frozen=True):
+    spec: LeaseSpec
+    expires: float
+    """By our monotonic clock."""
+
+
+def sight(raw: bytes, earlier: Sighting | None) -> Sighting:
+    """A renewal that we witness counts from now, so that clocks need not agree."""
+    spec = decode_json(raw, WireLease).spec or LeaseSpec()
+    if earlier is None:
+        return Sighting(spec, time.monotonic() + spec.seconds_left(datetime.now(UTC)))
+    if spec.renew_time == earlier.spec.renew_time:
+        return Sighting(spec, earlier.expires)
+    return Sighting(spec, time.monotonic() + (spec.lease_duration_seconds or 0))
+
+
+class Election:
+    """We lead while the kube-scheduler beside us does. It calls itself HOSTNAME_UUID."""
+
+    def __init__(self, identity: str) -> None:
+        self.term = 0
+        """Rises whenever someone else may have bound pods."""
+        self._prefix = f"{identity}_"
+        self._seen: Sighting | None = None
+
+    def on_lease(self, _: str, raw: bytes | None) -> None:
+        holder = self._holder
+        self._seen = sight(raw, self._seen) if raw else None
+        self.term += holder != self._holder
+
+    @property
+    def _holder(self) -> str | None:
+        return (self._seen.spec.holder_identity or "") if self._seen else None
+
+    def objection(self) -> str:
+        """Why we must not bind now; empty if we lead. With no Lease there is no election."""
+        if self._seen is None:
+            return ""
+        if not (self._holder or "").startswith(self._prefix):
+            return f"the Lease is held by {self._holder or 'nobody'}, not by {self._prefix}*"
+        margin = (self._seen.spec.lease_duration_seconds or 0) * (1 - _TRUSTED_SHARE)
+        if time.monotonic() > self._seen.expires - margin:
+            return f"{self._holder} has not renewed the Lease in time"
+        return ""

@@ -1,0 +1,43 @@
+"""What the scheduler exports."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *results: str) -> Counter:
+            made = Counter(name, meaning, ["result"][: len(results)], "numawise", registry=registry)
+            for result in results:
+                made.labels(result)
+            return made
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(name, meaning, namespace="numawise", registry=registry)
+
+        self.predictions = counter(
+            "predictions", "Bindings checked against the node.", "match", "mismatch", "refused"
+        )
+        self.bindings = counter("bindings", "Bind calls.", "bound", "declined", "failed")
+        self.preemptions = counter("preemptions", "Pods for which others were evicted.")
+        self.evictions = counter("preemption_victims", "Pods evicted to make room.")
+        self.preventable = counter(
+            "shadow_preventable", "Bindings by others that the kubelet is predicted to fail."
+        )
+        self.failures = counter("admission_failures", "Pods that a kubelet failed at admission.")
+        self.waiting = gauge("pods_waiting_on_numa", "Pods that fit by totals but not by NUMA.")
+        self.holds = gauge("holds", "Pods for which room is kept until they are bound.")
+        self.unknown_nodes = gauge("unknown_nodes", "Nodes with no usable report.")
+        self.leading = gauge("leader", "1 while this replica may bind.")
+        self.seconds = Histogram(
+            "extender_seconds",
+            "Time to answer kube-scheduler.",
+            ["verb"],
+            "numawise",
+            buckets=_BUCKETS,
+            registry=registry,
+        )

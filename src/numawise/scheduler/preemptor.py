@@ -1,0 +1,125 @@
+"""Evicting pods for a more important one. kube-scheduler does not do so for an extender's refusal."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Mapping, Sequence
+
+from numawise.formats.extender import Victims
+from numawise.kube.client import Api, ApiError
+from numawise.kube.events import Recorder
+from numawise.kube.eviction import evict
+from numawise.kube.kinds import PODS
+from numawise.model.pod import Pod
+from numawise.placement.ledger import Ledger
+from numawise.placement.node_ledger import Hold
+from numawise.placement.preemption import Preemption, preemption_on
+from numawise.scheduler.metrics import Metrics
+from numawise.scheduler.waiting import Waiting
+
+log = logging.getLogger(__name__)
+
+PREEMPTOR_HOLD_SECONDS = 120.0
+SEARCH_SECONDS = 1.5  # kube-scheduler waits, and gives up after 5
+_PAUSE_AFTER_FAILURE = 2.0
+
+
+class Preemptor:
+    def __init__(
+        self, api: Api, ledger: Ledger, waiting: Waiting, metrics: Metrics, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._api, self._ledger, self._waiting = api, ledger, waiting
+        self._metrics, self._tasks = metrics, tasks
+        self._events = Recorder(api, "numawise-scheduler")
+
+    async def make_room(self, pod: Pod, offered: Sequence[str]) -> Preemption | None:
+        """Choose victims, hold their room for the pod, and start evicting them."""
+        if not pod.may_preempt or not self._ledger.outranks_any(pod):
+            return None
+        # Only kube-scheduler knows which other nodes its own rules allow.
+        names = list(offered) if pod.constraints.has_unevaluated_rules else self._ledger.names()
+        best = await self._search(pod, names)
+        # The search let events in, so its choice is made again on the node as it is now.
+        if best is None or (plan := self._plan(pod, best.node)) is None:
+            return None
+        self.hold(pod, plan.node)
+        self._waiting.nominate(pod, plan.node)
+        if plan.victims:
+            self._tasks.create_task(self._evict_all(pod, plan))
+        return plan
+
+    def hold(self, pod: Pod, node: str) -> None:
+        entry = self._ledger.entry(node)
+        for other in list(entry.holds.values()) if entry else ():
+            if other.pod.priority < pod.priority:
+                self._ledger.drop_hold(other.pod.key)
+        self._ledger.put_hold(Hold(pod, node, time.monotonic() + PREEMPTOR_HOLD_SECONDS, True))
+        self._ledger.roomier.add(node)
+
+    def review(self, pod: Pod, proposed: Mapping[str, Victims]) -> dict[str, Victims]:
+        """Of kube-scheduler's own choices, those that help, with further victims where needed."""
+        if pod.key in self._ledger.holds:
+            return {}
+        helpful, deadline = {}, time.monotonic() + SEARCH_SECONDS
+        for node, victims in proposed.items():
+            besides = [self._ledger.pods[uid] for uid in victims.uids if uid in self._ledger.pods]
+            plan = self._plan(pod, node, besides=besides)
+            if plan and (victims.uids or plan.victims):
+                helpful[node] = victims.plus([victim.uid for victim in plan.victims])
+            if time.monotonic() > deadline:
+                break
+        return helpful
+
+    async def _search(self, pod: Pod, names: list[str]) -> Preemption | None:
+        """The least harmful plan found in time. Each search starts elsewhere, as it may run out."""
+        start, deadline = random.randrange(len(names) or 1), time.monotonic() + SEARCH_SECONDS
+        least = self._ledger.lowest_priority, 1
+        best = None
+        for name in names[start:] + names[:start]:
+            best = self._plan(pod, name, to_beat=best) or best
+            if best and best.harm[:2] <= least:
+                break
+            if time.monotonic() > deadline:
+                self._tasks.create_task(self._retry_later(pod))
+                break
+            await asyncio.sleep(0)
+        return best
+
+    def _plan(
+        self, pod: Pod, node: str, besides: Sequence[Pod] = (), to_beat: Preemption | None = None
+    ) -> Preemption | None:
+        entry = self._ledger.entry(node)
+        if entry is None or (view := entry.held_view(for_priority=pod.priority)) is None:
+            return None
+        if not besides and not any(other.priority < pod.priority for other in view.pods):
+            return None
+        budgets = self._ledger.budgets.values()
+        return preemption_on(view, pod, budgets, besides=besides, to_beat=to_beat)
+
+    async def _evict_all(self, pod: Pod, plan: Preemption) -> None:
+        names = [victim.full_name for victim in plan.victims]
+        fields = {"pod": pod.full_name, "node": plan.node, "victims": names}
+        try:
+            for victim in plan.victims:  # so that none goes in vain
+                await evict(self._api, victim, dry_run=True)
+            for victim in plan.victims:
+                await evict(self._api, victim)
+                self._metrics.evictions.inc()
+                self._events.record(
+                    PODS.reference(victim.namespace, victim.name, victim.uid),
+                    "Preempted",
+                    f"Evicted from {plan.node} to make NUMA room for a pod of priority "
+                    f"{pod.priority} ({pod.uid})",
+                )
+        except ApiError as error:
+            log.warning("a preemption failed", extra=fields | {"why": str(error)})
+            self._ledger.drop_hold(pod.key)
+            await self._retry_later(pod)
+        else:
+            self._metrics.preemptions.inc()
+            log.info("preempted", extra=fields)
+
+    async def _retry_later(self, pod: Pod) -> None:
+        await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+        self._waiting.retry_preemptors([pod.key])

@@ -1,0 +1,230 @@
+"""The scheduler as a whole: its parts, its routes, and when it may act."""
+
+import asyncio
+import logging
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+
+import msgspec
+from aiohttp import web
+from msgspec import Struct
+
+from numawise.formats import extender
+from numawise.kube.client import Api, connect
+from numawise.kube.kinds import ELECTION_NAMESPACE, LEASES, SCHEDULER_NAME
+from numawise.kube.watch import Watch
+from numawise.model.errors import InputError
+from numawise.model.pod import Pod
+from numawise.placement.ledger import Ledger
+from numawise.placement.strategy import Strategy
+from numawise.scheduler.agreement import Agreement
+from numawise.scheduler.binder import Binder
+from numawise.scheduler.chooser import Chooser
+from numawise.scheduler.feed import Feed
+from numawise.scheduler.leases import Election
+from numawise.scheduler.metrics import Metrics
+from numawise.scheduler.preemptor import Preemptor
+from numawise.scheduler.waiting import Waiting
+from numawise.service import serve, status_routes
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.05
+_TICKS_PER_CHORE = 20
+_NODES_PER_STEP = 20  # re-indexed before other work gets a turn
+_PATIENCE_SECONDS = 2.0  # how long a call waits for us to be ready
+_SHADOW = "this scheduler runs with --shadow, and binds nothing"
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    kubeconfig: str | None
+    context: str | None
+    listen: str
+    status_listen: str | None
+    tls: ssl.SSLContext | None
+    strategy: Strategy
+    shadow: bool
+    identity: str
+    agent_namespace: str
+
+
+class Scheduler:
+    def __init__(self, api: Api, settings: Settings, tasks: asyncio.TaskGroup) -> None:
+        self._shadow, self._tasks = settings.shadow, tasks
+        self.metrics = metrics = Metrics()
+        self._ledger = ledger = Ledger(settings.strategy)
+        self._waiting = Waiting(api, ledger, tasks)
+        self._preemptor = Preemptor(api, ledger, self._waiting, metrics, tasks)
+        self._chooser = Chooser(ledger, self._waiting, self._preemptor)
+        self._binder = Binder(api, ledger, metrics, self._objection)
+        agreement = Agreement(ledger, metrics, shadow=settings.shadow)
+        self._feed = Feed(
+            api,
+            ledger,
+            agreement,
+            settings.agent_namespace,
+            self._on_pod,
+            self._waiting.retry_preemptors,
+        )
+        self._election = Election(settings.identity)
+        self._lease = Watch(
+            api,
+            LEASES,
+            self._election.on_lease,
+            namespace=ELECTION_NAMESPACE,
+            field_selector=f"metadata.name={SCHEDULER_NAME}",
+        )
+        self.ready = False
+        self._current_for = -1
+        """The term of the election for which the ledger has caught up."""
+        self._leading = False
+        metrics.waiting.set_function(lambda: self._waiting.on_numa)
+        metrics.holds.set_function(lambda: len(ledger.holds))
+        metrics.unknown_nodes.set_function(ledger.unknown_count)
+        metrics.leading.set_function(lambda: not self._objection())
+
+    async def run(self) -> None:
+        self._tasks.create_task(self._lease.run())
+        await self._lease.synced.wait()
+        term = self._election.term
+        await self._feed.start(self._tasks)
+        await self._refresh()
+        self._current_for, self.ready = term, True
+        log.info(
+            "ready", extra={"nodes": len(self._ledger.names()), "pods": len(self._ledger.pods)}
+        )
+        self._tasks.create_task(self._follow_election())
+        while True:
+            for _ in range(_TICKS_PER_CHORE):
+                await self._refresh()
+                if self._leading:
+                    self._waiting.wake()
+                await asyncio.sleep(_TICK_SECONDS)
+            now = time.monotonic()
+            self._feed.expire_leases()
+            expired = [hold.pod.key for hold in self._ledger.expire_holds(now) if hold.preempting]
+            self._waiting.retry_preemptors(expired)
+            self._ledger.tidy(now)
+
+    async def _refresh(self) -> None:
+        while not self._ledger.refresh(_NODES_PER_STEP):
+            await asyncio.sleep(0)
+
+    async def _follow_election(self) -> None:
+        while True:
+            term = self._election.term
+            if term != self._current_for and not self._shadow and not self._election.objection():
+                await self._feed.pods.catch_up()
+                self._current_for = term
+            objection = self._objection()
+            if self._leading == bool(objection):
+                self._leading = not objection
+                log.info("leading" if self._leading else "standing by", extra={"why": objection})
+                self._take_stock()
+            await asyncio.sleep(_TICK_SECONDS)
+
+    def _take_stock(self) -> None:
+        """Pods that an earlier leader turned away wait for a call that only we can make now."""
+        self._waiting.clear()
+        for key in list(self._ledger.holds):
+            self._ledger.drop_hold(key)
+        if self._leading:
+            for pod in self._ledger.pods.values():
+                if _is_ours_to_place(pod):
+                    self._waiting.add(pod, on_numa=False)
+                    self._hold_if_preempting(pod)
+            self._waiting.retry_all()
+
+    def _on_pod(self, pod: Pod) -> None:
+        if pod.node_name or pod.finished or pod.terminating:
+            self._waiting.remove(pod.key)
+        elif self._leading and _is_ours_to_place(pod):
+            self._hold_if_preempting(pod)
+
+    def _hold_if_preempting(self, pod: Pod) -> None:
+        """For kube-scheduler's own preemptions, and an earlier leader's."""
+        entry = self._ledger.entry(pod.nominated_node)
+        view = entry.view() if entry and pod.key not in self._ledger.holds else None
+        leaving = (p for p in view.pods if p.priority < pod.priority) if view else ()
+        if (
+            pod.may_preempt
+            and not self._ledger.node_of(pod.key)
+            and any(p.terminating for p in leaving)
+        ):
+            self._preemptor.hold(pod, pod.nominated_node)
+
+    def _objection(self) -> str:
+        """Why we may not act; empty if we may."""
+        if self._shadow:
+            return _SHADOW
+        if objection := self._election.objection():
+            return f"numawise is not the leader: {objection}"
+        if self._current_for != self._election.term:
+            return "numawise is still catching up with the API server"
+        return ""
+
+    async def _lasting_objection(self) -> str:
+        """kube-scheduler calls as soon as it leads, which may be before we have heard."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while (self._objection() or not self._leading) and time.monotonic() < deadline:
+            await asyncio.sleep(_TICK_SECONDS)
+        return self._objection()
+
+    def routes(self) -> list[web.RouteDef]:
+        verbs = [self._filter, self._prioritize, self._bind, self._preempt]
+        return [self._route(verb.__name__.lstrip("_"), verb) for verb in verbs]
+
+    def _route(self, verb: str, answer: Callable[[bytes], Awaitable[object]]) -> web.RouteDef:
+        seconds = self.metrics.seconds.labels(verb)
+
+        async def handle(request: web.Request) -> web.Response:
+            with seconds.time():
+                try:
+                    reply = await answer(await request.read())
+                except InputError as error:
+                    return web.json_response({"Error": str(error)}, status=400)
+            return web.Response(body=msgspec.json.encode(reply), content_type="application/json")
+
+        return web.post(f"/{verb}", handle)
+
+    async def _filter(self, body: bytes) -> object:
+        pod, offered = extender.parse_nodes_request(body)
+        if self._shadow:
+            return extender.FilterReply(offered)
+        if objection := await self._lasting_objection():
+            return extender.FilterReply(error=objection)
+        return await self._chooser.filter(pod, offered)
+
+    async def _prioritize(self, body: bytes) -> object:
+        pod, offered = extender.parse_nodes_request(body)
+        scores = {} if self._objection() else self._chooser.prioritize(pod, offered)
+        return extender.prioritize_reply(scores)
+
+    async def _bind(self, body: bytes) -> object:
+        request = extender.parse_bind_request(body)
+        if objection := _SHADOW if self._shadow else await self._lasting_objection():
+            return extender.bind_reply(objection)
+        return extender.bind_reply(await asyncio.shield(self._binder.bind(request)))
+
+    async def _preempt(self, body: bytes) -> object:
+        pod, proposed = extender.parse_preempt_request(body)
+        helpful = {} if self._objection() else self._preemptor.review(pod, proposed)
+        return extender.preempt_reply(helpful)
+
+
+def _is_ours_to_place(pod: Pod) -> bool:
+    placed = pod.node_name or pod.finished or pod.terminating
+    return not placed and pod.scheduler_name == SCHEDULER_NAME
+
+
+async def run_scheduler(settings: Settings) -> None:
+    async with connect(settings.kubeconfig, settings.context) as api, asyncio.TaskGroup() as tasks:
+        scheduler = Scheduler(api, settings, tasks)
+        status = status_routes(scheduler.metrics.registry, lambda: scheduler.ready)
+        async with (
+            serve([*scheduler.routes(), *status], settings.listen, settings.tls),
+            serve(status, settings.status_listen) if settings.status_listen else nullcontext(),
+        ):
+            await scheduler.run()

@@ -1,0 +1,143 @@
+"""Pods that we turned away, and how they are called back when there is room.
+
+kube-scheduler retries a pod when its annotations change, and tries a nominated node before its
+sample of nodes. One patch does both, and the room is held meanwhile.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection, Hashable
+
+from msgspec import Struct
+
+from numawise.kube.client import Api, ApiError
+from numawise.kube.kinds import PODS
+from numawise.model.pod import Pod
+from numawise.placement.ledger import Ledger
+from numawise.placement.node_ledger import Hold
+
+log = logging.getLogger(__name__)
+
+RETRY = "numawise.io/retry"
+HOLD_SECONDS = 10.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
+_PATCH_ATTEMPTS = 20
+
+
+class _Waiter(Struct):
+    pod: Pod
+    on_numa: bool = False
+    """Whether some node has room for it by totals."""
+    called: bool = False
+    """Called back, and not seen in a filter since."""
+    barred: dict[str, float] = {}
+    """Nodes that kube-scheduler passed over for reasons of its own, and when to try them again."""
+    pause: float = _FIRST_PAUSE
+
+
+class Waiting:
+    def __init__(self, api: Api, ledger: Ledger, tasks: asyncio.TaskGroup) -> None:
+        self._api, self._ledger, self._tasks = api, ledger, tasks
+        self._waiters: dict[str, _Waiter] = {}
+        self._barring: set[str] = set()
+        self._patching = asyncio.Semaphore(16)  # leaves connections for bindings
+
+    @property
+    def on_numa(self) -> int:
+        return sum(waiter.on_numa for waiter in self._waiters.values())
+
+    def add(self, pod: Pod, *, on_numa: bool) -> None:
+        waiter = self._waiters.setdefault(pod.key, _Waiter(pod))
+        waiter.pod, waiter.on_numa, waiter.called = pod, on_numa, False
+
+    def remove(self, key: str) -> None:
+        self._waiters.pop(key, None)
+
+    def clear(self) -> None:
+        self._waiters.clear()
+
+    def bar(self, pod: Pod, node: str) -> None:
+        waiter = self._waiters.setdefault(pod.key, _Waiter(pod))
+        waiter.barred[node] = time.monotonic() + waiter.pause
+        waiter.pause = min(2 * waiter.pause, _LONGEST_PAUSE)
+        self._barring.add(pod.key)
+
+    def call_back(self, pod: Pod, among: Collection[str] | None = None) -> bool:
+        """If one of these nodes has room for a waiting pod, hold it and have the pod retried."""
+        waiter = self._waiters[pod.key]
+        fitting = self._ledger.best(pod, 1 + len(waiter.barred), among)
+        node = next((n for c in fitting if (n := c.view.node.name) not in waiter.barred), None)
+        if node is not None:
+            self._ledger.put_hold(Hold(pod, node, time.monotonic() + HOLD_SECONDS))
+            self._retry(waiter, node)
+        return node is not None
+
+    def wake(self) -> None:
+        """Call back those for whom room has appeared, the most important first."""
+        ledger = self._ledger
+        roomier, ledger.roomier = ledger.roomier, set()
+        roomier.update(self._unbarred())
+        if not roomier:
+            return
+        hopeless: set[Hashable] = set()
+        asleep = (waiter for waiter in self._waiters.values() if not waiter.called)
+        for waiter in sorted(asleep, key=lambda w: (-w.pod.priority, w.pod.created)):
+            pod = waiter.pod
+            kind = pod.shape, pod.constraints, frozenset(waiter.barred)
+            if hold := ledger.holds.get(pod.key):
+                entry = ledger.entry(hold.node) if hold.node in roomier else None
+                if entry and (found := entry.check(pod)) and found.fits:
+                    self._retry(waiter, hold.node)
+            elif kind not in hopeless and not self.call_back(pod, roomier):
+                hopeless.add(kind)
+
+    def retry_all(self) -> None:
+        """Only a filter call tells why a pod waits, so each is sent through one."""
+        for waiter in self._waiters.values():
+            hold = self._ledger.holds.get(waiter.pod.key)
+            self._retry(waiter, hold.node if hold else None)
+
+    def retry_preemptors(self, among: Collection[str] | None = None) -> None:
+        """For when pods may be evicted that could not be before."""
+        for key in self._waiters if among is None else self._waiters.keys() & among:
+            waiter = self._waiters[key]
+            idle = not (waiter.called or key in self._ledger.holds)
+            if idle and waiter.pod.may_preempt and self._ledger.outranks_any(waiter.pod):
+                self._retry(waiter, None)
+
+    def nominate(self, pod: Pod, node: str | None) -> None:
+        """Set or clear the nomination, which by itself does not make kube-scheduler retry."""
+        self._tasks.create_task(self._patch(pod, node, {}))
+
+    def _unbarred(self) -> list[str]:
+        now, nodes = time.monotonic(), []
+        for key in list(self._barring):
+            barred = self._waiters[key].barred if key in self._waiters else {}
+            for node in [node for node, until in barred.items() if until <= now]:
+                del barred[node]
+                nodes.append(node)
+            if not barred:
+                self._barring.discard(key)
+        return nodes
+
+    def _retry(self, waiter: _Waiter, node: str | None) -> None:
+        waiter.called, waiter.on_numa = True, False
+        self._tasks.create_task(
+            self._patch(waiter.pod, node, {"annotations": {RETRY: str(time.time_ns())}})
+        )
+
+    async def _patch(self, pod: Pod, node: str | None, metadata: dict[str, object]) -> None:
+        body = {"metadata": {"uid": pod.uid, **metadata}, "status": {"nominatedNodeName": node}}
+        for _ in range(_PATCH_ATTEMPTS):
+            try:
+                async with self._patching:
+                    await self._api.merge_patch(PODS.path(pod.namespace, pod.name, "status"), body)
+                return
+            except ApiError as error:
+                if error.status in (404, 409, 422) or self._ledger.node_of(pod.key):
+                    return  # it is gone, replaced or bound
+                log.warning("cannot patch a pod", extra={"pod": pod.full_name, "why": str(error)})
+            await asyncio.sleep(1)
+        if waiter := self._waiters.get(pod.key):
+            waiter.called = False
