@@ -8,7 +8,7 @@ import typer
 
 def agent(
     node_name: Annotated[
-        str, typer.Option(envvar="NODE_NAME", metavar="NAME", help="This node. [$NODE_NAME]")
+        str, typer.Option(envvar="NODE_NAME", metavar="NAME", help="This node's name.")
     ],
     host_root: Annotated[
         Path, typer.Option(metavar="DIR", help="Where the node's /sys and /proc are mounted.")
@@ -34,6 +34,13 @@ def agent(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
     ] = "127.0.0.1:9446",
+    namespace: Annotated[
+        str, typer.Option(metavar="NAME", help="Where the Lease is kept.")
+    ] = "numawise",
+    lease_seconds: Annotated[
+        int,
+        typer.Option(min=1, metavar="N", help="The node is unknown this long after a renewal."),
+    ] = 30,
     node_resource_topology: Annotated[
         bool, typer.Option("--node-resource-topology", help="Also publish that kind of report.")
     ] = False,
@@ -57,6 +64,8 @@ def agent(
         kubelet_config=kubelet_config,
         kubeconfig=kubeconfig,
         listen=listen,
+        namespace=namespace,
+        lease_seconds=lease_seconds,
         reports=tuple(kind for kind, on in wanted.items() if on),
     )
     run_agent(options)

@@ -1,0 +1,1 @@
+"""The node agent: it publishes what the kubelet has handed out."""

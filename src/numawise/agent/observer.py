@@ -1,0 +1,128 @@
+"""Observe mode: follow the kubelet's records, and keep the newest report that is consistent."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
+
+from numawise.admission.restore import is_balanced, restore
+from numawise.agent.pods import NodePods
+from numawise.agent.settings import OwnNode, Settings
+from numawise.agent.snapshots import Reading, SeenPod, is_settled
+from numawise.host.grpc import RpcError
+from numawise.host.kubelet import Kubelet, Stamp
+from numawise.model.cluster import Report
+from numawise.model.errors import InputError
+
+PROBE_SECONDS = 3.0
+"""How often a kubelet whose files do not change is asked whether it is alive."""
+BALANCE_SECONDS = 0.7
+"""Totals that miss their entries for this long are the kubelet's own drift, not half a write."""
+WATCH_LAG_SECONDS = 0.3
+"""A recorded pod that the watch has not told of by then is looked for in a list."""
+_LIST_SECONDS = 5.0
+_READINGS_KEPT = 256
+
+
+class Blind(Exception):
+    """The node's state cannot be told at present."""
+
+
+class Observer:
+    def __init__(
+        self,
+        kubelet: Kubelet,
+        settings: Settings,
+        pods: NodePods,
+        catch_up: Callable[[], Awaitable[None]],
+    ) -> None:
+        self.report: Report | None = None
+        self.is_current = False
+        """Whether `report` is of the kubelet's records as they were last seen."""
+        self._kubelet, self._settings, self._pods = kubelet, settings, pods
+        self._catch_up = catch_up
+        self._readings: deque[Reading] = deque(maxlen=_READINGS_KEPT)  # from that of `report` on
+        self._incarnation: Stamp = None
+        self._stamps: tuple[Stamp, ...] = ()
+        self._changed_at = self._probe_at = 0.0
+        self._node: OwnNode | None = None
+        self._judged: Mapping[str, SeenPod] | None = None
+        self._strangers: dict[str, float] = {}
+
+    async def step(self, node: OwnNode) -> None:
+        """Look once. It costs four `stat` calls if nothing has changed."""
+        was_current, self.is_current = self.is_current, False
+        try:
+            await self._step(node, was_current)
+        except (InputError, RpcError, OSError) as error:
+            self._settings.forget()
+            raise Blind(str(error) or "the API server does not list the node's pods") from None
+
+    async def _step(self, node: OwnNode, was_current: bool) -> None:
+        seen, now = self._pods.seen, time.monotonic()
+        incarnation, stamps = self._kubelet.incarnation(), self._kubelet.stamps()
+        if incarnation != self._incarnation:
+            self._incarnation, self._probe_at = incarnation, 0.0
+            self._kubelet.close()
+            self._settings.forget()
+            self._readings.clear()
+        if stamps != self._stamps:
+            self._stamps, self._changed_at, self._probe_at = stamps, now, 0.0
+        if now >= self._probe_at or node != self._node or self._lacks_listing(seen):
+            self._probe_at = 0.0
+            if not await self._read(node, seen):
+                return
+            self._node, self._probe_at = node, now + PROBE_SECONDS
+        elif was_current and seen is self._judged:
+            self.is_current = True
+            return
+        self._choose(node, seen)
+        await self._ask_about_strangers()
+
+    async def _read(self, node: OwnNode, seen: Mapping[str, SeenPod]) -> bool:
+        if (checkpoints := self._kubelet.checkpoints(self._stamps)) is None:
+            return False
+        setup = await self._settings.setup(node, checkpoints, await self._kubelet.offer())
+        is_fresh = time.monotonic() - self._changed_at < BALANCE_SECONDS
+        if is_fresh and not is_balanced(setup, checkpoints):
+            return False
+        reading = Reading(setup, checkpoints)
+        if _has_podless_entries(reading, seen):
+            reading = Reading(setup, checkpoints, await self._kubelet.listed())
+        if not self._readings or reading != self._readings[-1]:
+            self._readings.append(reading)
+        self._pods.prune({pod.key for one in self._readings for pod in one.checkpoints.pods})
+        return True
+
+    def _lacks_listing(self, seen: Mapping[str, SeenPod]) -> bool:
+        """As when a mirror pod is deleted, which changes none of the kubelet's files."""
+        if seen is self._judged or not self._readings:
+            return False
+        return self._readings[-1].listed is None and _has_podless_entries(self._readings[-1], seen)
+
+    def _choose(self, node: OwnNode, seen: Mapping[str, SeenPod]) -> None:
+        readings, self._judged = self._readings, seen
+        chosen = next((r for r in reversed(readings) if is_settled(r, readings[-1], seen)), None)
+        if chosen is None:
+            return
+        while readings[0] is not chosen:
+            readings.popleft()
+        pods = {uid: one.pod for uid, one in seen.items() if one.pod}
+        report = restore(node.name, chosen.setup, chosen.checkpoints, pods, chosen.listed or ())
+        if report != self.report:
+            self.report = report
+        self.is_current = len(readings) == 1
+
+    async def _ask_about_strangers(self) -> None:
+        now = time.monotonic()
+        recorded = {pod.key for reading in self._readings for pod in reading.checkpoints.pods}
+        self._strangers = {
+            uid: self._strangers.get(uid, now) for uid in recorded - self._pods.seen.keys()
+        }
+        if self._strangers and now - min(self._strangers.values()) >= WATCH_LAG_SECONDS:
+            await asyncio.wait_for(self._catch_up(), _LIST_SECONDS)
+            self._pods.note_absent(self._strangers)
+
+
+def _has_podless_entries(reading: Reading, seen: Mapping[str, SeenPod]) -> bool:
+    return any(pod.key not in seen or not seen[pod.key].pod for pod in reading.checkpoints.pods)

@@ -1,0 +1,203 @@
+"""The agent's loops: one finds the node's report, others publish it and vouch for it."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from numawise.agent.lease import renew_lease
+from numawise.agent.metrics import Metrics
+from numawise.agent.observer import Blind, Observer
+from numawise.agent.pods import NodePods
+from numawise.agent.publisher import FORMATS, Publisher
+from numawise.agent.settings import OwnNode, Settings
+from numawise.formats.machine import read_machine
+from numawise.host.kubelet import Kubelet
+from numawise.kube.client import Api, ApiError, connect
+from numawise.kube.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS
+from numawise.kube.watch import Watch
+from numawise.model.cluster import Report, ReportKind
+from numawise.model.errors import InputError
+from numawise.service import run_service, serve, status_routes
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 0.25
+BUSY_SECONDS = 0.05  # also keeps us under podresources' limit of 100 calls a second
+RETRY_SECONDS = 0.5
+LONGEST_RETRY_SECONDS = 5.0
+STALE_SECONDS = 5.0
+"""A report that has not advanced for this long, while the kubelet has, is not vouched for."""
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    node_name: str
+    host_root: Path
+    kubelet_dir: Path
+    kubelet_config: Path | None
+    kubeconfig: str | None
+    listen: str
+    namespace: str
+    lease_seconds: int
+    reports: tuple[ReportKind, ...]
+
+
+def run_agent(options: Options) -> None:
+    read_machine(options.host_root)
+    if not options.kubelet_dir.is_dir():
+        raise InputError(f"{options.kubelet_dir}: not a folder; give the kubelet's --kubelet-dir")
+
+    async def main() -> None:
+        async with connect(options.kubeconfig) as api:
+            await Agent(api, options).run()
+
+    run_service("agent", main)
+
+
+class Agent:
+    def __init__(self, api: Api, options: Options) -> None:
+        self._api, self._options = api, options
+        self._metrics = Metrics()
+        self._metrics.current.set_function(self.is_current)
+        self._pods = NodePods()
+        self._node: OwnNode | None = None
+        self._report: Report | None = None
+        self._observed_at = -math.inf  # when the report last advanced, or was found current
+        self._unpublished_since: float | None = -math.inf
+        self._look = asyncio.Event()
+        self._publish = {kind: asyncio.Event() for kind in options.reports}
+        self._troubles: dict[str, str] = {}
+
+    def is_current(self) -> bool:
+        recently, since = time.monotonic() - STALE_SECONDS, self._unpublished_since
+        return self._observed_at > recently and (since is None or since > recently)
+
+    async def run(self) -> None:
+        api, options = self._api, self._options
+        named = f"metadata.name={options.node_name}"
+        on_pod = _then(self._pods.on_change, self._look)
+        pods = Watch(api, PODS, on_pod, field_selector=f"spec.nodeName={options.node_name}")
+        node = Watch(api, NODES, _then(self._on_node, self._look), field_selector=named)
+        async with (
+            serve(status_routes(self._metrics.registry, self.is_current), options.listen),
+            asyncio.TaskGroup() as tasks,
+        ):
+            for kind, wake in self._publish.items():
+                publisher = Publisher(api, FORMATS[kind], self._metrics)
+                on_change = _then(publisher.on_change, wake)
+                watch = Watch(api, publisher.kind, on_change, field_selector=named, optional=True)
+                tasks.create_task(watch.run())
+                tasks.create_task(self._keep_published(publisher, wake))
+            for work in (pods.run(), node.run(), self._keep_lease()):
+                tasks.create_task(work)
+            await pods.synced.wait()
+            await node.synced.wait()
+            settings = Settings(api, options.host_root, options.kubelet_config)
+            with closing(Kubelet(options.kubelet_dir)) as kubelet:
+                await self._keep_observing(Observer(kubelet, settings, self._pods, pods.catch_up))
+
+    def _on_node(self, _: str, raw: bytes | None) -> None:
+        self._node = OwnNode.decode(raw) if raw else None
+        self._wake_publishers()
+
+    def _wake_publishers(self) -> None:
+        for wake in self._publish.values():
+            wake.set()
+
+    async def _keep_observing(self, observer: Observer) -> None:
+        pause = RETRY_SECONDS
+        while True:
+            self._look.clear()
+            try:
+                if self._node is None:
+                    raise Blind(f"the cluster has no Node named {self._options.node_name}")
+                await observer.step(self._node)
+            except Blind as error:
+                self._observed_at = -math.inf
+                self._trouble("observe the node", error)
+                await asyncio.sleep(pause)
+                pause = min(1.2 * pause, LONGEST_RETRY_SECONDS)
+                continue
+            pause = RETRY_SECONDS
+            self._trouble("observe the node", None)
+            if observer.is_current or observer.report is not self._report:
+                self._advance(observer.report)
+            await asyncio.sleep(BUSY_SECONDS)
+            if observer.is_current:
+                await _wait(self._look, IDLE_SECONDS - BUSY_SECONDS)
+
+    def _advance(self, report: Report | None) -> None:
+        self._observed_at = time.monotonic()
+        if report and report is not self._report:
+            self._report = report
+            self._metrics.show(report.state)
+            self._wake_publishers()
+
+    async def _keep_published(self, publisher: Publisher, wake: asyncio.Event) -> None:
+        kind, pause = publisher.kind.kind, BUSY_SECONDS
+        is_vouched_for = publisher.kind is NODE_TOPOLOGIES
+        while await wake.wait():
+            wake.clear()
+            if self._report is None or self._node is None:
+                continue
+            if is_vouched_for and self._unpublished_since is None:
+                self._unpublished_since = time.monotonic()
+            try:
+                await publisher.publish(self._report, self._node)
+            except ApiError as error:
+                self._metrics.failures.labels(kind).inc()
+                self._trouble(f"write the {kind}", error)
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+                wake.set()
+                continue
+            pause = BUSY_SECONDS
+            self._trouble(f"write the {kind}", None)
+            if is_vouched_for:
+                self._unpublished_since = None
+
+    async def _keep_lease(self) -> None:
+        seconds = self._options.lease_seconds
+        while True:
+            if self._node is None or not self.is_current():
+                await asyncio.sleep(2 * BUSY_SECONDS)
+                continue
+            try:
+                await renew_lease(self._api, self._options.namespace, self._node, seconds)
+            except ApiError as error:
+                self._metrics.failures.labels(LEASES.kind).inc()
+                self._trouble("renew the Lease", error)
+                await asyncio.sleep(2 * RETRY_SECONDS)
+                continue
+            self._metrics.writes.labels(LEASES.kind).inc()
+            self._trouble("renew the Lease", None)
+            await asyncio.sleep(seconds / 3)
+
+    def _trouble(self, what: str, error: Exception | None) -> None:
+        """Logs a failure once while it lasts, and its end."""
+        before, self._troubles[what] = self._troubles.get(what, ""), str(error or "")
+        if error and str(error) != before:
+            log.warning(f"cannot {what}", extra={"error": str(error)})
+        elif before and not error:
+            log.info(f"can {what} again")
+
+
+def _then(
+    on_change: Callable[[str, bytes | None], None], event: asyncio.Event
+) -> Callable[[str, bytes | None], None]:
+    def both(key: str, raw: bytes | None) -> None:
+        on_change(key, raw)
+        event.set()
+
+    return both
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,87 @@
+"""What is fixed while one kubelet runs: its machine, its settings and its Node."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.restore import restored_setup
+from numawise.formats.kubelet_config import parse_kubelet_config, read_kubelet_config
+from numawise.formats.machine import read_machine
+from numawise.formats.nodes import WireNode, node_from_wire
+from numawise.formats.wire import Metadata, Scalars, Wire, decode_json, parse_resources, text_of
+from numawise.kube.client import Api, ApiError
+from numawise.kube.kinds import NODES
+from numawise.model.errors import InputError, located
+from numawise.model.kubelet import KubeletConfig
+from numawise.model.machine import Device, Machine
+from numawise.model.records import Checkpoints, Offer
+from numawise.model.resources import Resources
+from numawise.model.state import NodeSetup
+
+
+class _Status(Wire):
+    capacity: Scalars = None
+
+
+class _Node(Wire):
+    metadata: Metadata
+    status: _Status | None = None
+
+
+class OwnNode(Struct, frozen=True):
+    name: str
+    uid: str
+    kubelet_version: str
+    capacity: Resources
+    allocatable: Resources
+
+    @classmethod
+    def decode(cls, raw: bytes) -> "OwnNode":
+        node, more = node_from_wire(decode_json(raw, WireNode)), decode_json(raw, _Node)
+        capacity = parse_resources("status.capacity", more.status.capacity if more.status else None)
+        uid = text_of(more.metadata.uid)
+        return cls(node.name, uid, node.kubelet_version, capacity, node.allocatable)
+
+    @property
+    def owner_reference(self) -> dict[str, str]:
+        return {"apiVersion": "v1", "kind": "Node", "name": self.name, "uid": self.uid}
+
+
+class Settings:
+    def __init__(self, api: Api, host_root: Path, config_file: Path | None) -> None:
+        self._api, self._host_root, self._config_file = api, host_root, config_file
+        self._loaded: tuple[Machine, KubeletConfig] | None = None
+        self._offered: dict[tuple[str, str], Device] = {}
+
+    def forget(self) -> None:
+        self._loaded = None
+
+    async def setup(self, node: OwnNode, checkpoints: Checkpoints, offer: Offer) -> NodeSetup:
+        if self._loaded is None:
+            config = await self._config(node.name)
+            self._loaded = read_machine(self._host_root), config
+        machine, config = self._loaded
+        config = replace(config, version=node.kubelet_version)
+        # podresources leaves unhealthy devices out, and only the Node's capacity counts them.
+        healthy = Counter(device.resource for device in offer.devices)
+        self._offered = {
+            key: device
+            for key, device in self._offered.items()
+            if node.capacity.amount(device.resource) > healthy[device.resource]
+        } | {(device.resource, device.id): device for device in offer.devices}
+        known = self._offered.values()
+        return restored_setup(machine, config, checkpoints, offer, node.allocatable, known)
+
+    async def _config(self, node_name: str) -> KubeletConfig:
+        if self._config_file:
+            return read_kubelet_config(self._config_file)
+        try:
+            path = NODES.path(name=node_name, subresource="proxy/configz")
+            raw = await self._api.request("GET", path, timeout=5)
+        except ApiError as error:
+            raise InputError(f"cannot read /configz (or give --kubelet-config): {error}") from None
+        with located("/configz"):
+            return parse_kubelet_config(decode_json(raw, dict[str, Any]))

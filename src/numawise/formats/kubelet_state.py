@@ -1,0 +1,136 @@
+"""A copy of a kubelet's files: a /var/lib/kubelet tree, or the same files side by side."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import Struct, field
+
+from numawise.formats.checkpoints import CHECKPOINT_FILES, parse_checkpoints
+from numawise.formats.documents import read_documents, read_objects
+from numawise.formats.nodes import parse_node
+from numawise.formats.podresources import AllocatableReply, ListReply, listed_pods, offer_of
+from numawise.formats.pods import parse_pod
+from numawise.formats.text import read_bytes
+from numawise.formats.wire import Scalar, Wire, check_spelling, convert, keys_of, text_of
+from numawise.model.cluster import Node
+from numawise.model.errors import InputError, located
+from numawise.model.pod import Pod
+from numawise.model.records import Checkpoints, ListedPod, Offer
+
+T = TypeVar("T", bound=Struct)
+
+
+class _Annotations(Wire):
+    static_uid: Scalar = field(default=None, name="kubernetes.io/config.mirror")
+
+
+class _Metadata(Wire):
+    uid: Scalar = None
+    annotations: _Annotations | None = None
+
+
+class _Status(Wire):
+    start_time: Scalar = None
+
+
+class KubeletPod(Wire):
+    """What ties a Pod object to the kubelet's records."""
+
+    metadata: _Metadata
+    status: _Status | None = None
+
+    @property
+    def static_uid(self) -> str:
+        """For a mirror pod, the UID of the static pod that it stands for."""
+        return text_of(self.metadata.annotations.static_uid) if self.metadata.annotations else ""
+
+    @property
+    def decided(self) -> bool:
+        """The kubelet first writes a pod's status once it has admitted or refused it."""
+        return bool(self.status and self.status.start_time)
+
+
+class KubeletState(Struct, frozen=True):
+    """None stands for a file that is not there."""
+
+    checkpoints: Checkpoints
+    config_file: Path | None
+    node: Node | None
+    pods: dict[str, Pod] | None
+    """By the kubelet's UID for them."""
+    offer: Offer | None
+    listed: tuple[ListedPod, ...] | None
+
+
+def read_kubelet_state(source: str) -> KubeletState:
+    folder = Path(source)
+    try:
+        if not source or not folder.is_dir():
+            raise InputError(f"{source}: not a folder")
+        folder = _find(folder, "var/lib/kubelet") or folder
+        paths = {name: _find(folder, name, Path(name).name) for name in CHECKPOINT_FILES}
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror}") from None
+    files = {name: read_bytes(path) for name, path in paths.items() if path}
+    if not files:
+        raise InputError(f"{source}: it has none of {', '.join(CHECKPOINT_FILES)}")
+    with located(str(folder)):
+        checkpoints = parse_checkpoints(files)
+    node = _node(_find(folder, "node.json", "node.yaml"))
+    offer = _reply(_find(folder, "podresources-allocatable.json"), AllocatableReply)
+    listed = _reply(_find(folder, "podresources-list.json"), ListReply)
+    pods_file = _find(folder, "pods.json", "pods.yaml")
+    return KubeletState(
+        checkpoints,
+        _find(folder, "configz.json", "config.yaml"),
+        node,
+        _pods(pods_file, node, checkpoints) if pods_file else None,
+        offer_of(offer) if offer else None,
+        listed_pods(listed) if listed else None,
+    )
+
+
+def _find(folder: Path, *names: str) -> Path | None:
+    return next((folder / name for name in names if (folder / name).exists()), None)
+
+
+def _only_document(path: Path) -> Mapping[str, Any]:
+    documents = read_documents(path)
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise InputError(f"{path}: expected one object")
+    return documents[0]
+
+
+def _node(path: Path | None) -> Node | None:
+    if path is None:
+        return None
+    document = _only_document(path)
+    with located(str(path)):
+        return parse_node(document)
+
+
+def _reply(path: Path | None, reply: type[T]) -> T | None:
+    if path is None:
+        return None
+    document = _only_document(path)
+    with located(str(path)):
+        check_spelling(document, keys_of(reply))
+        return convert(document, reply)
+
+
+def _pods(path: Path, node: Node | None, checkpoints: Checkpoints) -> dict[str, Pod]:
+    """Those of this node, from a list that may cover the cluster."""
+    pods = {}
+    for place, document in read_objects([path]):
+        if document.get("kind", "Pod") == "Pod":
+            with located(place):
+                pod = parse_pod(document)
+                if not pod.uid:
+                    raise InputError("metadata.uid is missing, and the checkpoints go by it")
+                pods[convert(document, KubeletPod).static_uid or pod.uid] = pod
+    recorded = [pods[held.key] for held in checkpoints.pods if held.key in pods]
+    nodes = {node.name} if node else {pod.node_name for pod in recorded or pods.values()} - {""}
+    if len(nodes) > 1:
+        raise InputError(f"{path}: it has pods of {len(nodes)} nodes; add this one's node.json")
+    return {uid: pod for uid, pod in pods.items() if pod.node_name in nodes}

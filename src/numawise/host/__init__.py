@@ -1,0 +1,1 @@
+"""Talking to one machine: its kubelet and its files."""

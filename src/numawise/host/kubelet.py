@@ -1,0 +1,59 @@
+"""Reading a running kubelet's checkpoints and its podresources socket."""
+
+import os
+from pathlib import Path
+
+from numawise.formats.checkpoints import CHECKPOINT_FILES, parse_checkpoints
+from numawise.formats.podresources import (
+    AllocatableReply,
+    ListReply,
+    Request,
+    listed_pods,
+    offer_of,
+)
+from numawise.formats.text import read_bytes
+from numawise.host.grpc import Client
+from numawise.model.records import Checkpoints, ListedPod, Offer
+
+SOCKET = "pod-resources/kubelet.sock"
+
+Stamp = tuple[int, int, int] | None
+"""What tells one version of a file from the next; None if it is absent."""
+
+
+class Kubelet:
+    def __init__(self, folder: Path) -> None:
+        self._paths = {name: str(folder / name) for name in CHECKPOINT_FILES}
+        self._socket = str(folder / SOCKET)
+        self._client = Client(folder / SOCKET, "v1.PodResourcesLister")
+
+    def incarnation(self) -> Stamp:
+        """It changes when the kubelet restarts, which makes its socket anew."""
+        return _stamp(self._socket)
+
+    def stamps(self) -> tuple[Stamp, ...]:
+        return tuple(map(_stamp, self._paths.values()))
+
+    def checkpoints(self, stamps: tuple[Stamp, ...]) -> Checkpoints | None:
+        """The three files as of one moment, that of `stamps`; None if one has changed since."""
+        present = zip(self._paths.items(), stamps, strict=True)
+        files = {name: read_bytes(path) for (name, path), stamp in present if stamp}
+        return parse_checkpoints(files) if self.stamps() == stamps else None
+
+    async def offer(self) -> Offer:
+        reply = await self._client.call("GetAllocatableResources", Request(), AllocatableReply)
+        return offer_of(reply)
+
+    async def listed(self) -> tuple[ListedPod, ...]:
+        return listed_pods(await self._client.call("List", Request(), ListReply))
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - polled, and a Path costs as much again
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

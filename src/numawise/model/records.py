@@ -1,0 +1,34 @@
+"""What a kubelet has on record about its own allocations. No one source is right alone."""
+
+from msgspec import Struct
+
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.machine import Device
+from numawise.model.state import ContainerAllocation, NumaMemory, PodAllocation
+
+
+class Checkpoints(Struct, frozen=True, kw_only=True):
+    """The CPU, memory and device managers' files. A policy is None if its file is absent."""
+
+    cpu_policy: str | None = None
+    shared_cpus: IdSet = EMPTY
+    memory_policy: str | None = None
+    memory: tuple[NumaMemory, ...] = ()
+    registered: tuple[Device, ...] | None = None
+    """Healthy when the file was written, which does not say on which NUMA nodes they are."""
+    pods: tuple[PodAllocation, ...] = ()
+    """By the kubelet's own UIDs. Refused, finished and deleted pods linger here."""
+
+
+class Offer(Struct, frozen=True):
+    """What podresources calls allocatable."""
+
+    cpus: IdSet = EMPTY
+    devices: tuple[Device, ...] = ()
+
+
+class ListedPod(Struct, frozen=True):
+    """A pod in podresources, which has no UIDs and leaves init containers out."""
+
+    full_name: str
+    containers: tuple[ContainerAllocation, ...]
