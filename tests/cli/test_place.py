@@ -30,6 +30,7 @@ def test_json(cluster):
         "name": "pod-1",
         "namespace": "default",
         "node": "node-0",
+        "order": 1,
         "reason": None,
         "message": "aligned on NUMA 1",
         "aligned": True,

@@ -43,18 +43,24 @@ def clusters(draw):
 @given(clusters(), st.sampled_from([Strategy.LEAST_FRAGMENTATION, *Strategy]))
 def test_place_and_rank_agree_with_the_slow_search(cluster, strategy):
     views, pods = cluster
-    outcomes = {outcome.pod.name: outcome for outcome in place(views, pods, strategy).outcomes}
+    plan, bound = place(views, pods, strategy), []
     mix, queue = cluster_mix(views, pods), sorted(pods, key=lambda one: -one.priority)
-    for turn, one in enumerate(queue):
-        expected, outcome = slow_order(views, one, strategy, mix), outcomes[one.name]
-        assert outcome.node == next(iter(expected), None)
-        assert (outcome.reason is None) == bool(expected)
-        left_out = [other for other in queue[:turn] if outcomes[other.name].node is None]
-        ranked = rank(views, one, strategy, left_out + queue[turn:])
+    misses = 0
+    while misses < len(queue):
+        one = queue.pop(0)
+        expected = slow_order(views, one, strategy, mix)
+        ranked = rank(views, one, strategy, queue)
         assert names(entry for entry in ranked if entry.fit.fits) == expected
         scores = [100, *(entry.score for entry in ranked), 0]
         assert scores == sorted(scores, reverse=True)
-        views = [holding(v, one) if v.node.name == outcome.node else v for v in views]
+        if expected:
+            views = [holding(v, one) if v.node.name == expected[0] else v for v in views]
+            bound.append((one, expected[0]))
+        else:
+            queue.append(one)
+        misses = 0 if expected else misses + 1
+    assert [(plan.outcomes[i].pod, plan.outcomes[i].node) for i in plan.order] == bound
+    assert {outcome.pod for outcome in plan.outcomes if outcome.reason} == set(queue)
 
 
 @settings(max_examples=30)

@@ -3,7 +3,7 @@ import pytest
 from numawise.model.cluster import Taint
 from numawise.model.kubelet import CpuPolicy, Scope, TopologyPolicy
 from numawise.model.pod import Pod
-from numawise.model.shape import PodShape
+from numawise.model.shape import ContainerKind, PodShape
 from numawise.placement.demand import MIX_SIZE, mix_of
 from numawise.placement.place import place
 from numawise.placement.ranking import rank
@@ -18,6 +18,15 @@ def chosen(views, pods, strategy=Strategy.LEAST_FRAGMENTATION):
 def test_priority_comes_before_input_order():
     pods = [pod("low", 7), pod("high", 7, priority=5), pod("second", 7), pod("top", 7, priority=9)]
     assert chosen([node("a")], pods) == [None, "a", None, "a"]
+
+
+def test_a_pod_left_out_is_placed_once_later_pods_have_made_it_fit():
+    init = container(1, kind=ContainerKind.INIT, name="init")
+    tied = Pod(name="tied", shape=PodShape((init, container(6))))
+    views = [holding(node("a"), pod("x", 5))]
+    assert chosen(views, [tied]) == [None]
+    plan = place(views, [tied, pod("filler", 2), pod("huge", 9)])
+    assert ([outcome.node for outcome in plan.outcomes], plan.order) == (["a", "a", None], (1, 0))
 
 
 def test_f1_enough_in_total_but_not_in_one_place():

@@ -50,7 +50,8 @@ def place(
     with _progress(len(pods)) as advance:
         plan = placing.place(node_views(cluster), pods, strategy, advance)
     summary = _summary(plan)
-    entries = [_entry(outcome) for outcome in plan.outcomes]
+    order = {i: turn for turn, i in enumerate(plan.order)}
+    entries = [_entry(outcome, order.get(i)) for i, outcome in enumerate(plan.outcomes)]
     show(output, {"strategy": strategy, "pods": entries, "summary": summary}, lambda: _draw(plan))
     if summary["unplaced"]:
         raise typer.Exit(Exit.REFUSED)
@@ -75,11 +76,12 @@ def _message(outcome: "Outcome") -> str:
     return f"no node fits; the nearest is {outcome.nearest}: {outcome.message}"
 
 
-def _entry(outcome: "Outcome") -> dict[str, object]:
+def _entry(outcome: "Outcome", order: int | None) -> dict[str, object]:
     return {
         "name": outcome.pod.name,
         "namespace": outcome.pod.namespace,
         "node": outcome.node,
+        "order": order,
         "reason": outcome.reason,
         "message": _message(outcome),
         "aligned": outcome.aligned,
@@ -122,8 +124,9 @@ def _draw(plan: "Plan") -> None:
     if not plan.outcomes:
         note("No pod is waiting for a node.")
         return
-    print_table(["POD", "NODE", "RESULT"], map(_row, plan.outcomes))
-    placed = [outcome for outcome in plan.outcomes if outcome.node]
+    placed = [plan.outcomes[i] for i in plan.order]
+    left_out = [outcome for outcome in plan.outcomes if outcome.node is None]
+    print_table(["POD", "NODE", "RESULT"], map(_row, placed + left_out))
     unaligned = sum(outcome.aligned is False for outcome in placed)
     print(f"\nPlaced {len(placed):,} of {len(plan.outcomes):,}", end="")
     print(f", {unaligned:,} not aligned." if unaligned else ".", end="\n\n", flush=True)
@@ -134,7 +137,7 @@ def _draw(plan: "Plan") -> None:
             for r, used, of in _totals(plan)
         ),
     )
-    if reasons := Counter(outcome.reason for outcome in plan.outcomes if outcome.reason):
+    if reasons := Counter(outcome.reason for outcome in left_out if outcome.reason):
         print()
         rows = ([reason, f"{count:,}"] for reason, count in reasons.most_common())
         print_table(["LEFT OUT FOR", "PODS"], rows)

@@ -18,7 +18,7 @@ NO_NODES = "NoNodes"
 class Outcome(Struct, frozen=True, kw_only=True):
     pod: Pod
     node: str | None
-    """None if the pod fitted nowhere when its turn came."""
+    """None if the pod fits nowhere. `reason` and `message` are then those of its first turn."""
     reason: str | None
     message: str
     aligned: bool | None = None
@@ -33,6 +33,8 @@ class Plan(Struct, frozen=True):
     """In the order that the pods were given."""
     views: tuple[NodeView, ...]
     """The nodes afterwards."""
+    order: tuple[int, ...]
+    """The positions in `outcomes` of the pods placed, in the order that they must be bound."""
 
 
 def place(
@@ -41,29 +43,44 @@ def place(
     strategy: Strategy = DEFAULT_STRATEGY,
     advance: Callable[[], None] = lambda: None,
 ) -> Plan:
-    """By priority, then in the order given. `advance` is called after each pod."""
+    """By priority, then in the order given. `advance` is called after each pod's first turn.
+
+    Pods left out get further turns until none fits: a fuller node can admit what an emptier one
+    refused, as when an init container no longer lands on a NUMA node too small for its pod.
+    """
     fleet = Fleet(views, strategy, cluster_mix(views, pods))
-    outcomes = {}
+    placed: dict[int, Outcome] = {}
+    left_out: dict[int, Outcome] = {}
     for i in sorted(range(len(pods)), key=lambda i: -pods[i].priority):
-        outcomes[i] = place_one(fleet, pods[i])
+        if outcome := _bound(fleet, pods[i]):
+            placed[i] = outcome
+        else:
+            left_out[i] = _refused(fleet, pods[i])
         advance()
-    return Plan(tuple(outcomes[i] for i in range(len(pods))), tuple(fleet))
+    while late := {i: one for i in left_out if i not in placed and (one := _bound(fleet, pods[i]))}:
+        placed |= late
+    outcomes = left_out | placed
+    return Plan(tuple(outcomes[i] for i in range(len(pods))), tuple(fleet), tuple(placed))
 
 
-def place_one(fleet: Fleet, pod: Pod) -> Outcome:
+def _bound(fleet: Fleet, pod: Pod) -> Outcome | None:
     """Bind the pod to the fleet's best node, if there is one."""
-    if best := fleet.best(pod):
-        view, found = best[0].view, best[0].fit
-        fleet.put(bind(view, pod, found))
-        return Outcome(
-            pod=pod,
-            node=view.node.name,
-            reason=None,
-            message=found.message,
-            aligned=found.aligned,
-            numa=found.numa,
-            approximate=found.approximate,
-        )
+    if not (best := fleet.best(pod)):
+        return None
+    view, found = best[0].view, best[0].fit
+    fleet.put(bind(view, pod, found))
+    return Outcome(
+        pod=pod,
+        node=view.node.name,
+        reason=None,
+        message=found.message,
+        aligned=found.aligned,
+        numa=found.numa,
+        approximate=found.approximate,
+    )
+
+
+def _refused(fleet: Fleet, pod: Pod) -> Outcome:
     if (miss := fleet.nearest_miss(pod)) is None:
         return Outcome(pod=pod, node=None, reason=NO_NODES, message="there are no nodes")
     return Outcome(
