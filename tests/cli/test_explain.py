@@ -92,6 +92,15 @@ def test_f7_containers_compete_within_one_pod(place, explain):
     assert {one["kind"]: one["value"] for one in answer["remedies"]}["scope"] == "container"
 
 
+def test_the_score_is_the_strategys_own_and_alignment_still_comes_first(run):
+    objects = node("loose"), nrt("loose", cpuManagerPolicy="none"), node(), nrt(free=(2, 8)), pod()
+    command = "explain new --strategy least-allocated"
+    nodes = json.loads(run(command, *objects).stdout)["nodes"]
+    # Left free: 6 or 11 of 15 CPUs, and 63Gi of 64Gi.
+    assert [(n["name"], n["score"]) for n in nodes] == [("a", 69), ("loose", 85)]
+    assert "count before the score" in run(command, *objects, output="table").stdout
+
+
 def test_a_bound_pod_is_explained_as_if_it_were_not(explain):
     (entry,) = explain(node(), nrt(free=(0, 2)), pod(cpu=6, on="a"), pod("x", 7, on="a"))["nodes"]
     assert (entry["fits"], entry["numa"]) == (True, "1")

@@ -61,7 +61,6 @@ def test_f6_alignment_comes_before_the_strategy(strategy):
     near = holding(node("n", (8, 8), (0, 1), policy=TopologyPolicy.BEST_EFFORT), pod("x", 7))
     ranked = rank([far, near], pod("p", 6, 1), strategy)
     assert [(e.view.node.name, e.fit.aligned) for e in ranked] == [("n", True), ("f", False)]
-    assert ranked[0].score > ranked[1].score
     assert chosen([far], [pod("p", 6, 1)], strategy) == ["f"]
 
 

@@ -128,6 +128,8 @@ def _draw(answer: "Explanation") -> None:
         print(printable(f"It is bound to {pod.node_name}, and explained as if it were not."))
     print()
     print_table(["NODES", "VERDICT", "SCORE", "WHY"], _rows(answer))
+    if any(ranked.score > answer.nodes[0].score for ranked in answer.nodes):
+        print("\nAlignment, and then fewer NUMA nodes, count before the score.")
     if answer.remedies:
         print("\nEach of these was checked, and is enough by itself:")
         for remedy in answer.remedies:

@@ -18,7 +18,7 @@ class Ranked(Struct, frozen=True):
     view: NodeView
     fit: Fit
     score: int
-    """0 to 100, and never higher than that of a node ranked earlier; 0 if the pod does not fit."""
+    """The strategy's own, from 0 to 100, whatever the alignment; 0 if the pod does not fit."""
 
 
 def waiting(pods: Iterable[Pod]) -> list[Pod]:
@@ -38,8 +38,7 @@ def rank(
 ) -> list[Ranked]:
     """The nodes that fit, best first, then the rest in their own order.
 
-    `waiting_pods` may include the pod, and pods that do not wait. The score is the strategy's,
-    lowered where needed to keep a node below those that align the pod better.
+    `waiting_pods` may include the pod, and pods that do not wait.
     """
     others = (other for other in waiting(waiting_pods) if other.key != pod.key)
     fleet = Fleet(views, strategy, cluster_mix(views, chain([pod], others)))
@@ -47,10 +46,6 @@ def rank(
     fitting = [(view, found) for view, found in verdicts if found.fits]
     costs = fleet.costs(pod, (view.node.name for view, _ in fitting))
     keys = sorted((tier(pod, found), costs[i], i) for i, (_, found) in enumerate(fitting))
-    ranked: list[Ranked] = []
-    ceiling = 100
-    for position, (its_tier, cost, i) in enumerate(keys):
-        if position and its_tier > keys[position - 1][0]:
-            ceiling = max(ranked[-1].score - 1, 0)
-        ranked.append(Ranked(*fitting[i], min(fleet.scorer.score(cost, keys[0][1]), ceiling)))
+    lowest = min(costs, default=0)
+    ranked = [Ranked(*fitting[i], fleet.scorer.score(cost, lowest)) for _, cost, i in keys]
     return ranked + [Ranked(view, found, 0) for view, found in verdicts if not found.fits]
