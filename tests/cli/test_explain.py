@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from numawise.cli.main import app
 from numawise.model.errors import InputError
-from tests.cluster_files import GPU, container, node, nrt, pod
+from tests.cluster_files import GPU, cnr, container, node, nrt, pod
 from tests.paths import ROOT
 
 
@@ -126,6 +126,26 @@ def test_a_name_must_pick_out_one_pod(run):
         run("explain new", node(), *twins)
     with pytest.raises(InputError, match="neither a file nor a pod"):
         run("explain old", node(), *twins)
+
+
+@pytest.mark.parametrize(
+    ("report", "cause"),
+    [
+        (nrt(policy="single"), "'single' is not one of"),
+        (nrt(free=("two", 8)), "'two' is not a quantity"),
+        (cnr(policy="Tight"), "'Tight' is not a policy"),
+    ],
+)
+def test_a_malformed_report_in_a_file_is_bad_input(run, report, cause):
+    with pytest.raises(InputError, match=rf"cluster\.json: .*{cause}"):
+        run("place", node(), report, pod())
+
+
+@pytest.mark.parametrize("report", [cnr() | {"status": None}, nrt() | {"zones": []}])
+def test_a_report_not_yet_filled_in_leaves_its_node_unknown(run, report):
+    result = run("place", node(), report, pod())
+    assert json.loads(result.stdout)["pods"][0]["reason"] == "UnknownTopology"
+    assert "the report is ignored" in result.stderr
 
 
 def test_demo():

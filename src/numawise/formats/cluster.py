@@ -26,6 +26,11 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _NAMES_SHOWN = 3
+_REPORT_CONTENT = {
+    "NodeResourceTopology": ("zones",),
+    "CustomNodeResource": ("status", "topologyZone"),
+    "Numatopology": ("spec", "cpuDetail"),
+}
 
 
 class _PriorityClass(Wire):
@@ -44,21 +49,35 @@ class _Source(Struct, frozen=True):
 
 
 def read_cluster(sources: Iterable[Source]) -> Cluster:
-    """Unrelated kinds are ignored. A malformed report is a warning; other bad input an error."""
-    return parse_cluster(read_objects(sources))
+    """Unrelated kinds are ignored. A report not yet filled in is a warning."""
+    return parse_cluster(read_objects(sources), strict=True)
 
 
-def parse_cluster(objects: Iterable[tuple[str, Mapping[str, Any]]]) -> Cluster:
-    """From objects, each after the place that messages give for it."""
+def parse_cluster(
+    objects: Iterable[tuple[str, Mapping[str, Any]]], *, strict: bool = False
+) -> Cluster:
+    """From objects, each after the place that messages give for it.
+
+    Unless `strict`, a malformed report is only a warning: a live cluster's cannot be corrected.
+    """
     reader = _Reader()
     for place, document in objects:
         try:
             reader.add(place, document)
         except InputError as error:
-            if document.get("kind") not in REPORT_PARSERS:
+            if document.get("kind") not in REPORT_PARSERS or (strict and not _is_blank(document)):
                 raise InputError(f"{place}: {error}") from None
             reader.warnings.append(f"{place}: {error}; the report is ignored")
     return reader.cluster()
+
+
+def _is_blank(report: Mapping[str, Any]) -> bool:
+    """An exporter may create its object before it has anything to say."""
+    content: object = report
+    for key in _REPORT_CONTENT.get(report["kind"], ()):
+        if isinstance(content, Mapping):
+            content = content.get(key)
+    return not content
 
 
 class _Reader:
