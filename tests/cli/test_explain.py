@@ -148,6 +148,12 @@ def test_a_report_not_yet_filled_in_leaves_its_node_unknown(run, report):
     assert "the report is ignored" in result.stderr
 
 
+def test_whole_cpus_on_a_node_that_pins_none_are_called_not_aligned(place):
+    whole, part = place(node(), nrt(cpuManagerPolicy="none"), pod(), pod("part", "500m"))
+    assert whole["message"] == "admitted, not aligned: the node does not pin its CPUs"
+    assert part["message"] == "nothing is pinned"
+
+
 def test_demo():
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     demo = subprocess.run(

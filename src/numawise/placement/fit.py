@@ -167,6 +167,8 @@ def has_unseen_devices(setup: NodeSetup, shape: PodShape) -> bool:
 
 
 def _landing(setup: NodeSetup, decision: Admitted, numa: IdSet, aligned: bool | None) -> str:
+    if not numa and aligned is False:
+        return "admitted, not aligned: the node does not pin its CPUs"
     if not numa:
         return "nothing is pinned"
     if aligned:
