@@ -92,6 +92,15 @@ def test_f7_containers_compete_within_one_pod(place, explain):
     assert {one["kind"]: one["value"] for one in answer["remedies"]}["scope"] == "container"
 
 
+@pytest.mark.parametrize("command", ["place", "explain new"])
+def test_f8_34_numa_nodes_get_an_answer_and_a_warning(run, command):
+    report = nrt(policy="best-effort", gpus=[(1, 1), (0, 0)])
+    report["zones"] += [{"name": f"node-{n}", "type": "Node"} for n in range(2, 34)]
+    result = run(command, node(gpus=1), report, pod(gpus=1))
+    assert "aligned on NUMA 0" in result.stdout
+    assert "can stall on a pod with devices or pinned memory (node a)" in result.stderr
+
+
 def test_the_score_is_the_strategys_own_and_alignment_still_comes_first(run):
     objects = node("loose"), nrt("loose", cpuManagerPolicy="none"), node(), nrt(free=(2, 8)), pod()
     command = "explain new --strategy least-allocated"

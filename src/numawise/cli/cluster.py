@@ -1,6 +1,7 @@
 """What the commands that read a cluster share."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,7 @@ from numawise.model.errors import InputError
 if TYPE_CHECKING:
     from numawise.model.cluster import Cluster
     from numawise.model.pod import Pod
+    from numawise.placement.view import NodeView
 
 ClusterArgument = Annotated[
     list[str] | None,
@@ -76,8 +78,24 @@ def warn_unevaluated(pods: Iterable["Pod"]) -> None:
     names: dict[str, list[str]] = {}
     for pod in pods:
         for constraint in pod.constraints.unevaluated:
-            names.setdefault(constraint, []).append(pod.full_name)
+            names.setdefault(f"{constraint} is not evaluated", []).append(pod.full_name)
+    _warn_once_each(names, "pod")
+
+
+def warn_about_nodes(views: Iterable["NodeView"]) -> None:
+    """One warning for each kubelet bug or pitfall on these nodes."""
+    from numawise.admission.warnings import setup_warnings
+
+    texts_of = cache(setup_warnings)
+    names: dict[str, list[str]] = {}
+    for view in views:
+        for text in texts_of(view.states[0].setup) if view.states else ():
+            names.setdefault(text, []).append(view.node.name)
+    _warn_once_each(names, "node")
+
+
+def _warn_once_each(names: dict[str, list[str]], kind: str) -> None:
     warn(
-        f"{constraint} is not evaluated (pod {first}{f' and {len(rest)} more' if rest else ''})"
-        for constraint, (first, *rest) in names.items()
+        f"{text} ({kind} {first}{f' and {len(rest)} more' if rest else ''})"
+        for text, (first, *rest) in names.items()
     )

@@ -12,6 +12,7 @@ from numawise.cli.cluster import (
     ContextOption,
     KubeconfigOption,
     load_cluster,
+    warn_about_nodes,
     warn_unevaluated,
 )
 from numawise.cli.output import Exit, Format, OutputOption, note, print_table, printable, show, warn
@@ -58,6 +59,7 @@ def explain(
     subject = manifest or explaining.find_pod(cluster, pod)
     warn_unevaluated([subject])
     answer = explaining.explain(cluster, subject, strategy)
+    warn_about_nodes(ranked.view for ranked in answer.nodes if ranked.fit.decision)
     decisions = (ranked.fit.decision for ranked in answer.nodes)
     warn(text for one in decisions if isinstance(one, Admitted) for text in one.warnings)
     data = {

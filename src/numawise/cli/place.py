@@ -14,6 +14,7 @@ from numawise.cli.cluster import (
     ContextOption,
     KubeconfigOption,
     load_cluster,
+    warn_about_nodes,
     warn_unevaluated,
 )
 from numawise.cli.output import Exit, Format, OutputOption, console, note, print_table, show
@@ -49,6 +50,8 @@ def place(
     warn_unevaluated(pods)
     with _progress(len(pods)) as advance:
         plan = placing.place(node_views(cluster), pods, strategy, advance)
+    chosen = {outcome.node for outcome in plan.outcomes}
+    warn_about_nodes(view for view in plan.views if view.node.name in chosen)
     summary = _summary(plan)
     order = {i: turn for turn, i in enumerate(plan.order)}
     entries = [_entry(outcome, order.get(i)) for i, outcome in enumerate(plan.outcomes)]
