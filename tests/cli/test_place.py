@@ -49,6 +49,12 @@ def test_table(cluster):
     assert {"Placed 2 of 3.", f"{GPU} 1 2 50.0%", "TopologyAffinityError 1"} <= set(lines)
 
 
+def test_the_table_gives_a_repeated_refusal_once(tmp_path):
+    write_cluster(tmp_path, MACHINES, [Size(9, 1024, 0)] * 3)
+    table = run(tmp_path).stdout
+    assert (table.count("need 9"), table.count("TopologyAffinityError: as above")) == (1, 2)
+
+
 def test_only_waiting_pods_are_placed_and_unevaluated_constraints_are_named(cluster):
     pods = json.loads((cluster / "pods.json").read_text())
     bound, finished, new = pods["items"]

@@ -117,10 +117,15 @@ def _summary(plan: "Plan") -> dict[str, object]:
     }
 
 
-def _row(outcome: "Outcome") -> list[str]:
-    if outcome.node is None:
-        return [outcome.pod.full_name, "-", f"{outcome.reason}: {_message(outcome)}"]
-    return [outcome.pod.full_name, outcome.node, outcome.message]
+def _rows(outcomes: list["Outcome"]) -> Iterator[list[str]]:
+    above = None
+    for outcome in outcomes:
+        name, message = outcome.pod.full_name, _message(outcome)
+        if outcome.node:
+            yield [name, outcome.node, message]
+        else:
+            yield [name, "-", f"{outcome.reason}: {'as above' if message == above else message}"]
+        above = message
 
 
 def _draw(plan: "Plan") -> None:
@@ -129,7 +134,7 @@ def _draw(plan: "Plan") -> None:
         return
     placed = [plan.outcomes[i] for i in plan.order]
     left_out = [outcome for outcome in plan.outcomes if outcome.node is None]
-    print_table(["POD", "NODE", "RESULT"], map(_row, placed + left_out))
+    print_table(["POD", "NODE", "RESULT"], _rows(placed + left_out))
     unaligned = sum(outcome.aligned is False for outcome in placed)
     print(f"\nPlaced {len(placed):,} of {len(plan.outcomes):,}", end="")
     print(f", {unaligned:,} not aligned." if unaligned else ".", end="\n\n", flush=True)
