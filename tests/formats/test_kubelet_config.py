@@ -78,7 +78,8 @@ def test_the_memory_threshold(text, threshold):
         ("cpuManagerPolicyOptions: {full-cpus-only: true}", "not one of full-pcpus-only"),
         ("cpuManagerPolicyOptions: {full-pcpus-only: maybe}", "not true or false"),
         (
-            "topologyManagerPolicy: restricted\ntopologyManagerPolicyOptions: {max-allowable-numa-nodes: 4}",
+            "topologyManagerPolicy: restricted\n"
+            "topologyManagerPolicyOptions: {max-allowable-numa-nodes: 4}",
             "at least 8",
         ),
         (
