@@ -70,6 +70,11 @@ def test_only_waiting_pods_are_placed_and_unevaluated_constraints_are_named(clus
     assert "is not evaluated (pod default/pod-2)" in result.stderr
 
 
+def test_empty_standard_input_is_named():
+    result = CliRunner().invoke(app, ["place", "-"], input="")
+    assert str(result.exception) == "standard input: no Node and no node report found"
+
+
 def test_an_unknown_strategy_is_bad_input(cluster):
     result = run(cluster, "--strategy", "random")
     assert result.exit_code == 2

@@ -68,7 +68,9 @@ def load_cluster(
         cluster = read_cluster(sources)
     warn(cluster.warnings)
     if not cluster.nodes:
-        where = ", ".join(sources or ["the live cluster"])
+        from numawise.formats.text import source_name
+
+        where = ", ".join(map(source_name, sources)) if sources else "the live cluster"
         raise InputError(f"{where}: no Node and no node report found")
     return cluster
 
