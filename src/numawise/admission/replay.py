@@ -25,8 +25,11 @@ class Replay(Struct, frozen=True):
     warnings: tuple[str, ...]
 
 
-def replay(state: NodeState, events: Iterable[PodEvent]) -> Replay:
+def replay(state: NodeState, events: Iterable[PodEvent], running: Iterable[Pod] = ()) -> Replay:
+    """`running` are pods of the state that events may refer to."""
     kubelet = _Kubelet(state)
+    for pod in running:
+        kubelet.adopt(pod)
     for event in events:
         if isinstance(event, PodDeleted):
             kubelet.delete(event)
@@ -46,6 +49,11 @@ class _Kubelet:
         self.warnings: list[str] = []
         self._by_key: dict[str, Verdict] = {}
         self._key_by_name: dict[str, str] = {}
+
+    def adopt(self, pod: Pod) -> None:
+        if held := self.state.allocation(pod.key):
+            self._by_key[pod.key] = Verdict(pod, Admitted(held, self.state, self.state, None))
+            self._key_by_name[pod.full_name] = pod.key
 
     def add(self, pod: Pod) -> None:
         earlier = self._find(pod.full_name, pod.uid)

@@ -13,10 +13,10 @@ from numawise.model.errors import InputError, located, quoted
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import Device
 from numawise.model.shape import ContainerKind
-from numawise.model.state import NodeSetup
 
 if TYPE_CHECKING:
     from numawise.admission.replay import Verdict
+    from numawise.cli.state import Start
 
 _HEADERS = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
 _ALIGNMENT = {True: "admitted", False: "admitted, not aligned", None: "admitted, alignment unknown"}
@@ -31,8 +31,9 @@ def admit(
         ),
     ],
     kubelet_config: Annotated[
-        str, typer.Option(metavar="FILE", help="A KubeletConfiguration or a /configz reply.")
-    ],
+        str | None,
+        typer.Option(metavar="FILE", help="A KubeletConfiguration or a /configz reply."),
+    ] = None,
     machine: Annotated[
         str | None,
         typer.Option(
@@ -47,11 +48,18 @@ def admit(
         str | None,
         typer.Option(metavar="VERSION", help="Such as 1.31 or v1.31.4-eks-abc. [default: 1.34]"),
     ] = None,
+    state: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="Start from a copy of a kubelet's files, which may include its settings and"
+            " devices. [default: an empty node]",
+        ),
+    ] = None,
     output: OutputOption = Format.TABLE,
 ) -> None:
     """Predict what a kubelet does with these pods, in order."""
     from numawise.admission.replay import replay
-    from numawise.admission.setup import empty_node
     from numawise.admission.versions import is_approximate
     from numawise.admission.warnings import setup_warnings
     from numawise.cli.decisions import decision_json
@@ -60,14 +68,15 @@ def admit(
 
     if [*pods, kubelet_config, machine, devices].count(STDIN) > 1:
         raise InputError("standard input (-) can be read only once")
-    setup = _read_setup(machine, kubelet_config, devices, kubelet_version)
+    start = _read_start(machine, kubelet_config, devices, kubelet_version, state)
+    setup = start.state.setup
     events, skipped = read_pod_events(pods)
     warn(skipped)
     if not events:
         raise InputError(f"no pods in {', '.join(map(source_name, pods))}")
-    result = replay(empty_node(setup), events)
+    result = replay(start.state, events, start.running)
     verdicts = result.verdicts
-    warnings = list(dict.fromkeys((*setup_warnings(setup), *result.warnings)))
+    warnings = list(dict.fromkeys((*start.warnings, *setup_warnings(setup), *result.warnings)))
     answers = [
         {"name": v.pod.name, "namespace": v.pod.namespace} | decision_json(v.decision)
         for v in verdicts
@@ -92,21 +101,35 @@ def _with_version(config: KubeletConfig, version: str | None) -> KubeletConfig:
     return replace(config, version=text)
 
 
-def _read_setup(
-    machine: str | None, kubelet_config: str, devices: str | None, version: str | None
-) -> NodeSetup:
-    from numawise.admission.setup import node_setup
+def _read_start(
+    machine: str | None,
+    kubelet_config: str | None,
+    devices: str | None,
+    version: str | None,
+    state: str | None,
+) -> "Start":
+    from numawise.admission.setup import empty_node, node_setup
+    from numawise.cli.state import Start, start_from
     from numawise.formats.devices import read_devices
     from numawise.formats.kubelet_config import read_kubelet_config
+    from numawise.formats.kubelet_state import read_kubelet_state
     from numawise.formats.machine import read_machine
     from numawise.formats.text import source_name
 
-    hardware, config = read_machine(machine), read_kubelet_config(kubelet_config)
+    saved = None if state is None else read_kubelet_state(state)
+    settings = saved.config_file if saved and kubelet_config is None else kubelet_config
+    if settings is None:
+        raise InputError("give --kubelet-config, or a --state with configz.json or config.yaml")
+    hardware, config = read_machine(machine), read_kubelet_config(settings)
+    if saved and saved.node:
+        config = replace(config, version=saved.node.kubelet_version)
     config = _with_version(config, version)
-    offered = () if devices is None else read_devices(devices)
+    offered = None if devices is None else read_devices(devices)
     where = "this machine" if machine is None else source_name(machine)
-    with located(f"{source_name(kubelet_config)} on {where}"):
-        return node_setup(hardware, config, offered)
+    with located(f"{source_name(settings)} on {where}"):
+        if saved:
+            return start_from(saved, hardware, config, offered)
+        return Start(empty_node(node_setup(hardware, config, offered or ())))
 
 
 def _pod_warnings(verdicts: Sequence["Verdict"]) -> Iterator[str]:

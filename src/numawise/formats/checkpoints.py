@@ -5,7 +5,7 @@ Their checksums, hashes of Go's dump of a struct, are not verified.
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -25,7 +25,6 @@ DEVICE_FILE = "device-plugins/kubelet_internal_checkpoint"
 CHECKPOINT_FILES = (CPU_FILE, MEMORY_FILE, DEVICE_FILE)
 """Within the kubelet's directory."""
 
-T = TypeVar("T")
 _Count = Annotated[int, Meta(ge=0)]
 
 

@@ -57,7 +57,7 @@ def decode(data: bytes, message: type[M]) -> M:
 
 
 def encode(message: Struct) -> bytes:
-    parts = []
+    parts: list[bytes] = []
     for number, field in _fields(type(message)).items():
         value = getattr(message, field.name)
         if value is None or not (field.optional or value):

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from numawise.kube.kinds import (
+    CUSTOM_NODE_RESOURCES,
     DISRUPTION_BUDGETS,
     ELECTION_NAMESPACE,
     EVENTS,
     LEASES,
+    NODE_RESOURCE_TOPOLOGIES,
+    NODE_TOPOLOGIES,
     NODES,
     PODS,
     REPORT_KINDS,
@@ -28,7 +31,16 @@ def _rule(kind: Kind, verbs: str, subresource: str = "", name: str = "") -> Json
 
 
 def _agent(namespace: str) -> Iterator[Json]:
-    yield from _grant(AGENT, namespace, [])
+    reports = NODE_TOPOLOGIES, NODE_RESOURCE_TOPOLOGIES, CUSTOM_NODE_RESOURCES
+    rules = [
+        *(_rule(kind, "list watch") for kind in (PODS, NODES)),
+        *(_rule(kind, "get list watch create update") for kind in reports),
+        _rule(CUSTOM_NODE_RESOURCES, "update", "status"),
+    ]
+    yield from _grant(AGENT, namespace, rules)
+    yield from _grant(AGENT, namespace, [_rule(LEASES, "create patch")], within=namespace)
+    # This opens far more of each kubelet than /configz, so it can be deleted on its own.
+    yield from _grant(AGENT, namespace, [_rule(NODES, "get", "proxy")], suffix="configz")
 
 
 def _scheduler(namespace: str) -> Iterator[Json]:

@@ -114,7 +114,7 @@ class StoredSpec(_Stored):
     unhealthy_devices: list[StoredDevices] = []
 
 
-class StoredBlock(_Stored, frozen=True):
+class StoredBlock(Struct, frozen=True, gc=False):
     """Pinned memory or hugepages."""
 
     resource: str
