@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from oracle import sandbox
@@ -38,6 +38,7 @@ PLUMBING: Json = {
     "eventRecordQPS": 1,
     "eventBurst": 1,
 }
+FINISHED = ("Failed", "Succeeded")
 STALL_CHECK = 10  # seconds
 _ports = itertools.count(20000)
 
@@ -77,13 +78,87 @@ class Node:
     name: str  # also the namespace of its pods
     root: Path
     port: int
-    process: subprocess.Popen[bytes]
     runtime: Runtime
-    plugins: dict[str, DevicePlugin]
+    machine: Path
+    config: Json
+    devices: list[Json]
+    plugins: dict[str, DevicePlugin] = field(default_factory=dict)
+    process: subprocess.Popen[bytes] = field(init=False)
 
     @property
     def state_dir(self) -> Path:
         return self.root / "var/lib/kubelet"
+
+    def launch(self) -> None:
+        settings = self.config | PLUMBING | {"port": self.port}
+        (self.root / "etc/config.json").write_text(json.dumps(settings))
+        flags = ["--config=/etc/config.json", "--kubeconfig=/etc/kubeconfig"]
+        flags += [f"--hostname-override={self.name}", f"--node-ip={sandbox.NODE_IP}"]
+        command = sandbox.kubelet_command(self.root, self.machine, flags)
+        with (self.root / "kubelet.log").open("w") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def plug_in(self) -> None:
+        for resource in sorted({group["resourceName"] for group in self.devices}):
+            groups = [group for group in self.devices if group["resourceName"] == resource]
+            folder = self.state_dir / "device-plugins"
+            self.plugins[resource] = DevicePlugin(folder, resource, groups)
+        wait_for("the node to list its devices", self.allocatable)
+        time.sleep(0.5)  # admission reads the Node object from the kubelet's informer cache
+
+    def stop(self) -> None:
+        """Kill the kubelet and its device plugins. Containers and checkpoints stay."""
+        self.process.kill()
+        self.process.wait()
+        while self.plugins:
+            self.plugins.popitem()[1].close()
+
+    def restart(self, config: Json | None = None) -> dict[str, Json]:
+        """Start the kubelet again, with other settings if given; its decision on each running pod.
+
+        Device plugins come back only after it has decided, as they usually do on a real node.
+        """
+        # A kubelet that restarts before it has reported a pod as running can misread its requests.
+        wait_for(
+            "the pods to be reported as running",
+            lambda: all(pod["status"]["phase"] == "Running" for pod in self._unfinished_pods()),
+        )
+        running = self._unfinished_pods()
+        self.stop()
+        time.sleep(0.5)  # the kubelet dies just after its wrapper, and must give up its port
+        self.config = config or self.config
+        self.launch()
+        wait_for("the kubelet to admit its pods again", self._has_reported)
+        decisions = {pod["metadata"]["name"]: self._decision_again(pod) for pod in running}
+        self.plug_in()
+        return decisions
+
+    def _unfinished_pods(self) -> list[Json]:
+        pods = self.cluster.request("GET", f"namespaces/{self.name}/pods")["items"]
+        return [pod for pod in pods if pod["status"]["phase"] not in FINISHED]
+
+    def _has_reported(self) -> bool:
+        """A refused pod's phase changes only once it has stopped; this metric omits it at once."""
+        self.check_alive()
+        with suppress(OSError):
+            if active := re.search(
+                r'^kubelet_active_pods{static=""} (\d+)', self.get("/metrics"), re.M
+            ):
+                return int(active[1]) == len(self._unfinished_pods())
+        return False
+
+    def _decision_again(self, pod: Json) -> Json:
+        uid, spec = pod["metadata"]["uid"], pod["spec"]
+        path = f"namespaces/{self.name}/pods/{pod['metadata']['name']}"
+        if self.cluster.request("GET", path)["status"]["phase"] in FINISHED:
+            # It ends as its containers exit, with no reason. Only newer kubelets log one.
+            log = (self.root / "kubelet.log").read_text()
+            denial = re.search(rf'"Pod admission denied" podUID="{uid}".* reason="(.*?)"', log)
+            return {"admitted": False, "reason": denial and denial[1], "containers": {}}
+        names = [c["name"] for c in spec.get("initContainers", []) + spec["containers"]]
+        started = self.runtime.wait_started(uid, len(names), timeout=0)
+        containers = {name: self._placement(uid, started[name]) for name in names}
+        return {"admitted": True, "reason": None, "containers": containers}
 
     def check_alive(self) -> None:
         if self.process.poll() is not None:
@@ -173,7 +248,7 @@ class Node:
 
     def _device_entries(self, uid: str) -> list[Json]:
         checkpoint = self.state_dir / "device-plugins/kubelet_internal_checkpoint"
-        if not self.plugins:
+        if not self.devices:
             return []
         entries = json.loads(checkpoint.read_text())["Data"]["PodDeviceEntries"] or []
         return [entry for entry in entries if entry["PodUID"] == uid]
@@ -218,25 +293,12 @@ def start_node(
         shutil.copy(cluster.cert, root / "etc/tls.crt")
         shutil.copy(cluster.key, root / "etc/tls.key")
         (root / "etc/kubeconfig").write_text(json.dumps(cluster.kubeconfig()))
-        (root / "etc/config.json").write_text(json.dumps(config | PLUMBING | {"port": port}))
         cluster.request("POST", "namespaces", {"metadata": {"name": name}})
         runtime = Runtime(root / "run/cri.sock")
         cleanup.callback(runtime.close)
-        flags = ["--config=/etc/config.json", "--kubeconfig=/etc/kubeconfig"]
-        flags += [f"--hostname-override={name}", f"--node-ip={sandbox.NODE_IP}"]
-        command = sandbox.kubelet_command(root, machine, flags)
-        with (root / "kubelet.log").open("w") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log)
-        cleanup.callback(process.wait)
-        cleanup.callback(process.kill)
-        node = Node(cluster, name, root, port, process, runtime, {})
+        node = Node(cluster, name, root, port, runtime, machine, config, devices)
+        node.launch()
+        cleanup.callback(node.stop)
         wait_for("the node to be Ready", node.allocatable)
-        for resource in sorted({group["resourceName"] for group in devices}):
-            groups = [group for group in devices if group["resourceName"] == resource]
-            node.plugins[resource] = DevicePlugin(
-                node.state_dir / "device-plugins", resource, groups
-            )
-            cleanup.callback(node.plugins[resource].close)
-        wait_for("the node to list its devices", node.allocatable)
-        time.sleep(0.5)  # admission reads the Node object from the kubelet's informer cache
+        node.plug_in()
         yield node

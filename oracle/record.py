@@ -5,7 +5,7 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -22,6 +22,7 @@ from oracle.samples import save_samples
 from oracle.workload import PROFILES
 
 MIN_DECISIONS = 3  # a random case that ends sooner is not worth keeping
+INPUTS = ("type", "object", "kubeletConfig")  # of an event; the rest is the kubelet's answer
 ROTA = ("mixed", "widecpu", "mixed", "fragmented", "mixed")
 
 
@@ -38,9 +39,19 @@ def play(node: Node, event: Json) -> None:
         node.delete(event["object"])
     elif event["type"] == "MODIFIED":
         node.finish(event["object"])
+    elif event["type"] == "RESTARTED":
+        event["expect"] = node.restart(event.get("kubeletConfig"))
     else:
         event["expect"], message = node.add(event["object"])
         event |= {"kubeletMessage": message} if message else {}
+
+
+def paced(events: list[Json]) -> Iterator[Json]:
+    """A restarted kubelet admits pods by age in whole seconds, so let no two have the same."""
+    pause = 1 if any(event["type"] == "RESTARTED" for event in events) else 0
+    for event in events:
+        yield event
+        time.sleep(pause)
 
 
 @dataclass
@@ -122,8 +133,8 @@ class Recorder:
     def scenario(self, path: Path) -> None:
         """Record a scenario file, and compare with whatever expectations it already has."""
         old = json.loads(path.read_text())
-        events = [{"type": e["type"], "object": e["object"]} for e in old["events"]]
-        new = self.record(path.stem, old, events)
+        events = [{key: e[key] for key in INPUTS if key in e} for e in old["events"]]
+        new = self.record(path.stem, old, paced(events))
         if new["events"]:
             self._save(path.stem, new)
         if old.get("allocatable", new["allocatable"]) != new["allocatable"]:

@@ -113,7 +113,7 @@ def kubelet_command(root: Path, machine: Path, arguments: list[str]) -> list[str
         target = root / name
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
-            target.mkdir()
+            target.mkdir(exist_ok=True)
         else:
             target.touch()
         steps.append(shlex.join(["mount", "--bind", "-o", "ro", str(source), str(target)]))

@@ -9,7 +9,7 @@ from pathlib import Path
 from oracle import sandbox
 from oracle.cluster import Cluster, Json
 from oracle.machine import MACHINES, unpack
-from oracle.node import KubeletExited, start_node
+from oracle.node import KubeletExited, kubelet_version, start_node
 
 
 def try_start(cluster: Cluster, scratch: Path, machine: Path, config: Json) -> Json:
@@ -34,6 +34,7 @@ def main() -> int:
         def record(entry: Json) -> Json:
             setup = {key: entry[key] for key in ("name", "machine", "kubeletConfig")}
             root = roots[entry["machine"]]
+            setup["kubeletVersion"] = kubelet_version()
             return setup | try_start(cluster, scratch, root, entry["kubeletConfig"])
 
         with ThreadPoolExecutor(options.jobs) as pool:

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from numawise.admission.books import release
 from numawise.admission.engine import admit
+from numawise.admission.restart import restart
 from numawise.admission.setup import empty_node, node_setup
+from numawise.admission.versions import GATES
 from numawise.formats.devices import parse_devices
 from numawise.formats.kubelet_config import parse_kubelet_config
 from numawise.formats.machine import read_machine
@@ -51,13 +53,31 @@ def as_recorded(decision):
     return {"admitted": True, "reason": None, "containers": containers}
 
 
-CASES = sorted([*KUBELET_CASES.glob("cases/*.json"), *KUBELET_CASES.glob("faults/*.json")])
-STARTS = json.loads((KUBELET_CASES / "startup.json").read_text())
-# Which gates exist changes with every release, so only those that matter are known by name.
-STARTS = [start for start in STARTS if "unrecognized feature gate" not in start["kubeletMessage"]]
+def is_known_gate(start):
+    """Which gates exist changes with every release, so only those that matter are known by name."""
+    _, is_unknown, gate = start["kubeletMessage"].partition("unrecognized feature gate: ")
+    return not is_unknown or gate in GATES
 
 
-@pytest.mark.parametrize("start", STARTS, ids=lambda start: start["name"])
+def name_of(path):
+    return str(path.relative_to(KUBELET_CASES).with_suffix(""))
+
+
+STARTUPS = sorted(KUBELET_CASES.rglob("startup.json"))
+CASES = sorted(
+    path
+    for kind in ("cases", "faults", "restarts")
+    for path in KUBELET_CASES.rglob(f"{kind}/*.json")
+)
+STARTS = [
+    pytest.param(start, id=f"{name_of(path)}/{start['name']}")
+    for path in STARTUPS
+    for start in json.loads(path.read_text())
+    if is_known_gate(start)
+]
+
+
+@pytest.mark.parametrize("start", STARTS)
 def test_settings_are_refused_where_the_kubelet_does_not_start(start):
     if start["starts"]:
         assert setup_of(start).allocatable == Resources.parse(start["allocatable"])
@@ -66,7 +86,7 @@ def test_settings_are_refused_where_the_kubelet_does_not_start(start):
             setup_of(start)
 
 
-@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", CASES, ids=name_of)
 def test_decisions_equal_the_kubelets(path):
     assert replay_case(path)
 
@@ -76,9 +96,15 @@ def replay_case(path):
     case = json.loads(path.read_text())
     setup = setup_of(case)
     assert setup.allocatable == Resources.parse(case["allocatable"])
-    state = empty_node(setup)
+    state, added = empty_node(setup), {}
     for event in case["events"]:
+        if event["type"] == "RESTARTED":
+            case["kubeletConfig"] = event.get("kubeletConfig", case["kubeletConfig"])
+            running = [pod for pod in added.values() if state.allocation(pod.key)]
+            state = replay_restart(state, setup_of(case), running, event["expect"])
+            continue
         pod = parse_pod(event["object"])
+        added[pod.key] = pod
         if "fault" in event:
             expected = "crash" if event["fault"].startswith("panic") else "loop forever"
             assert f"the kubelet would {expected}" in admit(state, pod).message
@@ -89,3 +115,13 @@ def replay_case(path):
         else:
             state = release(state, pod.key)
     return sum(event["type"] == "ADDED" for event in case["events"])
+
+
+def replay_restart(state, setup, running, expected):
+    decisions, after = restart(state, setup, running)
+    assert {pod.name for pod in running} == set(expected)
+    for pod, decision in zip(running, decisions, strict=True):
+        ours, theirs = as_recorded(decision), expected[pod.name]
+        # Older kubelets do not say why they refuse a running pod.
+        assert ours == theirs | {"reason": theirs["reason"] or ours["reason"]}, pod.name
+    return after
