@@ -15,7 +15,7 @@ def scheduler(
     context: ContextOption = None,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Loopback only, unless with mutual TLS.")
-    ] = "127.0.0.1:9410",
+    ] = "127.0.0.1:8888",
     strategy: StrategyOption = DEFAULT_STRATEGY,
     shadow: Annotated[
         bool,

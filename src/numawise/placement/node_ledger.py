@@ -118,7 +118,7 @@ class NodeLedger:
         return self._view
 
     def held_view(self, for_priority: int | None = None) -> NodeView | None:
-        """With the held room taken too. A preemptor's view leaves out the holds that it outranks."""
+        """With the held room taken too. A preemptor's view leaves out holds that it outranks."""
         view = self.view()
         for hold in self.holds.values():
             if view is not None and (for_priority is None or hold.pod.priority >= for_priority):

@@ -1,4 +1,4 @@
-"""Binding. The kubelet admits in the order that bindings are stored, so a node gets one at a time."""
+"""Binding. A kubelet admits in the order that bindings are stored, so each gets one at a time."""
 
 import asyncio
 import logging

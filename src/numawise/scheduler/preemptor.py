@@ -1,4 +1,4 @@
-"""Evicting pods for a more important one. kube-scheduler does not do so for an extender's refusal."""
+"""Evicting pods for a more important one, which kube-scheduler does not do for an extender."""
 
 import asyncio
 import logging
