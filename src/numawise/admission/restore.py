@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numawise.admission.books import give_back
 from numawise.admission.setup import node_setup
 from numawise.model.cluster import Report, ReportKind
-from numawise.model.errors import InputError
+from numawise.model.errors import InputError, quoted
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.machine import Device, Machine
@@ -105,16 +105,21 @@ def is_whole(setup: NodeSetup, shape: PodShape, held: PodAllocation | None) -> b
     return True
 
 
-def is_balanced(setup: NodeSetup, checkpoints: Checkpoints) -> bool:
-    """False between the kubelet's writes of its totals and of the entries that make them up."""
-    if _taken_cpus(setup, checkpoints) - IdSet.union(pod.cpus for pod in checkpoints.pods):
-        return False
+def imbalance(setup: NodeSetup, checkpoints: Checkpoints) -> tuple[int, ...]:
+    """By how much the totals miss their entries; empty if they agree.
+
+    The kubelet writes totals and entries in turn. Its memory books can also drift for good.
+    """
+    cpus = _taken_cpus(setup, checkpoints) - IdSet.union(pod.cpus for pod in checkpoints.pods)
     blocks = [b for pod in checkpoints.pods for one in pod.containers for b in one.memory]
     counts = Counter(node for block in blocks for node in block.numa)
     used = sum(sum((node.allocatable - node.free).values()) for node in checkpoints.memory)
-    return used == sum(block.size for block in blocks) and all(
-        node.blocks == counts[node.id] for node in checkpoints.memory
+    gaps = (
+        len(cpus),
+        used - sum(block.size for block in blocks),
+        *(node.blocks - counts[node.id] for node in checkpoints.memory),
     )
+    return gaps if any(gaps) else ()
 
 
 def _taken_cpus(setup: NodeSetup, checkpoints: Checkpoints) -> IdSet:
@@ -173,7 +178,9 @@ def _check_policies(config: KubeletConfig, checkpoints: Checkpoints, offer: Offe
         if recorded is None and setting.lower() != "none":
             raise InputError(f"{file} is missing, but the kubelet's policy is {setting}")
         if recorded not in (None, setting):
-            raise InputError(f"{file} has the policy {recorded}, but the settings say {setting}")
+            raise InputError(
+                f"{file} has the policy {quoted(recorded)}, but the settings say {setting}"
+            )
     if offer.devices and checkpoints.registered is None:
         raise InputError("kubelet_internal_checkpoint is missing, but there are devices")
 

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 
-from numawise.admission.restore import is_balanced, restore
+from numawise.admission.restore import imbalance, restore
 from numawise.agent.pods import NodePods
 from numawise.agent.settings import OwnNode, Settings
 from numawise.agent.snapshots import Reading, SeenPod, is_settled
@@ -45,6 +45,7 @@ class Observer:
         self._incarnation: Stamp = None
         self._stamps: tuple[Stamp, ...] = ()
         self._changed_at = self._probe_at = 0.0
+        self._drift: tuple[int, ...] = ()
         self._node: OwnNode | None = None
         self._judged: Mapping[str, SeenPod] | None = None
         self._strangers: dict[str, float] = {}
@@ -84,8 +85,10 @@ class Observer:
             return False
         setup = await self._settings.setup(node, checkpoints, await self._kubelet.offer())
         is_fresh = time.monotonic() - self._changed_at < BALANCE_SECONDS
-        if is_fresh and not is_balanced(setup, checkpoints):
+        gaps = imbalance(setup, checkpoints)
+        if is_fresh and gaps not in ((), self._drift):
             return False
+        self._drift = gaps
         reading = Reading(setup, checkpoints)
         if _has_podless_entries(reading, seen):
             reading = Reading(setup, checkpoints, await self._kubelet.listed())

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from numawise.admission.books import enrol
 from numawise.admission.engine import admit
-from numawise.admission.restore import is_balanced, is_whole, restore, restored_setup
+from numawise.admission.restore import imbalance, is_whole, restore, restored_setup
 from numawise.formats.kubelet_state import KubeletState
 from numawise.model.cluster import Report
 from numawise.model.decision import Admitted
@@ -40,7 +40,7 @@ def start_from(
         setup = replace(setup, allocatable=saved.node.allocatable | setup.allocatable)
     start = _with_pods(restore("", setup, checkpoints, saved.pods, saved.listed), saved)
     warnings = list(_assumptions(saved, has_devices=devices is not None))
-    if not is_balanced(setup, checkpoints):
+    if imbalance(setup, checkpoints):
         warnings.append("the checkpoints' totals miss their entries: were they copied mid-write?")
     return replace(start, warnings=(*warnings, *start.warnings))
 
@@ -56,7 +56,7 @@ def _with_pods(report: Report, saved: KubeletState) -> Start:
     live = {pod.key: pod for pod in (saved.pods or {}).values() if not pod.finished}
     state, running, warnings = replace(report.state, pods=()), [], []
     for held, (key, full_name) in zip(report.state.pods, report.holders, strict=True):
-        running.append(live.pop(key, None) or _stand_in(held, full_name))
+        running.append(live.pop(key) if key in live else _stand_in(held, full_name))
         state = enrol(state, replace(held, requests=running[-1].shape.requests))
     for pod in sorted(live.values(), key=lambda pod: pod.created):
         if is_whole(state.setup, pod.shape, None):

@@ -1,0 +1,36 @@
+"""A real kubelet's saved files, and made-up records of what the engine admitted."""
+
+from functools import cache
+
+from msgspec.structs import replace
+
+from numawise.admission.restore import restore, restored_setup
+from numawise.formats.kubelet_config import read_kubelet_config
+from numawise.formats.kubelet_state import read_kubelet_state
+from numawise.formats.machine import read_machine
+from numawise.model.records import Checkpoints
+from tests.paths import KUBELET_CASES
+
+SAMPLES = KUBELET_CASES / "samples"
+MACHINE = KUBELET_CASES / "machines" / "xeon-2s-snc2.tar.gz"
+
+
+@cache
+def sample():
+    """The saved files, and the node's setup."""
+    saved = read_kubelet_state(str(SAMPLES))
+    config = replace(read_kubelet_config(saved.config_file), version=saved.node.kubelet_version)
+    return saved, restored_setup(read_machine(MACHINE), config, saved.checkpoints, saved.offer)
+
+
+def sample_report():
+    saved, setup = sample()
+    return restore(saved.node.name, setup, saved.checkpoints, saved.pods, saved.listed)
+
+
+def checkpoints_of(state):
+    return Checkpoints(
+        shared_cpus=state.setup.machine.cpus - state.taken_cpus,
+        memory=state.memory,
+        pods=state.pods,
+    )
