@@ -22,8 +22,8 @@ test: lint
 	$(BIN)/pytest --quiet --numprocesses=auto --ignore=tests/e2e
 
 e2e: $(READY)
-	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
-	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
+	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
+	PATH="$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
 
 bench: $(READY)
 	@failed=0; for name in verdict trace; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \

@@ -24,14 +24,18 @@ A failed test shows the end of each process's log. $NUMAWISE_E2E_LOGS names a fo
 import os
 import shutil
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from oracle import sandbox
+from tests.e2e.containerd import Containerd
 from tests.e2e.control_plane import ControlPlane
+from tests.e2e.host import Host
 from tests.e2e.isolation import isolate
 from tests.e2e.kubelets import Kubelets
+from tests.e2e.real_node import RealNode
 from tests.e2e.services import Services
 
 LOGS = pytest.StashKey[dict[str, Path]]()
@@ -94,6 +98,19 @@ def services(cluster, kubelets, tmp_path, logs):
     """Starts our services and the stock ones. They end before the kubelets do."""
     with ExitStack() as cleanup:
         yield Services(cluster, tmp_path, logs, cleanup)
+
+
+@pytest.fixture
+def containerd(tmp_path, logs):
+    """Real containerd and runc on a throw-away host; see containerd.py."""
+    with Host(tmp_path, logs) as host:
+        yield Containerd(host)
+
+
+@pytest.fixture
+def real_node(cluster, containerd):
+    """Starts a real kubelet on that containerd; see real_node.py."""
+    return partial(RealNode, cluster, containerd)
 
 
 @pytest.fixture(scope="session")
