@@ -2,6 +2,7 @@
 
 import json
 import random
+import subprocess
 import time
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from numawise.kube.kinds import (
 from numawise.model.cluster import ReportKind
 from numawise.model.resources import MEMORY
 from numawise.placement.fingerprint import pods_fingerprint
+from oracle import sandbox
 from oracle.cluster import wait_for
 from tests.builders import make_pod
 from tests.e2e.kubelets import STATIC_MEMORY
@@ -159,14 +161,18 @@ def test_a_blind_agent_stops_vouching_and_recovers(cluster, kubelets, services):
     checkpoint.write_bytes(content)
     wait_for("a renewal", lambda: renewed(cluster, node) != last, 10)
 
-    node.restart(node.config | {"topologyManagerPolicy": "restricted"})
+    for path in sandbox.MACHINE_PATHS:  # a launch touches the mount points
+        subprocess.run(["mount", "-o", "remount,bind,rw", node.root / path], check=True)
+    node.stop()
+    wait_for("the agent to miss the kubelet", lambda: not agent.is_ready(), 10)
+    node.config |= {"topologyManagerPolicy": "restricted"}
+    node.launch()
     wait_for(
         "the new settings",
         lambda: report(cluster, node).state.setup.config.topology_policy == "restricted",
     )
     assert listing(cluster, node, "a").state.pods == before.state.pods
-    node.stop()
-    wait_for("the agent to miss the kubelet", lambda: not agent.is_ready(), 10)
+    agent.wait_ready()
 
 
 def test_a_static_pod_is_listed_under_its_mirror(cluster, kubelets, services):
