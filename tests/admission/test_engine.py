@@ -88,7 +88,7 @@ def test_f5_reserved_cpus_split_two_cores():
     ten, eight, one, half = (admit(state, make_pod("a", cpu=cpu)) for cpu in (10, 8, 1, "500m"))
     assert (ten.reason, one.reason) == ("SMTAlignmentError", "SMTAlignmentError")
     assert (cpus_of(eight), cpus_of(half)) == ({"app": "2-5,8-11"}, {"app": ""})
-    assert "CPUs 0,7 share cores with reserved CPUs" in setup_warnings(state.setup)[0]
+    assert "cannot pin CPUs 0,7" in setup_warnings(state.setup)[0]
 
 
 def test_f6_admitted_but_far_from_the_device():

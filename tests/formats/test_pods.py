@@ -3,7 +3,8 @@ import json
 import msgspec
 import pytest
 
-from numawise.formats.pods import VOLCANO_POLICY, WirePod, parse_pod, parse_pods, pod_from_wire
+from numawise.formats.pods import WirePod, parse_pod, parse_pods, pod_from_wire
+from numawise.formats.qos import VOLCANO_POLICY
 from numawise.model.errors import InputError
 from numawise.model.pod import Requirement, SelectorTerm, Toleration
 from tests.paths import KUBELET_CASES

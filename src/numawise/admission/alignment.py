@@ -11,8 +11,8 @@ from numawise.admission.provider import Attempt, Rejection
 from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
-from numawise.model.shape import ContainerKind
-from numawise.model.state import ContainerAllocation, NodeState
+from numawise.model.shape import ContainerKind, PodShape
+from numawise.model.state import ContainerAllocation, NodeSetup, NodeState
 
 
 def is_aligned(attempt: Attempt) -> bool | None:
@@ -20,9 +20,9 @@ def is_aligned(attempt: Attempt) -> bool | None:
     setup, shape = attempt.state.setup, attempt.pod.shape
     if len(setup.machine.numa_nodes) == 1:
         return True
-    if shape.peak_exclusive_cpus and setup.config.cpu_policy is CpuPolicy.NONE:
-        return False  # its threads run on any node
-    if setup.config.topology_policy is not TopologyPolicy.NONE:
+    if floats(setup, shape):
+        return False
+    if setup.managed or setup.config.topology_policy is not TopologyPolicy.NONE:
         aligned = attempt.preferred
     elif attempt.guessed:
         return None
@@ -30,6 +30,12 @@ def is_aligned(attempt: Attempt) -> bool | None:
         running = (c for c in attempt.containers if c.kind is not ContainerKind.INIT)
         aligned = all(_landed_aligned(attempt.state, container) for container in running)
     return None if aligned and shape.has_claims else aligned
+
+
+def floats(setup: NodeSetup, shape: PodShape) -> bool:
+    """Whether it asks for whole CPUs of a node that pins none, and so runs on any NUMA node."""
+    unpinned = setup.config.cpu_policy is CpuPolicy.NONE and not setup.managed
+    return unpinned and shape.peak_exclusive_cpus > 0 and len(setup.machine.numa_nodes) > 1
 
 
 def _landed_aligned(state: NodeState, container: ContainerAllocation) -> bool:

@@ -132,7 +132,7 @@ def _allocate_one(
         attempt = replace(attempt, guessed=True)
     for picked in _picks(kinds, count - len(sure)):
         yield attempt.give_devices(sure + picked)
-        if setup.config.topology_policy is TopologyPolicy.NONE:
+        if setup.config.topology_policy is TopologyPolicy.NONE and not setup.managed:
             return  # where the devices are changes no later verdict
 
 

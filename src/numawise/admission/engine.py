@@ -1,6 +1,6 @@
 """`admit`: what the kubelet does with one pod. Everything else in numawise calls this."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -13,6 +13,7 @@ from numawise.admission.cpus import CpuProvider
 from numawise.admission.devices import DeviceProvider
 from numawise.admission.features import as_seen, unsupported
 from numawise.admission.hints import Hints
+from numawise.admission.managed.placing import manage
 from numawise.admission.memory import MemoryProvider, as_booked
 from numawise.admission.provider import Attempt, HintProvider, Rejection
 from numawise.admission.scope import Ending, walk
@@ -21,9 +22,10 @@ from numawise.admission.totals import out_of
 from numawise.admission.warnings import pod_warnings
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.idset import IdSet
+from numawise.model.machine import Device
 from numawise.model.pod import Pod
 from numawise.model.shape import Container, PodShape
-from numawise.model.state import NodeSetup, NodeState, PodAllocation
+from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
 
 KUBELET_PROVIDERS: tuple[HintProvider, ...] = (DeviceProvider(), CpuProvider(), MemoryProvider())
 """In the kubelet's order, which decides whose error a pod gets."""
@@ -47,7 +49,7 @@ def admit(
     try:
         endings = _endings(state, pod, providers, budget)
         first = next(endings)
-        if first.attempt.guessed and len(pod.shape.containers) > 1:
+        if first.attempt.guessed and (len(pod.shape.containers) > 1 or state.setup.managed):
             for other in endings:
                 if (other.rejection is None) != (first.rejection is None):
                     return Unknown(
@@ -73,6 +75,21 @@ def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
     return tuple(found)
 
 
+def allocate(state: NodeState, pod: Pod, devices: Mapping[str, Sequence[Device]]) -> Decision:
+    """On a managed node, place a pod that the kubelet has admitted with these devices by container.
+
+    For a pod that the state lists, this changes nothing or resizes it; a refusal drops it.
+    """
+    attempt = Attempt(state, pod, Budget())
+    for container in pod.shape.containers:
+        begun = (*attempt.containers, ContainerAllocation(container.name, container.kind))
+        attempt = replace(attempt, containers=begun).give_devices(devices.get(container.name, ()))
+    try:
+        return _decision(manage(attempt), KUBELET_PROVIDERS)
+    except NoAnswer as error:
+        return Unknown(str(error))
+
+
 def list_hints(
     provider: HintProvider, state: NodeState, pod: Pod, container: Container | None = None
 ) -> dict[str, Hints]:
@@ -91,9 +108,16 @@ def _endings(
     if not late and (short := out_of(state.setup, requested, pod.shape)):
         cause = "asks for more than the node has left"
         late = Rejection(f"OutOf{short[0].resource}", cause, tuple(short))
+    managed = state.setup.managed
+    if managed:
+        providers = [one for one in providers if not isinstance(one, MemoryProvider)]
     for ending in walk(Attempt(state, pod, Budget(budget)), providers):
-        # The kubelet looks at features and totals only after it has aligned the pod.
-        yield Ending(ending.attempt, late) if late and ending.rejection is None else ending
+        if ending.rejection:
+            yield ending
+        elif late:  # the kubelet looks at features and totals only after it has aligned the pod
+            yield Ending(ending.attempt, late)
+        else:
+            yield manage(ending.attempt) if managed else ending
 
 
 def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | Refused:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.admission.books import release
 from numawise.admission.engine import admit
+from numawise.admission.managed.pools import Assignment, assignments
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.errors import InputError
 from numawise.model.event import PodDeleted, PodEvent
@@ -23,6 +25,8 @@ class Replay(Struct, frozen=True):
     """One for each added pod."""
     state: NodeState
     warnings: tuple[str, ...]
+    assignments: tuple[dict[str, Assignment], ...]
+    """For each verdict on a managed node, by container: at the end, or as the pod left."""
 
 
 def replay(state: NodeState, events: Iterable[PodEvent], running: Iterable[Pod] = ()) -> Replay:
@@ -39,7 +43,10 @@ def replay(state: NodeState, events: Iterable[PodEvent], running: Iterable[Pod] 
             kubelet.update(event.pod)
         else:
             kubelet.add(event.pod)
-    return Replay(tuple(kubelet.verdicts), kubelet.state, tuple(kubelet.warnings))
+    if state.setup.managed:
+        kubelet.note_assignments({pod.key for pod in kubelet.state.pods})
+    last = (kubelet.assignments.get(id(verdict), {}) for verdict in kubelet.verdicts)
+    return Replay(tuple(kubelet.verdicts), kubelet.state, tuple(kubelet.warnings), tuple(last))
 
 
 class _Kubelet:
@@ -47,6 +54,7 @@ class _Kubelet:
         self.state = state
         self.verdicts: list[Verdict] = []
         self.warnings: list[str] = []
+        self.assignments: dict[int, dict[str, Assignment]] = {}
         self._by_key: dict[str, Verdict] = {}
         self._key_by_name: dict[str, str] = {}
 
@@ -71,8 +79,24 @@ class _Kubelet:
     def update(self, pod: Pod) -> None:
         if (earlier := self._find(pod.full_name, pod.uid)) is None:
             self._decide(pod)
+        elif self.state.setup.managed and self.state.allocation(earlier.pod.key):
+            self._resize(replace(earlier.pod, shape=pod.shape))
         elif earlier.pod.shape != pod.shape:
             self.warnings.append(f"{pod.full_name} is resized in place, which is not predicted")
+
+    def note_assignments(self, keys: set[str]) -> None:
+        for (key, container), assignment in assignments(self.state).items():
+            if key in keys and key in self._by_key:
+                self.assignments.setdefault(id(self._by_key[key]), {})[container] = assignment
+
+    def _resize(self, pod: Pod) -> None:
+        names = [[c.name for c in p.shape.containers] for p in (pod, self._by_key[pod.key].pod)]
+        if names[0] != names[1]:
+            raise InputError(f"{pod.full_name}: a pod's containers cannot change")
+        if isinstance(decision := admit(self.state, pod), Admitted):
+            self.state = decision.state
+        else:
+            self.warnings.append(f"{pod.full_name} is not resized: {decision.message}")
 
     def finish(self, pod: Pod) -> None:
         if earlier := self._find(pod.full_name, pod.uid):
@@ -96,6 +120,8 @@ class _Kubelet:
 
     def _release(self, pod: Pod) -> None:
         if self.state.allocation(pod.key) is not None:
+            if self.state.setup.managed:
+                self.note_assignments({pod.key})
             self.state = release(self.state, pod.key)
 
     def _decide(self, pod: Pod) -> None:

@@ -8,9 +8,14 @@ from functools import lru_cache
 from numawise.admission.budget import Budget, NoAnswer
 from numawise.admission.cpus import take_cpus
 from numawise.admission.features import in_effect
-from numawise.admission.startup import check_reserved_memory, check_settings, will_not_start
+from numawise.admission.startup import (
+    check_manageable,
+    check_reserved_memory,
+    check_settings,
+    will_not_start,
+)
 from numawise.model.errors import InputError
-from numawise.model.idset import EMPTY, IdSet
+from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.machine import Device, Machine
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, PODS, Resources, describe_amount
@@ -23,9 +28,12 @@ def node_setup(
     devices: Iterable[Device] = (),
     *,
     allocatable: Resources | None = None,
+    managed: bool = False,
 ) -> NodeSetup:
     """Raises InputError if the kubelet would not start. `allocatable` replaces the computed one."""
     devices = tuple(devices)
+    if managed:
+        check_manageable(config)
     check_settings(machine, config)
     config = in_effect(config)
     for device in devices:
@@ -38,14 +46,16 @@ def node_setup(
     if config.memory_policy is MemoryPolicy.STATIC:
         check_reserved_memory(machine, config, reservation.amount(MEMORY))
     computed = _allocatable(machine, config, reservation, devices)
-    reserved_cpus = _reserved_cpus(machine, config, reservation.amount(CPU))
-    return NodeSetup(machine, config, allocatable or computed, reserved_cpus, devices)
+    millicores, reserved_cpus = reservation.amount(CPU), config.reserved_cpus
+    if not reserved_cpus and (config.cpu_policy is CpuPolicy.STATIC or (managed and millicores)):
+        reserved_cpus = _pick_reserved_cpus(machine, config, millicores)
+    return NodeSetup(machine, config, allocatable or computed, reserved_cpus, devices, (), managed)
 
 
 @lru_cache(maxsize=1024)
 def empty_node(setup: NodeSetup) -> NodeState:
     """The node with no pod on it."""
-    if setup.config.memory_policy is MemoryPolicy.NONE:
+    if setup.config.memory_policy is MemoryPolicy.NONE and not setup.managed:
         return NodeState(setup)
     reserved, books = dict(setup.config.reserved_memory), []
     for node in setup.machine.numa_nodes:
@@ -88,9 +98,7 @@ def _allocatable(
     return Resources(amounts) | machine.hugepages | Counter(d.resource for d in devices)
 
 
-def _reserved_cpus(machine: Machine, config: KubeletConfig, millicores: int) -> IdSet:
-    if config.reserved_cpus or config.cpu_policy is CpuPolicy.NONE:
-        return config.reserved_cpus or EMPTY
+def _pick_reserved_cpus(machine: Machine, config: KubeletConfig, millicores: int) -> IdSet:
     if not millicores:
         raise will_not_start(
             "cpuManagerPolicy",

@@ -17,6 +17,7 @@ from numawise.model.kubelet import (
     CpuOption,
     CpuPolicy,
     KubeletConfig,
+    MemoryPolicy,
     TopologyPolicy,
 )
 from numawise.model.machine import Machine
@@ -34,6 +35,19 @@ _TOPOLOGY_OPTIONS = "topologyManagerPolicyOptions"
 
 def will_not_start(field: str, cause: str) -> InputError:
     return InputError(f"{field}: the kubelet would not start: {cause}")
+
+
+def check_manageable(config: KubeletConfig) -> None:
+    """Two writers would overwrite each other's cpusets."""
+    for field, policy, off in (
+        ("cpuManagerPolicy", config.cpu_policy, CpuPolicy.NONE),
+        ("memoryManagerPolicy", config.memory_policy, MemoryPolicy.NONE),
+    ):
+        if policy is not off:
+            raise InputError(
+                f"{field} is {policy}, so the kubelet owns the cpusets and numawise will not"
+                f" manage them: set it to {off}"
+            )
 
 
 def check_settings(machine: Machine, config: KubeletConfig) -> None:

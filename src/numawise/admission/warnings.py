@@ -12,7 +12,8 @@ from numawise.model.kubelet import (
     KubeletConfig,
     TopologyPolicy,
 )
-from numawise.model.resources import MAX_AMOUNT, MEMORY
+from numawise.model.qos import QosClass
+from numawise.model.resources import MAX_AMOUNT, MEMORY, RECLAIMED
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
 
@@ -47,8 +48,8 @@ def setup_warnings(setup: NodeSetup) -> tuple[str, ...]:
         split = machine.whole_cores(setup.reserved_cpus) - setup.reserved_cpus
         if split and CpuOption.FULL_PCPUS_ONLY in config.cpu_options:
             warnings.append(
-                f"CPUs {split} share cores with reserved CPUs, so they cannot be pinned as "
-                "whole cores under full-pcpus-only"
+                f"full-pcpus-only cannot pin CPU{'s' * (len(split) > 1)} {split} in whole cores, "
+                "as the sibling threads are reserved"
             )
     return tuple(warnings)
 
@@ -57,8 +58,10 @@ def pod_warnings(setup: NodeSetup, shape: PodShape) -> tuple[str, ...]:
     warnings = [
         f"{name} is not checked: the node lists none"
         for name, amount in shape.requests.items()
-        if amount and is_unchecked(name, setup.allocatable)
+        if amount and name not in RECLAIMED and is_unchecked(name, setup.allocatable)
     ]
+    if not setup.managed and (shape.qos.numa_binding or shape.qos.level is QosClass.DEDICATED):
+        warnings.append("the kubelet ignores its QoS annotations: they need a managing agent")
     if shape.has_claims:
         warnings.append("the kubelet does not align DRA devices, so their NUMA nodes are unknown")
     if shape.has_pod_resources:

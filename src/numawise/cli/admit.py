@@ -1,7 +1,7 @@
 """`numawise admit`: what one kubelet will do with these pods, in order."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,10 +15,11 @@ from numawise.model.machine import Device
 from numawise.model.shape import ContainerKind
 
 if TYPE_CHECKING:
-    from numawise.admission.replay import Verdict
+    from numawise.admission.managed.pools import Assignment
+    from numawise.admission.replay import Replay, Verdict
     from numawise.cli.state import Start
 
-_HEADERS = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
+_HEADERS: tuple[str, ...] = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
 _ALIGNMENT = {True: "admitted", False: "admitted, not aligned", None: "admitted, alignment unknown"}
 
 
@@ -56,6 +57,9 @@ def admit(
             " devices. [default: an empty node]",
         ),
     ] = None,
+    manage: Annotated[
+        bool, typer.Option("--manage", help="What our agent would do, if it owned the cpusets.")
+    ] = False,
     output: OutputOption = Format.TABLE,
 ) -> None:
     """Predict what a kubelet does with these pods, in order."""
@@ -68,7 +72,7 @@ def admit(
 
     if [*pods, kubelet_config, machine, devices].count(STDIN) > 1:
         raise InputError("standard input (-) can be read only once")
-    start = _read_start(machine, kubelet_config, devices, kubelet_version, state)
+    start = _read_start(machine, kubelet_config, devices, kubelet_version, state, manage)
     setup = start.state.setup
     events, skipped = read_pod_events(pods)
     warn(skipped)
@@ -78,11 +82,11 @@ def admit(
     verdicts = result.verdicts
     warnings = list(dict.fromkeys((*start.warnings, *setup_warnings(setup), *result.warnings)))
     answers = [
-        {"name": v.pod.name, "namespace": v.pod.namespace} | decision_json(v.decision)
-        for v in verdicts
+        {"name": v.pod.name, "namespace": v.pod.namespace} | decision_json(v.decision, assigned)
+        for v, assigned in zip(verdicts, result.assignments, strict=True)
     ]
     data = {"pods": answers, "approximate": is_approximate(setup), "warnings": skipped + warnings}
-    show(output, data, lambda: _draw(verdicts))
+    show(output, data, lambda: _draw(result))
     warn([*warnings, *_pod_warnings(verdicts)])
     if not all(isinstance(verdict.decision, Admitted) for verdict in verdicts):
         raise typer.Exit(Exit.REFUSED)
@@ -107,6 +111,7 @@ def _read_start(
     devices: str | None,
     version: str | None,
     state: str | None,
+    manage: bool,
 ) -> "Start":
     from numawise.admission.setup import empty_node, node_setup
     from numawise.cli.state import Start, start_from
@@ -116,6 +121,8 @@ def _read_start(
     from numawise.formats.machine import read_machine
     from numawise.formats.text import source_name
 
+    if manage and state is not None:
+        raise InputError("--state holds what a kubelet pinned, so it cannot go with --manage")
     saved = None if state is None else read_kubelet_state(state)
     settings = saved.config_file if saved and kubelet_config is None else kubelet_config
     if settings is None:
@@ -129,7 +136,7 @@ def _read_start(
     with located(f"{source_name(settings)} on {where}"):
         if saved:
             return start_from(saved, hardware, config, offered)
-        return Start(empty_node(node_setup(hardware, config, offered or ())))
+        return Start(empty_node(node_setup(hardware, config, offered or (), managed=manage)))
 
 
 def _pod_warnings(verdicts: Sequence["Verdict"]) -> Iterator[str]:
@@ -138,24 +145,34 @@ def _pod_warnings(verdicts: Sequence["Verdict"]) -> Iterator[str]:
             yield from (f"{verdict.pod.full_name}: {text}" for text in verdict.decision.warnings)
 
 
-def _draw(verdicts: Sequence["Verdict"]) -> None:
+def _draw(result: "Replay") -> None:
+    verdicts, headers = result.verdicts, _HEADERS
+    if result.state.setup.managed:
+        headers = (*headers[:-1], "POOL", "QUOTA", headers[-1])
     is_one_namespace = len({verdict.pod.namespace for verdict in verdicts}) == 1
     named = [(v.pod.name if is_one_namespace else v.pod.full_name, v.decision) for v in verdicts]
-    print_table(_HEADERS, (row for name, decision in named for row in _rows(name, decision)))
+    groups = (_rows(*pair, own) for pair, own in zip(named, result.assignments, strict=True))
+    rows = (row for group in groups for row in group)
+    print_table(headers, ((*row, *"-" * (len(headers) - len(row))) for row in rows))
     causes = [f"{name}: {d.message}" for name, d in named if not isinstance(d, Admitted)]
     if causes:
         print("", *map(printable, causes), sep="\n")
 
 
-def _rows(name: str, decision: Decision) -> Iterator[tuple[str, ...]]:
+def _rows(
+    name: str, decision: Decision, assigned: Mapping[str, "Assignment"]
+) -> Iterator[tuple[str, ...]]:
     if not isinstance(decision, Admitted):
-        yield name, decision.reason if isinstance(decision, Refused) else UNKNOWN, *"----"
+        yield name, decision.reason if isinstance(decision, Refused) else UNKNOWN
         return
     pod = (name, _ALIGNMENT[decision.aligned])
     for container in decision.placement.containers:
         kind = "" if container.kind is ContainerKind.APP else f" ({container.kind})"
-        cpus, mems = str(container.cpus) or "shared", str(container.mems) or "any"
-        yield *pod, container.name + kind, cpus, mems, _describe(container.devices)
+        own = assigned.get(container.name)
+        place = own or container
+        cpus, mems = str(place.cpus) or "shared", str(place.mems) or "any"
+        pool = (own.pool, str(own.quota or "none")) if own else ()
+        yield *pod, container.name + kind, cpus, mems, *pool, _describe(container.devices)
         pod = ("", "")
 
 

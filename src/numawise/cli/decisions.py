@@ -1,17 +1,23 @@
 """A decision as the commands print it in JSON and YAML."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused, Shortfall
 from numawise.model.machine import Device
 from numawise.model.resources import format_quantity
 from numawise.model.state import ContainerAllocation, PodAllocation
 
+if TYPE_CHECKING:
+    from numawise.admission.managed.pools import Assignment
+
 NO_NUMA_NODE = -1
 
 
-def decision_json(decision: Decision) -> dict[str, Any]:
+def decision_json(
+    decision: Decision, assigned: Mapping[str, "Assignment"] | None = None
+) -> dict[str, Any]:
     """Every key is there for every kind of decision."""
     data: dict[str, Any] = {
         "admitted": None,
@@ -29,7 +35,7 @@ def decision_json(decision: Decision) -> dict[str, Any]:
             "admitted": True,
             "aligned": decision.aligned,
             "certain": decision.certain,
-            "containers": containers_json(decision.placement),
+            "containers": containers_json(decision.placement, assigned),
             "warnings": list(decision.warnings),
         }
     if isinstance(decision, Refused):
@@ -43,16 +49,21 @@ def decision_json(decision: Decision) -> dict[str, Any]:
     return data | {"reason": UNKNOWN, "message": decision.message}
 
 
-def containers_json(placement: PodAllocation) -> dict[str, dict[str, Any]]:
-    return {container.name: _container_json(container) for container in placement.containers}
+def containers_json(
+    placement: PodAllocation, assigned: Mapping[str, "Assignment"] | None = None
+) -> dict[str, dict[str, Any]]:
+    return {c.name: _container_json(c, (assigned or {}).get(c.name)) for c in placement.containers}
 
 
-def _container_json(container: ContainerAllocation) -> dict[str, Any]:
+def _container_json(container: ContainerAllocation, own: "Assignment | None") -> dict[str, Any]:
+    place = own or container
+    managed = {"pool": own.pool, "quota": own.quota, "memoryLimit": own.memory_limit} if own else {}
     return {
-        "cpus": str(container.cpus) or None,
+        "cpus": str(place.cpus) or None,
         # The kubelet writes cpuset.mems without ranges.
-        "mems": ",".join(map(str, container.mems)) or None,
+        "mems": ",".join(map(str, place.mems)) or None,
         "devices": _devices_json(container.devices),
+        **managed,
     }
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from numawise.formats.wire import Scalars, Wire, convert, parse_resources, text_of
 from numawise.model.errors import InputError, located, quoted
+from numawise.model.qos import Qos
 from numawise.model.resources import (
     CPU,
     EPHEMERAL_STORAGE,
@@ -56,23 +57,23 @@ class ShapeSpec(Wire):
     resource_claims: list[Wire] | None = None
 
 
-def shape_of(spec: ShapeSpec) -> PodShape:
+def shape_of(spec: ShapeSpec, qos: Qos) -> PodShape:
     """Like pods get the very same object, and pay for the checks once."""
     own = ShapeSpec(
         spec.containers, spec.init_containers, spec.overhead, spec.resources, spec.resource_claims
     )
-    return _decode_shape(msgspec.json.encode(own))
+    return _decode_shape(msgspec.json.encode(own), qos)
 
 
 @lru_cache(maxsize=8192)
-def _decode_shape(encoded: bytes) -> PodShape:
+def _decode_shape(encoded: bytes, qos: Qos) -> PodShape:
     spec = msgspec.json.decode(encoded, type=ShapeSpec)
     containers = _containers(spec)
     with located("spec.resources"):
         requests, limits = _pod_level(spec.resources, containers)
     overhead = parse_resources("spec.overhead", spec.overhead)
     has_claims, has_resources = bool(spec.resource_claims), spec.resources is not None
-    return _shared(PodShape(containers, overhead, requests, limits, has_claims, has_resources))
+    return _shared(PodShape(containers, overhead, requests, limits, has_claims, has_resources, qos))
 
 
 @lru_cache(maxsize=8192)

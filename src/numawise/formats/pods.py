@@ -22,6 +22,14 @@ from numawise.formats.prediction import (
     REPORT_VERSION,
     parse_prediction,
 )
+from numawise.formats.qos import (
+    CPU_ENHANCEMENT,
+    MEMORY_ENHANCEMENT,
+    QOS_LEVEL,
+    TOPOLOGY_POLICY,
+    VOLCANO_POLICY,
+    qos_of,
+)
 from numawise.formats.wire import (
     Metadata,
     Scalar,
@@ -39,10 +47,10 @@ from numawise.model.errors import InputError, located, quoted
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Constraints, Pod
 from numawise.model.prediction import Prediction
+from numawise.model.qos import NO_QOS, Qos
 
 WORKLOAD_KINDS = frozenset(("Deployment", "Job", "ReplicaSet", "StatefulSet"))
 MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
-VOLCANO_POLICY = "volcano.sh/numa-topology-policy"
 _BUILT_IN_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,
     "system-node-critical": 2_000_001_000,
@@ -51,6 +59,11 @@ _BUILT_IN_PRIORITIES = {
 
 class _Annotations(Wire):
     volcano_policy: str | None = msgspec.field(default=None, name=VOLCANO_POLICY)
+    topology_policy: Scalar = msgspec.field(default=None, name=TOPOLOGY_POLICY)
+    qos_level: Scalar = msgspec.field(default=None, name=QOS_LEVEL)
+    # People leave these JSON objects unquoted in YAML.
+    memory_enhancement: Any = msgspec.field(default=None, name=MEMORY_ENHANCEMENT)
+    cpu_enhancement: Any = msgspec.field(default=None, name=CPU_ENHANCEMENT)
     mirror: Scalar = msgspec.field(default=None, name="kubernetes.io/config.mirror")
     numa_nodes: Scalar = msgspec.field(default=None, name=NUMA_NODES)
     container_numa_nodes: Scalar = msgspec.field(default=None, name=CONTAINER_NUMA_NODES)
@@ -180,7 +193,7 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
         name=_name(metadata),
         namespace=metadata.namespace or "default",
         uid=text_of(metadata.uid),
-        shape=shape_of(spec),
+        shape=shape_of(spec, _qos(annotations) if metadata.annotations else NO_QOS),
         constraints=constraints,
         priority=priority or 0,
         node_name=spec.node_name or "",
@@ -201,6 +214,15 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
 @lru_cache(maxsize=8192)
 def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
     return labels
+
+
+def _qos(found: _Annotations) -> Qos:
+    memory, cpu = (
+        msgspec.json.encode(value).decode() if isinstance(value, dict | list) else text_of(value)
+        for value in (found.memory_enhancement, found.cpu_enhancement)
+    )
+    policies = text_of(found.topology_policy), text_of(found.volcano_policy)
+    return qos_of(text_of(found.qos_level), memory, cpu, *policies)
 
 
 def _prediction(found: _Annotations) -> Prediction | None:

@@ -16,6 +16,10 @@ MEMORY = "memory"
 PODS = "pods"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 HUGEPAGES_PREFIX = "hugepages-"
+RECLAIMED_GROUP = "resource.katalyst.kubewharf.io"
+RECLAIMED_MILLICPU = f"{RECLAIMED_GROUP}/reclaimed_millicpu"
+RECLAIMED_MEMORY = f"{RECLAIMED_GROUP}/reclaimed_memory"
+RECLAIMED = (RECLAIMED_MILLICPU, RECLAIMED_MEMORY)
 
 MAX_AMOUNT = 2**63 - 1
 _MAX_EXPONENT = 30
@@ -39,6 +43,10 @@ def is_memory(resource: str) -> bool:
 def is_extended(resource: str) -> bool:
     """Whether it comes from outside Kubernetes, as devices do."""
     return "/" in resource and "kubernetes.io/" not in resource
+
+
+def may_be_device(resource: str) -> bool:
+    return is_extended(resource) and resource not in RECLAIMED
 
 
 def hugepages_name(page_size: int) -> str:

@@ -1,18 +1,20 @@
 """What a pod asks for. Pods of one shape get the same answer, so shapes are cache keys."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
 
 from msgspec import Struct
 
+from numawise.model.qos import NO_QOS, Qos, QosClass
 from numawise.model.resources import (
     CPU,
     MEMORY,
     NO_RESOURCES,
     PODS,
     Resources,
-    is_extended,
     is_hugepages,
+    may_be_device,
 )
 
 
@@ -37,7 +39,7 @@ def is_guaranteed(requests: Resources, limits: Resources) -> bool:
     return all(0 < limits.amount(name) == requests.amount(name) for name in (CPU, MEMORY))
 
 
-def peak(asks: list[tuple[ContainerKind, Resources]]) -> Resources:
+def peak(asks: Iterable[tuple[ContainerKind, Resources]]) -> Resources:
     """The most that containers, given in start order, hold at once."""
     running = starting = NO_RESOURCES
     for kind, ask in asks:
@@ -59,6 +61,7 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     """Whether it uses DRA, whose devices the kubelet does not align."""
     has_pod_resources: bool = False
     """Whether the pod has `resources` at all: even an empty one turns pinning off."""
+    qos: Qos = NO_QOS
 
     @cached_property
     def container_requests(self) -> Resources:
@@ -88,8 +91,13 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
 
     @cached_property
     def needs_alignment(self) -> bool:
-        """Whether it asks for exclusive CPUs, pinned hugepages or what may be a device."""
-        return self.peak_exclusive_cpus > 0 or any(
-            amount and (is_extended(name) or (self.pinnable and is_hugepages(name)))
-            for name, amount in self.container_requests.items()
+        """Whether it asks for exclusive CPUs, binding, pinned hugepages or perhaps a device."""
+        annotated = self.qos.numa_binding or self.qos.level is QosClass.DEDICATED
+        return (
+            annotated
+            or self.peak_exclusive_cpus > 0
+            or any(
+                amount and (may_be_device(name) or (self.pinnable and is_hugepages(name)))
+                for name, amount in self.container_requests.items()
+            )
         )

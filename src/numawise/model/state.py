@@ -7,6 +7,7 @@ from msgspec import Struct
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import Device, Machine
+from numawise.model.qos import Membership
 from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.model.shape import ContainerKind
 
@@ -29,10 +30,14 @@ class ContainerAllocation(Struct, frozen=True):
     """Exclusive CPUs; empty in the shared pool."""
     memory: tuple[MemoryBlock, ...] = ()
     devices: tuple[Device, ...] = ()
+    membership: Membership | None = None
+    """Only on a managed node."""
 
     @property
     def mems(self) -> IdSet:
         """The NUMA nodes that its memory is pinned to; empty if it is not pinned."""
+        if self.membership:
+            return self.membership.numa
         return IdSet.union(block.numa for block in self.memory)
 
 
@@ -55,8 +60,8 @@ class PodAllocation(Struct, frozen=True):
         """Every NUMA node on which it holds something."""
         bits = machine.numa_of(self.cpus).bits
         for container in self.containers:
-            for block in container.memory:
-                bits |= block.numa.bits
+            if container.memory or container.membership:
+                bits |= container.mems.bits
             for device in container.devices:
                 bits |= device.numa.bits
         return IdSet(bits)
@@ -84,6 +89,8 @@ class NodeSetup(Struct, frozen=True, dict=True, cache_hash=True):
     """The healthy ones."""
     unhealthy_devices: tuple[Device, ...] = ()
     """Never handed out, but they count towards the preferred width."""
+    managed: bool = False
+    """Whether our agent owns the cpusets, and not the kubelet."""
 
     @cached_property
     def devices_by_resource(self) -> dict[str, tuple[Device, ...]]:
@@ -97,7 +104,7 @@ class NodeState(Struct, frozen=True, cache_hash=True):
 
     setup: NodeSetup
     memory: tuple[NumaMemory, ...] = ()
-    """In the machine's order; empty unless the memory manager pins."""
+    """In the machine's order; empty unless the memory manager or our agent pins."""
     pods: tuple[PodAllocation, ...] = ()
     requested: Resources = NO_RESOURCES
     taken_cpus: IdSet = EMPTY

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import TypeVar
 
+from numawise.admission.managed.classes import needs_pinning, peak_count
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, MemoryPolicy
 from numawise.model.machine import Device
@@ -23,6 +24,8 @@ def pinned_amounts(setup: NodeSetup, shape: PodShape) -> Resources:
         for name, amount in shape.container_requests.items()
         if name in setup.devices_by_resource
     }
+    if setup.managed and needs_pinning(shape):
+        amounts[CPU] = peak_count(shape) * _CPU_UNIT or max(shape.requests.amount(CPU), 1)
     if setup.config.cpu_policy is CpuPolicy.STATIC:
         amounts[CPU] = shape.peak_exclusive_cpus * _CPU_UNIT
     if shape.pinnable and setup.config.memory_policy is MemoryPolicy.STATIC:

@@ -5,7 +5,7 @@ Costs are whole numbers below COST_LIMIT, and a node's does not depend on the no
 
 import numpy as np
 
-from numawise.model.resources import CPU, MEMORY, is_extended
+from numawise.model.resources import CPU, MEMORY, may_be_device
 from numawise.placement.bounds import Need
 from numawise.placement.demand import Mix
 from numawise.placement.room import UNLIMITED, Amounts, Rooms, Rows, covering
@@ -22,7 +22,7 @@ class Allocation:
     def __init__(self, rooms: Rooms, *, most: bool) -> None:
         self._rooms, self._most = rooms, most
         self._always = np.array([r in (CPU, MEMORY) for r in rooms.columns])
-        self._devices = np.array([is_extended(r) for r in rooms.columns])
+        self._devices = np.array([may_be_device(r) for r in rooms.columns])
 
     def costs(self, need: Need, rows: Rows) -> Amounts:
         allocatable = self._rooms.allocatable[rows]
@@ -59,7 +59,7 @@ class Fragmentation:
         self._weights = weights * [need.offered for need in needs]
         self._spreads_below = np.array([need.spreads_below for need in needs], int)
         self._any_spreads_below = int(self._spreads_below.max(initial=0))
-        self._devices = np.array([is_extended(r) for r in rooms.columns])
+        self._devices = np.array([may_be_device(r) for r in rooms.columns])
 
     def costs(self, need: Need, rows: Rows) -> Amounts:
         free = self._rooms.trimmed(rows)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from numawise.model.resources import CPU, NO_RESOURCES, Resources, is_extended, is_memory
+from numawise.model.resources import CPU, NO_RESOURCES, Resources, is_memory, may_be_device
 from numawise.model.shape import Container, ContainerKind, PodShape
 
 MIX_SIZE = 32
@@ -31,7 +31,7 @@ def _pinned_by(container: Container, shape: PodShape) -> Resources:
     amounts = {
         resource: amount
         for resource, amount in container.requests.items()
-        if is_extended(resource) or (shape.pinnable and is_memory(resource))
+        if may_be_device(resource) or (shape.pinnable and is_memory(resource))
     }
     return _positive(amounts | {CPU: shape.exclusive_cpus(container) * 1000})
 
@@ -72,7 +72,7 @@ def _worth(counts: Counter[Demand]) -> dict[Demand, float]:
     asked: Counter[str] = Counter()
     askers: Counter[str] = Counter()
     for demand, count in counts.items():
-        for resource in filter(is_extended, demand.total):
+        for resource in filter(may_be_device, demand.total):
             asked[resource] += count * demand.total[resource]
             askers[resource] += count
 

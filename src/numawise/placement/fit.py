@@ -4,11 +4,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.engine import outcomes
+from numawise.admission.managed.classes import demands_alignment
+from numawise.admission.managed.placing import unrequested
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused, Shortfall, Unknown
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.pod import Pod
-from numawise.model.resources import Resources, describe_amount, is_extended
+from numawise.model.resources import Resources, describe_amount, may_be_device
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup, NodeState
 from numawise.placement.constraints import unmet_constraint
@@ -61,8 +63,12 @@ def bind(view: NodeView, pod: Pod, found: Fit) -> NodeView:
 
 
 def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
-    """Why the node is not of the kind that Volcano's annotation asks for, or None."""
+    """Why the node is not of the kind that the pod's policy annotation asks for, or None."""
     wanted = pod.constraints.topology_policy
+    if wanted is None and demands_alignment(pod.shape):
+        wanted = pod.shape.qos.policy
+    if view.states and view.states[0].setup.managed:
+        return None  # there each pod has its own
     if wanted is None or wanted is TopologyPolicy.NONE or not pod.shape.pinnable:
         return None
     asks = f"the pod asks for topology policy {wanted}"
@@ -93,12 +99,23 @@ def fit_resources(view: NodeView, pod: Pod) -> Fit:
     for decision in decisions:
         if isinstance(decision, Refused):
             return _refusal(decision, certain=not admitted, approximate=view.approximate)
-    if short:
+    if short := short or _overcommitted(admitted, pod):
         return _out_of(short)
     for decision in decisions:
         if isinstance(decision, Unknown):
             return Fit(fits=False, reason=UNKNOWN, message=decision.message, decision=decision)
     return _admission(view, pod.shape, admitted)
+
+
+def _overcommitted(admitted: list[Admitted], pod: Pod) -> list[Shortfall]:
+    """Pods on a managed node can hold more than they request, which totals do not show."""
+    for state in (one.state for one in admitted if one.state.setup.managed):
+        extra = unrequested(state)
+        over = state.requested + extra - state.setup.allocatable
+        for name, need in pod.shape.requests.items():
+            if need and name in over and name in extra:
+                return [Shortfall(name, need, max(need - over[name], 0))]
+    return []
 
 
 def _out_of(short: list[Shortfall]) -> Fit:
@@ -161,7 +178,7 @@ def _admission(view: NodeView, shape: PodShape, admitted: list[Admitted]) -> Fit
 
 def has_unseen_devices(setup: NodeSetup, shape: PodShape) -> bool:
     return shape.has_claims or any(
-        amount and is_extended(name) and name not in setup.devices_by_resource
+        amount and may_be_device(name) and name not in setup.devices_by_resource
         for name, amount in shape.container_requests.items()
     )
 

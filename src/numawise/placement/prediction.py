@@ -27,7 +27,7 @@ def came_true(prediction: Prediction, setup: NodeSetup, held: PodAllocation) -> 
 
 def _numa(setup: NodeSetup, containers: Iterable[ContainerAllocation]) -> IdSet:
     """Leaves out what cannot be checked: init memory goes, and unaligned devices are random."""
-    aligns = setup.config.topology_policy is not TopologyPolicy.NONE
+    aligns = setup.managed or setup.config.topology_policy is not TopologyPolicy.NONE
     sets = []
     for container in containers:
         sets.append(setup.machine.numa_of(container.cpus))

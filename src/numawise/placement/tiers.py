@@ -3,9 +3,9 @@
 import math
 from collections.abc import Hashable
 
-from numawise.model.kubelet import CpuPolicy
+from numawise.admission.alignment import floats
 from numawise.model.pod import Pod
-from numawise.model.resources import is_extended
+from numawise.model.resources import may_be_device
 from numawise.model.shape import PodShape
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.fit import Fit, has_unseen_devices, policy_mismatch
@@ -30,8 +30,7 @@ def best_alignment(view: NodeView, pod: Pod) -> float:
     if not view.states:
         return NO_FIT if shape.needs_alignment else 0
     setup = view.states[0].setup
-    floats = shape.peak_exclusive_cpus and setup.config.cpu_policy is CpuPolicy.NONE
-    if floats and len(setup.machine.numa_nodes) > 1:
+    if floats(setup, shape):
         return _alignment(shape, False)
     return _alignment(shape, None if has_unseen_devices(setup, shape) else True)
 
@@ -39,9 +38,9 @@ def best_alignment(view: NodeView, pod: Pod) -> float:
 def pod_traits(pod: Pod) -> Hashable:
     """All that `best_alignment` reads of a pod."""
     shape = pod.shape
-    devices = frozenset(r for r, n in shape.container_requests.items() if n and is_extended(r))
+    devices = frozenset(r for r, n in shape.container_requests.items() if n and may_be_device(r))
     flags = shape.pinnable, shape.needs_alignment, shape.has_claims, shape.peak_exclusive_cpus > 0
-    return pod.constraints, devices, flags
+    return pod.constraints, shape.qos.policy, devices, flags
 
 
 def node_traits(view: NodeView) -> Hashable:

@@ -1,0 +1,144 @@
+"""Picking a pod's exclusive CPUs on a managed node. Each result has one set for each container."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import cycle, islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.alignment import is_aligned
+from numawise.admission.cpu_selection import layout_of, take_packed
+from numawise.admission.cpus import CpuProvider
+from numawise.admission.hints import Hint, Hints
+from numawise.admission.managed.classes import demands_alignment, exclusive_counts
+from numawise.admission.policy import Affinity
+from numawise.admission.provider import Attempt, Rejection
+from numawise.admission.scope import Ending, walk
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import CpuPolicy, TopologyPolicy
+from numawise.model.machine import Machine
+from numawise.model.qos import QosClass
+from numawise.model.resources import CPU, MEMORY, Resources
+from numawise.model.shape import Container, ContainerKind, PodShape
+from numawise.model.state import NodeSetup, NodeState, PodAllocation
+
+
+class Picked(Struct, frozen=True):
+    cpus: tuple[IdSet, ...]
+    aligned: bool = True
+
+
+class _BesideDevices(Struct):
+    """A provider for devices that are already picked: their NUMA nodes are its only hint."""
+
+    numa: Mapping[str, IdSet]
+
+    def hints(self, attempt: Attempt, container: Container | None) -> Mapping[str, Hints]:
+        numa = self.numa[container.name] if container else IdSet.union(self.numa.values())
+        remark = f"its devices are on NUMA {numa}"
+        return {"devices": Hints(listed=(Hint(numa, True),), remark=remark)} if numa else {}
+
+    def allocate(
+        self, attempt: Attempt, container: Container, affinity: Affinity
+    ) -> Iterator[Attempt | Rejection]:
+        yield attempt
+
+
+def pick_as_kubelet(
+    attempt: Attempt, usable: IdSet, devices: Mapping[str, IdSet]
+) -> Picked | Ending:
+    """By the static policy's own code, under the pod's topology policy or else the node's."""
+    setup, shape = attempt.state.setup, attempt.pod.shape
+    policy = shape.qos.policy or setup.config.topology_policy
+    if not demands_alignment(shape) and (
+        any(devices.values()) or (shape.qos.level is QosClass.DEDICATED and not shape.qos.policy)
+    ):
+        policy = TopologyPolicy.BEST_EFFORT
+    state = NodeState(_static(setup, policy), taken_cpus=setup.machine.cpus - usable)
+    pod = replace(attempt.pod, shape=_as_guaranteed(shape))
+    ending = next(
+        walk(Attempt(state, pod, attempt.budget), (_BesideDevices(devices), CpuProvider()))
+    )
+    if ending.rejection:
+        return Ending(attempt, ending.rejection, ending.container)
+    # The kubelet's bugs on uneven cores are not for us to repeat.
+    cpus = tuple(container.cpus for container in ending.attempt.containers)
+    if ending.attempt.warnings:
+        return Picked(pick_within(setup.machine, shape, usable), aligned=False)
+    return Picked(cpus, bool(is_aligned(ending.attempt)) or any(devices.values()))
+
+
+@lru_cache(maxsize=1024)
+def _static(setup: NodeSetup, policy: TopologyPolicy) -> NodeSetup:
+    config = replace(setup.config, cpu_policy=CpuPolicy.STATIC, topology_policy=policy)
+    return NodeSetup(setup.machine, config, setup.allocatable, setup.reserved_cpus)
+
+
+@lru_cache(maxsize=4096)
+def _as_guaranteed(shape: PodShape) -> PodShape:
+    containers = []
+    for container, count in zip(shape.containers, exclusive_counts(shape), strict=True):
+        asks = Resources({CPU: count * 1000 or 1, MEMORY: 1})
+        containers.append(Container(container.name, asks, asks, container.kind))
+    return PodShape(tuple(containers))
+
+
+def pick_within(
+    machine: Machine, shape: PodShape, usable: IdSet, over: IdSet = EMPTY
+) -> tuple[IdSet, ...]:
+    """From `usable`, which is enough; evenly from the NUMA nodes `over` if there are several."""
+    unit = layout_of(machine).threads_per_core if shape.qos.whole_cores else 1
+    picked, reusable = [], EMPTY
+    for container, count in zip(shape.containers, exclusive_counts(shape), strict=True):
+        cpus = _take(machine, reusable, min(count, len(reusable)))
+        for part, share in _shares(machine, usable, count - len(cpus), over, unit):
+            cpus |= _take(machine, part, share)
+        usable -= cpus
+        reusable = reusable | cpus if container.kind is ContainerKind.INIT else reusable - cpus
+        picked.append(cpus)
+    return tuple(picked)
+
+
+def _shares(
+    machine: Machine, usable: IdSet, count: int, over: IdSet, unit: int
+) -> list[tuple[IdSet, int]]:
+    if len(over) < 2:
+        return [(usable, count)]
+    parts = sorted((usable & machine.cpus_of(IdSet(1 << n)) for n in over), key=len, reverse=True)
+    shares = [0] * len(parts)
+    for at in islice(cycle(range(len(parts))), count * len(parts)):
+        shares[at] += min(unit, len(parts[at]) - shares[at], count - sum(shares))
+    return list(zip(parts, shares, strict=True))
+
+
+def _take(machine: Machine, usable: IdSet, count: int) -> IdSet:
+    """The static policy's choice, made good where that strays outside `usable`."""
+    cpus = IdSet(take_packed(layout_of(machine), usable.bits, count) or 0) & usable
+    return cpus | IdSet.of(list(usable - cpus)[: count - len(cpus)])
+
+
+def pick_resized(
+    machine: Machine, shape: PodShape, earlier: PodAllocation, usable: IdSet
+) -> tuple[IdSet, ...] | None:
+    """Containers keep their CPUs, and grow on their own NUMA nodes first. None without room."""
+    counts = dict(zip((c.name for c in shape.containers), exclusive_counts(shape), strict=True))
+    lasting = [c for c in earlier.containers if c.kind is not ContainerKind.INIT]
+    picked = {
+        c.name: c.cpus if counts[c.name] >= len(c.cpus) else _take(machine, c.cpus, counts[c.name])
+        for c in lasting
+    }
+    usable -= IdSet.union(picked.values())
+    for name, kept in picked.items():
+        for part in (usable & machine.cpus_of(machine.numa_of(kept)), usable):
+            part -= picked[name]
+            picked[name] |= _take(machine, part, min(counts[name] - len(picked[name]), len(part)))
+        if len(picked[name]) < counts[name]:
+            return None
+        usable -= picked[name]
+    # Init containers run again only if the pod does, and then they borrow.
+    everything = IdSet.union(picked.values())
+    return tuple(
+        picked.get(c.name, _take(machine, everything, min(counts[c.name], len(everything))))
+        for c in shape.containers
+    )

@@ -1,0 +1,277 @@
+"""What our agent gives a pod once the kubelet has admitted it and picked its devices."""
+
+from msgspec.structs import replace
+
+from numawise.admission.books import charge_memory, give_back, unlist
+from numawise.admission.cpu_selection import layout_of
+from numawise.admission.managed.binding import choose_numa, spare_millicpu
+from numawise.admission.managed.classes import (
+    demands_alignment,
+    exclusive_counts,
+    membership_of,
+    peak_count,
+)
+from numawise.admission.managed.exclusive import Picked, pick_as_kubelet, pick_resized, pick_within
+from numawise.admission.managed.pools import kept_for_pools, owned_numa
+from numawise.admission.provider import Attempt, Rejection
+from numawise.admission.scope import Ending
+from numawise.model.decision import SMT_ALIGNMENT_ERROR, TOPOLOGY_AFFINITY_ERROR, Shortfall
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.qos import RECLAIM_POOL, RESERVE_POOL, Membership, QosClass
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources, is_memory
+from numawise.model.shape import Container, ContainerKind, PodShape
+from numawise.model.state import ContainerAllocation, MemoryBlock, NodeState, PodAllocation
+
+INVALID_QOS = "InvalidQoS"
+OUT_OF_CPU = "OutOfcpu"
+
+
+def manage(attempt: Attempt) -> Ending:
+    """`attempt` has every container, with its devices and nothing else."""
+    state, pod = attempt.state, attempt.pod
+    if earlier := state.allocation(pod.key):
+        if _is_unchanged(earlier, pod.shape):
+            return Ending(replace(attempt, containers=earlier.containers, preferred=True))
+        others = give_back(unlist(state, earlier), earlier)
+        state = replace(others, taken_devices=state.taken_devices)
+    if rejection := _objection(state, pod.shape):
+        return Ending(attempt, rejection)
+    ending = _place(replace(attempt, state=state), earlier, EMPTY)
+    recorded = pod.prediction.numa if pod.prediction and not earlier else ()
+    if recorded and (ending.rejection or _numa(ending.attempt) not in recorded):
+        there = _place(replace(attempt, state=state), None, recorded[0])
+        ending = ending if there.rejection else there
+    if ending.rejection:
+        return replace(ending, attempt=attempt)
+    listed = replace(
+        ending.attempt.state, pods=attempt.state.pods, requested=attempt.state.requested
+    )
+    return Ending(replace(ending.attempt, state=listed))
+
+
+def unrequested(state: NodeState) -> Resources:
+    """What pods have to themselves beyond their requests, which the kubelet's totals miss."""
+    extra = NO_RESOURCES
+    for pod in state.pods:
+        held = {CPU: len(pod.cpus) * 1000}
+        for container in pod.containers:
+            for block in container.memory:
+                held[block.resource] = held.get(block.resource, 0) + block.size
+        extra += Resources(held) - pod.requests
+    return extra
+
+
+def _numa(attempt: Attempt) -> IdSet:
+    return PodAllocation("", containers=attempt.containers).numa(attempt.state.setup.machine)
+
+
+def _is_unchanged(earlier: PodAllocation, shape: PodShape) -> bool:
+    if earlier.requests != shape.requests or len(earlier.containers) != len(shape.containers):
+        return False
+    for held, container, count in zip(
+        earlier.containers, shape.containers, exclusive_counts(shape), strict=True
+    ):
+        wanted = membership_of(shape, container, exclusive=count > 0)
+        if held.membership is None or replace(held.membership, numa=EMPTY) != wanted:
+            return False
+        if (
+            count
+            and count != len(held.cpus)
+            and not wanted.owns_numa
+            and held.kind is not ContainerKind.INIT
+        ):
+            return False
+    return True
+
+
+def _objection(state: NodeState, shape: PodShape) -> Rejection | None:
+    qos, counts = shape.qos, exclusive_counts(shape)
+    if qos.invalid:
+        return Rejection(INVALID_QOS, f"has a malformed annotation: {qos.invalid}")
+    if qos.level is QosClass.DEDICATED and not any(counts):
+        return Rejection(INVALID_QOS, "is dedicated_cores, but requests no CPU")
+    if qos.level is QosClass.RECLAIMED and not state.free_cpus:
+        return Rejection(OUT_OF_CPU, "is reclaimed_cores, and every CPU is exclusive or reserved")
+    threads = layout_of(state.setup.machine).threads_per_core
+    if qos.whole_cores and any(count % threads for count in counts):
+        return Rejection(SMT_ALIGNMENT_ERROR, f"needs multiples of {threads} CPUs for whole cores")
+    return None
+
+
+def _usable(state: NodeState, shape: PodShape, only: IdSet) -> IdSet:
+    machine = state.setup.machine
+    usable = state.free_cpus - kept_for_pools(state)
+    if only:
+        usable &= machine.cpus_of(only)
+    if shape.qos.whole_cores:
+        usable = IdSet.union(core for core in machine.cores if core <= usable)
+    return usable
+
+
+def _place(attempt: Attempt, earlier: PodAllocation | None, only: IdSet) -> Ending:
+    """`only` keeps it to the NUMA nodes that its binding records."""
+    state, shape = attempt.state, attempt.pod.shape
+    machine, qos = state.setup.machine, shape.qos
+    usable = _usable(state, shape, only)
+    devices = {c.name: IdSet.union(d.numa for d in c.devices) for c in attempt.containers}
+    numa = EMPTY
+    if qos.numa_binding and qos.level is not QosClass.SYSTEM:
+        fixed = only or (IdSet.union(c.mems for c in earlier.containers) if earlier else EMPTY)
+        asked = (
+            replace(qos, numa_ids=fixed, numa_count=len(fixed))
+            if fixed and not qos.numa_ids
+            else qos
+        )
+        near = IdSet.union(devices.values())
+        chosen = choose_numa(state, replace(shape, qos=asked), usable, near, attempt.budget)
+        if isinstance(chosen, Rejection):
+            return Ending(attempt, chosen)
+        numa, usable = chosen, usable & machine.cpus_of(chosen)
+    picked = _pick(attempt, earlier, usable, numa, devices)
+    if isinstance(picked, Ending):
+        return picked
+    ending = _book(attempt, picked, numa, devices)
+    return _leaves_enough(ending.attempt) if qos.numa_exclusive and not ending.rejection else ending
+
+
+def _pick(
+    attempt: Attempt,
+    earlier: PodAllocation | None,
+    usable: IdSet,
+    numa: IdSet,
+    devices: dict[str, IdSet],
+) -> Picked | Ending:
+    machine, shape = attempt.state.setup.machine, attempt.pod.shape
+    counts = exclusive_counts(shape)
+    if shape.qos.numa_exclusive or not any(counts):
+        return Picked((usable if shape.qos.numa_exclusive else EMPTY,) * len(counts))
+    if earlier and earlier.cpus:
+        own = (
+            replace(c, cpus=c.cpus if n else EMPTY)
+            for c, n in zip(earlier.containers, counts, strict=True)
+        )
+        cpus = pick_resized(machine, shape, replace(earlier, containers=tuple(own)), usable)
+        if cpus is None:
+            short = Shortfall(CPU, peak_count(shape) * 1000, len(usable) * 1000)
+            return Ending(attempt, Rejection(OUT_OF_CPU, "cannot grow", (short,)))
+        spread = len(machine.numa_of(IdSet.union(cpus))) > len(machine.numa_of(earlier.cpus))
+        if spread and demands_alignment(shape) and not numa:
+            return Ending(
+                attempt, Rejection(TOPOLOGY_AFFINITY_ERROR, "cannot grow on its NUMA nodes")
+            )
+        return Picked(cpus, aligned=bool(numa) or not spread)
+    if numa:
+        return Picked(pick_within(machine, shape, usable, numa))
+    return pick_as_kubelet(attempt, usable, devices)
+
+
+def _book(attempt: Attempt, picked: Picked, numa: IdSet, devices: dict[str, IdSet]) -> Ending:
+    """Give each container its pool, and its memory where the pod is bound or its devices are."""
+    shape, state = attempt.pod.shape, attempt.state
+    lasting = (
+        c
+        for c, own in zip(picked.cpus, shape.containers, strict=True)
+        if own.kind is not ContainerKind.INIT
+    )
+    borrowed = IdSet.union(lasting) if shape.qos.level is QosClass.DEDICATED else EMPTY
+    state = replace(state, taken_cpus=state.taken_cpus | IdSet.union(picked.cpus))
+    done: list[ContainerAllocation] = []
+    warnings = []
+    for container, given, own in zip(
+        shape.containers, attempt.containers, picked.cpus, strict=True
+    ):
+        cpus, near = own or borrowed, numa or devices[container.name]
+        member = membership_of(shape, container, exclusive=bool(cpus))
+        if (
+            near
+            and not numa
+            and (why := _not_beside(_so_far(state, done), container, member, cpus, near))
+        ):
+            cause = f"cannot run beside its devices on NUMA {near}: {why}"
+            if demands_alignment(shape):
+                return Ending(attempt, Rejection(TOPOLOGY_AFFINITY_ERROR, cause), container.name)
+            warnings.append(f"container {container.name} {cause}")
+            near = EMPTY
+        if member.pool == RESERVE_POOL:
+            near = EMPTY
+        blocks = _blocks(state, container, member, near)
+        for block in blocks:
+            state = replace(state, memory=charge_memory(state.memory, block))
+        done.append(replace(given, cpus=cpus, memory=blocks, membership=replace(member, numa=near)))
+    return Ending(
+        replace(
+            attempt,
+            state=state,
+            containers=tuple(done),
+            preferred=picked.aligned and not warnings,
+            warnings=(*attempt.warnings, *warnings),
+        )
+    )
+
+
+def _so_far(state: NodeState, done: list[ContainerAllocation]) -> NodeState:
+    return replace(state, pods=(*state.pods, PodAllocation("", containers=tuple(done))))
+
+
+def _not_beside(
+    state: NodeState, container: Container, member: Membership, cpus: IdSet, near: IdSet
+) -> str:
+    if member.pool == RESERVE_POOL:
+        return ""
+    if near & owned_numa(state):
+        return "another pod has that to itself"
+    spare = sum(amount for node, amount in spare_millicpu(state).items() if node in near)
+    local = state.setup.machine.numa_of(cpus) <= near if cpus else spare >= max(member.millicpu, 1)
+    if not local:
+        return "too few CPUs are free there"
+    # A limit above what is there would end in an OOM kill, since cpuset.mems is strict.
+    for name, size in container.requests.at_least(container.limits).items():
+        if is_memory(name) and size > sum(
+            n.free.amount(name) for n in state.memory if n.id in near
+        ):
+            return f"too little {name} is free there"
+    return ""
+
+
+def _blocks(
+    state: NodeState, container: Container, member: Membership, near: IdSet
+) -> tuple[MemoryBlock, ...]:
+    """One block for each NUMA node, so that each is given back exactly."""
+    if container.kind is ContainerKind.INIT or member.pool == RECLAIM_POOL:
+        return ()
+    nodes = [node for node in state.memory if node.id in near]
+    if member.owns_numa:
+        wanted = sum((node.free for node in nodes), NO_RESOURCES)
+    else:
+        wanted = container.requests
+    blocks = []
+    for name in sorted(filter(is_memory, wanted)):
+        left = wanted[name]
+        poorest_first = sorted(nodes, key=lambda node: node.free.amount(name))
+        for at, node in enumerate(poorest_first):
+            if size := min(-(-left // (len(nodes) - at)), node.free.amount(name)):
+                blocks.append(MemoryBlock(name, IdSet(1 << node.id), size))
+                left -= size
+    return tuple(blocks)
+
+
+def _leaves_enough(attempt: Attempt) -> Ending:
+    """A pod that takes whole NUMA nodes must leave the other pods what they request."""
+    state, shape = attempt.state, attempt.pod.shape
+    taken = PodAllocation("", shape.requests, attempt.containers)
+    extra = unrequested(replace(state, pods=(*state.pods, taken)))
+    for name in (CPU, MEMORY):
+        others, own = state.requested.amount(name), shape.requests.amount(name)
+        left = max(state.setup.allocatable.amount(name) - extra.amount(name) - own, 0)
+        if others > left:
+            cause = "would leave the other pods less than they request"
+            return Ending(
+                attempt, Rejection(f"OutOf{name}", cause, (Shortfall(name, others, left),))
+            )
+    if (
+        not state.setup.machine.numa_of(state.setup.machine.cpus)
+        - _numa(attempt)
+        - owned_numa(state)
+    ):
+        return Ending(attempt, Rejection(OUT_OF_CPU, "would leave no NUMA node for other pods"))
+    return Ending(attempt)

@@ -1,0 +1,137 @@
+"""The pools of a managed node. They are not stored: they are whatever exclusive owners leave."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from numawise.admission.cpu_selection import layout_of, take_packed
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.qos import (
+    BUILT_IN_POOLS,
+    DEDICATED_POOL,
+    RECLAIM_POOL,
+    RESERVE_POOL,
+    SHARE_POOL,
+    Membership,
+)
+from numawise.model.state import NodeState
+
+
+class Assignment(Struct, frozen=True):
+    """What a container's cgroup should say."""
+
+    pool: str
+    cpus: IdSet
+    """Never empty."""
+    mems: IdSet = EMPTY
+    """Empty for every NUMA node."""
+    quota: int | None = None
+    memory_limit: int | None = None
+
+    @property
+    def idle(self) -> bool:
+        return self.pool == RECLAIM_POOL
+
+    @property
+    def exclusive(self) -> bool:
+        return self.pool == DEDICATED_POOL
+
+
+def members(state: NodeState) -> Iterator[Membership]:
+    return (c.membership for pod in state.pods for c in pod.containers if c.membership)
+
+
+def owned_numa(state: NodeState) -> IdSet:
+    """The NUMA nodes that one pod has to itself."""
+    return IdSet.union(member.numa for member in members(state) if member.owns_numa)
+
+
+def bound_millicpu(state: NodeState) -> Counter[int]:
+    """What shared containers that are confined to NUMA nodes request of each: at least a little."""
+    asked: Counter[int] = Counter()
+    for member in members(state):
+        for node in member.numa if member.pool not in (DEDICATED_POOL, RESERVE_POOL) else ():
+            asked[node] += max(-(-member.millicpu // len(member.numa)), 1)
+    return asked
+
+
+def kept_for_pools(state: NodeState) -> IdSet:
+    """Free CPUs that must not be made exclusive, since pool members have nowhere else to go."""
+    machine, free = state.setup.machine, state.free_cpus
+    kept = [
+        _last(state, free & machine.cpus_of(IdSet(1 << node)), -(-millicpu // 1000))
+        for node, millicpu in bound_millicpu(state).items()
+    ]
+    # With no reserved CPUs to fall back on, the shared pool keeps one.
+    return IdSet.union(kept) or (EMPTY if state.setup.reserved_cpus else _last(state, free, 1))
+
+
+def _last(state: NodeState, cpus: IdSet, count: int) -> IdSet:
+    """From the highest cores, which the static policy reaches last."""
+    cores = reversed(state.setup.machine.cores)
+    return IdSet.of([cpu for core in cores if core.bits & cpus.bits for cpu in core & cpus][:count])
+
+
+class Pools:
+    def __init__(self, state: NodeState, batch_cpus: IdSet | None = None) -> None:
+        machine, self._free = state.setup.machine, state.free_cpus
+        self._machine, self._reserved = machine, state.setup.reserved_cpus
+        owned = owned_numa(state)
+        with_memory = IdSet.of(node.id for node in machine.numa_nodes if node.memory)
+        self._open = with_memory - owned if owned else EMPTY
+        self._last_resort = (self._reserved - machine.cpus_of(owned)) or self._reserved
+        self._batch = self._free if batch_cpus is None else self._free & batch_cpus
+        self._named = _named_pools(state)
+        self._share = self._free - IdSet.union(self._named.values())
+
+    def assignment(self, member: Membership, exclusive: IdSet = EMPTY) -> Assignment:
+        cpus = exclusive or self._cpus(member)
+        mems = member.numa or self._open
+        return Assignment(member.pool, cpus, mems, member.quota, member.memory_limit)
+
+    def _cpus(self, member: Membership) -> IdSet:
+        """The pool's own CPUs if it has any, or else those of ever wider pools."""
+        own = {RESERVE_POOL: self._reserved, RECLAIM_POOL: self._batch}.get(member.pool)
+        named = self._named.get((member.pool, member.numa), EMPTY)
+        choices = [own or named, self._share, self._free]
+        if member.numa:
+            near = self._machine.cpus_of(member.numa)
+            choices = [cpus & near for cpus in choices] + choices
+        return next(filter(None, choices), self._last_resort or self._machine.cpus)
+
+
+def _named_pools(state: NodeState) -> dict[tuple[str, IdSet], IdSet]:
+    """Each gets whole cores for its requests, while that leaves the default pool something."""
+    asked: Counter[tuple[str, IdSet]] = Counter()
+    for member in members(state):
+        if member.pool not in BUILT_IN_POOLS:
+            asked[member.pool, member.numa] += member.millicpu
+    machine, left, pools = state.setup.machine, state.free_cpus, {}
+    for (name, numa), millicpu in sorted(asked.items(), key=lambda p: (not p[0][1], p[0][0])):
+        layout = layout_of(machine)
+        near = left & machine.cpus_of(numa) if numa else left
+        least = max(-(-millicpu // 1000), 1)
+        count = min(least + -least % layout.threads_per_core, len(near), len(left) - 1)
+        if count >= least and (bits := take_packed(layout, near.bits, count)):
+            pools[name, numa] = near & IdSet(bits)
+            left -= pools[name, numa]
+    return pools
+
+
+def assignments(
+    state: NodeState, batch_cpus: IdSet | None = None
+) -> dict[tuple[str, str], Assignment]:
+    """By pod key and container. `batch_cpus` narrows the reclaimed pool, but never to nothing."""
+    pools = Pools(state, batch_cpus)
+    return {
+        (pod.key, container.name): pools.assignment(container.membership, container.cpus)
+        for pod in state.pods
+        for container in pod.containers
+        if container.membership
+    }
+
+
+def default_assignment(state: NodeState, pool: str = SHARE_POOL) -> Assignment:
+    """For a container whose pod is not in the state."""
+    return Pools(state).assignment(Membership(pool))
