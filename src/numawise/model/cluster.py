@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod, Requirement
 from numawise.model.resources import Resources
 from numawise.model.state import NodeState
@@ -38,6 +39,7 @@ class Report(Struct, frozen=True):
     """The key and `namespace/name` of each pod that it names."""
     version: str = ""
     """The object's resourceVersion, where it comes from a watch."""
+    headroom: Headroom | None = None
 
     @property
     def is_exact(self) -> bool:
