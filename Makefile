@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint e2e bench
+.PHONY: demo test lint e2e e2e-numa bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -24,6 +24,11 @@ test: lint
 e2e: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
 	PATH="$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
+
+e2e-numa: $(READY)
+	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
+	guest=$$(tools/install-guest.sh) && NUMAWISE_GUEST="$$guest" \
+	PATH="$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --capture=no tests/e2e/numa_guest.py
 
 bench: $(READY)
 	@failed=0; for name in verdict trace; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \

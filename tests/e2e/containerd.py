@@ -162,6 +162,9 @@ class Containerd:
         self._sandboxes[name] = sandbox, config, labels, pod["spec"]["containers"]
 
     def run_container(self, pod, name="app", attempt=0):
+        return self.start_container(self.create_container(pod, name, attempt))
+
+    def create_container(self, pod, name="app", attempt=0):
         sandbox, sandbox_config, labels, containers = self._sandboxes[pod]
         (container,) = (one for one in containers if one["name"] == name)
         config = {
@@ -171,9 +174,11 @@ class Containerd:
             9: _pairs(labels | {CONTAINER_NAME: name}),
             15: {1: _resources(container), 2: {3: NAMESPACES}},
         }
-        made = self.call("CreateContainer", {1: sandbox, 2: config, 3: sandbox_config}).text(1)
-        self.call("StartContainer", {1: made})
-        return made
+        return self.call("CreateContainer", {1: sandbox, 2: config, 3: sandbox_config}).text(1)
+
+    def start_container(self, container):
+        self.call("StartContainer", {1: container})
+        return container
 
     def remove_pod(self, name):
         sandbox = self._sandboxes.pop(name)[0]

@@ -1,0 +1,96 @@
+"""Every QoS class on a real kernel with 4 NUMA nodes and cgroup v2: `make e2e-numa`.
+
+The file's name keeps it out of `make e2e`. All cases share one boot.
+"""
+
+import re
+from collections import Counter
+
+from numawise.model.idset import IdSet
+from tests.e2e.cri_node import NODE
+from tests.e2e.guest import CPUS_EACH, NUMA_NODES, Guest
+from tests.e2e.managed import KATALYST, RECLAIMED, CriWorkload, capped, guaranteed, qos_pod
+
+BINDING = {"numa_binding": "true"}
+EXCLUSIVE = BINDING | {"numa_exclusive": "true"}
+# dd fills its buffer, and then waits on the pipe for ever.
+HOLD, HELD_PAGES = "dd if=/dev/zero bs=8M count=1 | sleep 86400 &", 2048
+STRAY_PAGES = 16
+
+
+def holder(name, level=None, resources=None, **enhancements):
+    return qos_pod(name, level, resources, first=HOLD, **enhancements)
+
+
+def cpus_of(numa):
+    return IdSet.of(node * CPUS_EACH + n for node in numa for n in range(CPUS_EACH))
+
+
+def anonymous_pages(runtime, name):
+    """By NUMA node, for the process that holds the buffer."""
+    filled = "until grep -qs pipe_write /proc/$(pidof dd)/wchan; do sleep 1; done"
+    maps = runtime.exec(runtime.find(name), f"{filled}; cat /proc/$(pidof dd)/numa_maps")
+    pages = Counter()
+    for line in maps.splitlines():
+        if "anon=" in line and "file=" not in line:
+            pages.update({int(node): int(n) for node, n in re.findall(r" N(\d+)=(\d+)", line)})
+    return pages
+
+
+def check(pods, title):
+    """Cgroups, affinities and pages all agree with the prediction. Prints them."""
+    wanted = pods.check()
+    print(f"\n{title}")
+    for name, confines in wanted.items():
+        pages = anonymous_pages(pods.runtime, name)
+        print(f"  {name:13} cpus {confines.cpus!s:14} mems {confines.mems!s:6} pages {dict(pages)}")
+        assert sum(pages[node] for node in confines.mems) >= HELD_PAGES, name
+        assert sum(n for node, n in pages.items() if node not in confines.mems) <= STRAY_PAGES, name
+    return wanted
+
+
+def test_cpus_and_memory_are_where_predicted(cluster, services):
+    guest = Guest(services)
+    cluster.add_node(NODE, cpu=NUMA_NODES * CPUS_EACH - 2)
+    guest.node.start_agent(guest.kubeconfig_for("numawise-agent"), reservedSystemCPUs="0-1")
+    pods = CriWorkload(cluster, guest.node, guest.folder)
+    pods.patience, runtime = 300, pods.runtime
+    assert len(pods.all_mems) == NUMA_NODES
+
+    pods.add(
+        holder("shared", "shared", capped("2")),
+        holder("batch", "reclaimed", {"limits": RECLAIMED}),
+        holder("system", "system"),
+    )
+    before = check(pods, "Pools alone")
+    assert before["batch"].cpus == pods.all_cpus - before["system"].cpus
+
+    # F12: batch has left by the time that the container exists, before it starts.
+    # The pod takes the NUMA node that has batch's memory, so those pages must move too.
+    ((busiest, _),) = anonymous_pages(runtime, "batch").most_common(1)
+    ids = {f"{KATALYST}numa_ids": str(busiest or 1)}  # node 0 has the reserved CPUs
+    container = pods.create(
+        holder("exclusive", "dedicated", guaranteed(2), memory=EXCLUSIVE, cpu=ids)
+    )
+    batch = pods.seen(runtime.find("batch"))
+    runtime.start_container(container)
+    assert pods.at_start("exclusive") == (cpus_of([busiest or 1]), IdSet.of([busiest or 1]))
+    assert batch.cpus == before["batch"].cpus - cpus_of([busiest or 1])
+
+    pods.add(
+        holder("bound", "dedicated", guaranteed(2), memory=BINDING),
+        holder("bound-shared", "shared", guaranteed("500m"), memory=BINDING),
+        holder("guaranteed", None, guaranteed(2)),
+    )
+    full = check(pods, "With pinned pods")
+    for name in ("bound", "bound-shared"):
+        assert len(full[name].mems) == 1 and full[name].cpus <= cpus_of(full[name].mems)
+        assert pods.at_start(name)[1] == full[name].mems
+    for owner in ("exclusive", "bound", "guaranteed"):
+        assert [name for name in full if full[name].cpus & full[owner].cpus] == [owner]
+    assert [name for name in full if full[name].mems & full["exclusive"].mems] == ["exclusive"]
+
+    # The batch pool grows, but only by what was given back.
+    pods.delete("bound")
+    grown = check(pods, "After bound has gone")
+    assert grown["batch"].cpus == full["batch"].cpus | full["bound"].cpus

@@ -1,0 +1,26 @@
+#!/bin/sh
+# Installs QEMU, puts a kernel and its modules in .tools/ for the NUMA guest, and prints their folder.
+set -eu
+. "$(dirname "$0")/common.sh"
+prefix=$tools/guest
+# For the shared folders, the network and containers' root file systems, each after what it needs.
+modules="netfs 9pnet 9pnet_virtio 9p failover net_failover virtio_net overlay"
+
+install_kernel() {
+    rm -rf "$prefix" # what an interrupted run left
+    mkdir -p "$prefix/modules"
+    trixie "$prefix/debian" linux-image-amd64
+    mv "$prefix"/debian/boot/vmlinuz-* "$prefix/vmlinuz"
+    order=10
+    for name in $modules; do
+        order=$((order + 1))
+        xz -dc "$(find "$prefix/debian" -name "$name.ko.xz")" >"$prefix/modules/$order-$name.ko"
+    done
+    rm -rf "$prefix/debian"
+    touch "$prefix/.complete"
+}
+
+[ "$(uname -m)" = x86_64 ] || fail "the guest runs this machine's programs, and is x86-64"
+need qemu-system-x86_64:qemu-system-x86 xz:xz-utils >&2
+[ -e "$prefix/.complete" ] || install_kernel >&2
+echo "$prefix"
