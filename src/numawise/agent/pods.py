@@ -29,6 +29,7 @@ class NodePods:
             return
         try:
             tie, pod = decode_json(raw, KubeletPod), pod_from_wire(decode_json(raw, WirePod))
+            awaits_resize = tie.awaits_resize(pod)
         except InputError as error:
             # Whatever it holds is still found, through podresources.
             log.warning("cannot read a pod", extra={"pod": key, "error": str(error)})
@@ -37,11 +38,13 @@ class NodePods:
         uid, now = tie.static_uid or pod.uid, time.monotonic()
         self._uids[key] = uid
         before = self.seen.get(uid)
-        before = before if before and before.pod else SeenPod(pod, False, now)
+        before = (
+            before if before and before.pod else SeenPod(pod, False, now, None, tie.bind_order(pod))
+        )
         ended = (before.ended or now) if pod.finished else None
         # A mirror pod is made only for a static pod that was admitted.
         decided = tie.decided or pod.finished or bool(tie.static_uid)
-        after = SeenPod(pod, decided, before.arrived, ended)
+        after = SeenPod(pod, decided, before.arrived, ended, before.bind_order, awaits_resize)
         if after != self.seen.get(uid):
             self.seen = self.seen | {uid: after}
 

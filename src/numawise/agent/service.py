@@ -5,12 +5,14 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from numawise.agent.lease import renew_lease
+from numawise.agent.manage.reporter import Reporter
+from numawise.agent.manage.service import ManageOptions, Managing
 from numawise.agent.metrics import Metrics
 from numawise.agent.observer import Blind, Observer
 from numawise.agent.pods import NodePods
@@ -45,6 +47,7 @@ class Options(Struct, frozen=True, kw_only=True):
     namespace: str
     lease_seconds: int
     reports: tuple[ReportKind, ...]
+    manage: ManageOptions | None = None
 
 
 def run_agent(options: Options) -> None:
@@ -53,18 +56,24 @@ def run_agent(options: Options) -> None:
         raise InputError(f"{options.kubelet_dir}: not a folder; give the kubelet's --kubelet-dir")
 
     async def main() -> None:
-        async with connect(options.kubeconfig) as api:
-            await Agent(api, options).run()
+        with ExitStack() as stack:
+            managing = None
+            if options.manage:
+                managing = Managing(options.manage, options.kubelet_dir)
+                stack.enter_context(closing(managing))
+            patient = managing is not None and managing.manager.allocator.state is not None
+            async with connect(options.kubeconfig, patient=patient) as api:
+                await Agent(api, options, managing).run()
 
     run_service("agent", main)
 
 
 class Agent:
-    def __init__(self, api: Api, options: Options) -> None:
-        self._api, self._options = api, options
-        self._metrics = Metrics()
+    def __init__(self, api: Api, options: Options, managing: Managing | None = None) -> None:
+        self._api, self._options, self._managing = api, options, managing
+        self._metrics = managing.metrics if managing else Metrics()
         self._metrics.current.set_function(self.is_current)
-        self._pods = NodePods()
+        self._pods = managing.manager.pods if managing else NodePods()
         self._node: OwnNode | None = None
         self._report: Report | None = None
         self._observed_at = -math.inf  # when the report last advanced, or was found current
@@ -81,6 +90,8 @@ class Agent:
         api, options = self._api, self._options
         named = f"metadata.name={options.node_name}"
         on_pod = _then(self._pods.on_change, self._look)
+        if managing := self._managing:
+            on_pod = _then(on_pod, managing.manager.stirred)
         pods = Watch(api, PODS, on_pod, field_selector=f"spec.nodeName={options.node_name}")
         node = Watch(api, NODES, _then(self._on_node, self._look), field_selector=named)
         async with (
@@ -95,8 +106,13 @@ class Agent:
                 tasks.create_task(self._keep_published(publisher, wake))
             for work in (pods.run(), node.run(), self._keep_lease()):
                 tasks.create_task(work)
+            if managing:
+                settings = Settings(api, options.host_root, options.kubelet_config)
+                tasks.create_task(managing.run(api, settings, pods.synced, lambda: self._node))
             await pods.synced.wait()
             await node.synced.wait()
+            if managing and not managing.dry_run:
+                await self._keep_observing(managing.reporter)
             settings = Settings(api, options.host_root, options.kubelet_config)
             with closing(Kubelet(options.kubelet_dir)) as kubelet:
                 await self._keep_observing(Observer(kubelet, settings, self._pods, pods.catch_up))
@@ -109,7 +125,7 @@ class Agent:
         for wake in self._publish.values():
             wake.set()
 
-    async def _keep_observing(self, observer: Observer) -> None:
+    async def _keep_observing(self, observer: Observer | Reporter) -> None:
         pause = RETRY_SECONDS
         while True:
             self._look.clear()

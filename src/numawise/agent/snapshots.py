@@ -32,6 +32,8 @@ class SeenPod(Struct, frozen=True):
     decided: bool
     arrived: float
     ended: float | None = None
+    bind_order: tuple[bool, str, int] = (False, "", 0)
+    awaits_resize: bool = False
 
 
 def is_settled(reading: Reading, latest: Reading, seen: Mapping[str, SeenPod]) -> bool:

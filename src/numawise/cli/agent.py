@@ -1,4 +1,4 @@
-"""`numawise agent`: publish what this node's kubelet has handed out."""
+"""`numawise agent`: publish who holds what on this node, and with --manage decide it."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ import typer
 def agent(
     node_name: Annotated[
         str, typer.Option(envvar="NODE_NAME", metavar="NAME", help="This node's name.")
-    ],
+    ] = "",
     host_root: Annotated[
         Path, typer.Option(metavar="DIR", help="Where the node's /sys and /proc are mounted.")
     ] = Path("/"),
@@ -47,11 +47,53 @@ def agent(
     custom_node_resource: Annotated[
         bool, typer.Option("--custom-node-resource", help="Also publish that kind of report.")
     ] = False,
+    manage: Annotated[
+        bool, typer.Option("--manage", help="Pin containers by QoS class, as an NRI plugin.")
+    ] = False,
+    release: Annotated[
+        bool, typer.Option("--release", help="Give every container the whole machine, and exit.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only log what --manage or --release would write.")
+    ] = False,
+    nri_socket: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The runtime's. [default: HOST_ROOT/run/nri/nri.sock]"),
+    ] = None,
+    state_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="For the checkpoint. [default: HOST_ROOT/var/lib/numawise]"
+        ),
+    ] = None,
+    cgroup_root: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The node's cgroups. [default: HOST_ROOT/sys/fs/cgroup]"),
+    ] = None,
 ) -> None:
-    """Publish who holds this node's CPUs, memory and devices. Changes nothing on the node."""
+    """Publish who holds this node's CPUs, memory and devices. Only --manage changes the node."""
+    from numawise.agent.manage.release import run_release
+    from numawise.agent.manage.service import ManageOptions
     from numawise.agent.service import Options, run_agent
     from numawise.model.cluster import ReportKind
+    from numawise.model.errors import InputError
 
+    if manage and release:
+        raise InputError("give either --manage or --release")
+    if not (manage or release) and (dry_run or nri_socket or state_dir or cgroup_root):
+        raise InputError("--dry-run, --nri-socket, --state-dir and --cgroup-root need --manage")
+    kubelet_dir = kubelet_dir or host_root / "var/lib/kubelet"
+    managing = ManageOptions(
+        nri_socket=nri_socket or host_root / "run/nri/nri.sock",
+        state_dir=state_dir or host_root / "var/lib/numawise",
+        cgroup_root=cgroup_root or host_root / "sys/fs/cgroup",
+        dry_run=dry_run,
+    )
+    if release:
+        run_release(managing, host_root, kubelet_dir)
+        return
+    if not node_name:
+        raise InputError("give this node's name with --node-name or $NODE_NAME")
     wanted = {
         ReportKind.NODE_TOPOLOGY: True,
         ReportKind.NODE_RESOURCE_TOPOLOGY: node_resource_topology,
@@ -60,12 +102,13 @@ def agent(
     options = Options(
         node_name=node_name,
         host_root=host_root,
-        kubelet_dir=kubelet_dir or host_root / "var/lib/kubelet",
+        kubelet_dir=kubelet_dir,
         kubelet_config=kubelet_config,
         kubeconfig=kubeconfig,
         listen=listen,
         namespace=namespace,
         lease_seconds=lease_seconds,
         reports=tuple(kind for kind, on in wanted.items() if on),
+        manage=managing if manage else None,
     )
     run_agent(options)

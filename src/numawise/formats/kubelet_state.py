@@ -12,11 +12,21 @@ from numawise.formats.nodes import parse_node
 from numawise.formats.podresources import AllocatableReply, ListReply, listed_pods, offer_of
 from numawise.formats.pods import parse_pod
 from numawise.formats.text import read_bytes
-from numawise.formats.wire import Scalar, Wire, check_spelling, convert, keys_of, text_of
+from numawise.formats.wire import (
+    Scalar,
+    Scalars,
+    Wire,
+    check_spelling,
+    convert,
+    keys_of,
+    parse_resources,
+    text_of,
+)
 from numawise.model.cluster import Node
 from numawise.model.errors import InputError, located
 from numawise.model.pod import Pod
 from numawise.model.records import Checkpoints, ListedPod, Offer
+from numawise.model.resources import CPU, MEMORY
 
 T = TypeVar("T", bound=Struct)
 
@@ -27,11 +37,19 @@ class _Annotations(Wire):
 
 class _Metadata(Wire):
     uid: Scalar = None
+    resource_version: Scalar = None
     annotations: _Annotations | None = None
+
+
+class _ContainerStatus(Wire):
+    name: str = ""
+    allocated_resources: Scalars = None
 
 
 class _Status(Wire):
     start_time: Scalar = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
 
 
 class KubeletPod(Wire):
@@ -49,6 +67,27 @@ class KubeletPod(Wire):
     def decided(self) -> bool:
         """The kubelet first writes a pod's status once it has admitted or refused it."""
         return bool(self.status and self.status.start_time)
+
+    def bind_order(self, pod: Pod) -> tuple[bool, str, int]:
+        """A sort key, as of when the pod is first seen. Until it is decided, its last write was
+        its binding."""
+        version = text_of(self.metadata.resource_version)
+        written = int(version) if version.isdecimal() else 0
+        return not self.decided, pod.created if self.decided else "", written
+
+    def awaits_resize(self, pod: Pod) -> bool:
+        """Whether its spec asks for CPU or memory that the kubelet has not granted."""
+        status = self.status or _Status()
+        granted = {
+            one.name: parse_resources("allocatedResources", one.allocated_resources)
+            for one in (*(status.init_container_statuses or ()), *(status.container_statuses or ()))
+            if one.allocated_resources
+        }
+        return any(
+            granted.get(one.name, one.requests).amount(name) != one.requests.amount(name)
+            for one in pod.shape.containers
+            for name in (CPU, MEMORY)
+        )
 
 
 class KubeletState(Struct, frozen=True):

@@ -217,14 +217,19 @@ async def _whole_lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: str | None, context: str | None = None) -> AsyncIterator[Api]:
-    """Raises InputError if there are no credentials, or no server that takes them."""
-    async with connect_with(find_credentials(kubeconfig, context)) as api:
+async def connect(
+    kubeconfig: str | None, context: str | None = None, *, patient: bool = False
+) -> AsyncIterator[Api]:
+    """Raises InputError if there are no credentials, or no server that takes them.
+
+    A `patient` caller has work to do while the server is away, so that is not tried first.
+    """
+    async with connect_with(find_credentials(kubeconfig, context), patient) as api:
         yield api
 
 
 @asynccontextmanager
-async def connect_with(load: Loader) -> AsyncIterator[Api]:
+async def connect_with(load: Loader, patient: bool = False) -> AsyncIterator[Api]:
     first = await load()
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=_CONNECTIONS),
@@ -233,7 +238,8 @@ async def connect_with(load: Loader) -> AsyncIterator[Api]:
     ) as session:
         api = Api(session, load, first)
         try:
-            await api.request("GET", "/version", timeout=15)
+            if not patient:
+                await api.request("GET", "/version", timeout=15)
         except ApiError as error:
             if error.status in (0, 401):
                 raise InputError(f"cannot connect to {api.server}: {error}") from None

@@ -36,6 +36,7 @@ def _agent(namespace: str) -> Iterator[Json]:
         *(_rule(kind, "list watch") for kind in (PODS, NODES)),
         *(_rule(kind, "get list watch create update") for kind in reports),
         _rule(CUSTOM_NODE_RESOURCES, "update", "status"),
+        _rule(EVENTS, "create"),
     ]
     yield from _grant(AGENT, namespace, rules)
     yield from _grant(AGENT, namespace, [_rule(LEASES, "create patch")], within=namespace)

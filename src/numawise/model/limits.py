@@ -47,3 +47,7 @@ class Limits(Struct, frozen=True, gc=False):
 
 
 NO_LIMITS = Limits()
+
+
+class Denied(Exception):
+    """A container must not be created, started or resized. The pod's status shows the message."""

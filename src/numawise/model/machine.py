@@ -60,6 +60,10 @@ class Machine(Struct, frozen=True, dict=True, cache_hash=True):
         return IdSet.of(node.id for node in self.numa_nodes)
 
     @cached_property
+    def numa_with_memory(self) -> IdSet:
+        return IdSet.of(node.id for node in self.numa_nodes if node.memory)
+
+    @cached_property
     def hugepages(self) -> Resources:
         return sum((node.hugepages for node in self.numa_nodes), NO_RESOURCES)
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from numawise.model.kubelet import TopologyPolicy
+from numawise.model.limits import PERIOD
 from numawise.model.qos import (
     DEDICATED_POOL,
     RECLAIM_POOL,
@@ -14,7 +15,6 @@ from numawise.model.qos import (
 from numawise.model.resources import CPU, RECLAIMED_MEMORY, RECLAIMED_MILLICPU, Resources
 from numawise.model.shape import Container, ContainerKind, PodShape, peak
 
-PERIOD = 100_000
 MIN_QUOTA, MAX_QUOTA = 1_000, 2**44 - 1
 """The kernel's range, in microseconds."""
 MIN_MEMORY_LIMIT = 6 << 20  # runc cannot start a container in less

@@ -15,6 +15,7 @@ from numawise.formats.reports.node_topology_schema import (
     StoredBlock,
     StoredBooks,
     StoredContainer,
+    StoredMembership,
     StoredPod,
     StoredStatus,
 )
@@ -37,6 +38,7 @@ from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, MemoryPolicy
+from numawise.model.qos import Membership
 from numawise.model.state import (
     ContainerAllocation,
     MemoryBlock,
@@ -92,7 +94,7 @@ def decode_node_topology(raw: bytes) -> Report:
 
 
 def _free_by_numa(state: NodeState) -> str:
-    if state.setup.config.cpu_policy is CpuPolicy.NONE:
+    if state.setup.config.cpu_policy is CpuPolicy.NONE and not state.setup.managed:
         return "unpinned"
     free = state.free_cpus
     return "+".join(str(len(node.cpus & free)) for node in state.setup.machine.numa_nodes)
@@ -120,10 +122,22 @@ def _stored_pod(pod: PodAllocation, full_name: str) -> StoredPod:
                 for b in container.memory
             ),
             devices=stored_devices(container.devices),
+            membership=_stored_membership(container.membership) if container.membership else None,
         )
         for container in pod.containers
     ]
     return StoredPod(uid=pod.key, namespace=namespace, name=name, containers=containers)
+
+
+def _stored_membership(member: Membership) -> StoredMembership:
+    return StoredMembership(
+        pool=member.pool,
+        millicpu=member.millicpu,
+        numa=str(member.numa),
+        owns_numa=member.owns_numa,
+        quota=member.quota,
+        memory_limit=member.memory_limit,
+    )
 
 
 def _state(setup: NodeSetup, status: StoredStatus) -> NodeState:
@@ -134,7 +148,8 @@ def _state(setup: NodeSetup, status: StoredStatus) -> NodeState:
         )
         for one in status.memory
     )
-    pinned = () if setup.config.memory_policy is MemoryPolicy.NONE else machine.numa_nodes
+    has_books = setup.managed or setup.config.memory_policy is MemoryPolicy.STATIC
+    pinned = machine.numa_nodes if has_books else ()
     if [one.id for one in books] != [node.id for node in pinned]:
         raise InputError("memory: it does not match the NUMA nodes and the memory policy")
     pods = tuple(
@@ -149,6 +164,7 @@ def _state(setup: NodeSetup, status: StoredStatus) -> NodeState:
     if stray := IdSet.union([taken_cpus, *[one.cpus for one in containers]]) - machine.cpus:
         raise InputError(f"the machine has no CPU {stray}")
     numa = [block.numa for one in containers for block in one.memory]
+    numa += [one.membership.numa for one in containers if one.membership]
     numa += [one.group for one in books] + [device.numa for device in taken_devices]
     if stray := IdSet.union(numa) - machine.numa_ids:
         raise InputError(f"the machine has no NUMA node {stray}")
@@ -157,8 +173,20 @@ def _state(setup: NodeSetup, status: StoredStatus) -> NodeState:
 
 def _container(stored: StoredContainer) -> ContainerAllocation:
     held = devices(stored.devices) if stored.devices else ()
+    member = _membership(stored.membership) if stored.membership else None
     return ContainerAllocation(
-        stored.name, stored.kind, ids(stored.cpus), _blocks(stored.memory), held
+        stored.name, stored.kind, ids(stored.cpus), _blocks(stored.memory), held, member
+    )
+
+
+def _membership(stored: StoredMembership) -> Membership:
+    return Membership(
+        stored.pool,
+        stored.millicpu,
+        ids(stored.numa),
+        stored.owns_numa,
+        stored.quota,
+        stored.memory_limit,
     )
 
 

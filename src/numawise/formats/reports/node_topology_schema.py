@@ -14,8 +14,8 @@ GROUP = "numawise.io"
 VERSION = "v1alpha1"
 KIND = "NodeTopology"
 PLURAL = "nodetopologies"
-REVISION = 1
-"""Raised only for an addition that a reader would be wrong to ignore."""
+REVISION = 2
+"""Raised only for an addition that a reader would be wrong to ignore. 2 added `managed`."""
 
 Text = str | int
 """Written as a string, which people leave unquoted."""
@@ -112,6 +112,7 @@ class StoredSpec(_Stored):
     reserved_cpus: Text = field(default="", name="reservedCPUs")
     devices: list[StoredDevices] = []
     unhealthy_devices: list[StoredDevices] = []
+    managed: bool = False
 
 
 class StoredBlock(Struct, frozen=True, gc=False):
@@ -122,6 +123,17 @@ class StoredBlock(Struct, frozen=True, gc=False):
     size: Text
 
 
+class StoredMembership(_Stored):
+    """How a container runs on a managed node. `quota` is in microseconds for each 100 ms."""
+
+    pool: str
+    millicpu: int = 0
+    numa: Text = ""
+    owns_numa: bool = False
+    quota: int | None = None
+    memory_limit: int | None = None
+
+
 class StoredContainer(_Stored):
     """What one container holds. An init container keeps its CPUs and devices after it exits."""
 
@@ -130,6 +142,7 @@ class StoredContainer(_Stored):
     cpus: Text = ""
     memory: tuple[StoredBlock, ...] = ()
     devices: list[StoredDevices] = []
+    membership: StoredMembership | None = None
 
 
 class StoredPod(_Stored):

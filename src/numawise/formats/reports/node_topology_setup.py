@@ -33,13 +33,14 @@ _PCI_KINDS: dict[str, Literal["gpu", "nic"]] = {"gpu": "gpu", "nic": "nic"}
 
 def stored_spec(setup: NodeSetup) -> StoredSpec:
     return StoredSpec(
-        revision=REVISION,
+        revision=REVISION if setup.managed else 1,
         machine=_stored_machine(setup.machine),
         kubelet=_stored_kubelet(setup.config),
         allocatable=quantities(setup.allocatable),
         reserved_cpus=str(setup.reserved_cpus),
         devices=stored_devices(setup.devices),
         unhealthy_devices=stored_devices(setup.unhealthy_devices),
+        managed=setup.managed,
     )
 
 
@@ -56,9 +57,9 @@ def decode_setup(raw: bytes) -> NodeSetup:
     healthy, unhealthy = devices(spec.devices), devices(spec.unhealthy_devices)
     if stray := IdSet.union(device.numa for device in healthy + unhealthy) - machine.numa_ids:
         raise InputError(f"devices: the machine has no NUMA node {stray}")
-    reserved = ids(spec.reserved_cpus)
+    allocatable, reserved = amounts(spec.allocatable), ids(spec.reserved_cpus)
     return _shared(
-        NodeSetup(machine, config, amounts(spec.allocatable), reserved, healthy, unhealthy)
+        NodeSetup(machine, config, allocatable, reserved, healthy, unhealthy, spec.managed)
     )
 
 

@@ -1,0 +1,232 @@
+"""Making the runtime's containers match the plan.
+
+There are two routes. Limits in an answer to the runtime go into its record of the container and
+survive the agent. Between its calls, cgroups are written directly, and the record catches up with
+the next answer that hands out exclusive CPUs.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from numawise.agent.manage.limits import Plan, RuntimeContainer
+from numawise.agent.manage.manager import Manager
+from numawise.agent.manage.metrics import ManageMetrics
+from numawise.host.cgroups import Cgroups
+from numawise.model.errors import InputError
+from numawise.model.limits import NO_LIMITS, Denied, Limits
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 0.5
+"""For news of a pod. The runtime allows 2 s, and the kubelet retries only after 10 or more."""
+READ_BACK_SECONDS = 5.0
+_RESIZE_SECONDS = 0.5  # after an update, the kubelet may go on to set the pod's quota
+_SLICE_SECONDS = 0.001
+
+Updates = dict[str, Limits]
+"""By container id, in the order to apply them."""
+
+
+class Enforcer:
+    def __init__(
+        self, manager: Manager, cgroups: Cgroups, metrics: ManageMetrics, *, dry_run: bool = False
+    ) -> None:
+        self.containers: dict[str, RuntimeContainer] = {}
+        self._manager, self._cgroups, self._metrics = manager, cgroups, metrics
+        self._dry_run = dry_run
+        self._verified: dict[str, tuple[Limits, Limits]] = {}  # its own and its pod's, as read back
+        self._failures: dict[str, str] = {}
+        self._swept: Plan | None = None
+        self._read_back_at = 0.0
+
+    def synchronize(self, containers: Iterable[RuntimeContainer]) -> Updates:
+        """All that the runtime has, on each connection."""
+        self.containers = {container.id: container for container in containers}
+        self._verified, self._failures, self._read_back_at = {}, {}, 0.0
+        self._note_running()
+        state = self._manager.allocator.state
+        recorded = {pod.key for pod in state.pods} if state else set()
+        pins: dict[str, dict[str, Limits]] = {}
+        for one in self.containers.values():
+            if one.limits.cpus and one.pod.uid not in recorded and one.seems_to_need_pinning:
+                pins.setdefault(one.pod.uid, {})[one.name] = self._in_force(one)
+        self._manager.pins = pins
+        self._manager.stirred.set()
+        return self._updates(self._manager.plan())
+
+    async def create(self, container: RuntimeContainer) -> tuple[Limits, Updates]:
+        """Its own limits, and the moves that must be made before it starts. Raises Denied."""
+        self.containers[container.id] = container
+        self._note_running()
+        try:
+            plan = await self._plan_with(container)
+        except Denied:
+            self.forget(container.id)
+            raise
+        wanted = plan.limits(container)
+        if self._dry_run:
+            return NO_LIMITS, {}
+        self.containers[container.id] = replace(container, limits=container.limits | wanted)
+        return wanted, self._updates(plan) if plan.is_exclusive(container) else {}
+
+    def update(self, container: RuntimeContainer) -> Updates:
+        """The kubelet resizes it, and it has the limits that the kubelet asks for."""
+        manager, uid = self._manager, container.pod.uid
+        manager.note_resize(uid)
+        plan = manager.plan()
+        self._verified.pop(container.id, None)
+        self._read_back_at = min(self._read_back_at, time.monotonic() + _RESIZE_SECONDS)
+        if (refusal := manager.refusal(uid)) and plan.state.allocation(uid):
+            self._deny(container, f"cannot resize: {refusal.reason}: {refusal.message}")
+        # The runtime writes its whole record again, and that may be behind the cgroup.
+        known = self.containers.get(container.id, container)
+        limits = known.limits | Limits(quota=container.limits.quota)
+        self.containers[container.id] = replace(container, limits=limits, stored=False)
+        self._note_running()
+        manager.stirred.set()
+        return self._updates(plan, None if plan.is_exclusive(container) else container.id)
+
+    def start(self, container_id: str) -> None:
+        """A move that failed looks like success, so read it back. Raises Denied."""
+        if (container := self.containers.get(container_id)) is None:
+            return
+        plan = self._manager.plan()
+        self._repair(plan, container)
+        if not plan.is_exclusive(container) or self._is_frozen():
+            return
+        cpus = plan.limits(container).cpus
+        for other in list(self.containers.values()):
+            known = self._verified.get(other.id)
+            if other.pod.uid == container.pod.uid or (known and not known[0].cpus & cpus):
+                continue
+            if not self._repair(plan, other) and (shared := self._in_force(other).cpus & cpus):
+                where = f"{other.pod.full_name}/{other.name}"
+                self._deny(container, f"cannot move {where} off CPUs {shared}")
+
+    def forget(self, container_id: str) -> None:
+        """Its pod keeps what it holds, for the container's next run."""
+        for table in (self.containers, self._verified, self._failures):
+            table.pop(container_id, None)
+        self._note_running()
+
+    async def sweep(self) -> None:
+        """Follow a new plan, and every so often read every cgroup back."""
+        now = time.monotonic()
+        reads_back = now >= self._read_back_at
+        plan = self._manager.plan()
+        if (plan is self._swept and not reads_back) or self._is_frozen():
+            return
+        if reads_back:
+            self._read_back_at = now + READ_BACK_SECONDS
+        self._swept = plan
+        for listed in sorted(self.containers.values(), key=plan.is_exclusive):
+            if time.monotonic() > now + _SLICE_SECONDS:
+                await asyncio.sleep(0)  # the runtime must not wait for a sweep
+                now, plan = time.monotonic(), self._manager.plan()
+            if container := self.containers.get(listed.id):
+                self._repair(plan, container, reads_back)
+
+    async def _plan_with(self, container: RuntimeContainer) -> Plan:
+        manager, pod = self._manager, container.pod
+        deadline = time.monotonic() + (0 if self._dry_run else PATIENCE_SECONDS)
+        while True:
+            plan = manager.plan()
+            if (pod.uid, container.name) in plan.assignments or pod.static:
+                return plan
+            if plan.state.allocation(pod.uid):
+                return plan  # an ephemeral container
+            if refusal := manager.refusal(pod.uid):
+                cause = f"{refusal.reason}: {refusal.message}"
+            elif not (cause := manager.awaited(container)):
+                return plan
+            elif time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
+                continue
+            self._deny(container, f"cannot place the pod: {pod.qos.invalid or cause}")
+            return plan
+
+    def _deny(self, container: RuntimeContainer, message: str) -> None:
+        fields = {"pod": container.pod.full_name, "container": container.name, "cause": message}
+        log.warning("would deny" if self._dry_run else "denied", extra=fields)
+        if not self._dry_run:
+            self._metrics.denials.inc()
+            raise Denied(message)
+
+    def _note_running(self) -> None:
+        self._manager.running = frozenset([one.pod.uid for one in self.containers.values()])
+
+    def _is_frozen(self) -> bool:
+        """While pins wait to be adopted, the plan may be wrong about any container."""
+        pins = self._manager.pins
+        return bool(pins) and any(
+            one.pod.uid in pins and not one.pod.static for one in self.containers.values()
+        )
+
+    def _updates(self, plan: Plan, only: str | None = None) -> Updates:
+        """Pool members come first, to leave CPUs before their new owners enter."""
+        updates: Updates = {}
+        if self._dry_run or self._is_frozen():
+            return updates
+        listed = [self.containers[only]] if only else self.containers.values()
+        for container in sorted(listed, key=plan.is_exclusive):
+            wanted = plan.limits(container)
+            if not container.stored or wanted - container.limits:
+                updates[container.id] = wanted
+                limits = container.limits | wanted
+                self.containers[container.id] = replace(container, limits=limits, stored=True)
+        return updates
+
+    def _in_force(self, container: RuntimeContainer) -> Limits:
+        cgroup, limits = self._cgroups.find(container.cgroup), container.limits
+        try:
+            return limits | cgroup.read(Limits(limits.cpus, limits.mems)) if cgroup else limits
+        except (OSError, InputError):
+            return limits
+
+    def _repair(self, plan: Plan, container: RuntimeContainer, reads_back: bool = False) -> bool:
+        """False if the kernel refused."""
+        wanted = plan.limits(container), plan.pod_limits(container)
+        before = self._verified.get(container.id)
+        if before == wanted and (self._dry_run or not reads_back):
+            return True
+        pod = wanted[1]
+        if before and before[1].idle and not pod.idle:
+            pod |= Limits(idle=False)
+        try:
+            # On cgroup v1 a container's quota cannot exceed its pod's.
+            changed = self._set(container, container.pod.cgroup, pod)
+            changed |= self._set(container, container.cgroup, wanted[0])
+        except FileNotFoundError:
+            return True  # not started yet, or gone
+        except (OSError, ValueError) as error:
+            self._metrics.cgroup_failures.inc()
+            self._verified.pop(container.id, None)
+            if self._failures.get(container.id) != str(error):
+                fields = {"pod": container.pod.full_name, "error": str(error)}
+                log.warning("cannot set a cgroup", extra=fields | {"container": container.name})
+            self._failures[container.id] = str(error)
+            return False
+        if changed and before == wanted:
+            self._metrics.drift.inc()
+            fields = {"pod": container.pod.full_name, "container": container.name}
+            log.warning("repaired drift", extra=fields)
+        if wanted[0] - container.limits and not self._dry_run:
+            limits = container.limits | wanted[0]
+            self.containers[container.id] = replace(container, limits=limits, stored=False)
+        self._verified[container.id] = wanted
+        return True
+
+    def _set(self, container: RuntimeContainer, name: str, wanted: Limits) -> bool:
+        cgroup = self._cgroups.find(name) if wanted else None
+        if cgroup is None or not (wrong := wanted - cgroup.read(wanted)):
+            return False
+        if self._dry_run:
+            fields = {"pod": container.pod.full_name, "container": container.name}
+            log.info("would write", extra=fields | {"cgroup": cgroup.path, "limits": str(wrong)})
+        else:
+            cgroup.write(wrong)
+        return True

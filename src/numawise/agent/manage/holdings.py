@@ -1,0 +1,140 @@
+"""Who holds what on a managed node, as pods come, change and go. Pure."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.books import hold, release
+from numawise.admission.engine import allocate
+from numawise.admission.managed import needs_pinning
+from numawise.admission.setup import empty_node
+from numawise.model.cluster import Report, ReportKind
+from numawise.model.decision import UNKNOWN, Admitted, Refused
+from numawise.model.machine import Device
+from numawise.model.pod import Pod
+from numawise.model.resources import NO_RESOURCES
+from numawise.model.shape import PodShape
+from numawise.model.state import NodeSetup, NodeState, PodAllocation
+
+
+class Claim(Struct, frozen=True):
+    """A living pod of the node, under the kubelet's UID for it."""
+
+    pod: Pod
+    devices: Mapping[str, Sequence[Device]] | None = {}
+    """By container; None until the kubelet has picked them."""
+    admitted: bool = False
+    """Whether the kubelet is known to have admitted it."""
+    awaits_resize: bool = False
+
+
+class Remark(Struct, frozen=True):
+    reason: str
+    message: str
+
+
+class Holdings(Struct, frozen=True):
+    """All maps are by pod key."""
+
+    state: NodeState
+    names: Mapping[str, str] = {}
+    """Of the pods that take something from others. Only those are stored and reported."""
+    shapes: Mapping[str, PodShape] = {}
+    """What each pod was placed as, where that is known."""
+    refusals: Mapping[str, Remark] = {}
+    """A pod that is in `state` too was refused a change, and keeps what it had."""
+    warnings: Mapping[str, Remark] = {}
+
+    def report(self, node_name: str = "") -> Report:
+        pods = tuple(pod for pod in self.state.pods if pod.key in self.names)
+        requested = sum((pod.requests for pod in pods), NO_RESOURCES)
+        state = replace(self.state, pods=pods, requested=requested)
+        holders = tuple((pod.key, self.names[pod.key]) for pod in pods)
+        return Report(ReportKind.NODE_TOPOLOGY, node_name, state, holders=holders)
+
+    def holders(self) -> list[PodAllocation]:
+        return [pod for pod in self.state.pods if pod.key in self.names]
+
+
+def without(holdings: Holdings, keys: Iterable[str]) -> Holdings:
+    state, gone = holdings.state, set(keys)
+    if not gone:
+        return holdings
+    for key in gone:
+        state = release(state, key)
+    # The kubelet can hand a dying pod's device to the next before we hear of the end.
+    state = replace(state, taken_devices=frozenset(d for p in state.pods for d in p.devices))
+    return Holdings(
+        state,
+        {key: name for key, name in holdings.names.items() if key not in gone},
+        {key: shape for key, shape in holdings.shapes.items() if key not in gone},
+        {key: remark for key, remark in holdings.refusals.items() if key not in gone},
+        {key: remark for key, remark in holdings.warnings.items() if key not in gone},
+    )
+
+
+def under_setup(holdings: Holdings, setup: NodeSetup) -> Holdings:
+    """A pod is dropped, to be placed anew, if what it holds has gone or become reserved."""
+    if setup == holdings.state.setup:
+        return holdings
+    state, lost = empty_node(setup), []
+    for pod in holdings.state.pods:
+        if pod.cpus <= state.free_cpus and pod.numa(setup.machine) <= setup.machine.numa_ids:
+            state = hold(state, pod)
+        else:
+            lost.append(pod.key)
+    return without(replace(holdings, state=state), lost)
+
+
+def with_claims(holdings: Holdings, claims: Sequence[Claim]) -> Holdings:
+    """Place what is new, resized or was refused. `claims` are in bind order."""
+    waiting = [c for c in _in_turn(claims) if _is_open(holdings, c)]
+    while True:
+        refusals = {}
+        for claim in waiting:
+            decision = allocate(holdings.state, claim.pod, _devices(holdings, claim))
+            if isinstance(decision, Admitted):
+                holdings = placed(holdings, claim.pod, decision)
+            else:
+                reason = decision.reason if isinstance(decision, Refused) else UNKNOWN
+                refusals[claim.pod.key] = Remark(reason, decision.message)
+        if len(refusals) == len(waiting):
+            return replace(holdings, refusals=refusals)
+        # A pod that shrank may have made room for one before it.
+        waiting = [claim for claim in waiting if claim.pod.key in refusals]
+
+
+def placed(holdings: Holdings, pod: Pod, decision: Admitted) -> Holdings:
+    names = {key: name for key, name in holdings.names.items() if key != pod.key}
+    if needs_pinning(pod.shape) or decision.placement.devices:
+        names[pod.key] = pod.full_name
+    warnings = dict(holdings.warnings)
+    if decision.warnings or (decision.aligned is False and decision.placement.cpus):
+        numa = decision.placement.numa(decision.state.setup.machine)
+        said = "; ".join(decision.warnings) or f"it is spread over NUMA {numa}"
+        warnings[pod.key] = Remark("Unaligned", said)
+    shapes = {**holdings.shapes, pod.key: pod.shape}
+    return Holdings(decision.state, names, shapes, holdings.refusals, warnings)
+
+
+def _in_turn(claims: Sequence[Claim]) -> Sequence[Claim]:
+    """Up to a pod whose devices the kubelet is about to pick. It admits in bind order too."""
+    passed = max((at for at, claim in enumerate(claims) if claim.admitted), default=-1)
+    later = range(passed + 1, len(claims))
+    return claims[: next((at for at in later if claims[at].devices is None), len(claims))]
+
+
+def _is_open(holdings: Holdings, claim: Claim) -> bool:
+    known = holdings.shapes.get(claim.pod.key)
+    if known is claim.pod.shape or known == claim.pod.shape:
+        return False
+    if holdings.state.allocation(claim.pod.key):
+        return not claim.awaits_resize
+    return claim.devices is not None
+
+
+def _devices(holdings: Holdings, claim: Claim) -> Mapping[str, Sequence[Device]]:
+    if earlier := holdings.state.allocation(claim.pod.key):
+        return {container.name: container.devices for container in earlier.containers}
+    return claim.devices or {}

@@ -1,0 +1,118 @@
+"""What each of the runtime's containers should be set to. Pure."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.managed import needs_pinning
+from numawise.admission.managed.classes import MIN_QUOTA, quota_for
+from numawise.admission.managed.pools import Assignment, Pools, assignments
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.limits import NO_LIMITS, UNLIMITED, Limits
+from numawise.model.qos import RECLAIM_POOL, RESERVE_POOL, SHARE_POOL, Membership, Qos, QosClass
+from numawise.model.resources import CPU, MEMORY, Resources
+from numawise.model.shape import Container, PodShape
+from numawise.model.state import NodeState
+
+_DEFAULT_POOLS: Mapping[QosClass | None, str] = {
+    QosClass.RECLAIMED: RECLAIM_POOL,
+    QosClass.SYSTEM: RESERVE_POOL,
+}
+
+
+class RuntimePod(Struct, frozen=True, kw_only=True):
+    """As little as a runtime knows of a pod."""
+
+    uid: str
+    full_name: str
+    qos: Qos
+    static: bool
+    guaranteed: bool
+    cgroup: str
+    """Empty if it has none to itself."""
+
+
+class RuntimeContainer(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    pod: RuntimePod
+    cgroup: str
+    millicpu: int
+    own_quota: int | None
+    """The kubelet's, as far as is known."""
+    limits: Limits
+    """What it was last set to."""
+    stored: bool = True
+    """False if the runtime has other limits on record, because the cgroup was written directly."""
+
+    @property
+    def seems_to_need_pinning(self) -> bool:
+        """For a pod that the API server has not told of."""
+        asks = Resources({CPU: self.millicpu, MEMORY: 1} if self.pod.guaranteed else {})
+        return needs_pinning(PodShape((Container(self.name, asks, asks),), qos=self.pod.qos))
+
+
+class Confinement(Struct, frozen=True):
+    """Bounds on the reclaimed pool. None sets none."""
+
+    cpus: IdSet | None = None
+    millicpu: int | None = None
+    """For all its containers together, shared in proportion to their own quotas."""
+
+
+class Plan(Struct, frozen=True, dict=True):
+    state: NodeState
+    confinement: Confinement = Confinement()
+
+    @cached_property
+    def assignments(self) -> dict[tuple[str, str], Assignment]:
+        """By pod key and container name."""
+        found = assignments(self.state, self.confinement.cpus)
+        if self.confinement.millicpu is None:
+            return found
+        cap = quota_for(self.confinement.millicpu) or MIN_QUOTA
+        asked = {key: one.quota or cap for key, one in found.items() if one.idle}
+        total = max(sum(asked.values()), cap)
+        return found | {
+            key: replace(found[key], quota=max(quota * cap // total, MIN_QUOTA))
+            for key, quota in asked.items()
+        }
+
+    @cached_property
+    def _defaults(self) -> dict[str, Assignment]:
+        pools = Pools(self.state, self.confinement.cpus)
+        names = SHARE_POOL, *_DEFAULT_POOLS.values()
+        return {name: pools.assignment(Membership(name)) for name in names}
+
+    def limits(self, container: RuntimeContainer) -> Limits:
+        pod, now = container.pod, container.limits
+        given = self.assignments.get((pod.uid, container.name))
+        if given and (given.exclusive or given.idle):
+            quota: int | None = given.quota or UNLIMITED
+        elif given and now.quota != container.own_quota:
+            quota = container.own_quota  # it was resized out of its exclusive CPUs
+        else:
+            quota = None
+        given = given or self._defaults[_DEFAULT_POOLS.get(pod.qos.level, SHARE_POOL)]
+        # The kernel takes no node without memory, and only a list of all nodes undoes a binding.
+        every = self.state.setup.machine.numa_with_memory
+        mems = (given.mems & every) or (every if now.mems else EMPTY)
+        return Limits(given.cpus, mems, quota, given.memory_limit)
+
+    def pod_limits(self, container: RuntimeContainer) -> Limits:
+        """A pod's own quota would throttle its exclusive CPUs, or clash with a reclaimed quota."""
+        given = self.assignments.get((container.pod.uid, container.name))
+        if container.pod.qos.level is QosClass.RECLAIMED or (given and given.idle):
+            return _IDLE_POD
+        return _EXCLUSIVE_POD if given and given.exclusive else NO_LIMITS
+
+    def is_exclusive(self, container: RuntimeContainer) -> bool:
+        given = self.assignments.get((container.pod.uid, container.name))
+        return bool(given and given.exclusive)
+
+
+# On the pod, since the kernel refuses every later update that gives an idle container a weight.
+_IDLE_POD = Limits(quota=UNLIMITED, idle=True)
+_EXCLUSIVE_POD = Limits(quota=UNLIMITED)

@@ -1,0 +1,164 @@
+"""Feeding the allocator: the node's pods, the kubelet's devices, and what the runtime runs."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from numawise.admission.managed import needs_pinning
+from numawise.admission.restore import is_whole
+from numawise.agent.manage.adoption import Pins
+from numawise.agent.manage.allocator import Allocator
+from numawise.agent.manage.holdings import Claim, Holdings, Remark
+from numawise.agent.manage.limits import Confinement, Plan, RuntimeContainer
+from numawise.agent.pods import NodePods
+from numawise.agent.snapshots import SeenPod
+from numawise.host.kubelet import Kubelet, Stamp
+from numawise.model.errors import InputError
+from numawise.model.pod import Pod
+from numawise.model.records import Checkpoints
+from numawise.model.resources import may_be_device
+from numawise.model.shape import PodShape
+from numawise.model.state import NodeSetup, PodAllocation
+
+log = logging.getLogger(__name__)
+
+
+class KubeletPins(InputError):
+    """Two writers of one cpuset would undo each other's work, so we write nothing."""
+
+
+def check_owner(source: str, cpu_policy: str | None, memory_policy: str | None) -> None:
+    for name, policy in (("cpuManagerPolicy", cpu_policy), ("memoryManagerPolicy", memory_policy)):
+        if (policy or "none").lower() != "none":
+            raise KubeletPins(
+                f"{source}: {name} is {policy}, so the kubelet owns the cpusets and numawise will"
+                " not write them: turn that policy off, or run the agent only to observe"
+            )
+
+
+class Manager:
+    def __init__(self, allocator: Allocator, kubelet: Kubelet) -> None:
+        self.allocator, self.kubelet, self.pods = allocator, kubelet, NodePods()
+        self.pods_listed = asyncio.Event()
+        self.stirred = asyncio.Event()
+        """Set by whoever changes an input, so that the cgroups follow without delay."""
+        self.on_remark: Callable[[Pod, Remark], None] = lambda pod, remark: None
+        self.running: frozenset[str] | None = None
+        """The pods with a container in the runtime; None until that has told us."""
+        self.pins: Mapping[str, Pins] = {}
+        """Found in force but not on record. They are adopted before anything is given out."""
+        self.checkpoints = Checkpoints()
+        self.stamps: tuple[Stamp, ...] = ()
+        self._confinement = Confinement()
+        self._resized: dict[str, PodShape] = {}
+        self._inputs: tuple[object, ...] = ()
+        self._plan: Plan | None = None
+        self.read_kubelet()
+
+    def confine(self, confinement: Confinement) -> None:
+        """Narrow the reclaimed pool and lower its quota, or lift such bounds."""
+        self._confinement = confinement
+        self.stirred.set()
+
+    def read_kubelet(self) -> None:
+        """Raises KubeletPins. It costs three `stat` calls if nothing has changed."""
+        if (stamps := self.kubelet.stamps()) == self.stamps:
+            return
+        try:
+            found = self.kubelet.checkpoints(stamps)
+        except InputError as error:
+            log.warning("cannot read the kubelet's checkpoints", extra={"error": str(error)})
+            found = self.checkpoints
+        if found:
+            check_owner("the kubelet's checkpoints", found.cpu_policy, found.memory_policy)
+            self.checkpoints, self.stamps = found, stamps
+
+    def note_resize(self, uid: str) -> None:
+        """The kubelet acts on a resize before the pod's status says that it has granted it."""
+        if (seen := self.pods.seen.get(uid)) and seen.pod and seen.awaits_resize:
+            self._resized[uid], self._inputs = seen.pod.shape, ()
+
+    def plan(self) -> Plan:
+        """Up to date with every input. The same object for as long as nothing changes."""
+        self.read_kubelet()
+        holdings = self.allocator.holdings
+        assert holdings, "the node's setup comes first"
+        inputs = (self.pods.seen, self.checkpoints, self.running, holdings.state.setup)
+        is_open = self.pins or self.allocator.failure or inputs != self._inputs
+        if is_open and self.running is not None and self.pods_listed.is_set():
+            holdings, self._inputs = self._allocate(holdings, self.running), inputs
+        plan = self._plan
+        if not plan or plan.state is not holdings.state or plan.confinement != self._confinement:
+            plan = self._plan = Plan(holdings.state, self._confinement)
+        return plan
+
+    def refusal(self, uid: str) -> Remark | None:
+        return self.allocator.holdings.refusals.get(uid) if self.allocator.holdings else None
+
+    def awaited(self, container: RuntimeContainer) -> str:
+        """What must be known before a container of a pod that has no place yet can start."""
+        seen = self.pods.seen.get(container.pod.uid)
+        if seen is None or seen.pod is None or not self.pods_listed.is_set():
+            needs = container.seems_to_need_pinning
+            return "the API server has not told of the pod yet" if needs else ""
+        if not needs_pinning(seen.pod.shape):
+            return ""
+        return "the pod has ended" if seen.pod.finished else "the kubelet lists no devices for it"
+
+    def _allocate(self, before: Holdings, running: frozenset[str]) -> Holdings:
+        seen, setup = self.pods.seen, before.state.setup
+        held = {pod.key: pod for pod in self.checkpoints.pods}
+        claims = [
+            self._claim(uid, one, one.pod, setup, held.get(uid), uid in running)
+            for uid, one in sorted(seen.items(), key=lambda pair: pair[1].bind_order)
+            if one.pod and not one.pod.finished
+        ]
+        living = {claim.pod.key for claim in claims}
+        # A static pod outlives its mirror, so a pod that is merely unknown holds on while it runs.
+        kept = living | (running - seen.keys())
+        ended = [pod.key for pod in before.state.pods if pod.key not in kept]
+        after = self.allocator.update(claims, ended, self.pins)
+        self.pins = {}
+        self._resized = {uid: shape for uid, shape in self._resized.items() if uid in living}
+        self._tell(before, after)
+        return after
+
+    def _claim(
+        self,
+        uid: str,
+        seen: SeenPod,
+        pod: Pod,
+        setup: NodeSetup,
+        held: PodAllocation | None,
+        runs: bool,
+    ) -> Claim:
+        admitted, shape = seen.decided or runs, pod.shape
+        devices = {c.name: c.devices for c in held.containers} if held else {}
+        wanted = {name for name in shape.container_requests if may_be_device(name)}
+        # Whether a resource that no plugin is known to offer is a device shows only at admission.
+        is_known = admitted or wanted <= setup.devices_by_resource.keys()
+        is_picked = not wanted or (is_known and is_whole(setup, shape, held))
+        return Claim(
+            pod if pod.uid == uid else replace(pod, uid=uid),
+            devices if is_picked else None,
+            admitted,
+            seen.awaits_resize and self._resized.get(uid) != shape,
+        )
+
+    def _tell(self, before: Holdings, after: Holdings) -> None:
+        if after.state is not before.state:
+            for held in set(after.holders()) - set(before.holders()):
+                numa = held.numa(after.state.setup.machine)
+                fields = {"pod": after.names[held.key], "cpus": str(held.cpus), "numa": str(numa)}
+                log.info("placed", extra=fields)
+            for key in before.names.keys() - after.names.keys():
+                log.info("released", extra={"pod": before.names[key]})
+        for old, new in ((before.refusals, after.refusals), (before.warnings, after.warnings)):
+            for uid, remark in new.items():
+                seen = self.pods.seen.get(uid)
+                if seen and seen.pod and (uid not in old or old[uid].reason != remark.reason):
+                    fields = {"pod": seen.pod.full_name, "cause": remark.message}
+                    log.warning(remark.reason, extra=fields)
+                    self.on_remark(seen.pod, remark)

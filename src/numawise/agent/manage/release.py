@@ -1,0 +1,135 @@
+"""`agent --release`: undo all that managing has done to the running containers."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from numawise.admission.managed.classes import quota_for
+from numawise.agent.manage.limits import RuntimeContainer
+from numawise.agent.manage.manager import check_owner
+from numawise.agent.manage.nri import living, nri_updates, quota_of
+from numawise.agent.manage.service import ManageOptions
+from numawise.formats.allocations import FILE
+from numawise.formats.machine import read_machine
+from numawise.host.cgroups import Cgroups
+from numawise.host.kubelet import Kubelet
+from numawise.host.nri import messages
+from numawise.host.nri.connection import Connection
+from numawise.host.nri.messages import Container, Sandbox, Update
+from numawise.host.state_file import StateFile
+from numawise.model.errors import InputError
+from numawise.model.idset import EMPTY
+from numawise.model.limits import UNLIMITED, Limits
+from numawise.model.machine import Machine
+from numawise.model.qos import QosClass
+from numawise.service import run_service
+
+log = logging.getLogger(__name__)
+
+ANSWER_SECONDS = 30.0
+
+
+def run_release(options: ManageOptions, host_root: Path, kubelet_dir: Path) -> None:
+    machine, kubelet = read_machine(host_root), Kubelet(kubelet_dir)
+    if not kubelet_dir.is_dir():
+        raise InputError(f"{kubelet_dir}: not a folder; give the kubelet's --kubelet-dir")
+    if found := kubelet.checkpoints(kubelet.stamps()):
+        check_owner("the kubelet's checkpoints", found.cpu_policy, found.memory_policy)
+    run_service("agent", lambda: release(options, machine))
+
+
+async def release(options: ManageOptions, machine: Machine) -> None:
+    """The checkpoint is deleted last, and only if every cgroup was set."""
+    plugin = _Releaser(machine, Cgroups(options.cgroup_root), options.dry_run)
+    with closing(StateFile(options.state_dir / FILE)) as file:
+        if not options.dry_run:
+            file.lock()
+        await _synchronize(Connection(options.nri_socket, plugin), options.nri_socket)
+        if failures := plugin.write():
+            raise InputError(f"{len(failures)} cgroups could not be set, as {failures[0]}")
+        if not options.dry_run:
+            file.path.unlink(missing_ok=True)
+
+
+async def _synchronize(connection: Connection, socket: Path) -> None:
+    serving = asyncio.create_task(connection.serve())
+    done = asyncio.create_task(connection.synchronized.wait())
+    await asyncio.wait((serving, done), timeout=ANSWER_SECONDS, return_when="FIRST_COMPLETED")
+    cause = None if done.done() else serving.exception() if serving.done() else "no answer"
+    for task in (serving, done):
+        task.cancel()
+    await asyncio.gather(serving, done, return_exceptions=True)
+    if cause:
+        raise InputError(f"{socket}: cannot reach the runtime through NRI: {cause}")
+
+
+class _Releaser:
+    def __init__(self, machine: Machine, cgroups: Cgroups, dry_run: bool) -> None:
+        self._machine, self._cgroups, self._dry_run = machine, cgroups, dry_run
+        self._containers: list[RuntimeContainer] = []
+        self._pods: dict[str, messages.Cpu] = {}  # as the kubelet first set their cgroups
+
+    def synchronize(
+        self, sandboxes: Sequence[Sandbox], containers: Sequence[Container]
+    ) -> list[Update]:
+        self._containers = living(sandboxes, containers)
+        self._pods = {sandbox.uid: sandbox.linux.resources.cpu for sandbox in sandboxes}
+        wanted = {
+            one.id: self._limits(one)
+            for one in self._containers
+            if one.limits.cpus and self._limits(one) - one.limits
+        }
+        return [] if self._dry_run else nri_updates(wanted)
+
+    async def create(self, request: messages.ContainerRequest) -> messages.CreateReply:
+        return messages.CreateReply()
+
+    def update(self, request: messages.ContainerRequest) -> list[Update]:
+        return []
+
+    def notice(self, event: messages.Event, container_id: str) -> None:
+        pass
+
+    def write(self) -> list[str]:
+        """The runtime does not say whether its updates worked, and never sets a pod's cgroup."""
+        failures = []
+        for container in self._containers:
+            fields = {"pod": container.pod.full_name, "container": container.name}
+            fields["limits"] = str(self._limits(container))
+            try:
+                with suppress(FileNotFoundError):
+                    if not self._dry_run:
+                        self._write(container)
+            except (OSError, ValueError) as error:
+                failures.append(f"{container.pod.full_name}/{container.name}: {error}")
+            else:
+                log.info("would write" if self._dry_run else "released", extra=fields)
+        return failures
+
+    def _limits(self, container: RuntimeContainer) -> Limits:
+        pod, quota = container.pod, None
+        if pod.guaranteed and container.limits.quota == UNLIMITED:
+            quota = quota_for(container.millicpu)
+        elif pod.qos.level is QosClass.RECLAIMED and "besteffort" in pod.cgroup:
+            quota = UNLIMITED
+        mems = self._machine.numa_with_memory if container.limits.mems else EMPTY
+        return Limits(self._machine.cpus, mems, quota)
+
+    def _write(self, container: RuntimeContainer) -> None:
+        if cgroup := self._cgroups.find(container.cgroup):
+            wanted = self._limits(container) | Limits(mems=self._machine.numa_with_memory)
+            cgroup.write(wanted - cgroup.read(wanted))
+        if (cgroup := self._cgroups.find(container.pod.cgroup)) is None:
+            return
+        first = self._pods[container.pod.uid]
+        now = cgroup.read(Limits(quota=UNLIMITED, idle=False))
+        if now.idle:
+            cgroup.write(Limits(idle=False))
+            cgroup.set_shares(first.shares.value if first.shares else 0)  # idle forgets the weight
+        if now.quota == UNLIMITED and (quota := quota_of(first) or UNLIMITED) != UNLIMITED:
+            # A resize may have raised it since, which the runtime is not told.
+            members = (one for one in self._containers if one.pod.uid == container.pod.uid)
+            parts = [(one.limits | self._limits(one)).quota or 0 for one in members]
+            cgroup.write(Limits(quota=max(quota, sum(part for part in parts if part > 0))))

@@ -1,0 +1,87 @@
+"""A managed node's setup, from its kubelet, and its report, from our own holdings."""
+
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from numawise.admission.setup import node_setup
+from numawise.agent.manage.manager import KubeletPins, Manager, check_owner
+from numawise.agent.observer import PROBE_SECONDS, Blind
+from numawise.agent.settings import OwnNode, Settings
+from numawise.host.grpc import RpcError
+from numawise.host.kubelet import Stamp
+from numawise.model.cluster import Report
+from numawise.model.errors import InputError
+from numawise.model.state import NodeState
+
+
+class SetupReader:
+    def __init__(self, manager: Manager, settings: Settings) -> None:
+        self.trouble = "the kubelet has not been asked yet"
+        self._manager, self._settings = manager, settings
+        self._incarnation: Stamp = None
+        self._read_for: tuple[object, ...] = ()
+        self._probe_at = 0.0
+
+    async def step(self, node: OwnNode) -> None:
+        """Raises KubeletPins. After any other failure the last setup stands."""
+        manager, kubelet = self._manager, self._manager.kubelet
+        manager.read_kubelet()
+        if (incarnation := kubelet.incarnation()) != self._incarnation:
+            self._incarnation = incarnation
+            kubelet.close()
+            self._settings.forget()
+        inputs = node, manager.stamps, incarnation
+        if inputs == self._read_for and time.monotonic() < self._probe_at:
+            return
+        self._read_for = ()
+        try:
+            await self._read(node)
+        except KubeletPins:
+            raise
+        except (InputError, RpcError, OSError) as error:
+            self._settings.forget()
+            self.trouble = str(error)
+            return
+        self.trouble, self._read_for = "", inputs
+        self._probe_at = time.monotonic() + PROBE_SECONDS
+
+    async def _read(self, node: OwnNode) -> None:
+        manager = self._manager
+        seen = await self._settings.setup(node, manager.checkpoints, await manager.kubelet.offer())
+        config = seen.config
+        check_owner("the kubelet's settings", config.cpu_policy, config.memory_policy)
+        setup = node_setup(
+            seen.machine, config, seen.devices, allocatable=seen.allocatable, managed=True
+        )
+        manager.allocator.set_up(replace(setup, unhealthy_devices=seen.unhealthy_devices))
+        manager.stirred.set()
+
+
+class Reporter:
+    """Stands in for the observer. Holdings are made in bind order and whole, as reports must be."""
+
+    def __init__(self, manager: Manager, trouble: Callable[[], str]) -> None:
+        self.report: Report | None = None
+        self.is_current = False
+        self._manager, self._trouble = manager, trouble
+        self._made_from: tuple[NodeState, object] | None = None
+
+    async def step(self, node: OwnNode) -> None:
+        manager, self.is_current = self._manager, False
+        if trouble := self._trouble():
+            raise Blind(trouble)
+        inputs = manager.plan().state, manager.pods.seen
+        if inputs != self._made_from and manager.allocator.holdings:
+            self._made_from = inputs
+            report = self._by_api_uid(manager.allocator.holdings.report(node.name))
+            self.report = self.report if report == self.report else report
+        self.is_current = True
+
+    def _by_api_uid(self, report: Report) -> Report:
+        """A static pod is listed under its mirror pod's UID."""
+        uids = {uid: one.pod.uid for uid, one in self._manager.pods.seen.items() if one.pod}
+        pods = tuple(replace(pod, key=uids.get(pod.key, pod.key)) for pod in report.state.pods)
+        holders = tuple((uids.get(key, key), name) for key, name in report.holders)
+        return replace(report, state=replace(report.state, pods=pods), holders=holders)

@@ -1,0 +1,112 @@
+"""The managing agent's parts, put together, and their loops."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from numawise.agent.manage.allocator import Allocator
+from numawise.agent.manage.enforcer import Enforcer
+from numawise.agent.manage.holdings import Remark
+from numawise.agent.manage.manager import Manager
+from numawise.agent.manage.metrics import ManageMetrics
+from numawise.agent.manage.nri import NriPlugin
+from numawise.agent.manage.reporter import Reporter, SetupReader
+from numawise.agent.settings import OwnNode, Settings
+from numawise.host.cgroups import Cgroups
+from numawise.host.kubelet import Kubelet
+from numawise.host.nri.connection import Connection
+from numawise.kube.client import Api
+from numawise.kube.events import Recorder
+from numawise.model.pod import Pod
+
+TICK_SECONDS = 0.5
+_LIST_SECONDS = 1.0
+
+
+class ManageOptions(Struct, frozen=True, kw_only=True):
+    nri_socket: Path
+    state_dir: Path
+    cgroup_root: Path
+    dry_run: bool = False
+
+
+class Managing:
+    def __init__(self, options: ManageOptions, kubelet_dir: Path) -> None:
+        """Raises InputError if this node cannot be managed."""
+        self.dry_run, self.metrics = options.dry_run, ManageMetrics()
+        cgroups = Cgroups(options.cgroup_root)
+        allocator = Allocator(None if self.dry_run else options.state_dir)
+        self.manager = manager = Manager(allocator, Kubelet(kubelet_dir))
+        self.enforcer = Enforcer(manager, cgroups, self.metrics, dry_run=self.dry_run)
+        self.connection = Connection(options.nri_socket, NriPlugin(self.enforcer, self.metrics))
+        self.reporter = Reporter(manager, self._trouble)
+        self._setup: SetupReader | None = None
+        self.metrics.connected.set_function(self.connection.synchronized.is_set)
+        self.metrics.unsaved.set_function(lambda: bool(allocator.failure))
+        self.metrics.refused.set_function(
+            lambda: len(allocator.holdings.refusals) if allocator.holdings else 0
+        )
+
+    def close(self) -> None:
+        self.manager.kubelet.close()
+        self.manager.allocator.close()
+
+    async def run(
+        self,
+        api: Api,
+        settings: Settings,
+        pods_listed: asyncio.Event,
+        node: Callable[[], OwnNode | None],
+    ) -> None:
+        """With a checkpoint, it serves the runtime whether or not the API server answers."""
+        manager, recorder = self.manager, Recorder(api, "numawise-agent")
+
+        def record(pod: Pod, remark: Remark) -> None:
+            involved = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace}
+            involved |= {"name": pod.name, "uid": pod.uid}
+            recorder.record(involved, remark.reason, remark.message, warning=True)
+
+        manager.pods_listed = pods_listed
+        if not self.dry_run:
+            manager.on_remark = record
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_setup(SetupReader(manager, settings), node))
+            await self.enforce()
+
+    async def enforce(self) -> None:
+        manager = self.manager
+        with suppress(TimeoutError):  # so that the first answer already pins what started meanwhile
+            await asyncio.wait_for(manager.pods_listed.wait(), _LIST_SECONDS)
+        while manager.allocator.state is None:
+            await self._stirred()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.connection.keep())
+            while True:
+                await self._stirred()
+                await self.enforcer.sweep()
+
+    async def _stirred(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TICK_SECONDS):
+                await self.manager.stirred.wait()
+        self.manager.stirred.clear()
+
+    async def _keep_setup(self, reader: SetupReader, node: Callable[[], OwnNode | None]) -> None:
+        self._setup = reader
+        while True:
+            if own := node():
+                await reader.step(own)
+                if not self.dry_run:  # the observer has the last word on what to forget
+                    self.manager.pods.prune(self.manager.running or ())
+            await asyncio.sleep(TICK_SECONDS if own else TICK_SECONDS / 10)
+
+    def _trouble(self) -> str:
+        """Why the scheduler should send no pod that needs pinning."""
+        if self._setup and self._setup.trouble:
+            return self._setup.trouble
+        if not self.connection.synchronized.is_set():
+            return "the runtime is not connected through NRI"
+        return self.manager.allocator.failure

@@ -1,0 +1,141 @@
+"""One plugin's connection to the runtime.
+
+The plugin only ever answers. It never calls UpdateContainers, which can deadlock a runtime built
+on an older NRI: that call and the runtime's own events take two locks in opposite orders.
+"""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NoReturn, Protocol
+
+from msgspec import Struct
+
+from numawise.formats.protobuf import decode, encode
+from numawise.host.nri import frames, messages
+from numawise.host.nri.frames import Channel, Frame, Request, Response, Status
+from numawise.host.nri.messages import Container, ContainerRequest, Event, Sandbox, Update
+from numawise.model.errors import InputError
+from numawise.model.limits import Denied
+
+log = logging.getLogger(__name__)
+
+NAME, INDEX = "numawise", "40"
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
+_NOTICES = {
+    "StartContainer": Event.START,
+    "StopContainer": Event.STOP,
+    "RemoveContainer": Event.REMOVE,
+}
+
+
+class Plugin(Protocol):
+    def synchronize(
+        self, sandboxes: Sequence[Sandbox], containers: Sequence[Container]
+    ) -> Sequence[Update]: ...
+
+    async def create(self, request: ContainerRequest) -> messages.CreateReply: ...
+
+    def update(self, request: ContainerRequest) -> Sequence[Update]: ...
+
+    def notice(self, event: Event, container_id: str) -> None: ...
+
+
+class Connection:
+    def __init__(self, socket: Path, plugin: Plugin) -> None:
+        self.synchronized = asyncio.Event()
+        """Set from the reply to Synchronize until the connection is lost."""
+        self._socket, self._plugin = socket, plugin
+        self._parts: list[messages.SynchronizeRequest] = []
+        self._was_synchronized = False
+
+    async def keep(self) -> NoReturn:
+        """Serve, and connect again whenever the runtime goes away."""
+        pause, trouble = FIRST_PAUSE, ""
+        while True:
+            try:
+                await self.serve()
+            except (OSError, InputError) as error:
+                if self._was_synchronized:
+                    pause, trouble = FIRST_PAUSE, ""
+                if str(error) != trouble:
+                    fields = {"socket": str(self._socket), "error": str(error)}
+                    log.warning("cannot reach the runtime: containers start unpinned", extra=fields)
+                trouble = str(error)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    async def serve(self) -> NoReturn:
+        """Ends with OSError, or with InputError if the peer refuses us or does not speak NRI."""
+        self._parts, self._was_synchronized = [], False
+        reader, writer = await asyncio.open_unix_connection(str(self._socket))
+        registration = encode(messages.Registration(NAME, INDEX))
+        hello = encode(Request(messages.RUNTIME_SERVICE, "RegisterPlugin", registration))
+        incoming = frames.FrameReader()
+        try:
+            with closing(writer):
+                writer.write(frames.encode_frame(Frame(Channel.RUNTIME, 1, frames.REQUEST, hello)))
+                while not writer.is_closing() and (data := await reader.read(1 << 18)):
+                    for frame in incoming.feed(data):
+                        await self._receive(frame, writer)
+        finally:
+            self.synchronized.clear()
+        raise ConnectionError("the runtime closed the connection")
+
+    async def _receive(self, frame: Frame, writer: asyncio.StreamWriter) -> None:
+        if frame.channel is Channel.RUNTIME:
+            if (status := decode(frame.body, Response).status) and status.code:
+                raise InputError(f"the runtime refuses the plugin: {status.message}")
+        elif frame.kind == frames.REQUEST:
+            body = encode(await self._answer(decode(frame.body, Request)))
+            if not writer.is_closing():
+                reply = Frame(Channel.PLUGIN, frame.stream, frames.RESPONSE, body)
+                writer.write(frames.encode_frame(reply))
+                await writer.drain()
+
+    async def _answer(self, request: Request) -> Response:
+        """Any other failure ends the connection, so that our fault stops nobody's container."""
+        try:
+            reply = await self._call(request.method, request.payload)
+        except Denied as denial:
+            return Response(Status(frames.UNKNOWN, f"{NAME}: {denial}"))
+        except NotImplementedError:
+            return Response(Status(frames.UNIMPLEMENTED, f"{NAME} has no {request.method}"))
+        return Response(payload=encode(reply) if reply else b"")
+
+    async def _call(self, method: str, payload: bytes) -> Struct | None:
+        plugin = self._plugin
+        if method == "CreateContainer":
+            return await plugin.create(decode(payload, ContainerRequest))
+        if method == "UpdateContainer":
+            return messages.UpdatesReply(tuple(plugin.update(decode(payload, ContainerRequest))))
+        if method == "Synchronize":
+            return self._synchronize(decode(payload, messages.SynchronizeRequest))
+        if method == "Configure":
+            peer = decode(payload, messages.ConfigureRequest)
+            log.info("connected", extra={"runtime": peer.runtime, "version": peer.version})
+            return messages.ConfigureReply(sum(1 << event - 1 for event in Event))
+        if method == "StateChange":  # how older runtimes send most notices
+            change = decode(payload, messages.StateChange)
+            if change.event in _NOTICES.values():
+                plugin.notice(Event(change.event), change.container.id)
+        elif method in _NOTICES:
+            plugin.notice(_NOTICES[method], decode(payload, messages.Notice).container.id)
+        elif method != "Shutdown":
+            raise NotImplementedError
+        return None
+
+    def _synchronize(self, part: messages.SynchronizeRequest) -> messages.UpdatesReply:
+        if part.more:
+            self._parts.append(part)
+            return messages.UpdatesReply(more=True)
+        parts, self._parts = [*self._parts, part], []
+        updates = self._plugin.synchronize(
+            [sandbox for one in parts for sandbox in one.sandboxes],
+            [container for one in parts for container in one.containers],
+        )
+        self.synchronized.set()
+        self._was_synchronized = True
+        return messages.UpdatesReply(tuple(updates))

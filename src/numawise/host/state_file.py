@@ -1,0 +1,59 @@
+"""A file that one process owns, and that is never seen half written."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from numawise.model.errors import InputError
+
+
+class StateFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock: int | None = None
+
+    def lock(self) -> None:
+        """Until `close`, or the end of the process. Raises InputError if another has it."""
+        folder = self.path.parent
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if sys.platform != "win32":
+                import fcntl
+
+                self._lock = os.open(folder, os.O_RDONLY)  # the folder, as a full disk has that
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            self.close()
+            busy = isinstance(error, BlockingIOError)
+            cause = "another numawise is using it; stop that first" if busy else error.strerror
+            raise InputError(f"{folder}: {cause}") from None
+
+    def close(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+        self._lock = None
+
+    def write(self, data: bytes) -> None:
+        """After an OSError the file is as it was."""
+        draft = self.path.with_suffix(".new")
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.path)
+        except OSError:
+            with suppress(OSError):
+                draft.unlink()
+            raise
+        if self._lock is not None:
+            with suppress(OSError):  # not every file system can
+                os.fsync(self._lock)
+
+    def keep_aside(self) -> Path:
+        """Under a name that no earlier one has."""
+        number = 1
+        while (aside := self.path.with_suffix(f".corrupt-{number}")).exists():
+            number += 1
+        return self.path.replace(aside)
