@@ -9,6 +9,7 @@ import typer
 from numawise.cli.admit import admit
 from numawise.cli.agent import agent
 from numawise.cli.explain import explain
+from numawise.cli.headroom import headroom
 from numawise.cli.manifests import manifests
 from numawise.cli.output import Exit, note
 from numawise.cli.place import place
@@ -28,6 +29,7 @@ app.command()(topo)
 app.command()(admit)
 app.command()(place)
 app.command()(explain)
+app.command()(headroom)
 app.command()(scheduler)
 app.add_typer(manifests, name="manifests")
 app.command()(agent)

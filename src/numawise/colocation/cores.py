@@ -1,0 +1,101 @@
+"""Which cores batch work gets, and what that leaves to the shared pool."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import chain, zip_longest
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.managed.classes import MIN_QUOTA, PERIOD
+from numawise.admission.managed.pools import Assignment, default_assignment
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.machine import Machine, NumaNode
+from numawise.model.qos import RECLAIM_POOL
+from numawise.model.shape import ContainerKind
+from numawise.model.state import NodeState, PodAllocation
+
+
+def shared_cpus(state: NodeState) -> IdSet:
+    """Those that services and batch work divide: not exclusive, reserved or in a named pool."""
+    return default_assignment(state).cpus & state.free_cpus
+
+
+def is_batch(pod: PodAllocation) -> bool:
+    return any(c.membership and c.membership.pool == RECLAIM_POOL for c in pod.containers)
+
+
+def bound_numa(pod: PodAllocation) -> IdSet:
+    """Where the whole pod is confined to; empty if any of it may run anywhere."""
+    sets = [container.mems for container in pod.containers]
+    return IdSet.union(sets) if all(sets) else EMPTY
+
+
+def cpu_limit(pod: PodAllocation) -> int | None:
+    """The most millicores that its containers without CPUs of their own can use at once."""
+    starting = lasting = 0
+    for container in pod.containers:
+        if container.cpus or container.membership is None:
+            continue
+        if (quota := container.membership.quota) is None:
+            return None
+        if container.kind is ContainerKind.INIT:
+            starting = max(starting, quota)
+        else:
+            lasting += quota
+    return max(starting, lasting) * 1000 // PERIOD
+
+
+def spare_cores(machine: Machine, node: NumaNode, shared: IdSet, millicpu: int) -> list[IdSet]:
+    """Whole cores that add up to no more than `millicpu`.
+
+    They come from the highest down, which exclusive containers reach last.
+    """
+    cores, here = [], shared & node.cpus
+    for core in reversed(machine.cores):
+        if core <= here and len(core) * 1000 <= millicpu:
+            cores.append(core)
+            millicpu -= len(core) * 1000
+    return cores
+
+
+class Loan(Struct, frozen=True):
+    """The cores that the shared pool gives up to reclaimed pods."""
+
+    shared: IdSet
+    cpus: IdSet = EMPTY
+    fraction: float = 1.0
+    """Of its own quota that a reclaimed container keeps."""
+
+    def applied(self, assignment: Assignment, machine: Machine) -> Assignment:
+        if assignment.exclusive:
+            return assignment
+        if assignment.pool != RECLAIM_POOL:
+            return replace(assignment, cpus=(assignment.cpus - self.cpus) or assignment.cpus)
+        near = machine.cpus_of(assignment.mems or machine.numa_ids)
+        if cpus := self.cpus & near:
+            quota = assignment.quota and max(int(assignment.quota * self.fraction), MIN_QUOTA)
+            return replace(assignment, cpus=cpus, quota=quota)
+        # A cpuset cannot be empty, so it is parked on one CPU with the kernel's least quota.
+        last = max((self.shared & near) or assignment.cpus)
+        return replace(assignment, cpus=IdSet.of([last]), quota=MIN_QUOTA)
+
+
+def lend(state: NodeState, offer: Mapping[int, int]) -> Loan:
+    """As much of the offer, in millicores by NUMA node, as the reclaimed pods' limits can use."""
+    machine, shared = state.setup.machine, shared_cpus(state)
+    left = {n.id: spare_cores(machine, n, shared, offer.get(n.id, 0)) for n in machine.numa_nodes}
+    wanted: Counter[IdSet] = Counter()
+    limits = 0
+    for pod in filter(is_batch, state.pods):
+        limit = cpu_limit(pod)
+        wanted[bound_numa(pod)] += len(shared) * 1000 if limit is None else limit
+        limits += limit or 0
+    lent = EMPTY
+    for numa, millicpu in sorted(wanted.items(), key=lambda pair: (not pair[0], pair[0].bits)):
+        # One core from each NUMA node in turn, so that services keep room on all of them.
+        turns = zip_longest(*(left[node] for node in numa or machine.numa_ids))
+        for core in filter(None, chain.from_iterable(turns)):
+            if millicpu > 0 and not core <= lent:
+                lent, millicpu = lent | core, millicpu - len(core) * 1000
+    return Loan(shared, lent, min(len(lent) * 1000 / limits, 1.0) if limits else 1.0)

@@ -1,0 +1,156 @@
+"""When reclaimed pods must go, and which go first."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from numawise.colocation.cores import Loan, bound_numa, is_batch
+from numawise.colocation.headroom import kubelet_threshold
+from numawise.colocation.thresholds import Thresholds
+from numawise.model.headroom import Headroom
+from numawise.model.pod import Pod
+from numawise.model.resources import MEMORY, RECLAIMED, RECLAIMED_MEMORY, describe_amount
+from numawise.model.state import NodeState, PodAllocation
+from numawise.model.usage import UNMEASURED, Usage
+
+MACHINE_MEMORY = "MachineMemoryPressure"
+NUMA_MEMORY = "NumaMemoryPressure"
+NO_CPU = "NoCPUForBatch"
+OVERCOMMIT = "ReclaimedOvercommit"
+REASONS = (MACHINE_MEMORY, NUMA_MEMORY, NO_CPU, OVERCOMMIT)
+
+MEMORY_SECONDS = 5.0
+MEMORY_STALLED = 0.1
+
+
+class Trigger(Struct, frozen=True):
+    reason: str
+    subject: str
+    """Tells triggers of one reason apart."""
+    numbers: str
+    wait: float
+    """Seconds that it must last."""
+    shortfall: int
+    relief: Mapping[str, int]
+    """How much of the shortfall each reclaimed pod's going would cover."""
+
+
+def triggers(
+    state: NodeState, usage: Usage | None, offer: Headroom, loan: Loan, thresholds: Thresholds
+) -> Iterator[Trigger]:
+    """Those that hold now, the most urgent first. Missing usage data evicts nobody."""
+    batch = list(filter(is_batch, state.pods))
+    if usage:
+        yield from _machine_memory(state, usage, batch, thresholds)
+        yield from _numa_memory(usage, batch)
+    if usage or not loan.shared:
+        yield from _no_cpu(state, loan, batch, thresholds)
+    if usage:
+        yield from _overcommit(offer, batch, thresholds)
+
+
+def lasting_since(
+    before: Mapping[tuple[str, str], float], holding: Iterable[Trigger], now: float
+) -> dict[tuple[str, str], float]:
+    """When each began. One that lapses for a moment starts again."""
+    return {(t.reason, t.subject): before.get((t.reason, t.subject), now) for t in holding}
+
+
+def victims(
+    due: Iterable[Trigger],
+    pods: Mapping[str, Pod],
+    leaving: Collection[str] = (),
+    spared: Collection[str] = (),
+) -> Iterator[tuple[Pod, Trigger]]:
+    """The lowest priority first, then the greatest relief, then the newest; no more than needed.
+
+    Pods that are already leaving count as relief.
+    """
+    going = {*leaving, *(key for key, pod in pods.items() if pod.terminating)}
+    for trigger in due:
+        relief = trigger.relief
+        shortfall = trigger.shortfall - sum(relief.get(key, 0) for key in going)
+        keys = [k for k in relief if relief[k] and k in pods and k not in going and k not in spared]
+        keys.sort(key=lambda key: (pods[key].created, key), reverse=True)
+        keys.sort(key=lambda key: (pods[key].priority, -relief[key]))
+        for key in keys:
+            if shortfall > 0 and not pods[key].mirror:
+                yield pods[key], trigger
+                going.add(key)
+                shortfall -= relief[key]
+
+
+def _memory_of(usage: Usage, pod: PodAllocation, node: int | None = None) -> int:
+    if (memory := usage.pods.get(pod.key, UNMEASURED).memory) is None:
+        return pod.requests.amount(RECLAIMED_MEMORY)
+    return sum(memory.values()) if node is None else memory.get(node, 0)
+
+
+def _bytes(amount: int) -> str:
+    return describe_amount(MEMORY, amount)
+
+
+def _machine_memory(
+    state: NodeState, usage: Usage, batch: list[PodAllocation], thresholds: Thresholds
+) -> Iterator[Trigger]:
+    """It must come before the kubelet's own eviction, which takes services too."""
+    nodes = [
+        usage.numa[n.id] for n in state.setup.machine.numa_nodes if n.id in usage.numa and n.cpus
+    ]
+    available, stalled = sum(node.available for node in nodes), usage.memory_stalled or 0
+    reserve = sum(node.total for node in nodes) * thresholds.memory_reserve // 100
+    least = kubelet_threshold(state) + (reserve if stalled > MEMORY_STALLED else reserve // 2)
+    if nodes and available < least:
+        numbers = f"the machine has {_bytes(available)} available, under {_bytes(least)}"
+        numbers += f"; tasks wait for memory {stalled:.0%} of the time" * (stalled > MEMORY_STALLED)
+        relief = {pod.key: _memory_of(usage, pod) for pod in batch}
+        yield Trigger(MACHINE_MEMORY, "", numbers, 0, least - available, relief)
+
+
+def _numa_memory(usage: Usage, batch: list[PodAllocation]) -> Iterator[Trigger]:
+    """Free memory alone would not do: page cache keeps it near the watermarks on a healthy node."""
+    for node, books in usage.numa.items():
+        if books.available < books.high_watermark:
+            urgent = books.available < books.min_watermark
+            name, mark = ("min", books.min_watermark) if urgent else ("high", books.high_watermark)
+            numbers = f"NUMA node {node} has {_bytes(books.available)} available,"
+            numbers += f" under its {name} watermark of {_bytes(mark)}"
+            relief = {pod.key: _memory_of(usage, pod, node) for pod in batch}
+            shortfall, wait = (
+                books.high_watermark - books.available,
+                0 if urgent else MEMORY_SECONDS,
+            )
+            yield Trigger(NUMA_MEMORY, str(node), numbers, wait, shortfall, relief)
+
+
+def _no_cpu(
+    state: NodeState, loan: Loan, batch: list[PodAllocation], thresholds: Thresholds
+) -> Iterator[Trigger]:
+    """Services may calm down, but CPUs that are exclusive will not come back soon."""
+    machine = state.setup.machine
+    for pod in batch:
+        numa = bound_numa(pod)
+        near, where = (
+            (machine.cpus_of(numa), f"NUMA {numa}") if numa else (machine.cpus, "the node")
+        )
+        if not loan.cpus & near:
+            shared = len(loan.shared & near)
+            numbers = f"no core is left for batch work on {where}: of {len(near)} CPUs,"
+            numbers += f" {len(near) - shared} are exclusive or reserved and services keep {shared}"
+            wait = thresholds.evict_seconds if shared else 0
+            yield Trigger(NO_CPU, pod.key, numbers, wait, 1, {pod.key: 1})
+
+
+def _overcommit(
+    offer: Headroom, batch: list[PodAllocation], thresholds: Thresholds
+) -> Iterator[Trigger]:
+    for resource in RECLAIMED:
+        relief = {pod.key: pod.requests.amount(resource) for pod in batch}
+        asked, offered = sum(relief.values()), offer.total.amount(resource)
+        if (excess := asked - int(offered * thresholds.overcommit)) > 0:
+            numbers = (
+                f"pods request {describe_amount(resource, asked)} of {resource.partition('/')[2]},"
+                f" over {thresholds.overcommit:g} times the {describe_amount(resource, offered)}"
+                " on offer"
+            )
+            yield Trigger(OVERCOMMIT, resource, numbers, thresholds.evict_seconds, excess, relief)

@@ -1,0 +1,75 @@
+"""One round of colocation: from what was measured to the offer, the loan and who must go."""
+
+import math
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from numawise.colocation.cores import Loan, is_batch, lend
+from numawise.colocation.eviction import Trigger, lasting_since, triggers
+from numawise.colocation.headroom import Slot, headroom, spare, sums
+from numawise.colocation.smoothing import Level
+from numawise.colocation.thresholds import Thresholds
+from numawise.model.headroom import Headroom
+from numawise.model.idset import EMPTY
+from numawise.model.resources import RECLAIMED_MILLICPU
+from numawise.model.state import NodeState
+from numawise.model.usage import Usage
+
+TERMS_SECONDS = 300.0
+"""How old the report's terms may get while the offer stands still."""
+
+
+class Round(Struct, frozen=True, kw_only=True):
+    headroom: Headroom
+    """The very object of the round before, unless the report is to be written."""
+    loan: Loan
+    due: tuple[Trigger, ...]
+    """The triggers that have lasted long enough."""
+    levels: Mapping[Slot, Level]
+    arrived: Mapping[str, float]
+    troubled_since: Mapping[tuple[str, str], float]
+    reported_at: float
+
+
+def next_round(
+    last: Round | None, state: NodeState, usage: Usage | None, now: float, thresholds: Thresholds
+) -> Round:
+    """`usage` is None if it is stale, and `now` is in seconds on any steady clock."""
+    arrived = {p.key: last.arrived.get(p.key, now) if last else -math.inf for p in state.pods}
+    new = {key for key, at in arrived.items() if now - at < thresholds.rise_seconds}
+    measured = (
+        sums(state, usage, thresholds, last.loan.cpus if last else EMPTY, new) if usage else None
+    )
+    before = last.levels if last else {}
+    levels = {
+        slot: (before.get(slot) or _first_level(state, terms)).after(
+            spare(terms), now, thresholds.rise_seconds
+        )
+        for slot, terms in (measured or {}).items()
+    }
+    offer = headroom(state, measured, {slot: level.value for slot, level in levels.items()})
+    loan = lend(state, {node: one.amount(RECLAIMED_MILLICPU) for node, one in offer.by_numa})
+    holding = list(triggers(state, usage, offer, loan, thresholds))
+    since = lasting_since(last.troubled_since if last else {}, holding, now)
+    reported_at = now
+    if last and now - last.reported_at < TERMS_SECONDS and _same_offer(last.headroom, offer):
+        offer, reported_at = last.headroom, last.reported_at
+    return Round(
+        headroom=offer,
+        loan=loan,
+        due=tuple(one for one in holding if now - since[one.reason, one.subject] >= one.wait),
+        levels=levels,
+        arrived=arrived,
+        troubled_since=since,
+        reported_at=reported_at,
+    )
+
+
+def _first_level(state: NodeState, terms: Mapping[str, int]) -> Level:
+    """After a restart or a gap in the data, running batch work does not wait for the slow rise."""
+    return Level(spare(terms) if any(map(is_batch, state.pods)) else 0)
+
+
+def _same_offer(one: Headroom, other: Headroom) -> bool:
+    return (one.by_numa, one.stale) == (other.by_numa, other.stale)

@@ -1,0 +1,36 @@
+"""What a node and its pods were measured to use. None is always "not measured", never zero."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+
+class PodUsage(Struct, frozen=True):
+    millicpu: int | None = None
+    stalled: float | None = None
+    """The share of the time in which some of its tasks waited for a CPU."""
+    memory: Mapping[int, int] | None = None
+    """Its working set, by NUMA node."""
+
+
+class NumaUsage(Struct, frozen=True):
+    total: int
+    available: int
+    """Free memory, and page cache that is not in use."""
+    min_watermark: int = 0
+    """Below it, whoever allocates must first reclaim."""
+    high_watermark: int = 0
+    """What the kernel tries to keep free."""
+
+
+class Usage(Struct, frozen=True):
+    pods: Mapping[str, PodUsage]
+    """By UID."""
+    system_millicpu: int
+    """Of everything outside pods."""
+    numa: Mapping[int, NumaUsage]
+    memory_stalled: float | None = None
+    """The share of the time in which some task on the machine waited for memory."""
+
+
+UNMEASURED = PodUsage()
