@@ -100,6 +100,9 @@ class Cluster:
         """Call `path`, under /api/v1/ unless absolute. A GET of a missing object gives {}."""
         if not hasattr(self._local, "connection"):
             self._local.connection = http.client.HTTPSConnection("127.0.0.1", PORT, context=TLS)
+        elif time.monotonic() > self._local.used_at + 60:  # the server hangs up after 90 idle s
+            self._local.connection.close()
+        self._local.used_at = time.monotonic()
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         payload = json.dumps(body) if body else None
         if method == "PATCH":
