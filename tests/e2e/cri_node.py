@@ -25,4 +25,11 @@ class CriNode:
         flags = ["--manage", "--node-name", NODE, "--listen", f"127.0.0.1:{PORT}"]
         flags += ["--kubeconfig", kubeconfig, "--kubelet-config", KUBELET_CONFIG]
         self.agent = self.host.start("agent", agent_command(*flags), PORT)
+        self._await_agent()
+
+    def restart_agent(self):
+        self.agent.restart(wait=False)
+        self._await_agent()
+
+    def _await_agent(self):
         wait_for("the agent to be ready", self.agent.is_ready, 600)
