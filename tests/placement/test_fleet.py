@@ -51,7 +51,7 @@ def test_place_and_rank_agree_with_the_slow_search(cluster, strategy):
         expected = slow_order(views, one, strategy, mix)
         ranked = rank(views, one, strategy, queue)
         assert names(entry for entry in ranked if entry.fit.fits) == expected
-        assert all(0 <= entry.score <= 100 for entry in ranked)
+        assert all(0 <= entry.score <= 100 for entry in ranked if entry.fit.fits)
         if expected:
             views = [holding(v, one) if v.node.name == expected[0] else v for v in views]
             bound.append((one, expected[0]))

@@ -16,7 +16,7 @@ from numawise.cli.cluster import (
     warn_unevaluated,
 )
 from numawise.cli.output import Exit, Format, OutputOption, note, print_table, printable, show, warn
-from numawise.cli.place import StrategyOption
+from numawise.cli.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
 from numawise.model.errors import InputError, located
 from numawise.placement.strategy import DEFAULT_STRATEGY
 
@@ -39,6 +39,8 @@ def explain(
     ],
     sources: ClusterArgument = None,
     strategy: StrategyOption = DEFAULT_STRATEGY,
+    weights: WeightsOption = None,
+    shape: ShapeOption = None,
     output: OutputOption = Format.TABLE,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
@@ -51,6 +53,7 @@ def explain(
     from numawise.model.decision import Admitted
     from numawise.placement import explain as explaining
 
+    scoring = scoring_of(strategy, weights, shape)
     if pod == "-" and "-" in (sources or ()):
         raise InputError("standard input can hold the pod or the cluster, but not both")
     is_file = pod == "-" or (os.path.exists(pod) and not os.path.isdir(pod))  # noqa: PTH110, PTH112
@@ -58,7 +61,7 @@ def explain(
     cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
     subject = manifest or explaining.find_pod(cluster, pod)
     warn_unevaluated([subject])
-    answer = explaining.explain(cluster, subject, strategy)
+    answer = explaining.explain(cluster, subject, scoring)
     warn_about_nodes(ranked.view for ranked in answer.nodes if ranked.fit.decision)
     decisions = (ranked.fit.decision for ranked in answer.nodes)
     warn(text for one in decisions if isinstance(one, Admitted) for text in one.warnings)
@@ -99,7 +102,7 @@ def _entry(ranked: "Ranked") -> dict[str, object]:
         "name": ranked.view.node.name,
         "fits": found.fits,
         "reason": found.reason,
-        "score": ranked.score if found.fits else None,
+        "score": ranked.score,
         "message": found.message,
         "aligned": found.aligned,
         "numa": str(found.numa) or None,
@@ -130,7 +133,8 @@ def _draw(answer: "Explanation") -> None:
         print(printable(f"It is bound to {pod.node_name}, and explained as if it were not."))
     print()
     print_table(["NODES", "VERDICT", "SCORE", "WHY"], _rows(answer))
-    if any(ranked.score > answer.nodes[0].score for ranked in answer.nodes):
+    scores = [ranked.score or 0 for ranked in answer.nodes[:fitting]]
+    if scores and max(scores) > scores[0]:
         print("\nAlignment, and then fewer NUMA nodes, count before the score.")
     if answer.remedies:
         print("\nEach of these was checked, and is enough by itself:")
@@ -148,7 +152,8 @@ def _rows(answer: "Explanation") -> list[list[str]]:
     groups: dict[tuple[str, str, str], list[str]] = {}
     for ranked in answer.nodes:
         found = ranked.fit
-        key = found.reason or "fits", str(ranked.score) if found.fits else "-", found.message
+        score = "-" if ranked.score is None else str(ranked.score)
+        key = found.reason or "fits", score, found.message
         groups.setdefault(key, []).append(ranked.view.node.name)
     by_verdict: dict[str, list[tuple[str, str, list[str]]]] = {}
     for (verdict, score, message), names in groups.items():
@@ -158,6 +163,9 @@ def _rows(answer: "Explanation") -> list[list[str]]:
         if verdict != "fits":
             variants.sort(key=lambda variant: -len(variant[2]))
         shown, rest = variants[:_ROWS_FOR_EACH_REASON], variants[_ROWS_FOR_EACH_REASON:]
+        if verdict.startswith("Insufficient "):  # too wide for a column
+            shown = [(score, f"{verdict}: {message}", names) for score, message, names in shown]
+            verdict = "Insufficient"
         rows += [[_names(names), verdict, score, message] for score, message, names in shown]
         if others := [name for _, _, names in rest for name in names]:
             rows.append([_names(others), verdict, "-", "with other figures: see -o json"])

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -18,20 +18,19 @@ from numawise.cli.cluster import (
     warn_unevaluated,
 )
 from numawise.cli.output import Exit, Format, OutputOption, console, note, print_table, show
+from numawise.cli.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, describe_amount, is_extended
-from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.strategy import DEFAULT_STRATEGY
 
 if TYPE_CHECKING:
     from numawise.placement.place import Outcome, Plan
-
-StrategyOption = Annotated[
-    Strategy, typer.Option(help="How to choose among nodes that align a pod equally well.")
-]
 
 
 def place(
     sources: ClusterArgument = None,
     strategy: StrategyOption = DEFAULT_STRATEGY,
+    weights: WeightsOption = None,
+    shape: ShapeOption = None,
     output: OutputOption = Format.TABLE,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
@@ -45,11 +44,12 @@ def place(
     from numawise.placement.ranking import waiting
     from numawise.placement.view import node_views
 
+    scoring = scoring_of(strategy, weights, shape)
     cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
     pods = waiting(cluster.pods)
     warn_unevaluated(pods)
     with _progress(len(pods)) as advance:
-        plan = placing.place(node_views(cluster), pods, strategy, advance)
+        plan = placing.place(node_views(cluster), pods, scoring, advance)
     chosen = {outcome.node for outcome in plan.outcomes}
     warn_about_nodes(view for view in plan.views if view.node.name in chosen)
     summary = _summary(plan)
@@ -96,7 +96,7 @@ def _entry(outcome: "Outcome", order: int | None) -> dict[str, object]:
 def _totals(plan: "Plan") -> list[tuple[str, int, int]]:
     """Requested and allocatable afterwards, of CPU, memory and the devices that pods ask for."""
     requested = sum((view.requested for view in plan.views), NO_RESOURCES)
-    allocatable = sum((view.node.allocatable for view in plan.views), NO_RESOURCES)
+    allocatable = sum((view.allocatable for view in plan.views), NO_RESOURCES)
     asked = set(requested).union(*{outcome.pod.shape.requests for outcome in plan.outcomes})
     return [
         (name, requested.amount(name), allocatable[name])

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from numawise.cli.cluster import AgentNamespaceOption, ContextOption, KubeconfigOption
-from numawise.cli.place import StrategyOption
+from numawise.cli.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
 from numawise.model.errors import InputError
 from numawise.placement.strategy import DEFAULT_STRATEGY
 
@@ -17,6 +17,8 @@ def scheduler(
         str, typer.Option(metavar="HOST:PORT", help="Loopback only, unless with mutual TLS.")
     ] = "127.0.0.1:8888",
     strategy: StrategyOption = DEFAULT_STRATEGY,
+    weights: WeightsOption = None,
+    shape: ShapeOption = None,
     shadow: Annotated[
         bool,
         typer.Option(
@@ -65,7 +67,7 @@ def scheduler(
         listen=listen,
         status_listen=status_listen,
         tls=tls,
-        strategy=strategy,
+        strategy=scoring_of(strategy, weights, shape),
         shadow=shadow,
         identity=identity or socket.gethostname(),
         agent_namespace=agent_namespace or AGENT_NAMESPACE,

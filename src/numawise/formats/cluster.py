@@ -28,8 +28,8 @@ V = TypeVar("V")
 _NAMES_SHOWN = 3
 _REPORT_CONTENT = {
     "NodeResourceTopology": ("zones",),
-    "CustomNodeResource": ("status", "topologyZone"),
-    "Numatopology": ("spec", "cpuDetail"),
+    "CustomNodeResource": ("status topologyZone", "status resources allocatable"),
+    "Numatopology": ("spec cpuDetail",),
 }
 
 
@@ -60,7 +60,7 @@ def parse_cluster(
 
     Unless `strict`, a malformed report is only a warning: a live cluster's cannot be corrected.
     """
-    reader = _Reader()
+    reader = _Reader(live=not strict)
     for place, document in objects:
         try:
             reader.add(place, document)
@@ -73,15 +73,19 @@ def parse_cluster(
 
 def _is_blank(report: Mapping[str, Any]) -> bool:
     """An exporter may create its object before it has anything to say."""
-    content: object = report
-    for key in _REPORT_CONTENT.get(report["kind"], ()):
+    return not any(_at(report, path) for path in _REPORT_CONTENT.get(report["kind"], ("",)))
+
+
+def _at(content: object, path: str) -> object:
+    for key in path.split():
         if isinstance(content, Mapping):
             content = content.get(key)
-    return not content
+    return content
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, *, live: bool) -> None:
+        self._live = live
         self.warnings: list[str] = []
         self._nodes: dict[str, Node] = {}
         self._reports: dict[tuple[str, str], Report] = {}
@@ -94,7 +98,7 @@ class _Reader:
         if not kind:
             self.warnings.append(f"{place}: it has no kind, and is ignored")
         elif kind == "Pod":
-            pod = parse_pod(document)
+            pod = parse_pod(document, live=self._live)
             source = _Source(pod, owners_of(document), _priority_class(document["spec"]))
             # Each manifest with a generateName makes a pod of its own.
             key = pod.full_name if document["metadata"].get("name") else len(self._sources)
@@ -132,7 +136,9 @@ class _Reader:
 
     def cluster(self) -> Cluster:
         pods = tuple(_uniquely_named(list(self._pods())))
-        totals = {name: r.state.setup.allocatable for (_, name), r in self._reports.items()}
+        totals = {name: NO_RESOURCES for _, name in self._reports}
+        zoned = (report for report in self._reports.values() if report.has_zones)
+        totals |= {report.node_name: report.state.setup.allocatable for report in zoned}
         nodes = self._nodes
         if not nodes and totals:
             self.warnings.append(

@@ -6,7 +6,9 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from numawise.formats.reclaimed_units import too_few_millicores, wrong_unit, wrong_units
 from numawise.formats.wire import Scalars, Wire, convert, parse_resources, text_of
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.qos import Qos
@@ -72,8 +74,16 @@ def _decode_shape(encoded: bytes, qos: Qos) -> PodShape:
     with located("spec.resources"):
         requests, limits = _pod_level(spec.resources, containers)
     overhead = parse_resources("spec.overhead", spec.overhead)
+    if mistake := units_mistake(spec) or too_few_millicores(containers):
+        qos = replace(qos, invalid=qos.invalid or mistake)
     has_claims, has_resources = bool(spec.resource_claims), spec.resources is not None
     return _shared(PodShape(containers, overhead, requests, limits, has_claims, has_resources, qos))
+
+
+def units_mistake(spec: ShapeSpec) -> str:
+    """What is plainly wrong in how a valid pod writes reclaimed resources; empty if nothing."""
+    listed = (spec.init_containers or []) + (spec.containers or [])
+    return wrong_units((wire.name, wire.resources) for wire in listed)
 
 
 @lru_cache(maxsize=8192)
@@ -132,7 +142,8 @@ def _amounts(field: str, quantities: Scalars) -> Resources:
                 if not page or amounts[name] % page:
                     raise InputError(f"{value} is not a whole number of pages")
         elif is_extended(name) and parse_quantity(text_of(value)).denominator != 1:
-            raise InputError(f"{field}: {name}: {value} is not a whole number")
+            mistake = wrong_unit(name, text_of(value)) or f"{value} is not a whole number"
+            raise InputError(f"{field}: {name}: {mistake}")
         elif "/" not in name and name not in (CPU, MEMORY, EPHEMERAL_STORAGE):
             raise InputError(
                 f"{field}: {quoted(name)} is not cpu, memory, ephemeral-storage, hugepages-SIZE"

@@ -15,7 +15,7 @@ from numawise.formats.pod_constraints import (
     WireToleration,
     constraints_of,
 )
-from numawise.formats.pod_shapes import ShapeSpec, WireContainer, shape_of
+from numawise.formats.pod_shapes import ShapeSpec, WireContainer, shape_of, units_mistake
 from numawise.formats.prediction import (
     CONTAINER_NUMA_NODES,
     NUMA_NODES,
@@ -154,11 +154,18 @@ def parse_pods(document: Mapping[str, Any]) -> tuple[Pod, ...]:
     return (parse_pod(document),) if kind == "Pod" else ()
 
 
-def parse_pod(document: Mapping[str, Any]) -> Pod:
-    """The pod as the API server would store it; InputError for resources that it would refuse."""
+def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
+    """The pod as the API server would store it; InputError for resources that it would refuse.
+
+    So too for reclaimed resources in the wrong units, unless the pod is `live` or bound already.
+    """
     wire = convert(document, WirePod)
     _check_keys(document["spec"])
-    return pod_from_wire(wire)
+    pod = pod_from_wire(wire)
+    correctable = pod.shape.qos.invalid and not (live or pod.node_name)
+    if correctable and (mistake := units_mistake(wire.spec)):
+        raise InputError(mistake)
+    return pod
 
 
 def _check_keys(spec: Mapping[str, Any]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from numawise.kube.kinds import ELECTION_NAMESPACE, SCHEDULER_NAME
+from numawise.model.resources import RECLAIMED_GROUP
 
 _QPS, _BURST = 1000, 2000  # the default of 50 would cap it at 50 pods a second
 
@@ -24,6 +25,8 @@ def scheduler_config(url: str, kubeconfig: str | None, tls: Mapping[str, str]) -
         # With enableHTTPS and no authority, kube-scheduler would trust any server.
         extender |= {"enableHTTPS": "caFile" in tls, "tlsConfig": dict(tls)}
     connection = {"kubeconfig": kubeconfig} if kubeconfig else {}
+    # Headroom is in node reports and not on the Node, so only the extender can check it.
+    fit = {"name": "NodeResourcesFit", "args": {"ignoredResourceGroups": [RECLAIMED_GROUP]}}
     return {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -36,6 +39,6 @@ def scheduler_config(url: str, kubeconfig: str | None, tls: Mapping[str, str]) -
         },
         "podInitialBackoffSeconds": 1,
         "podMaxBackoffSeconds": 1,
-        "profiles": [{"schedulerName": SCHEDULER_NAME}],
+        "profiles": [{"schedulerName": SCHEDULER_NAME, "pluginConfig": [fit]}],
         "extenders": [extender],
     }

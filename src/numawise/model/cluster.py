@@ -45,6 +45,11 @@ class Report(Struct, frozen=True):
     def is_exact(self) -> bool:
         return self.kind is ReportKind.NODE_TOPOLOGY
 
+    @property
+    def has_zones(self) -> bool:
+        """False for a report of headroom alone, whose state says nothing."""
+        return bool(self.state.setup.machine.numa_nodes)
+
 
 class Taint(Struct, frozen=True):
     key: str

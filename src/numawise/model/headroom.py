@@ -7,7 +7,7 @@ from numawise.model.resources import Resources
 CAPACITY = "capacity"
 
 
-class Term(Struct, frozen=True, gc=False):
+class Term(Struct, frozen=True, order=True, gc=False):
     """Part of the sum for one NUMA node and resource. All others are taken off `capacity`."""
 
     numa: int

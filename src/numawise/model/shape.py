@@ -12,6 +12,7 @@ from numawise.model.resources import (
     MEMORY,
     NO_RESOURCES,
     PODS,
+    RECLAIMED,
     Resources,
     is_hugepages,
     may_be_device,
@@ -72,6 +73,15 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
         """What counts against the node's allocatable, the pod itself included."""
         return ((self.container_requests | self.pod_requests) + self.overhead) | {PODS: 1}
 
+    @property
+    def is_reclaimed(self) -> bool:
+        return self.qos.level is QosClass.RECLAIMED
+
+    @cached_property
+    def uses_headroom(self) -> bool:
+        """Whether it is reclaimed, or asks for reclaimed resources all the same."""
+        return self.is_reclaimed or any(map(self.requests.amount, RECLAIMED))
+
     @cached_property
     def pinnable(self) -> bool:
         """Whether the CPU and memory managers act: Guaranteed, with no pod-level resources."""
@@ -92,9 +102,9 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     @cached_property
     def needs_alignment(self) -> bool:
         """Whether it asks for exclusive CPUs, binding, pinned hugepages or perhaps a device."""
-        annotated = self.qos.numa_binding or self.qos.level is QosClass.DEDICATED
         return (
-            annotated
+            (self.qos.numa_binding and not self.is_reclaimed)
+            or self.qos.level is QosClass.DEDICATED
             or self.peak_exclusive_cpus > 0
             or any(
                 amount and (may_be_device(name) or (self.pinnable and is_hugepages(name)))

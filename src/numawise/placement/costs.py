@@ -1,11 +1,11 @@
-"""The strategies: what it costs, on each of many nodes, to place one pod there.
+"""What it costs, on each of many nodes, to place one pod there; and `least-fragmentation`.
 
 Costs are whole numbers below COST_LIMIT, and a node's does not depend on the nodes beside it.
 """
 
 import numpy as np
 
-from numawise.model.resources import CPU, MEMORY, may_be_device
+from numawise.model.resources import CPU, may_be_device
 from numawise.placement.bounds import Need
 from numawise.placement.demand import Mix
 from numawise.placement.room import UNLIMITED, Amounts, Rooms, Rows, covering
@@ -14,30 +14,6 @@ TIE_BREAK = 2.0**14
 """A cost is the strategy's own figure times this, plus a finer one."""
 COST_LIMIT = 2.0**44
 _WEIGHT = 2.0**18  # whole weights keep sums exact, whatever order NumPy adds them in
-
-
-class Allocation:
-    """kube-scheduler's LeastAllocated or MostAllocated: CPU, memory and the pod's devices."""
-
-    def __init__(self, rooms: Rooms, *, most: bool) -> None:
-        self._rooms, self._most = rooms, most
-        self._always = np.array([r in (CPU, MEMORY) for r in rooms.columns])
-        self._devices = np.array([may_be_device(r) for r in rooms.columns])
-
-    def costs(self, need: Need, rows: Rows) -> Amounts:
-        allocatable = self._rooms.allocatable[rows]
-        counted = (allocatable > 0) & (self._always | (self._devices & (need.total > 0)))
-        left = self._rooms.free[rows, 0] - need.total
-        percent = counted * 100 * (allocatable - left if self._most else left)
-        percent /= np.maximum(allocatable, 1)
-        count = np.maximum(counted.sum(1), 1)
-        score = np.floor(percent).sum(1) // count
-        finer = np.floor(percent * 100).sum(1) // count
-        costs: Amounts = (100 - score) * TIE_BREAK + 10_000 - finer
-        return costs
-
-    def score(self, cost: float, best: float) -> int:
-        return 100 - int(cost // TIE_BREAK)
 
 
 class Fragmentation:

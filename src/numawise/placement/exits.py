@@ -26,9 +26,14 @@ def fewest_exits(
 
     Earlier candidates go first. None if there is no such set of at most `most` pods.
     """
-    missing = view.requested + pod.shape.requests - view.node.allocatable
+    missing = view.requested + pod.shape.requests - view.allocatable
     missing = Resources(item for item in missing.items() if pod.shape.requests.amount(item[0]))
-    useful = [other for other in candidates if _may_help(view, other, missing)]
+    useful = [
+        other
+        for other in candidates
+        if (pod.shape.uses_headroom and other.shape.uses_headroom)
+        or _may_help(view, other, missing)
+    ]
     most = len(useful) if most is None else min(most, len(useful))
 
     def helps(leaving: Sequence[Pod]) -> bool:
@@ -60,7 +65,7 @@ def estimated_exits(view: NodeView, pod: Pod, shortfalls: Sequence[Shortfall]) -
     """A quick guess at how many pods must go, for choosing the nodes worth a search."""
     in_total = max(
         _count_to_cover(
-            need + view.requested.amount(name) - view.node.allocatable.amount(name),
+            need + view.requested.amount(name) - view.allocatable.amount(name),
             [other.shape.requests.amount(name) for other in view.pods],
         )
         for name, need in pod.shape.requests.items()

@@ -10,7 +10,7 @@ from numawise.model.pod import Pod
 from numawise.placement.ranking import Ranked, rank
 from numawise.placement.remedies import Refusal, Remedy, remedies
 from numawise.placement.states import books
-from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.placement.view import NodeView, node_views, without
 
 
@@ -26,7 +26,7 @@ class Explanation(Struct, frozen=True):
         return any(ranked.fit.fits for ranked in self.nodes)
 
 
-def explain(cluster: Cluster, pod: Pod, strategy: Strategy = DEFAULT_STRATEGY) -> Explanation:
+def explain(cluster: Cluster, pod: Pod, strategy: AnyStrategy = DEFAULT_STRATEGY) -> Explanation:
     """If a pod of that name is bound already, it is taken off its node first."""
     views = [_vacated(view, pod) for view in node_views(cluster)]
     waiting = [
@@ -74,6 +74,6 @@ def _unlike_refusals(nodes: Sequence[Ranked]) -> list[Refusal]:
         view = ranked.view
         if ranked.fit.shortfalls or ranked.fit.decision:
             shapes = tuple(other.shape for other in view.pods)
-            kind = view.node.allocatable, shapes, tuple(map(books, view.states))
+            kind = view.node.allocatable, view.headroom, shapes, tuple(map(books, view.states))
             kinds.setdefault(kind, (view, ranked.fit))
     return list(kinds.values())

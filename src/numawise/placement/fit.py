@@ -5,15 +5,26 @@ from msgspec.structs import replace
 
 from numawise.admission.engine import outcomes
 from numawise.admission.managed.classes import demands_alignment
-from numawise.admission.managed.placing import unrequested
-from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused, Shortfall, Unknown
+from numawise.admission.managed.placing import INVALID_QOS, unrequested
+from numawise.model.cluster import ReportKind
+from numawise.model.decision import (
+    TOPOLOGY_AFFINITY_ERROR,
+    UNKNOWN,
+    Admitted,
+    Decision,
+    Refused,
+    Shortfall,
+    Unknown,
+)
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.pod import Pod
+from numawise.model.prediction import Prediction
 from numawise.model.resources import Resources, describe_amount, may_be_device
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup, NodeState
 from numawise.placement.constraints import unmet_constraint
+from numawise.placement.reclaimed import Insufficient, numa_choices, short_in_total
 from numawise.placement.states import possible_states
 from numawise.placement.view import NodeView
 
@@ -24,7 +35,7 @@ POLICY_MISMATCH = "TopologyPolicyMismatch"
 class Fit(Struct, frozen=True, kw_only=True):
     fits: bool
     reason: str | None = None
-    """One word, the kubelet's where it would refuse; None if the pod fits."""
+    """The kubelet's word where it would refuse, Katalyst's for headroom; None if the pod fits."""
     message: str
     aligned: bool | None = None
     """None if that is unknown, or the pod does not fit."""
@@ -32,6 +43,8 @@ class Fit(Struct, frozen=True, kw_only=True):
     """Where it would hold something; the widest outcome if there are several."""
     permanent: bool = False
     """True if no pod's exit would help."""
+    certain: bool = True
+    """False for a refusal that is only one of the things that the kubelet may do."""
     approximate: bool = False
     shortfalls: tuple[Shortfall, ...] = ()
     decision: Decision | None = None
@@ -48,7 +61,37 @@ def fit(view: NodeView, pod: Pod) -> Fit:
         return Fit(fits=False, reason=unmet.reason, message=unmet.message, permanent=True)
     if mismatch := policy_mismatch(view, pod):
         return Fit(fits=False, reason=POLICY_MISMATCH, message=mismatch, permanent=True)
-    return fit_resources(view, pod)
+    return _fit_reclaimed(view, pod) if pod.shape.uses_headroom else fit_resources(view, pod)
+
+
+def _fit_reclaimed(view: NodeView, pod: Pod) -> Fit:
+    if invalid := pod.shape.qos.invalid:
+        return Fit(fits=False, reason=INVALID_QOS, message=invalid, permanent=True)
+    choices = short_in_total(view, pod.shape) or numa_choices(view, pod.shape)
+    if isinstance(choices, Insufficient):
+        reason, shortfalls = choices.reason, choices.shortfalls
+        return Fit(fits=False, reason=reason, message=choices.message, shortfalls=shortfalls)
+    if choices and view.states and view.states[0].setup.managed:
+        return _fit_bound(view, pod, choices)
+    found = fit_resources(view, pod)
+    if found.fits and not found.numa:
+        where = f" on NUMA {choices[0]}" if choices else ""
+        message = f"fits the headroom{where}" if view.headroom else found.message
+        return replace(found, message=message, approximate=found.approximate and bool(view.states))
+    return found
+
+
+def _fit_bound(view: NodeView, pod: Pod, choices: list[IdSet]) -> Fit:
+    """Our agent follows the NUMA nodes that a binding records, if the pod can run there."""
+    for numa in choices:
+        found = fit_resources(view, replace(pod, prediction=Prediction((numa,))))
+        if not found.fits or found.numa <= IdSet.union(choices):
+            return found
+    message = (
+        f"not now: the pod would be bound to NUMA {found.numa},"
+        f" and only NUMA {IdSet.union(choices)} has the headroom"
+    )
+    return Fit(fits=False, reason=TOPOLOGY_AFFINITY_ERROR, message=message)
 
 
 def bind(view: NodeView, pod: Pod, found: Fit) -> NodeView:
@@ -59,6 +102,8 @@ def bind(view: NodeView, pod: Pod, found: Fit) -> NodeView:
         found.states,
         (*view.pods, replace(pod, node_name=view.node.name)),
         view.requested + pod.shape.requests,
+        view.headroom,
+        view.held,
     )
 
 
@@ -84,7 +129,7 @@ def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
 
 def fit_resources(view: NodeView, pod: Pod) -> Fit:
     """`fit`, for a node that is open to the pod."""
-    allocatable, requested = view.node.allocatable, view.requested
+    allocatable, requested = view.allocatable, view.requested
     short = [
         Shortfall(name, need, max(free, 0))
         for name, need in pod.shape.requests.items()
@@ -137,7 +182,9 @@ def _too_small(short: list[Shortfall], allocatable: Resources) -> Fit:
 
 def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
     why = "its kubelet may be in too many states" if view.source else "it has no usable report"
-    if pod.shape.needs_alignment:
+    # Its memory may be pinned, and our agent's next report will settle the doubt.
+    may_be_pinned = pod.shape.pinnable and view.source is ReportKind.NODE_TOPOLOGY
+    if pod.shape.needs_alignment or may_be_pinned:
         message = f"the pod needs alignment, and the node is unknown: {why}"
         return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
     return Fit(fits=True, message=f"fits by totals; the node is unknown: {why}", approximate=True)
@@ -150,6 +197,7 @@ def _refusal(refused: Refused, *, certain: bool, approximate: bool) -> Fit:
         reason=refused.reason,
         message=refused.message + doubt,
         permanent=refused.permanent and certain,
+        certain=certain,
         approximate=approximate,
         shortfalls=refused.shortfalls,
         decision=refused,

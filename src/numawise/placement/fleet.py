@@ -13,12 +13,13 @@ import numpy as np
 from msgspec import Struct
 
 from numawise.model.pod import Pod
+from numawise.placement.allocation import Allocation
 from numawise.placement.bounds import Need, distance, possible
-from numawise.placement.costs import COST_LIMIT, Allocation, Fragmentation
+from numawise.placement.costs import COST_LIMIT, Fragmentation
 from numawise.placement.demand import Mix, demand_of
 from numawise.placement.fit import Fit, fit
 from numawise.placement.room import Amounts, Rooms, Rows
-from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.strategy import DEFAULT_STRATEGY, AnyStrategy, Scoring, Strategy
 from numawise.placement.tiers import (
     MAX_WIDTH,
     NO_FIT,
@@ -71,9 +72,13 @@ class Fleet:
     """
 
     def __init__(
-        self, views: Iterable[NodeView] = (), strategy: Strategy = DEFAULT_STRATEGY, mix: Mix = ()
+        self,
+        views: Iterable[NodeView] = (),
+        strategy: AnyStrategy = DEFAULT_STRATEGY,
+        mix: Mix = (),
     ) -> None:
-        self._strategy, self._mix = strategy, mix
+        self._scoring = strategy if isinstance(strategy, Scoring) else Scoring(strategy)
+        self._mix = mix
         self._rooms = Rooms()
         self._views: dict[int, NodeView] = {}
         self._rows: dict[str, int] = {}
@@ -86,10 +91,11 @@ class Fleet:
         self._last_regated = 0
         self._kinds: OrderedDict[Hashable, _Kind] = OrderedDict()
         self._gates: OrderedDict[Hashable, _Gate] = OrderedDict()
-        self._scorer: Allocation | Fragmentation | None = None
+        self._allocation: Allocation | None = None
+        self._fragmentation: Fragmentation | None = None
         views = tuple(views)
         self._grow(len(views))
-        self._offer(name for view in views for name in view.node.allocatable)
+        self._offer(name for view in views for name in view.allocatable)
         self._track(resource for demand, _ in mix for resource in demand.total)
         for view in views:
             self.put(view)
@@ -112,8 +118,8 @@ class Fleet:
             row = self._rows[view.node.name] = self._vacant.pop()
         old, self._views[row] = self._views.get(row), view
         regated = old is None or node_traits(old) != node_traits(view)
-        if regated:
-            self._offer(view.node.allocatable)
+        if regated or view.headroom:
+            self._offer(view.allocatable)
         self._rooms.write(row, view)
         self._touch(row, regated=regated)
 
@@ -166,26 +172,31 @@ class Fleet:
         return kind.miss[1]
 
     def costs(self, pod: Pod, names: Iterable[str]) -> list[float]:
-        """The strategy's cost on each of these nodes, which the pod must fit."""
+        """The strategy's cost on each of these nodes. Only a reclaimed pod need not fit them."""
         need = self._kind(pod).need
         rows = np.array([self._rows[name] for name in names], np.intp)
-        costs: list[float] = self._costs(need, rows).tolist() if len(rows) else []
+        costs: list[float] = self._costs(pod, need, rows).tolist() if len(rows) else []
         return costs
 
-    @property
-    def scorer(self) -> Allocation | Fragmentation:
-        if self._scorer is None:
-            if self._strategy is Strategy.LEAST_FRAGMENTATION:
-                self._scorer = Fragmentation(self._rooms, self._mix)
-            else:
-                self._scorer = Allocation(
-                    self._rooms, most=self._strategy is Strategy.MOST_ALLOCATED
-                )
-        return self._scorer
+    def score(self, pod: Pod, cost: float, best: float) -> int:
+        """From 0 to 100, for one of the pod's costs and the lowest of them."""
+        return self._scorer(pod).score(cost, best)
+
+    def _scorer(self, pod: Pod) -> Allocation | Fragmentation:
+        # Reclaimed pods take no room that others could use, so they are only spread.
+        if self._scoring.strategy is Strategy.LEAST_FRAGMENTATION and not pod.shape.is_reclaimed:
+            self._fragmentation = self._fragmentation or Fragmentation(self._rooms, self._mix)
+            return self._fragmentation
+        self._allocation = self._allocation or Allocation(self._scoring, self._views, self._changed)
+        return self._allocation
 
     def _true_tier(self, kind: _Kind, pod: Pod, row: int, fits: dict[int, Fit]) -> float:
         view = self._views[row]
-        idle = None if view.pods else (view.states, view.node.allocatable, view.requested)
+        idle = (
+            None
+            if view.pods or pod.shape.uses_headroom
+            else (view.states, view.node.allocatable, view.requested)
+        )
         if idle in kind.idle_tiers:
             return kind.idle_tiers[idle]
         found = fits[row] = fits.get(row) or fit(view, pod)
@@ -213,15 +224,17 @@ class Fleet:
         rows, widths = possible(kind.need, self._rooms, rows)
         if len(rows):
             tiers = self._alignment(kind.gate, pod)[rows] + np.minimum(widths, MAX_WIDTH)
-            kind.keys[rows] = tiers * COST_LIMIT + self._costs(kind.need, rows)
+            kind.keys[rows] = tiers * COST_LIMIT + self._costs(pod, kind.need, rows)
         return kind.keys
 
-    def _costs(self, need: Need, rows: Rows) -> Amounts:
+    def _costs(self, pod: Pod, need: Need, rows: Rows) -> Amounts:
+        if isinstance(scorer := self._scorer(pod), Allocation):
+            return scorer.costs(pod.shape, rows)
         if len(rows) < _MANY_ROWS:
-            return self.scorer.costs(need, rows)
+            return scorer.costs(need, rows)
         unlike, position = self._rooms.unlike(rows)
         batches = (unlike[i : i + _BATCH] for i in range(0, len(unlike), _BATCH))
-        return np.concatenate([self.scorer.costs(need, batch) for batch in batches])[position]
+        return np.concatenate([scorer.costs(need, batch) for batch in batches])[position]
 
     def _alignment(self, gate: _Gate, pod: Pod) -> Amounts:
         if gate.seen < self._last_regated:
@@ -260,7 +273,7 @@ class Fleet:
 
     def _forget(self) -> None:
         self._kinds.clear()
-        self._scorer = None
+        self._allocation = self._fragmentation = None
 
 
 def _cached(

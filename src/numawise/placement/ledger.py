@@ -15,14 +15,14 @@ from numawise.placement.demand import mix_of
 from numawise.placement.fit import Fit, fit
 from numawise.placement.fleet import Candidate, Fleet
 from numawise.placement.node_ledger import TOMBSTONE_SECONDS, Hold, NodeLedger
-from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.strategy import DEFAULT_STRATEGY, AnyStrategy
 
 _Key = TypeVar("_Key")
 _MIX_DRIFT = 0.25  # the share of pods that must come or go before the mix is worked out again
 
 
 class Ledger:
-    def __init__(self, strategy: Strategy = DEFAULT_STRATEGY) -> None:
+    def __init__(self, strategy: AnyStrategy = DEFAULT_STRATEGY) -> None:
         self.pods: dict[str, Pod] = {}
         """Unfinished ones by key, bound or not, as the API server has them."""
         self.budgets: dict[str, DisruptionBudget] = {}

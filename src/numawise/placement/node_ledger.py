@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from numawise.admission.engine import outcomes
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.decision import Admitted
+from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
@@ -15,7 +16,7 @@ from numawise.model.state import NodeState
 from numawise.placement.exact import admits_after_restart
 from numawise.placement.fit import Fit, bind, fit
 from numawise.placement.states import possible_states
-from numawise.placement.view import NodeView, best_report, node_view, without
+from numawise.placement.view import NodeView, best_headroom, best_report, node_view, without
 
 UNACKNOWLEDGED = "UnacknowledgedPods"
 RESERVED = "ReservedForPreemptor"
@@ -67,6 +68,12 @@ class NodeLedger:
             return None
         return best_report(self.reports.values())
 
+    @property
+    def headroom(self) -> Headroom | None:
+        headroom = best_headroom(self.reports.values())
+        silent = ReportKind.NODE_TOPOLOGY in self.reports and not self.agent_alive
+        return replace(headroom, stale=True) if headroom and silent else headroom
+
     def invalidate(self) -> None:
         self._view = None
 
@@ -114,7 +121,8 @@ class NodeLedger:
         """From what is bound; None until the Node is known."""
         if self._view is None and self.node is not None:
             report = self.report
-            self._view = node_view(self.node, [report] if report else [], self._history(report))
+            view = node_view(self.node, [report] if report else [], self._history(report))
+            self._view = replace(view, headroom=self.headroom)
         return self._view
 
     def held_view(self, for_priority: int | None = None) -> NodeView | None:
@@ -124,7 +132,8 @@ class NodeLedger:
             if view is not None and (for_priority is None or hold.pod.priority >= for_priority):
                 after = (then for state in view.states for then in _with(state, hold.pod))
                 requested = view.requested + hold.pod.shape.requests
-                view = replace(view, states=possible_states(after), requested=requested)
+                held = (*view.held, hold.pod)
+                view = replace(view, states=possible_states(after), requested=requested, held=held)
         return view
 
     def check(self, pod: Pod) -> Fit | None:

@@ -9,7 +9,7 @@ from numawise.model.pod import Pod
 from numawise.placement.fit import bind
 from numawise.placement.fleet import Fleet
 from numawise.placement.ranking import cluster_mix
-from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.placement.view import NodeView
 
 NO_NODES = "NoNodes"
@@ -40,7 +40,7 @@ class Plan(Struct, frozen=True):
 def place(
     views: Sequence[NodeView],
     pods: Sequence[Pod],
-    strategy: Strategy = DEFAULT_STRATEGY,
+    strategy: AnyStrategy = DEFAULT_STRATEGY,
     advance: Callable[[], None] = lambda: None,
 ) -> Plan:
     """By priority, then in the order given. `advance` is called after each pod's first turn.

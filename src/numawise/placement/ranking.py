@@ -9,7 +9,7 @@ from numawise.model.pod import Pod
 from numawise.placement.demand import Mix, mix_of
 from numawise.placement.fit import Fit, fit
 from numawise.placement.fleet import Fleet
-from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.placement.tiers import tier
 from numawise.placement.view import NodeView
 
@@ -17,8 +17,8 @@ from numawise.placement.view import NodeView
 class Ranked(Struct, frozen=True):
     view: NodeView
     fit: Fit
-    score: int
-    """The strategy's own, from 0 to 100, whatever the alignment; 0 if the pod does not fit."""
+    score: int | None
+    """The strategy's own, from 0 to 100. Where a pod does not fit, only a reclaimed one has it."""
 
 
 def waiting(pods: Iterable[Pod]) -> list[Pod]:
@@ -33,7 +33,7 @@ def cluster_mix(views: Iterable[NodeView], waiting_pods: Iterable[Pod]) -> Mix:
 def rank(
     views: Sequence[NodeView],
     pod: Pod,
-    strategy: Strategy = DEFAULT_STRATEGY,
+    strategy: AnyStrategy = DEFAULT_STRATEGY,
     waiting_pods: Iterable[Pod] = (),
 ) -> list[Ranked]:
     """The nodes that fit, best first, then the rest in their own order.
@@ -47,5 +47,12 @@ def rank(
     costs = fleet.costs(pod, (view.node.name for view, _ in fitting))
     keys = sorted((tier(pod, found), costs[i], i) for i, (_, found) in enumerate(fitting))
     lowest = min(costs, default=0)
-    ranked = [Ranked(*fitting[i], fleet.scorer.score(cost, lowest)) for _, cost, i in keys]
-    return ranked + [Ranked(view, found, 0) for view, found in verdicts if not found.fits]
+    ranked = [Ranked(*fitting[i], fleet.score(pod, cost, lowest)) for _, cost, i in keys]
+    refusing = [(view, found) for view, found in verdicts if not found.fits]
+    if not pod.shape.is_reclaimed:
+        return ranked + [Ranked(*verdict, None) for verdict in refusing]
+    costs = fleet.costs(pod, (view.node.name for view, _ in refusing))
+    return ranked + [
+        Ranked(*verdict, fleet.score(pod, cost, lowest))
+        for verdict, cost in zip(refusing, costs, strict=True)
+    ]

@@ -16,6 +16,8 @@ from numawise.model.resources import (
     HUGEPAGES_PREFIX,
     MEMORY,
     PODS,
+    RECLAIMED_MEMORY,
+    RECLAIMED_MILLICPU,
     Resources,
     format_quantity,
     is_extended,
@@ -68,7 +70,7 @@ def remedies(refusals: Sequence[Refusal], pod: Pod) -> list[Remedy]:
 
 
 def _free(view: NodeView, resource: str) -> int:
-    return view.node.allocatable.amount(resource) - view.requested.amount(resource)
+    return view.allocatable.amount(resource) - view.requested.amount(resource)
 
 
 def _lacking(view: NodeView, pod: Pod) -> set[str]:
@@ -100,11 +102,13 @@ def _smaller_request(refusals: Sequence[Refusal], pod: Pod, resource: str) -> Re
 
 def _step(pod: Pod, resource: str) -> int:
     """Whole CPUs stay whole: a fraction would fit only by giving up the pinning."""
+    if resource == RECLAIMED_MILLICPU:
+        return 100
     if resource == CPU:
         return 1000 if pod.shape.peak_exclusive_cpus else 100
     if is_hugepages(resource):
         return parse_amount(MEMORY, resource.removeprefix(HUGEPAGES_PREFIX))
-    return 1 if is_extended(resource) else 1 << 20
+    return 1 if is_extended(resource) and resource != RECLAIMED_MEMORY else 1 << 20
 
 
 def _largest_fitting(view: NodeView, pod: Pod, resource: str, amounts: range) -> int | None:

@@ -144,7 +144,7 @@ class Rooms:
 
     def write(self, row: int, view: NodeView) -> None:
         """A pod must be admitted in each of the view's states, so any one of them bounds it."""
-        allocatable, used = view.node.allocatable, view.requested
+        allocatable, used = view.allocatable, view.requested
         if view.states:
             layout = _layout(view.states[0].setup)
             by_zone = _free_by_zone(view.states[0], layout)
@@ -170,7 +170,7 @@ class Rooms:
         for numa in view.states[0].memory if view.states else ():
             sizes |= {r: max(amount, sizes.get(r, 0)) for r, amount in numa.allocatable.items()}
         self.zone_size[row] = [sizes.get(resource, UNLIMITED) for resource in self.columns]
-        self.allocatable[row] = self.vector(view.node.allocatable)
+        self.allocatable[row] = self.vector(view.allocatable)
         self.confinement[row] = layout.confinement
-        digest = hash((view.node.allocatable, self.zone_size[row].tobytes(), layout.confinement))
-        self._fixed[row] = view.node.allocatable, layout, digest
+        digest = hash((view.allocatable, self.zone_size[row].tobytes(), layout.confinement))
+        self._fixed[row] = view.allocatable, layout, digest

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,8 +10,9 @@ from msgspec.structs import replace
 from numawise.admission.books import release
 from numawise.admission.versions import is_approximate
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
+from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
-from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.resources import NO_RESOURCES, RECLAIMED, Resources
 from numawise.model.state import NodeState
 from numawise.placement.exact import exact_states
 from numawise.placement.reconcile import reconcile
@@ -29,11 +31,28 @@ class NodeView(Struct, frozen=True):
     """Bound and unfinished, oldest first."""
     requested: Resources
     """By those pods, and by use that the report shows beyond them."""
+    headroom: Headroom | None = None
+    held: tuple[Pod, ...] = ()
+    """Not bound yet, but counted in `states` and `requested`."""
+
+    @property
+    def allocatable(self) -> Resources:
+        """The Node's, and the reclaimed resources on offer."""
+        listed = self.node.allocatable
+        return _with_headroom(listed, self.headroom) if self.headroom else listed
 
     @property
     def approximate(self) -> bool:
         exact = self.source is ReportKind.NODE_TOPOLOGY and self.states
         return not exact or is_approximate(self.states[0].setup)
+
+
+@lru_cache(maxsize=8192)
+def _with_headroom(listed: Resources, headroom: Headroom) -> Resources:
+    """The kubelet enforces what the Node lists, so where both have a figure the lower counts."""
+    if headroom.stale:
+        return listed | dict.fromkeys(RECLAIMED, 0)
+    return listed | {name: min(n, listed.get(name, n)) for name, n in headroom.total.items()}
 
 
 def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
@@ -59,7 +78,8 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
     elif report:
         states = reconcile(report, node.allocatable, latest)
     requested = states[0].requested if states else _requests(running)
-    return NodeView(node, report.kind if report else None, states, running, requested)
+    source = report.kind if report else None
+    return NodeView(node, source, states, running, requested, best_headroom(reports))
 
 
 def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:
@@ -81,7 +101,13 @@ def _requests(pods: Collection[Pod]) -> Resources:
 
 
 def best_report(reports: Iterable[Report]) -> Report | None:
-    return min(reports, key=_inexactness, default=None)
+    return min((one for one in reports if one.has_zones), key=_inexactness, default=None)
+
+
+def best_headroom(reports: Iterable[Report]) -> Headroom | None:
+    """Our agent's before another project's, whichever report the states rest on."""
+    offering = [one for one in reports if one.headroom]
+    return min(offering, key=lambda one: _EXACTNESS[one.kind]).headroom if offering else None
 
 
 def _inexactness(report: Report) -> tuple[bool, bool, bool, int]:

@@ -17,6 +17,7 @@ SMALLEST_SAMPLE = 100
 """kube-scheduler offers fewer nodes than this only when it has looked at them all."""
 EXPLAINED_NODES = 5  # an event is cut at 1,024 characters
 _NO_ROOM = "had no room that their kubelet would admit the pod to"
+_NO_HEADROOM = "had no headroom or room for the pod"
 
 
 class Chooser:
@@ -52,21 +53,26 @@ class Chooser:
         costs = fleet.costs(pod, [candidate.view.node.name for candidate in fitting])
         for candidate, cost in zip(fitting, costs, strict=True):
             base = 7 if tier(pod, candidate.fit) == tier(pod, fitting[0].fit) else 0
-            share = min(fleet.scorer.score(cost, costs[0]), 100) / 100
-            scores[candidate.view.node.name] = base + round(3 * share)
+            share = min(fleet.score(pod, cost, costs[0]), 100) / 100
+            # kube-scheduler's scores are blind to headroom, so there ours has the whole range.
+            batch = pod.shape.is_reclaimed and not pod.shape.needs_alignment
+            name = candidate.view.node.name
+            scores[name] = round(10 * share) if batch else base + round(3 * share)
         return scores
 
     def _has_preferences(self, pod: Pod, offered: Sequence[str]) -> bool:
         """Whether kube-scheduler's own scores should have a say."""
-        if pod.constraints.has_preferences or (pod.controller and not pod.shape.needs_alignment):
+        ordinary = not (pod.shape.needs_alignment or pod.shape.is_reclaimed)
+        if pod.constraints.has_preferences or (pod.controller and ordinary):
             return True  # the second for its default spreading of replicas
         entries = (self._ledger.entry(name) for name in self._ledger.softly_tainted & {*offered})
         return any(e and e.node and is_discouraged(e.node, pod.constraints) for e in entries)
 
     async def _refuse(self, pod: Pod, offered: list[str], earlier: Hold | None) -> FilterReply:
         reply = self._reasons(pod, offered)
-        # Nodes are offered only if the pod fits them by totals.
-        self._waiting.add(pod, on_numa=bool(offered) and not pod.constraints.invalid)
+        # Nodes are offered only if the pod fits them by totals, headroom aside.
+        otherwise = pod.constraints.invalid or pod.shape.uses_headroom
+        self._waiting.add(pod, on_numa=bool(offered) and not otherwise)
         if earlier and earlier.preempting:
             self._ledger.put_hold(earlier)
             return _with_note(reply, earlier.node)
@@ -85,7 +91,8 @@ class Chooser:
         return reply
 
     def _reasons(self, pod: Pod, offered: list[str]) -> FilterReply:
-        reply = FilterReply(failed_nodes=dict.fromkeys(offered, f"node(s) {_NO_ROOM}"))
+        lack = _NO_HEADROOM if pod.shape.uses_headroom else _NO_ROOM
+        reply = FilterReply(failed_nodes=dict.fromkeys(offered, f"node(s) {lack}"))
         for name in offered[:EXPLAINED_NODES]:
             found = self._ledger.why_not(pod, name)
             if found is None:

@@ -18,7 +18,7 @@ from numawise.kube.watch import Watch
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
 from numawise.placement.ledger import Ledger
-from numawise.placement.strategy import Strategy
+from numawise.placement.strategy import AnyStrategy
 from numawise.scheduler.agreement import Agreement
 from numawise.scheduler.binder import Binder
 from numawise.scheduler.chooser import Chooser
@@ -44,7 +44,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     listen: str
     status_listen: str | None
     tls: ssl.SSLContext | None
-    strategy: Strategy
+    strategy: AnyStrategy
     shadow: bool
     identity: str
     agent_namespace: str

@@ -87,7 +87,7 @@ def _is_unchanged(earlier: PodAllocation, shape: PodShape) -> bool:
 def _objection(state: NodeState, shape: PodShape) -> Rejection | None:
     qos, counts = shape.qos, exclusive_counts(shape)
     if qos.invalid:
-        return Rejection(INVALID_QOS, f"has a malformed annotation: {qos.invalid}")
+        return Rejection(INVALID_QOS, f"has invalid QoS settings: {qos.invalid}")
     if qos.level is QosClass.DEDICATED and not any(counts):
         return Rejection(INVALID_QOS, "is dedicated_cores, but requests no CPU")
     if qos.level is QosClass.RECLAIMED and not state.free_cpus:

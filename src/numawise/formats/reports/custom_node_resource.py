@@ -8,11 +8,15 @@ from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id,
 from numawise.formats.wire import Scalars, Wire, convert, parse_resources, text_of
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located, quoted
+from numawise.model.headroom import Headroom
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
-from numawise.model.resources import NO_RESOURCES, Resources, is_extended
+from numawise.model.machine import Machine
+from numawise.model.resources import NO_RESOURCES, RECLAIMED, Resources, is_extended
+from numawise.model.state import NodeSetup, NodeState
 
 # Reclaimed capacity and bandwidth, which no device plugin offers.
 _KATALYST_RESOURCES = "katalyst.kubewharf.io/"
+_NO_ZONES = NodeState(NodeSetup(Machine((), (), (), 0), KubeletConfig(), NO_RESOURCES))
 
 
 class _Resources(Wire):
@@ -35,6 +39,7 @@ class _Zone(Wire):
 
 
 class _Status(Wire):
+    resources: _Resources | None = None
     topology_policy: str | None = None
     topology_zone: list[_Zone] | None = None
 
@@ -57,6 +62,7 @@ def parse_custom_node_resource(document: Mapping[str, Any]) -> Report:
     zones: list[Zone] = []
     uses: list[Use] = []
     holders: dict[str, str] = {}
+    headroom = _headroom(wire.status)
     with located("status.topologyZone"):
         for socket, numa in _numa_zones(wire.status.topology_zone or []):
             with located(f"Numa {numa.name}"):
@@ -66,9 +72,35 @@ def parse_custom_node_resource(document: Mapping[str, Any]) -> Report:
                     key, name = _holder(consumer)
                     holders[key] = name
                     uses.append(Use(key, zone.id, amounts))
-        state = zoned_state(zones, config, uses)
+        offers = wire.status.resources and wire.status.resources.allocatable
+        offers_only = offers and not any(zone.allocatable for zone in zones)
+        state = _NO_ZONES if offers_only else zoned_state(zones, config, uses)
     kind = ReportKind.CUSTOM_NODE_RESOURCE
-    return Report(kind, wire.metadata.name, state, holders=tuple(holders.items()))
+    return Report(
+        kind, wire.metadata.name, state, holders=tuple(holders.items()), headroom=headroom
+    )
+
+
+def _headroom(status: _Status) -> Headroom | None:
+    with located("status.resources"):
+        if not (total := _reclaimed(status.resources)):
+            return None
+    by_numa, holders = [], []
+    for _, numa in _numa_zones(status.topology_zone or []):
+        with located(f"status.topologyZone: Numa {numa.name}"):
+            if offer := _reclaimed(numa.resources):
+                by_numa.append((number := zone_id(str(numa.name)), offer))
+                holders += [
+                    (_holder(one.consumer)[1], number)
+                    for one in numa.allocations or ()
+                    if any(name in RECLAIMED for name in one.requests or ())
+                ]
+    return Headroom(total, tuple(by_numa), holders=tuple(holders))
+
+
+def _reclaimed(resources: _Resources | None) -> Resources:
+    listed = (resources and resources.allocatable) or {}
+    return parse_resources("allocatable", {r: listed[r] for r in RECLAIMED if r in listed})
 
 
 def _numa_zones(top: list[_Zone]) -> Iterator[tuple[int, _Zone]]:
