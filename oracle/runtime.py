@@ -87,6 +87,7 @@ class Container:
 class Runtime:
     def __init__(self, socket: Path) -> None:
         self.exits_at_once: set[tuple[str, str]] = set()  # (pod name, container name)
+        self.stop_seconds = 0.0  # how long a running container takes to obey StopContainer
         self._started: dict[str, dict[str, Container]] = {}
         self._sandboxes: dict[str, Sandbox] = {}
         self._containers: dict[str, Container] = {}
@@ -178,7 +179,7 @@ class Runtime:
         c = self._containers[request.text(1)]
         c.started, c.state = time.time_ns(), RUNNING
         if (c.sandbox.config.child(1).text(1), c.name) in self.exits_at_once:
-            self._stop(request)
+            c.exit()
         with self._changed:
             self._started.setdefault(c.sandbox.pod_uid, {}).setdefault(c.name, c)
             self._changed.notify_all()
@@ -186,6 +187,7 @@ class Runtime:
 
     def _stop(self, request: Message) -> Fields:
         if container := self._containers.get(request.text(1)):
+            time.sleep(self.stop_seconds if container.state == RUNNING else 0)
             container.exit()
         return {}
 
