@@ -2,6 +2,8 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
+from numawise.model.headroom import Headroom
+from numawise.model.idset import IdSet
 from numawise.model.state import NodeState
 
 
@@ -27,3 +29,26 @@ class Metrics:
         self._holders.set(len(state.pods))
         for node in state.setup.machine.numa_nodes:
             self._free_cpus.labels(node.id).set(len(node.cpus & state.free_cpus))
+
+
+class ReclaimMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(f"numawise_agent_{name}", text, labels, registry=registry)
+
+        self._offer = gauge("headroom", "Millicores or bytes on offer.", "resource", "numa")
+        self._stale = gauge("headroom_stale", "1 while usage cannot be measured.")
+        self._lent = gauge("batch_cpus", "CPUs that the shared pool has lent to reclaimed pods.")
+        self.evictions = Counter(
+            "numawise_agent_evictions",
+            "Reclaimed pods picked for eviction.",
+            ["reason", "result"],
+            registry=registry,
+        )
+
+    def show(self, headroom: Headroom, lent: IdSet) -> None:
+        self._stale.set(headroom.stale)
+        self._lent.set(len(lent))
+        for node, offer in headroom.by_numa:
+            for resource, amount in offer.items():
+                self._offer.labels(resource.partition("/")[2], node).set(amount)

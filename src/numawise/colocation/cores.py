@@ -7,9 +7,10 @@ from itertools import chain, zip_longest
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.managed.classes import MIN_QUOTA, PERIOD
+from numawise.admission.managed.classes import MIN_QUOTA
 from numawise.admission.managed.pools import Assignment, default_assignment
 from numawise.model.idset import EMPTY, IdSet
+from numawise.model.limits import PERIOD
 from numawise.model.machine import Machine, NumaNode
 from numawise.model.qos import RECLAIM_POOL
 from numawise.model.shape import ContainerKind
@@ -59,6 +60,14 @@ def spare_cores(machine: Machine, node: NumaNode, shared: IdSet, millicpu: int) 
     return cores
 
 
+class Allowance(Struct, frozen=True):
+    """What batch work may have of the shared CPUs, as those were when it was worked out."""
+
+    shared: IdSet = EMPTY
+    millicpu: Mapping[int, int] = {}
+    """By NUMA node."""
+
+
 class Loan(Struct, frozen=True):
     """The cores that the shared pool gives up to reclaimed pods."""
 
@@ -81,10 +90,15 @@ class Loan(Struct, frozen=True):
         return replace(assignment, cpus=IdSet.of([last]), quota=MIN_QUOTA)
 
 
-def lend(state: NodeState, offer: Mapping[int, int]) -> Loan:
-    """As much of the offer, in millicores by NUMA node, as the reclaimed pods' limits can use."""
+def lend(state: NodeState, allowance: Allowance) -> Loan:
+    """As much of the allowance as the reclaimed pods' limits can use."""
     machine, shared = state.setup.machine, shared_cpus(state)
-    left = {n.id: spare_cores(machine, n, shared, offer.get(n.id, 0)) for n in machine.numa_nodes}
+    left = {}
+    for node in machine.numa_nodes:
+        # What has become exclusive meanwhile is batch work's loss, not the services'.
+        lost = len((allowance.shared - shared) & node.cpus) * 1000
+        allowed = allowance.millicpu.get(node.id, 0) - lost
+        left[node.id] = spare_cores(machine, node, shared, allowed)
     wanted: Counter[IdSet] = Counter()
     limits = 0
     for pod in filter(is_batch, state.pods):

@@ -147,10 +147,10 @@ def _overcommit(
     for resource in RECLAIMED:
         relief = {pod.key: pod.requests.amount(resource) for pod in batch}
         asked, offered = sum(relief.values()), offer.total.amount(resource)
-        if (excess := asked - int(offered * thresholds.overcommit)) > 0:
+        if (excess := asked - offered * thresholds.overcommit // 100) > 0:
             numbers = (
                 f"pods request {describe_amount(resource, asked)} of {resource.partition('/')[2]},"
-                f" over {thresholds.overcommit:g} times the {describe_amount(resource, offered)}"
+                f" over {thresholds.overcommit}% of the {describe_amount(resource, offered)}"
                 " on offer"
             )
             yield Trigger(OVERCOMMIT, resource, numbers, thresholds.evict_seconds, excess, relief)

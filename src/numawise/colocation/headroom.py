@@ -56,14 +56,14 @@ def headroom(state: NodeState, measured: Sums | None, offer: Mapping[Slot, int])
         (node.id, Resources({r: offer.get((node.id, r), 0) if measured else 0 for r in RECLAIMED}))
         for node in state.setup.machine.numa_nodes
     )
-    terms = tuple(
+    terms = sorted(
         Term(*slot, name, amount)
         for slot, one in (measured or {}).items()
         for name, amount in {**one, "settling": spare(one) - offer.get(slot, 0)}.items()
         if amount
     )
     total = sum((amounts for _, amounts in by_numa), NO_RESOURCES)
-    return Headroom(total, by_numa, measured is None, terms)
+    return Headroom(total, by_numa, measured is None, tuple(terms))
 
 
 def kubelet_threshold(state: NodeState) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from numawise.colocation.cores import Loan, is_batch, lend
+from numawise.colocation.cores import Allowance, Loan, is_batch, lend, shared_cpus
 from numawise.colocation.eviction import Trigger, lasting_since, triggers
 from numawise.colocation.headroom import Slot, headroom, spare, sums
 from numawise.colocation.smoothing import Level
@@ -23,6 +23,7 @@ TERMS_SECONDS = 300.0
 class Round(Struct, frozen=True, kw_only=True):
     headroom: Headroom
     """The very object of the round before, unless the report is to be written."""
+    allowance: Allowance
     loan: Loan
     due: tuple[Trigger, ...]
     """The triggers that have lasted long enough."""
@@ -49,7 +50,9 @@ def next_round(
         for slot, terms in (measured or {}).items()
     }
     offer = headroom(state, measured, {slot: level.value for slot, level in levels.items()})
-    loan = lend(state, {node: one.amount(RECLAIMED_MILLICPU) for node, one in offer.by_numa})
+    millicpu = {node: one.amount(RECLAIMED_MILLICPU) for node, one in offer.by_numa}
+    allowance = Allowance(shared_cpus(state), millicpu)
+    loan = lend(state, allowance)
     holding = list(triggers(state, usage, offer, loan, thresholds))
     since = lasting_since(last.troubled_since if last else {}, holding, now)
     reported_at = now
@@ -57,6 +60,7 @@ def next_round(
         offer, reported_at = last.headroom, last.reported_at
     return Round(
         headroom=offer,
+        allowance=allowance,
         loan=loan,
         due=tuple(one for one in holding if now - since[one.reason, one.subject] >= one.wait),
         levels=levels,

@@ -8,8 +8,8 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     """Percent added to what services are measured to want."""
     memory_reserve: int = 10
     """Percent of each NUMA node's memory that is never offered."""
-    rise_seconds: float = 30.0
+    rise_seconds: int = 30
     """How long capacity must stay spare before it is offered."""
-    overcommit: float = 1.5
-    """How many times the offer reclaimed pods may request, for longer than `evict_seconds`."""
-    evict_seconds: float = 60.0
+    overcommit: int = 150
+    """Percent of the offer that reclaimed pods may request for longer than `evict_seconds`."""
+    evict_seconds: int = 90

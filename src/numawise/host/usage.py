@@ -52,14 +52,14 @@ class UsageReader:
         self._watermarks: Counter[tuple[int, str]] = Counter()
 
     def read(self, now: float) -> Usage | None:
-        """Since the last call that worked; None the first time. Raises Unmeasurable."""
+        """Since the last call; None the first time, and after a failure. Raises Unmeasurable."""
         try:
             self._kubepods = self._kubepods or self._find_kubepods()
             pods = self._pod_cgroups()
             counters = self._counters(pods, now)
             self._read_memory(pods, now)
         except (OSError, ValueError, LookupError) as error:
-            self._kubepods = ""
+            self._kubepods, self._last = "", None
             cause = f"a file lacks {error}" if isinstance(error, LookupError) else str(error)
             raise Unmeasurable(cause) from None
         last, self._last = self._last, counters

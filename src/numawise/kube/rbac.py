@@ -42,6 +42,8 @@ def _agent(namespace: str) -> Iterator[Json]:
     yield from _grant(AGENT, namespace, [_rule(LEASES, "create patch")], within=namespace)
     # This opens far more of each kubelet than /configz, so it can be deleted on its own.
     yield from _grant(AGENT, namespace, [_rule(NODES, "get", "proxy")], suffix="configz")
+    # Only --reclaim evicts, so this one can be deleted on its own too.
+    yield from _grant(AGENT, namespace, [_rule(PODS, "create", "eviction")], suffix="evictions")
 
 
 def _scheduler(namespace: str) -> Iterator[Json]:

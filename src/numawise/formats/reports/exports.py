@@ -9,7 +9,7 @@ from numawise.model.cluster import Report, ReportKind
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.machine import Device, NumaNode
 from numawise.model.pod import Pod
-from numawise.model.resources import CPU, MEMORY, Resources
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeState
 from numawise.placement.fingerprint import pods_fingerprint
@@ -48,10 +48,14 @@ def custom_node_resource(report: Report) -> dict[str, Any]:
     state, config = report.state, report.state.setup.config
     machine, uses = state.setup.machine, _uses(report)
     sockets: dict[int, list[dict[str, Any]]] = {socket.id: [] for socket in machine.sockets}
+    offers = dict(report.headroom.by_numa if report.headroom else ())
     for node in machine.numa_nodes:
         # A NUMA node without CPUs has no socket, but its memory must be listed under one.
         socket = max(machine.sockets, key=lambda socket: len(socket.cpus & node.cpus))
-        sockets[socket.id].append(_held_zone(state, node, uses[node.id]))
+        sockets[socket.id].append(
+            _held_zone(state, node, uses[node.id], offers.get(node.id, NO_RESOURCES))
+        )
+    total = quantities(report.headroom.total) if report.headroom else None
     policy = _KATALYST_POLICIES.get(config.topology_policy)
     return {
         "apiVersion": "node.katalyst.kubewharf.io/v1alpha1",
@@ -64,7 +68,8 @@ def custom_node_resource(report: Report) -> dict[str, Any]:
                 for socket, zones in sockets.items()
                 if zones
             ],
-        },
+        }
+        | ({"resources": {"capacity": total, "allocatable": total}} if total else {}),
     }
 
 
@@ -115,8 +120,10 @@ def _counted_zone(state: NodeState, node: NumaNode) -> dict[str, Any]:
     }
 
 
-def _held_zone(state: NodeState, node: NumaNode, uses: dict[str, Counter[str]]) -> dict[str, Any]:
-    capacity, allocatable, _ = _totals(state, node)
+def _held_zone(
+    state: NodeState, node: NumaNode, uses: dict[str, Counter[str]], offer: Resources
+) -> dict[str, Any]:
+    capacity, allocatable, _ = (amounts | offer for amounts in _totals(state, node))
     unpinned = set() if state.memory else {MEMORY, *node.hugepages}
     if state.setup.config.cpu_policy is CpuPolicy.NONE:
         unpinned.add(CPU)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from numawise.formats.reports.fields import Named
+from numawise.formats.reports.node_topology_headroom import headroom_of, stored_headroom
 from numawise.formats.reports.node_topology_schema import (
     GROUP,
     KIND,
@@ -65,6 +66,7 @@ def node_topology(report: Report) -> dict[str, Any]:
         pods=pods,
         free_by_numa=_free_by_numa(state),
         holders=len(pods),
+        headroom=stored_headroom(report.headroom) if report.headroom else None,
     )
     document = {
         "apiVersion": f"{GROUP}/{VERSION}",
@@ -90,7 +92,11 @@ def decode_node_topology(raw: bytes) -> Report:
     with located("status"):
         state = _state(setup, stored.status)
     holders = tuple((pod.uid, f"{pod.namespace}/{pod.name}") for pod in stored.status.pods)
-    return Report(ReportKind.NODE_TOPOLOGY, stored.metadata.name, state, holders=holders)
+    with located("status.headroom"):
+        offered = stored.status.headroom
+        headroom = headroom_of(offered, setup.machine) if offered else None
+    kind = ReportKind.NODE_TOPOLOGY
+    return Report(kind, stored.metadata.name, state, holders=holders, headroom=headroom)
 
 
 def _free_by_numa(state: NodeState) -> str:

@@ -164,6 +164,22 @@ class StoredBooks(_Stored):
     blocks: int = 0
 
 
+class StoredOffer(_Stored):
+    """A NUMA node's headroom. For each resource it is the term `capacity` less the others, or 0."""
+
+    id: int
+    offer: Quantities
+    terms: dict[str, Quantities] = {}
+
+
+class StoredHeadroom(_Stored):
+    """What reclaimed pods may request in all. It is `stale`, and 0, without usage data."""
+
+    offer: Quantities
+    numa: list[StoredOffer] = []
+    stale: bool = False
+
+
 class StoredStatus(_Stored):
     """Who holds what. `freeByNuma` and `holders` are for kubectl's columns, and are not read."""
 
@@ -172,6 +188,7 @@ class StoredStatus(_Stored):
     pods: list[StoredPod] = []
     free_by_numa: Text = ""
     holders: int | None = None
+    headroom: StoredHeadroom | None = None
 
 
 _SCALARS = {
