@@ -83,7 +83,7 @@ def test_fewer_numa_nodes_come_before_the_strategy(strategy):
 def test_allocation_scores(strategy, scores):
     views = [node("tiny", (2, 2)), node("idle"), holding(node("busy"), pod("x", 6))]
     ranked = rank(views, pod("p", 3), strategy)
-    assert [(entry.view.node.name, entry.score) for entry in ranked] == [*scores, ("tiny", 0)]
+    assert [(entry.view.node.name, entry.score) for entry in ranked] == [*scores, ("tiny", None)]
 
 
 def test_a_refusal_is_about_a_node_that_could_take_the_pod_later():

@@ -92,7 +92,8 @@ class Allocation:
             column = self._columns[name] = _Column(len(self._changed))
         stale = rows[self._changed[rows] > column.written[rows]]
         for row in stale.tolist():
-            view = self._views[row]
+            if (view := self._views.get(row)) is None:
+                continue  # removed, and barred by the fleet
             requested = view.requested.amount(name)
             if self._has_defaults and (name in _DEFAULTS or name in RECLAIMED):
                 requested += sum(_assumed(p.shape).amount(name) for p in (*view.pods, *view.held))
