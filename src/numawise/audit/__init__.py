@@ -1,0 +1,1 @@
+"""Rules: pure functions from what nodes report to findings."""

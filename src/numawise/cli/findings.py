@@ -1,0 +1,45 @@
+"""Findings as the commands print them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+import typer
+
+from numawise.cli.output import Exit, Format, printable, show
+from numawise.model.finding import Finding, Severity
+
+FailOnOption = Annotated[
+    Severity, typer.Option(help="Exit with 1 if a finding is at least this severe.")
+]
+
+
+def report_findings(
+    findings: Sequence[Finding],
+    output: Format,
+    fail_on: Severity,
+    more: Mapping[str, object] | None = None,
+) -> None:
+    """Print them with `more` beside them in JSON, and exit accordingly."""
+    show(output, {"findings": findings, **(more or {})}, lambda: _draw(findings))
+    if any(finding.severity.reaches(fail_on) for finding in findings):
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _draw(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        zone = "" if finding.zone is None else f"NUMA {finding.zone}"
+        where = ", ".join(filter(None, (finding.node, zone)))
+        lines = {
+            "pods": ", ".join(finding.pods),
+            "expected": finding.expected,
+            "seen": finding.seen,
+            "remedy": finding.remedy,
+        }
+        print(printable(f"{finding.severity}: {finding.rule}" + (f" on {where}" if where else "")))
+        print(*(printable(f"  {k + ':':10}{v}") for k, v in lines.items() if v), "", sep="\n")
+    counts = Counter(finding.severity for finding in findings)
+    parts = [
+        f"{counts[severity]} {severity}" for severity in reversed(Severity) if counts[severity]
+    ]
+    print(f"Findings: {', '.join(parts) or 'none'}")

@@ -1,0 +1,30 @@
+"""What an audit or a preflight check finds. Tables, JSON, events and metrics are views of these."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Severity(StrEnum):
+    """The least first."""
+
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+    def reaches(self, other: "Severity") -> bool:
+        order = list(Severity)
+        return order.index(self) >= order.index(other)
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    rule: str
+    severity: Severity
+    node: str
+    zone: int | None = None
+    """A NUMA node."""
+    pods: tuple[str, ...] = ()
+    """Each as `namespace/name`."""
+    expected: str
+    seen: str
+    remedy: str
