@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from msgspec import Struct
@@ -18,6 +18,7 @@ from numawise.agent.observer import Blind, Observer
 from numawise.agent.pods import NodePods
 from numawise.agent.publisher import FORMATS, Publisher
 from numawise.agent.settings import OwnNode, Settings
+from numawise.agent.waiting import wait_at_most
 from numawise.formats.machine import read_machine
 from numawise.host.kubelet import Kubelet
 from numawise.kube.client import Api, ApiError, connect
@@ -112,7 +113,7 @@ class Agent:
             await pods.synced.wait()
             await node.synced.wait()
             if managing and not managing.dry_run:
-                await self._keep_observing(managing.reporter)
+                await self._keep_observing(await managing.attached())
             settings = Settings(api, options.host_root, options.kubelet_config)
             with closing(Kubelet(options.kubelet_dir)) as kubelet:
                 await self._keep_observing(Observer(kubelet, settings, self._pods, pods.catch_up))
@@ -145,7 +146,7 @@ class Agent:
                 self._advance(observer.report)
             await asyncio.sleep(BUSY_SECONDS)
             if observer.is_current:
-                await _wait(self._look, IDLE_SECONDS - BUSY_SECONDS)
+                await wait_at_most(self._look, IDLE_SECONDS - BUSY_SECONDS)
 
     def _advance(self, report: Report | None) -> None:
         self._observed_at = time.monotonic()
@@ -211,9 +212,3 @@ def _then(
         event.set()
 
     return both
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

@@ -71,9 +71,15 @@ def _decode(data: bytes, message: type[M]) -> M:
     fields, at = _fields(message), 0
     values: dict[str, Any] = {}
     lists: dict[str, list[Any]] = {}
-    while at < len(data):
-        tag, at = _read_varint(data, at)
-        raw, at = _read(data, at, tag & 7)
+    end = len(data)
+    while at < end:
+        tag = data[at]
+        # Most fields are short strings or messages, and three calls for each would double the time.
+        if tag & 0x87 == _SIZED and (size := data[at + 1]) < 0x80 and at + 2 + size <= end:
+            raw, at = data[at + 2 : at + 2 + size], at + 2 + size
+        else:
+            tag, at = _read_varint(data, at)
+            raw, at = _read(data, at, tag & 7)
         if (field := fields.get(tag >> 3)) is None:
             continue
         if tag & 7 == field.wire_type and field.repeated:

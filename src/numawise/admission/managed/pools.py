@@ -51,8 +51,9 @@ def bound_millicpu(state: NodeState) -> Counter[int]:
     """What shared containers that are confined to NUMA nodes request of each: at least a little."""
     asked: Counter[int] = Counter()
     for member in members(state):
-        for node in member.numa if member.pool not in (DEDICATED_POOL, RESERVE_POOL) else ():
-            asked[node] += max(-(-member.millicpu // len(member.numa)), 1)
+        if member.numa.bits and member.pool not in (DEDICATED_POOL, RESERVE_POOL):
+            for node in member.numa:
+                asked[node] += max(-(-member.millicpu // len(member.numa)), 1)
     return asked
 
 

@@ -53,7 +53,7 @@ class Enforcer:
         pins: dict[str, dict[str, Limits]] = {}
         for one in self.containers.values():
             if one.limits.cpus and one.pod.uid not in recorded and one.seems_to_need_pinning:
-                pins.setdefault(one.pod.uid, {})[one.name] = self._in_force(one)
+                pins.setdefault(one.pod.uid, {})[one.name] = self._cpusets(one, one.limits)
         self._manager.pins = pins
         self._manager.stirred.set()
         return self._updates(self._manager.plan())
@@ -76,11 +76,11 @@ class Enforcer:
     def update(self, container: RuntimeContainer) -> Updates:
         """The kubelet resizes it, and it has the limits that the kubelet asks for."""
         manager, uid = self._manager, container.pod.uid
-        manager.note_resize(uid)
+        is_in_spec = manager.note_resize(container)
         plan = manager.plan()
         self._verified.pop(container.id, None)
         self._read_back_at = min(self._read_back_at, time.monotonic() + _RESIZE_SECONDS)
-        if (refusal := manager.refusal(uid)) and plan.state.allocation(uid):
+        if is_in_spec and (refusal := manager.refusal(uid)) and plan.state.allocation(uid):
             self._deny(container, f"cannot resize: {refusal.reason}: {refusal.message}")
         # The runtime writes its whole record again, and that may be behind the cgroup.
         known = self.containers.get(container.id, container)
@@ -103,7 +103,9 @@ class Enforcer:
             known = self._verified.get(other.id)
             if other.pod.uid == container.pod.uid or (known and not known[0].cpus & cpus):
                 continue
-            if not self._repair(plan, other) and (shared := self._in_force(other).cpus & cpus):
+            if self._repair(plan, other):
+                continue
+            if shared := self._cpusets(other, Limits(cpus)).cpus & cpus:
                 where = f"{other.pod.full_name}/{other.name}"
                 self._deny(container, f"cannot move {where} off CPUs {shared}")
 
@@ -180,12 +182,13 @@ class Enforcer:
                 self.containers[container.id] = replace(container, limits=limits, stored=True)
         return updates
 
-    def _in_force(self, container: RuntimeContainer) -> Limits:
-        cgroup, limits = self._cgroups.find(container.cgroup), container.limits
+    def _cpusets(self, container: RuntimeContainer, assumed: Limits) -> Limits:
+        """Those in force, or else those assumed."""
+        cgroup = self._cgroups.find(container.cgroup)
         try:
-            return limits | cgroup.read(Limits(limits.cpus, limits.mems)) if cgroup else limits
+            return cgroup.read(Limits(assumed.cpus, assumed.mems)) if cgroup else assumed
         except (OSError, InputError):
-            return limits
+            return assumed
 
     def _repair(self, plan: Plan, container: RuntimeContainer, reads_back: bool = False) -> bool:
         """False if the kernel refused."""

@@ -18,7 +18,7 @@ from numawise.host.kubelet import Kubelet, Stamp
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
 from numawise.model.records import Checkpoints
-from numawise.model.resources import may_be_device
+from numawise.model.resources import CPU, may_be_device
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup, PodAllocation
 
@@ -75,20 +75,30 @@ class Manager:
             check_owner("the kubelet's checkpoints", found.cpu_policy, found.memory_policy)
             self.checkpoints, self.stamps = found, stamps
 
-    def note_resize(self, uid: str) -> None:
-        """The kubelet acts on a resize before the pod's status says that it has granted it."""
-        if (seen := self.pods.seen.get(uid)) and seen.pod and seen.awaits_resize:
-            self._resized[uid], self._inputs = seen.pod.shape, ()
+    def note_resize(self, container: RuntimeContainer) -> bool:
+        """The kubelet acts on a resize before the pod's status says that it has granted it.
+
+        False if this is not the size in the pod's spec, as the watch last told of it.
+        """
+        seen = self.pods.seen.get(container.pod.uid)
+        if seen is None or seen.pod is None:
+            return False
+        sizes = ((one.name, one.requests.amount(CPU)) for one in seen.pod.shape.containers)
+        if (container.name, container.millicpu) not in sizes:
+            return False
+        if seen.awaits_resize:
+            self._resized[container.pod.uid], self._inputs = seen.pod.shape, ()
+        return True
 
     def plan(self) -> Plan:
         """Up to date with every input. The same object for as long as nothing changes."""
         self.read_kubelet()
         holdings = self.allocator.holdings
         assert holdings, "the node's setup comes first"
-        inputs = (self.pods.seen, self.checkpoints, self.running, holdings.state.setup)
-        is_open = self.pins or self.allocator.failure or inputs != self._inputs
+        is_open = self.pins or self.allocator.failure or self._inputs_of(holdings) != self._inputs
         if is_open and self.running is not None and self.pods_listed.is_set():
-            holdings, self._inputs = self._allocate(holdings, self.running), inputs
+            holdings = self._allocate(holdings, self.running)
+            self._inputs = self._inputs_of(holdings)
         plan = self._plan
         if not plan or plan.state is not holdings.state or plan.confinement != self._confinement:
             plan = self._plan = Plan(holdings.state, self._confinement)
@@ -106,6 +116,12 @@ class Manager:
         if not needs_pinning(seen.pod.shape):
             return ""
         return "the pod has ended" if seen.pod.finished else "the kubelet lists no devices for it"
+
+    def _inputs_of(self, holdings: Holdings) -> tuple[object, ...]:
+        """That a placed pod of the watch starts or stops a container is no news."""
+        seen, running = self.pods.seen, self.running or frozenset()
+        news = running.difference(seen), running.difference(holdings.shapes)
+        return seen, self.checkpoints, news, holdings.state.setup
 
     def _allocate(self, before: Holdings, running: frozenset[str]) -> Holdings:
         seen, setup = self.pods.seen, before.state.setup

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,6 +14,7 @@ from numawise.agent.manage.metrics import ManageMetrics
 from numawise.agent.manage.nri import NriPlugin
 from numawise.agent.manage.reporter import Reporter, SetupReader
 from numawise.agent.settings import OwnNode, Settings
+from numawise.agent.waiting import wait_at_most
 from numawise.host.cgroups import Cgroups
 from numawise.host.kubelet import Kubelet
 from numawise.host.nri.connection import Connection
@@ -23,7 +23,7 @@ from numawise.kube.events import Recorder
 from numawise.model.pod import Pod
 
 TICK_SECONDS = 0.5
-_LIST_SECONDS = 1.0
+_LIST_SECONDS, _CONNECT_SECONDS = 1.0, 3.0
 
 
 class ManageOptions(Struct, frozen=True, kw_only=True):
@@ -42,7 +42,6 @@ class Managing:
         self.manager = manager = Manager(allocator, Kubelet(kubelet_dir))
         self.enforcer = Enforcer(manager, cgroups, self.metrics, dry_run=self.dry_run)
         self.connection = Connection(options.nri_socket, NriPlugin(self.enforcer, self.metrics))
-        self.reporter = Reporter(manager, self._trouble)
         self._setup: SetupReader | None = None
         self.metrics.connected.set_function(self.connection.synchronized.is_set)
         self.metrics.unsaved.set_function(lambda: bool(allocator.failure))
@@ -74,12 +73,17 @@ class Managing:
             manager.on_remark = record
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_setup(SetupReader(manager, settings), node))
-            await self.enforce()
+            await self._enforce()
 
-    async def enforce(self) -> None:
+    async def attached(self) -> Reporter:
+        """Once the runtime has had a moment to connect, so that a usual start logs no trouble."""
+        await wait_at_most(self.connection.synchronized, _CONNECT_SECONDS)
+        return Reporter(self.manager, self._trouble)
+
+    async def _enforce(self) -> None:
         manager = self.manager
-        with suppress(TimeoutError):  # so that the first answer already pins what started meanwhile
-            await asyncio.wait_for(manager.pods_listed.wait(), _LIST_SECONDS)
+        # So that the first answer already pins what started meanwhile.
+        await wait_at_most(manager.pods_listed, _LIST_SECONDS)
         while manager.allocator.state is None:
             await self._stirred()
         async with asyncio.TaskGroup() as tasks:
@@ -89,9 +93,7 @@ class Managing:
                 await self.enforcer.sweep()
 
     async def _stirred(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(TICK_SECONDS):
-                await self.manager.stirred.wait()
+        await wait_at_most(self.manager.stirred, TICK_SECONDS)
         self.manager.stirred.clear()
 
     async def _keep_setup(self, reader: SetupReader, node: Callable[[], OwnNode | None]) -> None:

@@ -1,0 +1,199 @@
+"""Allocation and its checkpoint, under any order of arrivals, exits, resizes and crashes."""
+
+import errno
+import json
+import tempfile
+from itertools import combinations, count
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from msgspec.structs import replace
+
+from numawise.admission.setup import empty_node, node_setup
+from numawise.agent.manage.allocator import Allocator
+from numawise.agent.manage.holdings import Claim, Holdings, under_setup, with_claims
+from numawise.agent.manage.limits import Plan
+from numawise.formats.allocations import FILE, decode_allocations, encode_allocations
+from numawise.model.errors import InputError
+from numawise.model.idset import IdSet
+from numawise.model.kubelet import KubeletConfig
+from numawise.model.limits import Limits
+from numawise.model.qos import Qos, QosClass
+from numawise.model.shape import ContainerKind
+from tests.builders import make_container, make_devices, make_machine, make_pod
+
+SAMPLE = Path(__file__).parent / "samples" / "allocations-1.json"
+DEDICATED = Qos(level=QosClass.DEDICATED, numa_binding=True)
+CLASSES = [
+    Qos(),
+    DEDICATED,
+    replace(DEDICATED, numa_exclusive=True),
+    Qos(level=QosClass.SHARED, numa_binding=True),
+    Qos(level=QosClass.SHARED, pool="web"),
+    Qos(level=QosClass.RECLAIMED),
+    Qos(level=QosClass.SYSTEM),
+]
+GPUS = make_devices(0, 1)
+
+
+def setup(reserved="0"):
+    config = KubeletConfig(reserved_cpus=IdSet.parse(reserved))
+    return node_setup(make_machine((3, 3), threads=2), config, GPUS, managed=True)
+
+
+def claim(name, cpu, qos=CLASSES[0], helper=None, devices=()):
+    first = [make_container(1, name="helper", kind=helper)] if helper else []
+    pod = make_pod(name, *first, make_container(cpu))
+    return Claim(replace(pod, uid=name, shape=replace(pod.shape, qos=qos)), {"app": devices})
+
+
+def sample():
+    claims = [claim("db", 2, DEDICATED, "init", GPUS[1:]), claim("web", "500m", CLASSES[4])]
+    return with_claims(Holdings(empty_node(setup())), [*claims, claim("plain", "500m")])
+
+
+def test_the_first_version_still_opens():
+    report = decode_allocations(SAMPLE.read_bytes())
+    assert report == sample().report() == decode_allocations(encode_allocations(report))
+    assert report.holders == (("db", "default/db"), ("web", "default/web"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: d.update(version=2), "reads 1, not 2"),
+        (lambda d: d["requests"].clear(), "requests"),
+        (lambda d: d["node"]["status"].update(takenCPUs="1"), "takenCPUs"),
+    ],
+)
+def test_a_checkpoint_that_contradicts_itself_is_refused(change, message):
+    change(document := json.loads(SAMPLE.read_bytes()))
+    with pytest.raises(InputError, match=message):
+        decode_allocations(json.dumps(document).encode())
+
+
+def test_a_pod_on_a_newly_reserved_cpu_is_placed_anew():
+    before = sample()
+    after = under_setup(before, setup(reserved=str(before.state.taken_cpus)))
+    assert list(after.names) == ["web"] and not after.state.taken_cpus
+
+
+def lasting_cpus(held):
+    return {c.name: c.cpus for c in held.containers if c.kind is not ContainerKind.INIT}
+
+
+class Node(RuleBasedStateMachine):
+    cpus = st.sampled_from(["500m", 1, 2, 3, 4])
+
+    def __init__(self):
+        super().__init__()
+        self.scratch = tempfile.TemporaryDirectory()
+        self.folder, self.claims, self.numbers = Path(self.scratch.name), {}, count()
+        self.is_full = False
+        self.disk = patch("os.fsync", self.fsync)
+        self.disk.start()
+        self.start({})
+
+    def fsync(self, _):
+        if self.is_full:
+            raise OSError(errno.ENOSPC, "full")
+
+    def start(self, pins):
+        self.allocator = Allocator(self.folder)
+        self.allocator.set_up(setup())
+        self.update(pins)
+
+    def update(self, pins=()):
+        before = self.allocator.state
+        ended = [pod.key for pod in before.pods if pod.key not in self.claims]
+        self.holdings = self.allocator.update(list(self.claims.values()), ended, dict(pins))
+        for held in before.pods:
+            if (
+                held.key in self.claims
+                and held.requests == self.claims[held.key].pod.shape.requests
+            ):
+                assert self.holdings.state.allocation(held.key).cpus == held.cpus
+
+    @rule(cpu=cpus, qos=st.sampled_from(CLASSES), helper=st.sampled_from([None, "init", "sidecar"]))
+    def arrive(self, cpu, qos, helper):
+        name = f"pod-{next(self.numbers)}"
+        self.claims[name] = claim(name, cpu, qos, helper)
+        self.update()
+
+    @precondition(lambda self: self.claims)
+    @rule(data=st.data())
+    def exit(self, data):
+        del self.claims[data.draw(st.sampled_from(list(self.claims)))]
+        self.update()
+
+    @precondition(lambda self: self.claims)
+    @rule(data=st.data(), cpu=cpus)
+    def resize(self, data, cpu):
+        old = self.claims[name := data.draw(st.sampled_from(list(self.claims)))]
+        shape = old.pod.shape
+        shape = replace(shape, containers=(*shape.containers[:-1], make_container(cpu)))
+        self.claims[name] = replace(old, pod=replace(old.pod, shape=shape))
+        self.update()
+
+    @rule()
+    def fill_or_free_the_disk(self):
+        self.is_full = not self.is_full
+        self.update()
+
+    @rule(loses_checkpoint=st.booleans())
+    def crash(self, loses_checkpoint):
+        before, pins = self.holdings, {}
+        for (key, name), given in Plan(before.state).assignments.items():
+            if name in lasting_cpus(before.state.allocation(key)):
+                pins.setdefault(key, {})[name] = Limits(given.cpus, given.mems)
+        self.allocator.close()
+        if loses_checkpoint:
+            (self.folder / FILE).write_text("{")
+        self.start(pins)
+        for held in before.holders():
+            if held.cpus and held.key not in before.refusals:
+                after = self.holdings.state.allocation(held.key)
+                assert after and lasting_cpus(after) == lasting_cpus(held)
+
+    @invariant()
+    def no_cpu_has_two_owners(self):
+        state = self.holdings.state
+        assert not any(a.cpus & b.cpus for a, b in combinations(state.pods, 2))
+        assert not state.taken_cpus & state.setup.reserved_cpus
+
+    @invariant()
+    def no_pool_is_empty_or_on_exclusive_cpus(self):
+        state = self.holdings.state
+        for given in Plan(state).assignments.values():
+            assert given.cpus and (given.exclusive or not given.cpus & state.taken_cpus)
+
+    @invariant()
+    def every_pod_is_placed_or_refused_and_nothing_leaks(self):
+        holdings, state = self.holdings, self.holdings.state
+        assert {pod.key for pod in state.pods} | holdings.refusals.keys() == self.claims.keys()
+        assert {*holdings.names, *holdings.shapes, *holdings.warnings} <= self.claims.keys()
+        assert state.taken_cpus == IdSet.union(pod.cpus for pod in state.pods)
+
+    @invariant()
+    def what_is_held_is_on_disk(self):
+        if not self.is_full:
+            stored = decode_allocations((self.folder / FILE).read_bytes())
+            assert stored == self.holdings.report()
+
+    def teardown(self):
+        try:
+            self.claims.clear()
+            self.update()
+            assert self.holdings == Holdings(empty_node(setup()))
+        finally:
+            self.disk.stop()
+            self.allocator.close()
+            self.scratch.cleanup()
+
+
+TestNode = Node.TestCase
+TestNode.settings = settings(max_examples=25, stateful_step_count=30)
