@@ -31,5 +31,5 @@ e2e-numa: $(READY)
 	PATH="$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --capture=no tests/e2e/numa_guest.py
 
 bench: $(READY)
-	@failed=0; for name in verdict trace agent; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
+	@failed=0; for name in verdict trace agent colocation; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
 	exit $$failed

@@ -17,10 +17,12 @@ from numawise.agent.metrics import Metrics
 from numawise.agent.observer import Blind, Observer
 from numawise.agent.pods import NodePods
 from numawise.agent.publisher import FORMATS, Publisher
+from numawise.agent.reclaim import Reclaimer, ReclaimOptions
 from numawise.agent.settings import OwnNode, Settings
 from numawise.agent.waiting import wait_at_most
 from numawise.formats.machine import read_machine
 from numawise.host.kubelet import Kubelet
+from numawise.host.usage import UsageReader
 from numawise.kube.client import Api, ApiError, connect
 from numawise.kube.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS
 from numawise.kube.watch import Watch
@@ -49,6 +51,7 @@ class Options(Struct, frozen=True, kw_only=True):
     lease_seconds: int
     reports: tuple[ReportKind, ...]
     manage: ManageOptions | None = None
+    reclaim: ReclaimOptions | None = None
 
 
 def run_agent(options: Options) -> None:
@@ -110,6 +113,9 @@ class Agent:
             if managing:
                 settings = Settings(api, options.host_root, options.kubelet_config)
                 tasks.create_task(managing.run(api, settings, pods.synced, lambda: self._node))
+            if managing and options.manage and options.reclaim:
+                reader = UsageReader(options.host_root, options.manage.cgroup_root)
+                tasks.create_task(Reclaimer(api, managing, reader, options.reclaim).run())
             await pods.synced.wait()
             await node.synced.wait()
             if managing and not managing.dry_run:

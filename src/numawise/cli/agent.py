@@ -5,6 +5,10 @@ from typing import Annotated
 
 import typer
 
+from numawise.colocation.thresholds import Thresholds
+
+_USUAL = Thresholds()
+
 
 def agent(
     node_name: Annotated[
@@ -70,10 +74,34 @@ def agent(
         Path | None,
         typer.Option(metavar="DIR", help="The node's cgroups. [default: HOST_ROOT/sys/fs/cgroup]"),
     ] = None,
+    reclaim: Annotated[
+        bool,
+        typer.Option("--reclaim", help="With --manage: offer what services leave to batch pods."),
+    ] = False,
+    dry_run_evictions: Annotated[
+        bool, typer.Option("--dry-run-evictions", help="Record an event in place of each eviction.")
+    ] = False,
+    cpu_margin: Annotated[
+        int, typer.Option(min=10, metavar="PERCENT", help="Kept on top of services' CPU demand.")
+    ] = _USUAL.cpu_margin,
+    memory_reserve: Annotated[
+        int, typer.Option(min=0, max=100, metavar="PERCENT", help="Memory that is never offered.")
+    ] = _USUAL.memory_reserve,
+    rise_seconds: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Offer only what has been spare this long.")
+    ] = _USUAL.rise_seconds,
+    overcommit: Annotated[
+        int,
+        typer.Option(min=100, metavar="PERCENT", help="Of the offer, that batch pods may request."),
+    ] = _USUAL.overcommit,
+    evict_seconds: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Evict when they are over it for this long.")
+    ] = _USUAL.evict_seconds,
 ) -> None:
     """Publish who holds this node's CPUs, memory and devices. Only --manage changes the node."""
     from numawise.agent.manage.release import run_release
     from numawise.agent.manage.service import ManageOptions
+    from numawise.agent.reclaim import ReclaimOptions
     from numawise.agent.service import Options, run_agent
     from numawise.model.cluster import ReportKind
     from numawise.model.errors import InputError
@@ -82,6 +110,17 @@ def agent(
         raise InputError("give either --manage or --release")
     if not (manage or release) and (dry_run or nri_socket or state_dir or cgroup_root):
         raise InputError("--dry-run, --nri-socket, --state-dir and --cgroup-root need --manage")
+    thresholds = Thresholds(
+        cpu_margin=cpu_margin,
+        memory_reserve=memory_reserve,
+        rise_seconds=rise_seconds,
+        overcommit=overcommit,
+        evict_seconds=evict_seconds,
+    )
+    if reclaim and (dry_run or not manage):
+        raise InputError("--reclaim needs --manage, and has --dry-run-evictions for its dry run")
+    if not reclaim and (dry_run_evictions or thresholds != _USUAL):
+        raise InputError("--dry-run-evictions and the thresholds for batch pods need --reclaim")
     kubelet_dir = kubelet_dir or host_root / "var/lib/kubelet"
     managing = ManageOptions(
         nri_socket=nri_socket or host_root / "run/nri/nri.sock",
@@ -110,5 +149,6 @@ def agent(
         lease_seconds=lease_seconds,
         reports=tuple(kind for kind, on in wanted.items() if on),
         manage=managing if manage else None,
+        reclaim=ReclaimOptions(thresholds, dry_run_evictions) if reclaim else None,
     )
     run_agent(options)

@@ -30,10 +30,10 @@ Json = dict[str, Any]
 _KEYS = {RECLAIMED_MILLICPU: "millicpu", RECLAIMED_MEMORY: "memory"}
 _MEANINGS = {
     "capacity": "",
-    "reserved": "the kubelet's CPUs; the memory reserve",
+    "reserved": "never offered",
     "exclusive": "held by dedicated containers",
     "pools": "the CPUs of named pools",
-    "system": "used outside pods, beyond the reserved CPUs",
+    "system": "used outside pods (CPU: beyond the reserved)",
     "services": "used by pods that are not reclaimed",
     "waiting": "what services would add if they did not wait for a CPU",
     "margin": "room for their load to rise",

@@ -42,8 +42,7 @@ def cpu_needs(
             elsewhere += usage.pods.get(pod.key, UNMEASURED).millicpu or 0
     system = max(usage.system_millicpu + elsewhere - len(state.setup.reserved_cpus) * 1000, 0)
     yield Need("system", system)
-    # Never nothing: a service that arrives must find a core.
-    yield Need("margin", max(system * margin, 1))
+    yield Need("margin", system * margin)
     used = sum(usage.pods.get(uid, UNMEASURED).millicpu or 0 for uid in services)
     full = used >= SATURATED * len(shared - lent) * 1000
     for uid, pod in services.items():
@@ -55,13 +54,14 @@ def _pod_cpu(
 ) -> Iterator[Need]:
     """A squeezed service cannot use more than its CPUs, so its waiting counts as demand too."""
     numa, limit = bound_numa(pod), cpu_limit(pod) if pod.containers else None
-    stalled = float(full) if usage.stalled is None else usage.stalled
-    used, wanted = usage.millicpu or 0, (usage.millicpu or 0) * (1 + stalled)
+    used = usage.millicpu or 0
+    # While it is stalled, at least one task waits. Without PSI, a full pool is the only sign.
+    wanted = used + (used * full if usage.stalled is None else max(used, 1000) * usage.stalled)
     if limit is not None:  # waiting for its own quota is no lack of CPUs
         used, wanted = min(used, limit), min(wanted, limit)
     yield Need("services", used, numa)
     yield Need("waiting", wanted - used, numa)
-    yield Need("margin", max(wanted * margin, 1), numa)
+    yield Need("margin", wanted * margin, numa)
     if is_new or usage.millicpu is None:
         request = sum(c.membership.millicpu for c in pod.containers if c.membership and not c.cpus)
         request = request or (DEFAULT_MILLICPU if usage.millicpu is None else 0)

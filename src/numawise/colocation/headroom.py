@@ -123,6 +123,9 @@ def _charge(terms: dict[int, dict[str, int]], needs: Iterable[Need], closed: IdS
         allowed = [node for node in terms if (node in numa if numa else node not in closed)]
         room = {node: max(spare(terms[node]), 1) for node in allowed}
         for name, amount in grouped[numa].items():
+            left = sum(room.values())
             for node in allowed:
-                share = -(-amount * room[node] // sum(room.values()))
+                # A margin is never nothing, so that services keep a core on each NUMA node.
+                share = max(amount * room[node] // left, int(name == "margin"))
                 terms[node][name] = terms[node].get(name, 0) + share
+                amount, left = amount - share, left - room[node]

@@ -3,7 +3,7 @@
 import mmap
 import os
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 MEMORY_SECONDS = 2.0
 """Memory moves more slowly than CPU load, and costs more to read."""
+SYSTEM_READINGS = 6
+"""Daemons work in bursts and can run anywhere, so their use is a mean over several readings."""
 WATERMARK_SECONDS = 60.0  # reading them takes each zone's lock
 _POD = re.compile(r"(?:^|-)pod([0-9a-f_-]{32,36})(?:\.slice)?$")
 _TIER = re.compile(r"(?:burstable|besteffort)(?:\.slice)?$")
@@ -45,7 +47,7 @@ class UsageReader:
             for name in ("cpuacct", "memory", "unified")
         )
         self._kubepods = ""
-        self._last: _Counters | None = None
+        self._earlier: deque[_Counters] = deque(maxlen=SYSTEM_READINGS)
         self._memory_at = self._watermarks_at = float("-inf")
         self._numa: dict[int, NumaUsage] = {}
         self._working_sets: dict[str, dict[int, int] | None] = {}
@@ -59,13 +61,17 @@ class UsageReader:
             counters = self._counters(pods, now)
             self._read_memory(pods, now)
         except (OSError, ValueError, LookupError) as error:
-            self._kubepods, self._last = "", None
+            self._kubepods = ""
+            self._earlier.clear()
             cause = f"a file lacks {error}" if isinstance(error, LookupError) else str(error)
             raise Unmeasurable(cause) from None
-        last, self._last = self._last, counters
-        return self._usage(last, counters) if last else None
+        usage = self._usage(counters) if self._earlier else None
+        self._earlier.append(counters)
+        return usage
 
-    def _usage(self, last: _Counters, counters: _Counters) -> Usage:
+    def _usage(self, counters: _Counters) -> Usage:
+        first, last = self._earlier[0], self._earlier[-1]
+
         def rate(before: int | None, after: int | None) -> float | None:
             if before is None or after is None or after < before:
                 return None
@@ -76,7 +82,7 @@ class UsageReader:
             used, stalled = map(rate, last.pods.get(uid, (None, None)), pair)
             millicpu = None if used is None else round(used * 1000)
             pods[uid] = PodUsage(millicpu, stalled and min(stalled, 1.0), self._working_sets[uid])
-        system = rate(last.system, max(counters.system, last.system)) or 0
+        system = max(counters.system - first.system, 0) / (counters.at - first.at) / 1e6
         stalled = rate(last.memory_stalled, counters.memory_stalled)
         return Usage(pods, round(system * 1000), self._numa, stalled)
 

@@ -75,14 +75,13 @@ def _last(state: NodeState, cpus: IdSet, count: int) -> IdSet:
 
 
 class Pools:
-    def __init__(self, state: NodeState, batch_cpus: IdSet | None = None) -> None:
+    def __init__(self, state: NodeState) -> None:
         machine, self._free = state.setup.machine, state.free_cpus
         self._machine, self._reserved = machine, state.setup.reserved_cpus
         owned = owned_numa(state)
         with_memory = IdSet.of(node.id for node in machine.numa_nodes if node.memory)
         self._open = with_memory - owned if owned else EMPTY
         self._last_resort = (self._reserved - machine.cpus_of(owned)) or self._reserved
-        self._batch = self._free if batch_cpus is None else self._free & batch_cpus
         self._named = _named_pools(state)
         self._share = self._free - IdSet.union(self._named.values())
 
@@ -93,7 +92,7 @@ class Pools:
 
     def _cpus(self, member: Membership) -> IdSet:
         """The pool's own CPUs if it has any, or else those of ever wider pools."""
-        own = {RESERVE_POOL: self._reserved, RECLAIM_POOL: self._batch}.get(member.pool)
+        own = {RESERVE_POOL: self._reserved, RECLAIM_POOL: self._free}.get(member.pool)
         named = self._named.get((member.pool, member.numa), EMPTY)
         choices = [own or named, self._share, self._free]
         if member.numa:
@@ -120,11 +119,9 @@ def _named_pools(state: NodeState) -> dict[tuple[str, IdSet], IdSet]:
     return pools
 
 
-def assignments(
-    state: NodeState, batch_cpus: IdSet | None = None
-) -> dict[tuple[str, str], Assignment]:
-    """By pod key and container. `batch_cpus` narrows the reclaimed pool, but never to nothing."""
-    pools = Pools(state, batch_cpus)
+def assignments(state: NodeState) -> dict[tuple[str, str], Assignment]:
+    """By pod key and container."""
+    pools = Pools(state)
     return {
         (pod.key, container.name): pools.assignment(container.membership, container.cpus)
         for pod in state.pods

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from numawise.admission.managed import needs_pinning
-from numawise.admission.managed.classes import MIN_QUOTA, quota_for
 from numawise.admission.managed.pools import Assignment, Pools, assignments
-from numawise.model.idset import EMPTY, IdSet
+from numawise.colocation.cores import Allowance, Loan, lend
+from numawise.model.idset import EMPTY
 from numawise.model.limits import NO_LIMITS, UNLIMITED, Limits
 from numawise.model.qos import RECLAIM_POOL, RESERVE_POOL, SHARE_POOL, Membership, Qos, QosClass
 from numawise.model.resources import CPU, MEMORY, Resources
@@ -54,37 +53,27 @@ class RuntimeContainer(Struct, frozen=True, kw_only=True):
         return needs_pinning(PodShape((Container(self.name, asks, asks),), qos=self.pod.qos))
 
 
-class Confinement(Struct, frozen=True):
-    """Bounds on the reclaimed pool. None sets none."""
-
-    cpus: IdSet | None = None
-    millicpu: int | None = None
-    """For all its containers together, shared in proportion to their own quotas."""
-
-
 class Plan(Struct, frozen=True, dict=True):
     state: NodeState
-    confinement: Confinement = Confinement()
+    allowance: Allowance | None = None
+    """None leaves reclaimed pods on the shared CPUs, at idle priority."""
 
     @cached_property
     def assignments(self) -> dict[tuple[str, str], Assignment]:
         """By pod key and container name."""
-        found = assignments(self.state, self.confinement.cpus)
-        if self.confinement.millicpu is None:
-            return found
-        cap = quota_for(self.confinement.millicpu) or MIN_QUOTA
-        asked = {key: one.quota or cap for key, one in found.items() if one.idle}
-        total = max(sum(asked.values()), cap)
-        return found | {
-            key: replace(found[key], quota=max(quota * cap // total, MIN_QUOTA))
-            for key, quota in asked.items()
-        }
+        return {key: self._confined(one) for key, one in assignments(self.state).items()}
 
     @cached_property
     def _defaults(self) -> dict[str, Assignment]:
-        pools = Pools(self.state, self.confinement.cpus)
-        names = SHARE_POOL, *_DEFAULT_POOLS.values()
-        return {name: pools.assignment(Membership(name)) for name in names}
+        pools, names = Pools(self.state), (SHARE_POOL, *_DEFAULT_POOLS.values())
+        return {name: self._confined(pools.assignment(Membership(name))) for name in names}
+
+    @cached_property
+    def _loan(self) -> Loan | None:
+        return lend(self.state, self.allowance) if self.allowance else None
+
+    def _confined(self, given: Assignment) -> Assignment:
+        return self._loan.applied(given, self.state.setup.machine) if self._loan else given
 
     def limits(self, container: RuntimeContainer) -> Limits:
         pod, now = container.pod, container.limits

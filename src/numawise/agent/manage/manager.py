@@ -11,11 +11,13 @@ from numawise.admission.restore import is_whole
 from numawise.agent.manage.adoption import Pins
 from numawise.agent.manage.allocator import Allocator
 from numawise.agent.manage.holdings import Claim, Holdings, Remark
-from numawise.agent.manage.limits import Confinement, Plan, RuntimeContainer
+from numawise.agent.manage.limits import Plan, RuntimeContainer
 from numawise.agent.pods import NodePods
 from numawise.agent.snapshots import SeenPod
+from numawise.colocation.cores import Allowance
 from numawise.host.kubelet import Kubelet, Stamp
 from numawise.model.errors import InputError
+from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
 from numawise.model.records import Checkpoints
 from numawise.model.resources import CPU, may_be_device
@@ -51,15 +53,17 @@ class Manager:
         """Found in force but not on record. They are adopted before anything is given out."""
         self.checkpoints = Checkpoints()
         self.stamps: tuple[Stamp, ...] = ()
-        self._confinement = Confinement()
+        self.headroom: Headroom | None = None
+        """For the report, while reclaiming."""
+        self._allowance: Allowance | None = None
         self._resized: dict[str, PodShape] = {}
         self._inputs: tuple[object, ...] = ()
         self._plan: Plan | None = None
         self.read_kubelet()
 
-    def confine(self, confinement: Confinement) -> None:
-        """Narrow the reclaimed pool and lower its quota, or lift such bounds."""
-        self._confinement = confinement
+    def confine(self, allowance: Allowance | None) -> None:
+        """Keep reclaimed pods and services apart, or with None let them share again."""
+        self._allowance = allowance
         self.stirred.set()
 
     def read_kubelet(self) -> None:
@@ -100,8 +104,8 @@ class Manager:
             holdings = self._allocate(holdings, self.running)
             self._inputs = self._inputs_of(holdings)
         plan = self._plan
-        if not plan or plan.state is not holdings.state or plan.confinement != self._confinement:
-            plan = self._plan = Plan(holdings.state, self._confinement)
+        if not plan or plan.state is not holdings.state or plan.allowance != self._allowance:
+            plan = self._plan = Plan(holdings.state, self._allowance)
         return plan
 
     def refusal(self, uid: str) -> Remark | None:

@@ -66,16 +66,17 @@ class Reporter:
         self.report: Report | None = None
         self.is_current = False
         self._manager, self._trouble = manager, trouble
-        self._made_from: tuple[NodeState, object] | None = None
+        self._made_from: tuple[NodeState, object, object] | None = None
 
     async def step(self, node: OwnNode) -> None:
         manager, self.is_current = self._manager, False
         if trouble := self._trouble():
             raise Blind(trouble)
-        inputs = manager.plan().state, manager.pods.seen
+        inputs = manager.plan().state, manager.pods.seen, manager.headroom
         if inputs != self._made_from and manager.allocator.holdings:
             self._made_from = inputs
             report = self._by_api_uid(manager.allocator.holdings.report(node.name))
+            report = replace(report, headroom=manager.headroom)
             self.report = self.report if report == self.report else report
         self.is_current = True
 

@@ -1,0 +1,137 @@
+"""The colocation loop: measure, offer, confine and evict."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Mapping
+from itertools import islice
+
+from msgspec import Struct
+
+from numawise.agent.manage.service import Managing
+from numawise.agent.metrics import ReclaimMetrics
+from numawise.colocation.cores import Allowance
+from numawise.colocation.eviction import Trigger, victims
+from numawise.colocation.round import Round, next_round
+from numawise.colocation.thresholds import Thresholds
+from numawise.host.usage import Unmeasurable, UsageReader
+from numawise.kube.client import Api, ApiError
+from numawise.kube.events import Recorder
+from numawise.kube.eviction import evict
+from numawise.model.pod import Pod
+from numawise.model.resources import describe_amount
+from numawise.model.usage import Usage
+
+log = logging.getLogger(__name__)
+
+ROUND_SECONDS = 0.5
+HURRIED_SECONDS = 0.2  # services that have just taken cores back may need still more
+BURST, BURST_SECONDS = 3, 5.0
+RETRY_SECONDS = 30.0
+
+
+class ReclaimOptions(Struct, frozen=True):
+    thresholds: Thresholds
+    dry_run_evictions: bool = False
+
+
+class Reclaimer:
+    def __init__(
+        self, api: Api, managing: Managing, reader: UsageReader, options: ReclaimOptions
+    ) -> None:
+        self._managing, self._reader, self._thresholds = managing, reader, options.thresholds
+        self._metrics = ReclaimMetrics(managing.metrics.registry)
+        self._evictor = Evictor(api, self._metrics, dry_run=options.dry_run_evictions)
+        self._round: Round | None = None
+        self._trouble = ""
+        managing.manager.confine(Allowance())
+
+    async def run(self) -> None:
+        manager = self._managing.manager
+        await manager.pods_listed.wait()
+        await self._managing.connection.synchronized.wait()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keep_evicting())
+                while True:
+                    await asyncio.sleep(self._step(time.monotonic()))
+        finally:
+            # With nobody watching, services must not be left short of cores.
+            manager.confine(None)
+            await self._managing.enforcer.sweep()
+
+    def _step(self, now: float) -> float:
+        """Returns the seconds until the next."""
+        manager, last = self._managing.manager, self._round
+        usage = self._measure(now)
+        self._round = this = next_round(last, manager.plan().state, usage, now, self._thresholds)
+        manager.headroom = this.headroom
+        self._metrics.show(this.headroom, this.loan.cpus)
+        if not last or this.allowance != last.allowance:
+            manager.confine(this.allowance)
+        if last and (this.headroom.total, this.loan.cpus) != (last.headroom.total, last.loan.cpus):
+            offer = {
+                r.partition("/")[2]: describe_amount(r, n) for r, n in this.headroom.total.items()
+            }
+            log.info("headroom", extra=offer | {"batch_cpus": str(this.loan.cpus)})
+        return HURRIED_SECONDS if last and last.loan.cpus - this.loan.cpus else ROUND_SECONDS
+
+    def _measure(self, now: float) -> Usage | None:
+        try:
+            usage = self._reader.read(now)
+        except Unmeasurable as error:
+            if str(error) != self._trouble:
+                log.warning("cannot measure usage: nothing is offered", extra={"error": str(error)})
+            self._trouble = str(error)
+            return None
+        if self._trouble:
+            log.info("can measure usage again")
+        self._trouble = ""
+        return usage
+
+    async def _keep_evicting(self) -> None:
+        """Apart from the rounds, which must not wait for the API server."""
+        while True:
+            await asyncio.sleep(ROUND_SECONDS)
+            if self._round and self._round.due:
+                seen = self._managing.manager.pods.seen
+                pods = {uid: one.pod for uid, one in seen.items() if one.pod}
+                await self._evictor.step(self._round.due, pods, time.monotonic())
+
+
+class Evictor:
+    def __init__(self, api: Api, metrics: ReclaimMetrics, *, dry_run: bool = False) -> None:
+        self._api, self._metrics, self._dry_run = api, metrics, dry_run
+        self._recorder = Recorder(api, "numawise-agent")
+        self._leaving: set[str] = set()  # in a dry run they stay, and are not named again
+        self._refused_at: dict[str, float] = {}
+        self._burst_at = -math.inf
+
+    async def step(self, due: tuple[Trigger, ...], pods: Mapping[str, Pod], now: float) -> None:
+        if now - self._burst_at < BURST_SECONDS:
+            return
+        self._leaving &= pods.keys()
+        self._refused_at = {k: at for k, at in self._refused_at.items() if now - at < RETRY_SECONDS}
+        for pod, trigger in list(
+            islice(victims(due, pods, self._leaving, self._refused_at), BURST)
+        ):
+            self._burst_at = now
+            try:
+                if not self._dry_run:
+                    await evict(self._api, pod)
+            except ApiError as error:
+                self._refused_at[pod.key] = now
+                self._tell(pod, trigger, "refused", "EvictionRefused", f"; {error}")
+            else:
+                self._leaving.add(pod.key)
+                outcome = ("dry_run", "WouldEvict") if self._dry_run else ("evicted", "Evicted")
+                self._tell(pod, trigger, *outcome)
+
+    def _tell(self, pod: Pod, trigger: Trigger, result: str, reason: str, more: str = "") -> None:
+        lasted = f", for {trigger.wait:g} s" if trigger.wait else ""
+        message = f"{trigger.reason}: {trigger.numbers}{lasted}{more}"
+        involved = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace}
+        self._recorder.record(involved | {"name": pod.name, "uid": pod.uid}, reason, message, True)
+        self._metrics.evictions.labels(trigger.reason, result).inc()
+        log.warning(reason, extra={"pod": pod.full_name, "cause": message})
