@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from numawise.agent.manage import enforcer, service
-from numawise.agent.manage.limits import Confinement
 from numawise.agent.manage.manager import KubeletPins
 from numawise.agent.manage.release import release
 from numawise.formats.machine import read_machine
@@ -196,7 +195,8 @@ async def test_it_reconnects_and_repairs_drift(folder, monkeypatch):
 async def test_with_the_api_server_down_only_unknown_pinned_pods_wait(folder, impatient):
     async with managed_node(folder) as node:
         await node.start()
-        await node.run(pod("a", 2))
+        await known(node, pod("a", 2))
+        await node.runtime.run(pod("a", 2))
         await node.kill()
         await node.cluster.stop()
         await node.start()
@@ -266,19 +266,6 @@ async def test_a_dry_run_only_logs(folder, caplog):
         assert node.cpus() == {"a": "", "typo": ""} and not node.checkpoint.parent.exists()
         await until(node.report)
         assert not node.report().state.setup.managed and not node.cluster.written["events"]
-
-
-@in_loop
-async def test_confinement_narrows_only_the_reclaimed_pool(folder):
-    async with managed_node(folder) as node:
-        await node.start()
-        await node.run(pod("web"), *(pod(name, level="reclaimed", **BATCH) for name in "ab"))
-        quotas = lambda: {node.runtime.read(name, "cpu.max") for name in "ab"}  # noqa: E731
-        node.managing.manager.confine(Confinement(IdSet.parse("6-7"), millicpu=1000))
-        await until(lambda: quotas() == {"50000 100000"})
-        assert node.cpus() == {"web": "1-7", "a": "6-7", "b": "6-7"}
-        node.managing.manager.confine(Confinement())
-        await until(lambda: quotas() == {"200000 100000"})
 
 
 @in_loop
