@@ -146,6 +146,21 @@ def test_a_silent_agent_makes_its_node_unknown():
     assert ledger.best(make_pod("shared", cpu="500m"))
 
 
+def test_a_pod_whose_memory_would_be_pinned_waits_while_the_node_is_unknown():
+    ledger = ledger_of(make_node(memory_gib=1))
+    leaving = [bind(ledger, make_pod(f"p{number}", cpu=1)) for number in range(6)]
+    for pod in leaving:
+        ledger.put_pod(replace(pod, terminating=True), 0)
+    shared = make_pod("shared", cpu="500m")
+    assert not ledger.entry("n").view().states
+    assert not ledger.best(shared)
+    for pod in leaving:
+        ledger.remove_pod(pod, 0)
+    assert ledger.best(shared)
+    ledger.put_liveness("n", False)
+    assert not ledger.best(shared)
+
+
 def test_a_report_that_never_changes_keeps_pods_where_they_were_recorded():
     ledger = ledger_of(make_node(), THEIRS)
     first, second = (bind(ledger, make_pod(name, cpu=5)) for name in "ab")

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from numawise.admission.engine import outcomes
 from numawise.admission.managed.classes import demands_alignment
 from numawise.admission.managed.placing import INVALID_QOS, unrequested
-from numawise.model.cluster import ReportKind
 from numawise.model.decision import (
     TOPOLOGY_AFFINITY_ERROR,
     UNKNOWN,
@@ -182,9 +181,7 @@ def _too_small(short: list[Shortfall], allocatable: Resources) -> Fit:
 
 def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
     why = "its kubelet may be in too many states" if view.source else "it has no usable report"
-    # Its memory may be pinned, and our agent's next report will settle the doubt.
-    may_be_pinned = pod.shape.pinnable and view.source is ReportKind.NODE_TOPOLOGY
-    if pod.shape.needs_alignment or may_be_pinned:
+    if pod.shape.needs_alignment:
         message = f"the pod needs alignment, and the node is unknown: {why}"
         return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
     return Fit(fits=True, message=f"fits by totals; the node is unknown: {why}", approximate=True)

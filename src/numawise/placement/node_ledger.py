@@ -14,7 +14,7 @@ from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeState
 from numawise.placement.exact import admits_after_restart
-from numawise.placement.fit import Fit, bind, fit
+from numawise.placement.fit import UNKNOWN_TOPOLOGY, Fit, bind, fit
 from numawise.placement.states import possible_states
 from numawise.placement.view import NodeView, best_headroom, best_report, node_view, without
 
@@ -148,6 +148,10 @@ class NodeLedger:
         view, report = self.view(), self.report
         if view is None:
             return None
+        last = self.reports.get(ReportKind.NODE_TOPOLOGY)
+        if not view.states and pod.shape.pinnable and last and last.state.memory:
+            message = "not now: its kubelet would pin the pod's memory, and the node is unknown"
+            return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
         if (
             report
             and report.is_exact
