@@ -1,107 +1,10 @@
-"""The extender over HTTP, against an API server that keeps a list for each path."""
+"""The extender's verbs, its election and its shadow mode."""
 
 import asyncio
-import json
-from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 
-import aiohttp
-from aiohttp import web
-
-from numawise.kube.client import connect_with
-from numawise.kube.credentials import Credentials
-from numawise.placement.strategy import DEFAULT_STRATEGY
-from numawise.scheduler.service import Scheduler, Settings
-from numawise.service import serve
-from tests.cluster_files import node, nrt, pod
-from tests.kube.fake_api import FakeApi, in_loop, status, until
-
-
-class Cluster:
-    def __init__(self):
-        self.kinds, self.writes, self.failures = {}, [], []
-
-    def kind(self, plural):
-        return self.kinds.setdefault(plural, FakeApi())
-
-    def put(self, plural, document):
-        kind, metadata = self.kind(plural), document["metadata"]
-        stamp = {"uid": metadata["name"], "resourceVersion": str(len(kind.history) + 1)}
-        document = kind.objects[metadata["name"]] = document | {"metadata": metadata | stamp}
-        kind.history.append({"type": "MODIFIED", "object": document})
-        kind.send(json.dumps(kind.history[-1]) + "\n")
-        return document
-
-    def elect(self, holder):
-        spec = {"leaseDurationSeconds": 15, "renewTime": datetime.now(UTC).isoformat()}
-        self.put(
-            "election",
-            {"metadata": {"name": "numawise"}, "spec": spec | {"holderIdentity": holder}},
-        )
-
-    async def handle(self, request):
-        if request.method != "GET":
-            self.writes.append((request.path.rpartition("/pods/")[2], await request.json()))
-            return status(self.failures.pop()) if self.failures else web.json_response({})
-        plural = "election" if "kube-system" in request.path else request.path.rpartition("/")[2]
-        return await self.kind(plural).handle(request)
-
-    async def call(self, verb, body, expect=200):
-        async with self.http.post(f"{self.url}/{verb}", data=json.dumps(body)) as response:
-            assert response.status == expect
-            return await response.json()
-
-    async def filter(self, document, *nodes):
-        return await self.call("filter", {"Pod": document, "NodeNames": nodes})
-
-    async def bind(self, name, on):
-        body = {"PodName": name, "PodNamespace": "default", "PodUID": name, "Node": on}
-        return (await self.call("bind", body))["Error"]
-
-    async def create(self, name, **fields):
-        document = self.put("pods", pod(name, schedulerName="numawise", **fields))
-        await until(lambda: name in self.scheduler._ledger.pods)
-        return document
-
-    def metric(self, name, **labels):
-        return self.scheduler.metrics.registry.get_sample_value(f"numawise_{name}", labels)
-
-
-@asynccontextmanager
-async def scheduling(shadow=False, **free):
-    cluster = Cluster()
-    for name, cpus in free.items():
-        cluster.put("nodes", node(name))
-        cluster.put("noderesourcetopologies", nrt(name, free=cpus))
-    async with serve([web.route("*", "/{path:.*}", cluster.handle)], "127.0.0.1:0") as port:
-
-        async def load():
-            return Credentials(f"http://127.0.0.1:{port}", "Bearer first")
-
-        settings = Settings(
-            kubeconfig=None,
-            context=None,
-            listen="",
-            status_listen=None,
-            tls=None,
-            strategy=DEFAULT_STRATEGY,
-            shadow=shadow,
-            identity="here",
-            agent_namespace="numawise",
-        )
-        async with connect_with(load) as api, asyncio.TaskGroup() as tasks:
-            others = asyncio.all_tasks()
-            cluster.scheduler = scheduler = Scheduler(api, settings, tasks)
-            tasks.create_task(scheduler.run())
-            await until(lambda: scheduler.ready)
-            async with (
-                serve(scheduler.routes(), "127.0.0.1:0") as ours,
-                aiohttp.ClientSession() as http,
-            ):
-                cluster.url, cluster.http = f"http://127.0.0.1:{ours}", http
-                yield cluster
-            for task in asyncio.all_tasks() - others:
-                task.cancel()
+from tests.cluster_files import nrt
+from tests.kube.fake_api import in_loop, until
+from tests.scheduler.rig import scheduling
 
 
 @in_loop
@@ -177,6 +80,34 @@ async def test_shadow_counts_and_writes_nothing():
         await cluster.create("p", cpu=1)
         assert "--shadow" in await cluster.bind("p", "a")
         assert cluster.writes == []
+
+
+@in_loop
+async def test_shadow_counts_a_risky_binding_only_if_it_fails():
+    async with scheduling(shadow=True, a=(7, 8), b=(7, 8)) as cluster:
+        for name in "ab":
+            leaving = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+            await cluster.create(f"stays-{name}", cpu=5, on=name)
+            await cluster.create(f"leaves-{name}", cpu=5, on=name, metadata=leaving)
+            risky = await cluster.create(f"risky-{name}", cpu=4, on=name)
+        assert cluster.metric("shadow_preventable_total") == 0
+        failed = {"phase": "Failed", "reason": "TopologyAffinityError"}
+        cluster.put("pods", risky | {"status": failed})
+        await until(lambda: cluster.metric("admission_failures_total"))
+        assert cluster.metric("shadow_preventable_total") == 1
+
+
+@in_loop
+async def test_victims_on_the_wrong_numa_node_are_spared():
+    async with scheduling(n=(7, 8)) as cluster:
+        tenants = {"a": (2, 1), "b": (2, 5), "keep": (3, 99), "c": (2, 1), "stay": (6, 99)}
+        for name, (cpu, priority) in tenants.items():
+            await cluster.create(name, cpu=cpu, priority=priority)
+            assert await cluster.bind(name, "n") == ""
+        urgent = await cluster.create("urgent", cpu=4, priority=9)
+        proposed = {"n": {"Pods": [{"UID": "a"}, {"UID": "c"}]}}
+        reply = await cluster.call("preempt", {"Pod": urgent, "NodeNameToMetaVictims": proposed})
+        assert reply["NodeNameToMetaVictims"]["n"]["Pods"] == [{"UID": "a"}, {"UID": "b"}]
 
 
 @in_loop

@@ -10,7 +10,7 @@ from numawise.model.decision import (
     Refused,
 )
 from numawise.model.pod import Pod
-from numawise.placement.fit import fit_resources
+from numawise.placement.fit import Fit, fit_resources
 from numawise.placement.ledger import Ledger
 from numawise.placement.prediction import came_true
 from numawise.scheduler.metrics import Metrics
@@ -23,6 +23,7 @@ class Agreement:
     def __init__(self, ledger: Ledger, metrics: Metrics, *, shadow: bool) -> None:
         self._ledger, self._metrics, self._shadow = ledger, metrics, shadow
         self._settled: set[str] = set()
+        self._at_risk: dict[str, str] = {}  # why, for bindings that may go either way
 
     def before_change(self, pod: Pod) -> None:
         """Call with each new version of a pod, before the ledger has it."""
@@ -32,6 +33,8 @@ class Agreement:
                 self._metrics.failures.inc()
                 if pod.prediction:
                     self._settle(pod, "refused", pod.failure)
+                if why := self._at_risk.get(pod.key):
+                    self._count_preventable(pod, why)
             self.forget(pod.key)
         elif (
             pod.node_name
@@ -42,11 +45,19 @@ class Agreement:
             if report and report.is_exact and report.state.allocation(pod.key):
                 self._compare(pod, report)  # the report came first
             elif self._shadow and not pod.mirror and (view := entry.view()):
-                decision = fit_resources(view, pod).decision
-                if isinstance(decision, Refused) and decision.reason in _NUMA_REASONS:
-                    self._metrics.preventable.inc()
-                    fields = {"pod": pod.full_name, "node": pod.node_name, "why": decision.message}
-                    log.warning("a binding that numawise would not have made", extra=fields)
+                self._judge(pod, fit_resources(view, pod))
+
+    def _judge(self, pod: Pod, found: Fit) -> None:
+        if isinstance(found.decision, Refused) and found.reason in _NUMA_REASONS:
+            if found.certain:
+                self._count_preventable(pod, found.message)
+            else:
+                self._at_risk[pod.key] = found.message
+
+    def _count_preventable(self, pod: Pod, why: str) -> None:
+        self._metrics.preventable.inc()
+        fields = {"pod": pod.full_name, "node": pod.node_name, "why": why}
+        log.warning("a binding that numawise would not have made", extra=fields)
 
     def on_report(self, report: Report) -> None:
         for key, _ in report.holders if report.is_exact else ():
@@ -55,6 +66,7 @@ class Agreement:
 
     def forget(self, key: str) -> None:
         self._settled.discard(key)
+        self._at_risk.pop(key, None)
 
     def _compare(self, pod: Pod, report: Report) -> None:
         if pod.prediction and pod.key not in self._settled:

@@ -58,14 +58,17 @@ class Preemptor:
         self._ledger.roomier.add(node)
 
     def review(self, pod: Pod, proposed: Mapping[str, Victims]) -> dict[str, Victims]:
-        """Of kube-scheduler's own choices, those that help, with further victims where needed."""
+        """Of kube-scheduler's own choices, those that help, with other victims where needed."""
         if pod.key in self._ledger.holds:
             return {}
         helpful, deadline = {}, time.monotonic() + SEARCH_SECONDS
         for node, victims in proposed.items():
             besides = [self._ledger.pods[uid] for uid in victims.uids if uid in self._ledger.pods]
-            plan = self._plan(pod, node, besides=besides)
-            if plan and (victims.uids or plan.victims):
+            # Its victims may lie on the wrong NUMA node. They must go only for rules of its own.
+            ours = None if pod.constraints.has_unevaluated_rules else self._plan(pod, node)
+            if ours and ours.victims:
+                helpful[node] = Victims().plus([victim.uid for victim in ours.victims])
+            elif (plan := self._plan(pod, node, besides)) and (victims.uids or plan.victims):
                 helpful[node] = victims.plus([victim.uid for victim in plan.victims])
             if time.monotonic() > deadline:
                 break
