@@ -1,47 +1,42 @@
-"""kube-scheduler's extender protocol, for `nodeCacheCapable: true`."""
+"""kube-scheduler's extender protocol. As in Go, the case of its keys does not matter."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from numawise.formats.pods import WirePod, pod_from_wire
-from numawise.formats.wire import decode_json
-from numawise.model.errors import InputError
+from numawise.formats.reports.fields import Named
+from numawise.formats.wire import Metadata, decode_json, text_of
+from numawise.model.errors import InputError, located
 from numawise.model.pod import Pod
 
-
-class _NodesRequest(Struct, rename="pascal"):
-    pod: WirePod
-    node_names: list[str] | None = None
+T = TypeVar("T")
 
 
-class BindRequest(Struct, rename="pascal"):
+class NodesRequest(Struct, frozen=True):
+    """For filter and prioritize."""
+
+    pod: Pod
+    names: list[str]
+    objects: dict[str, Raw] | None = None
+    """Whole Nodes, which come and go unless the extender is `nodeCacheCapable`."""
+
+
+class BindRequest(Struct, frozen=True):
     pod_name: str
     pod_namespace: str
-    pod_uid: str = msgspec.field(name="PodUID")
+    pod_uid: str
     node: str
 
 
-class _Victim(Struct):
-    uid: str = msgspec.field(name="UID")
-
-
-class Victims(Struct, rename="pascal"):
-    pods: list[_Victim] | None = None
-    violations: int = msgspec.field(default=0, name="NumPDBViolations")
-
-    @property
-    def uids(self) -> list[str]:
-        return [victim.uid for victim in self.pods or ()]
+class Victims(Struct, frozen=True):
+    uids: tuple[str, ...] = ()
+    violations: int = 0
 
     def plus(self, uids: Sequence[str]) -> "Victims":
-        return Victims([_Victim(uid) for uid in (*self.uids, *uids)], self.violations)
-
-
-class _PreemptRequest(Struct, rename="pascal"):
-    pod: WirePod
-    node_name_to_meta_victims: dict[str, Victims | None] | None = None
+        return Victims((*self.uids, *uids), self.violations)
 
 
 class FilterReply(Struct, rename="pascal"):
@@ -49,28 +44,72 @@ class FilterReply(Struct, rename="pascal"):
     failed_nodes: dict[str, str] = {}
     failed_and_unresolvable_nodes: dict[str, str] = {}
     error: str = ""
+    nodes: dict[str, list[Raw]] | None = None
 
 
-def parse_nodes_request(raw: bytes) -> tuple[Pod, list[str]]:
-    """For filter and prioritize."""
-    request = decode_json(raw, _NodesRequest)
-    if request.node_names is None:
-        raise InputError("NodeNames is missing: configure the extender with nodeCacheCapable: true")
-    return pod_from_wire(request.pod, live=True), request.node_names
+class _Node(Struct):
+    metadata: Named
+
+
+class _Fields:
+    """One object of the protocol."""
+
+    def __init__(self, raw: bytes | Raw) -> None:
+        self._fields = {k.lower(): v for k, v in decode_json(raw, dict[str, Raw]).items()}
+
+    def get(self, key: str, wire_type: type[T]) -> T | None:
+        raw = self._fields.get(key.lower())
+        if raw is None or raw == Raw(b"null"):
+            return None
+        with located(key):
+            return decode_json(raw, wire_type)
+
+    def need(self, key: str, wire_type: type[T]) -> T:
+        if not (value := self.get(key, wire_type)):
+            raise InputError(f"{key} is missing")
+        return value
+
+    def pod(self) -> Pod:
+        return pod_from_wire(self.need("Pod", WirePod), live=True)
+
+
+def parse_nodes_request(raw: bytes) -> NodesRequest:
+    fields = _Fields(raw)
+    if (names := fields.get("NodeNames", list[str])) is not None:
+        return NodesRequest(fields.pod(), names)
+    if (nodes := fields.get("Nodes", Raw)) is None:
+        raise InputError("NodeNames or Nodes is missing")
+    with located("Nodes"):
+        items = _Fields(nodes).get("items", list[Raw]) or ()
+        objects = {decode_json(item, _Node).metadata.name: item for item in items}
+    return NodesRequest(fields.pod(), list(objects), objects)
 
 
 def parse_bind_request(raw: bytes) -> BindRequest:
-    request = decode_json(raw, BindRequest)
-    if not all(msgspec.structs.astuple(request)):
-        raise InputError("PodName, PodNamespace, PodUID and Node must not be empty")
-    return request
+    fields = _Fields(raw)
+    name, node = fields.need("PodName", str), fields.need("Node", str)
+    return BindRequest(name, fields.need("PodNamespace", str), fields.need("PodUID", str), node)
 
 
 def parse_preempt_request(raw: bytes) -> tuple[Pod, dict[str, Victims]]:
-    request = decode_json(raw, _PreemptRequest)
-    proposed = request.node_name_to_meta_victims or {}
-    victims = {node: found or Victims() for node, found in proposed.items()}
-    return pod_from_wire(request.pod, live=True), victims
+    fields = _Fields(raw)
+    by_uid = fields.get("NodeNameToMetaVictims", dict[str, Raw])
+    proposed = by_uid or fields.get("NodeNameToVictims", dict[str, Raw]) or {}
+    return fields.pod(), {node: _victims(found) for node, found in proposed.items()}
+
+
+def _victims(raw: Raw) -> Victims:
+    fields = _Fields(b"{}" if raw == Raw(b"null") else raw)
+    pods = map(_Fields, fields.get("Pods", list[Raw]) or ())
+    uids = (pod.get("UID", str) or text_of(pod.need("metadata", Metadata).uid) for pod in pods)
+    return Victims(tuple(uids), fields.get("NumPDBViolations", int) or 0)
+
+
+def filter_reply(request: NodesRequest, reply: FilterReply) -> object:
+    if request.objects is None:
+        return reply
+    items = [request.objects[name] for name in reply.node_names]
+    return msgspec.structs.replace(reply, nodes={"items": items})
 
 
 def prioritize_reply(scores: Mapping[str, int]) -> object:
@@ -82,4 +121,8 @@ def bind_reply(error: str) -> object:
 
 
 def preempt_reply(victims: Mapping[str, Victims]) -> object:
-    return {"NodeNameToMetaVictims": victims}
+    by_node = {
+        node: {"Pods": [{"UID": uid} for uid in found.uids], "NumPDBViolations": found.violations}
+        for node, found in victims.items()
+    }
+    return {"NodeNameToMetaVictims": by_node}

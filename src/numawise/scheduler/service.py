@@ -190,16 +190,18 @@ class Scheduler:
         return web.post(f"/{verb}", handle)
 
     async def _filter(self, body: bytes) -> object:
-        pod, offered = extender.parse_nodes_request(body)
+        request = extender.parse_nodes_request(body)
         if self._shadow:
-            return extender.FilterReply(offered)
-        if objection := await self._lasting_objection():
-            return extender.FilterReply(error=objection)
-        return await self._chooser.filter(pod, offered)
+            reply = extender.FilterReply(request.names)
+        elif objection := await self._lasting_objection():
+            reply = extender.FilterReply(error=objection)
+        else:
+            reply = await self._chooser.filter(request.pod, request.names)
+        return extender.filter_reply(request, reply)
 
     async def _prioritize(self, body: bytes) -> object:
-        pod, offered = extender.parse_nodes_request(body)
-        scores = {} if self._objection() else self._chooser.prioritize(pod, offered)
+        request = extender.parse_nodes_request(body)
+        scores = {} if self._objection() else self._chooser.prioritize(request.pod, request.names)
         return extender.prioritize_reply(scores)
 
     async def _bind(self, body: bytes) -> object:
