@@ -24,3 +24,42 @@ async def test_whole_nodes_and_victims_and_keys_in_any_case():
         for key, victim in ("nodeNameToVictims", p), ("nodeNameToMetaVictims", {"uid": "p"}):
             proposed = {"b": {"pods": [victim], "numPDBViolations": 1}}
             assert await cluster.call("preempt", {"pod": urgent, key: proposed}) == kept
+
+
+@in_loop
+async def test_a_pod_that_does_not_exist_gets_an_answer_and_nothing_else():
+    async with scheduling(a=(7, 8)) as cluster:
+        await cluster.create("low", cpu=5, on="a")
+        for name in "xy":
+            assert (await cluster.filter(pod(name, cpu=8), "a"))["NodeNames"] == ["a"]
+        await cluster.create("lower", cpu=5, on="a")
+        reply = await cluster.filter(pod("ghost", metadata={"uid": "u"}, priority=9), "a")
+        assert "need 4" in reply["FailedNodes"]["a"]
+        assert "no such pod" in await cluster.bind("ghost", "a")
+        assert (cluster.metric("holds"), cluster.metric("pods_waiting_on_numa")) == (0, 0)
+        assert cluster.writes == []
+
+
+@in_loop
+async def test_a_pod_without_its_uid_is_booked_once():
+    async with scheduling(a=(7, 8)) as cluster:
+        await cluster.create("p", cpu=5)
+        assert (await cluster.filter(pod("p", cpu=5), "a"))["NodeNames"] == ["a"]
+        assert await cluster.call("bind", {"PodName": "p", "Node": "a"}) == {"Error": ""}
+        assert cluster.writes[0][1]["metadata"]["uid"] == "p"
+        assert (await cluster.filter(await cluster.create("q", cpu=5), "a"))["NodeNames"] == ["a"]
+
+
+@in_loop
+async def test_a_pod_that_the_watch_never_saw_is_let_go(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.lookup.RECHECK_SECONDS", 0.01)
+    async with scheduling(a=(2, 8)) as cluster:
+        await until(lambda: cluster.kind("pods").streams)
+        cluster.kind("pods").silent = True
+        cluster.put("pods", pod("p", cpu=5))
+        assert await cluster.bind("p", "a") == ""
+        assert not (await cluster.filter(cluster.put("pods", pod("q", cpu=5)), "a"))["NodeNames"]
+        cluster.delete("p")
+        await until(lambda: cluster.nominations() == ["a"])
+        cluster.delete("q")
+        await until(lambda: not cluster.metric("holds"))

@@ -28,6 +28,7 @@ class BindRequest(Struct, frozen=True):
     pod_name: str
     pod_namespace: str
     pod_uid: str
+    """Empty for whichever pod has the name."""
     node: str
 
 
@@ -88,7 +89,8 @@ def parse_nodes_request(raw: bytes) -> NodesRequest:
 def parse_bind_request(raw: bytes) -> BindRequest:
     fields = _Fields(raw)
     name, node = fields.need("PodName", str), fields.need("Node", str)
-    return BindRequest(name, fields.need("PodNamespace", str), fields.need("PodUID", str), node)
+    namespace, uid = fields.get("PodNamespace", str), fields.get("PodUID", str)
+    return BindRequest(name, namespace or "default", uid or "", node)
 
 
 def parse_preempt_request(raw: bytes) -> tuple[Pod, dict[str, Victims]]:

@@ -9,14 +9,13 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from numawise.formats.extender import BindRequest
-from numawise.formats.pods import WirePod, pod_from_wire
 from numawise.formats.prediction import prediction_annotations
-from numawise.formats.wire import decode_json
 from numawise.kube.client import Api, ApiError
 from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
 from numawise.placement.ledger import Ledger
 from numawise.placement.prediction import predict
+from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -24,10 +23,15 @@ log = logging.getLogger(__name__)
 
 class Binder:
     def __init__(
-        self, api: Api, ledger: Ledger, metrics: Metrics, objection: Callable[[], str]
+        self,
+        api: Api,
+        ledger: Ledger,
+        lookup: Lookup,
+        metrics: Metrics,
+        objection: Callable[[], str],
     ) -> None:
         self._api, self._ledger, self._metrics = api, ledger, metrics
-        self._objection = objection
+        self._lookup, self._objection = lookup, objection
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def bind(self, request: BindRequest) -> str:
@@ -47,9 +51,9 @@ class Binder:
 
     async def _bind(self, request: BindRequest) -> str:
         ledger, node = self._ledger, request.node
-        pod = ledger.pods.get(request.pod_uid) or await self._get(request)
-        if pod is None or (pod.namespace, pod.name) != (request.pod_namespace, request.pod_name):
-            return f"there is no such pod with UID {request.pod_uid}"
+        pod = await self._lookup.find(request.pod_namespace, request.pod_name, request.pod_uid)
+        if pod is None:
+            return "there is no such pod"
         if at := ledger.node_of(pod.key) or pod.node_name:
             return "" if at == node else f"the pod is already bound to {at}"
         # Nothing is awaited from here until the pod is in the ledger.
@@ -65,13 +69,13 @@ class Binder:
         bound = replace(pod, node_name=node, nominated_node="", prediction=prediction)
         ledger.assume(bound, time.monotonic())
         try:
-            await self._store(request, bound)
+            await self._store(bound)
         except ApiError:
             ledger.unassume(pod.key)
             raise
         return ""
 
-    async def _store(self, request: BindRequest, pod: Pod) -> None:
+    async def _store(self, pod: Pod) -> None:
         """With no clear answer the binding may yet land, so it is sent until there is one."""
         annotations = prediction_annotations(pod.prediction) if pod.prediction else {}
         binding = {
@@ -87,7 +91,7 @@ class Binder:
                 )
                 return
             except ApiError as error:
-                if error.status == 409 and await self._has_landed(request):
+                if error.status == 409 and await self._has_landed(pod):
                     return
                 if 0 < error.status < 500:
                     raise
@@ -95,11 +99,6 @@ class Binder:
                 if self._objection():
                     raise
 
-    async def _has_landed(self, request: BindRequest) -> bool:
-        pod = await self._get(request)
-        return pod is not None and pod.node_name == request.node
-
-    async def _get(self, request: BindRequest) -> Pod | None:
-        raw = await self._api.request("GET", PODS.path(request.pod_namespace, request.pod_name))
-        pod = pod_from_wire(decode_json(raw, WirePod), live=True)
-        return pod if pod.uid == request.pod_uid else None
+    async def _has_landed(self, pod: Pod) -> bool:
+        stored = await self._lookup.read(pod.namespace, pod.name, pod.uid)
+        return stored is not None and stored.node_name == pod.node_name

@@ -26,10 +26,17 @@ class Chooser:
         self._latest: tuple[str, list[Candidate]] = "", []
         self._asked_nominee = ""
 
+    def answer(self, pod: Pod, offered: list[str]) -> FilterReply:
+        """For a pod that is not to be placed: nothing is held, awaited or evicted."""
+        if (node := self._ledger.node_of(pod.key)) and node in offered:
+            return FilterReply([node])  # an earlier bind landed after kube-scheduler gave up on it
+        names = [found.view.node.name for found in self._ledger.best(pod, len(offered), offered)]
+        return self._reply(pod, offered, names)
+
     async def filter(self, pod: Pod, offered: list[str]) -> FilterReply:
         ledger = self._ledger
-        if (node := ledger.node_of(pod.key)) in offered:
-            return FilterReply([node])  # an earlier bind landed after kube-scheduler gave up on it
+        if ledger.node_of(pod.key):
+            return self.answer(pod, offered)
         earlier = ledger.drop_hold(pod.key)
         narrow = not self._has_preferences(pod, offered)
         fitting = ledger.best(pod, 1 if narrow else len(offered), offered)
@@ -38,10 +45,11 @@ class Chooser:
         self._waiting.remove(pod.key)
         self._latest = pod.key, fitting
         names = [candidate.view.node.name for candidate in fitting]
+        reply = self._reply(pod, offered, names)
         if len(names) == 1:
             preempting = earlier is not None and earlier.preempting and earlier.node == names[0]
             ledger.put_hold(Hold(pod, names[0], time.monotonic() + HOLD_SECONDS, preempting))
-        return FilterReply(names)
+        return reply
 
     def prioritize(self, pod: Pod, offered: list[str]) -> dict[str, int]:
         """Alignment counts for much and the strategy for little, beside kube-scheduler's scores."""
@@ -69,7 +77,7 @@ class Chooser:
         return any(e and e.node and is_discouraged(e.node, pod.constraints) for e in entries)
 
     async def _refuse(self, pod: Pod, offered: list[str], earlier: Hold | None) -> FilterReply:
-        reply = self._reasons(pod, offered)
+        reply = self._reply(pod, offered, [])
         # Nodes are offered only if the pod fits them by totals, headroom aside.
         otherwise = pod.constraints.invalid or pod.shape.uses_headroom
         self._waiting.add(pod, on_numa=bool(offered) and not otherwise)
@@ -90,13 +98,19 @@ class Chooser:
             self._waiting.nominate(pod, None)
         return reply
 
-    def _reasons(self, pod: Pod, offered: list[str]) -> FilterReply:
+    def _reply(self, pod: Pod, offered: list[str], names: list[str]) -> FilterReply:
+        """kube-scheduler shows reasons only if no node is left. For a few, they cost little."""
+        if names and len(offered) > EXPLAINED_NODES:
+            return FilterReply(names)
         lack = _NO_HEADROOM if pod.shape.uses_headroom else _NO_ROOM
-        reply = FilterReply(failed_nodes=dict.fromkeys(offered, f"node(s) {lack}"))
-        for name in offered[:EXPLAINED_NODES]:
+        others = dict.fromkeys((n for n in offered if n not in names), f"node(s) {lack}")
+        reply = FilterReply(names, others)
+        for name in list(others)[:EXPLAINED_NODES]:
             found = self._ledger.why_not(pod, name)
             if found is None:
                 reply.failed_nodes[name] = "node(s) were not yet known to numawise"
+            elif found.fits:
+                del reply.failed_nodes[name]
             elif found.permanent:
                 del reply.failed_nodes[name]
                 reply.failed_and_unresolvable_nodes[name] = f"{found.reason}: {found.message}"

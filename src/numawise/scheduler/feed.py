@@ -97,7 +97,10 @@ class Feed:
         if self._listed is not None:
             version = _version(raw) if raw else ""
             self._listed.append((int(version) if version.isdigit() else 2**63, pod))
-            return
+        else:
+            self.put_pod(pod)
+
+    def put_pod(self, pod: Pod) -> None:
         self._agreement.before_change(pod)
         self._ledger.put_pod(pod, time.monotonic())
         self._on_pod(pod)

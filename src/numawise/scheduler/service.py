@@ -10,9 +10,10 @@ from contextlib import nullcontext
 import msgspec
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.formats import extender
-from numawise.kube.client import Api, connect
+from numawise.kube.client import Api, ApiError, connect
 from numawise.kube.kinds import ELECTION_NAMESPACE, LEASES, SCHEDULER_NAME
 from numawise.kube.watch import Watch
 from numawise.model.errors import InputError
@@ -24,6 +25,7 @@ from numawise.scheduler.binder import Binder
 from numawise.scheduler.chooser import Chooser
 from numawise.scheduler.feed import Feed
 from numawise.scheduler.leases import Election
+from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.preemptor import Preemptor
 from numawise.scheduler.waiting import Waiting
@@ -58,7 +60,8 @@ class Scheduler:
         self._waiting = Waiting(api, ledger, tasks)
         self._preemptor = Preemptor(api, ledger, self._waiting, metrics, tasks)
         self._chooser = Chooser(ledger, self._waiting, self._preemptor)
-        self._binder = Binder(api, ledger, metrics, self._objection)
+        self._lookup = Lookup(api, ledger)
+        self._binder = Binder(api, ledger, self._lookup, metrics, self._objection)
         agreement = Agreement(ledger, metrics, shadow=settings.shadow)
         self._feed = Feed(
             api,
@@ -96,6 +99,7 @@ class Scheduler:
             "ready", extra={"nodes": len(self._ledger.names()), "pods": len(self._ledger.pods)}
         )
         self._tasks.create_task(self._follow_election())
+        self._tasks.create_task(self._lookup.run(self._feed.put_pod))
         while True:
             for _ in range(_TICKS_PER_CHORE):
                 await self._refresh()
@@ -138,7 +142,8 @@ class Scheduler:
             self._waiting.retry_all()
 
     def _on_pod(self, pod: Pod) -> None:
-        if pod.node_name or pod.finished or pod.terminating:
+        self._lookup.on_pod(pod)
+        if not _is_pending(pod):
             self._waiting.remove(pod.key)
         elif self._leading and _is_ours_to_place(pod):
             self._hold_if_preempting(pod)
@@ -196,8 +201,18 @@ class Scheduler:
         elif objection := await self._lasting_objection():
             reply = extender.FilterReply(error=objection)
         else:
-            reply = await self._chooser.filter(request.pod, request.names)
+            reply = await self._choose(request.pod, request.names)
         return extender.filter_reply(request, reply)
+
+    async def _choose(self, pod: Pod, offered: list[str]) -> extender.FilterReply:
+        try:
+            stored = await self._lookup.find(pod.namespace, pod.name, pod.uid)
+        except ApiError as error:
+            return extender.FilterReply(error=f"cannot read the pod: {error}")
+        pod = replace(pod, uid=stored.uid) if stored else pod
+        if stored and _is_pending(stored):
+            return await self._chooser.filter(pod, offered)
+        return self._chooser.answer(pod, offered)
 
     async def _prioritize(self, body: bytes) -> object:
         request = extender.parse_nodes_request(body)
@@ -216,9 +231,12 @@ class Scheduler:
         return extender.preempt_reply(helpful)
 
 
+def _is_pending(pod: Pod) -> bool:
+    return not (pod.node_name or pod.finished or pod.terminating)
+
+
 def _is_ours_to_place(pod: Pod) -> bool:
-    placed = pod.node_name or pod.finished or pod.terminating
-    return not placed and pod.scheduler_name == SCHEDULER_NAME
+    return _is_pending(pod) and pod.scheduler_name == SCHEDULER_NAME
 
 
 async def run_scheduler(settings: Settings) -> None:

@@ -1,0 +1,57 @@
+"""Pods that a call names before our watch has told of them, if it ever does."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from numawise.formats.pods import WirePod, pod_from_wire
+from numawise.formats.wire import decode_json
+from numawise.kube.client import Api, ApiError
+from numawise.kube.kinds import PODS
+from numawise.model.pod import Pod
+from numawise.placement.ledger import Ledger
+
+RECHECK_SECONDS = 10.0
+_TIMEOUT = 2.0  # kube-scheduler is waiting
+
+
+class Lookup:
+    def __init__(self, api: Api, ledger: Ledger) -> None:
+        self._api, self._ledger = api, ledger
+        self._unseen: dict[str, Pod] = {}
+
+    async def find(self, namespace: str, name: str, uid: str) -> Pod | None:
+        """With no UID, the pod that has the name now."""
+        if pod := self._ledger.pods.get(uid):
+            return pod if (pod.namespace, pod.name) == (namespace, name) else None
+        pod = await self.read(namespace, name, uid)
+        if pod and pod.key not in self._ledger.pods:
+            self._unseen[pod.key] = pod
+        return pod
+
+    async def read(self, namespace: str, name: str, uid: str) -> Pod | None:
+        """As the API server has it now."""
+        try:
+            raw = await self._api.request("GET", PODS.path(namespace, name), timeout=_TIMEOUT)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        pod = pod_from_wire(decode_json(raw, WirePod), live=True)
+        return pod if uid in ("", pod.uid) else None
+
+    def on_pod(self, pod: Pod) -> None:
+        self._unseen.pop(pod.key, None)
+
+    async def run(self, on_gone: Callable[[Pod], None]) -> None:
+        """A watch that has to list again never tells of a pod that came and went meanwhile."""
+        while True:
+            await asyncio.sleep(RECHECK_SECONDS)
+            for pod in list(self._unseen.values()):
+                with suppress(ApiError):
+                    if pod.key in self._unseen and not await self.read(
+                        pod.namespace, pod.name, pod.uid
+                    ):
+                        on_gone(replace(pod, finished=True))
