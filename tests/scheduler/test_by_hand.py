@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.cluster_files import node, nrt, pod
+from tests.cluster_files import node, pod
 from tests.kube.fake_api import in_loop, until
 from tests.scheduler.rig import scheduling
 
@@ -63,3 +63,27 @@ async def test_a_pod_that_the_watch_never_saw_is_let_go(monkeypatch):
         await until(lambda: cluster.nominations() == ["a"])
         cluster.delete("q")
         await until(lambda: not cluster.metric("holds"))
+
+
+@in_loop
+async def test_filters_first_then_binds_in_another_order():
+    async with scheduling(a=(7, 8), b=(1, 1)) as cluster:
+        pods = {name: await cluster.create(name, cpu=5) for name in "pqr"}
+        replies = [await cluster.filter(one, "a", "b") for one in pods.values()]
+        assert [reply["NodeNames"] for reply in replies] == [["a"], ["a"], []]
+        assert "need 5" in replies[0]["FailedNodes"]["b"]
+        errors = await asyncio.gather(*(cluster.bind(name, "a") for name in "rqp"))
+        assert errors.count("") == 2
+        recorded = [body["metadata"]["annotations"] for _, body in cluster.writes]
+        assert [one["numawise.io/numa-nodes"] for one in recorded] == ["0", "1"]
+
+
+@in_loop
+async def test_scores_do_not_depend_on_an_earlier_filter():
+    async with scheduling(a=(2, 5), b=(7, 8), c=(1, 1)) as cluster:
+        request = {"Pod": await cluster.create("p", cpu=5), "NodeNames": ["a", "b", "c"]}
+        scores = await cluster.call("prioritize", request)
+        assert [score["Score"] > 0 for score in scores] == [True, True, False]
+        await cluster.filter(request["Pod"], "a")
+        assert await cluster.call("prioritize", request) == scores
+        assert cluster.metric("holds") == 1

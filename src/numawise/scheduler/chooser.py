@@ -23,7 +23,7 @@ _NO_HEADROOM = "had no headroom or room for the pod"
 class Chooser:
     def __init__(self, ledger: Ledger, waiting: Waiting, preemptor: Preemptor) -> None:
         self._ledger, self._waiting, self._preemptor = ledger, waiting, preemptor
-        self._latest: tuple[str, list[Candidate]] = "", []
+        self._latest: tuple[Pod | None, list[Candidate]] = None, []
         self._asked_nominee = ""
 
     def answer(self, pod: Pod, offered: list[str]) -> FilterReply:
@@ -43,7 +43,7 @@ class Chooser:
         if not fitting:
             return await self._refuse(pod, offered, earlier)
         self._waiting.remove(pod.key)
-        self._latest = pod.key, fitting
+        self._latest = pod, fitting
         names = [candidate.view.node.name for candidate in fitting]
         reply = self._reply(pod, offered, names)
         if len(names) == 1:
@@ -53,11 +53,19 @@ class Chooser:
 
     def prioritize(self, pod: Pod, offered: list[str]) -> dict[str, int]:
         """Alignment counts for much and the strategy for little, beside kube-scheduler's scores."""
-        key, fitting = self._latest
-        if key != pod.key:
+        hold = self._ledger.drop_hold(pod.key, freeing=False)
+        try:
+            return self._scores(pod, offered)
+        finally:
+            if hold:
+                self._ledger.put_hold(hold)
+
+    def _scores(self, pod: Pod, offered: list[str]) -> dict[str, int]:
+        (filtered, fitting), self._latest = self._latest, (None, [])
+        if filtered != pod or {*offered} != {found.view.node.name for found in fitting}:
             fitting = self._ledger.best(pod, len(offered), offered)
         scores, fleet = dict.fromkeys(offered, 0), self._ledger.fleet()
-        fitting = [c for c in fitting if c.view.node.name in scores and fleet.get(c.view.node.name)]
+        fitting = [c for c in fitting if fleet.get(c.view.node.name)]
         costs = fleet.costs(pod, [candidate.view.node.name for candidate in fitting])
         for candidate, cost in zip(fitting, costs, strict=True):
             base = 7 if tier(pod, candidate.fit) == tier(pod, fitting[0].fit) else 0
