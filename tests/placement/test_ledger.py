@@ -235,3 +235,20 @@ def test_pods_that_are_leaving_are_waited_for_and_their_room_is_kept():
     assert not ledger.entry("n").check(urgent).fits
     ledger.put_hold(Hold(urgent, "n", expires=10, preempting=True))
     assert ledger.entry("n").check(make_pod("small", cpu=1)).reason == RESERVED
+
+
+def test_of_two_preemptors_with_room_for_one_the_older_goes():
+    ledger = full_node((7, 20))
+    older, newer = (replace(make_pod(name, cpu=5), priority=10, created=name) for name in "12")
+    for pod in newer, older:
+        ledger.put_hold(Hold(pod, "n", expires=10, preempting=True))
+    assert ledger.entry("n").check(newer).reason == RESERVED
+    assert ledger.entry("n").check(older).fits
+
+
+def test_a_preemptor_whose_room_was_taken_keeps_nobody_out():
+    ledger = full_node((5, 20), (8, 20))
+    hold = Hold(replace(make_pod("urgent", cpu=7), priority=10), "n", expires=10, preempting=True)
+    ledger.put_hold(hold)
+    assert ledger.entry("n").check(make_pod("small", cpu=1)).fits
+    assert ledger.entry("n").is_futile(hold)

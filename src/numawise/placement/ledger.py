@@ -165,6 +165,15 @@ class Ledger:
                 return found[:count]
             asked *= 4
 
+    def is_ready(self, hold: Hold) -> bool:
+        """Whether the pod could be bound to its held room now."""
+        entry = self.entry(hold.node)
+        return bool(entry and (found := entry.check(hold.pod)) and found.fits)
+
+    def is_futile(self, hold: Hold) -> bool:
+        entry = self.entry(hold.node)
+        return entry is None or entry.is_futile(hold)
+
     def why_not(self, pod: Pod, name: str) -> Fit | None:
         """The verdict behind `best` for one node; None if the node is not known."""
         if (view := self.fleet().get(name)) is None:

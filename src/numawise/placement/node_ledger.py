@@ -1,6 +1,6 @@
 """What is known of one node: its last reports, and what was bound and has ended since."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,6 +32,8 @@ class Hold(Struct, frozen=True):
     node: str
     expires: float
     preempting: bool = False
+    victims: tuple[str, ...] = ()
+    """The keys of the pods that are being evicted for it."""
 
 
 class _Tenant(Struct):
@@ -125,16 +127,23 @@ class NodeLedger:
             self._view = replace(view, headroom=self.headroom)
         return self._view
 
-    def held_view(self, for_priority: int | None = None) -> NodeView | None:
-        """With the held room taken too. A preemptor's view leaves out holds that it outranks."""
+    def held_view(self) -> NodeView | None:
+        """With the held room taken too."""
         view = self.view()
-        for hold in self.holds.values():
-            if view is not None and (for_priority is None or hold.pod.priority >= for_priority):
-                after = (then for state in view.states for then in _with(state, hold.pod))
-                requested = view.requested + hold.pod.shape.requests
-                held = (*view.held, hold.pod)
-                view = replace(view, states=possible_states(after), requested=requested, held=held)
-        return view
+        return view and _with_holds(view, self.holds.values())
+
+    def future_view(self, priority: int) -> NodeView | None:
+        """For a preemptor: those that are leaving have left, and holds not below it are taken."""
+        view = self.view()
+        holds = [hold for hold in self.holds.values() if hold.pod.priority >= priority]
+        return view and _with_holds(without(view, _leaving(view, holds)), holds)
+
+    def is_futile(self, hold: Hold) -> bool:
+        """Whether the pod does not fit, and there is no exit or late report left to wait for."""
+        view, report = self.view(), self.report
+        if not (view and view.states and report and report.is_exact):
+            return False
+        return not _leaving(view, self.holds.values()) and not fit(view, hold.pod).fits
 
     def check(self, pod: Pod) -> Fit | None:
         """Whether the pod may be bound here now. Only a preemptor's hold counts against it."""
@@ -160,12 +169,19 @@ class NodeLedger:
             message = "not now: its kubelet has yet to acknowledge earlier pods"
             return Fit(fits=False, reason=UNACKNOWLEDGED, message=message)
         for hold in self.holds.values():
-            if hold.preempting and hold.pod.key != pod.key and hold.pod.priority >= pod.priority:
+            if self._comes_first(hold, pod) and not self.is_futile(hold):
                 after = bind(view, pod, fit(view, pod))
-                if not fit(without(after, [p for p in view.pods if p.terminating]), hold.pod).fits:
+                if not fit(without(after, _leaving(view, self.holds.values())), hold.pod).fits:
                     message = "not now: the room is held for a pod that preempted others"
                     return Fit(fits=False, reason=RESERVED, message=message)
         return None
+
+    def _comes_first(self, hold: Hold, pod: Pod) -> bool:
+        """Of two equal preemptors the older does, or each could wait for the other."""
+        other, own = hold.pod, self.holds.get(pod.key)
+        if own and own.preempting and other.priority == pod.priority:
+            return hold.preempting and (other.created, other.key) < (pod.created, pod.key)
+        return hold.preempting and other.key != pod.key and other.priority >= pod.priority
 
     def _history(self, report: Report | None) -> list[Pod]:
         if report and report.is_exact:
@@ -203,6 +219,19 @@ def _as_bound(tenant: _Tenant) -> Pod:
         known = pod.prediction or Prediction(())
         return replace(pod, prediction=replace(known, report_version=tenant.late_for))
     return pod
+
+
+def _leaving(view: NodeView, holds: Iterable[Hold]) -> list[Pod]:
+    victims = {key for hold in holds for key in hold.victims}
+    return [pod for pod in view.pods if pod.terminating or pod.key in victims]
+
+
+def _with_holds(view: NodeView, holds: Collection[Hold]) -> NodeView:
+    for hold in holds:
+        after = (then for state in view.states for then in _with(state, hold.pod))
+        requested, held = view.requested + hold.pod.shape.requests, (*view.held, hold.pod)
+        view = replace(view, states=possible_states(after), requested=requested, held=held)
+    return view
 
 
 def _with(state: NodeState, pod: Pod) -> list[NodeState]:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from numawise.formats.extender import FilterReply
 from numawise.model.pod import Pod
 from numawise.placement.constraints import is_discouraged
@@ -37,7 +39,13 @@ class Chooser:
         ledger = self._ledger
         if ledger.node_of(pod.key):
             return self.answer(pod, offered)
-        earlier = ledger.drop_hold(pod.key)
+        earlier = ledger.holds.get(pod.key)
+        if earlier and earlier.preempting and earlier.node in offered and ledger.is_ready(earlier):
+            # The room is its own, even if a later preemptor's hold has taken it in the books.
+            self._waiting.remove(pod.key)
+            ledger.put_hold(replace(earlier, expires=time.monotonic() + HOLD_SECONDS))
+            return FilterReply([earlier.node])
+        ledger.drop_hold(pod.key)
         narrow = not self._has_preferences(pod, offered)
         fitting = ledger.best(pod, 1 if narrow else len(offered), offered)
         if not fitting:
@@ -47,8 +55,7 @@ class Chooser:
         names = [candidate.view.node.name for candidate in fitting]
         reply = self._reply(pod, offered, names)
         if len(names) == 1:
-            preempting = earlier is not None and earlier.preempting and earlier.node == names[0]
-            ledger.put_hold(Hold(pod, names[0], time.monotonic() + HOLD_SECONDS, preempting))
+            ledger.put_hold(Hold(pod, names[0], time.monotonic() + HOLD_SECONDS))
         return reply
 
     def prioritize(self, pod: Pod, offered: list[str]) -> dict[str, int]:
@@ -89,7 +96,7 @@ class Chooser:
         # Nodes are offered only if the pod fits them by totals, headroom aside.
         otherwise = pod.constraints.invalid or pod.shape.uses_headroom
         self._waiting.add(pod, on_numa=bool(offered) and not otherwise)
-        if earlier and earlier.preempting:
+        if earlier and earlier.preempting and not self._ledger.is_futile(earlier):
             self._ledger.put_hold(earlier)
             return _with_note(reply, earlier.node)
         if earlier and earlier.node not in offered:

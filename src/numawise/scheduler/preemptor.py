@@ -43,18 +43,19 @@ class Preemptor:
         # The search let events in, so its choice is made again on the node as it is now.
         if best is None or (plan := self._plan(pod, best.node)) is None:
             return None
-        self.hold(pod, plan.node)
+        self.hold(pod, plan.node, plan.victims)
         self._waiting.nominate(pod, plan.node)
         if plan.victims:
             self._tasks.create_task(self._evict_all(pod, plan))
         return plan
 
-    def hold(self, pod: Pod, node: str) -> None:
+    def hold(self, pod: Pod, node: str, victims: Sequence[Pod] = ()) -> None:
         entry = self._ledger.entry(node)
         for other in list(entry.holds.values()) if entry else ():
             if other.pod.priority < pod.priority:
                 self._ledger.drop_hold(other.pod.key)
-        self._ledger.put_hold(Hold(pod, node, time.monotonic() + PREEMPTOR_HOLD_SECONDS, True))
+        expires = time.monotonic() + PREEMPTOR_HOLD_SECONDS
+        self._ledger.put_hold(Hold(pod, node, expires, True, tuple(one.key for one in victims)))
         self._ledger.roomier.add(node)
 
     def review(self, pod: Pod, proposed: Mapping[str, Victims]) -> dict[str, Victims]:
@@ -93,12 +94,12 @@ class Preemptor:
         self, pod: Pod, node: str, besides: Sequence[Pod] = (), to_beat: Preemption | None = None
     ) -> Preemption | None:
         entry = self._ledger.entry(node)
-        if entry is None or (view := entry.held_view(for_priority=pod.priority)) is None:
+        if entry is None or (now := entry.view()) is None:
             return None
-        if not besides and not any(other.priority < pod.priority for other in view.pods):
+        if not besides and not any(other.priority < pod.priority for other in now.pods):
             return None
-        budgets = self._ledger.budgets.values()
-        return preemption_on(view, pod, budgets, besides=besides, to_beat=to_beat)
+        view, budgets = entry.future_view(pod.priority), self._ledger.budgets.values()
+        return view and preemption_on(view, pod, budgets, besides=besides, to_beat=to_beat)
 
     async def _evict_all(self, pod: Pod, plan: Preemption) -> None:
         names = [victim.full_name for victim in plan.victims]

@@ -86,8 +86,7 @@ class Waiting:
             pod = waiter.pod
             kind = pod.shape, pod.constraints, frozenset(waiter.barred)
             if hold := ledger.holds.get(pod.key):
-                entry = ledger.entry(hold.node) if hold.node in roomier else None
-                if entry and (found := entry.check(pod)) and found.fits:
+                if hold.node in roomier and ledger.is_ready(hold):
                     self._retry(waiter, hold.node)
             elif kind not in hopeless and not self.call_back(pod, roomier):
                 hopeless.add(kind)

@@ -1,0 +1,47 @@
+"""Preemption evicts once, and never in vain."""
+
+import pytest
+
+from tests.cluster_files import pod
+from tests.kube.fake_api import in_loop, until
+from tests.scheduler.rig import scheduling
+
+LEAVING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+
+
+@pytest.fixture(autouse=True)
+def no_pause(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.preemptor._PAUSE_AFTER_FAILURE", 0)
+
+
+async def fill(cluster, node, **metadata):
+    """Leaves 3 CPUs free on each NUMA node."""
+    for numa, cpu in enumerate((4, 5)):
+        await cluster.create(f"{node}{numa}", cpu=cpu, priority=1)
+        assert await cluster.bind(f"{node}{numa}", node) == ""
+        annotations = cluster.writes.pop()[1]["metadata"]["annotations"]
+        fields = {"on": node, "metadata": metadata | {"annotations": annotations}}
+        cluster.put("pods", pod(f"{node}{numa}", cpu, priority=1, **fields))
+    await until(lambda: cluster.ledger.pods[f"{node}1"].node_name)
+
+
+async def delete(cluster, name):
+    cluster.delete(name)
+    await until(lambda: name not in cluster.ledger.pods)
+
+
+@in_loop
+async def test_two_preemptors_do_not_count_on_the_same_room():
+    async with scheduling(a=(7, 8)) as cluster:
+        await fill(cluster, "a")
+        p, q = [await cluster.create(name, cpu=5, priority=9) for name in "pq"]
+        for one in p, q:
+            assert (await cluster.filter(one, "a"))["NodeNames"] == []
+        await until(lambda: cluster.metric("preemptions_total") == 2)
+        first, second = cluster.wrote("eviction")
+        assert first != second
+        await delete(cluster, first)
+        assert (await cluster.filter(p, "a"))["NodeNames"] == ["a"]
+        assert await cluster.bind("p", "a") == ""
+        await delete(cluster, second)
+        assert (await cluster.filter(q, "a"))["NodeNames"] == ["a"]
