@@ -1,5 +1,7 @@
 """Preemption evicts once, and never in vain."""
 
+import asyncio
+
 import pytest
 
 from tests.cluster_files import pod
@@ -45,3 +47,26 @@ async def test_two_preemptors_do_not_count_on_the_same_room():
         assert await cluster.bind("p", "a") == ""
         await delete(cluster, second)
         assert (await cluster.filter(q, "a"))["NodeNames"] == ["a"]
+
+
+@in_loop
+async def test_victims_that_outlast_the_hold_are_waited_for(monkeypatch):
+    monkeypatch.setattr("random.randrange", lambda _: 0)
+    async with scheduling(a=(7, 8), b=(7, 8)) as cluster:
+        await fill(cluster, "a")
+        await fill(cluster, "b", **LEAVING)
+        reply = await cluster.filter(await cluster.create("p", priority=9), "a", "b")
+        assert "room is being made" in reply["FailedNodes"]["b"]
+
+
+@in_loop
+async def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.preemptor.SEARCH_SECONDS", -1)
+    async with scheduling(a=(2, 3), b=(2, 3)) as cluster:
+        await cluster.create("no-help", cpu="500m", on="a", priority=1)
+        p = await cluster.create("p", priority=9)
+        await cluster.filter(p, "a", "b")
+        await until(lambda: cluster.writes)
+        await cluster.filter(p, "a", "b")
+        await asyncio.sleep(0.1)
+        assert cluster.nominations() == [None]

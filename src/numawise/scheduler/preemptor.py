@@ -32,6 +32,10 @@ class Preemptor:
         self._api, self._ledger, self._waiting = api, ledger, waiting
         self._metrics, self._tasks = metrics, tasks
         self._events = Recorder(api, "numawise-scheduler")
+        self._unsearched: dict[str, set[str]] = {}
+
+    def forget(self, key: str) -> None:
+        self._unsearched.pop(key, None)
 
     async def make_room(self, pod: Pod, offered: Sequence[str]) -> Preemption | None:
         """Choose victims, hold their room for the pod, and start evicting them."""
@@ -76,18 +80,23 @@ class Preemptor:
         return helpful
 
     async def _search(self, pod: Pod, names: list[str]) -> Preemption | None:
-        """The least harmful plan found in time. Each search starts elsewhere, as it may run out."""
+        """The least harmful plan found in time. With none yet, the next search takes the rest."""
+        rest = self._unsearched.pop(pod.key, set()).intersection(names)
         start, deadline = random.randrange(len(names) or 1), time.monotonic() + SEARCH_SECONDS
-        least = self._ledger.lowest_priority, 1
-        best = None
-        for name in names[start:] + names[:start]:
-            best = self._plan(pod, name, to_beat=best) or best
-            if best and best.harm[:2] <= least:
-                break
-            if time.monotonic() > deadline:
-                self._tasks.create_task(self._retry_later(pod))
+        # Where pods are leaving already, perhaps its own victims, nobody else may have to.
+        leaving = {other.node_name for other in self._ledger.pods.values() if other.terminating}
+        names = [name for name in names[start:] + names[:start] if name in rest or not rest]
+        names.sort(key=leaving.__contains__)
+        best, least = None, (self._ledger.lowest_priority, 1)
+        while names:
+            best = self._plan(pod, names.pop(), to_beat=best) or best
+            good_enough = best and best.harm[:2] <= least and leaving.isdisjoint(names[-1:])
+            if good_enough or (best and not best.victims) or time.monotonic() > deadline:
                 break
             await asyncio.sleep(0)
+        if names and not best and pod.key in self._waiting:
+            self._unsearched[pod.key] = set(names)
+            self._tasks.create_task(self._retry_later(pod))
         return best
 
     def _plan(

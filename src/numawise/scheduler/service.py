@@ -145,6 +145,7 @@ class Scheduler:
         self._lookup.on_pod(pod)
         if not _is_pending(pod):
             self._waiting.remove(pod.key)
+            self._preemptor.forget(pod.key)
         elif self._leading and _is_ours_to_place(pod):
             self._hold_if_preempting(pod)
 

@@ -43,6 +43,9 @@ class Waiting:
         self._barring: set[str] = set()
         self._patching = asyncio.Semaphore(16)  # leaves connections for bindings
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._waiters
+
     @property
     def on_numa(self) -> int:
         return sum(waiter.on_numa for waiter in self._waiters.values())
