@@ -70,3 +70,44 @@ async def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(monkeypat
         await cluster.filter(p, "a", "b")
         await asyncio.sleep(0.1)
         assert cluster.nominations() == [None]
+
+
+@in_loop
+async def test_calls_at_the_same_time_evict_once():
+    async with scheduling(**{f"n{i}": (2, 3) for i in range(30)}, a=(7, 8)) as cluster:
+        await fill(cluster, "a")
+        await cluster.create("lowest", cpu="500m", on="n0")
+        p = await cluster.create("p", priority=9)
+        await asyncio.gather(*(cluster.filter(p, "a") for _ in range(3)))
+        await until(lambda: cluster.metric("preemptions_total"))
+        await asyncio.sleep(0.05)
+        assert len(cluster.wrote("eviction")) == 1
+
+
+@in_loop
+async def test_nobody_is_evicted_while_a_node_that_was_not_offered_has_room():
+    async with scheduling(a=(7, 8), b=(7, 8)) as cluster:
+        await fill(cluster, "a")
+        await cluster.create("low", cpu=1, on="b", priority=1)
+        p = await cluster.create("p", priority=9)
+        await cluster.filter(p, "a")
+        await until(lambda: cluster.writes)
+        assert (cluster.nominations(), cluster.wrote("eviction")) == (["b"], [])
+        await cluster.filter(p, "a")  # so kube-scheduler has a reason of its own against b
+        await until(lambda: cluster.wrote("eviction"))
+        assert cluster.nominations() == ["b", "a"]
+
+
+@in_loop
+async def test_a_preemptor_that_is_not_offered_its_node_is_not_called_without_pause():
+    async with scheduling(a=(7, 8), b=(1, 1)) as cluster:
+        await fill(cluster, "a")
+        p = await cluster.create("p", priority=9)
+        await cluster.filter(p, "a", "b")
+        await until(lambda: cluster.wrote("eviction"))
+        await delete(cluster, *cluster.wrote("eviction"))
+        await until(lambda: len(cluster.nominations()) == 2)
+        await cluster.filter(p, "b")
+        cluster.scheduler._waiting.wake()
+        await asyncio.sleep(0.05)
+        assert (len(cluster.nominations()), cluster.metric("holds")) == (2, 1)

@@ -98,6 +98,8 @@ class Chooser:
         self._waiting.add(pod, on_numa=bool(offered) and not otherwise)
         if earlier and earlier.preempting and not self._ledger.is_futile(earlier):
             self._ledger.put_hold(earlier)
+            if self._ledger.is_ready(earlier):  # yet it was not offered
+                self._waiting.bar(pod, earlier.node)
             return _with_note(reply, earlier.node)
         if earlier and earlier.node not in offered:
             self._waiting.bar(pod, earlier.node)
@@ -107,11 +109,22 @@ class Chooser:
             self._asked_nominee = pod.key
             return reply  # kube-scheduler asks again at once, about all nodes
         self._asked_nominee = ""
-        if plan := await self._preemptor.make_room(pod, offered):
-            return _with_note(reply, plan.node)
-        if pod.nominated_node:
+        if self._preemptor.may_evict_for(pod):
+            # Room may have appeared that kube-scheduler has yet to hear of.
+            if not pod.constraints.has_unevaluated_rules and self._waiting.call_back(pod):
+                return reply
+            if plan := await self._preemptor.make_room(pod, self._open_to(pod, offered)):
+                return _with_note(reply, plan.node)
+        if pod.nominated_node and pod.key not in self._ledger.holds:
             self._waiting.nominate(pod, None)
         return reply
+
+    def _open_to(self, pod: Pod, offered: list[str]) -> list[str]:
+        """The nodes that kube-scheduler would allow, given room."""
+        if pod.constraints.has_unevaluated_rules:
+            return offered
+        closed = set(self._waiting.barred(pod)).difference(offered)
+        return [name for name in self._ledger.names() if name not in closed]
 
     def _reply(self, pod: Pod, offered: list[str], names: list[str]) -> FilterReply:
         """kube-scheduler shows reasons only if no node is left. For a few, they cost little."""

@@ -37,15 +37,16 @@ class Preemptor:
     def forget(self, key: str) -> None:
         self._unsearched.pop(key, None)
 
-    async def make_room(self, pod: Pod, offered: Sequence[str]) -> Preemption | None:
-        """Choose victims, hold their room for the pod, and start evicting them."""
-        if not pod.may_preempt or not self._ledger.outranks_any(pod):
-            return None
-        # Only kube-scheduler knows which other nodes its own rules allow.
-        names = list(offered) if pod.constraints.has_unevaluated_rules else self._ledger.names()
+    def may_evict_for(self, pod: Pod) -> bool:
+        return pod.may_preempt and self._ledger.outranks_any(pod)
+
+    async def make_room(self, pod: Pod, names: list[str]) -> Preemption | None:
+        """Choose victims on one of these nodes, hold their room, and start evicting them."""
         best = await self._search(pod, names)
-        # The search let events in, so its choice is made again on the node as it is now.
-        if best is None or (plan := self._plan(pod, best.node)) is None:
+        # The search let events in, so its choice is made again for things as they are now.
+        if best is None or pod.key not in self._waiting or pod.key in self._ledger.holds:
+            return None
+        if (plan := self._plan(pod, best.node)) is None:
             return None
         self.hold(pod, plan.node, plan.victims)
         self._waiting.nominate(pod, plan.node)
@@ -117,6 +118,9 @@ class Preemptor:
             for victim in plan.victims:  # so that none goes in vain
                 await evict(self._api, victim, dry_run=True)
             for victim in plan.victims:
+                hold = self._ledger.holds.get(pod.key)
+                if hold is None or victim.key not in hold.victims:
+                    return  # the pod has gone or found other room, or we no longer lead
                 await evict(self._api, victim)
                 self._metrics.evictions.inc()
                 self._events.record(

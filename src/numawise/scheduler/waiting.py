@@ -66,6 +66,9 @@ class Waiting:
         waiter.pause = min(2 * waiter.pause, _LONGEST_PAUSE)
         self._barring.add(pod.key)
 
+    def barred(self, pod: Pod) -> Collection[str]:
+        return self._waiters[pod.key].barred
+
     def call_back(self, pod: Pod, among: Collection[str] | None = None) -> bool:
         """If one of these nodes has room for a waiting pod, hold it and have the pod retried."""
         waiter = self._waiters[pod.key]
@@ -89,7 +92,11 @@ class Waiting:
             pod = waiter.pod
             kind = pod.shape, pod.constraints, frozenset(waiter.barred)
             if hold := ledger.holds.get(pod.key):
-                if hold.node in roomier and ledger.is_ready(hold):
+                if (
+                    hold.node in roomier
+                    and hold.node not in waiter.barred
+                    and ledger.is_ready(hold)
+                ):
                     self._retry(waiter, hold.node)
             elif kind not in hopeless and not self.call_back(pod, roomier):
                 hopeless.add(kind)
