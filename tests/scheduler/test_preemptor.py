@@ -111,3 +111,15 @@ async def test_a_preemptor_that_is_not_offered_its_node_is_not_called_without_pa
         cluster.scheduler._waiting.wake()
         await asyncio.sleep(0.05)
         assert (len(cluster.nominations()), cluster.metric("holds")) == (2, 1)
+
+
+@in_loop
+async def test_a_victim_that_cannot_be_evicted_is_not_chosen_again():
+    async with scheduling(a=(7, 8)) as cluster:
+        await fill(cluster, "a")
+        cluster.denied["a1/eviction"] = 500  # as for a pod under two disruption budgets
+        p = await cluster.create("p", priority=9)
+        await cluster.filter(p, "a")
+        await until(lambda: cluster.nominations() == ["a", None])
+        await cluster.filter(p, "a")
+        await until(lambda: cluster.wrote("eviction") == ["a0"])

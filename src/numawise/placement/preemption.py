@@ -45,14 +45,15 @@ def preemption_on(
     *,
     besides: Sequence[Pod] = (),
     to_beat: Preemption | None = None,
+    spared: Collection[str] = (),
 ) -> Preemption | None:
     """The least harmful victims on this node, if there are any that do and beat `to_beat`.
 
-    Pods that are terminating, and those `besides`, are taken as gone.
+    Pods that are terminating, and those `besides`, are taken as gone. `spared` has pods' keys.
     """
     view = without(view, {p.key: p for p in view.pods if p.terminating or p in besides}.values())
     lower = [p for p in reversed(view.pods) if p.priority < pod.priority and not p.mirror]
-    lower.sort(key=lambda other: other.priority)
+    lower = sorted((p for p in lower if p.key not in spared), key=lambda other: other.priority)
     budgets = [budget for budget in budgets if any(_covers(budget, other) for other in lower)]
     lower = [other for other in lower if within_budgets([*besides, other], budgets)]
     found = fit(view, pod)

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 PREEMPTOR_HOLD_SECONDS = 120.0
 SEARCH_SECONDS = 1.5  # kube-scheduler waits, and gives up after 5
 _PAUSE_AFTER_FAILURE = 2.0
+_SPARED_SECONDS = 30.0
 
 
 class Preemptor:
@@ -33,9 +34,16 @@ class Preemptor:
         self._metrics, self._tasks = metrics, tasks
         self._events = Recorder(api, "numawise-scheduler")
         self._unsearched: dict[str, set[str]] = {}
+        self._spared: set[str] = set()
+        """Victims whose eviction was refused."""
 
     def forget(self, key: str) -> None:
         self._unsearched.pop(key, None)
+
+    def reconsider(self) -> None:
+        """For when pods may be evicted that could not be before."""
+        self._spared.clear()
+        self._waiting.retry_preemptors()
 
     def may_evict_for(self, pod: Pod) -> bool:
         return pod.may_preempt and self._ledger.outranks_any(pod)
@@ -109,7 +117,9 @@ class Preemptor:
         if not besides and not any(other.priority < pod.priority for other in now.pods):
             return None
         view, budgets = entry.future_view(pod.priority), self._ledger.budgets.values()
-        return view and preemption_on(view, pod, budgets, besides=besides, to_beat=to_beat)
+        return view and preemption_on(
+            view, pod, budgets, besides=besides, to_beat=to_beat, spared=self._spared
+        )
 
     async def _evict_all(self, pod: Pod, plan: Preemption) -> None:
         names = [victim.full_name for victim in plan.victims]
@@ -132,7 +142,11 @@ class Preemptor:
         except ApiError as error:
             log.warning("a preemption failed", extra=fields | {"why": str(error)})
             self._ledger.drop_hold(pod.key)
+            self._spared.add(victim.key)
             await self._retry_later(pod)
+            await asyncio.sleep(_SPARED_SECONDS)
+            self._spared.discard(victim.key)
+            self._waiting.retry_preemptors()
         else:
             self._metrics.preemptions.inc()
             log.info("preempted", extra=fields)

@@ -69,7 +69,7 @@ class Scheduler:
             agreement,
             settings.agent_namespace,
             self._on_pod,
-            self._waiting.retry_preemptors,
+            self._preemptor.reconsider,
         )
         self._election = Election(settings.identity)
         self._lease = Watch(
