@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.cluster_files import pod
+from tests.cluster_files import node, nrt, pod
 from tests.kube.fake_api import in_loop, until
 from tests.scheduler.rig import scheduling
 
@@ -123,3 +123,18 @@ async def test_a_victim_that_cannot_be_evicted_is_not_chosen_again():
         await until(lambda: cluster.nominations() == ["a", None])
         await cluster.filter(p, "a")
         await until(lambda: cluster.wrote("eviction") == ["a0"])
+
+
+@in_loop
+async def test_a_first_report_calls_back_a_pod_that_can_now_preempt():
+    async with scheduling() as cluster:
+        cluster.put("nodes", node("a"))
+        for name in "xy":
+            await cluster.create(name, cpu=5, on="a", priority=1)
+        await until(lambda: cluster.ledger.names())
+        p = await cluster.create("p", priority=9)
+        assert "unknown" in (await cluster.filter(p, "a"))["FailedNodes"]["a"]
+        cluster.put("noderesourcetopologies", nrt("a", free=(2, 3)))
+        await until(lambda: cluster.writes)
+        await cluster.filter(p, "a")
+        await until(lambda: cluster.wrote("eviction"))

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -47,10 +48,10 @@ class Feed:
         agreement: Agreement,
         agent_namespace: str,
         on_pod: Callable[[Pod], None],
-        on_budget: Callable[[], None],
+        on_new_victims: Callable[[], None],
     ) -> None:
         self._ledger, self._agreement = ledger, agreement
-        self._on_pod, self._on_budget = on_pod, on_budget
+        self._on_pod, self._on_new_victims = on_pod, on_new_victims
         self._pods: dict[str, Pod] = {}
         self._leases: dict[str, Sighting] = {}
         self._listed: list[tuple[int, Pod]] | None = []
@@ -117,7 +118,8 @@ class Feed:
             except InputError as error:
                 fields = {"node": name, "kind": str(kind), "why": str(error)}
                 log.warning("a malformed report is ignored", extra=fields)
-        self._ledger.put_report(kind, name, report, time.monotonic())
+        with self._noticing_first_report(name):
+            self._ledger.put_report(kind, name, report, time.monotonic())
 
     def _put_lease(self, key: str, raw: bytes | None) -> None:
         node = key.rpartition("/")[2]
@@ -126,11 +128,20 @@ class Feed:
         else:
             self._leases[node] = sight(raw, self._leases.get(node))
         seen = self._leases.get(node)
-        self._ledger.put_liveness(node, seen is not None and seen.expires > time.monotonic())
+        with self._noticing_first_report(node):
+            self._ledger.put_liveness(node, seen is not None and seen.expires > time.monotonic())
+
+    @contextmanager
+    def _noticing_first_report(self, node: str) -> Iterator[None]:
+        entry = self._ledger.entry(node)
+        unknown = entry is not None and entry.report is None
+        yield
+        if unknown and entry and entry.report:
+            self._on_new_victims()
 
     def _put_budget(self, key: str, raw: bytes | None) -> None:
         old = self._ledger.budgets.pop(key, None)
         if raw is not None:
             self._ledger.budgets[key] = parse_budget(decode_json(raw, dict[str, Any]))
         if old and (raw is None or self._ledger.budgets[key].allowed > old.allowed):
-            self._on_budget()
+            self._on_new_victims()
