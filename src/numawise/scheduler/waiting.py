@@ -22,15 +22,15 @@ log = logging.getLogger(__name__)
 RETRY = "numawise.io/retry"
 HOLD_SECONDS = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
-_PATCH_ATTEMPTS = 20
+_PATCH_PAUSES = 0.5, 5.0
 
 
 class _Waiter(Struct):
     pod: Pod
     on_numa: bool = False
     """Whether some node has room for it by totals."""
-    called: bool = False
-    """Called back, and not seen in a filter since."""
+    called: str = ""
+    """The stamp of its call back, if it has not been seen in a filter since."""
     barred: dict[str, float] = {}
     """Nodes that kube-scheduler passed over for reasons of its own, and when to try them again."""
     pause: float = _FIRST_PAUSE
@@ -52,7 +52,7 @@ class Waiting:
 
     def add(self, pod: Pod, *, on_numa: bool) -> None:
         waiter = self._waiters.setdefault(pod.key, _Waiter(pod))
-        waiter.pod, waiter.on_numa, waiter.called = pod, on_numa, False
+        waiter.pod, waiter.on_numa, waiter.called = pod, on_numa, ""
 
     def remove(self, key: str) -> None:
         self._waiters.pop(key, None)
@@ -131,22 +131,26 @@ class Waiting:
         return nodes
 
     def _retry(self, waiter: _Waiter, node: str | None) -> None:
-        waiter.called, waiter.on_numa = True, False
-        self._tasks.create_task(
-            self._patch(waiter.pod, node, {"annotations": {RETRY: str(time.time_ns())}})
-        )
+        waiter.called, waiter.on_numa = str(time.time_ns()), False
+        self._tasks.create_task(self._call(waiter, node, waiter.called))
 
-    async def _patch(self, pod: Pod, node: str | None, metadata: dict[str, object]) -> None:
-        body = {"metadata": {"uid": pod.uid, **metadata}, "status": {"nominatedNodeName": node}}
-        for _ in range(_PATCH_ATTEMPTS):
-            try:
-                async with self._patching:
-                    await self._api.merge_patch(PODS.path(pod.namespace, pod.name, "status"), body)
+    async def _call(self, waiter: _Waiter, node: str | None, stamp: str) -> None:
+        """Nothing else will wake the pod, so this goes on for as long as it waits for this call."""
+        pause, longest = _PATCH_PAUSES
+        while self._waiters.get(waiter.pod.key) is waiter and waiter.called == stamp:
+            if await self._patch(waiter.pod, node, {"annotations": {RETRY: stamp}}):
                 return
-            except ApiError as error:
-                if error.status in (404, 409, 422) or self._ledger.node_of(pod.key):
-                    return  # it is gone, replaced or bound
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, longest)
+
+    async def _patch(self, pod: Pod, node: str | None, metadata: dict[str, object]) -> bool:
+        """False if it is worth sending again."""
+        body = {"metadata": {"uid": pod.uid, **metadata}, "status": {"nominatedNodeName": node}}
+        try:
+            async with self._patching:
+                await self._api.merge_patch(PODS.path(pod.namespace, pod.name, "status"), body)
+        except ApiError as error:
+            if error.status not in (404, 409, 422):  # else it is gone, replaced or bound
                 log.warning("cannot patch a pod", extra={"pod": pod.full_name, "why": str(error)})
-            await asyncio.sleep(1)
-        if waiter := self._waiters.get(pod.key):
-            waiter.called = False
+                return False
+        return True
