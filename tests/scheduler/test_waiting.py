@@ -1,5 +1,6 @@
 """No waiting pod is forgotten, and no fault stops the service."""
 
+from tests.cluster_files import cluster as read
 from tests.cluster_files import nrt
 from tests.kube.fake_api import in_loop, until
 from tests.scheduler.rig import scheduling
@@ -13,3 +14,19 @@ async def test_a_call_back_outlasts_an_outage(monkeypatch):
         cluster.failures += [503] * 25
         cluster.put("noderesourcetopologies", nrt("a"))
         await until(lambda: len(cluster.writes) == 26)
+
+
+@in_loop
+async def test_a_call_back_leaves_the_choice_to_soft_affinity():
+    async with scheduling(a=(2, 3), b=(2, 3)) as cluster:
+        soft = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}}
+        p = await cluster.create("p", affinity=soft)
+        await cluster.filter(p, "a", "b")
+        for report in read(nrt("a"), nrt("b")).reports:
+            cluster.ledger.put_report(report.kind, report.node_name, report, 0)
+        await until(lambda: cluster.writes)
+        assert cluster.nominations() == [None]
+
+        # If the sample misses them both, a nomination is the only way.
+        await cluster.filter(p, *(f"other-{n}" for n in range(100)))
+        await until(lambda: cluster.nominations() == [None, "a"])

@@ -101,9 +101,11 @@ class Chooser:
             if self._ledger.is_ready(earlier):  # yet it was not offered
                 self._waiting.bar(pod, earlier.node)
             return _with_note(reply, earlier.node)
-        if earlier and earlier.node not in offered:
+        sampled = len(offered) >= SMALLEST_SAMPLE
+        tried = not sampled or self._waiting.was_nominated(pod)
+        if earlier and tried and earlier.node not in offered:
             self._waiting.bar(pod, earlier.node)
-        if len(offered) >= SMALLEST_SAMPLE and self._waiting.call_back(pod):
+        if sampled and self._waiting.call_back(pod):
             return reply
         if offered == [pod.nominated_node] and self._asked_nominee != pod.key:
             self._asked_nominee = pod.key

@@ -31,6 +31,8 @@ class _Waiter(Struct):
     """Whether some node has room for it by totals."""
     called: str = ""
     """The stamp of its call back, if it has not been seen in a filter since."""
+    nominated: bool = True
+    """Whether its last call back named a node."""
     barred: dict[str, float] = {}
     """Nodes that kube-scheduler passed over for reasons of its own, and when to try them again."""
     pause: float = _FIRST_PAUSE
@@ -70,14 +72,21 @@ class Waiting:
         return self._waiters[pod.key].barred
 
     def call_back(self, pod: Pod, among: Collection[str] | None = None) -> bool:
-        """If one of these nodes has room for a waiting pod, hold it and have the pod retried."""
+        """If one of these nodes has room for a waiting pod, hold it and have the pod retried.
+
+        A nomination would overrule the pod's preferences, so `wake` makes none if there is a choice.
+        """
         waiter = self._waiters[pod.key]
-        fitting = self._ledger.best(pod, 1 + len(waiter.barred), among)
-        node = next((n for c in fitting if (n := c.view.node.name) not in waiter.barred), None)
-        if node is not None:
-            self._ledger.put_hold(Hold(pod, node, time.monotonic() + HOLD_SECONDS))
-            self._retry(waiter, node)
-        return node is not None
+        wanted = 2 if among is not None and pod.constraints.has_preferences else 1
+        fitting = self._ledger.best(pod, wanted + len(waiter.barred), among)
+        nodes = [n for c in fitting if (n := c.view.node.name) not in waiter.barred][:wanted]
+        if nodes:
+            self._ledger.put_hold(Hold(pod, nodes[0], time.monotonic() + HOLD_SECONDS))
+            self._retry(waiter, nodes[0] if len(nodes) == 1 else None)
+        return bool(nodes)
+
+    def was_nominated(self, pod: Pod) -> bool:
+        return self._waiters[pod.key].nominated
 
     def wake(self) -> None:
         """Call back those for whom room has appeared, the most important first."""
@@ -132,6 +141,7 @@ class Waiting:
 
     def _retry(self, waiter: _Waiter, node: str | None) -> None:
         waiter.called, waiter.on_numa = str(time.time_ns()), False
+        waiter.nominated = node is not None
         self._tasks.create_task(self._call(waiter, node, waiter.called))
 
     async def _call(self, waiter: _Waiter, node: str | None, stamp: str) -> None:
