@@ -30,3 +30,13 @@ async def test_a_call_back_leaves_the_choice_to_soft_affinity():
         # If the sample misses them both, a nomination is the only way.
         await cluster.filter(p, *(f"other-{n}" for n in range(100)))
         await until(lambda: cluster.nominations() == [None, "a"])
+
+
+@in_loop
+async def test_a_nomination_does_not_outlive_its_hold(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.waiting.HOLD_SECONDS", 0)
+    monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_CHORE", 1)
+    async with scheduling(a=(2, 3)) as cluster:
+        await cluster.filter(await cluster.create("p", preemptionPolicy="Never"), "a")
+        cluster.put("noderesourcetopologies", nrt("a"))
+        await until(lambda: cluster.nominations() == ["a", None])

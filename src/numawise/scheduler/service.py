@@ -106,11 +106,18 @@ class Scheduler:
                 if self._leading:
                     self._waiting.wake()
                 await asyncio.sleep(_TICK_SECONDS)
-            now = time.monotonic()
-            self._feed.expire_leases()
-            expired = [hold.pod.key for hold in self._ledger.expire_holds(now) if hold.preempting]
-            self._waiting.retry_preemptors(expired)
-            self._ledger.tidy(now)
+            self._do_chores()
+
+    def _do_chores(self) -> None:
+        now = time.monotonic()
+        self._feed.expire_leases()
+        expired = self._ledger.expire_holds(now)
+        self._waiting.retry_preemptors([hold.pod.key for hold in expired if hold.preempting])
+        for hold in expired:
+            # kube-scheduler keeps room for a nominee, and only its preemption clears the field.
+            if not hold.pod.may_preempt and hold.pod.key in self._waiting:
+                self._waiting.nominate(hold.pod, None)
+        self._ledger.tidy(now)
 
     async def _refresh(self) -> None:
         while not self._ledger.refresh(_NODES_PER_STEP):
