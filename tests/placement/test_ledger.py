@@ -252,3 +252,14 @@ def test_a_preemptor_whose_room_was_taken_keeps_nobody_out():
     ledger.put_hold(hold)
     assert ledger.entry("n").check(make_pod("small", cpu=1)).fits
     assert ledger.entry("n").is_futile(hold)
+
+
+def test_whatever_may_let_a_pod_in_marks_the_node():
+    ledger = full_node((5, 1))
+    old, urgent = ledger.pods["default/t0"], replace(make_pod("urgent", cpu=2), priority=10)
+    ledger.put_hold(Hold(urgent, "n", expires=10, preempting=True))
+    shrunk = replace(old, shape=make_pod("t0", cpu="500m").shape)
+    for pod in shrunk, replace(shrunk, terminating=True), replace(urgent, node_name="n"):
+        ledger.roomier.clear()
+        ledger.put_pod(pod, 0)
+        assert ledger.roomier == {"n"}

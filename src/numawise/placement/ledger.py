@@ -75,7 +75,9 @@ class Ledger:
             self._assumed.pop(pod.key, None)
             self.drop_hold(pod.key, freeing=not self._is_held_at(pod))
             self._nodes[pod.node_name].put_pod(pod, now)
-            self._changed(pod.node_name, roomier=False)
+            before = old if old and old.node_name else pod
+            changed = (before.shape, before.terminating) != (pod.shape, pod.terminating)
+            self._changed(pod.node_name, roomier=changed)
 
     def remove_pod(self, pod: Pod, now: float) -> None:
         """It was deleted, or has finished."""
@@ -203,8 +205,9 @@ class Ledger:
         return not self._stale
 
     def _is_held_at(self, pod: Pod) -> bool:
+        """Whether binding it frees nothing. A preemptor's hold keeps out more than its room."""
         hold = self.holds.get(pod.key)
-        return hold is not None and hold.node == pod.node_name
+        return hold is not None and hold.node == pod.node_name and not hold.preempting
 
     def _changed(self, name: str, *, roomier: bool) -> None:
         self._nodes[name].invalidate()
