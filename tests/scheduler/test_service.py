@@ -122,3 +122,14 @@ async def test_malformed_requests_get_400():
 def test_an_open_address_needs_mutual_tls(numawise):
     done = numawise("scheduler", "--listen", "0.0.0.0:8888")
     assert (done.returncode, "--client-ca" in done.stderr) == (2, True)
+
+
+@in_loop
+async def test_a_binding_that_the_server_keeps_failing_does_not_block_the_node(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.binder._PAUSE", 0)
+    async with scheduling(a=(2, 8)) as cluster:
+        for name in "pq":
+            await cluster.create(name, cpu=5)
+        cluster.denied["p/binding"] = 500  # as from a broken webhook
+        assert "500" in await cluster.bind("p", "a")
+        assert await cluster.bind("q", "a") == ""

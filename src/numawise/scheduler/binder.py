@@ -20,6 +20,9 @@ from numawise.scheduler.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
+_PAUSE = 0.5
+_MOST_REFUSALS = 6  # a broken webhook answers 500 for good
+
 
 class Binder:
     def __init__(
@@ -84,21 +87,29 @@ class Binder:
             "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
             "target": {"kind": "Node", "name": pod.node_name},
         }
+        path, refusals = PODS.path(pod.namespace, pod.name, "binding"), 0
         while True:
             try:
-                await self._api.request(
-                    "POST", PODS.path(pod.namespace, pod.name, "binding"), binding
-                )
+                await self._api.request("POST", path, binding)
                 return
             except ApiError as error:
-                if error.status == 409 and await self._has_landed(pod):
-                    return
-                if 0 < error.status < 500:
+                if error.status != 409 and 0 < error.status < 500:
                     raise
-                await asyncio.sleep(0.5)
+                refusals += error.status >= 500
+                if error.status == 409 or refusals >= _MOST_REFUSALS:
+                    landed = await self._has_landed(pod)
+                    if landed:
+                        return
+                    if landed is not None:
+                        raise
+                await asyncio.sleep(_PAUSE)
                 if self._objection():
                     raise
 
-    async def _has_landed(self, pod: Pod) -> bool:
-        stored = await self._lookup.read(pod.namespace, pod.name, pod.uid)
+    async def _has_landed(self, pod: Pod) -> bool | None:
+        """None if the API server cannot say."""
+        try:
+            stored = await self._lookup.read(pod.namespace, pod.name, pod.uid)
+        except ApiError as error:
+            return False if error.status == 403 else None
         return stored is not None and stored.node_name == pod.node_name
