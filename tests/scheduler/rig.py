@@ -44,8 +44,8 @@ class Cluster:
     def nominations(self):
         return [body["status"]["nominatedNodeName"] for _, body in self.writes if "status" in body]
 
-    def elect(self, holder):
-        spec = {"leaseDurationSeconds": 15, "renewTime": datetime.now(UTC).isoformat()}
+    def elect(self, holder, seconds=15):
+        spec = {"leaseDurationSeconds": seconds, "renewTime": datetime.now(UTC).isoformat()}
         self.put(
             "election",
             {"metadata": {"name": "numawise"}, "spec": spec | {"holderIdentity": holder}},

@@ -133,3 +133,15 @@ async def test_a_binding_that_the_server_keeps_failing_does_not_block_the_node(m
         cluster.denied["p/binding"] = 500  # as from a broken webhook
         assert "500" in await cluster.bind("p", "a")
         assert await cluster.bind("q", "a") == ""
+
+
+@in_loop
+async def test_a_leader_whose_lease_lapsed_catches_up_again():
+    async with scheduling(a=(7, 8)) as cluster:
+        cluster.elect("here_1")
+        await until(lambda: cluster.kind("pods").lists == 2 and cluster.metric("leader"))
+        cluster.elect("here_1", seconds=0)
+        await until(lambda: not cluster.scheduler._leading)
+        cluster.elect("here_1")
+        await until(lambda: cluster.metric("leader"))
+        assert cluster.kind("pods").lists == 3

@@ -132,6 +132,8 @@ class Scheduler:
             objection = self._objection()
             if self._leading == bool(objection):
                 self._leading = not objection
+                if objection:
+                    self._current_for = -1  # a binding that we gave up on may have landed
                 log.info("leading" if self._leading else "standing by", extra={"why": objection})
                 self._take_stock()
             await asyncio.sleep(_TICK_SECONDS)
