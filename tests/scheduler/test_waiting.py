@@ -1,5 +1,7 @@
 """No waiting pod is forgotten, and no fault stops the service."""
 
+from numawise.placement.node_ledger import NodeLedger
+from numawise.scheduler.agreement import Agreement
 from tests.cluster_files import cluster as read
 from tests.cluster_files import nrt
 from tests.kube.fake_api import in_loop, until
@@ -40,3 +42,20 @@ async def test_a_nomination_does_not_outlive_its_hold(monkeypatch):
         await cluster.filter(await cluster.create("p", preemptionPolicy="Never"), "a")
         cluster.put("noderesourcetopologies", nrt("a"))
         await until(lambda: cluster.nominations() == ["a", None])
+
+
+@in_loop
+async def test_a_fault_on_one_node_takes_only_that_node_out(monkeypatch, caplog):
+    real = NodeLedger.held_view
+
+    def faulty(entry):
+        return 1 / 0 if entry.node and entry.node.name == "a" else real(entry)
+
+    async with scheduling(a=(7, 8), b=(2, 8)) as cluster:
+        monkeypatch.setattr(NodeLedger, "held_view", faulty)
+        monkeypatch.setattr(Agreement, "before_change", lambda *_: 1 / 0)
+        cluster.put("noderesourcetopologies", nrt("a"))
+        await until(lambda: "ZeroDivisionError" in caplog.text)
+        assert (await cluster.filter(await cluster.create("p"), "a"))["NodeNames"] == []
+        await cluster.filter(await cluster.create("q", cpu=7), "a", "b")
+        assert await cluster.bind("q", "b") == ""

@@ -195,10 +195,14 @@ class Ledger:
         """Bring the index up to date, for at most so many nodes. Whether it now is."""
         for name in list(islice(self._stale, most)):
             del self._stale[name]
-            if view := self._nodes[name].held_view():
-                self._fleet.put(view)
-            else:
-                self._fleet.remove(name)
+            indexed = False
+            try:
+                if view := self._nodes[name].held_view():
+                    self._fleet.put(view)
+                    indexed = True
+            finally:
+                if not indexed:  # after a fault too, or its old view would stand
+                    self._fleet.remove(name)
         if self._drift > _MIX_DRIFT * len(self.pods):
             self._drift = 0
             self._fleet.expect(mix_of(self._shapes))

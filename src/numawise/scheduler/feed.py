@@ -102,9 +102,11 @@ class Feed:
             self.put_pod(pod)
 
     def put_pod(self, pod: Pod) -> None:
-        self._agreement.before_change(pod)
-        self._ledger.put_pod(pod, time.monotonic())
-        self._on_pod(pod)
+        try:
+            self._agreement.before_change(pod)
+        finally:  # the books matter more than the metrics
+            self._ledger.put_pod(pod, time.monotonic())
+            self._on_pod(pod)
 
     def _put_node(self, name: str, raw: bytes | None) -> None:
         self._ledger.put_node(name, node_from_wire(decode_json(raw, WireNode)) if raw else None)

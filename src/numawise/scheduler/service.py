@@ -6,6 +6,7 @@ import ssl
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -104,9 +105,9 @@ class Scheduler:
             for _ in range(_TICKS_PER_CHORE):
                 await self._refresh()
                 if self._leading:
-                    self._waiting.wake()
+                    _surviving(self._waiting.wake)
                 await asyncio.sleep(_TICK_SECONDS)
-            self._do_chores()
+            _surviving(self._do_chores)
 
     def _do_chores(self) -> None:
         now = time.monotonic()
@@ -120,7 +121,7 @@ class Scheduler:
         self._ledger.tidy(now)
 
     async def _refresh(self) -> None:
-        while not self._ledger.refresh(_NODES_PER_STEP):
+        while not _surviving(lambda: self._ledger.refresh(_NODES_PER_STEP)):
             await asyncio.sleep(0)
 
     async def _follow_election(self) -> None:
@@ -147,7 +148,7 @@ class Scheduler:
             for pod in self._ledger.pods.values():
                 if _is_ours_to_place(pod):
                     self._waiting.add(pod, on_numa=False)
-                    self._hold_if_preempting(pod)
+                    _surviving(partial(self._hold_if_preempting, pod))
             self._waiting.retry_all()
 
     def _on_pod(self, pod: Pod) -> None:
@@ -239,6 +240,15 @@ class Scheduler:
         pod, proposed = extender.parse_preempt_request(body)
         helpful = {} if self._objection() else self._preemptor.review(pod, proposed)
         return extender.preempt_reply(helpful)
+
+
+def _surviving(step: Callable[[], object]) -> object:
+    """A fault over one node or pod would recur after a restart, so it must not stop the rest."""
+    try:
+        return step()
+    except Exception:
+        log.exception("a step failed")
+        return None
 
 
 def _is_pending(pod: Pod) -> bool:
