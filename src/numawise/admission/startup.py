@@ -55,6 +55,8 @@ def check_settings(machine: Machine, config: KubeletConfig) -> None:
         raise will_not_start(
             "reservedSystemCPUs", f"the machine has no online CPU {missing} (it has {machine.cpus})"
         )
+    if config.memory_policy is MemoryPolicy.BEST_EFFORT:
+        raise will_not_start("memoryManagerPolicy", "BestEffort is only on Windows: use Static")
     if is_modelled(config.version):  # another version has other gates and options
         _check_gates(config)
         _check_stages(config)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from numawise.cli.output import Exit, Format, OutputOption, print_table, printable, show, warn
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
 from numawise.model.errors import InputError, located, quoted
-from numawise.model.kubelet import KubeletConfig
+from numawise.model.kubelet import AffinityRule, KubeletConfig, OperatingSystem
 from numawise.model.machine import Device
 from numawise.model.shape import ContainerKind
 
@@ -60,6 +60,12 @@ def admit(
     manage: Annotated[
         bool, typer.Option("--manage", help="What our agent would do, if it owned the cpusets.")
     ] = False,
+    system: Annotated[
+        OperatingSystem, typer.Option("--os", help="On Windows, containers get an affinity.")
+    ] = OperatingSystem.LINUX,
+    affinity_rule: Annotated[
+        AffinityRule | None, typer.Option(help="With --os windows. [default: exclusive]")
+    ] = None,
     output: OutputOption = Format.TABLE,
 ) -> None:
     """Predict what a kubelet does with these pods, in order."""
@@ -72,7 +78,10 @@ def admit(
 
     if [*pods, kubelet_config, machine, devices].count(STDIN) > 1:
         raise InputError("standard input (-) can be read only once")
-    start = _read_start(machine, kubelet_config, devices, kubelet_version, state, manage)
+    windows = system is OperatingSystem.WINDOWS
+    if affinity_rule and not windows:
+        raise InputError("--affinity-rule needs --os windows")
+    start = _read_start(machine, kubelet_config, devices, kubelet_version, state, manage, windows)
     setup = start.state.setup
     events, skipped = read_pod_events(pods)
     warn(skipped)
@@ -85,11 +94,30 @@ def admit(
         {"name": v.pod.name, "namespace": v.pod.namespace} | decision_json(v.decision, assigned)
         for v, assigned in zip(verdicts, result.assignments, strict=True)
     ]
+    masks = None
+    if windows:
+        masks, overlaps = _add_affinities(answers, result, affinity_rule or AffinityRule.EXCLUSIVE)
+        warnings += overlaps
     data = {"pods": answers, "approximate": is_approximate(setup), "warnings": skipped + warnings}
-    show(output, data, lambda: _draw(result))
+    show(output, data, lambda: _draw(result, masks))
     warn([*warnings, *_pod_warnings(verdicts)])
     if not all(isinstance(verdict.decision, Admitted) for verdict in verdicts):
         raise typer.Exit(Exit.REFUSED)
+
+
+def _add_affinities(
+    answers: list[dict[str, Any]], result: "Replay", rule: AffinityRule
+) -> tuple[list[dict[str, str]], list[str]]:
+    """Put them into the JSON; give them as text for the table, and the warnings."""
+    from numawise.cli.affinities import affinities, affinity_json, affinity_text, overlap_warnings
+
+    found = affinities(result, rule)
+    for answer, own in zip(answers, found, strict=True):
+        for name, cpus in own.items():
+            answer["containers"][name]["affinity"] = affinity_json(cpus)
+    texts = [{name: affinity_text(cpus) for name, cpus in own.items()} for own in found]
+    overlaps = overlap_warnings(result, found) if rule is AffinityRule.UNION else ()
+    return texts, list(dict.fromkeys(overlaps))
 
 
 def _with_version(config: KubeletConfig, version: str | None) -> KubeletConfig:
@@ -112,8 +140,10 @@ def _read_start(
     version: str | None,
     state: str | None,
     manage: bool,
+    windows: bool,
 ) -> "Start":
     from numawise.admission.setup import empty_node, node_setup
+    from numawise.admission.windows import on_windows
     from numawise.cli.state import Start, start_from
     from numawise.formats.devices import read_devices
     from numawise.formats.kubelet_config import read_kubelet_config
@@ -134,6 +164,9 @@ def _read_start(
     offered = None if devices is None else read_devices(devices)
     where = "this machine" if machine is None else source_name(machine)
     with located(f"{source_name(settings)} on {where}"):
+        if windows:
+            config, assumed = on_windows(config)
+            warn(assumed * (not manage))
         if saved:
             return start_from(saved, hardware, config, offered)
         return Start(empty_node(node_setup(hardware, config, offered or (), managed=manage)))
@@ -145,13 +178,16 @@ def _pod_warnings(verdicts: Sequence["Verdict"]) -> Iterator[str]:
             yield from (f"{verdict.pod.full_name}: {text}" for text in verdict.decision.warnings)
 
 
-def _draw(result: "Replay") -> None:
+def _draw(result: "Replay", masks: list[dict[str, str]] | None) -> None:
     verdicts, headers = result.verdicts, _HEADERS
     if result.state.setup.managed:
         headers = (*headers[:-1], "POOL", "QUOTA", headers[-1])
+    if masks is not None:
+        headers = (*headers[:-1], "AFFINITY", headers[-1])
     is_one_namespace = len({verdict.pod.namespace for verdict in verdicts}) == 1
     named = [(v.pod.name if is_one_namespace else v.pod.full_name, v.decision) for v in verdicts]
-    groups = (_rows(*pair, own) for pair, own in zip(named, result.assignments, strict=True))
+    extras = zip(result.assignments, masks or [{}] * len(named), strict=True)
+    groups = (_rows(*pair, *extra) for pair, extra in zip(named, extras, strict=True))
     rows = (row for group in groups for row in group)
     print_table(headers, ((*row, *"-" * (len(headers) - len(row))) for row in rows))
     causes = [f"{name}: {d.message}" for name, d in named if not isinstance(d, Admitted)]
@@ -160,7 +196,7 @@ def _draw(result: "Replay") -> None:
 
 
 def _rows(
-    name: str, decision: Decision, assigned: Mapping[str, "Assignment"]
+    name: str, decision: Decision, assigned: Mapping[str, "Assignment"], masks: Mapping[str, str]
 ) -> Iterator[tuple[str, ...]]:
     if not isinstance(decision, Admitted):
         yield name, decision.reason if isinstance(decision, Refused) else UNKNOWN
@@ -172,7 +208,8 @@ def _rows(
         place = own or container
         cpus, mems = str(place.cpus) or "shared", str(place.mems) or "any"
         pool = (own.pool, str(own.quota or "none")) if own else ()
-        yield *pod, container.name + kind, cpus, mems, *pool, _describe(container.devices)
+        mask = [masks[container.name]] if masks else []
+        yield *pod, container.name + kind, cpus, mems, *pool, *mask, _describe(container.devices)
         pod = ("", "")
 
 

@@ -29,9 +29,13 @@ def read_machine(source: str | os.PathLike[str] | None = None) -> Machine:
 
 
 def _running_machine() -> Machine:
-    if sys.platform != "linux":
-        raise InputError("the running machine can be read only on Linux: give a file")
+    if sys.platform not in ("linux", "win32"):
+        raise InputError("the running machine can be read only on Linux and Windows: give a file")
     with located("this machine"):
+        if sys.platform == "win32":
+            from numawise.formats.windows import read_windows_machine
+
+            return read_windows_machine()
         return read_sysfs_folder(Path("/"))
 
 

@@ -42,6 +42,20 @@ class CpuOption(StrEnum):
 class MemoryPolicy(StrEnum):
     NONE = "None"
     STATIC = "Static"
+    BEST_EFFORT = "BestEffort"
+    """Only on Windows."""
+
+
+class OperatingSystem(StrEnum):
+    LINUX = "linux"
+    WINDOWS = "windows"
+
+
+class AffinityRule(StrEnum):
+    """How Windows combines a container's CPUs with those of its memory's NUMA nodes."""
+
+    EXCLUSIVE = "exclusive"
+    UNION = "union"
 
 
 class Threshold(Struct, frozen=True):

@@ -1,0 +1,87 @@
+"""Windows has no cpuset.mems, so a container's CPUs and memory nodes become one CPU affinity.
+
+A CPU's id is 64 times its processor group plus its bit, so ids have gaps after a short group.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from numawise.admission.startup import will_not_start
+from numawise.model.errors import InputError
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import (
+    AffinityRule,
+    CpuOption,
+    CpuPolicy,
+    KubeletConfig,
+    MemoryPolicy,
+    TopologyPolicy,
+)
+from numawise.model.machine import Machine
+from numawise.model.shape import ContainerKind
+from numawise.model.state import ContainerAllocation, NodeState
+
+GROUP_SIZE = 64
+GATE = "WindowsCPUAndMemoryAffinity"
+
+
+def on_windows(config: KubeletConfig) -> tuple[KubeletConfig, list[str]]:
+    """The Linux settings that decide as these do on Windows, and warnings."""
+    if config.memory_policy is MemoryPolicy.STATIC:
+        raise will_not_start("memoryManagerPolicy", "on Windows it is BestEffort, not Static")
+    if config.prefer_closest_numa_nodes:
+        raise will_not_start(
+            "topologyManagerPolicyOptions", "Windows has no distances for prefer-closest-numa-nodes"
+        )
+    if dict(config.feature_gates).get(GATE) is False:
+        off = replace(
+            config,
+            cpu_policy=CpuPolicy.NONE,
+            cpu_options=frozenset(),
+            idle_options=frozenset(),
+            memory_policy=MemoryPolicy.NONE,
+            topology_policy=TopologyPolicy.NONE,
+        )
+        return off, [f"the feature gate {GATE} is off, so nothing is pinned"]
+    if config.memory_policy is MemoryPolicy.BEST_EFFORT:  # keeps the same books as Static
+        config = replace(config, memory_policy=MemoryPolicy.STATIC)
+    assumed = f"assuming the feature gate {GATE}: without it, nothing is pinned"
+    return config, [] if config.gate(GATE, "Alpha") else [assumed]
+
+
+def affinity(
+    machine: Machine, exclusive: IdSet, shared: IdSet, mems: IdSet, rule: AffinityRule
+) -> IdSet:
+    """Empty means that it stays unset. `shared` is the pool, or empty if CPUs are not managed."""
+    if missing := mems - machine.numa_ids:
+        raise InputError(f"no NUMA node {missing}: the machine has {machine.numa_ids}")
+    near = machine.cpus_of(mems)
+    if rule is AffinityRule.EXCLUSIVE:
+        return exclusive or near
+    cpus = exclusive or shared
+    return cpus if cpus and (len(cpus) > len(near) or cpus <= near) else cpus | near
+
+
+def kubelet_affinity(state: NodeState, container: ContainerAllocation, rule: AffinityRule) -> IdSet:
+    """For a container that the kubelet has just admitted into this state."""
+    machine, config = state.setup.machine, state.setup.config
+    strict = CpuOption.STRICT_RESERVATION in config.cpu_options
+    pool = state.free_cpus if strict else machine.cpus - state.taken_cpus
+    shared = pool if config.cpu_policy is CpuPolicy.STATIC else EMPTY
+    return affinity(machine, container.cpus, shared, container.mems, rule)
+
+
+def overlaps(state: NodeState, cpus: IdSet) -> Iterator[tuple[str, str, IdSet]]:
+    """The running containers that have any of these CPUs for themselves: pod key, name and CPUs."""
+    for pod in state.pods:
+        for other in pod.containers:
+            if other.kind is not ContainerKind.INIT and (common := cpus & other.cpus):
+                yield pod.key, other.name, common
+
+
+def group_masks(cpus: IdSet) -> tuple[tuple[int, int], ...]:
+    """Each processor group and its mask, sorted by group."""
+    groups = range(-(-cpus.bits.bit_length() // GROUP_SIZE))
+    masks = ((group, cpus.bits >> group * GROUP_SIZE & 2**GROUP_SIZE - 1) for group in groups)
+    return tuple((group, mask) for group, mask in masks if mask)
