@@ -25,6 +25,7 @@ from tests.e2e.real_node import RealNode
 ROOT = Path(__file__).parent.parent
 PORT, CPUS = 6379, len(os.sched_getaffinity(0))
 MOST_SLOWDOWN, LEAST_GAIN = 1.1, 2.0
+QUIET_PERCENT = 20
 ARMS = ALONE, UNMANAGED, MANAGED = "alone", "unmanaged batch", "under numawise"
 REDIS = f"redis-server --port {PORT} --bind 127.0.0.1 --save '' >/dev/null &"
 # Each worker adds a byte to /done for each 100,000 steps.
@@ -40,6 +41,8 @@ class Figures(NamedTuple):
     """Percent of the machine that the pods used."""
     others: float
     """Percent that the control plane, the agent and anything else on the machine used."""
+    squeezes: float
+    """How often the agent took batch work's last core back."""
 
 
 def busy_seconds():
@@ -68,7 +71,8 @@ class Rig:
             pods = int((cgroups / "kubepods/cpu.stat").read_text().split()[1]) / 1e6
         else:
             pods = int((cgroups / "cpuacct/kubepods/cpuacct.usage").read_text()) / 1e9
-        return time.monotonic(), done.stat().st_size if done else 0, pods, busy_seconds()
+        squeezes = self.agent.output().count('"batch_cpus": ""') if self.agent else 0
+        return time.monotonic(), done.stat().st_size if done else 0, pods, busy_seconds(), squeezes
 
     def measure(self, seed):
         """The client is part of the service's container, and is confined with it."""
@@ -80,10 +84,10 @@ class Rig:
         before = self._counters(done)
         times = json.loads(subprocess.check_output([sys.executable, "-I", "-S", *map(str, words)]))
         after = self._counters(done)
-        seconds, work, pods, busy = (b - a for a, b in zip(before, after, strict=True))
+        seconds, work, pods, busy, squeezes = (b - a for a, b in zip(before, after, strict=True))
         cuts, percent = statistics.quantiles(times, n=100), 100 / seconds / CPUS
         others = max(busy - pods, 0) * percent
-        return Figures(cuts[49], cuts[98], work / seconds, pods * percent, others)
+        return Figures(cuts[49], cuts[98], work / seconds, pods * percent, others, squeezes)
 
     def one_run(self, number):
         """The agent runs only in its own arm, so what it costs counts against it."""
@@ -110,7 +114,10 @@ class Rig:
 
 def row(label, one):
     cells = f"{one.median:10.0f}{one.p99:9.0f}{one.batch:9.1f}"
-    print(f"{label:26}{cells}{one.utilisation:12.0f}{one.others:14.0f}", flush=True)
+    print(
+        f"{label:26}{cells}{one.utilisation:12.0f}{one.others:14.0f}{one.squeezes:10.0f}",
+        flush=True,
+    )
 
 
 def report(runs):
@@ -127,6 +134,8 @@ def report(runs):
     met = slowdown <= MOST_SLOWDOWN and gain >= LEAST_GAIN
     target = f"p99 at most x{MOST_SLOWDOWN}, utilisation at least x{LEAST_GAIN:g}"
     print(f"Target ({target}): {'met' if met else 'MISS'}")
+    if (others := statistics.median(one.others for one in runs[ALONE])) > QUIET_PERCENT:
+        print(f"Other work used {others:.0f}% of the machine, so the service was never alone.")
     return int(not met)
 
 
@@ -145,7 +154,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=5, help="for each arm of each run")
-    parser.add_argument("--rate", type=int, default=1000, help="requests a second")
+    parser.add_argument("--rate", type=int, default=2000, help="requests a second")
     options = parser.parse_args()
     if os.geteuid() or CPUS < 2:
         parser.error("it needs root, and at least two CPUs")
@@ -156,7 +165,7 @@ def main():
     with scratch_space() as folder, ControlPlane(folder) as cluster, Host(folder) as host:
         cluster.install()
         rig = Rig(RealNode(cluster, Containerd(host), **UNRESERVED), options)
-        print(f"{'':26}median, µs  p99, µs  batch/s  pods, CPU%  others, CPU%")
+        print(f"{'':26}median, µs  p99, µs  batch/s  pods, CPU%  others, CPU%  squeezes")
         for number in range(1, options.runs + 1):
             for arm, figures in rig.one_run(number):
                 runs[arm].append(figures)

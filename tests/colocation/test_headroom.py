@@ -85,7 +85,8 @@ def test_a_squeezed_service_has_every_core_back_within_three_rounds(stalled):
     state = node(service("web"), batch("job", "40000"))
     clock = settled(state, usage(state))
     for _ in range(3):
-        assert len(has := confined(state, clock.round.loan)["web"].cpus) < 44
+        has = confined(state, clock.round.loan)["web"].cpus
+        assert len(has) < 44
         clock.run(state, usage(state, web=PodUsage(len(has) * 1000, stalled, {})))
     assert len(confined(state, clock.round.loan)["web"].cpus) == 44
 
