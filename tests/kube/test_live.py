@@ -9,6 +9,8 @@ from numawise.kube import client
 from numawise.kube.credentials import Credentials
 from numawise.kube.live import read_live_cluster
 from numawise.model.errors import InputError
+from numawise.placement.fit import fit
+from numawise.placement.view import node_views
 from tests.cluster_files import cluster, node, nrt, pod
 from tests.kube.fake_api import fake_api, in_loop, status
 
@@ -68,3 +70,16 @@ async def test_forbidden_reports_are_a_warning_and_forbidden_pods_an_error(read)
     assert found.warnings == ("Numatopology reports are not read: 403 Failure: it is Failure",)
     with pytest.raises(InputError, match=r"cannot list pods at .*403"):
         await read(nodes=[node()], pods=403)
+
+
+@in_loop
+async def test_a_bad_live_pod_affects_only_itself_and_its_node(read):
+    typo = pod("typo", metadata={"annotations": {"volcano.sh/numa-topology-policy": "single"}})
+    huge = pod("huge", memory="1e30", on="a")
+    served = {"nodes": [node("a"), node("b")], "noderesourcetopologies": [nrt("a"), nrt("b")]}
+    found = await read(**served, pods=[typo, huge, pod("fine")])
+    a, b = node_views(found)
+    typo, _, fine = found.pods
+    assert (fit(b, typo).reason, fit(b, fine).fits) == ("InvalidPod", True)
+    assert fit(a, fine).message.endswith("unknown: its pod default/huge cannot be read")
+    assert "huge" in found.warnings[0] and "1e30" in found.warnings[0]

@@ -87,3 +87,19 @@ async def test_scores_do_not_depend_on_an_earlier_filter():
         await cluster.filter(request["Pod"], "a")
         assert await cluster.call("prioritize", request) == scores
         assert cluster.metric("holds") == 1
+
+
+@in_loop
+async def test_a_pod_that_cannot_be_read():
+    async with scheduling(a=(7, 8)) as cluster:
+        body = {"Pod": pod("made-up", cpu="lots"), "NodeNames": ["a"]}
+        assert "lots" in (await cluster.call("filter", body, expect=400))["Error"]
+        reply = await cluster.filter(await cluster.create("huge", memory="1e30"), "a")
+        assert "too large" in reply["FailedAndUnresolvableNodes"]["a"]
+        assert "too large" in await cluster.bind("huge", "a")
+
+        await cluster.create("bound", memory="1e30", on="a")
+        reply = await cluster.filter(await cluster.create("p"), "a")
+        assert "default/bound cannot be read" in reply["FailedNodes"]["a"]
+        cluster.delete("bound")
+        await until(lambda: cluster.nominations() == ["a"])

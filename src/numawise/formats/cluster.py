@@ -99,6 +99,8 @@ class _Reader:
             self.warnings.append(f"{place}: it has no kind, and is ignored")
         elif kind == "Pod":
             pod = parse_pod(document, live=self._live)
+            if pod.unreadable and not pod.finished:
+                self.warnings.append(f"{place}: {pod.constraints.invalid}")
             source = _Source(pod, owners_of(document), _priority_class(document["spec"]))
             # Each manifest with a generateName makes a pod of its own.
             key = pod.full_name if document["metadata"].get("name") else len(self._sources)

@@ -48,6 +48,7 @@ from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Constraints, Pod
 from numawise.model.prediction import Prediction
 from numawise.model.qos import NO_QOS, Qos
+from numawise.model.shape import PodShape
 
 WORKLOAD_KINDS = frozenset(("Deployment", "Job", "ReplicaSet", "StatefulSet"))
 MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
@@ -160,8 +161,9 @@ def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
     So too for reclaimed resources in the wrong units, unless the pod is `live` or bound already.
     """
     wire = convert(document, WirePod)
-    _check_keys(document["spec"])
-    pod = pod_from_wire(wire)
+    if not live:
+        _check_keys(document["spec"])
+    pod = pod_from_wire(wire, live=live)
     correctable = pod.shape.qos.invalid and not (live or pod.node_name)
     if correctable and (mistake := units_mistake(wire.spec)):
         raise InputError(mistake)
@@ -180,7 +182,7 @@ def _check_keys(spec: Mapping[str, Any]) -> None:
 
 
 def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
-    """A `live` pod exists whatever we think of it, so bad constraints are noted, not raised."""
+    """A `live` pod exists whatever we think of it, so what is wrong is noted, not raised."""
     metadata, spec, status = wire.metadata, wire.spec, wire.status or _PodStatus()
     annotations = metadata.annotations or _Annotations()
     priority = spec.priority
@@ -195,12 +197,18 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
         if not live:
             raise
         constraints = Constraints(invalid=str(error))
+    try:
+        shape = shape_of(spec, _qos(annotations) if metadata.annotations else NO_QOS)
+    except InputError as error:
+        if not live:
+            raise
+        shape, constraints = PodShape(()), Constraints(invalid=str(error))
     controllers = (owner.kind for owner in metadata.owner_references or () if owner.controller)
     return Pod(
         name=_name(metadata),
         namespace=metadata.namespace or "default",
         uid=text_of(metadata.uid),
-        shape=shape_of(spec, _qos(annotations) if metadata.annotations else NO_QOS),
+        shape=shape,
         constraints=constraints,
         priority=priority or 0,
         node_name=spec.node_name or "",

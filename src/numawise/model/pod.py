@@ -77,6 +77,11 @@ class Pod(Struct, frozen=True, kw_only=True):
     """The kubelet's reason, if it failed the pod."""
 
     @property
+    def unreadable(self) -> bool:
+        """A live pod whose requests we cannot make out. `constraints.invalid` says why."""
+        return bool(self.constraints.invalid) and not self.shape.containers
+
+    @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
 

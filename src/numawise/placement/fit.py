@@ -181,6 +181,8 @@ def _too_small(short: list[Shortfall], allocatable: Resources) -> Fit:
 
 def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
     why = "its kubelet may be in too many states" if view.source else "it has no usable report"
+    if unreadable := next((other for other in view.pods if other.unreadable), None):
+        why = f"its pod {unreadable.full_name} cannot be read"
     if pod.shape.needs_alignment:
         message = f"the pod needs alignment, and the node is unknown: {why}"
         return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)

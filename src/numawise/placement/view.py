@@ -73,7 +73,10 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
     latest = list({pod.key: pod for pod in bound}.values())
     running = tuple(pod for pod in latest if not pod.finished)
     states: tuple[NodeState, ...] = ()
-    if (report := best_report(reports)) and report.is_exact:
+    report = best_report(reports)
+    if report and any(p.unreadable and not report.state.allocation(p.key) for p in running):
+        report = None  # nobody can say what that pod holds
+    if report and report.is_exact:
         states = exact_states(report, node.allocatable, bound)
     elif report:
         states = reconcile(report, node.allocatable, latest)

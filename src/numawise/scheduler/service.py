@@ -205,8 +205,14 @@ class Scheduler:
 
         return web.post(f"/{verb}", handle)
 
+    def _check(self, pod: Pod) -> None:
+        """A pod that the API server took is no malformed request: it is refused with the reason."""
+        if pod.unreadable and pod.key not in self._ledger.pods:
+            raise InputError(f"Pod: {pod.constraints.invalid}")
+
     async def _filter(self, body: bytes) -> object:
         request = extender.parse_nodes_request(body)
+        self._check(request.pod)
         if self._shadow:
             reply = extender.FilterReply(request.names)
         elif objection := await self._lasting_objection():
@@ -227,6 +233,7 @@ class Scheduler:
 
     async def _prioritize(self, body: bytes) -> object:
         request = extender.parse_nodes_request(body)
+        self._check(request.pod)
         scores = {} if self._objection() else self._chooser.prioritize(request.pod, request.names)
         return extender.prioritize_reply(scores)
 
@@ -238,6 +245,7 @@ class Scheduler:
 
     async def _preempt(self, body: bytes) -> object:
         pod, proposed = extender.parse_preempt_request(body)
+        self._check(pod)
         helpful = {} if self._objection() else self._preemptor.review(pod, proposed)
         return extender.preempt_reply(helpful)
 
