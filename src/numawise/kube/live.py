@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from numawise.formats.cluster import parse_cluster
+from numawise.formats.leases import WireLease
+from numawise.formats.wire import convert
 from numawise.kube.client import Api, ApiError, connect
 from numawise.kube.kinds import AGENT_NAMESPACE, LEASES, NODE_TOPOLOGIES, NODES, PODS, REPORT_KINDS
 from numawise.kube.lists import ABSENT, FORBIDDEN, pages
@@ -97,11 +99,8 @@ def _decoded(raw: msgspec.Raw, **added: str) -> Json:
 
 
 def _is_held(lease: Json) -> bool:
-    spec = lease.get("spec") or {}
-    if not spec.get("renewTime"):
-        return False
-    duration = timedelta(seconds=spec.get("leaseDurationSeconds") or 0)
-    return datetime.now(UTC) - datetime.fromisoformat(spec["renewTime"]) < duration
+    spec = convert(lease, WireLease).spec
+    return spec is not None and spec.seconds_left(datetime.now(UTC)) > 0
 
 
 def _place(document: Json) -> str:
