@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.cluster_files import node, pod
+from tests.cluster_files import container, node, pod
 from tests.kube.fake_api import in_loop, until
 from tests.scheduler.rig import scheduling
 
@@ -103,3 +103,14 @@ async def test_a_pod_that_cannot_be_read():
         assert "default/bound cannot be read" in reply["FailedNodes"]["a"]
         cluster.delete("bound")
         await until(lambda: cluster.nominations() == ["a"])
+
+
+@in_loop
+async def test_a_resize_that_the_kubelet_turned_down_frees_nothing():
+    async with scheduling(a=(2, 8)) as cluster:
+        running = {"name": "app", "resources": container(6)["resources"]}
+        pending = {"type": "PodResizePending", "status": "True", "reason": "Infeasible"}
+        state = {"status": {"conditions": [pending], "containerStatuses": [running]}}
+        where = {"annotations": {"numawise.io/numa-nodes": "1", "numawise.io/report-version": "1"}}
+        cluster.put("pods", pod("shrunk", cpu=3, on="a", metadata=where) | state)
+        assert (await cluster.filter(await cluster.create("p"), "a"))["NodeNames"] == []

@@ -103,7 +103,21 @@ class _PodSpec(ShapeSpec):
     host_network: Scalar = False
 
 
+class _Condition(Wire):
+    type: str = ""
+    status: Scalar = None
+    reason: str | None = None
+
+
+class _ContainerStatus(Wire):
+    name: str = ""
+    resources: dict[str, Any] | None = None
+
+
 class _PodStatus(Wire):
+    conditions: list[_Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
     phase: str | None = None
     reason: str | None = None
     nominated_node_name: str | None = None
@@ -129,11 +143,6 @@ class _WorkloadSpec(Wire):
     suspend: Scalar = False
     ordinals: _Ordinals | None = None
     volume_claim_templates: list[Wire] | None = None
-
-
-class _Condition(Wire):
-    type: str = ""
-    status: Scalar = None
 
 
 class _WorkloadStatus(Wire):
@@ -198,7 +207,8 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
             raise
         constraints = Constraints(invalid=str(error))
     try:
-        shape = shape_of(spec, _qos(annotations) if metadata.annotations else NO_QOS)
+        qos = _qos(annotations) if metadata.annotations else NO_QOS
+        shape = shape_of(_in_effect(spec, status), qos)
     except InputError as error:
         if not live:
             raise
@@ -224,6 +234,20 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
         prediction=_prediction(annotations) if spec.node_name else None,
         failure=(status.reason or "") if status.phase == "Failed" else "",
     )
+
+
+def _in_effect(spec: _PodSpec, status: _PodStatus) -> _PodSpec:
+    """The spec keeps a resize that the kubelet has turned down, as it does any of a pinned pod."""
+    conditions = status.conditions or ()
+    if not any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in conditions):
+        return spec
+    statuses = (status.container_statuses or []) + (status.init_container_statuses or [])
+    kept = {one.name: one.resources for one in statuses if one.resources}
+    containers, inits = (
+        [replace(one, resources=kept.get(one.name, one.resources)) for one in listed or ()]
+        for listed in (spec.containers, spec.init_containers)
+    )
+    return replace(spec, containers=containers, init_containers=inits)
 
 
 @lru_cache(maxsize=8192)
