@@ -2,8 +2,10 @@
 
 import asyncio
 
+from tests.builders import make_node, running
 from tests.cluster_files import nrt
 from tests.kube.fake_api import in_loop, until
+from tests.placement.test_ledger import report_of
 from tests.scheduler.rig import scheduling
 
 
@@ -145,3 +147,16 @@ async def test_a_leader_whose_lease_lapsed_catches_up_again():
         cluster.elect("here_1")
         await until(lambda: cluster.metric("leader"))
         assert cluster.kind("pods").lists == 3
+
+
+@in_loop
+async def test_shadow_compares_its_warnings_with_what_the_kubelet_did():
+    async with scheduling(shadow=True, a=(2, 3)) as cluster:
+        failed = {"status": {"phase": "Failed", "reason": "TopologyAffinityError"}}
+        for name, cpu in ("doomed", 4), ("surprise", 1):
+            cluster.put("pods", await cluster.create(name, cpu=cpu, on="a") | failed)
+        await cluster.create("lucky", cpu=4, on="a")
+        agreement = cluster.scheduler._feed._agreement
+        agreement.on_report(report_of(running(make_node(), cluster.ledger.pods["lucky"])))
+        for result in "confirmed", "missed", "refuted":
+            assert cluster.metric("shadow_outcomes_total", result=result) == 1

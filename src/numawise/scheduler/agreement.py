@@ -23,6 +23,7 @@ class Agreement:
     def __init__(self, ledger: Ledger, metrics: Metrics, *, shadow: bool) -> None:
         self._ledger, self._metrics, self._shadow = ledger, metrics, shadow
         self._settled: set[str] = set()
+        self._flagged: set[str] = set()
         self._at_risk: dict[str, str] = {}  # why, for bindings that may go either way
 
     def before_change(self, pod: Pod) -> None:
@@ -35,6 +36,9 @@ class Agreement:
                     self._settle(pod, "refused", pod.failure)
                 if why := self._at_risk.get(pod.key):
                     self._count_preventable(pod, why)
+                if self._shadow and pod.failure in _NUMA_REASONS:
+                    result = "confirmed" if pod.key in self._flagged else "missed"
+                    self._metrics.shadow_outcomes.labels(result).inc()
             self.forget(pod.key)
         elif (
             pod.node_name
@@ -55,6 +59,7 @@ class Agreement:
                 self._at_risk[pod.key] = found.message
 
     def _count_preventable(self, pod: Pod, why: str) -> None:
+        self._flagged.add(pod.key)
         self._metrics.preventable.inc()
         fields = {"pod": pod.full_name, "node": pod.node_name, "why": why}
         log.warning("a binding that numawise would not have made", extra=fields)
@@ -63,9 +68,13 @@ class Agreement:
         for key, _ in report.holders if report.is_exact else ():
             if pod := self._ledger.pods.get(key):
                 self._compare(pod, report)
+            if key in self._flagged:
+                self._flagged.discard(key)
+                self._metrics.shadow_outcomes.labels("refuted").inc()
 
     def forget(self, key: str) -> None:
         self._settled.discard(key)
+        self._flagged.discard(key)
         self._at_risk.pop(key, None)
 
     def _compare(self, pod: Pod, report: Report) -> None:

@@ -28,6 +28,9 @@ class Metrics:
         self.preventable = counter(
             "shadow_preventable", "Bindings by others that the kubelet is predicted to fail."
         )
+        self.shadow_outcomes = counter(
+            "shadow_outcomes", "Warnings against the kubelet.", "confirmed", "refuted", "missed"
+        )
         self.failures = counter("admission_failures", "Pods that a kubelet failed at admission.")
         self.waiting = gauge("pods_waiting_on_numa", "Pods that fit by totals but not by NUMA.")
         self.holds = gauge("holds", "Pods for which room is kept until they are bound.")
