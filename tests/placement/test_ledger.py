@@ -130,8 +130,9 @@ def test_no_bound_pod_is_refused_whatever_lags(rng):
 
 def test_pods_that_the_kubelet_has_not_seen_must_also_fit_in_order_of_creation():
     ledger = ledger_of(state := make_node())
-    assert bind(ledger, big := replace(make_pod("big", cpu=7), created="2"))
-    assert bind(ledger, older := replace(make_pod("small", cpu=4), created="1"))
+    big = replace(make_pod("big", cpu=7), created="2")
+    older = replace(make_pod("small", cpu=4), created="1")
+    assert bind(ledger, big) and bind(ledger, older)
     oldest = replace(make_pod("other", cpu=4), created="0")
     assert ledger.entry("n").check(oldest).reason == UNACKNOWLEDGED
     ledger.put_report(OURS, "n", report_of(running(state, big, older)), 0)

@@ -116,8 +116,8 @@ class Preemptor:
             return None
         if not besides and not any(other.priority < pod.priority for other in now.pods):
             return None
-        view, budgets = entry.future_view(pod.priority), self._ledger.budgets.values()
-        return view and preemption_on(
+        view, budgets = entry.future_view(pod.priority) or now, self._ledger.budgets.values()
+        return preemption_on(
             view, pod, budgets, besides=besides, to_beat=to_beat, spared=self._spared
         )
 

@@ -74,7 +74,7 @@ class Waiting:
     def call_back(self, pod: Pod, among: Collection[str] | None = None) -> bool:
         """If one of these nodes has room for a waiting pod, hold it and have the pod retried.
 
-        A nomination would overrule the pod's preferences, so `wake` makes none if there is a choice.
+        A nomination overrules the pod's preferences, so `wake` makes none if there is a choice.
         """
         waiter = self._waiters[pod.key]
         wanted = 2 if among is not None and pod.constraints.has_preferences else 1
