@@ -1,0 +1,96 @@
+"""Mixed pods that come in bursts and go at random, on four unlike kubelets."""
+
+from random import Random
+
+from oracle.cluster import wait_for
+from tests.e2e.kubelets import STATIC_MEMORY
+from tests.e2e.objects import container, devices, pod
+from tests.e2e.scheduling import is_leaving, node_of
+
+KUBELETS = (
+    {"machine": "small-2s", "devices": devices(4, 4)},
+    {
+        "machine": "xeon-4s",
+        "devices": devices(2, 2, 0, 2),
+        "topologyManagerPolicy": "restricted",
+        **STATIC_MEMORY,
+    },
+    {
+        "machine": "vm-2s-adjacent",
+        "topologyManagerScope": "pod",
+        "cpuManagerPolicyOptions": {"full-pcpus-only": "true"},
+        "reservedSystemCPUs": "0-1",
+        **STATIC_MEMORY,
+    },
+    {"machine": "vm-4s-2numa", "topologyManagerPolicy": "best-effort"},
+)
+BURSTS, BURST = 15, 20
+BACKLOG = 15  # pods left waiting when the next burst comes, which keeps the nodes full
+LEAVING = 20  # pods that may be terminating at once
+
+
+def mixed_pod(rng, name, scheduler):
+    def app(name, sizes=(1, 2, 2, 2, 3, 4, 4, 4, 6, 6, 8, 12), gpus=0):
+        return container(rng.choice(sizes), gpus, f"{rng.choice((1, 2, 4, 8))}Gi", name)
+
+    small = (1, 2, 2, 4)
+    burstable = app("app") | {"resources": {"requests": {"cpu": "500m", "memory": "1Gi"}}}
+    kinds = [
+        (45, {"containers": [app("app")]}),
+        (12, {"containers": [app("app", small, gpus=rng.choice((1, 1, 2)))]}),
+        (10, {"containers": [app("a", small), app("b", small)]}),
+        (6, {"containers": [app("a"), app("b", ["500m"])]}),
+        (8, {"initContainers": [app("init", small)], "containers": [app("app")]}),
+        (5, {"initContainers": [app("sidecar", small) | {"restartPolicy": "Always"}]}),
+        (4, {"containers": [app("app", ["1500m"])]}),
+        (6, {"containers": [burstable]}),
+        (4, {"containers": [burstable | {"resources": {}}]}),
+    ]
+    weights, specs = zip(*kinds, strict=True)
+    return pod(name, schedulerName=scheduler, **rng.choices(specs, weights)[0])
+
+
+class Churn:
+    """The pods are the same in every run. Which of them go when depends on where they landed."""
+
+    def __init__(self, cluster, scheduler):
+        self.cluster, self.rng = cluster, Random(2)
+        shapes = Random(1)
+        self._coming = (mixed_pod(shapes, f"pod-{n:03}", scheduler) for n in range(BURSTS * BURST))
+        self.seen = {}
+        """Each pod as it last was, by name, deleted or not."""
+
+    def burst(self, midway=lambda: None):
+        doomed = self._some_bound(self.look(), BURST // 2)
+        for number in range(BURST):
+            self.cluster.create(next(self._coming))
+            if number % 2 == 0 and doomed:
+                self.cluster.delete_pod(doomed.pop())
+            if number == BURST // 2:
+                midway()
+
+    def drain(self, backlog=BACKLOG):
+        """Delete pods at random until few are waiting."""
+
+        def short_enough():
+            pods = self.look()
+            excess = sum(not node_of(one) for one in pods.values()) - backlog
+            leaving = sum(map(is_leaving, pods.values()))
+            for name in self._some_bound(pods, min(excess, LEAVING) - leaving):
+                self.cluster.delete_pod(name)
+            return excess <= 0
+
+        wait_for("the backlog to shrink", short_enough)
+
+    def look(self):
+        """The pods now. Failed ones are noted, deleted and left out."""
+        pods = self.cluster.pods()
+        self.seen |= pods
+        for name in [name for name, one in pods.items() if one["status"]["phase"] == "Failed"]:
+            if not is_leaving(pods.pop(name)):
+                self.cluster.delete_pod(name)
+        return pods
+
+    def _some_bound(self, pods, count):
+        names = [name for name, one in pods.items() if node_of(one) and not is_leaving(one)]
+        return self.rng.sample(names, max(0, min(count, len(names))))
