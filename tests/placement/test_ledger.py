@@ -264,3 +264,9 @@ def test_whatever_may_let_a_pod_in_marks_the_node():
         ledger.roomier.clear()
         ledger.put_pod(pod, 0)
         assert ledger.roomier == {"n"}
+
+
+def test_a_hold_is_not_futile_while_its_victims_have_yet_to_be_seen_leaving():
+    ledger = full_node((5, 1), (8, 20))
+    urgent = replace(make_pod("urgent", cpu=7), priority=10)
+    assert not ledger.is_futile(Hold(urgent, "n", 10, preempting=True, victims=("default/t0",)))

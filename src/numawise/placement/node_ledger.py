@@ -143,7 +143,7 @@ class NodeLedger:
         view, report = self.view(), self.report
         if not (view and view.states and report and report.is_exact):
             return False
-        return not _leaving(view, self.holds.values()) and not fit(view, hold.pod).fits
+        return not _leaving(view, [hold, *self.holds.values()]) and not fit(view, hold.pod).fits
 
     def check(self, pod: Pod) -> Fit | None:
         """Whether the pod may be bound here now. Only a preemptor's hold counts against it."""
