@@ -12,6 +12,7 @@ from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy
 from numawise.model.records import Offer
+from tests.admission.test_recorded import machine as recorded_machine
 from tests.builders import make_container, make_devices, make_node, make_pod, running
 from tests.kubelet_records import checkpoints_of, sample, sample_report
 from tests.paths import KUBELET_CASES
@@ -62,7 +63,8 @@ def test_a_pod_that_has_lost_a_part_is_released_whole():
 
 def test_a_terminating_pod_whose_device_was_given_away_is_dropped():
     empty = make_node(devices=make_devices(0))
-    old, new = replace(make_pod("old", gpu=1), terminating=True), make_pod("new", gpu=1)
+    old = replace(make_pod("old", cpu="500m", gpu=1), terminating=True)
+    new = make_pod("new", gpu=1)
     after = running(empty, new)
     records = checkpoints_of(after)
     records = replace(records, pods=running(empty, old).pods + records.pods)
@@ -72,6 +74,18 @@ def test_a_terminating_pod_whose_device_was_given_away_is_dropped():
         after.taken_cpus,
         after.taken_devices,
     )
+
+
+def test_a_cpu_that_the_kubelet_gave_twice_is_freed_with_its_first_owner():
+    empty = make_node(recorded_machine("xeon-2s-offline"), policy="none", reserved="0,24")
+    first, second, third = make_pod("a", cpu=1), make_pod("b", cpu=3), make_pod("c", cpu=2)
+    state = running(empty, first, second, third)
+    assert state.pods[1].cpus & state.pods[2].cpus
+    pods = {pod.key: pod for pod in (first, replace(second, terminating=True), third)}
+    assert names(restore("n", empty.setup, checkpoints_of(state), pods, ())) == ["a", "b", "c"]
+    del pods[second.key]
+    report = restore("n", empty.setup, checkpoints_of(state), pods, ())
+    assert report.state.taken_cpus == release(state, second.key).taken_cpus
 
 
 def test_devices_that_are_no_longer_offered_are_unhealthy():

@@ -77,11 +77,9 @@ def restore(
         else:
             living.append(PodAllocation(key, containers=_containers(held, kinds, devices)))
             holders.append((key, name))
-    still_held = IdSet.union(pod.cpus for pod in living)
     state = replace(
         state,
         pods=tuple(living),
-        taken_cpus=state.taken_cpus | (_taken_cpus(setup, checkpoints) & still_held),
         taken_devices=frozenset(device for pod in living for device in pod.devices),
     )
     return Report(ReportKind.NODE_TOPOLOGY, node_name, state, holders=tuple(holders))
@@ -133,10 +131,9 @@ def _still_holds(setup: NodeSetup, pod: Pod, held: PodAllocation, checkpoints: C
     """Each manager sweeps at its own time, so a pod that has lost any part has been released."""
     if pod.finished or not is_whole(setup, pod.shape, held):
         return False
+    # Shared CPUs prove nothing: on uneven cores the kubelet gives one to two living pods.
     others = (other for other in checkpoints.pods if other is not held)
-    return not pod.terminating or not any(
-        other.cpus & held.cpus or other.devices & held.devices for other in others
-    )
+    return not pod.terminating or not any(other.devices & held.devices for other in others)
 
 
 def _is_listed_as(held: PodAllocation, listed: ListedPod) -> bool:

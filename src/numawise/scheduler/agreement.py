@@ -22,6 +22,8 @@ _NUMA_REASONS = (TOPOLOGY_AFFINITY_ERROR, SMT_ALIGNMENT_ERROR, UNEXPECTED_ADMISS
 class Agreement:
     def __init__(self, ledger: Ledger, metrics: Metrics, *, shadow: bool) -> None:
         self._ledger, self._metrics, self._shadow = ledger, metrics, shadow
+        self.counting = False
+        """Off until the first lists are in: an earlier run has counted what they show."""
         self._settled: set[str] = set()
         self._flagged: set[str] = set()
         self._at_risk: dict[str, str] = {}  # why, for bindings that may go either way
@@ -86,6 +88,8 @@ class Agreement:
 
     def _settle(self, pod: Pod, result: str, seen: str) -> None:
         self._settled.add(pod.key)
+        if not self.counting:
+            return
         self._metrics.predictions.labels(result).inc()
         if result != "match" and pod.prediction:
             predicted = "|".join(map(str, pod.prediction.numa))

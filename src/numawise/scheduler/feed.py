@@ -82,6 +82,7 @@ class Feed:
             tasks.create_task(watch.run())
         for watch in self.others:
             await watch.synced.wait()
+        self._agreement.counting = True
 
     def expire_leases(self) -> None:
         now = time.monotonic()
