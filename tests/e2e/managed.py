@@ -108,7 +108,7 @@ class Workload:
         self._file.write_text("\n".join(self._events))
         flags = ["--manage", "--kubelet-config", KUBELET_CONFIG, "-o", "json", self._file]
         done = self.node.host.run(sys.executable, "-m", "numawise", "admit", *flags, check=False)
-        assert done.returncode in (0, 1), done.stderr
+        assert done.returncode in (0, 1) and done.stdout, done.stderr
         pods = [pod for pod in json.loads(done.stdout)["pods"] if pod["name"] in self._names]
         return {pod["name"]: pod["containers"]["app"] for pod in pods if pod["admitted"]}
 

@@ -10,12 +10,13 @@ from numawise.model.idset import IdSet
 from tests.e2e.cri_node import NODE
 from tests.e2e.guest import CPUS_EACH, NUMA_NODES, Guest
 from tests.e2e.managed import KATALYST, RECLAIMED, CriWorkload, capped, guaranteed, qos_pod
+from tests.e2e.real_node import STATE_DIR, agent_command
 
 BINDING = {"numa_binding": "true"}
 EXCLUSIVE = BINDING | {"numa_exclusive": "true"}
 # dd fills its buffer, and then waits on the pipe for ever.
-HOLD, HELD_PAGES = "dd if=/dev/zero bs=8M count=1 | sleep 86400 &", 2048
-STRAY_PAGES = 16
+HOLD = "dd if=/dev/zero bs=8M count=1 | { head -c 1 >/filled; sleep 86400; } &"
+HELD_PAGES, STRAY_PAGES = 2048, 16
 
 
 def holder(name, level=None, resources=None, **enhancements):
@@ -28,7 +29,7 @@ def cpus_of(numa):
 
 def anonymous_pages(runtime, name):
     """By NUMA node, for the process that holds the buffer."""
-    filled = "until grep -qs pipe_write /proc/$(pidof dd)/wchan; do sleep 1; done"
+    filled = "until [ -s /filled ]; do sleep 1; done"
     maps = runtime.exec(runtime.find(name), f"{filled}; cat /proc/$(pidof dd)/numa_maps")
     pages = Counter()
     for line in maps.splitlines():
@@ -94,3 +95,15 @@ def test_cpus_and_memory_are_where_predicted(cluster, services):
     pods.delete("bound")
     grown = check(pods, "After bound has gone")
     assert grown["batch"].cpus == full["batch"].cpus | full["bound"].cpus
+
+    # Placed afresh, "guaranteed" would take the CPUs that have just come free.
+    guest.node.agent.kill()
+    guest.node.host.run("rm", "-r", STATE_DIR)
+    guest.node.restart_agent()
+    assert pods.check() == grown
+
+    guest.node.agent.stop()
+    guest.node.host.run(*agent_command("--release"))
+    for name in grown:
+        cpus, mems, _, idle = pods.seen(runtime.find(name))
+        assert (cpus, mems, idle) == (pods.all_cpus, pods.all_mems, False), name
