@@ -1,5 +1,6 @@
 import pytest
 
+from numawise.formats.cluster import parse_cluster
 from numawise.model.errors import InputError
 from tests.cluster_files import cluster, container, node, nrt, pod
 
@@ -68,6 +69,6 @@ def test_reports_stand_in_for_missing_nodes_and_missing_status():
         assert (allocatable["cpu"], allocatable["pods"]) == (15_000, 110)
 
 
-def test_a_malformed_pod_is_an_error():
+def test_a_malformed_pod_in_a_file_is_an_error():
     with pytest.raises(InputError, match=r"in\.yaml: Pod: .*'four' is not a quantity"):
-        cluster(pod(cpu="four"))
+        parse_cluster([("in.yaml: Pod", pod(cpu="four"))], strict=True)

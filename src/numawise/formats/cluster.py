@@ -58,7 +58,7 @@ def parse_cluster(
 ) -> Cluster:
     """From objects, each after the place that messages give for it.
 
-    Unless `strict`, a malformed report is only a warning: a live cluster's cannot be corrected.
+    Unless `strict`, a malformed report or pod is only a warning: a live one cannot be corrected.
     """
     reader = _Reader(live=not strict)
     for place, document in objects:
