@@ -86,7 +86,7 @@ def nodes(draw, name):
         policy=draw(st.sampled_from([TopologyPolicy.SINGLE_NUMA_NODE, *TopologyPolicy])),
         scope=draw(st.sampled_from(Scope)),
         cpu_policy=draw(st.sampled_from([CpuPolicy.STATIC] * 2 + [CpuPolicy.NONE])),
-        memory_policy=draw(st.sampled_from(MemoryPolicy)),
+        memory_policy=draw(st.sampled_from([MemoryPolicy.NONE, MemoryPolicy.STATIC])),
         reported=draw(st.sampled_from([True] * 5 + [False])),
         taints=draw(st.sampled_from([()] * 4 + [(Taint("team", "NoSchedule"),)])),
     )
