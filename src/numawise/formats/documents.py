@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from numawise.formats.snapshot import envelope
 from numawise.formats.text import STDIN, Source, decode_text, read_bytes, source_name
 from numawise.model.errors import InputError, located, quoted
 
@@ -24,14 +25,17 @@ _SPACE = re.compile(r"\s*")
 
 def read_documents(source: Source) -> list[Any]:
     """The documents of a JSON or YAML file, without the empty ones. Its errors name the source."""
-    data = read_bytes(source)
+    return _documents_in(source, read_bytes(source))
+
+
+def _documents_in(source: Source, data: bytes) -> list[Any]:
     with located(source_name(source)):
         return parse_documents(decode_text(data))
 
 
 def parse_documents(text: str) -> list[Any]:
     try:
-        with _collector_paused():
+        with collector_paused():
             documents = _parse_json(text) if _JSON_START.match(text) else _parse_yaml(text)
     except RecursionError:
         raise InputError("nested deeper than the limit of about 1,000 levels") from None
@@ -39,7 +43,7 @@ def parse_documents(text: str) -> list[Any]:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Decoding makes no cycles, and looking for them would double its time."""
     was_on = gc.isenabled()
     gc.disable()
@@ -92,20 +96,25 @@ def _check_keys(pairs: list[tuple[str, Any]]) -> None:
 def read_objects(sources: Iterable[Source]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each object in these files and folders, after a place such as `a.yaml: Pod web/db`.
 
-    Lists are flattened. A watch event is an object like any other.
+    Lists and snapshots are flattened. A watch event is an object like any other.
     """
     for source in sources:
-        for file in _files(source):
-            name = source_name(file)
-            for number, found in enumerate(_flatten(read_documents(file)), 1):
-                if not isinstance(found, dict):
-                    raise InputError(f"{name}: expected a Kubernetes object, got {quoted(found)}")
-                if not isinstance(found.get("kind", ""), str):
-                    raise InputError(f"{name}: object {number}: kind: expected text")
-                yield f"{name}: {_title(found) or f'object {number}'}", found
+        for file in files_of(source):
+            yield from objects_in(file, read_bytes(file))
 
 
-def _files(source: Source) -> list[Source]:
+def objects_in(file: Source, data: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
+    name, documents = source_name(file), _documents_in(file, data)
+    del data  # it can be most of a GiB
+    for number, found in enumerate(_flatten(documents, name), 1):
+        if not isinstance(found, dict):
+            raise InputError(f"{name}: expected a Kubernetes object, got {quoted(found)}")
+        if not isinstance(found.get("kind", ""), str):
+            raise InputError(f"{name}: object {number}: kind: expected text")
+        yield f"{name}: {_title(found) or f'object {number}'}", found
+
+
+def files_of(source: Source) -> list[Source]:
     if os.fspath(source) in (STDIN, "") or not os.path.isdir(source):  # noqa: PTH112, never raises
         return [source]
     files: list[Path] = []
@@ -122,12 +131,15 @@ def _unreadable(error: OSError) -> NoReturn:
     raise InputError(f"{error.filename}: {error.strerror}")
 
 
-def _flatten(documents: list[Any]) -> Iterator[Any]:
+def _flatten(documents: list[Any], name: str) -> Iterator[Any]:
     pending = documents[::-1]
     while pending:
         document = pending.pop()
         if isinstance(document, list):
             pending += reversed(document)
+        elif isinstance(document, dict) and document.get("kind") == envelope.KIND:
+            with located(name):
+                pending += reversed(envelope.snapshot_items(document))
         elif isinstance(document, dict) and (items := _items(document)) is not None:
             pending += reversed(items)
         elif document is not None:

@@ -52,7 +52,8 @@ from numawise.model.shape import PodShape
 
 WORKLOAD_KINDS = frozenset(("Deployment", "Job", "ReplicaSet", "StatefulSet"))
 MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
-_BUILT_IN_PRIORITIES = {
+DO_NOT_MOVE = "numawise.io/do-not-move"
+BUILT_IN_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,
     "system-node-critical": 2_000_001_000,
 }
@@ -69,6 +70,7 @@ class _Annotations(Wire):
     numa_nodes: Scalar = msgspec.field(default=None, name=NUMA_NODES)
     container_numa_nodes: Scalar = msgspec.field(default=None, name=CONTAINER_NUMA_NODES)
     report_version: Scalar = msgspec.field(default=None, name=REPORT_VERSION)
+    do_not_move: Scalar = msgspec.field(default=None, name=DO_NOT_MOVE)
 
 
 class _Owner(Wire):
@@ -196,7 +198,7 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
     annotations = metadata.annotations or _Annotations()
     priority = spec.priority
     if priority is None:
-        priority = _BUILT_IN_PRIORITIES.get(spec.priority_class_name or "")
+        priority = BUILT_IN_PRIORITIES.get(spec.priority_class_name or "")
     try:
         policy, unevaluated = _volcano_policy(annotations), _unevaluated(spec, priority)
         constraints = constraints_of(
@@ -228,6 +230,7 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
         labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
         controller=sys.intern(next(controllers, "")),
         mirror=annotations.mirror is not None,
+        opted_out=annotations.do_not_move not in (None, False, "false", "False"),
         scheduler_name=sys.intern(spec.scheduler_name or ""),
         may_preempt=spec.preemption_policy != "Never",
         nominated_node="" if spec.node_name else status.nominated_node_name or "",

@@ -1,97 +1,104 @@
 """A cluster, read once from the API server. Nothing is written."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from numawise.formats.cluster import parse_cluster
 from numawise.formats.leases import WireLease
+from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
 from numawise.formats.wire import convert
 from numawise.kube.client import Api, ApiError, connect
-from numawise.kube.kinds import AGENT_NAMESPACE, LEASES, NODE_TOPOLOGIES, NODES, PODS, REPORT_KINDS
+from numawise.kube.kinds import (
+    AGENT_NAMESPACE,
+    DISRUPTION_BUDGETS,
+    LEASES,
+    NODE_TOPOLOGIES,
+    NODES,
+    PODS,
+    PRIORITY_CLASSES,
+    REPORT_KINDS,
+    Kind,
+)
 from numawise.kube.lists import ABSENT, FORBIDDEN, pages
 from numawise.model.cluster import Cluster
 from numawise.model.errors import InputError
 
 Json = dict[str, Any]
-_NAMES_SHOWN = 3
 
 
 def read_live_cluster(
     kubeconfig: str | None, context: str | None = None, agent_namespace: str | None = None
 ) -> Cluster:
     """A node whose agent's Lease has run out, or is missing, loses its reports."""
-    reading = _Reading(agent_namespace or AGENT_NAMESPACE)
+    return parse_cluster(live_objects(kubeconfig, context, agent_namespace))
+
+
+def live_objects(
+    kubeconfig: str | None,
+    context: str | None = None,
+    agent_namespace: str | None = None,
+    *,
+    policies: bool = False,
+) -> Iterator[tuple[str, Json]]:
+    """As `read_objects` gives them. `policies` adds disruption budgets and priority classes."""
+    extra = (DISRUPTION_BUDGETS, PRIORITY_CLASSES) if policies else ()
     with asyncio.Runner() as runner:
-        batches = reading.batches(kubeconfig, context)
+        batches = _batches(kubeconfig, context, agent_namespace or AGENT_NAMESPACE, extra)
 
         async def next_batch() -> list[Json] | None:
             return await anext(batches, None)
 
-        def objects() -> Iterator[tuple[str, Json]]:
-            while (batch := runner.run(next_batch())) is not None:
-                yield from ((_place(document), document) for document in batch)
-
         try:
-            cluster = parse_cluster(objects())
+            while (batch := runner.run(next_batch())) is not None:
+                yield from ((_place(document), document | {LIVE: True}) for document in batch)
         finally:
             runner.run(batches.aclose())
-    return replace(
-        cluster,
-        reports=tuple(one for one in cluster.reports if one.node_name not in reading.silent),
-        warnings=(*reading.warnings, *cluster.warnings),
-    )
 
 
-class _Reading:
-    def __init__(self, agent_namespace: str) -> None:
-        self.warnings: list[str] = []
-        self.silent: set[str] = set()
-        """Nodes with a NodeTopology and no live agent."""
-        self._namespace = agent_namespace
+async def _batches(
+    kubeconfig: str | None, context: str | None, agent_namespace: str, extra: Sequence[Kind]
+) -> AsyncGenerator[list[Json]]:
+    """Reports come before pods, so that a pod bound meanwhile is counted."""
+    reporting: set[str] = set()
+    async with connect(kubeconfig, context) as api:
+        for kind in (NODES, *REPORT_KINDS, PODS, *extra):
+            try:
+                async for page in pages(api, kind):
+                    batch = [_decoded(raw, kind=kind.kind) for raw in page.items or ()]
+                    if kind is NODE_TOPOLOGIES:
+                        reporting.update(one["metadata"]["name"] for one in batch)
+                    yield batch
+            except ApiError as error:
+                if kind in (NODES, PODS) or error.status not in (ABSENT, FORBIDDEN):
+                    message = f"cannot list {kind.plural} at {api.server}: {error}"
+                    raise InputError(message) from None
+                if error.status == FORBIDDEN:
+                    yield [_unread(kind, error)]
+        if reporting:
+            yield await _silent_agents(api, agent_namespace, reporting)
 
-    async def batches(
-        self, kubeconfig: str | None, context: str | None
-    ) -> AsyncGenerator[list[Json]]:
-        """Reports come before pods, so that a pod bound meanwhile is counted."""
-        async with connect(kubeconfig, context) as api:
-            for kind in (NODES, *REPORT_KINDS, PODS):
-                try:
-                    async for page in pages(api, kind):
-                        batch = [_decoded(raw, kind=kind.kind) for raw in page.items or ()]
-                        if kind is NODE_TOPOLOGIES:
-                            self.silent.update(one["metadata"]["name"] for one in batch)
-                        yield batch
-                except ApiError as error:
-                    if kind not in REPORT_KINDS or error.status not in (ABSENT, FORBIDDEN):
-                        message = f"cannot list {kind.plural} at {api.server}: {error}"
-                        raise InputError(message) from None
-                    if error.status == FORBIDDEN:
-                        self.warnings.append(f"{kind.kind} reports are not read: {error}")
-            if self.silent:
-                await self._read_leases(api)
 
-    async def _read_leases(self, api: Api) -> None:
-        try:
-            async for page in pages(api, LEASES, self._namespace):
-                leases = map(_decoded, page.items or ())
-                self.silent -= {lease["metadata"]["name"] for lease in leases if _is_held(lease)}
-        except ApiError as error:
-            if error.status != FORBIDDEN:
-                raise InputError(f"cannot list leases at {api.server}: {error}") from None
-            self.silent.clear()
-            self.warnings.append(f"reports may be stale, as no Lease can be read: {error}")
-        if names := sorted(self.silent):
-            rest = len(names) - _NAMES_SHOWN
-            shown = ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
-            self.warnings.append(
-                f"nodes whose agent holds no Lease in namespace {self._namespace}"
-                f" are unknown: {shown}"
-            )
+async def _silent_agents(api: Api, namespace: str, nodes: set[str]) -> list[Json]:
+    try:
+        async for page in pages(api, LEASES, namespace):
+            leases = map(_decoded, page.items or ())
+            nodes -= {lease["metadata"]["name"] for lease in leases if _is_held(lease)}
+    except ApiError as error:
+        if error.status != FORBIDDEN:
+            raise InputError(f"cannot list leases at {api.server}: {error}") from None
+        return [_unread(LEASES, error)]
+    return [
+        {"kind": SILENT_AGENT, "metadata": {"name": name, "namespace": namespace}}
+        for name in sorted(nodes)
+    ]
+
+
+def _unread(kind: Kind, error: ApiError) -> Json:
+    return {"kind": UNREAD_KIND, "metadata": {"name": kind.kind}, "cause": str(error)}
 
 
 def _decoded(raw: msgspec.Raw, **added: str) -> Json:

@@ -81,3 +81,4 @@ class Cluster(Struct, frozen=True):
     pods: tuple[Pod, ...] = ()
     reports: tuple[Report, ...] = ()
     warnings: tuple[str, ...] = ()
+    budgets: tuple[DisruptionBudget, ...] = ()

@@ -69,6 +69,8 @@ class Pod(Struct, frozen=True, kw_only=True):
     """The kind of the controller that owns it."""
     mirror: bool = False
     """Whether it stands for a static pod, which cannot be evicted."""
+    opted_out: bool = False
+    """Whether an annotation asks that it not be moved."""
     scheduler_name: str = ""
     may_preempt: bool = True
     nominated_node: str = ""

@@ -1,0 +1,1 @@
+"""A cluster in one file: a versioned envelope of pruned Kubernetes objects."""

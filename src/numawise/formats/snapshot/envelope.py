@@ -1,0 +1,38 @@
+"""The snapshot file, and the objects of our own that record how a live cluster was found."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from numawise.model.errors import InputError, quoted
+
+KIND = "NumawiseSnapshot"
+VERSION = 1
+
+SILENT_AGENT = "SilentAgent"
+"""The kind named after a node whose agent held no Lease in the object's namespace."""
+UNREAD_KIND = "UnreadKind"
+"""The kind named after one that the API server would not list; `cause` may say why."""
+LIVE = "live"
+"""The key that marks an object from the API server, which exists even if it is malformed."""
+
+
+def encode_snapshot(objects: Iterable[Mapping[str, Any]], *, anonymised: bool = False) -> bytes:
+    """JSON with one object on each line, for grep and diff."""
+    head = msgspec.json.encode({"kind": KIND, "version": VERSION, "anonymised": anonymised})
+    return head[:-1] + b',"items":[\n' + b",\n".join(map(msgspec.json.encode, objects)) + b"\n]}\n"
+
+
+def snapshot_items(document: Mapping[str, Any]) -> list[Any]:
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"version: {quoted(version)} is not a snapshot's version, such as 1")
+    if version > VERSION:
+        raise InputError(
+            f"the snapshot has version {version}, and this numawise reads up to {VERSION}:"
+            " upgrade numawise"
+        )
+    if not isinstance(items := document.get("items"), list):
+        raise InputError("items: a snapshot needs a list of objects")
+    return items
