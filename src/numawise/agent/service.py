@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from numawise.agent.lease import renew_lease
 from numawise.agent.manage.reporter import Reporter
-from numawise.agent.manage.service import ManageOptions, Managing
+from numawise.agent.manage.service import FrontEnd, ManageOptions, Managing
 from numawise.agent.metrics import Metrics
 from numawise.agent.observer import Blind, Observer
 from numawise.agent.pods import NodePods
@@ -42,7 +42,8 @@ STALE_SECONDS = 5.0
 
 class Options(Struct, frozen=True, kw_only=True):
     node_name: str
-    host_root: Path
+    host_root: Path | None
+    """Or anything else that describes the machine. None is the running one."""
     kubelet_dir: Path
     kubelet_config: Path | None
     kubeconfig: str | None
@@ -73,7 +74,7 @@ def run_agent(options: Options) -> None:
 
 
 class Agent:
-    def __init__(self, api: Api, options: Options, managing: Managing | None = None) -> None:
+    def __init__(self, api: Api, options: Options, managing: FrontEnd | None = None) -> None:
         self._api, self._options, self._managing = api, options, managing
         self._metrics = managing.metrics if managing else Metrics()
         self._metrics.current.set_function(self.is_current)
@@ -113,8 +114,8 @@ class Agent:
             if managing:
                 settings = Settings(api, options.host_root, options.kubelet_config)
                 tasks.create_task(managing.run(api, settings, pods.synced, lambda: self._node))
-            if managing and options.manage and options.reclaim:
-                reader = UsageReader(options.host_root, options.manage.cgroup_root)
+            if isinstance(managing, Managing) and options.manage and options.reclaim:
+                reader = UsageReader(options.host_root or Path("/"), options.manage.cgroup_root)
                 tasks.create_task(Reclaimer(api, managing, reader, options.reclaim).run())
             await pods.synced.wait()
             await node.synced.wait()

@@ -51,7 +51,7 @@ class OwnNode(Struct, frozen=True):
 
 
 class Settings:
-    def __init__(self, api: Api, host_root: Path, config_file: Path | None) -> None:
+    def __init__(self, api: Api, host_root: Path | None, config_file: Path | None) -> None:
         self._api, self._host_root, self._config_file = api, host_root, config_file
         self._loaded: tuple[Machine, KubeletConfig] | None = None
         self._offered: dict[tuple[str, str], Device] = {}

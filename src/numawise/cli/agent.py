@@ -9,11 +9,33 @@ from numawise.colocation.thresholds import Thresholds
 
 _USUAL = Thresholds()
 
+NodeNameOption = Annotated[
+    str, typer.Option(envvar="NODE_NAME", metavar="NAME", help="This node's name.")
+]
+KubeletConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Read the kubelet's settings here, which misses its flags and drop-ins."
+        " [default: its /configz, through the API server]",
+    ),
+]
+KubeconfigOption = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="[default: the service account, or $KUBECONFIG]"),
+]
+ListenOption = Annotated[
+    str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
+]
+NamespaceOption = Annotated[str, typer.Option(metavar="NAME", help="Where the Lease is kept.")]
+LeaseSecondsOption = Annotated[
+    int,
+    typer.Option(min=1, metavar="N", help="The node is unknown this long after a renewal."),
+]
+
 
 def agent(
-    node_name: Annotated[
-        str, typer.Option(envvar="NODE_NAME", metavar="NAME", help="This node's name.")
-    ] = "",
+    node_name: NodeNameOption = "",
     host_root: Annotated[
         Path, typer.Option(metavar="DIR", help="Where the node's /sys and /proc are mounted.")
     ] = Path("/"),
@@ -23,28 +45,11 @@ def agent(
             metavar="DIR", help="The kubelet's --root-dir. [default: HOST_ROOT/var/lib/kubelet]"
         ),
     ] = None,
-    kubelet_config: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Read the kubelet's settings here, which misses its flags and drop-ins."
-            " [default: its /configz, through the API server]",
-        ),
-    ] = None,
-    kubeconfig: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="[default: the service account, or $KUBECONFIG]"),
-    ] = None,
-    listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
-    ] = "127.0.0.1:9446",
-    namespace: Annotated[
-        str, typer.Option(metavar="NAME", help="Where the Lease is kept.")
-    ] = "numawise",
-    lease_seconds: Annotated[
-        int,
-        typer.Option(min=1, metavar="N", help="The node is unknown this long after a renewal."),
-    ] = 30,
+    kubelet_config: KubeletConfigOption = None,
+    kubeconfig: KubeconfigOption = None,
+    listen: ListenOption = "127.0.0.1:9446",
+    namespace: NamespaceOption = "numawise",
+    lease_seconds: LeaseSecondsOption = 30,
     node_resource_topology: Annotated[
         bool, typer.Option("--node-resource-topology", help="Also publish that kind of report.")
     ] = False,

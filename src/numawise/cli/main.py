@@ -8,11 +8,14 @@ import typer
 
 from numawise.cli.admit import admit
 from numawise.cli.agent import agent
+from numawise.cli.cri_proxy import cri_proxy
 from numawise.cli.explain import explain
 from numawise.cli.headroom import headroom
 from numawise.cli.manifests import manifests
 from numawise.cli.output import Exit, note
 from numawise.cli.place import place
+from numawise.cli.preflight import preflight
+from numawise.cli.qrm import qrm
 from numawise.cli.scheduler import scheduler
 from numawise.cli.topo import topo
 from numawise.model.errors import InputError
@@ -29,10 +32,13 @@ app.command()(topo)
 app.command()(admit)
 app.command()(place)
 app.command()(explain)
+app.command()(preflight)
 app.command()(headroom)
 app.command()(scheduler)
 app.add_typer(manifests, name="manifests")
 app.command()(agent)
+app.command()(cri_proxy)
+app.command()(qrm)
 
 
 def _print_version(wanted: bool) -> None:

@@ -10,7 +10,7 @@ them `| None`, and `tuple[X, ...]`. A map is a tuple of Structs with the fields 
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -65,6 +65,32 @@ def encode(message: Struct) -> bytes:
         for one in value if field.repeated else (value,):
             parts += _varint(number << 3 | field.wire_type), _payload(field, one)
     return b"".join(parts)
+
+
+def edited(data: bytes, path: Sequence[int], changes: Struct) -> bytes:
+    """With the fields that `changes` has set, in the message that the numbers of `path` lead to.
+
+    All other fields keep their bytes. `data` must be known to decode.
+    """
+    added = b"" if path else encode(changes)
+    dropped = set(path[:1]) | {number for number, _, _ in _split(added)}
+    fields = list(_split(data))
+    if path:
+        # A message that is given several times counts as one.
+        inner = b"".join(raw for number, raw, _ in fields if number == path[0])
+        inner = edited(inner, path[1:], changes)
+        added = _varint(path[0] << 3 | _SIZED) + _varint(len(inner)) + inner
+    return b"".join(whole for number, _, whole in fields if number not in dropped) + added
+
+
+def _split(data: bytes) -> Iterator[tuple[int, Any, bytes]]:
+    """Each field's number, its value, and all its bytes."""
+    at = 0
+    while at < len(data):
+        tag, after = _read_varint(data, at)
+        raw, end = _read(data, after, tag & 7)
+        yield tag >> 3, raw, data[at:end]
+        at = end
 
 
 def _decode(data: bytes, message: type[M]) -> M:

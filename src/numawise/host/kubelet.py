@@ -1,6 +1,7 @@
 """Reading a running kubelet's checkpoints and its podresources socket."""
 
 import os
+import sys
 from pathlib import Path
 
 from numawise.formats.checkpoints import CHECKPOINT_FILES, parse_checkpoints
@@ -13,9 +14,12 @@ from numawise.formats.podresources import (
 )
 from numawise.formats.text import read_bytes
 from numawise.host.grpc import Client
+from numawise.host.relay import Upstream
 from numawise.model.records import Checkpoints, ListedPod, Offer
 
 SOCKET = "pod-resources/kubelet.sock"
+PIPE = r"\\.\pipe\kubelet-pod-resources"  # on Windows
+_SERVICE = "v1.PodResourcesLister"
 
 Stamp = tuple[int, int, int] | None
 """What tells one version of a file from the next; None if it is absent."""
@@ -25,7 +29,11 @@ class Kubelet:
     def __init__(self, folder: Path) -> None:
         self._paths = {name: str(folder / name) for name in CHECKPOINT_FILES}
         self._socket = str(folder / SOCKET)
-        self._client = Client(folder / SOCKET, "v1.PodResourcesLister")
+        self._client: Client | Upstream = (
+            Upstream(PIPE, _SERVICE)
+            if sys.platform == "win32"
+            else Client(folder / SOCKET, _SERVICE)
+        )
 
     def incarnation(self) -> Stamp:
         """It changes when the kubelet restarts, which makes its socket anew."""

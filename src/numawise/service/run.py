@@ -22,16 +22,16 @@ def run_service(name: str, main: Callable[[], Awaitable[None]]) -> None:
         with asyncio.Runner(loop_factory=_new_loop) as runner:
             runner.run(_until_signal(main))
     except Exception as error:
-        if bad_input := _input_error(error):
+        if bad_input := input_error(error):
             raise bad_input from None
         log.exception("failed")
         sys.exit(1)
     log.info("stopped")
 
 
-def _input_error(error: BaseException) -> InputError | None:
+def input_error(error: BaseException) -> InputError | None:
     if isinstance(error, BaseExceptionGroup):
-        return next(filter(None, map(_input_error, error.exceptions)), None)
+        return next(filter(None, map(input_error, error.exceptions)), None)
     return error if isinstance(error, InputError) else None
 
 

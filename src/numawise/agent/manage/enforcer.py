@@ -33,8 +33,14 @@ Updates = dict[str, Limits]
 
 class Enforcer:
     def __init__(
-        self, manager: Manager, cgroups: Cgroups, metrics: ManageMetrics, *, dry_run: bool = False
+        self,
+        manager: Manager,
+        cgroups: Cgroups | None,
+        metrics: ManageMetrics,
+        *,
+        dry_run: bool = False,
     ) -> None:
+        """With no cgroups there is only the first route."""
         self.containers: dict[str, RuntimeContainer] = {}
         self._manager, self._cgroups, self._metrics = manager, cgroups, metrics
         self._dry_run = dry_run
@@ -81,7 +87,7 @@ class Enforcer:
         self._verified.pop(container.id, None)
         self._read_back_at = min(self._read_back_at, time.monotonic() + _RESIZE_SECONDS)
         if is_in_spec and (refusal := manager.refusal(uid)) and plan.state.allocation(uid):
-            self._deny(container, f"cannot resize: {refusal.reason}: {refusal.message}")
+            self.deny(container, f"cannot resize: {refusal.reason}: {refusal.message}")
         # The runtime writes its whole record again, and that may be behind the cgroup.
         known = self.containers.get(container.id, container)
         limits = known.limits | Limits(quota=container.limits.quota)
@@ -96,7 +102,7 @@ class Enforcer:
             return
         plan = self._manager.plan()
         self._repair(plan, container)
-        if not plan.is_exclusive(container) or self._is_frozen():
+        if not plan.is_exclusive(container) or self.is_frozen():
             return
         cpus = plan.limits(container).cpus
         for other in list(self.containers.values()):
@@ -107,7 +113,7 @@ class Enforcer:
                 continue
             if shared := self._cpusets(other, Limits(cpus)).cpus & cpus:
                 where = f"{other.pod.full_name}/{other.name}"
-                self._deny(container, f"cannot move {where} off CPUs {shared}")
+                self.deny(container, f"cannot move {where} off CPUs {shared}")
 
     def forget(self, container_id: str) -> None:
         """Its pod keeps what it holds, for the container's next run."""
@@ -120,7 +126,7 @@ class Enforcer:
         now = time.monotonic()
         reads_back = now >= self._read_back_at
         plan = self._manager.plan()
-        if (plan is self._swept and not reads_back) or self._is_frozen():
+        if (plan is self._swept and not reads_back) or self.is_frozen():
             return
         if reads_back:
             self._read_back_at = now + READ_BACK_SECONDS
@@ -148,10 +154,10 @@ class Enforcer:
             elif time.monotonic() < deadline:
                 await asyncio.sleep(0.01)
                 continue
-            self._deny(container, f"cannot place the pod: {pod.qos.invalid or cause}")
+            self.deny(container, f"cannot place the pod: {pod.qos.invalid or cause}")
             return plan
 
-    def _deny(self, container: RuntimeContainer, message: str) -> None:
+    def deny(self, container: RuntimeContainer, message: str) -> None:
         fields = {"pod": container.pod.full_name, "container": container.name, "cause": message}
         log.warning("would deny" if self._dry_run else "denied", extra=fields)
         if not self._dry_run:
@@ -161,7 +167,7 @@ class Enforcer:
     def _note_running(self) -> None:
         self._manager.running = frozenset([one.pod.uid for one in self.containers.values()])
 
-    def _is_frozen(self) -> bool:
+    def is_frozen(self) -> bool:
         """While pins wait to be adopted, the plan may be wrong about any container."""
         pins = self._manager.pins
         return bool(pins) and any(
@@ -171,7 +177,7 @@ class Enforcer:
     def _updates(self, plan: Plan, only: str | None = None) -> Updates:
         """Pool members come first, to leave CPUs before their new owners enter."""
         updates: Updates = {}
-        if self._dry_run or self._is_frozen():
+        if self._dry_run or self.is_frozen():
             return updates
         listed = [self.containers[only]] if only else self.containers.values()
         for container in sorted(listed, key=plan.is_exclusive):
@@ -184,7 +190,7 @@ class Enforcer:
 
     def _cpusets(self, container: RuntimeContainer, assumed: Limits) -> Limits:
         """Those in force, or else those assumed."""
-        cgroup = self._cgroups.find(container.cgroup)
+        cgroup = self._cgroups.find(container.cgroup) if self._cgroups else None
         try:
             return cgroup.read(Limits(assumed.cpus, assumed.mems)) if cgroup else assumed
         except (OSError, InputError):
@@ -224,7 +230,7 @@ class Enforcer:
         return True
 
     def _set(self, container: RuntimeContainer, name: str, wanted: Limits) -> bool:
-        cgroup = self._cgroups.find(name) if wanted else None
+        cgroup = self._cgroups.find(name) if wanted and self._cgroups else None
         if cgroup is None or not (wrong := wanted - cgroup.read(wanted)):
             return False
         if self._dry_run:

@@ -1,6 +1,7 @@
 """The managing agent's parts, put together, and their loops."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,21 +34,32 @@ class ManageOptions(Struct, frozen=True, kw_only=True):
     dry_run: bool = False
 
 
-class Managing:
-    def __init__(self, options: ManageOptions, kubelet_dir: Path) -> None:
+class FrontEnd(ABC):
+    """Allocation, the checkpoint and the report, whichever way the runtime is reached."""
+
+    detached: str
+    """The trouble while it is not."""
+
+    def __init__(self, state_dir: Path, kubelet_dir: Path, *, dry_run: bool = False) -> None:
         """Raises InputError if this node cannot be managed."""
-        self.dry_run, self.metrics = options.dry_run, ManageMetrics()
-        cgroups = Cgroups(options.cgroup_root)
-        allocator = Allocator(None if self.dry_run else options.state_dir)
-        self.manager = manager = Manager(allocator, Kubelet(kubelet_dir))
-        self.enforcer = Enforcer(manager, cgroups, self.metrics, dry_run=self.dry_run)
-        self.connection = Connection(options.nri_socket, NriPlugin(self.enforcer, self.metrics))
+        self.dry_run, self.metrics = dry_run, ManageMetrics()
+        allocator = Allocator(None if dry_run else state_dir)
+        self.manager = Manager(allocator, Kubelet(kubelet_dir))
         self._setup: SetupReader | None = None
-        self.metrics.connected.set_function(self.connection.synchronized.is_set)
+        self.metrics.connected.set_function(lambda: self.synchronized.is_set())
         self.metrics.unsaved.set_function(lambda: bool(allocator.failure))
         self.metrics.refused.set_function(
             lambda: len(allocator.holdings.refusals) if allocator.holdings else 0
         )
+
+    @property
+    @abstractmethod
+    def synchronized(self) -> asyncio.Event:
+        """Set while the runtime's containers are known."""
+
+    @abstractmethod
+    async def _follow(self) -> None:
+        """Keep the containers as planned, for ever."""
 
     def close(self) -> None:
         self.manager.kubelet.close()
@@ -77,7 +89,7 @@ class Managing:
 
     async def attached(self) -> Reporter:
         """Once the runtime has had a moment to connect, so that a usual start logs no trouble."""
-        await wait_at_most(self.connection.synchronized, _CONNECT_SECONDS)
+        await wait_at_most(self.synchronized, _CONNECT_SECONDS)
         return Reporter(self.manager, self._trouble)
 
     async def _enforce(self) -> None:
@@ -86,11 +98,7 @@ class Managing:
         await wait_at_most(manager.pods_listed, _LIST_SECONDS)
         while manager.allocator.state is None:
             await self._stirred()
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.connection.keep())
-            while True:
-                await self._stirred()
-                await self.enforcer.sweep()
+        await self._follow()
 
     async def _stirred(self) -> None:
         await wait_at_most(self.manager.stirred, TICK_SECONDS)
@@ -109,6 +117,27 @@ class Managing:
         """Why the scheduler should send no pod that needs pinning."""
         if self._setup and self._setup.trouble:
             return self._setup.trouble
-        if not self.connection.synchronized.is_set():
-            return "the runtime is not connected through NRI"
+        if not self.synchronized.is_set():
+            return self.detached
         return self.manager.allocator.failure
+
+
+class Managing(FrontEnd):
+    detached = "the runtime is not connected through NRI"
+
+    def __init__(self, options: ManageOptions, kubelet_dir: Path) -> None:
+        cgroups = Cgroups(options.cgroup_root)
+        super().__init__(options.state_dir, kubelet_dir, dry_run=options.dry_run)
+        self.enforcer = Enforcer(self.manager, cgroups, self.metrics, dry_run=self.dry_run)
+        self.connection = Connection(options.nri_socket, NriPlugin(self.enforcer, self.metrics))
+
+    @property
+    def synchronized(self) -> asyncio.Event:
+        return self.connection.synchronized
+
+    async def _follow(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.connection.keep())
+            while True:
+                await self._stirred()
+                await self.enforcer.sweep()

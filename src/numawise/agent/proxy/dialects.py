@@ -1,0 +1,65 @@
+"""What CRI's resources mean on Linux and on Windows."""
+
+from contextlib import suppress
+
+from numawise.admission.windows import GROUP_SIZE, affinity, group_masks
+from numawise.formats import cri
+from numawise.formats.protobuf import Unsigned
+from numawise.model.errors import InputError
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import AffinityRule
+from numawise.model.limits import NO_LIMITS, Limits
+from numawise.model.machine import Machine
+
+_SHARES_PER_CPU = 1024
+_WHOLE_MACHINE = 10_000
+
+
+class Linux:
+    def size(self, resources: cri.Resources) -> tuple[int, int]:
+        """Millicores and the memory limit; 0 if it does not say."""
+        own = resources.linux
+        return -(-own.cpu_shares * 1000 // _SHARES_PER_CPU), own.memory_limit
+
+    def pin_in(self, resources: cri.Resources) -> Limits:
+        with suppress(InputError):
+            return Limits(IdSet.parse(resources.linux.cpus), IdSet.parse(resources.linux.mems))
+        return NO_LIMITS
+
+    def pin_for(self, planned: Limits) -> Limits:
+        return Limits(planned.cpus, planned.mems)
+
+    def fields(self, pin: Limits) -> cri.LinuxResources:
+        return cri.LinuxResources(cpus=str(pin.cpus), mems=str(pin.mems))
+
+
+class Windows:
+    def __init__(self, machine: Machine, rule: AffinityRule) -> None:
+        self.machine, self._rule = machine, rule
+
+    def size(self, resources: cri.Resources) -> tuple[int, int]:
+        """CRI has only the CPU limit, as a share of the machine that is rounded down."""
+        own, count = resources.windows, len(self.machine.cpus)
+        whole = -(-own.cpu_maximum * count // _WHOLE_MACHINE)
+        is_whole = whole * _WHOLE_MACHINE // count == own.cpu_maximum
+        millicpu = 1000 * whole if is_whole else 1000 * own.cpu_maximum * count // _WHOLE_MACHINE
+        return millicpu, own.memory_limit
+
+    def pin_in(self, resources: cri.Resources) -> Limits:
+        groups = -(-self.machine.cpus.bits.bit_length() // GROUP_SIZE)
+        masks = (one for one in resources.windows.affinity_cpus if one.group < groups)
+        return Limits(IdSet.union(IdSet(one.mask << one.group * GROUP_SIZE) for one in masks))
+
+    def pin_for(self, planned: Limits) -> Limits:
+        """Raises InputError for a NUMA node that the machine lacks.
+
+        A pool counts as its member's own CPUs: left unset, the member would run on everyone's.
+        """
+        return Limits(affinity(self.machine, planned.cpus, EMPTY, planned.mems, self._rule))
+
+    def fields(self, pin: Limits) -> cri.WindowsResources:
+        masks = (cri.GroupAffinity(Unsigned(m), Unsigned(g)) for g, m in group_masks(pin.cpus))
+        return cri.WindowsResources(affinity_cpus=tuple(masks))
+
+
+Dialect = Linux | Windows

@@ -1,0 +1,288 @@
+"""Making the runtime's containers match the plan, through CRI alone."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+from grpclib.const import Status
+from msgspec.structs import replace
+
+from numawise.agent.manage.enforcer import Enforcer
+from numawise.agent.manage.limits import RuntimeContainer, RuntimePod
+from numawise.agent.manage.manager import Manager
+from numawise.agent.manage.metrics import ManageMetrics
+from numawise.agent.proxy.dialects import Dialect
+from numawise.formats import cri
+from numawise.formats.protobuf import decode, edited
+from numawise.formats.qos import parse_qos
+from numawise.host.grpc import RpcError
+from numawise.host.relay import Failure, Forward, Hook, Upstream
+from numawise.model.errors import InputError
+from numawise.model.idset import IdSet
+from numawise.model.limits import NO_LIMITS, Denied, Limits
+
+log = logging.getLogger(__name__)
+
+_SOURCE = "kubernetes.io/config.source"
+_MOVES_AT_ONCE = 8  # the runtime starts a program for each
+
+
+class Pinner:
+    """The enforcer says what is allowed. This keeps track of what the runtime has been told."""
+
+    def __init__(
+        self, manager: Manager, runtime: Upstream, dialect: Dialect, metrics: ManageMetrics
+    ) -> None:
+        self.synchronized = asyncio.Event()
+        self._manager, self._runtime, self._dialect = manager, runtime, dialect
+        self._metrics, self._enforcer = metrics, Enforcer(manager, None, metrics)
+        self._pins: dict[str, Limits] = {}  # of every container that the runtime has
+        self._doubts: dict[str, IdSet] = {}  # CPUs of updates that may or may not have worked
+        self._failures: dict[str, str] = {}
+        # An update that meets a start can be lost, and two updates can overtake each other.
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._listing, self._moving = asyncio.Lock(), asyncio.Semaphore(_MOVES_AT_ONCE)
+        self._drafts = itertools.count()
+
+    def hooks(self) -> dict[str, Hook]:
+        return {
+            f"/{cri.SERVICE}/CreateContainer": self._guarded("create", self._create),
+            f"/{cri.SERVICE}/StartContainer": self._guarded("start", self._start),
+            f"/{cri.SERVICE}/UpdateContainerResources": self._guarded("update", self._update),
+        }
+
+    async def synchronize(self) -> None:
+        """Learn of containers that have come or gone unseen. Raises RpcError."""
+        async with self._listing:
+            known = set(self._pins)
+            try:
+                listed = await self._runtime.call("ListContainers", cri.Nothing(), cri.Containers)
+                living = {one.id: one for one in listed.items if one.state != cri.EXITED}
+                found = await self._look_up([living[key] for key in living.keys() - known])
+            except RpcError:
+                self.synchronized.clear()
+                raise
+            for key in known - living.keys():
+                self._forget(key)
+            found = [one for one in found if one.id not in self._pins]
+            self._pins |= {one.id: one.limits for one in found}
+            if found or self._manager.running is None:
+                self._enforcer.synchronize([*map(self._as_pinned, self._containers), *found])
+            self.synchronized.set()
+
+    async def sweep(self) -> None:
+        """Follow the plan. Pool members come first, to leave CPUs before new owners enter."""
+        plan = self._manager.plan()
+        for exclusive in (False, True):
+            listed = self._containers.items()
+            await self._move([key for key, one in listed if plan.is_exclusive(one) is exclusive])
+
+    @property
+    def _containers(self) -> dict[str, RuntimeContainer]:
+        return self._enforcer.containers
+
+    def _guarded(self, name: str, hook: Hook) -> Hook:
+        async def guarded(request: bytes, forward: Forward) -> None:
+            try:
+                with self._metrics.seconds.labels(name).time():
+                    await hook(request, forward)
+            except Denied as denial:
+                raise Failure(Status.FAILED_PRECONDITION, f"numawise: {denial}") from None
+            except InputError as error:
+                raise Failure(Status.INVALID_ARGUMENT, f"numawise: {error}") from None
+            except Failure:
+                raise
+            except RpcError as error:
+                raise Failure(Status.UNAVAILABLE, f"numawise: {error}") from None
+
+        return guarded
+
+    async def _create(self, raw: bytes, forward: Forward) -> None:
+        request = decode(raw, cri.CreateRequest)
+        if (config := request.config) is None or request.sandbox is None:
+            raise InputError("the request needs a config and a sandbox_config")
+        resources = cri.Resources(config.linux.resources, config.windows.resources)
+        draft = f"draft {next(self._drafts)}"  # until the runtime has given it an id
+        container = self._container(draft, config.metadata.name, request.sandbox, resources)
+        if self._manager.allocator.state is None:
+            if container.seems_to_need_pinning and not container.pod.static:
+                self._enforcer.deny(container, "the node's settings are not known yet")
+            await forward(raw)  # it may be the API server itself
+            return
+        if not self.synchronized.is_set():
+            await self.synchronize()
+        try:
+            await self._enforcer.create(container)
+            self._wanted(container)  # a failed look-up must move nobody
+            await self._make_room(container)
+            fields = self._dialect.fields(pin := self._wanted(container))
+            reply = await forward(edited(raw, cri.CREATE_PATHS[type(fields)], fields))
+            if reply is not None:
+                key = decode(reply, cri.Id).id
+                self._containers[key], self._pins[key] = replace(container, id=key), pin
+        finally:
+            self._enforcer.forget(draft)
+
+    async def _start(self, raw: bytes, forward: Forward) -> None:
+        """The plan may have changed since the container was created."""
+        key = decode(raw, cri.Id).id
+        if container := await self._known(key):
+            await self._make_room(container)
+        async with self._lock(key):
+            if (failure := await self._apply(key)) and container and not container.pod.static:
+                self._enforcer.deny(container, f"cannot pin it: {failure}")
+            await forward(raw)
+
+    async def _update(self, raw: bytes, forward: Forward) -> None:
+        request, usual = decode(raw, cri.UpdateRequest), cri.Resources()
+        key, asked = request.id, (request.linux or usual.linux, request.windows or usual.windows)
+        if (container := await self._known(key)) is None or self._enforcer.is_frozen():
+            await forward(raw)
+            return
+        millicpu, _ = self._dialect.size(cri.Resources(*asked))
+        self._enforcer.update(replace(container, millicpu=millicpu or container.millicpu))
+        await self._make_room(container)
+        async with self._lock(key):
+            fields = self._dialect.fields(pin := self._wanted(container))
+            self._doubt(key, pin)
+            if await forward(edited(raw, cri.UPDATE_PATHS[type(fields)], fields)) is not None:
+                self._confirm(key, pin)
+
+    async def _known(self, key: str) -> RuntimeContainer | None:
+        if key not in self._pins and self._manager.allocator.state:
+            await self.synchronize()
+        return self._containers.get(key) if key in self._pins else None
+
+    async def _make_room(self, container: RuntimeContainer) -> None:
+        """Move other pods off its exclusive CPUs. Raises Denied."""
+        plan = self._manager.plan()
+        if not plan.is_exclusive(container):
+            return
+        cpus = plan.limits(container).cpus
+
+        def overlap(key: str) -> IdSet:
+            pinned = self._pins[key].cpus or cpus
+            return (pinned | self._doubts.get(key, pinned)) & cpus
+
+        others = (key for key in self._pins if self._containers[key].pod.uid != container.pod.uid)
+        for key, failure in (await self._move(filter(overlap, others))).items():
+            other = self._containers[key]
+            where = f"{other.pod.full_name}/{other.name} off CPUs {overlap(key)}"
+            self._enforcer.deny(container, f"cannot move {where}: {failure}")
+
+    async def _move(self, keys: Iterable[str]) -> dict[str, str]:
+        """Returns why, for each container that could not be moved and is still there."""
+
+        async def move(key: str) -> str:
+            async with self._lock(key), self._moving:
+                return await self._apply(key)
+
+        due = [key for key in keys if self._is_due(key)]
+        failures = dict(zip(due, await asyncio.gather(*map(move, due)), strict=True))
+        if any(failures.values()):
+            with suppress(RpcError):
+                await self.synchronize()
+        failures = {key: cause for key, cause in failures.items() if cause and key in self._pins}
+        for key, cause in failures.items():
+            self._metrics.cgroup_failures.inc()
+            if self._failures.get(key) != cause:
+                one, self._failures[key] = self._containers[key], cause
+                fields = {"pod": one.pod.full_name, "container": one.name, "error": cause}
+                log.warning("cannot move a container", extra=fields)
+        return failures
+
+    async def _apply(self, key: str) -> str:
+        """With its lock held. Returns why it failed, if it did."""
+        if not self._is_due(key):
+            return ""
+        try:
+            fields = self._dialect.fields(pin := self._planned(self._containers[key]))
+            self._doubt(key, pin)
+            update = cri.update_request(key, fields)
+            await self._runtime.call("UpdateContainerResources", update, cri.Nothing)
+        except (InputError, RpcError) as error:
+            return str(error)
+        self._confirm(key, pin)
+        return ""
+
+    def _is_due(self, key: str) -> bool:
+        if key not in self._pins or self._enforcer.is_frozen():
+            return False
+        with suppress(InputError):
+            return key in self._doubts or self._planned(self._containers[key]) != self._pins[key]
+        return True
+
+    def _planned(self, container: RuntimeContainer) -> Limits:
+        now = replace(container, limits=self._pins.get(container.id, container.limits))
+        return self._dialect.pin_for(self._manager.plan().limits(now))
+
+    def _wanted(self, container: RuntimeContainer) -> Limits:
+        """Raises Denied."""
+        try:
+            pin = self._planned(container)
+        except InputError as error:
+            self._enforcer.deny(container, f"cannot look up its CPUs: {error}")
+            raise
+        plan = self._manager.plan()
+        if taken := (pin.cpus - plan.limits(container).cpus) & plan.state.taken_cpus:
+            fields = {"pod": container.pod.full_name, "cpus": str(taken)}
+            log.warning("the union rule gives it others' exclusive CPUs", extra=fields)
+        return pin
+
+    def _doubt(self, key: str, pin: Limits) -> None:
+        if key in self._pins:
+            self._doubts[key] = self._doubts.get(key, pin.cpus) | pin.cpus
+
+    def _confirm(self, key: str, pin: Limits) -> None:
+        if key in self._pins:
+            self._pins[key] = pin
+        self._doubts.pop(key, None)
+        self._failures.pop(key, None)
+
+    def _forget(self, key: str) -> None:
+        for table in (self._pins, self._doubts, self._failures):
+            table.pop(key, None)
+        self._enforcer.forget(key)
+
+    def _lock(self, key: str) -> asyncio.Lock:
+        return self._locks.setdefault(key, asyncio.Lock())
+
+    def _as_pinned(self, key: str) -> RuntimeContainer:
+        return replace(self._containers[key], limits=self._pins.get(key, NO_LIMITS))
+
+    async def _look_up(self, listed: Sequence[cri.Container]) -> list[RuntimeContainer]:
+        if not listed:
+            return []
+        sandboxes = await self._runtime.call("ListPodSandbox", cri.Nothing(), cri.Sandboxes)
+        pods = {s.id: cri.SandboxConfig(s.metadata, s.annotations) for s in sandboxes.items}
+        found = []
+        for one in listed:
+            resources = cri.Resources()
+            with suppress(RpcError):  # it then counts as running anywhere, until it is moved
+                reply = await self._runtime.call("ContainerStatus", cri.Id(one.id), cri.StatusReply)
+                resources = reply.status.resources
+            if pod := pods.get(one.sandbox_id):
+                found.append(self._container(one.id, one.metadata.name, pod, resources))
+        return found
+
+    def _container(
+        self, key: str, name: str, sandbox: cri.SandboxConfig, resources: cri.Resources
+    ) -> RuntimeContainer:
+        millicpu, memory_limit = self._dialect.size(resources)
+        annotations = {pair.key: pair.value for pair in sandbox.annotations}
+        pod = RuntimePod(
+            uid=sandbox.metadata.uid,
+            full_name=f"{sandbox.metadata.namespace}/{sandbox.metadata.name}",
+            qos=parse_qos(annotations),
+            static=annotations.get(_SOURCE, "api") != "api",
+            # A guess where there is no cgroup to go by. It only decides who waits for the watch.
+            guaranteed=bool(memory_limit) and "burstable" not in sandbox.linux.cgroup_parent,
+            cgroup="",
+        )
+        pin = self._dialect.pin_in(resources)
+        return RuntimeContainer(
+            id=key, name=name, pod=pod, cgroup="", millicpu=millicpu, own_quota=None, limits=pin
+        )

@@ -1,0 +1,74 @@
+"""Local endpoints as the kubelet names them: Unix sockets, and named pipes on Windows."""
+
+import asyncio
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+
+from numawise.model.errors import InputError, quoted
+
+_PIPES = "\\\\.\\pipe\\"
+Factory = Callable[[], asyncio.Protocol]
+
+
+def parse_endpoint(text: str) -> str:
+    """The path of a socket or a pipe, from that or from a `unix://` or `npipe://` address."""
+    text = text.strip()
+    if sys.platform == "win32":
+        path = "\\\\" + text.removeprefix("npipe:").replace("/", "\\").lstrip("\\")
+        if not path.lower().startswith(_PIPES) or path.lower() == _PIPES:
+            raise InputError(f"{quoted(text)} is not a named pipe such as npipe:////./pipe/NAME")
+    else:
+        path = text.removeprefix("unix://").removeprefix("unix:")
+        if not path or ":/" in path or path.startswith("\\\\"):
+            raise InputError(f"{quoted(text)} is not a Unix socket such as unix:///run/NAME.sock")
+        path = os.path.abspath(path)  # noqa: PTH100 - links stay, as they may be replaced
+    return path
+
+
+async def connect(path: str, protocol: asyncio.Protocol) -> None:
+    """Raises OSError."""
+    loop = asyncio.get_running_loop()
+    if sys.platform == "win32":
+        await loop.create_pipe_connection(lambda: protocol, path)
+    else:
+        await loop.create_unix_connection(lambda: protocol, path)
+
+
+@asynccontextmanager
+async def listening(path: str, factory: Factory) -> AsyncIterator[None]:
+    loop = asyncio.get_running_loop()
+    with ExitStack() as stack:
+        try:
+            if sys.platform == "win32":
+                (server,) = await loop.start_serving_pipe(factory, path)
+            else:
+                server = await loop.create_unix_server(factory, sock=_bound(Path(path), stack))
+        except OSError as error:
+            raise InputError(f"cannot listen on {path}: {error.strerror or error}") from None
+        stack.callback(server.close)
+        yield
+
+
+def _bound(path: Path, stack: ExitStack) -> socket.socket:
+    """For our own user alone: whoever can call the runtime is root on the node."""
+    if path.is_socket():
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(1)
+            try:
+                probe.connect(str(path))
+            except ConnectionRefusedError:
+                path.unlink()  # left by a crash
+            else:
+                raise OSError("another program is listening there")
+    elif path.exists():
+        raise OSError("it exists and is not a socket")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+    listener.bind(str(path))
+    stack.callback(path.unlink, missing_ok=True)
+    path.chmod(0o600)
+    return listener
