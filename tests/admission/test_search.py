@@ -55,6 +55,15 @@ def random_hints(rng, count):
     )
 
 
+@settings(max_examples=200)
+@given(seeds)
+def test_listing_equals_asking_about_every_subset(rng):
+    count = rng.randint(1, 7)
+    hints = random_hints(rng, count)
+    every = [(s, hints.preference(IdSet.of(s).bits)) for s in slow.subsets(range(count))]
+    assert listed(hints) == [(s, preferred) for s, preferred in every if preferred is not None]
+
+
 @settings(max_examples=700)
 @given(seeds)
 def test_merge_equals_trying_every_combination(rng):

@@ -1,7 +1,9 @@
 """Topology hints, described by a rule instead of listed: 34 NUMA nodes have 17 billion subsets."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from heapq import merge
+from itertools import accumulate, groupby
+from operator import le, sub
 
 from msgspec import Struct
 
@@ -93,11 +95,11 @@ class Hints(Struct, frozen=True, kw_only=True):
 
     def __iter__(self) -> Iterator[Hint]:
         """Every hint, in the kubelet's order: by width, then by ids. Lazy, as they can be many."""
-        ids = IdSet.union([self.within, *(hint.numa for hint in self.listed)])
-        for width in range(1, len(ids) + 1):
-            for nodes in map(IdSet.of, combinations(ids, width)):
-                if (preferred := self.preference(nodes.bits)) is not None:
-                    yield Hint(nodes, preferred)
+        listed = sorted((hint.numa.bits for hint in self.listed if hint.numa), key=_order)
+        subsets = _promising(self.within.bits, self.needs) if self.has_subsets else ()
+        for nodes, _ in groupby(merge(listed, subsets, key=_order)):
+            if (preferred := self.preference(nodes)) is not None:
+                yield Hint(IdSet(nodes), preferred)
 
     def preference(self, nodes: int) -> bool | None:
         """Whether this mask is a preferred hint; None if it is no hint."""
@@ -111,3 +113,36 @@ class Hints(Struct, frozen=True, kw_only=True):
         return nodes.bit_count() == self.preferred_width or (
             rule is not None and rule.spanned(nodes) == rule.count
         )
+
+
+def _order(nodes: int) -> tuple[int, list[int]]:
+    return nodes.bit_count(), ids_of(nodes)
+
+
+def _promising(within: int, needs: tuple[Need, ...]) -> Iterator[int]:
+    """In order, the subsets that would meet the needs if their nodes' supplies added up.
+
+    A branch is cut once the best of the nodes left cannot complete it. For one count and some
+    nodes that must be there, as with CPUs, every other branch ends in a hint.
+    """
+    vital = sum(1 << node for node in ids_of(within) if not meets(needs, within ^ 1 << node))
+    ids = ids_of(within ^ vital)
+    unmet = [need for need in needs if need.supplied(vital) < need.amount]
+    missing = [need.amount - need.supplied(vital) for need in unmet]
+    rows = [[amounts.get(node, 0) for node in ids] for amounts in map(Need.by_node, unmet)]
+    best = [
+        [[0, *accumulate(sorted(row[at:], reverse=True))] for row in rows]
+        for at in range(len(ids) + 1)
+    ]
+    for extra in range(0 if vital else 1, len(ids) + 1):
+        stack = [(vital, 0, extra, missing)]
+        while stack:
+            chosen, at, left, gaps = stack.pop()
+            if left > len(ids) - at or not all(map(le, gaps, [top[left] for top in best[at]])):
+                continue
+            if left:
+                closer = list(map(sub, gaps, [row[at] for row in rows]))
+                stack.append((chosen, at + 1, left, gaps))
+                stack.append((chosen | 1 << ids[at], at + 1, left - 1, closer))
+            else:
+                yield chosen
