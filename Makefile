@@ -23,7 +23,8 @@ test: lint
 
 e2e: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
-	PATH="$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
+	grpcurl=$$(tools/install-grpcurl.sh) && \
+	PATH="$$grpcurl:$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
 
 e2e-numa: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \

@@ -1,6 +1,6 @@
 """The CPU manager's static policy, as a hint provider."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig
 from numawise.model.machine import Machine
 from numawise.model.resources import CPU
 from numawise.model.shape import Container, ContainerKind
-from numawise.model.state import NodeSetup
+from numawise.model.state import ContainerAllocation, NodeSetup
 
 
 class CpuProvider:
@@ -35,7 +35,7 @@ class CpuProvider:
                 held |= earlier.cpus
         if len(held) == count:
             return {CPU: cpu_hints(setup, count, held)}
-        reusable = _reusable(attempt)
+        reusable = reusable_cpus(attempt.containers)
         hints = cpu_hints(setup, count, attempt.state.free_cpus, reusable | held)
         return {CPU: replace(hints, remark=_reuse_remark(attempt, reusable)) if reusable else hints}
 
@@ -117,10 +117,10 @@ def _socket_rule(setup: NodeSetup, width: int) -> SocketRule | None:
     return SocketRule(sockets, -(-width // per_socket)) if per_socket else None
 
 
-def _reusable(attempt: Attempt) -> IdSet:
+def reusable_cpus(containers: Iterable[ContainerAllocation]) -> IdSet:
     """CPUs of the pod's init containers that no later container has claimed."""
     reusable = 0
-    for earlier in attempt.containers:
+    for earlier in containers:
         if earlier.kind is ContainerKind.INIT:
             reusable |= earlier.cpus.bits
         else:
@@ -153,7 +153,7 @@ def _split_cores(attempt: Attempt, count: int) -> Rejection | None:
 
 def _take(attempt: Attempt, count: int, affinity: Affinity) -> Attempt | Rejection:
     machine, config = attempt.state.setup.machine, attempt.state.setup.config
-    usable = attempt.state.free_cpus | _reusable(attempt)
+    usable = attempt.state.free_cpus | reusable_cpus(attempt.containers)
     near = usable & _near(machine, config, affinity)
     cpus = take_cpus(machine, config, near, min(count, len(near)), attempt.budget)
     if cpus is not None and len(cpus) < count:

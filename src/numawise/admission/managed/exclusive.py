@@ -91,9 +91,9 @@ def pick_within(
     unit = layout_of(machine).threads_per_core if shape.qos.whole_cores else 1
     picked, reusable = [], EMPTY
     for container, count in zip(shape.containers, exclusive_counts(shape), strict=True):
-        cpus = _take(machine, reusable, min(count, len(reusable)))
+        cpus = take_from(machine, reusable, min(count, len(reusable)))
         for part, share in _shares(machine, usable, count - len(cpus), over, unit):
-            cpus |= _take(machine, part, share)
+            cpus |= take_from(machine, part, share)
         usable -= cpus
         reusable = reusable | cpus if container.kind is ContainerKind.INIT else reusable - cpus
         picked.append(cpus)
@@ -112,7 +112,7 @@ def _shares(
     return list(zip(parts, shares, strict=True))
 
 
-def _take(machine: Machine, usable: IdSet, count: int) -> IdSet:
+def take_from(machine: Machine, usable: IdSet, count: int) -> IdSet:
     """The static policy's choice, made good where that strays outside `usable`."""
     cpus = IdSet(take_packed(layout_of(machine), usable.bits, count) or 0) & usable
     return cpus | IdSet.of(list(usable - cpus)[: count - len(cpus)])
@@ -125,20 +125,24 @@ def pick_resized(
     counts = dict(zip((c.name for c in shape.containers), exclusive_counts(shape), strict=True))
     lasting = [c for c in earlier.containers if c.kind is not ContainerKind.INIT]
     picked = {
-        c.name: c.cpus if counts[c.name] >= len(c.cpus) else _take(machine, c.cpus, counts[c.name])
+        c.name: c.cpus
+        if counts[c.name] >= len(c.cpus)
+        else take_from(machine, c.cpus, counts[c.name])
         for c in lasting
     }
     usable -= IdSet.union(picked.values())
     for name, kept in picked.items():
         for part in (usable & machine.cpus_of(machine.numa_of(kept)), usable):
             part -= picked[name]
-            picked[name] |= _take(machine, part, min(counts[name] - len(picked[name]), len(part)))
+            picked[name] |= take_from(
+                machine, part, min(counts[name] - len(picked[name]), len(part))
+            )
         if len(picked[name]) < counts[name]:
             return None
         usable -= picked[name]
     # Init containers run again only if the pod does, and then they borrow.
     everything = IdSet.union(picked.values())
     return tuple(
-        picked.get(c.name, _take(machine, everything, min(counts[c.name], len(everything))))
+        picked.get(c.name, take_from(machine, everything, min(counts[c.name], len(everything))))
         for c in shape.containers
     )

@@ -63,6 +63,12 @@ class Allocator:
         self.holdings = after
         return after
 
+    def commit(self, holdings: Holdings) -> bool:
+        """Take holdings that the caller worked out, unless they cannot be stored."""
+        if saved := self._save(holdings):
+            self.holdings = holdings
+        return saved
+
     def _held_back(self, known: Holdings, after: Holdings, claims: Sequence[Claim]) -> Holdings:
         """Only the pods that need no record get their way."""
         unsaved = {
@@ -99,7 +105,7 @@ class Allocator:
             except OSError as cause:
                 raise InputError(f"{file.path}: {error}; cannot move it: {cause}") from None
             fields = {"error": str(error), "kept_as": str(aside)}
-            log.warning("the checkpoint is corrupt: rebuilding from the runtime", extra=fields)
+            log.warning("the checkpoint is corrupt: rebuilding it", extra=fields)
             return
         self.holdings = Holdings(report.state, dict(report.holders))
         self._saved = report.state.setup, self.holdings.holders()
