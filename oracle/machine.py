@@ -12,6 +12,7 @@ from pathlib import Path
 
 CPU, NODE = "sys/devices/system/cpu", "sys/devices/system/node"
 MACHINES = Path(__file__).parent.parent / "tests/kubelet-cases/machines"
+SHAPES = Path(__file__).with_name("shapes.json")
 
 
 @dataclass
@@ -35,6 +36,10 @@ class Shape:
     @property
     def nodes(self) -> list[int]:
         return self.node_ids or list(range(len(self.memory_kib)))
+
+
+def shape_of(name: str, **changes: object) -> Shape:
+    return Shape(**json.loads(SHAPES.read_text())[name] | changes)
 
 
 @dataclass
@@ -181,5 +186,5 @@ def unpack(archive: Path, scratch: Path) -> Path:
 
 
 if __name__ == "__main__":
-    for machine, values in json.loads(Path(__file__).with_name("shapes.json").read_text()).items():
+    for machine, values in json.loads(SHAPES.read_text()).items():
         write_archive(Shape(**values), MACHINES / f"{machine}.tar.gz")

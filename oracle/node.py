@@ -118,6 +118,15 @@ class Node:
 
         Device plugins come back only after it has decided, as they usually do on a real node.
         """
+        running = self.stop_when_settled()
+        self.config = config or self.config
+        self.start_again()
+        decisions = {pod["metadata"]["name"]: self._decision_again(pod) for pod in running}
+        self.plug_in()
+        return decisions
+
+    def stop_when_settled(self) -> list[Json]:
+        """Stop the kubelet so that it can start again; its running pods."""
         # A kubelet that restarts before it has reported a pod as running can misread its requests.
         wait_for(
             "the pods to be reported as running",
@@ -126,12 +135,11 @@ class Node:
         running = self._unfinished_pods()
         self.stop()
         time.sleep(0.5)  # the kubelet dies just after its wrapper, and must give up its port
-        self.config = config or self.config
+        return running
+
+    def start_again(self) -> None:
         self.launch()
         wait_for("the kubelet to admit its pods again", self._has_reported)
-        decisions = {pod["metadata"]["name"]: self._decision_again(pod) for pod in running}
-        self.plug_in()
-        return decisions
 
     def _unfinished_pods(self) -> list[Json]:
         pods = self.cluster.request("GET", f"namespaces/{self.name}/pods")["items"]
@@ -147,14 +155,21 @@ class Node:
                 return int(active[1]) == len(self._unfinished_pods())
         return False
 
+    def verdict_again(self, pod: Json) -> Json:
+        """Whether the restarted kubelet admitted a pod that was running."""
+        uid, name = pod["metadata"]["uid"], pod["metadata"]["name"]
+        status = self.cluster.request("GET", f"namespaces/{self.name}/pods/{name}")["status"]
+        if status["phase"] not in FINISHED:
+            return {"admitted": True, "reason": None}
+        # It ends as its containers exit, with no reason. Only newer kubelets log one.
+        log = (self.root / "kubelet.log").read_text()
+        denial = re.search(rf'"Pod admission denied" podUID="{uid}".* reason="(.*?)"', log)
+        return {"admitted": False, "reason": denial and denial[1]}
+
     def _decision_again(self, pod: Json) -> Json:
         uid, spec = pod["metadata"]["uid"], pod["spec"]
-        path = f"namespaces/{self.name}/pods/{pod['metadata']['name']}"
-        if self.cluster.request("GET", path)["status"]["phase"] in FINISHED:
-            # It ends as its containers exit, with no reason. Only newer kubelets log one.
-            log = (self.root / "kubelet.log").read_text()
-            denial = re.search(rf'"Pod admission denied" podUID="{uid}".* reason="(.*?)"', log)
-            return {"admitted": False, "reason": denial and denial[1], "containers": {}}
+        if not (verdict := self.verdict_again(pod))["admitted"]:
+            return verdict | {"containers": {}}
         names = [c["name"] for c in spec.get("initContainers", []) + spec["containers"]]
         started = self.runtime.wait_started(uid, len(names), timeout=0)
         containers = {name: self._placement(uid, started[name]) for name in names}

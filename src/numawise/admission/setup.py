@@ -2,17 +2,17 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from numawise.admission.budget import Budget, NoAnswer
 from numawise.admission.cpus import take_cpus
 from numawise.admission.features import in_effect
 from numawise.admission.startup import (
+    Obstacle,
     check_manageable,
-    check_reserved_memory,
-    check_settings,
-    will_not_start,
+    reserved_memory_obstacles,
+    setting_obstacles,
 )
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
@@ -34,7 +34,8 @@ def node_setup(
     devices = tuple(devices)
     if managed:
         check_manageable(config)
-    check_settings(machine, config)
+    if obstacle := next(obstacles(machine, config), None):
+        raise obstacle.error()
     config = in_effect(config)
     for device in devices:
         if missing := device.numa - machine.numa_ids:
@@ -42,14 +43,53 @@ def node_setup(
                 f"device {device.id} of {device.resource} is on NUMA node {missing}, "
                 f"but the machine has {machine.numa_ids}"
             )
+    computed = _allocatable(machine, config, devices)
+    pins = config.cpu_policy is CpuPolicy.STATIC or managed
+    reserved = reserved_cpus(machine, config) if pins else config.reserved_cpus
+    return NodeSetup(machine, config, allocatable or computed, reserved, devices, (), managed)
+
+
+def obstacles(machine: Machine, config: KubeletConfig) -> Iterator[Obstacle]:
+    """All that keeps a kubelet without checkpoints from starting."""
+    yield from setting_obstacles(machine, config)
+    config = in_effect(config)
     reservation = _reservation(machine, config)
     if config.memory_policy is MemoryPolicy.STATIC:
-        check_reserved_memory(machine, config, reservation.amount(MEMORY))
-    computed = _allocatable(machine, config, reservation, devices)
-    millicores, reserved_cpus = reservation.amount(CPU), config.reserved_cpus
-    if not reserved_cpus and (config.cpu_policy is CpuPolicy.STATIC or (managed and millicores)):
-        reserved_cpus = _pick_reserved_cpus(machine, config, millicores)
-    return NodeSetup(machine, config, allocatable or computed, reserved_cpus, devices, (), managed)
+        yield from reserved_memory_obstacles(machine, config, reservation.amount(MEMORY))
+    for name, capacity in _capacity(machine).items():
+        if reservation.amount(name) > capacity:
+            asked, has = (describe_amount(name, n) for n in (reservation[name], capacity))
+            yield Obstacle(
+                "ReservationTooLarge",
+                "kubeReserved, systemReserved and evictionHard",
+                f"they reserve {asked} of {name}, but the machine has {has}",
+                f"at most {has} of {name} reserved",
+                f"reserve less {name}",
+            )
+    if config.cpu_policy is CpuPolicy.STATIC and not reservation.amount(CPU):
+        yield Obstacle(
+            "NothingReserved",
+            "cpuManagerPolicy",
+            "static needs reserved CPUs: set reservedSystemCPUs, or cpu in kubeReserved",
+            "at least one reserved CPU",
+            "set reservedSystemCPUs",
+        )
+
+
+def reserved_cpus(machine: Machine, config: KubeletConfig) -> IdSet:
+    """Those that are listed, or else those that the static policy picks by count."""
+    count = -(-_reservation(machine, config).amount(CPU) // 1000)
+    if config.reserved_cpus or not count:
+        return config.reserved_cpus
+    try:
+        cpus = take_cpus(machine, config, machine.cpus, count, Budget())
+    except NoAnswer as error:
+        raise InputError(f"kubeReserved: cannot tell which CPUs are reserved: {error}") from None
+    if cpus is None or len(cpus) != count:
+        raise InputError(
+            f"kubeReserved: the kubelet would not start: it fails to pick {count} CPUs to reserve"
+        )
+    return cpus
 
 
 @lru_cache(maxsize=1024)
@@ -80,35 +120,14 @@ def _reservation(machine: Machine, config: KubeletConfig) -> Resources:
     return total | {CPU: len(config.reserved_cpus) * 1000} if config.reserved_cpus else total
 
 
-def _allocatable(
-    machine: Machine, config: KubeletConfig, reservation: Resources, devices: tuple[Device, ...]
-) -> Resources:
-    amounts = {CPU: len(machine.cpus) * 1000, MEMORY: machine.memory}
-    for name, capacity in amounts.items():
-        if reservation.amount(name) > capacity:
-            raise will_not_start(
-                "kubeReserved, systemReserved and evictionHard",
-                f"they reserve {describe_amount(name, reservation[name])} of {name}, "
-                f"but the machine has {describe_amount(name, capacity)}",
-            )
-        amounts[name] -= reservation.amount(name)
+def _capacity(machine: Machine) -> dict[str, int]:
+    return {CPU: len(machine.cpus) * 1000, MEMORY: machine.memory}
+
+
+def _allocatable(machine: Machine, config: KubeletConfig, devices: tuple[Device, ...]) -> Resources:
+    reservation = _reservation(machine, config)
+    amounts = {name: size - reservation.amount(name) for name, size in _capacity(machine).items()}
     amounts[MEMORY] = max(0, amounts[MEMORY] - sum(machine.hugepages.values()))
     by_cores = config.pods_per_core * len(machine.cpus)
     amounts[PODS] = min(config.max_pods, by_cores) if by_cores else config.max_pods
     return Resources(amounts) | machine.hugepages | Counter(d.resource for d in devices)
-
-
-def _pick_reserved_cpus(machine: Machine, config: KubeletConfig, millicores: int) -> IdSet:
-    if not millicores:
-        raise will_not_start(
-            "cpuManagerPolicy",
-            "static needs reserved CPUs: set reservedSystemCPUs, or cpu in kubeReserved",
-        )
-    count = -(-millicores // 1000)
-    try:
-        cpus = take_cpus(machine, config, machine.cpus, count, Budget())
-    except NoAnswer as error:
-        raise InputError(f"kubeReserved: cannot tell which CPUs are reserved: {error}") from None
-    if cpus is None or len(cpus) != count:
-        raise will_not_start("kubeReserved", f"it fails to pick {count} CPUs to reserve")
-    return cpus

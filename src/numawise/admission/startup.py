@@ -1,5 +1,9 @@
 """Settings that the kubelet refuses to start with, on a given machine."""
 
+from collections.abc import Iterator
+
+from msgspec import Struct
+
 from numawise.admission.versions import (
     CPU_OPTIONS_GATE,
     GATES,
@@ -33,8 +37,17 @@ _OPTIONS = "cpuManagerPolicyOptions"
 _TOPOLOGY_OPTIONS = "topologyManagerPolicyOptions"
 
 
-def will_not_start(field: str, cause: str) -> InputError:
-    return InputError(f"{field}: the kubelet would not start: {cause}")
+class Obstacle(Struct, frozen=True):
+    """One cause that keeps the kubelet from starting."""
+
+    rule: str
+    field: str
+    cause: str
+    expected: str
+    remedy: str
+
+    def error(self) -> InputError:
+        return InputError(f"{self.field}: the kubelet would not start: {self.cause}")
 
 
 def check_manageable(config: KubeletConfig) -> None:
@@ -50,19 +63,21 @@ def check_manageable(config: KubeletConfig) -> None:
             )
 
 
-def check_settings(machine: Machine, config: KubeletConfig) -> None:
+def setting_obstacles(machine: Machine, config: KubeletConfig) -> Iterator[Obstacle]:
     if missing := config.reserved_cpus - machine.cpus:
-        raise will_not_start(
-            "reservedSystemCPUs", f"the machine has no online CPU {missing} (it has {machine.cpus})"
+        yield Obstacle(
+            "ReservedCPUOffline",
+            "reservedSystemCPUs",
+            f"the machine has no online CPU {missing} (it has {machine.cpus})",
+            f"reserved CPUs within {machine.cpus}",
+            f"take {missing} out of reservedSystemCPUs, or bring it online",
         )
-    if config.memory_policy is MemoryPolicy.BEST_EFFORT:
-        raise will_not_start("memoryManagerPolicy", "BestEffort is only on Windows: use Static")
     if is_modelled(config.version):  # another version has other gates and options
-        _check_gates(config)
-        _check_stages(config)
+        yield from _gates(config)
+        yield from _stages(config)
     if config.topology_policy is not TopologyPolicy.NONE:
-        _check_topology_options(machine, config)
-    _check_cpu_options(machine, config)
+        yield from _topology_options(machine, config)
+    yield from _cpu_options(machine, config)
 
 
 def _named_cpu_options(config: KubeletConfig) -> set[str]:
@@ -77,90 +92,126 @@ def _named_topology_options(config: KubeletConfig) -> set[str]:
     return {name for name, on in used.items() if on or name in config.idle_options}
 
 
-def _check_gates(config: KubeletConfig) -> None:
+def _too_old(field: str, name: str, cause: str, since: int) -> Obstacle:
+    remedy = f"remove {name}, or upgrade the kubelet"
+    return Obstacle("KubeletTooOld", field, cause, f"kubelet 1.{since} or later", remedy)
+
+
+def _gate_off(field: str, cause: str, gate: str) -> Obstacle:
+    remedy = f"set {gate}: true in featureGates"
+    return Obstacle("FeatureGateOff", field, cause, f"the feature gate {gate} on", remedy)
+
+
+def _conflict(field: str, cause: str, option: str) -> Obstacle:
+    return Obstacle("OptionConflict", field, cause, "options that fit", f"remove {option}")
+
+
+def _gates(config: KubeletConfig) -> Iterator[Obstacle]:
     version = behaviour_of(config.version)
     for gate, on in sorted(config.feature_gates):
         if gate not in GATES:
             continue
-        stage = version.stage(GATES[gate])
+        stage, since = version.stage(GATES[gate]), min(GATES[gate])
         if stage is None:
-            raise will_not_start("featureGates", f"{gate} needs kubelet 1.{min(GATES[gate])}")
-        if stage == "locked" and not on:
-            raise will_not_start("featureGates", f"{gate} cannot be off in kubelet {version}")
+            yield _too_old("featureGates", gate, f"{gate} needs kubelet 1.{since}", since)
+        elif stage == "locked" and not on:
+            yield _gate_off("featureGates", f"{gate} cannot be off in kubelet {version}", gate)
     for field, named, gate in (
         (_OPTIONS, _named_cpu_options(config), CPU_OPTIONS_GATE),
         (_TOPOLOGY_OPTIONS, _named_topology_options(config), TOPOLOGY_OPTIONS_GATE),
     ):
         if named and not is_on(config, gate):
-            raise will_not_start(field, f"options need the feature gate {gate}")
+            yield _gate_off(field, f"options need the feature gate {gate}", gate)
 
 
-def _check_stages(config: KubeletConfig) -> None:
+def _stages(config: KubeletConfig) -> Iterator[Obstacle]:
     version = behaviour_of(config.version)
     managers = [(_OPTIONS, "CPU", _named_cpu_options(config))]
     if config.topology_policy is not TopologyPolicy.NONE:
         managers.append((_TOPOLOGY_OPTIONS, "Topology", _named_topology_options(config)))
     for field, manager, named in managers:
         for option in sorted(named):
-            stage = version.stage(OPTIONS[option])
-            if stage is None:
-                since = min(OPTIONS[option])
-                raise will_not_start(field, f"{option} needs kubelet 1.{since}, not {version}")
+            stage, since = version.stage(OPTIONS[option]), min(OPTIONS[option])
             gate = f"{manager}ManagerPolicy{stage}Options"
-            if (stage == "Alpha" or stage == "Beta") and not config.gate(gate, stage):
+            if stage is None:
+                cause = f"{option} needs kubelet 1.{since}, not {version}"
+                yield _too_old(field, option, cause, since)
+            elif (stage == "Alpha" or stage == "Beta") and not config.gate(gate, stage):
                 cause = f"{option} needs the feature gate {gate} in kubelet {version}"
-                raise will_not_start(field, cause)
+                yield _gate_off(field, cause, gate)
 
 
-def _check_topology_options(machine: Machine, config: KubeletConfig) -> None:
+def _topology_options(machine: Machine, config: KubeletConfig) -> Iterator[Obstacle]:
     field, nodes = _TOPOLOGY_OPTIONS, len(machine.numa_nodes)
     if config.max_numa_nodes < DEFAULT_MAX_NUMA_NODES:
-        raise will_not_start(
-            field, f"max-allowable-numa-nodes must be at least {DEFAULT_MAX_NUMA_NODES}"
-        )
+        cause = f"{MAX_NUMA_NODES_OPTION} must be at least {DEFAULT_MAX_NUMA_NODES}"
+        yield _conflict(field, cause, MAX_NUMA_NODES_OPTION)
     if nodes > config.max_numa_nodes:
         history = OPTIONS[MAX_NUMA_NODES_OPTION]
         newer = (
             "" if behaviour_of(config.version).stage(history) else f"kubelet 1.{min(history)} and "
         )
-        raise will_not_start(
+        needed = f'{newer}{MAX_NUMA_NODES_OPTION}: "{nodes}"'
+        yield Obstacle(
+            "TooManyNUMANodes",
             field,
             f"the machine has {nodes} NUMA nodes, and more than {config.max_numa_nodes} need "
-            f'{newer}max-allowable-numa-nodes: "{nodes}"',
+            + needed,
+            f"at most {config.max_numa_nodes} NUMA nodes",
+            f"use {needed}, or topologyManagerPolicy: none",
         )
     if config.prefer_closest_numa_nodes and not all(node.distances for node in machine.numa_nodes):
-        raise will_not_start(field, "prefer-closest-numa-nodes needs the machine's NUMA distances")
+        cause = f"{PREFER_CLOSEST_OPTION} needs the machine's NUMA distances"
+        yield _conflict(field, cause, PREFER_CLOSEST_OPTION)
 
 
-def _check_cpu_options(machine: Machine, config: KubeletConfig) -> None:
-    options = config.cpu_options
-    if config.cpu_policy is CpuPolicy.NONE and _named_cpu_options(config):
-        raise will_not_start(_OPTIONS, "cpuManagerPolicy none takes no options")
+def _cpu_options(machine: Machine, config: KubeletConfig) -> Iterator[Obstacle]:
+    options, by_socket = config.cpu_options, CpuOption.ALIGN_BY_SOCKET
+    if config.cpu_policy is CpuPolicy.NONE and (named := _named_cpu_options(config)):
+        cause = "cpuManagerPolicy none takes no options"
+        yield _conflict(_OPTIONS, cause, f"{', '.join(sorted(named))}, or use the policy static")
     for one, other in _INCOMPATIBLE:
         if one in options and other in options:
-            raise will_not_start(_OPTIONS, f"{one} cannot be combined with {other}")
-    if CpuOption.ALIGN_BY_SOCKET in options:
+            yield _conflict(_OPTIONS, f"{one} cannot be combined with {other}", "one of them")
+    if by_socket in options:
         if config.topology_policy is TopologyPolicy.SINGLE_NUMA_NODE:
-            raise will_not_start(_OPTIONS, "align-by-socket cannot be used with single-numa-node")
+            cause = f"{by_socket} cannot be used with single-numa-node"
+            yield _conflict(_OPTIONS, cause, by_socket)
         if len(machine.sockets) > len(machine.numa_of(machine.cpus)):
-            raise will_not_start(_OPTIONS, "align-by-socket needs a NUMA node for each socket")
+            yield _conflict(_OPTIONS, f"{by_socket} needs a NUMA node for each socket", by_socket)
 
 
-def check_reserved_memory(machine: Machine, config: KubeletConfig, reserved: int) -> None:
+def reserved_memory_obstacles(
+    machine: Machine, config: KubeletConfig, reserved: int
+) -> Iterator[Obstacle]:
     """`reserved` is the memory of kubeReserved, systemReserved and evictionHard together."""
-    field = "reservedMemory"
+    field, parts = "reservedMemory", "kubeReserved + systemReserved + evictionHard"
     for node, _ in config.reserved_memory:
         if node not in machine.numa_ids:
-            raise will_not_start(field, f"no NUMA node {node} (the machine has {machine.numa_ids})")
+            yield Obstacle(
+                "ReservedMemoryNode",
+                field,
+                f"no NUMA node {node} (the machine has {machine.numa_ids})",
+                f"NUMA nodes within {machine.numa_ids}",
+                f"move the reservation of NUMA node {node} to one that exists",
+            )
     listed = sum((limits for _, limits in config.reserved_memory), NO_RESOURCES)
     for name in sorted({MEMORY, *listed}):
         expected = reserved if name == MEMORY else 0
         if listed.amount(name) != expected:
-            raise will_not_start(
+            has, needs = (format_quantity(name, n) for n in (listed.amount(name), expected))
+            yield Obstacle(
+                "ReservedMemorySum",
                 field,
-                f"its {name} adds up to {format_quantity(name, listed.amount(name))}, but must "
-                "equal kubeReserved + systemReserved + evictionHard, which is "
-                + format_quantity(name, expected),
+                f"its {name} adds up to {has}, but must equal {parts}, which is {needs}",
+                f"{needs} of {name}",
+                f"make the {name} in reservedMemory add up to {needs}",
             )
     if not reserved:
-        raise will_not_start(field, "memoryManagerPolicy Static needs some memory reserved")
+        yield Obstacle(
+            "NothingReserved",
+            field,
+            "memoryManagerPolicy Static needs some memory reserved",
+            "reserved memory above 0",
+            "set memory in kubeReserved, and reservedMemory to match",
+        )

@@ -57,6 +57,8 @@ class Behaviour(Struct, frozen=True):
     """It has `mergeDefaultEvictionSettings`."""
     guards_memory_groups: bool = True
     """It refuses an affinity that mixes NUMA nodes of different memory groups."""
+    sums_memory_groups: bool = True
+    """At start it checks free memory over each group of NUMA nodes, not on each node."""
     ignores_missing_in_init: bool = True
     """An extended resource that the node lacks is ignored in init containers too."""
 
@@ -71,7 +73,7 @@ class Behaviour(Struct, frozen=True):
 _V34 = Behaviour(34)
 _V33 = replace(_V34, minor=33, knows_pod_resources=False, splits_uncore_cores=False)
 _V32 = replace(_V33, minor=32, merges_eviction_defaults=False)
-_V31 = replace(_V32, minor=31, guards_memory_groups=False)
+_V31 = replace(_V32, minor=31, guards_memory_groups=False, sums_memory_groups=False)
 _V30 = replace(_V31, minor=30, ignores_missing_in_init=False)
 _MODELLED = {(1, one.minor): one for one in (_V30, _V31, _V32, _V33, _V34)}
 OLDEST, NEWEST = min(_MODELLED), max(_MODELLED)

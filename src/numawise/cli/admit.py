@@ -22,6 +22,18 @@ if TYPE_CHECKING:
 _HEADERS: tuple[str, ...] = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
 _ALIGNMENT = {True: "admitted", False: "admitted, not aligned", None: "admitted, alignment unknown"}
 
+MachineOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH",
+        help="A sysfs folder or tar archive, or hwloc XML. [default: this machine]",
+    ),
+]
+KubeletVersionOption = Annotated[
+    str | None,
+    typer.Option(metavar="VERSION", help="Such as 1.31 or v1.31.4-eks-abc. [default: 1.34]"),
+]
+
 
 def admit(
     pods: Annotated[
@@ -35,20 +47,11 @@ def admit(
         str | None,
         typer.Option(metavar="FILE", help="A KubeletConfiguration or a /configz reply."),
     ] = None,
-    machine: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH",
-            help="A sysfs folder or tar archive, or hwloc XML. [default: this machine]",
-        ),
-    ] = None,
+    machine: MachineOption = None,
     devices: Annotated[
         str | None, typer.Option(metavar="FILE", help="What the device plugins offer.")
     ] = None,
-    kubelet_version: Annotated[
-        str | None,
-        typer.Option(metavar="VERSION", help="Such as 1.31 or v1.31.4-eks-abc. [default: 1.34]"),
-    ] = None,
+    kubelet_version: KubeletVersionOption = None,
     state: Annotated[
         str | None,
         typer.Option(
@@ -120,7 +123,7 @@ def _add_affinities(
     return texts, list(dict.fromkeys(overlaps))
 
 
-def _with_version(config: KubeletConfig, version: str | None) -> KubeletConfig:
+def with_version(config: KubeletConfig, version: str | None) -> KubeletConfig:
     from numawise.admission.versions import parse_version
 
     if version is None:
@@ -160,7 +163,7 @@ def _read_start(
     hardware, config = read_machine(machine), read_kubelet_config(settings)
     if saved and saved.node:
         config = replace(config, version=saved.node.kubelet_version)
-    config = _with_version(config, version)
+    config = with_version(config, version)
     offered = None if devices is None else read_devices(devices)
     where = "this machine" if machine is None else source_name(machine)
     with located(f"{source_name(settings)} on {where}"):

@@ -9,9 +9,11 @@ import typer
 from numawise.cli.admit import admit
 from numawise.cli.agent import agent
 from numawise.cli.cri_proxy import cri_proxy
+from numawise.cli.audit import audit
 from numawise.cli.explain import explain
 from numawise.cli.headroom import headroom
 from numawise.cli.manifests import manifests
+from numawise.cli.monitor import monitor
 from numawise.cli.output import Exit, note
 from numawise.cli.place import place
 from numawise.cli.preflight import preflight
@@ -32,9 +34,11 @@ app.command()(topo)
 app.command()(admit)
 app.command()(place)
 app.command()(explain)
+app.command()(audit)
 app.command()(preflight)
 app.command()(headroom)
 app.command()(scheduler)
+app.command()(monitor)
 app.add_typer(manifests, name="manifests")
 app.command()(agent)
 app.command()(cri_proxy)

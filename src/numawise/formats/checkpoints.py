@@ -1,7 +1,4 @@
-"""The checkpoints of the kubelet's CPU, memory and device managers.
-
-Their checksums, hashes of Go's dump of a struct, are not verified.
-"""
+"""The checkpoints of the kubelet's CPU, memory and device managers."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,12 +7,13 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from numawise.formats.checksums import check_cpu_sum, check_memory_sum
 from numawise.formats.text import decode_text
 from numawise.formats.wire import Wire, decode_json
-from numawise.model.errors import located
+from numawise.model.errors import InputError, located
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.machine import Device
-from numawise.model.records import Checkpoints
+from numawise.model.records import Checkpoints, Damage, MemorySize
 from numawise.model.resources import Resources
 from numawise.model.state import ContainerAllocation, MemoryBlock, NumaMemory, PodAllocation
 
@@ -37,6 +35,8 @@ class _CpuFile(Wire):
 class _Table(Wire):
     allocatable: _Count
     free: _Count
+    total: _Count = 0
+    system_reserved: _Count = 0
 
 
 class _NumaState(Wire):
@@ -104,6 +104,22 @@ def parse_checkpoints(files: Mapping[str, bytes]) -> Checkpoints:
     return replace(found, pods=entries.pods())
 
 
+def salvage_checkpoints(files: Mapping[str, bytes]) -> tuple[Checkpoints, tuple[Damage, ...]]:
+    """What can be read of them, and the files that are torn or fail their checksum."""
+    readable, damage = {}, []
+    for name, data in files.items():
+        short = name.rpartition("/")[2]
+        try:
+            parse_checkpoints({name: data})
+            readable[name] = data
+            if check := {CPU_FILE: check_cpu_sum, MEMORY_FILE: check_memory_sum}.get(name):
+                check(decode_text(data).encode())
+        except InputError as error:
+            cause = str(error).removeprefix(f"{short}: ") if data.strip() else "it is empty"
+            damage.append(Damage(short, cause))
+    return parse_checkpoints(readable), tuple(damage)
+
+
 def _cpus(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:
     file = decode_json(data, _CpuFile)
     for uid, containers in (file.entries or {}).items():
@@ -129,7 +145,12 @@ def _memory(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:
         )
         for number, node in sorted((file.machine_state or {}).items())
     )
-    return replace(found, memory_policy=file.policy_name, memory=books)
+    sizes = tuple(
+        MemorySize(number, name, table.total, table.system_reserved)
+        for number, node in (file.machine_state or {}).items()
+        for name, table in node.memory_map.items()
+    )
+    return replace(found, memory_policy=file.policy_name, memory=books, memory_sizes=sizes)
 
 
 def _devices(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:

@@ -65,6 +65,14 @@ _SIGNALS = (
     "pid.available",
     *(f"{fs}fs.{n}" for fs in ("node", "image", "container") for n in ("available", "inodesFree")),
 )
+_TEXTS = (
+    "reservedSystemCPUs",
+    "cpuManagerPolicyOptions",
+    "topologyManagerPolicyOptions",
+    "kubeReserved",
+    "systemReserved",
+    "evictionHard",
+)
 _PERCENTAGE = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)%")
 
 
@@ -92,6 +100,40 @@ class _Settings(Wire):
 
 
 def read_kubelet_config(source: Source) -> KubeletConfig:
+    settings = _read_settings(source)
+    with located(source_name(source)):
+        return parse_kubelet_config(settings)
+
+
+def read_proposed_config(source: Source) -> tuple[KubeletConfig, dict[str, str]]:
+    """The settings without those that the kubelet refuses, and by key why it refuses those."""
+    settings, refused = _read_settings(source), {}
+    for key in keys_of(_Settings):
+        alone = {"kind": _KIND, key: settings.get(key)}
+        if key == "topologyManagerPolicyOptions" and "topologyManagerPolicy" not in refused:
+            alone["topologyManagerPolicy"] = settings.get("topologyManagerPolicy")
+        try:
+            parse_kubelet_config(alone)
+        except InputError as error:
+            refused[key] = str(error)
+        else:
+            refused |= _unquoted(key, settings.get(key))
+    kept = {key: value for key, value in settings.items() if key not in refused}
+    return parse_kubelet_config(kept | {"kind": _KIND}), refused
+
+
+def _unquoted(key: str, value: object) -> dict[str, str]:
+    """Other commands read a bare number or boolean as its text. The kubelet does not."""
+    values = value if isinstance(value, dict) else {"": value}
+    bare = [
+        f"{name}: {text_of(one)}".removeprefix(": ")
+        for name, one in values.items()
+        if isinstance(one, int | float)
+    ]
+    return {key: f"{key}: {', '.join(bare)} lacks quotes"} if bare and key in _TEXTS else {}
+
+
+def _read_settings(source: Source) -> dict[str, Any]:
     """From a file that may hold other documents too, as kubeadm's does."""
     documents = read_documents(source)
     with located(source_name(source)):
@@ -99,7 +141,7 @@ def read_kubelet_config(source: Source) -> KubeletConfig:
             documents = [d for d in documents if isinstance(d, dict) and d.get("kind") == _KIND]
         if len(documents) != 1:
             raise InputError(f"expected one {_KIND}, found {len(documents)}")
-        return parse_kubelet_config(documents[0])
+        return _settings(documents[0])
 
 
 def parse_kubelet_config(document: object) -> KubeletConfig:

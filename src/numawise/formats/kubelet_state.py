@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
-from numawise.formats.checkpoints import CHECKPOINT_FILES, parse_checkpoints
+from numawise.formats.checkpoints import CHECKPOINT_FILES, parse_checkpoints, salvage_checkpoints
 from numawise.formats.documents import read_documents, read_objects
 from numawise.formats.nodes import parse_node
 from numawise.formats.podresources import AllocatableReply, ListReply, listed_pods, offer_of
@@ -25,7 +25,7 @@ from numawise.formats.wire import (
 from numawise.model.cluster import Node
 from numawise.model.errors import InputError, located
 from numawise.model.pod import Pod
-from numawise.model.records import Checkpoints, ListedPod, Offer
+from numawise.model.records import Checkpoints, Damage, ListedPod, Offer
 from numawise.model.resources import CPU, MEMORY
 
 T = TypeVar("T", bound=Struct)
@@ -100,9 +100,11 @@ class KubeletState(Struct, frozen=True):
     """By the kubelet's UID for them."""
     offer: Offer | None
     listed: tuple[ListedPod, ...] | None
+    damage: tuple[Damage, ...] = ()
 
 
-def read_kubelet_state(source: str) -> KubeletState:
+def read_kubelet_state(source: str, *, salvage: bool = False) -> KubeletState:
+    """With `salvage`, checkpoints that are damaged or absent are no error."""
     folder = Path(source)
     try:
         if not source or not folder.is_dir():
@@ -112,10 +114,12 @@ def read_kubelet_state(source: str) -> KubeletState:
     except OSError as error:
         raise InputError(f"{source}: {error.strerror}") from None
     files = {name: read_bytes(path) for name, path in paths.items() if path}
-    if not files:
+    if not files and not salvage:
         raise InputError(f"{source}: it has none of {', '.join(CHECKPOINT_FILES)}")
     with located(str(folder)):
-        checkpoints = parse_checkpoints(files)
+        checkpoints, damage = (
+            salvage_checkpoints(files) if salvage else (parse_checkpoints(files), ())
+        )
     node = _node(_find(folder, "node.json", "node.yaml"))
     offer = _reply(_find(folder, "podresources-allocatable.json"), AllocatableReply)
     listed = _reply(_find(folder, "podresources-list.json"), ListReply)
@@ -127,6 +131,7 @@ def read_kubelet_state(source: str) -> KubeletState:
         _pods(pods_file, node, checkpoints) if pods_file else None,
         offer_of(offer) if offer else None,
         listed_pods(listed) if listed else None,
+        damage,
     )
 
 

@@ -7,6 +7,22 @@ from numawise.model.machine import Device
 from numawise.model.state import ContainerAllocation, NumaMemory, PodAllocation
 
 
+class MemorySize(Struct, frozen=True):
+    """Of memory or one size of hugepages on one NUMA node. That of memory includes hugepages."""
+
+    numa: int
+    resource: str
+    total: int
+    reserved: int
+
+
+class Damage(Struct, frozen=True):
+    """A file that is there, but cannot be trusted."""
+
+    file: str
+    cause: str
+
+
 class Checkpoints(Struct, frozen=True, kw_only=True):
     """The CPU, memory and device managers' files. A policy is None if its file is absent."""
 
@@ -14,6 +30,7 @@ class Checkpoints(Struct, frozen=True, kw_only=True):
     shared_cpus: IdSet = EMPTY
     memory_policy: str | None = None
     memory: tuple[NumaMemory, ...] = ()
+    memory_sizes: tuple[MemorySize, ...] = ()
     registered: tuple[Device, ...] | None = None
     """Healthy when the file was written, which does not say on which NUMA nodes they are."""
     pods: tuple[PodAllocation, ...] = ()

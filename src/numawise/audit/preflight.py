@@ -1,0 +1,202 @@
+"""Whether a kubelet will start with these settings, this machine and these checkpoints."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.books import enrol, give_back
+from numawise.admission.features import in_effect
+from numawise.admission.restart import restart
+from numawise.admission.setup import empty_node, obstacles, reserved_cpus
+from numawise.admission.versions import MEMORY_MANAGER_GATE, is_on
+from numawise.audit.preflight_checkpoints import (
+    CPU_FILE,
+    MEMORY_FILE,
+    Mismatch,
+    cpu_mismatches,
+    memory_mismatches,
+    policy_mismatch,
+)
+from numawise.model.decision import Decision, Refused, Unknown
+from numawise.model.errors import InputError
+from numawise.model.finding import Finding, Severity
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig, MemoryPolicy
+from numawise.model.machine import Machine
+from numawise.model.pod import Pod
+from numawise.model.records import Checkpoints, Damage
+from numawise.model.resources import Resources
+from numawise.model.state import NodeSetup, PodAllocation
+
+_RESERVATIONS = ("kubeReserved", "systemReserved")
+_READS = {
+    "cpuManagerPolicy": ("reservedSystemCPUs", *_RESERVATIONS),
+    "cpuManagerPolicyOptions": ("cpuManagerPolicy", "featureGates"),
+    "topologyManagerPolicyOptions": ("featureGates",),
+    "reservedMemory": ("evictionHard", *_RESERVATIONS),
+    CPU_FILE: ("cpuManagerPolicyOptions", "reservedSystemCPUs", *_RESERVATIONS),
+}
+"""The other settings that the checks of each one read."""
+
+
+class Proposal(Struct, frozen=True, kw_only=True):
+    node: str = ""
+    machine: Machine
+    config: KubeletConfig
+    refused: Mapping[str, str] = {}
+    """By key, why the kubelet refuses its value. `config` has the default instead."""
+    checkpoints: Checkpoints = Checkpoints()
+    damage: tuple[Damage, ...] = ()
+    names: Mapping[str, str] = {}
+    """`namespace/name` by the kubelet's UID."""
+
+    def knows(self, key: str) -> bool:
+        """A check that rests on a stand-in default would name a false cause."""
+        return self.refused.keys().isdisjoint((key, *_READS.get(key, ())))
+
+    def finding(
+        self,
+        rule: str,
+        severity: Severity,
+        expected: str,
+        seen: str,
+        remedy: str,
+        *,
+        zone: int | None = None,
+        pods: tuple[str, ...] = (),
+    ) -> Finding:
+        return Finding(
+            rule=rule,
+            severity=severity,
+            node=self.node,
+            zone=zone,
+            pods=pods,
+            expected=expected,
+            seen=seen,
+            remedy=remedy,
+        )
+
+
+def causes(proposal: Proposal) -> Iterator[Finding]:
+    """Everything that keeps the kubelet from starting."""
+    for key, cause in proposal.refused.items():
+        expected = "a value that the kubelet accepts"
+        yield proposal.finding("InvalidSetting", Severity.ERROR, expected, cause, f"correct {key}")
+    for one in obstacles(proposal.machine, proposal.config):
+        if proposal.knows(one.field):
+            seen = f"{one.field}: {one.cause}"
+            yield proposal.finding(one.rule, Severity.ERROR, one.expected, seen, one.remedy)
+    for found in _mismatches(proposal):
+        remedy = f"drain the node, stop the kubelet, remove {found.file} and start it"
+        yield proposal.finding(
+            found.rule,
+            Severity.ERROR,
+            found.expected,
+            found.seen,
+            remedy + (f"; or {found.instead}" if found.instead else ""),
+            zone=found.zone,
+            pods=tuple(proposal.names.get(key, f"unknown/{key}") for key in found.keys),
+        )
+
+
+def _mismatches(proposal: Proposal) -> Iterator[Mismatch]:
+    machine, config, saved = proposal.machine, in_effect(proposal.config), proposal.checkpoints
+    has_memory_manager = is_on(config, MEMORY_MANAGER_GATE)
+    for one in proposal.damage:
+        if one.file == CPU_FILE or (one.file == MEMORY_FILE and has_memory_manager):
+            expected = f"{one.file} as the kubelet wrote it"
+            yield Mismatch("CheckpointCorrupt", one.file, expected, one.cause)
+    if "cpuManagerPolicy" not in proposal.refused:
+        yield from policy_mismatch(CPU_FILE, saved.cpu_policy, config.cpu_policy)
+    if config.cpu_policy == saved.cpu_policy == CpuPolicy.STATIC and proposal.knows(CPU_FILE):
+        yield from cpu_mismatches(machine, config, _reserved(proposal), saved)
+    if has_memory_manager and "memoryManagerPolicy" not in proposal.refused:
+        yield from policy_mismatch(MEMORY_FILE, saved.memory_policy, config.memory_policy)
+    if config.memory_policy == saved.memory_policy == MemoryPolicy.STATIC:
+        for found in memory_mismatches(machine, config, saved):
+            if found.rule in ("MemoryChanged", "NUMANodesChanged") or (
+                "reservedMemory" not in proposal.refused
+            ):
+                yield found
+
+
+def _reserved(proposal: Proposal) -> IdSet:
+    try:
+        return reserved_cpus(proposal.machine, proposal.config)
+    except InputError:
+        if any(obstacles(proposal.machine, proposal.config)):  # which name the cause
+            return EMPTY
+        raise
+
+
+def never_pinned(proposal: Proposal) -> tuple[IdSet, IdSet]:
+    """The CPUs that no container can have for itself: by intent, and as left-over threads."""
+    machine, config = proposal.machine, proposal.config
+    if config.cpu_policy is not CpuPolicy.STATIC:
+        return machine.cpus, EMPTY
+    reserved = _reserved(proposal) & machine.cpus
+    whole_only = CpuOption.FULL_PCPUS_ONLY in config.cpu_options
+    return reserved, machine.whole_cores(reserved) - reserved if whole_only else EMPTY
+
+
+def cautions(proposal: Proposal) -> Iterator[Finding]:
+    """What is wrong but does not stop the kubelet."""
+    reserved, left_over = never_pinned(proposal)
+    if left_over:
+        yield proposal.finding(
+            "UnpinnableCPUs",
+            Severity.WARNING,
+            "whole cores reserved, as full-pcpus-only pins only whole cores",
+            f"CPUs {left_over} cannot be pinned: their sibling threads {reserved} are reserved",
+            f'reserve whole cores, as with reservedSystemCPUs: "{reserved | left_over}"',
+        )
+    for one in proposal.damage:
+        if one.file not in (CPU_FILE, MEMORY_FILE):
+            yield proposal.finding(
+                "CheckpointCorrupt",
+                Severity.WARNING,
+                f"{one.file} as the kubelet wrote it",
+                f"{one.cause}; the kubelet starts, but forgets who holds its devices",
+                "move the pods that hold devices away before the restart",
+            )
+
+
+def readmissions(
+    setup: NodeSetup, checkpoints: Checkpoints, pods: Mapping[str, Pod], totals: Resources | None
+) -> list[tuple[Pod, Decision]]:
+    """The decision on each running pod, oldest first, of a kubelet that starts.
+
+    `pods` are by the kubelet's UID. `totals` are the Node's, which has more kinds of resource.
+    """
+    live = {uid: pod for uid, pod in pods.items() if not pod.finished and not pod.terminating}
+    offered = Counter(device.resource for device in checkpoints.registered or ())
+    setup = replace(setup, allocatable=(totals or Resources(offered)) | setup.allocatable)
+    state = empty_node(setup)
+    # Without its file a manager starts afresh, and gives each pod its share anew.
+    state = replace(state, memory=checkpoints.memory or state.memory)
+    for held in checkpoints.pods:
+        if pod := live.get(held.key):
+            kinds = {container.name: container.kind for container in pod.shape.containers}
+            own = (replace(one, kind=kinds.get(one.name, one.kind)) for one in held.containers)
+            state = enrol(state, PodAllocation(pod.key, containers=tuple(own)))
+        else:
+            state = give_back(state, held)
+    state = replace(state, taken_cpus=IdSet.union(held.cpus for held in state.pods))
+    running = sorted(live.values(), key=lambda pod: pod.created)
+    return list(zip(running, restart(state, setup, running)[0], strict=True))
+
+
+def lost_pods(proposal: Proposal, decisions: Sequence[tuple[Pod, Decision]]) -> Iterator[Finding]:
+    for pod, decision in decisions:
+        if isinstance(decision, Refused):
+            rule, severity = "PodNotReadmitted", Severity.ERROR
+            seen = f"{decision.reason}: {decision.message}"
+        elif isinstance(decision, Unknown):
+            rule, severity, seen = "PodReadmissionUnknown", Severity.WARNING, decision.message
+        else:
+            continue
+        expected = "the restarted kubelet admits it again"
+        remedy = "move it to another node first: the kubelet stops the pods that it refuses"
+        yield proposal.finding(rule, severity, expected, seen, remedy, pods=(pod.full_name,))
