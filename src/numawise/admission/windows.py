@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from numawise.admission.startup import will_not_start
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import (
@@ -22,6 +21,7 @@ from numawise.model.machine import Machine
 from numawise.model.shape import ContainerKind
 from numawise.model.state import ContainerAllocation, NodeState
 
+_NO_START = "the kubelet would not start on Windows"
 GROUP_SIZE = 64
 GATE = "WindowsCPUAndMemoryAffinity"
 
@@ -29,11 +29,9 @@ GATE = "WindowsCPUAndMemoryAffinity"
 def on_windows(config: KubeletConfig) -> tuple[KubeletConfig, list[str]]:
     """The Linux settings that decide as these do on Windows, and warnings."""
     if config.memory_policy is MemoryPolicy.STATIC:
-        raise will_not_start("memoryManagerPolicy", "on Windows it is BestEffort, not Static")
+        raise InputError(f"memoryManagerPolicy: {_NO_START}: it has BestEffort, not Static")
     if config.prefer_closest_numa_nodes:
-        raise will_not_start(
-            "topologyManagerPolicyOptions", "Windows has no distances for prefer-closest-numa-nodes"
-        )
+        raise InputError(f"prefer-closest-numa-nodes: {_NO_START}: it has no NUMA distances")
     if dict(config.feature_gates).get(GATE) is False:
         off = replace(
             config,
