@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Tests start the command many times, and compiling it each time would double that cost.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint e2e e2e-numa bench
 
