@@ -53,6 +53,13 @@ def churn(nodes, policy):
             state = release(state, rng.choice(state.pods).key)
 
 
+def uncached_ms(state, pod):
+    preferred_width.cache_clear()
+    began = time.process_time()
+    decision = admit(state, pod)
+    return (time.process_time() - began) * 1000, decision
+
+
 def repeat(state, pod):
     return [(state, pod)] * 50
 
@@ -73,10 +80,7 @@ def main():
     for name, questions in rows.items():
         times, unknown = [], 0
         for state, pod in questions:
-            preferred_width.cache_clear()
-            began = time.process_time()
-            decision = admit(state, pod)
-            spent = (time.process_time() - began) * 1000
+            spent, decision = uncached_ms(state, pod)
             unknown += isinstance(decision, Unknown)
             times.append(float("inf") if isinstance(decision, Unknown) else spent)
         p99 = sorted(times)[int(len(times) * 0.99)]

@@ -72,6 +72,14 @@ def setting_obstacles(machine: Machine, config: KubeletConfig) -> Iterator[Obsta
             f"reserved CPUs within {machine.cpus}",
             f"take {missing} out of reservedSystemCPUs, or bring it online",
         )
+    if config.memory_policy is MemoryPolicy.BEST_EFFORT:
+        yield Obstacle(
+            "MemoryPolicyUnavailable",
+            "memoryManagerPolicy",
+            "BestEffort is only on Windows",
+            "None or Static",
+            "set memoryManagerPolicy to Static",
+        )
     if is_modelled(config.version):  # another version has other gates and options
         yield from _gates(config)
         yield from _stages(config)
