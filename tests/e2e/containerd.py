@@ -41,7 +41,7 @@ cni = {{ bin_dir = "/run/cni/bin", conf_dir = "/run/cni" }}
 [plugins."io.containerd.internal.v1.opt"]
 path = "/run/opt"
 [plugins."io.containerd.nri.v1.nri"]
-disable = false
+disable = {off}
 socket_path = "{socket}"
 plugin_path = "/run/nri/plugins"
 plugin_config_path = "/run/nri/conf.d"
@@ -98,12 +98,12 @@ def _cgroup_parent(uid, containers):
 
 
 class Containerd:
-    def __init__(self, host, nri_timeout=2):
+    def __init__(self, host, nri_timeout=2, nri=True):
         self.host, self._sandboxes = host, {}
         host.path("/run/cni").mkdir()
         host.path("/run/cni/none.conflist").write_text(json.dumps(NETWORK))
         timeouts = {"timeout": nri_timeout, "registration": max(5, nri_timeout)}
-        config = CONFIG.format(image=IMAGE, socket=NRI_SOCKET, **timeouts)
+        config = CONFIG.format(image=IMAGE, socket=NRI_SOCKET, off=json.dumps(not nri), **timeouts)
         host.path("/run/containerd.toml").write_text(config)
         command = [program("containerd"), "--config=/run/containerd.toml"]
         self.process = host.start("containerd", command)

@@ -53,10 +53,10 @@ def agent_command(*flags):
 
 
 class RealNode:
-    def __init__(self, cluster, containerd, **config):
+    def __init__(self, cluster, containerd, name="", **config):
         self.cluster, self.containerd, self.host = cluster, containerd, containerd.host
         port = next(_ports)
-        self.name = f"real-{port}"
+        self.name = name or f"real-{port}"
         tls = {"tlsCertFile": str(cluster.cert), "tlsPrivateKeyFile": str(cluster.key)}
         self.config = CONFIG | tls | {"port": port} | config
         self.host.path(STATIC_PODS).mkdir()
