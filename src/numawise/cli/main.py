@@ -8,8 +8,8 @@ import typer
 
 from numawise.cli.admit import admit
 from numawise.cli.agent import agent
-from numawise.cli.cri_proxy import cri_proxy
 from numawise.cli.audit import audit
+from numawise.cli.cri_proxy import cri_proxy
 from numawise.cli.explain import explain
 from numawise.cli.headroom import headroom
 from numawise.cli.manifests import manifests

@@ -79,6 +79,26 @@ def scheduler_config(
     _print([config.scheduler_config(url.rstrip("/"), kubeconfig and _anchored(kubeconfig), tls)])
 
 
+@manifests.command()
+def alerts(
+    operator: Annotated[
+        bool, typer.Option("--operator", help="As a PrometheusRule, for the Prometheus Operator.")
+    ] = False,
+) -> None:
+    """Prometheus alert rules for `numawise monitor`."""
+    from numawise.monitor.views import alert_groups, prometheus_rule
+
+    _print([prometheus_rule() if operator else alert_groups()])
+
+
+@manifests.command()
+def dashboard() -> None:
+    """A Grafana dashboard for `numawise monitor`, as JSON."""
+    from numawise.monitor import views
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(views.dashboard())) + b"\n")
+
+
 def _anchored(path: str) -> str:
     """A file of this machine is named in full, so that kube-scheduler may start anywhere."""
     try:

@@ -21,6 +21,7 @@ from numawise.kube.kinds import (
 Json = dict[str, Any]
 
 AGENT, SCHEDULER, KUBE_SCHEDULER = "numawise-agent", "numawise-scheduler", "numawise-kube-scheduler"
+MONITOR = "numawise-monitor"
 _GROUP = "rbac.authorization.k8s.io"
 
 
@@ -62,6 +63,12 @@ def _scheduler(namespace: str) -> Iterator[Json]:
     yield from _grant(SCHEDULER, namespace, election, within=ELECTION_NAMESPACE, suffix="election")
 
 
+def _monitor(namespace: str) -> Iterator[Json]:
+    rules = [_rule(kind, "list watch") for kind in (PODS, NODES, *REPORT_KINDS)]
+    yield from _grant(MONITOR, namespace, [*rules, _rule(EVENTS, "create")])
+    yield from _grant(MONITOR, namespace, [_rule(LEASES, "list watch")], within=namespace)
+
+
 def _kube_scheduler(namespace: str) -> Iterator[Json]:
     """What the cluster's own kube-scheduler may do, with a Lease of another name."""
     account = KUBE_SCHEDULER
@@ -75,7 +82,7 @@ def _kube_scheduler(namespace: str) -> Iterator[Json]:
 
 def access_objects(namespace: str) -> list[Json]:
     """In the order to apply them. The accounts and the agents' Leases live in `namespace`."""
-    accounts = AGENT, SCHEDULER, KUBE_SCHEDULER
+    accounts = AGENT, SCHEDULER, KUBE_SCHEDULER, MONITOR
     # Deleting what is printed must not take one of Kubernetes' own namespaces with it.
     built_in = namespace == "default" or namespace.startswith("kube-")
     return [
@@ -84,6 +91,7 @@ def access_objects(namespace: str) -> list[Json]:
         *_agent(namespace),
         *_scheduler(namespace),
         *_kube_scheduler(namespace),
+        *_monitor(namespace),
     ]
 
 

@@ -17,13 +17,13 @@ from numawise.formats.reports import decode_report
 from numawise.formats.wire import Wire, decode_json
 from numawise.kube.client import Api
 from numawise.kube.kinds import DISRUPTION_BUDGETS, LEASES, NODES, PODS, REPORT_KINDS
+from numawise.kube.leases import Sighting, sight
 from numawise.kube.watch import Watch
 from numawise.model.cluster import ReportKind
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
 from numawise.placement.ledger import Ledger
 from numawise.scheduler.agreement import Agreement
-from numawise.scheduler.leases import Sighting, sight
 
 log = logging.getLogger(__name__)
 

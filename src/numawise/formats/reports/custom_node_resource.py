@@ -1,18 +1,24 @@
 """Katalyst's CustomNodeResource: a tree of zones, with amounts by holder."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from numawise.formats.reports.fields import Attribute, Named
+from numawise.formats.reports.stated import pinning_of, totals_of, used_in
 from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
-from numawise.formats.wire import Scalars, Wire, convert, parse_resources, text_of
+from numawise.formats.wire import Scalar, Scalars, Wire, convert, parse_resources, text_of
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.headroom import Headroom
-from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
-from numawise.model.machine import Machine
-from numawise.model.resources import NO_RESOURCES, RECLAIMED, Resources, is_extended
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, TopologyPolicy
+from numawise.model.machine import Device, Machine
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, RECLAIMED, Resources, is_extended
 from numawise.model.state import NodeSetup, NodeState
+from numawise.model.statement import SCOPE, TOPOLOGY_POLICY, Holder, StatedZone, Statement
 
 # Reclaimed capacity and bandwidth, which no device plugin offers.
 _KATALYST_RESOURCES = "katalyst.kubewharf.io/"
@@ -38,14 +44,24 @@ class _Zone(Wire):
     children: "list[_Zone] | None" = None
 
 
+class _Condition(Wire):
+    type: Scalar = None
+    status: Scalar = None
+
+
 class _Status(Wire):
+    conditions: list[_Condition] | None = None
     resources: _Resources | None = None
     topology_policy: str | None = None
     topology_zone: list[_Zone] | None = None
 
 
+class _Metadata(Named):
+    labels: Scalars = None
+
+
 class _CustomNodeResource(Wire):
-    metadata: Named
+    metadata: _Metadata
     status: _Status
 
 
@@ -156,3 +172,112 @@ def _holder(consumer: str) -> tuple[str, str]:
         raise InputError(f"the consumer {quoted(consumer)} is not namespace/name/uid")
     name, _, uid = consumer.rpartition("/")
     return uid or name, name
+
+
+def custom_node_resource_statement(document: Mapping[str, Any]) -> Statement:
+    """A zone or an allocation that cannot be read is a flaw, and the rest is still stated."""
+    wire = convert(document, _CustomNodeResource)
+    status, kind = wire.status, ReportKind.CUSTOM_NODE_RESOURCE
+    ours = (wire.metadata.labels or {}).get("app.kubernetes.io/managed-by") == "numawise"
+    bare = Statement(kind=kind, node_name=wire.metadata.name, outage=_outage(status))
+    listed = [numa for _, numa in _numa_zones(status.topology_zone or [])]
+    if not listed and status.resources and status.resources.allocatable:
+        return bare
+    reader = _StatementReader()
+    with located("status.topologyZone"):
+        zones = [reader.zone(numa, may_be_bare=ours) for numa in listed]
+        totals = totals_of(zones)
+    holders = reader.holders()
+    # Without CPUs, the node may be a managed one, where memory is pinned for few pods.
+    pinned = frozenset(name for name in totals if name != MEMORY or CPU in totals)
+    return replace(
+        bare,
+        zones=tuple(replace(z, used=used_in(z.id, holders)) if ours else z for z in zones),
+        totals=totals if reader.is_whole else NO_RESOURCES,
+        holders=holders,
+        pinning=pinning_of(pinned if ours else pinned - {CPU, MEMORY}),
+        binding_only=not ours,
+        settings=_settings(status.topology_policy),
+        flaws=tuple(reader.flaws),
+    )
+
+
+def _outage(status: _Status) -> str:
+    for condition in status.conditions or ():
+        value = text_of(condition.status).title()
+        if (condition.type, value == "True") in (("AgentReady", False), ("AgentNotFound", True)):
+            return f"{condition.type} is {value or 'unset'}"
+    return ""
+
+
+def _settings(name: str | None) -> tuple[tuple[str, str], ...]:
+    if name in (None, "", "none"):  # the schema's default, which no agent wrote
+        return ()
+    with located("status.topologyPolicy"):
+        policy, scope = policy_and_scope(name or "")
+    if policy is TopologyPolicy.NONE:
+        return ((TOPOLOGY_POLICY, policy),)
+    return (TOPOLOGY_POLICY, policy), (SCOPE, scope)
+
+
+class _StatementReader:
+    def __init__(self) -> None:
+        self.flaws: list[str] = []
+        self.is_whole = True
+        self._holders: dict[str, Holder] = {}
+        self._charged: set[tuple[str, int, str]] = set()  # what NUMA zones count themselves
+
+    def holders(self) -> tuple[Holder, ...]:
+        return tuple(self._holders.values())
+
+    def zone(self, numa: _Zone, *, may_be_bare: bool) -> StatedZone:
+        number, place = zone_id(str(numa.name)), f"status.topologyZone: Numa {numa.name}"
+        listed = (numa.resources and numa.resources.allocatable) or {}
+        allocatable = NO_RESOURCES
+        try:
+            if not listed and not may_be_bare:
+                raise InputError("resources.allocatable is missing")
+            allocatable = _amounts("allocatable", listed, None)
+            for child in numa.children or ():
+                offered = (child.resources or _Resources()).allocatable
+                allocatable += _amounts("allocatable", offered, set(listed))
+        except InputError as error:
+            self.flaws.append(f"{place}: {error}")
+            self.is_whole, allocatable = False, NO_RESOURCES
+        for zone in (numa, *(numa.children or ())):
+            for one in zone.allocations or ():
+                try:
+                    self._add(one, number, None if zone is numa else zone)
+                except InputError as error:
+                    self.flaws.append(f"{place}: {error}")
+        return StatedZone(number, allocatable)
+
+    def _add(self, one: _Allocation, number: int, child: _Zone | None) -> None:
+        key, name = _holder(one.consumer)
+        known = self._holders.get(key) or Holder("" if key == name else key, name, EMPTY, ())
+        here, amounts, devices = IdSet(1 << number), known.amounts, known.devices
+        zones = known.zones if child else known.zones | here
+        self._holders[key] = replace(known, zones=zones)
+        if one.requests is None and not child:
+            raise InputError(f"{quoted(one.consumer)} has no requests")
+        requests = _whole_units(tuple((one.requests or {}).items()))
+        if child:
+            offered = _amounts("allocatable", (child.resources or _Resources()).allocatable, set())
+            taken = [r for r, amount in requests.items() if amount >= offered.amount(r) == 1]
+            devices += tuple(Device(resource, str(child.name), here) for resource in taken)
+            requests = Resources(
+                (r, amount)
+                for r, amount in requests.items()
+                if is_extended(r) and (key, number, r) not in self._charged
+            )
+        else:
+            self._charged.update((key, number, resource) for resource in requests)
+        amounts += tuple((number, resource, amount) for resource, amount in requests.items())
+        self._holders[key] = Holder(known.uid, name, zones, amounts, devices=devices)
+
+
+@lru_cache(maxsize=4096)
+def _whole_units(requests: tuple[tuple[str, Scalar], ...]) -> Resources:
+    """A share of a device is left out: rounded up, two halves would overfill it."""
+    whole = {r: q for r, q in requests if not (is_extended(r) and text_of(q).endswith("m"))}
+    return _amounts("requests", whole, None)

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from numawise.formats.reports.fields import Attribute, Named
+from numawise.formats.reports.stated import pinning_of, totals_of
 from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
 from numawise.formats.wire import (
     Scalars,
@@ -19,8 +20,16 @@ from numawise.formats.wire import (
 from numawise.model.cluster import Fingerprint, Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, Scope, TopologyPolicy
-from numawise.model.resources import CPU, Resources
+from numawise.model.resources import CPU, MEMORY, Resources, is_memory
 from numawise.model.state import NOBODY, NodeState
+from numawise.model.statement import (
+    CPU_POLICY,
+    MEMORY_POLICY,
+    SCOPE,
+    TOPOLOGY_POLICY,
+    StatedZone,
+    Statement,
+)
 
 _FINGERPRINT = "nodeTopologyPodsFingerprint"
 _FINGERPRINT_METHOD = "nodeTopologyPodsFingerprintMethod"
@@ -60,17 +69,18 @@ class _Topology(Wire):
 
 def parse_node_resource_topology(document: Mapping[str, Any]) -> Report:
     wire = convert(document, _Topology)
+    attributes, fingerprint = _attributes(wire)
+    config = _config(tuple(attributes.items()), wire.topology_policies)
+    kind = ReportKind.NODE_RESOURCE_TOPOLOGY
+    return Report(kind, wire.metadata.name, _state(wire.zones, config), fingerprint)
+
+
+def _attributes(wire: _Topology) -> tuple[dict[str, str], Fingerprint | None]:
     attributes = {one.name: text_of(one.value) for one in wire.attributes or ()}
     annotated = text_of((wire.metadata.annotations or {}).get(_FINGERPRINT_ANNOTATION))
     digest = attributes.pop(_FINGERPRINT, "") or annotated
     exclusive_only = attributes.get(_FINGERPRINT_METHOD) == "with-exclusive-resources"
-    config = _config(tuple(attributes.items()), wire.topology_policies)
-    return Report(
-        ReportKind.NODE_RESOURCE_TOPOLOGY,
-        wire.metadata.name,
-        _state(wire.zones, config),
-        Fingerprint(digest, exclusive_only) if digest else None,
-    )
+    return attributes, Fingerprint(digest, exclusive_only) if digest else None
 
 
 @lru_cache(maxsize=256)
@@ -127,3 +137,40 @@ def _zone(wire: _Zone, names: tuple[str, ...]) -> tuple[Zone, Use]:
 
 def _in_whole_cpus(amounts: Resources) -> Resources:
     return amounts | {CPU: amounts.amount(CPU) // 1000 * 1000}
+
+
+def node_resource_topology_statement(document: Mapping[str, Any]) -> Statement:
+    wire = convert(document, _Topology)
+    attributes, fingerprint = _attributes(wire)
+    config = _config(tuple(attributes.items()), wire.topology_policies)
+    settings: dict[str, str] = {TOPOLOGY_POLICY: config.topology_policy, SCOPE: config.scope}
+    settings = {k: v for k, v in settings.items() if attributes.get(k) or wire.topology_policies}
+    settings |= {k: attributes[k] for k in (CPU_POLICY, MEMORY_POLICY) if attributes.get(k)}
+    with located("zones"):
+        zones = tuple(_stated_zone(zone) for zone in wire.zones if zone.type == "Node")
+        totals = Resources(
+            (name, amount)
+            for name, amount in totals_of(zones).items()
+            if not (name == CPU and config.cpu_policy is CpuPolicy.NONE)
+            and not (is_memory(name) and config.memory_policy is MemoryPolicy.NONE)
+        )
+    # Some exporters list memory whatever the policy, so only its use shows that it is pinned.
+    pins_memory = MEMORY_POLICY in settings or any(MEMORY in (z.used or ()) for z in zones)
+    return Statement(
+        kind=ReportKind.NODE_RESOURCE_TOPOLOGY,
+        node_name=wire.metadata.name,
+        zones=zones,
+        totals=totals,
+        pinning=pinning_of(frozenset(name for name in totals if name != MEMORY or pins_memory)),
+        fingerprint=fingerprint,
+        settings=tuple(settings.items()),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _stated_zone(wire: _Zone) -> StatedZone:
+    zone, _ = _zone(wire, ())
+    if wire.resources is None:
+        raise InputError(f"{wire.name}: resources is missing")
+    available = parse_resources("available", {r.name: r.available for r in wire.resources})
+    return StatedZone(zone.id, zone.allocatable, zone.allocatable - available)

@@ -6,10 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.admission.books import hold
 from numawise.admission.setup import empty_node, node_setup
 from numawise.formats.reports.fields import Named
+from numawise.formats.reports.stated import holder_of, pinning_of
 from numawise.formats.reports.zones import MAX_CPUS, MAX_ZONE_ID, UNREPORTED_MEMORY
 from numawise.formats.wire import (
     Scalar,
@@ -25,8 +27,9 @@ from numawise.model.errors import InputError, located
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import DEFAULT_MAX_NUMA_NODES, CpuPolicy, KubeletConfig, TopologyPolicy
 from numawise.model.machine import CpuGroup, Machine, NumaNode
-from numawise.model.resources import CPU, MEMORY, Resources
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources
 from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
+from numawise.model.statement import CPU_POLICY, TOPOLOGY_POLICY, StatedZone, Statement
 
 
 class _Cpu(Struct, frozen=True):
@@ -70,10 +73,7 @@ def parse_numatopology(document: Mapping[str, Any]) -> Report:
     state = _empty_state(tuple(sorted(spec.cpu_detail.items())), _config(spec))
     holders: dict[str, str] = {}
     if state.setup.config.cpu_policy is CpuPolicy.STATIC:
-        with located("spec.numares.cpu"):
-            if CPU not in spec.numares:
-                raise InputError("it is missing")
-            free = _cpus(spec.numares[CPU].allocatable, state)
+        free = _free_cpus(spec, state)
         for pod in spec.pod_allocations or ():
             name = f"{pod.namespace}/{pod.name}"
             key = text_of(pod.uid) or name
@@ -87,6 +87,53 @@ def parse_numatopology(document: Mapping[str, Any]) -> Report:
             state = hold(state, PodAllocation(NOBODY, containers=(taken,)))
     kind = ReportKind.NUMATOPOLOGY
     return Report(kind, wire.metadata.name, state, holders=tuple(holders.items()))
+
+
+def numatopology_statement(document: Mapping[str, Any]) -> Statement:
+    wire = convert(document, _Numatopology)
+    spec, config = wire.spec, _config(wire.spec)
+    state = _empty_state(tuple(sorted(spec.cpu_detail.items())), config)
+    machine, stated = state.setup.machine, spec.policies or {}
+    settings = {
+        TOPOLOGY_POLICY: text_of(stated.get("TopologyManagerPolicy")),
+        CPU_POLICY: text_of(stated.get("CPUManagerPolicy")),
+    }
+    bare = Statement(
+        kind=ReportKind.NUMATOPOLOGY,
+        node_name=wire.metadata.name,
+        settings=tuple(pair for pair in settings.items() if pair[1]),
+    )
+    if config.cpu_policy is CpuPolicy.NONE:
+        return bare
+    free, reserved = _free_cpus(spec, state), len(state.setup.reserved_cpus)
+    holders = []
+    for pod in spec.pod_allocations or ():
+        name = f"{pod.namespace}/{pod.name}"
+        with located(f"spec.podAllocations: {name}"):
+            holders.append(holder_of(text_of(pod.uid), name, _containers(pod, state), machine))
+    return replace(
+        bare,
+        zones=tuple(
+            StatedZone(node.id, _amount(node.cpus), _amount(node.cpus - free), node.cpus)
+            for node in machine.numa_nodes
+        ),
+        totals=_amount(state.free_cpus) if reserved else NO_RESOURCES,
+        holders=tuple(holders) or None,
+        pinning=pinning_of(frozenset([CPU])),
+        shared_cpus=free,
+        reserved_count=reserved,
+    )
+
+
+def _amount(cpus: IdSet) -> Resources:
+    return Resources({CPU: len(cpus) * 1000})
+
+
+def _free_cpus(spec: _Spec, state: NodeState) -> IdSet:
+    with located("spec.numares.cpu"):
+        if CPU not in spec.numares:
+            raise InputError("it is missing")
+        return _cpus(spec.numares[CPU].allocatable, state)
 
 
 def _containers(pod: _Pod, state: NodeState) -> tuple[ContainerAllocation, ...]:

@@ -1,0 +1,138 @@
+"""Rules that compare a node's reports with each other, and with its pool."""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+from numawise.audit.evidence import Evidence, amount_text, holding_range
+from numawise.audit.ownership import only, stranded
+from numawise.model.cluster import ReportKind
+from numawise.model.finding import Finding, Severity
+from numawise.model.idset import IdSet
+from numawise.model.resources import CPU, is_memory
+from numawise.model.statement import StatedZone, Statement
+
+REPORTS_DISAGREE = "ReportsDisagree"
+POOL_DRIFT = "PoolSettingsDiffer"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+POOL_LABELS = (
+    "numawise.io/pool",
+    "karpenter.sh/nodepool",
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    INSTANCE_TYPE,
+)
+
+_Difference = tuple[int | None, list[str], str, str]
+"""The NUMA node, the pods, and what each of two reports says."""
+
+
+def settings_of(statements: Iterable[Statement]) -> dict[str, str]:
+    """Each from the most exact report that states it."""
+    return {name: value for one in reversed(list(statements)) for name, value in one.settings}
+
+
+def pool_drift(evidence: Evidence) -> Iterator[Finding]:
+    if not (pool := evidence.pool):
+        return
+    own = settings_of(evidence.statements)
+    for name, usual in pool.settings:
+        if own.get(name, usual) != usual:
+            yield evidence.finding(
+                POOL_DRIFT,
+                # Machines of one type may well serve different ends.
+                Severity.INFO if pool.label == INSTANCE_TYPE else Severity.WARNING,
+                expected=f"{name}: {usual}, as is usual where {pool.label}={pool.name}",
+                seen=f"{name}: {own[name]}",
+                remedy="try the pool's settings with `numawise preflight`, then apply them",
+            )
+
+
+def reports_disagree(evidence: Evidence) -> Iterator[Finding]:
+    for first, second in combinations(evidence.statements, 2):
+        for zone, pods, one, other in _differences(evidence, first, second):
+            yield evidence.finding(
+                REPORTS_DISAGREE,
+                Severity.WARNING,
+                zone=zone,
+                pods=pods,
+                expected=f"{one}, as in the {first.kind}",
+                seen=f"{other} in the {second.kind}",
+                remedy="find which is right with `numawise audit --host` on the node, and restart"
+                " the writer of the other",
+            )
+
+
+def _differences(evidence: Evidence, first: Statement, second: Statement) -> Iterator[_Difference]:
+    theirs = dict(second.settings)
+    for name, value in first.settings:
+        if theirs.get(name, value) != value:
+            yield None, [], f"{name}: {value}", f"{name}: {theirs[name]}"
+    if first.flaws or second.flaws:
+        return
+    ours, others = ({z.id: z for z in one.zones} for one in (first, second))
+    # Some reports leave out NUMA nodes without CPUs.
+    here, there = (
+        IdSet.of(z.id for z in zones.values() if z.allocatable.amount(CPU) or z.id in rest)
+        for zones, rest in ((ours, others), (others, ours))
+    )
+    if _pins(first, CPU) and _pins(second, CPU) and here != there:
+        yield None, [], f"NUMA nodes {here}", f"NUMA nodes {there}"
+        return
+    for number in sorted(ours.keys() & others.keys()):
+        yield from _zone_differences(evidence, (first, second), ours[number], others[number])
+    zones = {holder.uid or holder.name: holder.zones for holder in second.holders or ()}
+    for holder in first.holders or ():
+        other = zones.get(holder.uid or holder.name)
+        if holder.zones and other and not holder.zones & other:
+            where = f"the pod on NUMA {holder.zones}", f"the pod on NUMA {other}"
+            yield only(holder.zones), [holder.name], *where
+
+
+def _pins(statement: Statement, resource: str) -> bool:
+    return resource in statement.totals or (
+        resource == CPU and statement.kind is ReportKind.NUMATOPOLOGY and bool(statement.zones)
+    )
+
+
+def _zone_differences(
+    evidence: Evidence, pair: tuple[Statement, Statement], one: StatedZone, other: StatedZone
+) -> Iterator[_Difference]:
+    if one.cpus and other.cpus and one.cpus != other.cpus:
+        yield one.id, [], f"CPUs {one.cpus}", f"CPUs {other.cpus}"
+    if all(_pins(s, CPU) and s.kind is not ReportKind.NUMATOPOLOGY for s in pair):
+        a, b = one.allocatable.amount(CPU), other.allocatable.amount(CPU)
+        # Katalyst spreads the reserved CPUs over the zones in its own way.
+        spread = any(s.binding_only for s in pair)
+        if a != b and not spread:
+            yield one.id, [], *_both(CPU, a, b, "allocatable")
+    if one.used is None or other.used is None:
+        return
+    for resource in sorted({*one.used, *other.used}):
+        if is_memory(resource) or not all(_pins(s, resource) for s in pair):
+            continue
+        a, b = one.used.amount(resource), other.used.amount(resource)
+        if a != b and abs(a - b) > _slack(evidence, pair[0], resource):
+            pods = [
+                holder.name
+                for holder in pair[0].holders or ()
+                if any(entry[:2] == (one.id, resource) for entry in holder.amounts)
+            ]
+            yield one.id, pods, *_both(resource, a, b, "in use")
+
+
+def _both(resource: str, one: int, other: int, state: str) -> tuple[str, str]:
+    return f"{amount_text(resource, one)} {state}", f"{amount_text(resource, other)} {state}"
+
+
+def _slack(evidence: Evidence, statement: Statement, resource: str) -> int:
+    """How far honest reports can differ: podresources hides what init containers keep."""
+    if resource == CPU and statement.holders and statement.shared_cpus is not None:
+        return sum(len(stranded(h, evidence.pod_of(h))) for h in statement.holders) * 1000
+    ranges = (holding_range(statement.pinning, pod.shape) for pod in evidence.running)
+    unplaced = sum(
+        device.resource == resource and len(device.numa) > 1
+        for holder in statement.holders or ()
+        for device in holder.devices
+    )
+    return unplaced + sum(high.amount(resource) - low.amount(resource) for low, high in ranges)

@@ -1,0 +1,49 @@
+"""Every rule about node reports, by name."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from numawise.audit import agreement, freshness, ownership, pods, sums
+from numawise.audit.evidence import Evidence
+from numawise.model.finding import Finding
+
+RULES: dict[str, Callable[[Evidence], Iterable[Finding]]] = {
+    freshness.MALFORMED_REPORT: freshness.malformed_report,
+    freshness.MALFORMED_OBJECT: freshness.malformed_object,
+    sums.NUMA_EXCLUSIVE: sums.numa_exclusive,
+    sums.ALLOCATABLE_SUM: sums.allocatable_sum,
+    sums.POD_ALLOCATION_SUM: sums.pod_allocation_sum,
+    ownership.DOUBLE_OWNERSHIP: ownership.double_ownership,
+    ownership.RESERVED_CPU_ALLOCATED: ownership.reserved_cpu_allocated,
+    pods.POD_MISSING: pods.pod_missing,
+    pods.ORPHANED_ALLOCATION: pods.orphaned_allocation,
+    freshness.STALE_REPORT: freshness.stale_report,
+    freshness.STALE_FINGERPRINT: freshness.stale_fingerprint,
+    agreement.REPORTS_DISAGREE: agreement.reports_disagree,
+    agreement.POOL_DRIFT: agreement.pool_drift,
+    ownership.MISALIGNED_POD: ownership.misaligned_pod,
+    ownership.STRANDED_CPUS: ownership.stranded_cpus,
+}
+NEED_PODS = (
+    sums.NUMA_EXCLUSIVE,
+    f"{sums.POD_ALLOCATION_SUM} on Katalyst's reports",
+    pods.POD_MISSING,
+    pods.ORPHANED_ALLOCATION,
+    freshness.STALE_FINGERPRINT,
+)
+NEED_NODES = sums.ALLOCATABLE_SUM, agreement.POOL_DRIFT
+
+
+def findings_of(evidence: Evidence) -> list[Finding]:
+    return [finding for rule in RULES.values() for finding in rule(evidence)]
+
+
+class Subject(NamedTuple):
+    node: str
+    rule: str
+    pod_or_zone: str | int | None
+
+
+def subjects(finding: Finding) -> set[Subject]:
+    """What makes a later finding the same one, while its figures and other pods change."""
+    return {Subject(finding.node, finding.rule, one) for one in finding.pods or [finding.zone]}

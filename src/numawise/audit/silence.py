@@ -1,0 +1,37 @@
+"""Rules that an operator has switched off, everywhere or on some nodes."""
+
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from numawise.model.errors import InputError, quoted
+from numawise.model.finding import Finding
+
+ALL = "all"
+
+
+class Silences(Struct, frozen=True):
+    entries: tuple[tuple[str, str], ...] = ()
+    """A rule in lower case, and a pattern of node names."""
+
+    @classmethod
+    def parse(cls, texts: Iterable[str], rules: Collection[str]) -> "Silences":
+        """From `RULE[,RULE...][@NODE]`."""
+        known, entries = {ALL, *map(str.lower, rules)}, []
+        for text in texts:
+            names, at, node = (part.strip() for part in text.partition("@"))
+            if at and not node:
+                raise InputError(f"{quoted(text)} names no node after the @")
+            for name in map(str.strip, names.split(",")):
+                if name.lower() not in known:
+                    raise InputError(f"{quoted(name)} is not {ALL} or one of {', '.join(rules)}")
+                entries.append((name.lower(), node or "*"))
+        return cls(tuple(entries))
+
+    def cover(self, finding: Finding, annotated: Iterable[str] = ()) -> bool:
+        """`annotated` are the rules that the finding's Node names in its annotation."""
+        names = ALL, finding.rule.lower()
+        return any(name.lower() in names for name in annotated) or any(
+            name in names and fnmatchcase(finding.node, node) for name, node in self.entries
+        )

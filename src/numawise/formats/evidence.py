@@ -1,0 +1,156 @@
+"""Nodes, Pods and reports for the audit. One that is malformed is evidence, not an error."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from numawise.audit.casebook import Casebook
+from numawise.formats.documents import collector_paused, files_of, objects_in
+from numawise.formats.nodes import WireNode
+from numawise.formats.pods import WirePod, parse_pod, pod_from_wire
+from numawise.formats.reports.custom_node_resource import custom_node_resource_statement
+from numawise.formats.reports.node_resource_topology import node_resource_topology_statement
+from numawise.formats.reports.node_topology import decode_node_topology, parse_node_topology
+from numawise.formats.reports.node_topology_statement import node_topology_statement
+from numawise.formats.reports.numatopology import numatopology_statement
+from numawise.formats.text import Source, read_bytes, source_name
+from numawise.formats.wire import convert, decode_json, parse_resources, text_of, text_pairs
+from numawise.model.cluster import ReportKind
+from numawise.model.errors import InputError
+from numawise.model.statement import StatedNode, Statement, Unreadable
+
+SILENCE = "numawise.io/silence"
+Document = Mapping[str, Any]
+Given = Document | bytes
+"""An object from a file that a person may have typed, or the JSON that a program wrote."""
+
+_LARGE_FILE = 1 << 20
+_STATEMENTS: dict[str, Callable[[Document], Statement]] = {
+    ReportKind.NODE_TOPOLOGY: lambda found: node_topology_statement(parse_node_topology(found)),
+    ReportKind.NUMATOPOLOGY: numatopology_statement,
+    ReportKind.CUSTOM_NODE_RESOURCE: custom_node_resource_statement,
+    ReportKind.NODE_RESOURCE_TOPOLOGY: node_resource_topology_statement,
+}
+
+
+class _List(Struct):
+    items: list[Raw]
+    kind: str = "List"
+
+
+class _Kind(Struct, gc=False):
+    kind: str = ""
+
+
+def read_evidence(sources: Iterable[Source], book: Casebook) -> list[str]:
+    """Enter the files' objects in the book. Returns warnings."""
+    warnings = []
+    with collector_paused():
+        for source in sources:
+            for file in files_of(source):
+                for kind, given in _objects(file):
+                    if problem := enter(book, kind, given):
+                        warnings.append(f"{source_name(file)}: {problem}")
+    return warnings
+
+
+def _objects(file: Source) -> Iterator[tuple[str, Given]]:
+    """A large JSON list is decoded an item at a time, in a fifth of the memory."""
+    data = read_bytes(file)
+    if len(data) > _LARGE_FILE and (items := _items(data)) is not None:
+        yield from ((kind, bytes(raw)) for kind, raw in items)
+    else:
+        yield from ((found.get("kind", ""), found) for _, found in objects_in(file, data))
+
+
+def _items(data: bytes) -> list[tuple[str, Raw]] | None:
+    kind_of = msgspec.json.Decoder(_Kind).decode
+    try:
+        whole = msgspec.json.decode(data, type=_List)
+        usual = whole.kind.removesuffix("List")
+        items = [(kind_of(raw).kind or usual, raw) for raw in whole.items]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return None if any(kind.endswith("List") for kind, _ in items) else items
+
+
+def enter(book: Casebook, kind: str, given: Given) -> str:
+    """Put one object in the book. Returns why it is ignored, if it concerns no known node."""
+    try:
+        if kind == "Pod":
+            _enter_pod(book, given)
+        elif kind == "Node":
+            _enter_node(book, _document(given))
+        elif kind in _STATEMENTS:
+            book.put_statement(_statement(ReportKind(kind), given))
+        elif not kind:
+            return "an object has no kind, and is ignored"
+    except InputError as error:
+        return f"a {kind} is ignored: {error}"
+    return ""
+
+
+def _document(given: Given) -> Document:
+    return decode_json(given, dict[str, Any]) if isinstance(given, bytes) else given
+
+
+def _text(document: Document, *path: str) -> str:
+    """What stands there in an object of any shape; empty unless it is a scalar."""
+    found: Any = document
+    for key in path:
+        found = found.get(key) if isinstance(found, Mapping) else None
+    return text_of(found) if isinstance(found, str | int | float) else ""
+
+
+def _enter_pod(book: Casebook, given: Given) -> None:
+    try:
+        if isinstance(given, bytes):
+            wire = decode_json(given, WirePod)
+            pod, phase = pod_from_wire(wire, live=True), wire.status and wire.status.phase
+        else:
+            pod, phase = parse_pod(given, live=True), _text(given, "status", "phase")
+    except InputError as error:
+        document = _document(given)
+        namespace = _text(document, "metadata", "namespace") or "default"
+        name = f"{namespace}/{_text(document, 'metadata', 'name')}"
+        if not (node := _text(document, "spec", "nodeName")):
+            raise InputError(f"{name}: {error}") from None
+        book.put_unreadable(node, Unreadable("Pod", name, str(error)))
+    else:
+        book.put_pod(pod, starting=phase == "Pending")
+
+
+def _enter_node(book: Casebook, document: Document) -> None:
+    if not (name := _text(document, "metadata", "name")):
+        raise InputError("metadata.name is missing")
+    silenced = re.findall(r"[^,\s]+", _text(document, "metadata", "annotations", SILENCE))
+    bare = StatedNode(
+        name=name, uid=_text(document, "metadata", "uid"), silenced=frozenset(silenced)
+    )
+    try:
+        wire = convert(document, WireNode)
+        status = wire.status
+        allocatable = parse_resources("status.allocatable", status.allocatable if status else {})
+        capacity = parse_resources("status.capacity", status.capacity if status else {})
+    except InputError as error:
+        book.put_node(bare)
+        book.put_unreadable(name, Unreadable("Node", name, str(error)))
+    else:
+        labels = text_pairs(wire.metadata.labels)
+        book.put_node(
+            msgspec.structs.replace(bare, allocatable=allocatable, capacity=capacity, labels=labels)
+        )
+
+
+def _statement(kind: ReportKind, given: Given) -> Statement:
+    try:
+        if kind is ReportKind.NODE_TOPOLOGY and isinstance(given, bytes):
+            return node_topology_statement(decode_node_topology(given))
+        return _STATEMENTS[kind](_document(given))
+    except InputError as error:
+        if not (name := _text(_document(given), "metadata", "name")):
+            raise
+        return Statement(kind=kind, node_name=name, flaws=(str(error),))

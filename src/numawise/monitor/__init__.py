@@ -1,0 +1,1 @@
+"""The audit as a service: changes in; metrics and events out."""

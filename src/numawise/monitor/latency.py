@@ -1,0 +1,60 @@
+"""The time from a pod's binding to its first appearance in a report."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from numawise.audit.evidence import Evidence, belongs_in
+from numawise.audit.freshness import fingerprinted
+from numawise.model.pod import Pod
+
+
+class Stopwatches:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._started: dict[str, dict[str, float]] = {}  # by node and pod key
+        self._deadlines: deque[tuple[float, str]] = deque()
+
+    def start(self, pod: Pod, now: float) -> None:
+        self._started.setdefault(pod.node_name, {})[pod.key] = now
+        self._deadlines.append((now + self._timeout, pod.node_name))
+
+    def due(self, now: float) -> Iterator[str]:
+        """The nodes on which a pod's time is up."""
+        while self._deadlines and self._deadlines[0][0] <= now:
+            if (node := self._deadlines.popleft()[1]) in self._started:
+                yield node
+
+    def read(self, evidence: Evidence, now: float) -> list[tuple[Pod, float | None]]:
+        """Stops those that are done: each pod with its seconds, or None if it timed out."""
+        started = self._started.pop(evidence.name, None)
+        if not started:
+            return []
+        shown, waiting = _shown(evidence), {}
+        done: list[tuple[Pod, float | None]] = []
+        for pod in evidence.running:
+            if (since := started.get(pod.key)) is None:
+                continue
+            if pod.key in shown:
+                done.append((pod, now - since))
+            elif now < since + self._timeout:
+                waiting[pod.key] = since
+            elif _is_awaited(evidence, pod):
+                done.append((pod, None))
+        if waiting:
+            self._started[evidence.name] = waiting
+        return done
+
+
+def _shown(evidence: Evidence) -> set[str]:
+    listed = {pod.key for _, held in evidence.listings for _, pod in held if pod}
+    covered = (fingerprinted(evidence, statement) or () for statement in evidence.statements)
+    return listed.union(pod.key for pods in covered for pod in pods)
+
+
+def _is_awaited(evidence: Evidence, pod: Pod) -> bool:
+    """Most pods hold nothing that a report would show."""
+    return any(
+        belongs_in(one, pod)
+        for one in evidence.statements
+        if one.holders is not None or one.fingerprint
+    )
