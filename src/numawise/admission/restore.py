@@ -66,7 +66,7 @@ def restore(
             if _still_holds(setup, pod, held, checkpoints):
                 key, name = pod.key, pod.full_name
                 kinds = {container.name: container.kind for container in pod.shape.containers}
-        elif match := next((one for one in nameless if _is_listed_as(held, one)), None):
+        elif match := next((one for one in nameless if is_listed_as(held, one)), None):
             nameless.remove(match)
             name, running = match.full_name, {container.name for container in match.containers}
             kinds = {c.name: ContainerKind.INIT for c in held.containers if c.name not in running}
@@ -136,7 +136,7 @@ def _still_holds(setup: NodeSetup, pod: Pod, held: PodAllocation, checkpoints: C
     return not pod.terminating or not any(other.devices & held.devices for other in others)
 
 
-def _is_listed_as(held: PodAllocation, listed: ListedPod) -> bool:
+def is_listed_as(held: PodAllocation, listed: ListedPod) -> bool:
     def marks(container: ContainerAllocation) -> set[object]:
         devices = ((device.resource, device.id) for device in container.devices)
         return {*container.cpus, *container.memory, *devices}

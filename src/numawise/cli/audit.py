@@ -1,6 +1,7 @@
 """`numawise audit`: is what nodes report true?"""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -45,8 +46,37 @@ def audit(
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     agent_namespace: AgentNamespaceOption = None,
+    host: Annotated[
+        bool,
+        typer.Option(
+            "--host",
+            help="Audit one node from its own files: --host [ROOT [CLUSTER...]], where ROOT is"
+            " a folder or tar archive. [default: /]",
+        ),
+    ] = False,
+    live: Annotated[
+        bool,
+        typer.Option("--live", help="With --host, read its Pods and reports from the cluster."),
+    ] = False,
+    node_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --host, the name of its Node.")
+    ] = None,
+    kubelet_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="With --host. [default: ROOT/var/lib/kubelet]"),
+    ] = None,
 ) -> None:
     """Check node reports against Nodes, Pods and each other. Changes nothing."""
+    if host:
+        from numawise.cli.host_audit import HostSources, audit_host
+
+        live = live or bool(kubeconfig or context)
+        where = HostSources(sources or (), node_name, kubelet_dir, live, kubeconfig, context)
+        audit_host(where, silence or (), output, fail_on)
+        return
+    if live or node_name or kubelet_dir:
+        raise InputError("--live, --node-name and --kubelet-dir need --host")
+
     from numawise.audit.casebook import Casebook
     from numawise.audit.rules import RULES
     from numawise.audit.silence import Silences

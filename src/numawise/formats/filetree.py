@@ -21,15 +21,15 @@ class FileTree(Protocol):
         """What a folder holds, sorted; empty if there is no such folder."""
 
 
-def _text(path: str, data: bytes) -> str:
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+def _text(path: str, data: bytes, limit: int = MAX_FILE_BYTES) -> str:
+    if len(data) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit >> 20} MiB")
     return data.replace(b"\0", b"").decode("utf-8-sig", "replace").strip()
 
 
 class FolderTree:
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, limit: int = MAX_FILE_BYTES) -> None:
+        self._root, self._limit = root, limit
 
     def read(self, path: str) -> str | None:
         file = self._root / path
@@ -37,7 +37,7 @@ class FolderTree:
             if not file.is_file():
                 return None
             with file.open("rb") as stream:
-                return _text(path, stream.read(MAX_FILE_BYTES + 1))
+                return _text(path, stream.read(self._limit + 1), self._limit)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
 
