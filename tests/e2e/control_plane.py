@@ -51,6 +51,14 @@ class ControlPlane(Cluster):
         path = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles"
         wait_for("the built-in roles", lambda: self.items(path))
 
+    @property
+    def apiserver(self):
+        return self._processes[1]
+
+    def hang_up(self):
+        """Drop this thread's connection, as after a request that failed."""
+        self._local.connection.close()
+
     def stop_apiserver(self):
         self._processes[1].kill()
         self._processes[1].wait()
