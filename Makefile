@@ -4,7 +4,7 @@ READY := .venv/ready
 # Tests start the command many times, and compiling it each time would double that cost.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint e2e e2e-numa bench
+.PHONY: demo test lint e2e e2e-numa e2e-windows soak bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -25,14 +25,21 @@ test: lint
 
 e2e: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
-	grpcurl=$$(tools/install-grpcurl.sh) && \
-	PATH="$$grpcurl:$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
+	grpcurl=$$(tools/install-grpcurl.sh) && prometheus=$$(tools/install-prometheus.sh) && \
+	PATH="$$prometheus:$$grpcurl:$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
 
 e2e-numa: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
 	guest=$$(tools/install-guest.sh) && NUMAWISE_GUEST="$$guest" \
 	PATH="$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --capture=no tests/e2e/numa_guest.py
 
+e2e-windows: $(READY)
+	tools/test-windows.sh
+
+soak: $(READY)
+	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
+	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --capture=no --tb=short --show-capture=no tests/e2e/soak/run.py
+
 bench: $(READY)
-	@failed=0; for name in verdict trace agent colocation; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
+	@failed=0; for name in verdict trace agent colocation audit; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
 	exit $$failed

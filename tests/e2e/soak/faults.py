@@ -1,0 +1,183 @@
+"""Programs that are killed, paused and restarted at random, and started again if they exit."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from oracle.cluster import wait_for
+from oracle.deviceplugin import DevicePlugin
+from tests.e2e.objects import GPU
+
+KINDS = ("kill", "pause", "restart")  # SIGKILL and an outage; SIGSTOP; SIGTERM and a start at once
+ROLES = {"scheduler": 2, "agent": 2, "kube-scheduler": 2, "kubelet": 2, "API server": 1}
+MEAN_GAP = 11  # seconds between faults, so that they often overlap
+OUTAGES = (0.5, 1, 2, 3, 5, 8, 12, 20, 35)  # on both sides of each Lease: 15 s and 30 s
+GRACE = 15
+
+
+class Target:
+    """One of the harness's processes. A `spared` one is only paused, to show its memory."""
+
+    def __init__(self, role, process, spared=False):
+        self.role, self.process, self.spared = role, process, spared
+        self.name, self.busy = process.name, False
+
+    @property
+    def popen(self):
+        return self.process.popen
+
+    def signal(self, number):
+        self.popen.send_signal(number)
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
+    def start(self):
+        self.process.start(wait=False)
+
+
+class ApiServer(Target):
+    def __init__(self, cluster):
+        self.role = self.name = "API server"
+        self.cluster, self.spared, self.busy = cluster, False, False
+
+    @property
+    def popen(self):
+        return self.cluster.apiserver
+
+    def start(self):
+        self.cluster.start_apiserver()
+
+
+class Kubelet(Target):
+    def __init__(self, node, before_launch):
+        super().__init__("kubelet", node)
+        self.node, self._before_launch = node, before_launch
+
+    @property
+    def popen(self):
+        return self.node.process
+
+    def signal(self, number):
+        """The kubelet is the child of `unshare`."""
+        children = Path(f"/proc/{self.popen.pid}/task/{self.popen.pid}/children")
+        os.kill(int(wait_for("the kubelet's process", children.read_text)), number)
+
+    def kill(self):
+        self.node.stop()
+        wait_for("the kubelet to die", lambda: not self._listens())
+
+    def start(self):
+        self._before_launch(self.node)
+        self.node.launch()
+        # A real plugin registers as soon as it sees the socket, which races with admission.
+        deadline = time.monotonic() + 120
+        while not self._listens():
+            assert time.monotonic() < deadline, f"{self.name} does not start"
+            time.sleep(0.02)
+        if self.node.devices:
+            self.node.plugins[GPU] = DevicePlugin(self._plugins, GPU, self.node.devices)
+
+    @property
+    def _plugins(self):
+        return self.node.state_dir / "device-plugins"
+
+    def _listens(self):
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self._plugins / "kubelet.sock")) == 0
+
+
+class Faults:
+    def __init__(self, targets, rng, journal):
+        self.targets, self._rng, self._journal = targets, rng, journal
+        self.counts = Counter()
+        self._deck, self._due, self._raging, self._over = [], 0.0, False, False
+        self._turn = threading.Lock()
+
+    def __enter__(self):
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._over = True
+        self._thread.join()
+
+    @contextmanager
+    def raging(self):
+        """Faults come inside this block. After it, every program runs again."""
+        self._raging = True
+        try:
+            yield
+        finally:
+            with self._turn:
+                self._raging = False
+            wait_for("the faults to end", lambda: not any(t.busy for t in self.targets), 300)
+
+    def _run(self):
+        while not self._over:
+            time.sleep(0.2)
+            with self._turn:
+                for target in self.targets:
+                    if not target.busy and target.popen.poll() is not None:
+                        self._begin(target, self._revive)
+                if self._raging and time.monotonic() > self._due:
+                    self._draw()
+
+    def _draw(self):
+        """From a shuffled deck, so that each role meets each kind."""
+        if not self._deck:
+            self._deck = [(role, kind) for role, n in ROLES.items() for kind in KINDS * n]
+            self._rng.shuffle(self._deck)
+        role, kind = self._deck.pop()
+        free = [t for t in self.targets if t.role == role and not t.busy]
+        if free := [t for t in free if kind == "pause" or not t.spared]:
+            self._due = time.monotonic() + self._rng.uniform(0, 2 * MEAN_GAP)
+            self._begin(self._rng.choice(free), self._strike, kind, self._rng.choice(OUTAGES))
+
+    def _begin(self, target, action, *arguments):
+        def work():
+            try:
+                action(target, *arguments)
+            except Exception as error:
+                self._journal.violation("rig", f"{target.name}: {error!r}")
+            finally:
+                target.busy = False
+
+        target.busy = True
+        threading.Thread(target=work, daemon=True).start()
+
+    def _strike(self, target, kind, seconds):
+        self._journal.note(f"fault: {kind} {target.name}")
+        self.counts[target.role, kind] += 1
+        if kind == "pause":
+            target.signal(signal.SIGSTOP)
+            time.sleep(seconds)
+            target.signal(signal.SIGCONT)
+        else:
+            if kind == "restart":
+                target.signal(signal.SIGTERM)
+                with suppress(TimeoutError):
+                    wait_for("its exit", lambda: target.popen.poll() is not None, GRACE)
+            target.kill()
+            time.sleep(seconds if kind == "kill" else 0)
+            target.start()
+        self._journal.note(f"fault over: {target.name}")
+
+    def _revive(self, target):
+        """kube-scheduler exits when it loses the Lease. Nothing else may exit by itself."""
+        text = f"{target.name} exited with {target.popen.returncode}"
+        if target.role == "kube-scheduler":
+            self._journal.note(text)
+        else:
+            self._journal.violation("crash", text)
+        self.counts[target.role, "exit"] += 1
+        target.kill()
+        time.sleep(1)
+        target.start()

@@ -1,0 +1,132 @@
+"""What the kubelets did, from their logs, their checkpoints and their calls to the runtime.
+
+Nothing here asks the engine, the scheduler or an agent.
+"""
+
+import json
+import re
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import combinations
+
+from tests.e2e.objects import GPU
+from tests.e2e.scheduling import node_of
+
+FORCED = "forced-"
+DENIAL = re.compile(r'"Pod admission denied" podUID="(.*?)" pod="default/(.*?)" reason="(.*?)"(.*)')
+
+
+@dataclass(frozen=True)
+class Denial:
+    node: str
+    pod: str
+    reason: str
+    message: str
+    ran_before: bool
+    """Whether an earlier run of this kubelet had admitted the pod."""
+
+    @property
+    def is_kubelets_own(self):
+        """No choice of node prevents a restarted kubelet from turning on a pod that it ran."""
+        return self.ran_before and not self.reason.startswith("OutOf")
+
+    def __str__(self):
+        return f"{self.pod} on {self.node}: {self.reason}{self.message}"
+
+
+class Admissions:
+    """Every refusal in the kubelets' logs, even of a pod that was deleted before it showed."""
+
+    def __init__(self, nodes, folder, journal):
+        self._nodes, self._folder, self._journal = nodes, folder, journal
+        self._read = {node.name: 0 for node in nodes}
+        self._launched = dict(self._read)
+        self._lock = threading.RLock()
+        self.denials = []
+
+    def read(self):
+        with self._lock:
+            for node in self._nodes:
+                with (node.root / "kubelet.log").open("rb") as log:
+                    log.seek(self._read[node.name])
+                    lines = b"".join(log.read().rpartition(b"\n")[:2])
+                self._read[node.name] += len(lines)
+                with (self._folder / f"{node.name}.log").open("ab") as kept:
+                    kept.write(lines)
+                for found in DENIAL.findall(lines.decode(errors="replace")):
+                    self._judge(node, *found)
+
+    def before_launch(self, node):
+        """A launch empties the log."""
+        with self._lock:
+            self.read()
+            (node.root / "kubelet.log").write_text("")
+            self._read[node.name], self._launched[node.name] = 0, time.time_ns()
+
+    def _judge(self, node, uid, pod, reason, message):
+        containers = node.runtime.started(uid).values()
+        ran_before = any(one.created < self._launched[node.name] for one in containers)
+        self.denials.append(denial := Denial(node.name, pod, reason, message, ran_before))
+        if denial.is_kubelets_own:
+            self._journal.note(f"a restarted kubelet failed the running {denial}", show=True)
+        elif not pod.startswith(FORCED):
+            self._journal.violation("admission", str(denial))
+
+
+def ids(kernel_list):
+    ranges = (part.partition("-") for part in kernel_list.split(",") if part)
+    return {n for first, _, last in ranges for n in range(int(first), int(last or first) + 1)}
+
+
+def bookings(node, pods):
+    """For each exclusive CPU and each GPU: (from, until, holder), as the runtime was told."""
+    booked = defaultdict(list)
+    for one in (one for one in pods if node_of(one) == node.name):
+        started = node.runtime.started(one["metadata"]["uid"])
+        for spec in one["spec"].get("initContainers", []) + one["spec"]["containers"]:
+            if not (container := started.get(spec["name"])):
+                continue
+            held = set(filter(None, container.environment.get(GPU, "").split(",")))
+            guaranteed = one["status"]["qosClass"] == "Guaranteed"
+            if guaranteed and spec["resources"]["limits"]["cpu"].isdigit():
+                held |= {f"CPU {cpu}" for cpu in ids(container.cpus)}
+            holder = f"{one['metadata']['name']}/{spec['name']}"
+            for thing in held:
+                booked[thing].append((container.started, container.finished or 2**63, holder))
+    return booked
+
+
+def double_bookings(booked):
+    """Each pair of containers that ran at once on the same things, with those things."""
+    shared = defaultdict(list)
+    for thing, spans in booked.items():
+        for (_, until, first), (since, _, second) in combinations(sorted(spans), 2):
+            if since < until:
+                shared[first, second].append(thing)
+    return shared
+
+
+def checkpoint(node, name):
+    path = node.state_dir / name
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def exclusive_cpus(node):
+    """By pod UID and container. A pod that has gone stays until the next admission."""
+    entries = checkpoint(node, "cpu_manager_state").get("entries", {})
+    return {(uid, name): ids(cpus) for uid, pod in entries.items() for name, cpus in pod.items()}
+
+
+def free_memory(node):
+    """By NUMA node, in bytes; empty unless the kubelet pins memory."""
+    state = checkpoint(node, "memory_manager_state").get("machineState", {})
+    return {int(numa): books["memoryMap"]["memory"]["free"] for numa, books in state.items()}
+
+
+def unreserved_cpus(node):
+    """How many each NUMA node has."""
+    reserved = ids(node.config["reservedSystemCPUs"])
+    lists = sorted((node.root / "sys/devices/system/node").glob("node*/cpulist"))
+    return [len(ids(path.read_text().strip()) - reserved) for path in lists]
