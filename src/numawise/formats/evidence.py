@@ -112,6 +112,8 @@ def _enter_pod(book: Casebook, given: Given) -> None:
             pod, phase = pod_from_wire(wire, live=True), wire.status and wire.status.phase
         else:
             pod, phase = parse_pod(given, live=True), _text(given, "status", "phase")
+        if pod.unreadable:
+            raise InputError(pod.constraints.invalid)
     except InputError as error:
         document = _document(given)
         namespace = _text(document, "metadata", "namespace") or "default"

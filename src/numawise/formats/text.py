@@ -39,7 +39,10 @@ def read_bytes(source: Source) -> bytes:
 
 def _read_file(source: Source) -> bytes | None:
     with Path(source).open("rb") as file:
-        return None if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES else _read_stream(file)
+        if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
+            return None
+        # In one piece where the size is known, as joining chunks doubles the memory.
+        return file.read() if size else _read_stream(file)
 
 
 def _read_stream(stream: BinaryIO) -> bytes | None:

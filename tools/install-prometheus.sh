@@ -1,0 +1,18 @@
+#!/bin/sh
+# Installs Prometheus from conda-forge and promtool from Debian into .tools/, and prints their folder.
+set -eu
+. "$(dirname "$0")/common.sh"
+prefix=$tools/prometheus
+
+install_prometheus() {
+    rm -rf "$prefix" # what an interrupted run left
+    conda_forge "$prefix" prometheus || fail "could not install prometheus"
+    trixie "$prefix/debian" promtool # conda-forge's package lacks it
+    mv "$prefix/debian/usr/bin/promtool" "$prefix/bin/"
+    rm -rf "$prefix/debian"
+    "$prefix/bin/promtool" --version || fail "promtool does not run here"
+    touch "$prefix/.complete"
+}
+
+[ -e "$prefix/.complete" ] || install_prometheus >&2
+echo "$prefix/bin"
