@@ -9,6 +9,7 @@ from numawise.formats.archive import MAX_FILE_BYTES, MAX_MEMBERS, Member
 from numawise.model.errors import InputError, quoted
 
 _MAX_LINKS = 40  # as Linux
+_PIECE = 1 << 16
 
 
 class FileTree(Protocol):
@@ -37,7 +38,10 @@ class FolderTree:
             if not file.is_file():
                 return None
             with file.open("rb") as stream:
-                return _text(path, stream.read(self._limit + 1), self._limit)
+                data = bytearray()  # in pieces: /proc/sys refuses a read of many MiB
+                while len(data) <= self._limit and (piece := stream.read(_PIECE)):
+                    data += piece
+            return _text(path, bytes(data), self._limit)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
 

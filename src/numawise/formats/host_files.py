@@ -100,7 +100,7 @@ def read_host(tree: FileTree, kubelet: FileTree | None = None) -> Host:
         listed = attempt("podresources", lambda: listed_pods(decode_json(reply, ListReply)))
     found = attempt("cgroups", lambda: host_kernel.read_cgroups(tree))
     recorded = {pod.key for pod in (*checkpoints.pods, *(managed.state.pods if managed else ()))}
-    logs, cgroups, names = host_kernel.read_log_names(tree), [], {}
+    logs, cgroups, names = host_kernel.read_log_names(tree), [], dict[str, str]()
     spread = machine.numa_of(machine.cpus)
     for path, one in (found or {}).items():
         # Reading numa_maps walks a process's page tables, so pools are left alone.
@@ -147,7 +147,7 @@ class _Object(Wire):
 def with_objects(host: Host, objects: Objects, name: str | None = None) -> Host:
     """Add this node's share of these Pods and reports. They can tell which node it is."""
     pods: dict[str, Pod] = {}
-    container_names, nodes, reports = {}, set(), []
+    container_names, nodes, reports = dict[str, str](), set(), []
     for place, document in objects:
         with located(place):
             if (kind := document.get("kind", "Pod")) == "Pod":
