@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -75,7 +76,8 @@ class Kubelet(Target):
 
     def start(self):
         self._before_launch(self.node)
-        self.node.launch()
+        with (self.node.root / "kubelet.log").open("a") as log:
+            self.node.process = subprocess.Popen(self.popen.args, stdout=log, stderr=log)
         # A real plugin registers as soon as it sees the socket, which races with admission.
         deadline = time.monotonic() + 120
         while not self._listens():

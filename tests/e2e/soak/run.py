@@ -43,7 +43,7 @@ def test_soak(cluster, kubelets, services, logs, tmp_path):
         name: services.numawise("scheduler", "--identity", name, name=f"scheduler-{name}")
         for name in ("one", "two")
     }
-    admissions = witness.Admissions(nodes, tmp_path, journal)
+    admissions = witness.Admissions(nodes, journal)
     ours = [Target("scheduler", one, spared=name == "one") for name, one in replicas.items()]
     ours += [Target("agent", one.wait_ready(), spared=one is agents[1]) for one in agents]
     stock = [Target("kube-scheduler", services.kube_scheduler(s, n)) for n, s in replicas.items()]

@@ -39,8 +39,8 @@ class Denial:
 class Admissions:
     """Every refusal in the kubelets' logs, even of a pod that was deleted before it showed."""
 
-    def __init__(self, nodes, folder, journal):
-        self._nodes, self._folder, self._journal = nodes, folder, journal
+    def __init__(self, nodes, journal):
+        self._nodes, self._journal = nodes, journal
         self._read = {node.name: 0 for node in nodes}
         self._launched = dict(self._read)
         self._lock = threading.RLock()
@@ -53,17 +53,13 @@ class Admissions:
                     log.seek(self._read[node.name])
                     lines = b"".join(log.read().rpartition(b"\n")[:2])
                 self._read[node.name] += len(lines)
-                with (self._folder / f"{node.name}.log").open("ab") as kept:
-                    kept.write(lines)
                 for found in DENIAL.findall(lines.decode(errors="replace")):
                     self._judge(node, *found)
 
     def before_launch(self, node):
-        """A launch empties the log."""
         with self._lock:
             self.read()
-            (node.root / "kubelet.log").write_text("")
-            self._read[node.name], self._launched[node.name] = 0, time.time_ns()
+            self._launched[node.name] = time.time_ns()
 
     def _judge(self, node, uid, pod, reason, message):
         containers = node.runtime.started(uid).values()
