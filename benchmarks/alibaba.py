@@ -4,15 +4,15 @@ The trace has no NUMA layout. Assumed: two equal NUMA nodes (an odd GPU is on th
 reserved, single-numa-node, memory policy None, and Guaranteed pods with whole CPUs and GPUs.
 """
 
-import csv
 import json
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-GPU = "nvidia.com/gpu"
-RESERVED_CPUS = 2
+from numawise.formats.traces import GPU, RESERVED_CPUS, Row, parse_trace
+
+FILES = "openb_node_list_all_node.csv", "openb_pod_list_default.csv"
 MAX_PODS = 110
 
 
@@ -24,21 +24,14 @@ class Size(NamedTuple):
     gpus: int
 
 
-def _read(path: Path, gpu_column: str) -> list[Size]:
-    with path.open(newline="") as file:
-        return [
-            # A pod without memory would not be Guaranteed.
-            Size(-(-int(r["cpu_milli"]) // 1000), max(int(r["memory_mib"]), 1), int(r[gpu_column]))
-            for r in csv.DictReader(file)
-        ]
+def _sizes(rows: tuple[Row, ...]) -> list[Size]:
+    return [Size(row.cpus, row.memory >> 20, row.gpus) for row in rows]
 
 
 def read_trace(folder: Path) -> tuple[list[Size], list[Size]]:
     """The machines, and the pods in order of arrival."""
-    return (
-        _read(folder / "openb_node_list_all_node.csv", "gpu"),
-        _read(folder / "openb_pod_list_default.csv", "num_gpu"),
-    )
+    machines, pods = (parse_trace((folder / name).read_bytes()) for name in FILES)
+    return _sizes(machines.machines), _sizes(pods.pods)
 
 
 def zones_of(machine: Size) -> list[tuple[int, int]]:

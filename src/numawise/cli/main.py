@@ -10,6 +10,8 @@ from numawise.cli.admit import admit
 from numawise.cli.agent import agent
 from numawise.cli.audit import audit
 from numawise.cli.cri_proxy import cri_proxy
+from numawise.cli.capacity import capacity
+from numawise.cli.defrag import defrag
 from numawise.cli.explain import explain
 from numawise.cli.headroom import headroom
 from numawise.cli.manifests import manifests
@@ -19,6 +21,8 @@ from numawise.cli.place import place
 from numawise.cli.preflight import preflight
 from numawise.cli.qrm import qrm
 from numawise.cli.scheduler import scheduler
+from numawise.cli.simulate import simulate
+from numawise.cli.snapshot import snapshot
 from numawise.cli.topo import topo
 from numawise.model.errors import InputError
 
@@ -34,6 +38,10 @@ app.command()(topo)
 app.command()(admit)
 app.command()(place)
 app.command()(explain)
+app.command()(capacity)
+app.command()(simulate)
+app.command()(defrag)
+app.command()(snapshot)
 app.command()(audit)
 app.command()(preflight)
 app.command()(headroom)

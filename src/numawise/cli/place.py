@@ -2,9 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,16 +12,20 @@ from numawise.cli.cluster import (
     ClusterArgument,
     ContextOption,
     KubeconfigOption,
+    checked,
+    cluster_objects,
     load_cluster,
     warn_about_nodes,
     warn_unevaluated,
 )
-from numawise.cli.output import Exit, Format, OutputOption, console, note, print_table, show
+from numawise.cli.output import Exit, Format, OutputOption, note, print_table, progress, show
 from numawise.cli.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.snapshot import check_destination, write_whole
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, describe_amount, is_extended
 from numawise.placement.strategy import DEFAULT_STRATEGY
 
 if TYPE_CHECKING:
+    from numawise.formats.snapshot.contents import Snapshot
     from numawise.placement.place import Outcome, Plan
 
 
@@ -31,6 +34,10 @@ def place(
     strategy: StrategyOption = DEFAULT_STRATEGY,
     weights: WeightsOption = None,
     shape: ShapeOption = None,
+    save: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Write a snapshot of the cluster as it would then be."),
+    ] = None,
     output: OutputOption = Format.TABLE,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
@@ -45,13 +52,22 @@ def place(
     from numawise.placement.view import node_views
 
     scoring = scoring_of(strategy, weights, shape)
-    cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
+    if save is None:
+        cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
+    else:
+        from numawise.formats.snapshot.contents import take_snapshot
+
+        check_destination(save, sources)
+        objects = cluster_objects(sources, kubeconfig, context, agent_namespace, policies=True)
+        cluster = checked((before := take_snapshot(objects)).cluster, sources)
     pods = waiting(cluster.pods)
     warn_unevaluated(pods)
-    with _progress(len(pods)) as advance:
+    with progress("Placing pods", len(pods)) as advance:
         plan = placing.place(node_views(cluster), pods, scoring, advance)
     chosen = {outcome.node for outcome in plan.outcomes}
     warn_about_nodes(view for view in plan.views if view.node.name in chosen)
+    if save is not None:
+        _save(save, before, plan)
     summary = _summary(plan)
     order = {i: turn for turn, i in enumerate(plan.order)}
     entries = [_entry(outcome, order.get(i)) for i, outcome in enumerate(plan.outcomes)]
@@ -60,17 +76,16 @@ def place(
         raise typer.Exit(Exit.REFUSED)
 
 
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[], None]]:
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+def _save(file: str, before: "Snapshot", plan: "Plan") -> None:
+    from numawise.formats.snapshot.contents import after_placing
+    from numawise.formats.snapshot.envelope import encode_snapshot
 
-    columns = "Placing pods", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console(stderr=True), transient=True) as progress:
-        task = progress.add_task("", total=total)
-        yield lambda: progress.advance(task)
+    placed = (plan.outcomes[i] for i in plan.order)
+    bindings = {outcome.pod.key: outcome.node for outcome in placed if outcome.node}
+    write_whole(file, encode_snapshot(after_placing(before, bindings, plan.views)))
+    nodes = set(bindings.values())
+    if open_ended := sum(len(view.states) > 1 for view in plan.views if view.node.name in nodes):
+        note(f"Nodes that could end in several states: {open_ended:,}. {file} has one of each.")
 
 
 def _message(outcome: "Outcome") -> str:

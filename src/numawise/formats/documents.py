@@ -114,16 +114,16 @@ def objects_in(file: Source, data: bytes) -> Iterator[tuple[str, dict[str, Any]]
         yield f"{name}: {_title(found) or f'object {number}'}", found
 
 
-def files_of(source: Source) -> list[Source]:
+def files_of(source: Source, suffixes: tuple[str, ...] = SUFFIXES) -> list[Source]:
     if os.fspath(source) in (STDIN, "") or not os.path.isdir(source):  # noqa: PTH112, never raises
         return [source]
     files: list[Path] = []
     for folder, folders, names in os.walk(source, onerror=_unreadable):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        wanted = (name for name in names if name.lower().endswith(SUFFIXES))
+        wanted = (name for name in names if name.lower().endswith(suffixes))
         files += (Path(folder, name) for name in wanted if not name.startswith("."))
     if not files:
-        raise InputError(f"{source_name(source)}: holds no file ending in {', '.join(SUFFIXES)}")
+        raise InputError(f"{source_name(source)}: holds no file ending in {', '.join(suffixes)}")
     return [*sorted(files)]
 
 

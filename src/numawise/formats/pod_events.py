@@ -32,8 +32,8 @@ def read_pod_events(sources: Iterable[Source]) -> tuple[list[PodEvent], list[str
     replicas, numbers = 0, count()
     for place, document in read_objects(sources):
         with located(place):
-            if "object" in document and "spec" not in document:
-                events += _watched(convert(document, _WatchEvent))
+            if is_watch_event(document):
+                events += watched_events(document)
             elif (kind := _kind(document)) in _POD_KINDS:
                 pods = parse_pods(document | {"kind": kind})
                 if kind != "Pod" and (replicas := replicas + len(pods)) > MAX_REPLICAS:
@@ -60,7 +60,12 @@ def _kind(document: dict[str, Any]) -> str:
     return kind or "Pod"
 
 
-def _watched(event: _WatchEvent) -> list[PodEvent]:
+def is_watch_event(document: dict[str, Any]) -> bool:
+    return "object" in document and "spec" not in document
+
+
+def watched_events(document: dict[str, Any]) -> list[PodEvent]:
+    event = convert(document, _WatchEvent)
     check_choice("type", event.type, ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"))
     if event.type == "ERROR":
         raise InputError(f"the watch failed: {quoted(event.object.get('message'), 200)}")

@@ -1,0 +1,1 @@
+"""What if: the same arrivals and exits, replayed under other settings."""

@@ -1,0 +1,158 @@
+"""One variant's replay."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from heapq import heapify, heappop, heappush
+
+from msgspec.structs import replace
+
+from numawise.admission.books import release
+from numawise.admission.engine import admit
+from numawise.admission.setup import empty_node
+from numawise.model.cluster import ReportKind
+from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
+from numawise.model.pod import Pod
+from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.shape import PodShape
+from numawise.model.state import NodeState
+from numawise.placement.demand import mix_of
+from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
+from numawise.placement.view import NodeView
+from numawise.simulation.results import Result, Sample, Usage
+from numawise.simulation.scenario import Host
+from numawise.simulation.schedulers import Aware, Blind
+from numawise.simulation.stranded import holds, stranded
+from numawise.simulation.variant import Variant
+
+
+class Run:
+    """Every node is in one known state: where its kubelet picks at random, it takes the first."""
+
+    def __init__(
+        self,
+        variant: Variant,
+        hosts: Sequence[Host],
+        shapes: Counter[PodShape],
+        resources: Sequence[str],
+    ) -> None:
+        self._name, self._shapes, self._resources = variant.name, shapes, resources
+        self._views = {host.node.name: _empty(host) for host in hosts}
+        self._homes: dict[str, str] = {}
+        self._queues: dict[Hashable, dict[str, tuple[int, Pod]]] = {}
+        """Waiting pods that are alike, by key, each after its number of arrival."""
+        self._arrivals = self._placed = self._delayed = 0
+        self._alignment: Counter[bool | None] = Counter()
+        self._reasons: Counter[str] = Counter()
+        self._requested: Counter[str] = Counter()
+        views = list(self._views.values())
+        self._scheduler: Aware | Blind
+        if variant.blind:
+            asked = sorted({name for shape in shapes for name in shape.requests})
+            self._scheduler = Blind(views, variant.strategy or Strategy.LEAST_ALLOCATED, asked)
+        else:
+            self._scheduler = Aware(views, variant.strategy or DEFAULT_STRATEGY, mix_of(shapes))
+        for host in hosts:
+            for pod in host.residents:
+                view = self._views[host.node.name]
+                self._arrivals += 1
+                self._settle(view, pod, admit(view.states[0], pod))
+
+    def arrive(self, pod: Pod) -> None:
+        self._arrivals += 1
+        if binding := self._scheduler.choose(pod):
+            self._settle(binding[0], pod, binding[1])
+        else:
+            self._queues.setdefault(_kind(pod), {})[pod.key] = self._arrivals, pod
+
+    def leave(self, pod: Pod) -> None:
+        if (home := self._homes.pop(pod.key, None)) is None:
+            self._dequeue(pod)
+            return
+        view = self._views[home]
+        self._requested.subtract(pod.shape.requests)
+        pods = tuple(other for other in view.pods if other is not pod)
+        self._put(view, release(view.states[0], pod.key), pods)
+        self.retry(home)
+
+    def retry(self, vacated: str | None = None) -> None:
+        """Give waiting pods a turn, by priority and then by age; perhaps only for one node."""
+        room = self._room(vacated)
+        heads = (next(iter(queue.values())) for queue in self._queues.values())
+        turns = [(-p.priority, age, p) for age, p in heads if room is None or holds(room, p.shape)]
+        heapify(turns)
+        while turns:
+            pod = heappop(turns)[2]
+            if (room is None or holds(room, pod.shape)) and (bound := self._scheduler.choose(pod)):
+                self._delayed += self._settle(bound[0], pod, bound[1])
+                self._dequeue(pod)
+                room = self._room(vacated)
+                if queue := self._queues.get(_kind(pod)):
+                    heappush(turns, (-pod.priority, *next(iter(queue.values()))))
+
+    def sample(self, step: int) -> Sample:
+        waiting = sum(map(len, self._queues.values()))
+        requested = {name: self._requested[name] for name in self._resources}
+        return Sample(step, len(self._homes), waiting, self._reasons.total(), requested)
+
+    def usage(self) -> dict[str, Usage]:
+        views = self._views.values()
+        lost = stranded(views, self._shapes, self._resources)
+        return {
+            name: Usage(sum(v.allocatable.amount(name) for v in views), self._requested[name], n)
+            for name, n in lost.items()
+        }
+
+    def result(self, usage: dict[str, Usage], timeline: Sequence[Sample]) -> Result:
+        refused, judged = self._reasons.total(), self._alignment.total()
+        return Result(
+            name=self._name,
+            nodes=len(self._views),
+            pods=self._arrivals,
+            placed=self._placed,
+            delayed=self._delayed,
+            refused=refused,
+            waiting=self._arrivals - self._placed - refused,
+            aligned=self._alignment[True],
+            unaligned=self._alignment[False],
+            alignment_unknown=self._alignment[None],
+            aligned_share=self._alignment[True] / judged if judged else None,
+            reasons=dict(self._reasons.most_common()),
+            resources=usage,
+            timeline=tuple(timeline),
+        )
+
+    def _room(self, name: str | None) -> Resources | None:
+        return None if name is None else self._views[name].allocatable - self._views[name].requested
+
+    def _dequeue(self, pod: Pod) -> None:
+        if (queue := self._queues.get(_kind(pod))) and queue.pop(pod.key, None) and not queue:
+            del self._queues[_kind(pod)]
+
+    def _settle(self, view: NodeView, pod: Pod, decision: Decision) -> bool:
+        """Whether the pod runs."""
+        if not isinstance(decision, Admitted):
+            self._reasons[decision.reason if isinstance(decision, Refused) else UNKNOWN] += 1
+            if isinstance(decision, Refused) and decision.state != view.states[0]:
+                self._put(view, decision.state, view.pods)
+            return False
+        self._placed += 1
+        self._homes[pod.key] = view.node.name
+        self._requested.update(pod.shape.requests)
+        if pod.shape.needs_alignment:
+            self._alignment[decision.aligned] += 1
+        self._put(view, decision.state, (*view.pods, pod))
+        return True
+
+    def _put(self, view: NodeView, state: NodeState, pods: tuple[Pod, ...]) -> None:
+        view = replace(view, states=(state,), pods=pods, requested=state.requested)
+        self._views[view.node.name] = view
+        self._scheduler.put(view)
+
+
+def _empty(host: Host) -> NodeView:
+    states = (empty_node(host.setup),)
+    return NodeView(host.node, ReportKind.NODE_TOPOLOGY, states, (), NO_RESOURCES, host.headroom)
+
+
+def _kind(pod: Pod) -> Hashable:
+    return pod.shape, pod.constraints, pod.priority

@@ -1,0 +1,109 @@
+"""What a simulation replays: empty machines, and pods that come and go."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.model.cluster import Cluster, Node
+from numawise.model.event import PodDeleted, PodEvent
+from numawise.model.headroom import Headroom
+from numawise.model.pod import Pod
+from numawise.model.state import NodeSetup
+from numawise.placement.view import node_views
+from numawise.simulation.layout import ASSUMED, setup_from_totals
+
+
+class Host(Struct, frozen=True):
+    node: Node
+    setup: NodeSetup
+    headroom: Headroom | None = None
+    residents: tuple[Pod, ...] = ()
+    """Static and DaemonSet pods, which come and go with their node."""
+
+
+class Step(Struct, frozen=True):
+    pod: Pod
+    leaves: bool = False
+
+
+class Scenario(Struct, frozen=True):
+    """No two arrivals share a `Pod.key`, and an exit follows its arrival."""
+
+    hosts: tuple[Host, ...] = ()
+    steps: tuple[Step, ...] = ()
+    assumptions: tuple[str, ...] = ()
+
+    def without_exits(self) -> "Scenario":
+        return replace(self, steps=tuple(step for step in self.steps if not step.leaves))
+
+
+def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
+    """The cluster's nodes, and what had to be assumed about them."""
+    hosts, unreported, approximate = [], 0, 0
+    for view in node_views(cluster):
+        node = view.node
+        if view.states:
+            setup = replace(view.states[0].setup, allocatable=node.allocatable)
+            approximate += view.approximate
+        else:
+            setup = setup_from_totals(node.allocatable)
+            unreported += 1
+        residents = tuple(filter(_is_resident, view.pods))
+        hosts.append(Host(node, setup, view.headroom, residents))
+    assumptions = []
+    if unreported:
+        assumptions.append(f"Nodes without a usable report ({unreported:,}) have {ASSUMED}.")
+    if approximate:
+        assumptions.append(
+            f"Some nodes' reports ({approximate:,}) leave detail out, such as SMT siblings and"
+            " sockets, so their answers are approximate."
+        )
+    return hosts, assumptions
+
+
+def _is_resident(pod: Pod) -> bool:
+    return bool(pod.node_name) and (pod.mirror or pod.controller == "DaemonSet")
+
+
+def steps_of(pods: Sequence[Pod], events: Iterable[PodEvent] = ()) -> list[Step]:
+    """A cluster's pods, oldest first, and then the events that are news."""
+    timeline = _Timeline()
+    for pod in sorted(pods, key=lambda pod: (not pod.created, pod.created)):
+        if not (pod.finished or pod.terminating or _is_resident(pod)):
+            timeline.add(pod)
+    for event in events:
+        if isinstance(event, PodDeleted):
+            timeline.end(event.full_name, event.uid)
+        elif event.pod.finished:
+            timeline.end(event.pod.full_name, event.pod.uid)
+        elif not _is_resident(event.pod):
+            timeline.add(event.pod)
+    return timeline.steps
+
+
+class _Timeline:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._by_uid: dict[str, Pod] = {}
+        self._by_name: dict[str, tuple[str, Pod]] = {}
+        self._gone: set[str] = set()
+
+    def add(self, pod: Pod) -> None:
+        if self._find(pod.full_name, pod.uid) is None:
+            fresh = replace(pod, uid=f"pod-{len(self.steps)}", node_name="", prediction=None)
+            self._by_name[pod.full_name] = pod.uid, fresh
+            if pod.uid:
+                self._by_uid[pod.uid] = fresh
+            self.steps.append(Step(fresh))
+
+    def end(self, full_name: str, uid: str) -> None:
+        if pod := self._find(full_name, uid):
+            self._gone.add(pod.key)
+            self.steps.append(Step(pod, leaves=True))
+
+    def _find(self, full_name: str, uid: str) -> Pod | None:
+        """By UID where both sides have one, and otherwise by name."""
+        its_uid, named = self._by_name.get(full_name, ("", None))
+        found = self._by_uid.get(uid) or (None if uid and its_uid else named)
+        return found if found and found.key not in self._gone else None

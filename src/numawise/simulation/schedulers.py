@@ -1,0 +1,77 @@
+"""The two schedulers of a simulation. Each chooses a node, and the engine then has its say."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from numawise.admission.engine import admit
+from numawise.model.decision import Decision
+from numawise.model.pod import Constraints, Pod
+from numawise.model.resources import CPU, MEMORY, Resources
+from numawise.placement.allocation import Allocation
+from numawise.placement.constraints import unmet_constraint
+from numawise.placement.demand import Mix
+from numawise.placement.fleet import Fleet
+from numawise.placement.room import Flags, Rows
+from numawise.placement.strategy import Scoring, Strategy
+from numawise.placement.view import NodeView
+
+Binding = tuple[NodeView, Decision]
+
+
+class Aware:
+    """Ours, as in `place`."""
+
+    def __init__(self, views: Sequence[NodeView], strategy: Strategy, mix: Mix) -> None:
+        self._fleet = Fleet(views, strategy, mix)
+
+    def put(self, view: NodeView) -> None:
+        self._fleet.put(view)
+
+    def choose(self, pod: Pod) -> Binding | None:
+        best = self._fleet.best(pod)
+        return (best[0].view, best[0].fit.outcomes[0]) if best else None
+
+
+class Blind:
+    """kube-scheduler's NodeResourcesFit: totals decide, and CPU and memory are scored."""
+
+    def __init__(self, views: Sequence[NodeView], strategy: Strategy, asked: Sequence[str]) -> None:
+        self._asked = asked
+        self._views = dict(enumerate(views))
+        self._rows = {view.node.name: row for row, view in self._views.items()}
+        self._free = np.zeros((len(asked), len(views)), np.int64)
+        self._changed: Rows = np.zeros(len(views), np.intp)
+        self._open: dict[Constraints, Flags] = {}
+        self._start = 0
+        # It stops looking once it has found this many, and starts there for the next pod.
+        self._enough = max(100, len(views) * max(50 - len(views) // 125, 5) // 100)
+        scoring = Scoring(strategy, Resources({CPU: 1, MEMORY: 1}))
+        self._scorer = Allocation(scoring, self._views, self._changed)
+        for view in views:
+            self.put(view)
+
+    def put(self, view: NodeView) -> None:
+        row, free = self._rows[view.node.name], view.allocatable - view.requested
+        self._views[row] = view
+        self._free[:, row] = [free.amount(name) for name in self._asked]
+        self._changed[row] += 1
+
+    def choose(self, pod: Pod) -> Binding | None:
+        need = [[pod.shape.requests.amount(name)] for name in self._asked]
+        rows = np.flatnonzero((self._free >= need).all(0) & self._open_to(pod.constraints))
+        if not len(rows):
+            return None
+        rows = np.roll(rows, -int(rows.searchsorted(self._start)))
+        if len(rows) > self._enough:
+            rows, self._start = rows[: self._enough], int(rows[self._enough])
+        view = self._views[int(rows[self._scorer.costs(pod.shape, rows).argmin()])]
+        return view, admit(view.states[0], pod)
+
+    def _open_to(self, constraints: Constraints) -> Flags:
+        if constraints not in self._open:
+            nodes = (view.node for view in self._views.values())
+            self._open[constraints] = np.array(
+                [not unmet_constraint(n, constraints) for n in nodes]
+            )
+        return self._open[constraints]

@@ -1,0 +1,60 @@
+"""Free CPUs and devices that the workload's pods cannot use."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+
+from numawise.admission.engine import admit
+from numawise.model.decision import Admitted
+from numawise.model.pod import Pod
+from numawise.model.resources import Resources
+from numawise.model.shape import PodShape
+from numawise.placement.states import books
+from numawise.placement.view import NodeView
+
+SHAPES = 32
+"""The commonest that ask for each resource stand for all."""
+
+
+def holds(room: Resources, shape: PodShape) -> bool:
+    return all(need <= room.amount(name) for name, need in shape.requests.items())
+
+
+def stranded(
+    views: Iterable[NodeView], shapes: Counter[PodShape], resources: Sequence[str]
+) -> dict[str, int]:
+    """Each node's free amount, times the share of the pods asking for it that it would turn away.
+
+    Pods that are larger than the whole node do not count against it.
+    """
+    askers = {
+        name: [pair for pair in shapes.most_common() if pair[0].requests.amount(name)][:SHAPES]
+        for name in resources
+    }
+    known: dict[Hashable, dict[str, float]] = {}
+    totals = dict.fromkeys(resources, 0.0)
+    for view in views:
+        if (key := books(view.states[0])) not in known:
+            known[key] = _on_node(view, askers)
+        for name, amount in known[key].items():
+            totals[name] += amount
+    return {name: round(amount) for name, amount in totals.items()}
+
+
+def _on_node(view: NodeView, askers: dict[str, list[tuple[PodShape, int]]]) -> dict[str, float]:
+    free = view.allocatable - view.requested
+    verdicts: dict[PodShape, bool] = {}
+
+    def admits(shape: PodShape) -> bool:
+        if shape not in verdicts:
+            verdicts[shape] = holds(free, shape) and isinstance(
+                admit(view.states[0], Pod(name="", shape=shape)), Admitted
+            )
+        return verdicts[shape]
+
+    amounts = {}
+    for name in askers.keys() & free.keys():
+        counted = [(shape, n) for shape, n in askers[name] if holds(view.allocatable, shape)]
+        if counted:
+            turned_away = sum(n for shape, n in counted if not admits(shape))
+            amounts[name] = free[name] * turned_away / sum(n for _, n in counted)
+    return amounts
