@@ -1,8 +1,8 @@
 """What the commands that read a cluster share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -53,19 +53,37 @@ def load_cluster(
     agent_namespace: str | None = None,
 ) -> "Cluster":
     """Read the files, or with none the live cluster, and print what was doubtful in it."""
-    if not sources:
-        from numawise.kube.live import read_live_cluster
+    from numawise.formats.cluster import parse_cluster
 
-        cluster = read_live_cluster(kubeconfig, context, agent_namespace)
-    elif kubeconfig or context or agent_namespace:
+    objects = cluster_objects(sources, kubeconfig, context, agent_namespace)
+    return checked(parse_cluster(objects, strict=True), sources)
+
+
+def cluster_objects(
+    sources: list[str] | None,
+    kubeconfig: str | None,
+    context: str | None,
+    agent_namespace: str | None,
+    *,
+    policies: bool = False,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """`policies` asks a live cluster for its disruption budgets and priority classes too."""
+    if not sources:
+        from numawise.kube.live import live_objects
+
+        return live_objects(kubeconfig, context, agent_namespace, policies=policies)
+    if kubeconfig or context or agent_namespace:
         raise InputError(
             "--kubeconfig, --context and --agent-namespace are for the live cluster:"
             " give those or files, not both"
         )
-    else:
-        from numawise.formats.cluster import read_cluster
+    from numawise.formats.documents import read_objects
 
-        cluster = read_cluster(sources)
+    return read_objects(sources)
+
+
+def checked(cluster: "Cluster", sources: list[str] | None) -> "Cluster":
+    """Print its warnings, and refuse one with no nodes."""
     warn(cluster.warnings)
     if not cluster.nodes:
         from numawise.formats.text import source_name

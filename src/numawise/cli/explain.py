@@ -1,6 +1,5 @@
 """`numawise explain`: why does a pod not fit, and what should change?"""
 
-import os
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,18 +10,16 @@ from numawise.cli.cluster import (
     ClusterArgument,
     ContextOption,
     KubeconfigOption,
-    load_cluster,
     warn_about_nodes,
     warn_unevaluated,
 )
 from numawise.cli.output import Exit, Format, OutputOption, note, print_table, printable, show, warn
 from numawise.cli.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
-from numawise.model.errors import InputError, located
+from numawise.cli.subject import POD_HELP, load_with_pod
 from numawise.placement.strategy import DEFAULT_STRATEGY
 
 if TYPE_CHECKING:
     from numawise.model.decision import Shortfall
-    from numawise.model.pod import Pod
     from numawise.placement.explain import Explanation
     from numawise.placement.ranking import Ranked
 
@@ -31,12 +28,7 @@ _NAMES_SHOWN = 2
 
 
 def explain(
-    pod: Annotated[
-        str,
-        typer.Argument(
-            metavar="POD", help="[NAMESPACE/]NAME of a pod in the cluster, or a manifest file."
-        ),
-    ],
+    pod: Annotated[str, typer.Argument(metavar="POD", help=POD_HELP)],
     sources: ClusterArgument = None,
     strategy: StrategyOption = DEFAULT_STRATEGY,
     weights: WeightsOption = None,
@@ -54,12 +46,7 @@ def explain(
     from numawise.placement import explain as explaining
 
     scoring = scoring_of(strategy, weights, shape)
-    if pod == "-" and "-" in (sources or ()):
-        raise InputError("standard input can hold the pod or the cluster, but not both")
-    is_file = pod == "-" or (os.path.exists(pod) and not os.path.isdir(pod))  # noqa: PTH110, PTH112
-    manifest = _read_manifest(pod) if is_file else None
-    cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
-    subject = manifest or explaining.find_pod(cluster, pod)
+    cluster, subject = load_with_pod(pod, sources, kubeconfig, context, agent_namespace)
     warn_unevaluated([subject])
     answer = explaining.explain(cluster, subject, scoring)
     warn_about_nodes(ranked.view for ranked in answer.nodes if ranked.fit.decision)
@@ -78,24 +65,6 @@ def explain(
         raise typer.Exit(Exit.REFUSED)
 
 
-def _read_manifest(source: str) -> "Pod":
-    from numawise.formats.documents import read_objects
-    from numawise.formats.pods import parse_pods
-    from numawise.formats.text import source_name
-
-    found: list[Pod] = []
-    for place, document in read_objects([source]):
-        with located(place):
-            found += parse_pods(document)[:1]
-    if len(found) == 1:
-        return found[0]
-    advice = ": give the file as part of CLUSTER, and one pod's name as POD" if found else ""
-    raise InputError(
-        f"{source_name(source)}: expected one Pod or workload with replicas,"
-        f" found {len(found)}{advice}"
-    )
-
-
 def _entry(ranked: "Ranked") -> dict[str, object]:
     found = ranked.fit
     return {
@@ -109,11 +78,11 @@ def _entry(ranked: "Ranked") -> dict[str, object]:
         "permanent": found.permanent,
         "approximate": found.approximate,
         "report": ranked.view.source,
-        "shortfalls": [_shortfall(one) for one in found.shortfalls],
+        "shortfalls": [shortfall_entry(one) for one in found.shortfalls],
     }
 
 
-def _shortfall(one: "Shortfall") -> dict[str, object]:
+def shortfall_entry(one: "Shortfall") -> dict[str, object]:
     from numawise.model.resources import format_quantity
 
     return {

@@ -14,6 +14,7 @@ from numawise.formats.nodes import parse_node
 from numawise.formats.pods import MAX_REPLICAS, WORKLOAD_KINDS, parse_pod
 from numawise.formats.reports import REPORT_PARSERS
 from numawise.formats.reports.fields import Named
+from numawise.formats.reports.predicted import with_prediction
 from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
 from numawise.formats.text import Source
 from numawise.formats.wire import Metadata, Wire, convert
@@ -127,7 +128,7 @@ class _Reader:
             node = parse_node(document)
             self._keep(self._nodes, node.name, node, place)
         elif kind in REPORT_PARSERS:
-            report = REPORT_PARSERS[kind](document)
+            report = with_prediction(REPORT_PARSERS[kind](document), document)
             self._keep(self._reports, (kind, report.node_name), report, place)
         elif kind in WORKLOAD_KINDS:
             self._add_workload(position, place, document)

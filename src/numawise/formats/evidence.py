@@ -16,6 +16,7 @@ from numawise.formats.reports.node_resource_topology import node_resource_topolo
 from numawise.formats.reports.node_topology import decode_node_topology, parse_node_topology
 from numawise.formats.reports.node_topology_statement import node_topology_statement
 from numawise.formats.reports.numatopology import numatopology_statement
+from numawise.formats.snapshot import envelope
 from numawise.formats.text import Source, read_bytes, source_name
 from numawise.formats.wire import convert, decode_json, parse_resources, text_of, text_pairs
 from numawise.model.cluster import ReportKind
@@ -47,13 +48,17 @@ class _Kind(Struct, gc=False):
 
 def read_evidence(sources: Iterable[Source], book: Casebook) -> list[str]:
     """Enter the files' objects in the book. Returns warnings."""
-    warnings = []
+    warnings, silent = [], set()
     with collector_paused():
         for source in sources:
             for file in files_of(source):
                 for kind, given in _objects(file):
-                    if problem := enter(book, kind, given):
+                    if kind == envelope.SILENT_AGENT:
+                        silent.add(_text(_document(given), "metadata", "name"))
+                    elif problem := enter(book, kind, given):
                         warnings.append(f"{source_name(file)}: {problem}")
+    if silent:
+        book.live_agents = set(book.reported()) - silent
     return warnings
 
 
@@ -70,6 +75,8 @@ def _items(data: bytes) -> list[tuple[str, Raw]] | None:
     kind_of = msgspec.json.Decoder(_Kind).decode
     try:
         whole = msgspec.json.decode(data, type=_List)
+        if whole.kind == envelope.KIND:
+            return None  # its version must be checked
         usual = whole.kind.removesuffix("List")
         items = [(kind_of(raw).kind or usual, raw) for raw in whole.items]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

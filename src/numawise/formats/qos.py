@@ -23,6 +23,10 @@ _ANNOTATIONS = (QOS_LEVEL, MEMORY_ENHANCEMENT, CPU_ENHANCEMENT, TOPOLOGY_POLICY,
 _BINDING, _EXCLUSIVE = "numa_binding", "numa_exclusive"
 _COUNT, _IDS = _KATALYST + "numa_number", _KATALYST + "numa_ids"
 _POOL, _PAIRING, _EVENLY = "cpuset_pool", "full_pcpus_pairing", "distribute_evenly_across_numa"
+ENHANCEMENT_KEYS = (
+    *(_BINDING, _EXCLUSIVE, _POOL, _PAIRING, _EVENLY),
+    *(_COUNT, _IDS, "numa_number", "numa_ids"),
+)
 _MAX_NAME = 63
 
 

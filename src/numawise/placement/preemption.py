@@ -26,11 +26,11 @@ class Preemption(Struct, frozen=True):
 
 def within_budgets(pods: Collection[Pod], budgets: Iterable[DisruptionBudget]) -> bool:
     return all(
-        sum(_covers(budget, pod) for pod in pods) <= max(budget.allowed, 0) for budget in budgets
+        sum(covers(budget, pod) for pod in pods) <= max(budget.allowed, 0) for budget in budgets
     )
 
 
-def _covers(budget: DisruptionBudget, pod: Pod) -> bool:
+def covers(budget: DisruptionBudget, pod: Pod) -> bool:
     return (
         budget.namespace == pod.namespace
         and budget.selector is not None
@@ -54,7 +54,7 @@ def preemption_on(
     view = without(view, {p.key: p for p in view.pods if p.terminating or p in besides}.values())
     lower = [p for p in reversed(view.pods) if p.priority < pod.priority and not p.mirror]
     lower = sorted((p for p in lower if p.key not in spared), key=lambda other: other.priority)
-    budgets = [budget for budget in budgets if any(_covers(budget, other) for other in lower)]
+    budgets = [budget for budget in budgets if any(covers(budget, other) for other in lower)]
     lower = [other for other in lower if within_budgets([*besides, other], budgets)]
     found = fit(view, pod)
     if found.fits or found.permanent:

@@ -77,11 +77,15 @@ def with_named_pods(report: Report, allocatable: Resources, pods: Sequence[Pod])
 
 
 def _fingerprint_matches(report: Report, pods: list[Pod]) -> bool:
-    if report.fingerprint is None:
-        return False
-    if report.fingerprint.exclusive_only:
-        pods = [pod for pod in pods if pinned_amounts(report.state.setup, pod.shape)]
-    return report.fingerprint.digest == pods_fingerprint(pods)
+    stated = report.fingerprint
+    return stated is not None and stated.digest == pods_fingerprint(covered_pods(report, pods))
+
+
+def covered_pods(report: Report, running: list[Pod]) -> list[Pod]:
+    """Those that the report's fingerprint stands for, if it is current."""
+    if report.fingerprint and report.fingerprint.exclusive_only:
+        return [pod for pod in running if pinned_amounts(report.state.setup, pod.shape)]
+    return running
 
 
 def _late_pods(state: NodeState, pods: list[Pod], version: str) -> list[Pod]:

@@ -31,9 +31,9 @@ from numawise.model.statement import (
     Statement,
 )
 
-_FINGERPRINT = "nodeTopologyPodsFingerprint"
+FINGERPRINT = "nodeTopologyPodsFingerprint"
 _FINGERPRINT_METHOD = "nodeTopologyPodsFingerprintMethod"
-_FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
+FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
 _ZONE_PREFIX = "node-"
 
 
@@ -77,8 +77,8 @@ def parse_node_resource_topology(document: Mapping[str, Any]) -> Report:
 
 def _attributes(wire: _Topology) -> tuple[dict[str, str], Fingerprint | None]:
     attributes = {one.name: text_of(one.value) for one in wire.attributes or ()}
-    annotated = text_of((wire.metadata.annotations or {}).get(_FINGERPRINT_ANNOTATION))
-    digest = attributes.pop(_FINGERPRINT, "") or annotated
+    annotated = text_of((wire.metadata.annotations or {}).get(FINGERPRINT_ANNOTATION))
+    digest = attributes.pop(FINGERPRINT, "") or annotated
     exclusive_only = attributes.get(_FINGERPRINT_METHOD) == "with-exclusive-resources"
     return attributes, Fingerprint(digest, exclusive_only) if digest else None
 

@@ -90,7 +90,7 @@ def decode_node_topology(raw: bytes) -> Report:
     with located("spec"):
         setup = decode_setup(bytes(stored.spec))
     with located("status"):
-        state = _state(setup, stored.status)
+        state = stored_state(setup, stored.status)
     holders = tuple((pod.uid, f"{pod.namespace}/{pod.name}") for pod in stored.status.pods)
     with located("status.headroom"):
         offered = stored.status.headroom
@@ -146,7 +146,7 @@ def _stored_membership(member: Membership) -> StoredMembership:
     )
 
 
-def _state(setup: NodeSetup, status: StoredStatus) -> NodeState:
+def stored_state(setup: NodeSetup, status: StoredStatus) -> NodeState:
     machine = setup.machine
     books = tuple(
         NumaMemory(

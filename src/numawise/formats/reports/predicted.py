@@ -1,0 +1,43 @@
+"""A report as it would be with other pods on its node."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from numawise.formats.reports.node_topology import node_topology, stored_state
+from numawise.formats.reports.node_topology_schema import StoredStatus
+from numawise.formats.wire import convert
+from numawise.model.cluster import Report
+from numawise.model.errors import located
+from numawise.model.state import NOBODY
+from numawise.placement.view import NodeView
+
+PREDICTED_STATUS = "predictedStatus"
+"""A NodeTopology's status inside another project's report, whose own fields could not hold it."""
+_NOBODY_UID = "/"  # an empty namespace and name, as the stored form allows no empty UID
+
+
+def predicted_report(document: Mapping[str, Any], report: Report, view: NodeView) -> dict[str, Any]:
+    """The object that `report` was read from, with the first of the view's states."""
+    state = view.states[0]
+    names = dict(report.holders) | {pod.key: pod.full_name for pod in view.pods}
+    pods = tuple(replace(p, key=_NOBODY_UID) if p.key == NOBODY else p for p in state.pods)
+    holders = tuple((held.key, names.get(held.key, held.key)) for held in pods)
+    headroom = report.headroom if report.is_exact else None
+    after = replace(report, state=replace(state, pods=pods), holders=holders, headroom=headroom)
+    return {
+        **document,
+        "status" if report.is_exact else PREDICTED_STATUS: node_topology(after)["status"],
+    }
+
+
+def with_prediction(report: Report, document: Mapping[str, Any]) -> Report:
+    if report.is_exact or document.get(PREDICTED_STATUS) is None:
+        return report
+    with located(PREDICTED_STATUS):
+        status = convert(document[PREDICTED_STATUS], StoredStatus)
+        state = stored_state(report.state.setup, status)
+    pods = tuple(replace(p, key=NOBODY) if p.key == _NOBODY_UID else p for p in state.pods)
+    holders = tuple((p.uid, f"{p.namespace}/{p.name}") for p in status.pods if p.uid != _NOBODY_UID)
+    return replace(report, state=replace(state, pods=pods), holders=holders, fingerprint=None)

@@ -1,0 +1,85 @@
+"""A snapshot with every name replaced, such that all that matched still does."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from numawise.audit.casebook import Casebook
+from numawise.audit.freshness import fingerprinted
+from numawise.formats.evidence import enter
+from numawise.formats.snapshot.contents import Snapshot
+from numawise.formats.snapshot.objects import Json, pruned
+from numawise.formats.snapshot.rules import NAMESPACE, POD
+from numawise.model.cluster import ReportKind
+from numawise.model.pod import Pod
+from numawise.placement.fingerprint import pods_fingerprint
+from numawise.placement.reconcile import covered_pods
+
+
+def anonymised(snapshot: Snapshot) -> list[Json]:
+    """Names are numbered in their own order, so what is sorted by name keeps its order."""
+    found: defaultdict[str, set[str]] = defaultdict(set)
+
+    def note(role: str, name: str) -> str:
+        found[role].add(name)
+        return name
+
+    for document in snapshot.objects:
+        pruned(document, note)
+    aliases = {role: _aliases(role, names) for role, names in found.items()}
+
+    def rename(role: str, name: str) -> str:
+        return aliases[role][name]
+
+    for pods in _fingerprinted_sets(snapshot) if "fingerprint" in aliases else ():
+        renamed = (
+            replace(pod, name=POD(pod.name, rename), namespace=NAMESPACE(pod.namespace, rename))
+            for pod in pods
+        )
+        aliases["fingerprint"][pods_fingerprint(pods)] = pods_fingerprint(renamed)
+    return [pruned(document, rename) for document in snapshot.objects]
+
+
+def _aliases(role: str, names: set[str]) -> dict[str, str]:
+    width = len(str(len(names)))
+    # With an x, as nodes are often really called node-1.
+    aliases = {name: f"{role}-x{n:0{width}}" for n, name in enumerate(sorted(names), 1)}
+    return aliases | _ranks(names) if role == "value" else aliases
+
+
+def _ranks(values: set[str]) -> dict[str, str]:
+    """Gt and Lt compare labels as numbers, so numbers become their ranks. 7 and 07 stay apart."""
+    numbers = {text: number for text in sorted(values) if (number := _number(text)) is not None}
+    ranks = {number: rank for rank, number in enumerate(sorted(set(numbers.values())), 1)}
+    spellings: Counter[int] = Counter()
+    aliases = {}
+    for text, number in numbers.items():
+        aliases[text] = "0" * spellings[number] + str(ranks[number])
+        spellings[number] += 1
+    return aliases
+
+
+def _number(text: str) -> int | None:
+    try:
+        return int(text)
+    except ValueError:
+        return None
+
+
+def _fingerprinted_sets(snapshot: Snapshot) -> Iterator[list[Pod]]:
+    """The pods that each fingerprint may stand for, in placement and in the audit."""
+    running: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in snapshot.cluster.pods:
+        if not pod.finished:
+            running[pod.node_name].append(pod)
+    for report in snapshot.cluster.reports:
+        if report.fingerprint:
+            yield covered_pods(report, running[report.node_name])
+    book = Casebook()
+    for document in snapshot.objects:
+        enter(book, document["kind"], document)
+    for evidence in map(book.evidence, book.reported()):
+        for statement in evidence.statements:
+            if statement.kind is ReportKind.NODE_RESOURCE_TOPOLOGY:
+                yield fingerprinted(evidence, statement) or []

@@ -1,0 +1,92 @@
+"""The objects of a snapshot: as the cluster is, or as it would be after a placement."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from numawise.formats.cluster import parse_traced
+from numawise.formats.pods import WORKLOAD_KINDS
+from numawise.formats.reports import REPORT_PARSERS
+from numawise.formats.reports.predicted import predicted_report
+from numawise.formats.snapshot.envelope import LIVE
+from numawise.formats.snapshot.objects import Json, pruned
+from numawise.model.cluster import Cluster
+from numawise.model.pod import Pod
+from numawise.placement.view import NodeView
+
+
+class Snapshot(Struct, frozen=True):
+    cluster: Cluster
+    pods: tuple[Json, ...]
+    """One Pod for each of the cluster's, so a workload is kept as the replicas that it lacks."""
+    others: tuple[Json, ...]
+
+    @property
+    def objects(self) -> tuple[Json, ...]:
+        return self.others + self.pods
+
+
+def take_snapshot(
+    objects: Iterable[tuple[str, Mapping[str, Any]]], *, keep_bad_reports: bool = False
+) -> Snapshot:
+    """The objects are checked whole, since pruning would hide a misspelt key."""
+    kept: list[Json] = []
+
+    def noted() -> Iterator[tuple[str, Mapping[str, Any]]]:
+        for place, document in objects:
+            lenient = keep_bad_reports and document.get("kind") in REPORT_PARSERS
+            yield place, {**document, LIVE: True} if lenient else document
+            kept.append(pruned(document))
+
+    cluster, positions = parse_traced(noted(), strict=True)
+    pods = (_pod_object(pod, kept[at]) for pod, at in zip(cluster.pods, positions, strict=True))
+    others = (one for one in kept if one and one["kind"] not in ("Pod", *WORKLOAD_KINDS))
+    return Snapshot(cluster, tuple(pods), tuple(others))
+
+
+def _pod_object(pod: Pod, source: Json) -> Json:
+    if source["kind"] == "Pod":
+        return source | {"metadata": source["metadata"] | {"name": pod.name}}
+    template = source["spec"]["template"]
+    own = template.get("metadata") if isinstance(template.get("metadata"), dict) else {}
+    name = source["metadata"].get("name") or source["metadata"]["generateName"]
+    metadata = {key: own[key] for key in ("labels", "annotations") if key in own} | {
+        "name": pod.name,
+        "namespace": pod.namespace,
+        "ownerReferences": [{"kind": source["kind"], "name": name, "controller": True}],
+    }
+    spec = template["spec"]
+    if source["spec"].get("volumeClaimTemplates"):
+        spec = spec | {"volumes": [{"persistentVolumeClaim": {}}]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def after_placing(
+    snapshot: Snapshot, bindings: Mapping[str, str], views: Iterable[NodeView]
+) -> list[Json]:
+    """`bindings` has a node for each placed pod's key, in bind order; `views` are the result."""
+    nodes = set(bindings.values())
+    changed = {(v.source, v.node.name): v for v in views if v.node.name in nodes and v.states}
+    reports = {(report.kind, report.node_name): report for report in snapshot.cluster.reports}
+
+    def updated(document: Json) -> Json:
+        metadata = document.get("metadata")
+        key: Any = document["kind"], metadata.get("name") if isinstance(metadata, dict) else None
+        if key not in changed:
+            return document
+        return pruned(predicted_report(document, reports[key], changed[key]))
+
+    pods = list(zip(snapshot.cluster.pods, snapshot.pods, strict=True))
+    by_key = {pod.key: document for pod, document in pods}
+    return [
+        *map(updated, snapshot.others),
+        *(document for pod, document in pods if pod.key not in bindings),
+        *(_bound(by_key[key], node) for key, node in bindings.items()),
+    ]
+
+
+def _bound(pod: Json, node: str) -> Json:
+    """Pods without a creation time count as a node's newest, in the order of the file."""
+    metadata = {key: value for key, value in pod["metadata"].items() if key != "creationTimestamp"}
+    return pod | {"metadata": metadata, "spec": pod["spec"] | {"nodeName": node}}

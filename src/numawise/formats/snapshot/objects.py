@@ -1,0 +1,144 @@
+"""What a snapshot keeps of Kubernetes' own objects. Whatever is not listed is dropped."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from numawise.audit.agreement import POOL_LABELS
+from numawise.formats import prediction, qos
+from numawise.formats.evidence import SILENCE
+from numawise.formats.pods import BUILT_IN_PRIORITIES, DO_NOT_MOVE, WORKLOAD_KINDS
+from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
+from numawise.formats.snapshot.reports import POOL, REPORTS
+from numawise.formats.snapshot.rules import (
+    AMOUNTS,
+    CONTAINER,
+    MALFORMED,
+    NAMESPACE,
+    NODE,
+    POD,
+    Rename,
+    Rule,
+    apply,
+    each,
+    keep,
+    kept,
+    named,
+    only,
+    parts,
+    uid,
+    unchanged,
+)
+
+Json = dict[str, Any]
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_KEY = named("key", but=("node.kubernetes.io/unschedulable", *POOL_LABELS))
+_VALUE, _OWNER = named("value"), named("owner")
+_PRIORITY_CLASS = named("priority-class", but=BUILT_IN_PRIORITIES)
+_LABELS = each(_VALUE, _KEY)
+_EXPRESSIONS: Rule = [{"key": _KEY, "operator": keep, "values": [_VALUE]}]
+_PRESENCE: Rule = [{}]
+"""For a list that matters only by being there."""
+
+_ENHANCEMENTS: Rule = {**dict.fromkeys(qos.ENHANCEMENT_KEYS, keep), "cpuset_pool": POOL}
+
+
+def _enhancement(value: Any, rename: Rename) -> Any:
+    """JSON within an annotation. One that is invalid stays invalid."""
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    if all(qos.qos_of("", *pair, "", "").invalid for pair in ((text, ""), ("", text))):
+        return text if rename is unchanged else MALFORMED
+    found = apply(_ENHANCEMENTS, msgspec.json.decode(text or "{}"), rename)
+    return text if rename is unchanged else msgspec.json.encode(found).decode()
+
+
+_ANNOTATIONS: Rule = {
+    **kept(f"{qos.QOS_LEVEL} {qos.TOPOLOGY_POLICY} {qos.VOLCANO_POLICY} {DO_NOT_MOVE}"),
+    **kept(f"{prediction.NUMA_NODES} {prediction.REPORT_VERSION}"),
+    qos.MEMORY_ENHANCEMENT: _enhancement,
+    qos.CPU_ENHANCEMENT: _enhancement,
+    prediction.CONTAINER_NUMA_NODES: parts(";", parts("=", CONTAINER, keep)),
+    "kubernetes.io/config.mirror": uid,
+}
+_METADATA: dict[str, Rule] = {
+    "name": POD,
+    "namespace": NAMESPACE,
+    "uid": uid,
+    **kept("creationTimestamp deletionTimestamp"),
+    "labels": _LABELS,
+    "annotations": _ANNOTATIONS,
+    "ownerReferences": [{"name": _OWNER, **kept("kind controller")}],
+}
+_RESOURCES: Rule = {"requests": AMOUNTS, "limits": AMOUNTS}
+_CONTAINERS: Rule = [
+    {"name": CONTAINER, "resources": _RESOURCES, "restartPolicy": keep, "ports": [kept("hostPort")]}
+]
+_NODE_TERM: Rule = {
+    "matchExpressions": _EXPRESSIONS,
+    "matchFields": [{**kept("key operator"), "values": [NODE]}],
+}
+_POD_AFFINITY: Rule = {_REQUIRED: _PRESENCE, _PREFERRED: _PRESENCE}
+_CLAIMS: dict[str, Rule] = {"persistentVolumeClaim": {}, "ephemeral": {}}
+_POD_SPEC: Rule = {
+    "nodeName": NODE,
+    "containers": _CONTAINERS,
+    "initContainers": _CONTAINERS,
+    "overhead": AMOUNTS,
+    "resources": _RESOURCES,
+    **kept("priority preemptionPolicy hostNetwork"),
+    "priorityClassName": _PRIORITY_CLASS,
+    "schedulerName": named("scheduler", but=("default-scheduler", "numawise")),
+    "runtimeClassName": named("runtime-class"),
+    "nodeSelector": _LABELS,
+    "affinity": {
+        "nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [_NODE_TERM]}, _PREFERRED: _PRESENCE},
+        "podAffinity": _POD_AFFINITY,
+        "podAntiAffinity": _POD_AFFINITY,
+    },
+    "tolerations": [{"key": _KEY, "value": _VALUE, **kept("operator effect")}],
+    **dict.fromkeys(("topologySpreadConstraints", "schedulingGates", "resourceClaims"), _PRESENCE),
+    "volumes": only(lambda volume: volume.keys() & _CLAIMS, _CLAIMS),
+}
+_STATUSES: Rule = [{"name": CONTAINER, "resources": _RESOURCES}]
+_POD_STATUS: Rule = {
+    **kept("phase reason"),
+    "nominatedNodeName": NODE,
+    "conditions": only(lambda c: c.get("type") == "PodResizePending", kept("type status reason")),
+    "containerStatuses": _STATUSES,
+    "initContainerStatuses": _STATUSES,
+}
+_WORKLOAD: dict[str, Rule] = {
+    "metadata": {"name": _OWNER, "generateName": _OWNER, "namespace": NAMESPACE},
+    "spec": {
+        "template": {"metadata": _METADATA, "spec": _POD_SPEC},
+        "volumeClaimTemplates": _PRESENCE,
+    },
+}
+_KINDS: dict[str, dict[str, Rule]] = {
+    "Pod": {"metadata": _METADATA, "spec": _POD_SPEC, "status": _POD_STATUS},
+    "Node": {
+        "metadata": {"name": NODE, "uid": uid, "labels": _LABELS, "annotations": kept(SILENCE)},
+        "spec": {"taints": [{"key": _KEY, "value": _VALUE, "effect": keep}], "unschedulable": keep},
+        "status": {"allocatable": AMOUNTS, "capacity": AMOUNTS, "nodeInfo": kept("kubeletVersion")},
+    },
+    "PriorityClass": {"metadata": {"name": _PRIORITY_CLASS}, **kept("value globalDefault")},
+    "PodDisruptionBudget": {
+        "metadata": {"name": named("budget"), "namespace": NAMESPACE},
+        "spec": {"selector": {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}},
+        "status": kept("disruptionsAllowed"),
+    },
+    SILENT_AGENT: {"metadata": {"name": NODE, "namespace": NAMESPACE}},
+    UNREAD_KIND: {"metadata": kept("name")},
+    **dict.fromkeys(WORKLOAD_KINDS, _WORKLOAD),
+    **REPORTS,
+}
+_RULES = {kind: {**kept(f"apiVersion kind {LIVE}"), **rule} for kind, rule in _KINDS.items()}
+
+
+def pruned(document: Mapping[str, Any], rename: Rename = unchanged) -> Json:
+    """Empty for a kind that no decision needs."""
+    found: Json = apply(_RULES.get(document.get("kind", ""), {}), dict(document), rename)
+    return found
