@@ -35,7 +35,8 @@ def test_a_second_writer_is_seen_on_the_node_and_in_a_copy(cluster, real_node):
     live = start_pods(cluster, node)
     wait_for("the report to list the pod", lambda: not audit(node, *live)["findings"], 60)
     clean = audit(node, *live)
-    assert (clean["findings"], clean["missing"]) == ([], [])
+    assert clean["findings"] == []
+    assert clean["missing"] == ["kubelet_internal_checkpoint"]  # there is no device plugin
     assert [(pod["name"], pod["local"]) for pod in clean["pods"]] == [("pinned", True)]
     own = clean["pods"][0]["containers"]["app"]["cpus"]
 
