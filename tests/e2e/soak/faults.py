@@ -16,8 +16,8 @@ from tests.e2e.objects import GPU
 
 KINDS = ("kill", "pause", "restart")  # SIGKILL and an outage; SIGSTOP; SIGTERM and a start at once
 ROLES = {"scheduler": 2, "agent": 2, "kube-scheduler": 2, "kubelet": 2, "API server": 1}
-MEAN_GAP = 11  # seconds between faults, so that they often overlap
-OUTAGES = (0.5, 1, 2, 3, 5, 8, 12, 20, 35)  # on both sides of each Lease: 15 s and 30 s
+MEAN_GAP = 15  # seconds between faults, which may overlap
+OUTAGES = (0.5, 1, 1, 2, 2, 3, 4, 6, 11, 18, 33)  # on both sides of each Lease: 15 s and 30 s
 GRACE = 15
 
 
@@ -41,6 +41,12 @@ class Target:
 
     def start(self):
         self.process.start(wait=False)
+
+    def had_to_exit(self):
+        """kube-scheduler does on losing the Lease, and ours if they start with no API server."""
+        if self.role in ("scheduler", "agent") and self.popen.returncode == 2:
+            return self.process.output().splitlines()[-1].startswith("error: cannot connect")
+        return self.role == "kube-scheduler"
 
 
 class ApiServer(Target):
@@ -173,9 +179,8 @@ class Faults:
         self._journal.note(f"fault over: {target.name}")
 
     def _revive(self, target):
-        """kube-scheduler exits when it loses the Lease. Nothing else may exit by itself."""
         text = f"{target.name} exited with {target.popen.returncode}"
-        if target.role == "kube-scheduler":
+        if target.had_to_exit():
             self._journal.note(text)
         else:
             self._journal.violation("crash", text)

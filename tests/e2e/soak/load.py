@@ -1,6 +1,7 @@
 """Pods that come at a steady pace and go at random, through any outage of the API server."""
 
 import time
+from collections import Counter
 from http.client import HTTPException
 
 from oracle.cluster import wait_for
@@ -11,7 +12,8 @@ from tests.e2e.scheduling import is_leaving, node_of, prediction
 
 ELECTION = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/numawise"
 POPULATION = 46  # about ten more than the nodes hold
-MOST_WAITING, MOST_LEAVING, BURST = 25, 16, 6
+MOST_WAITING, BURST = 30, 8
+MOST_LEAVING = 5  # on each node, so that one whose kubelet is down does not hold up the rest
 
 
 class Load:
@@ -21,6 +23,8 @@ class Load:
         self.created = 0
         self.seen = {}
         """Each pod as it last was, by name, deleted or not."""
+        self.ran = set()
+        """The names of those that were seen running."""
         self.leaders = []
         """The replicas in the order that they held the Lease."""
 
@@ -50,6 +54,7 @@ class Load:
             if node_of(one) and not (name in self.seen and node_of(self.seen[name])):
                 self._journal.note(f"bound {name} to {node_of(one)}, NUMA {prediction(one)}")
         self.seen |= pods
+        self.ran |= {name for name, one in pods.items() if runs(one)}
         holder = self.request("GET", ELECTION).get("spec", {}).get("holderIdentity", "")
         if (replica := holder.partition("_")[0]) and [replica] != self.leaders[-1:]:
             self.leaders.append(replica)
@@ -62,11 +67,10 @@ class Load:
         staying = {name: one for name, one in pods.items() if not is_leaving(one)}
         doomed = [name for name, one in staying.items() if one["status"]["phase"] in FINISHED]
         waiting = [name for name, one in staying.items() if not node_of(one)]
-        bound = [name for name in staying if name not in waiting + doomed]
-        excess = min(len(staying) - POPULATION, MOST_LEAVING - len(pods) + len(staying), len(bound))
-        doomed += self._choices.sample(bound, max(0, excess))
-        if waiting and self._choices.random() < 0.05:  # perhaps while room is held for it
-            doomed.append(self._choices.choice(waiting))
+        doomed += self._some_running(pods.values(), len(staying) - POPULATION)
+        young = [name for name, one in staying.items() if not runs(one)]
+        if young and self._choices.random() < 0.05:  # perhaps held for, or not yet admitted
+            doomed.append(self._choices.choice(young))
         coming = min(due - self.created, MOST_WAITING - len(waiting), BURST)
         while doomed or coming > 0:
             if doomed:
@@ -74,4 +78,17 @@ class Load:
             if coming > 0:
                 self.create(mixed_pod(self._shapes, f"pod-{self.created:04}", "numawise"))
                 self.created, coming = self.created + 1, coming - 1
-        time.sleep(0.7)
+        time.sleep(0.5)
+
+    def _some_running(self, pods, count):
+        leaving, names = Counter(node_of(one) for one in pods if is_leaving(one)), []
+        running = [one for one in pods if runs(one) and not is_leaving(one)]
+        for one in self._choices.sample(running, len(running)):
+            if len(names) < count and leaving[node_of(one)] < MOST_LEAVING:
+                leaving[node_of(one)] += 1
+                names.append(one["metadata"]["name"])
+        return names
+
+
+def runs(one):
+    return one["status"]["phase"] == "Running"

@@ -8,6 +8,7 @@ from oracle.node import FINISHED
 from tests.e2e.objects import pod
 from tests.e2e.scheduling import WAITING, is_leaving, node_of, on, why_waiting
 from tests.e2e.soak import witness
+from tests.e2e.soak.load import runs
 
 REPORTS = "/apis/numawise.io/v1alpha1/nodetopologies"
 STILL = 20  # seconds: twice as long as a hold, and as kube-scheduler's longest back-off
@@ -68,7 +69,7 @@ class Quiet:
                 if one["status"]["phase"] in FINISHED and not is_leaving(one):
                     self._load.delete(name)
             bound = {name for name, one in pods.items() if node_of(one)}
-            busy = {n for n in bound if is_leaving(pods[n]) or not _runs(pods[n])}
+            busy = {n for n in bound if is_leaving(pods[n]) or not runs(pods[n])}
             if busy or bound != known:
                 known, since = bound, time.monotonic()
             still = time.monotonic() - since > STILL
@@ -151,7 +152,7 @@ class Quiet:
 
         def idle():
             now = self._load.look()
-            return [f"{n} does not run: {why_waiting(p)}" for n, p in now.items() if not _runs(p)]
+            return [f"{n} does not run: {why_waiting(p)}" for n, p in now.items() if not runs(p)]
 
         self._expect_none("leak", idle)
 
@@ -159,10 +160,6 @@ class Quiet:
         for name in names:
             self._load.delete(name)
         self._expect_none("rig", lambda: [f"{n} stays" for n in self._load.look() if n in names])
-
-
-def _runs(one):
-    return one["status"]["phase"] == "Running"
 
 
 def _bytes(quantity):

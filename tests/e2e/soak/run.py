@@ -19,7 +19,8 @@ MINUTES = float(os.environ.get("SOAK_MINUTES", "30"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
 FULL_MINUTES, FULL_PODS = 30, 2000
 PACE = 1.3 * FULL_PODS / FULL_MINUTES / 60  # pods a second; some are deleted before they start
-ROUND_MINUTES = 6
+ROUND_MINUTES = 7.5
+MOST_OVERTIME = 1.2
 # None has full-pcpus-only, under which a restarted kubelet fails most pods of a full node.
 KUBELETS = (
     {"machine": "small-2s", "devices": devices(4, 4)},
@@ -57,12 +58,12 @@ def test_soak(cluster, kubelets, services, logs, tmp_path):
     with Faults(ours + stock, Random(f"{SEED} faults"), journal) as faults:
         for number in range(1, rounds + 1):
             with faults.raging():
-                while (elapsed := time.monotonic() - began) < 60 * MINUTES * number / rounds:
+                while _goes_on(elapsed := time.monotonic() - began, number / rounds, len(load.ran)):
                     load.step(int(PACE * elapsed))
                     admissions.read()
                     memory.sample()
             _surviving(quiet.check, journal)
-            journal.note(f"quiet point {number} of {rounds}: {load.created} pods", show=True)
+            journal.note(f"quiet point {number} of {rounds}: {len(load.ran)} pods ran", show=True)
         _surviving(quiet.check_emptied, journal)
 
     admissions.read()
@@ -80,6 +81,13 @@ def test_soak(cluster, kubelets, services, logs, tmp_path):
     ]
     journal.note("\n".join(lines), show=True)
     assert not journal.violations
+
+
+def _goes_on(seconds, share, pods):
+    """Whether the round that ends at this share of the run does. The last waits for its pods."""
+    if share == 1 and MINUTES >= FULL_MINUTES and pods < FULL_PODS:
+        share = MOST_OVERTIME
+    return seconds < 60 * MINUTES * share
 
 
 def _surviving(check, journal):
