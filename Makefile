@@ -41,5 +41,5 @@ soak: $(READY)
 	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --capture=no --tb=short --show-capture=no tests/e2e/soak/run.py
 
 bench: $(READY)
-	@failed=0; for name in verdict trace agent colocation audit; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
+	@failed=0; for name in verdict trace simulate agent colocation audit; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
 	exit $$failed

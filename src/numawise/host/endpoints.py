@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from numawise.model.errors import InputError, quoted
@@ -29,13 +29,14 @@ def parse_endpoint(text: str) -> str:
     return path
 
 
-async def connect(path: str, protocol: asyncio.Protocol) -> None:
+async def connect(path: str, protocol: asyncio.Protocol) -> asyncio.BaseTransport:
     """Raises OSError."""
     loop = asyncio.get_running_loop()
     if sys.platform == "win32":
-        await loop.create_pipe_connection(lambda: protocol, path)
+        transport, _ = await loop.create_pipe_connection(lambda: protocol, path)
     else:
-        await loop.create_unix_connection(lambda: protocol, path)
+        transport, _ = await loop.create_unix_connection(lambda: protocol, path)
+    return transport
 
 
 @asynccontextmanager
@@ -43,6 +44,9 @@ async def listening(path: str, factory: Factory) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
     with ExitStack() as stack:
         try:
+            with suppress(FileNotFoundError, ConnectionRefusedError):
+                (await connect(path, asyncio.Protocol())).close()
+                raise OSError("another program is listening there")
             if sys.platform == "win32":
                 (server,) = await loop.start_serving_pipe(factory, path)
             else:
@@ -56,14 +60,7 @@ async def listening(path: str, factory: Factory) -> AsyncIterator[None]:
 def _bound(path: Path, stack: ExitStack) -> socket.socket:
     """For our own user alone: whoever can call the runtime is root on the node."""
     if path.is_socket():
-        with socket.socket(socket.AF_UNIX) as probe:
-            probe.settimeout(1)
-            try:
-                probe.connect(str(path))
-            except ConnectionRefusedError:
-                path.unlink()  # left by a crash
-            else:
-                raise OSError("another program is listening there")
+        path.unlink()  # left by a crash
     elif path.exists():
         raise OSError("it exists and is not a socket")
     path.parent.mkdir(parents=True, exist_ok=True)
