@@ -41,6 +41,7 @@ def wait_quiet(churn):
 
 def test_no_pod_fails_and_every_prediction_holds(cluster, nodes, services, numawise, monkeypatch):
     scheduler, *agents = start_scheduling(services, *nodes.values())
+    monitor = services.numawise("monitor")
     churn, counted = Churn(cluster, "numawise"), Counter()
 
     def read_counters():
@@ -80,7 +81,18 @@ def test_no_pod_fails_and_every_prediction_holds(cluster, nodes, services, numaw
     assert counted["mismatch"] == counted["refused"] == 0
     assert min(compared, counted["match"]) >= 150
     assert compared - open_choices >= 100  # a prediction that lists every outcome cannot miss
+    assert_no_false_finding(monitor, numawise("audit", "-o", "json"))
     assert_kubelets_refuse(cluster, nodes, waiting)
+
+
+def assert_no_false_finding(monitor, audit):
+    assert (audit.returncode, json.loads(audit.stdout)["audited"]) == (0, len(KUBELETS)), (
+        audit.stdout
+    )
+    assert monitor.metric("numawise_monitor_nodes") == len(KUBELETS)
+    assert monitor.metric("cnr_report_latency_count", time_out="false") >= 100
+    assert "cnr_report_anomaly{" not in monitor.http("/metrics")[1]  # one that cleared stays, at 0
+    assert '"level": "error"' not in monitor.output()
 
 
 def assert_predictions_hold(nodes, pods):

@@ -94,7 +94,8 @@ def audit(
         return book, _read(book, sources, kubeconfig, context, agent_namespace)
 
     book, warnings = look()
-    warn([*warnings, *_gaps(book, sources)])
+    warn(warnings)
+    warn(_gaps(book, sources))
     findings, silenced = book.audit()
     audited = len(book.reported())
     del book  # so that a second look does not double the memory
