@@ -41,6 +41,11 @@ class Client:
         send = UnaryUnaryMethod(self._channel, f"/{self._service}/{method}", type(request), reply)
         try:
             return await send(request, timeout=timeout)
+        except AttributeError as error:
+            if error.name != "_transport":
+                raise
+            self.close()  # grpclib trips over a connection that was lost as soon as it was made
+            raise RpcError(f"{self._socket}: {method}: Connection lost") from None
         except (OSError, GRPCError, ProtocolError, StreamTerminatedError) as error:
             self.close()
             raise RpcError(f"{self._socket}: {method}: {str(error) or 'no answer'}") from None
