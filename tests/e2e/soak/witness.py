@@ -24,13 +24,8 @@ class Denial:
     pod: str
     reason: str
     message: str
-    ran_before: bool
-    """Whether an earlier run of this kubelet had admitted the pod."""
-
-    @property
-    def is_kubelets_own(self):
-        """No choice of node prevents a restarted kubelet from turning on a pod that it ran."""
-        return self.ran_before and not self.reason.startswith("OutOf")
+    is_kubelets_own: bool
+    """A restarted kubelet refused a pod that it ran, over an init container: docs/admission.md."""
 
     def __str__(self):
         return f"{self.pod} on {self.node}: {self.reason}{self.message}"
@@ -64,11 +59,13 @@ class Admissions:
     def _judge(self, node, uid, pod, reason, message):
         containers = node.runtime.started(uid).values()
         ran_before = any(one.created < self._launched[node.name] for one in containers)
-        self.denials.append(denial := Denial(node.name, pod, reason, message, ran_before))
+        has_init = any(one.name == "init" for one in containers)
+        own = ran_before and has_init and not reason.startswith("OutOf")
+        self.denials.append(denial := Denial(node.name, pod, reason, message, own))
         if denial.is_kubelets_own:
             self._journal.note(f"a restarted kubelet failed the running {denial}", show=True)
         elif not pod.startswith(FORCED):
-            self._journal.violation("admission", str(denial))
+            self._journal.violation("admission", f"{denial} (ran before: {ran_before})")
 
 
 def ids(kernel_list):
