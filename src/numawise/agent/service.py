@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ from numawise.formats.machine import read_machine
 from numawise.host.kubelet import Kubelet
 from numawise.host.usage import UsageReader
 from numawise.kube.client import Api, ApiError, connect
+from numawise.kube.configz import read_configz
 from numawise.kube.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS
 from numawise.kube.watch import Watch
 from numawise.model.cluster import Report, ReportKind
@@ -53,6 +55,7 @@ class Options(Struct, frozen=True, kw_only=True):
     reports: tuple[ReportKind, ...]
     manage: ManageOptions | None = None
     reclaim: ReclaimOptions | None = None
+    kubelet_url: str = ""
 
 
 def run_agent(options: Options) -> None:
@@ -112,7 +115,7 @@ class Agent:
             for work in (pods.run(), node.run(), self._keep_lease()):
                 tasks.create_task(work)
             if managing:
-                settings = Settings(api, options.host_root, options.kubelet_config)
+                settings = self._settings()
                 tasks.create_task(managing.run(api, settings, pods.synced, lambda: self._node))
             if isinstance(managing, Managing) and options.manage and options.reclaim:
                 reader = UsageReader(options.host_root or Path("/"), options.manage.cgroup_root)
@@ -121,9 +124,14 @@ class Agent:
             await node.synced.wait()
             if managing and not managing.dry_run:
                 await self._keep_observing(await managing.attached())
-            settings = Settings(api, options.host_root, options.kubelet_config)
+            settings = self._settings()
             with closing(Kubelet(options.kubelet_dir)) as kubelet:
                 await self._keep_observing(Observer(kubelet, settings, self._pods, pods.catch_up))
+
+    def _settings(self) -> Settings:
+        options, url = self._options, self._options.kubelet_url
+        ask = partial(read_configz, url, options.kubeconfig) if url else None
+        return Settings(self._api, options.host_root, options.kubelet_config, ask)
 
     def _on_node(self, _: str, raw: bytes | None) -> None:
         self._node = OwnNode.decode(raw) if raw else None

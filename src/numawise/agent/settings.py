@@ -1,6 +1,7 @@
 """What is fixed while one kubelet runs: its machine, its settings and its Node."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -51,8 +52,15 @@ class OwnNode(Struct, frozen=True):
 
 
 class Settings:
-    def __init__(self, api: Api, host_root: Path | None, config_file: Path | None) -> None:
+    def __init__(
+        self,
+        api: Api,
+        host_root: Path | None,
+        config_file: Path | None,
+        ask_kubelet: Callable[[], Awaitable[bytes]] | None = None,
+    ) -> None:
         self._api, self._host_root, self._config_file = api, host_root, config_file
+        self._ask_kubelet = ask_kubelet
         self._loaded: tuple[Machine, KubeletConfig] | None = None
         self._offered: dict[tuple[str, str], Device] = {}
 
@@ -80,7 +88,8 @@ class Settings:
             return read_kubelet_config(self._config_file)
         try:
             path = NODES.path(name=node_name, subresource="proxy/configz")
-            raw = await self._api.request("GET", path, timeout=5)
+            ask = self._ask_kubelet
+            raw = await (ask() if ask else self._api.request("GET", path, timeout=5))
         except ApiError as error:
             raise InputError(f"cannot read /configz (or give --kubelet-config): {error}") from None
         with located("/configz"):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from numawise.colocation.thresholds import Thresholds
+from numawise.model.errors import InputError, located
 
 _USUAL = Thresholds()
 
@@ -46,6 +47,12 @@ def agent(
         ),
     ] = None,
     kubelet_config: KubeletConfigOption = None,
+    kubelet_address: Annotated[
+        str | None,
+        typer.Option(
+            metavar="IP:PORT", help="Ask the kubelet itself for /configz. Only on this machine."
+        ),
+    ] = None,
     kubeconfig: KubeconfigOption = None,
     listen: ListenOption = "127.0.0.1:9446",
     namespace: NamespaceOption = "numawise",
@@ -109,7 +116,6 @@ def agent(
     from numawise.agent.reclaim import ReclaimOptions
     from numawise.agent.service import Options, run_agent
     from numawise.model.cluster import ReportKind
-    from numawise.model.errors import InputError
 
     if manage and release:
         raise InputError("give either --manage or --release")
@@ -148,6 +154,7 @@ def agent(
         host_root=host_root,
         kubelet_dir=kubelet_dir,
         kubelet_config=kubelet_config,
+        kubelet_url=_kubelet_url(kubelet_address, kubelet_config) if kubelet_address else "",
         kubeconfig=kubeconfig,
         listen=listen,
         namespace=namespace,
@@ -157,3 +164,13 @@ def agent(
         reclaim=ReclaimOptions(thresholds, dry_run_evictions) if reclaim else None,
     )
     run_agent(options)
+
+
+def _kubelet_url(address: str, kubelet_config: Path | None) -> str:
+    from numawise.kube.configz import own_kubelet_url
+    from numawise.service import parse_listen
+
+    if kubelet_config:
+        raise InputError("give either --kubelet-address or --kubelet-config")
+    with located("--kubelet-address"):
+        return own_kubelet_url(*parse_listen(address))
