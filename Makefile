@@ -4,7 +4,7 @@ READY := .venv/ready
 # Tests start the command many times, and compiling it each time would double that cost.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint e2e e2e-numa e2e-windows soak bench
+.PHONY: manifests packages demo test lint e2e e2e-numa e2e-windows soak bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -25,8 +25,15 @@ test: lint
 
 e2e: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
+	helm=$$(tools/install-helm.sh) && \
 	grpcurl=$$(tools/install-grpcurl.sh) && prometheus=$$(tools/install-prometheus.sh) && \
-	PATH="$$prometheus:$$grpcurl:$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
+	PATH="$$helm:$$prometheus:$$grpcurl:$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
+
+packages:
+	PYTHON=$(PYTHON) tools/check-packages.sh
+
+manifests: $(READY)
+	helm=$$(tools/install-helm.sh) && PATH="$$helm:$$PATH" $(BIN)/python -m deploy.generate
 
 e2e-numa: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \

@@ -12,6 +12,7 @@ from tests.e2e import objects
 
 NAMESPACE = "numawise"
 FLAGS = (
+    "--allow-privileged",  # as kubeadm does; the chart's managing agent is
     "--authorization-mode=RBAC",
     "--disable-admission-plugins=TaintNodesByCondition",  # no controller would lift the taint
     "--kubelet-preferred-address-types=InternalIP",
@@ -91,6 +92,14 @@ class ControlPlane(Cluster):
         if not self._installed:
             self.apply(manifests("crds") + "\n---\n" + manifests("rbac"))
             self._installed = True
+
+    def uninstall(self):
+        """Undo `install`. The namespace stays, as no controller would finish its deletion."""
+        if self._installed:
+            ours = "serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings"
+            self.kubectl("delete", ours, "-A", "-l", "app.kubernetes.io/name=numawise", "--wait=0")
+            self.kubectl("delete", "crd", "nodetopologies.numawise.io")
+            self._installed = False
 
     def token_for(self, account, namespace=NAMESPACE):
         path = f"namespaces/{namespace}/serviceaccounts/{account}/token"

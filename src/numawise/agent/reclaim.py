@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from numawise.agent.manage.service import Managing
 from numawise.agent.metrics import ReclaimMetrics
+from numawise.agent.publisher import MANAGED_BY
 from numawise.colocation.cores import Allowance
 from numawise.colocation.eviction import Trigger, victims
 from numawise.colocation.round import Round, next_round
@@ -119,7 +120,7 @@ class Evictor:
             self._burst_at = now
             try:
                 if not self._dry_run:
-                    await evict(self._api, pod)
+                    await evict(self._api, pod, labels=MANAGED_BY)  # for the chart's policy
             except ApiError as error:
                 self._refused_at[pod.key] = now
                 self._tell(pod, trigger, "refused", "EvictionRefused", f"; {error}")

@@ -1,16 +1,20 @@
 """The Eviction API, which deletes a pod gracefully if its disruption budgets allow."""
 
+from collections.abc import Mapping
+
 from numawise.kube.client import Api, ApiError
 from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
 
 
-async def evict(api: Api, pod: Pod, *, dry_run: bool = False) -> None:
+async def evict(
+    api: Api, pod: Pod, *, dry_run: bool = False, labels: Mapping[str, str] | None = None
+) -> None:
     """A pod that is gone or replaced counts as evicted. A budget's refusal is an ApiError 429."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
-        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "metadata": {"name": pod.name, "namespace": pod.namespace, "labels": labels or {}},
         "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry_run},
     }
     try:

@@ -21,7 +21,7 @@ from numawise.kube.kinds import (
 Json = dict[str, Any]
 
 AGENT, SCHEDULER, KUBE_SCHEDULER = "numawise-agent", "numawise-scheduler", "numawise-kube-scheduler"
-MONITOR = "numawise-monitor"
+MONITOR, SHADOW = "numawise-monitor", "numawise-shadow"
 _GROUP = "rbac.authorization.k8s.io"
 
 
@@ -31,67 +31,97 @@ def _rule(kind: Kind, verbs: str, subresource: str = "", name: str = "") -> Json
     return rule | {"resourceNames": [name]} if name else rule
 
 
+def _publishing(kind: Kind) -> Json:
+    return _rule(kind, "get list watch create update")
+
+
 def _agent(namespace: str) -> Iterator[Json]:
-    reports = NODE_TOPOLOGIES, NODE_RESOURCE_TOPOLOGIES, CUSTOM_NODE_RESOURCES
-    rules = [
-        *(_rule(kind, "list watch") for kind in (PODS, NODES)),
-        *(_rule(kind, "get list watch create update") for kind in reports),
-        _rule(CUSTOM_NODE_RESOURCES, "update", "status"),
-        _rule(EVENTS, "create"),
-    ]
-    yield from _grant(AGENT, namespace, rules)
+    yield _object("v1", "ServiceAccount", AGENT, namespace)
+    reading = [_rule(kind, "list watch") for kind in (PODS, NODES)]
+    yield from _grant(AGENT, namespace, [*reading, _publishing(NODE_TOPOLOGIES)])
     yield from _grant(AGENT, namespace, [_rule(LEASES, "create patch")], within=namespace)
-    # This opens far more of each kubelet than /configz, so it can be deleted on its own.
-    yield from _grant(AGENT, namespace, [_rule(NODES, "get", "proxy")], suffix="configz")
-    # Only --reclaim evicts, so this one can be deleted on its own too.
-    yield from _grant(AGENT, namespace, [_rule(PODS, "create", "eviction")], suffix="evictions")
 
 
-def _scheduler(namespace: str) -> Iterator[Json]:
-    rules = [
-        _rule(PODS, "get list watch patch"),
+# What only some agents need, each under a binding of its own.
+_AGENT_EXTRAS = {
+    "kubelet": [_rule(NODES, "get", "configz")],
+    "configz": [_rule(NODES, "get", "proxy")],  # this opens all of each kubelet, exec included
+    "events": [_rule(EVENTS, "create")],
+    "evictions": [_rule(PODS, "create", "eviction")],
+    "node-resource-topology": [_publishing(NODE_RESOURCE_TOPOLOGIES)],
+    "custom-node-resource": [
+        _publishing(CUSTOM_NODE_RESOURCES),
+        _rule(CUSTOM_NODE_RESOURCES, "update", "status"),
+    ],
+}
+
+
+def _watcher(account: str, namespace: str, more: list[Json]) -> Iterator[Json]:
+    """An account that follows every node's pods, reports and Lease."""
+    yield _object("v1", "ServiceAccount", account, namespace)
+    rules = [_rule(kind, "list watch") for kind in (PODS, NODES, *REPORT_KINDS)]
+    yield from _grant(account, namespace, [*rules, *more])
+    yield from _grant(account, namespace, [_rule(LEASES, "list watch")], within=namespace)
+
+
+def _extender(account: str, namespace: str, more: list[Json]) -> Iterator[Json]:
+    yield from _watcher(account, namespace, [_rule(DISRUPTION_BUDGETS, "list watch"), *more])
+    # A list or a watch passes this rule only with the field selector metadata.name.
+    election = [_rule(LEASES, "list watch", name=SCHEDULER_NAME)]
+    yield from _grant(account, namespace, election, within=ELECTION_NAMESPACE, suffix="election")
+
+
+def _scheduler(namespace: str, one_pod: bool) -> Iterator[Json]:
+    acting = [
+        _rule(PODS, "get patch"),
         _rule(PODS, "patch", "status"),
         _rule(PODS, "create", "binding"),
         _rule(PODS, "create", "eviction"),
-        *(_rule(kind, "list watch") for kind in (NODES, DISRUPTION_BUDGETS, *REPORT_KINDS)),
         _rule(EVENTS, "create"),
     ]
-    yield from _grant(SCHEDULER, namespace, rules)
-    yield from _grant(SCHEDULER, namespace, [_rule(LEASES, "list watch")], within=namespace)
-    # A list or a watch passes this rule only with the field selector metadata.name.
-    election = [_rule(LEASES, "list watch", name=SCHEDULER_NAME)]
-    yield from _grant(SCHEDULER, namespace, election, within=ELECTION_NAMESPACE, suffix="election")
+    yield from _extender(SCHEDULER, namespace, acting)
+    if not one_pod:
+        yield _object("v1", "ServiceAccount", KUBE_SCHEDULER, namespace)
+    yield from _kube_scheduler(SCHEDULER if one_pod else KUBE_SCHEDULER, namespace)
 
 
-def _monitor(namespace: str) -> Iterator[Json]:
-    rules = [_rule(kind, "list watch") for kind in (PODS, NODES, *REPORT_KINDS)]
-    yield from _grant(MONITOR, namespace, [*rules, _rule(EVENTS, "create")])
-    yield from _grant(MONITOR, namespace, [_rule(LEASES, "list watch")], within=namespace)
-
-
-def _kube_scheduler(namespace: str) -> Iterator[Json]:
+def _kube_scheduler(account: str, namespace: str) -> Iterator[Json]:
     """What the cluster's own kube-scheduler may do, with a Lease of another name."""
-    account = KUBE_SCHEDULER
-    yield _binding(account, account, namespace, "system:kube-scheduler")
-    yield _binding(f"{account}-volumes", account, namespace, "system:volume-scheduler")
+    name = KUBE_SCHEDULER
+    yield _binding(name, account, namespace, "system:kube-scheduler")
+    yield _binding(f"{name}-volumes", account, namespace, "system:volume-scheduler")
     reader = "extension-apiserver-authentication-reader"
-    yield _binding(f"{account}-authentication", account, namespace, reader, "kube-system")
+    yield _binding(f"{name}-authentication", account, namespace, reader, "kube-system")
     election = [_rule(LEASES, "create"), _rule(LEASES, "get update", name=SCHEDULER_NAME)]
-    yield from _grant(account, namespace, election, within=ELECTION_NAMESPACE, suffix="election")
+    name = f"{name}-election"
+    yield _object(f"{_GROUP}/v1", "Role", name, ELECTION_NAMESPACE) | {"rules": election}
+    yield _binding(name, account, namespace, name, ELECTION_NAMESPACE)
+
+
+def access_by_part(namespace: str, *, one_pod: bool = False) -> dict[str, list[Json]]:
+    """The chart installs only the parts that its values call for.
+
+    With `one_pod`, kube-scheduler shares the extender's account, as a pod has only one.
+    """
+    return {
+        "agent": list(_agent(namespace)),
+        **{
+            f"agent-{name}": list(_grant(AGENT, namespace, rules, suffix=name))
+            for name, rules in _AGENT_EXTRAS.items()
+        },
+        "monitor": list(_watcher(MONITOR, namespace, [_rule(EVENTS, "create")])),
+        "shadow": list(_extender(SHADOW, namespace, [])),
+        "scheduler": list(_scheduler(namespace, one_pod)),
+    }
 
 
 def access_objects(namespace: str) -> list[Json]:
     """In the order to apply them. The accounts and the agents' Leases live in `namespace`."""
-    accounts = AGENT, SCHEDULER, KUBE_SCHEDULER, MONITOR
     # Deleting what is printed must not take one of Kubernetes' own namespaces with it.
     built_in = namespace == "default" or namespace.startswith("kube-")
     return [
         *([] if built_in else [_object("v1", "Namespace", namespace)]),
-        *(_object("v1", "ServiceAccount", account, namespace) for account in accounts),
-        *_agent(namespace),
-        *_scheduler(namespace),
-        *_kube_scheduler(namespace),
-        *_monitor(namespace),
+        *(one for part in access_by_part(namespace).values() for one in part),
     ]
 
 

@@ -1,0 +1,1 @@
+"""The Helm chart, the plain manifests, and what generates them."""

@@ -1,0 +1,263 @@
+# Written by `make manifests`. Do not edit.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+  labels:
+    app.kubernetes.io/name: numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: numawise-scheduler
+  labels:
+    app.kubernetes.io/name: numawise
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - numawise.io
+  resources:
+  - nodetopologies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - nodeinfo.volcano.sh
+  resources:
+  - numatopologies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - node.katalyst.kubewharf.io
+  resources:
+  - customnoderesources
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - topology.node.k8s.io
+  resources:
+  - noderesourcetopologies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/binding
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: numawise-scheduler
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: numawise-scheduler
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+  labels:
+    app.kubernetes.io/name: numawise
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: numawise-scheduler
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: numawise-scheduler-election
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+  - watch
+  resourceNames:
+  - numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: numawise-scheduler-election
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: numawise-scheduler-election
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: numawise-kube-scheduler
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:kube-scheduler
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: numawise-kube-scheduler-volumes
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:volume-scheduler
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: numawise-kube-scheduler-authentication
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: numawise-kube-scheduler-election
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+  resourceNames:
+  - numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: numawise-kube-scheduler-election
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: numawise-kube-scheduler-election
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: RELEASE_NAMESPACE

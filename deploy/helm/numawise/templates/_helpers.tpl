@@ -1,0 +1,83 @@
+{{/* Names are fixed: a cluster has one NodeTopology a node and one election, so one release. */}}
+
+{{- define "numawise.labels" -}}
+app.kubernetes.io/name: numawise
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "numawise.metadata" -}}
+name: numawise-{{ index . 1 }}
+namespace: {{ (index . 0).Release.Namespace | quote }}
+labels: {{- include "numawise.labels" (index . 1) | nindent 2 }}
+{{- end }}
+
+{{/* Not empty if some agent runs with --manage. */}}
+{{- define "numawise.managing" -}}
+{{- if and (or .Values.manage.enabled .Values.colocation.enabled) (not .Values.manage.release) }}yes{{ end }}
+{{- end }}
+
+{{/* Not empty if some agent may evict. */}}
+{{- define "numawise.evicting" -}}
+{{- with .Values.colocation }}
+{{- if and (include "numawise.managing" $) .enabled (not .dryRunEvictions) }}yes{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "numawise.image" -}}
+image: {{ .Values.image | default (print "numawise:" .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.imagePullPolicy }}
+{{- end }}
+
+{{/* What every pod has. Takes (list $ ITS_VALUES). */}}
+{{- define "numawise.pod" -}}
+enableServiceLinks: false
+{{- with (index . 0).Values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- with index . 1 }}
+nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") .nodeSelector | toJson }}
+tolerations: {{ toJson .tolerations }}
+{{- with .priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the user's number. */}}
+{{- define "numawise.confined" -}}
+securityContext:
+  runAsUser: {{ . }}
+  runAsGroup: {{ . }}
+  runAsNonRoot: {{ ne . 0 }}
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* Takes the port. */}}
+{{- define "numawise.status" -}}
+ports: [{name: metrics, containerPort: {{ . }}}]
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 3
+  timeoutSeconds: 3
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  timeoutSeconds: 10
+  failureThreshold: 9
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{/* One of our services that only talks to the API server. Takes (list $ COMPONENT PORT ARGS). */}}
+{{- define "numawise.service" -}}
+{{- $root := index . 0 }}
+{{- $values := get $root.Values (index . 1) -}}
+name: {{ index . 1 }}
+{{ include "numawise.image" $root }}
+args: {{- concat (index . 3) (list (print "--agent-namespace=" $root.Release.Namespace)) $values.extraArgs | toYaml | nindent 2 }}
+resources: {{ toJson $values.resources }}
+{{ include "numawise.status" (index . 2) }}
+{{ include "numawise.confined" 65532 }}
+{{- end }}

@@ -1,0 +1,19 @@
+{{- $managing := include "numawise.managing" . }}
+{{- $parts := dict
+  "agent" true
+  "agent-kubelet" (eq .Values.agent.settings "kubelet")
+  "agent-configz" (eq .Values.agent.settings "proxy")
+  "agent-events" (and $managing (not .Values.manage.dryRun))
+  "agent-evictions" (include "numawise.evicting" .)
+  "agent-node-resource-topology" .Values.reports.nodeResourceTopology
+  "agent-custom-node-resource" .Values.reports.customNodeResource
+  "monitor" .Values.monitor.enabled
+  "shadow" .Values.shadow.enabled
+  "scheduler" .Values.scheduler.enabled
+}}
+{{- range $part, $wanted := $parts }}
+{{- if $wanted }}
+---
+{{ $.Files.Get (printf "generated/access-%s.yaml" $part) | replace "RELEASE_NAMESPACE" (quote $.Release.Namespace) }}
+{{- end }}
+{{- end }}

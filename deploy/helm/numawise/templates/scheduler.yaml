@@ -1,0 +1,69 @@
+{{- if .Values.scheduler.enabled }}
+{{- $config := .Files.Get "generated/kube-scheduler.yaml" }}
+{{- $parsed := fromYaml $config }}
+{{- $listen := (urlParse (first $parsed.extenders).urlPrefix).host }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "numawise.metadata" (list . "scheduler") | nindent 2 }}
+data:
+  config.yaml: | {{- trim $config | nindent 4 }}
+---
+{{- /* kube-scheduler would make it, and leave it behind. Unheld, it lets no extender bind. */}}
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: {{ $parsed.leaderElection.resourceName }}
+  namespace: {{ $parsed.leaderElection.resourceNamespace }}
+  labels: {{- include "numawise.labels" "scheduler" | nindent 4 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "numawise.metadata" (list . "scheduler") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "numawise.labels" "scheduler" | nindent 6 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "numawise.metadata" (list . "scheduler") | nindent 2 }}
+spec:
+  replicas: {{ .Values.scheduler.replicas }}
+  selector:
+    matchLabels: {{- include "numawise.labels" "scheduler" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "numawise.labels" "scheduler" | nindent 8 }}
+      annotations: {numawise.io/config-checksum: {{ sha256sum $config | quote }}}
+    spec:
+      serviceAccountName: numawise-scheduler
+      {{- include "numawise.pod" (list . .Values.scheduler) | nindent 6 }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "numawise.labels" "scheduler" | nindent 20 }}
+      containers:
+        {{- $args := list "scheduler" (print "--listen=" $listen) "--status-listen=:9448" }}
+        - {{ include "numawise.service" (list . "scheduler" 9448 $args) | indent 10 | trim }}
+        - name: kube-scheduler
+          image: {{ required "scheduler.kubeSchedulerImage: name the stock kube-scheduler image of this cluster's version" .Values.scheduler.kubeSchedulerImage | quote }}
+          command: [kube-scheduler, --config=/etc/numawise/config.yaml]
+          resources: {{ toJson .Values.scheduler.kubeSchedulerResources }}
+          readinessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            timeoutSeconds: 10
+            failureThreshold: 9
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "numawise.confined" 65532 | nindent 10 }}
+          volumeMounts: [{name: config, mountPath: /etc/numawise, readOnly: true}]
+      volumes: [{name: config, configMap: {name: numawise-scheduler}}]
+{{- end }}

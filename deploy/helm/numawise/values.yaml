@@ -1,0 +1,83 @@
+# The defaults only observe. docs/deploy.md goes through the steps from there.
+
+image: ""  # built from the Containerfile. By default numawise:APP_VERSION, which no registry has
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+agent:
+  # Where the kubelet's settings come from:
+  #   kubelet  its own /configz. Needs kubelets from 1.33
+  #   proxy    /configz through the API server. That right allows exec in every pod
+  #   file     kubeletConfig below, which misses the kubelet's flags and drop-in files
+  settings: kubelet
+  kubeletPort: 10250
+  kubeletConfig: /var/lib/kubelet/config.yaml
+  kubeletDir: /var/lib/kubelet
+  # Folders in kubeletDir with pods' volumes and the kubelet's keys. Each must exist on the node.
+  hide: [pods, plugins, pki]
+  ownNodeOnly: true  # admission policies keep each agent to its own node
+  port: 9446  # on the node, for probes and metrics
+  extraArgs: []
+  resources:  # no CPU limit: a Guaranteed agent would itself need pinning
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  seLinuxOptions: {}
+  priorityClassName: system-node-critical
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
+
+reports:  # other projects' kinds, whose CRDs this chart does not install
+  nodeResourceTopology: false
+  customNodeResource: false
+
+monitor:
+  enabled: true
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+shadow:  # counts the admission failures that the scheduler would prevent, and writes nothing
+  enabled: false
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+scheduler:
+  enabled: false
+  replicas: 2
+  extraArgs: []  # such as --strategy=most-allocated
+  resources:
+    requests: {cpu: 200m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  kubeSchedulerImage: ""  # required: the stock image, of the cluster's version
+  kubeSchedulerResources:
+    requests: {cpu: 200m, memory: 256Mi}
+  priorityClassName: system-cluster-critical
+  nodeSelector: {}
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+
+manage:  # the agent sets cpusets through NRI, and is privileged
+  enabled: false
+  dryRun: false
+  release: false  # undo the pins, and then observe. It overrides managing and colocation
+  nodeLabel: ""  # if set, only nodes with a label of this name are managed. The rest are observed
+  nriDir: /var/run/nri
+  stateDir: /var/lib/numawise
+
+colocation:  # implies managing
+  enabled: false
+  dryRunEvictions: false
+  extraArgs: []  # such as --cpu-margin=40
+
+prometheusOperator:  # a PodMonitor and the alert rules
+  enabled: false
+  labels: {}  # those by which your Prometheus selects them

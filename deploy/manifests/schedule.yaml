@@ -1,0 +1,455 @@
+# Written by `make manifests`. Do not edit.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: numawise-scheduler
+  namespace: numawise
+  labels:
+    app.kubernetes.io/name: numawise
+    app.kubernetes.io/component: scheduler
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: numawise
+      app.kubernetes.io/component: scheduler
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: numawise-scheduler
+  namespace: numawise
+  labels:
+    app.kubernetes.io/name: numawise
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: numawise-scheduler
+  namespace: numawise
+  labels:
+    app.kubernetes.io/name: numawise
+    app.kubernetes.io/component: scheduler
+data:
+  config.yaml: |
+    # Written by `make manifests`. Do not edit.
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    clientConnection:
+      qps: 1000
+      burst: 2000
+    leaderElection:
+      leaderElect: true
+      resourceLock: leases
+      resourceNamespace: kube-system
+      resourceName: numawise
+    podInitialBackoffSeconds: 1
+    podMaxBackoffSeconds: 1
+    profiles:
+    - schedulerName: numawise
+      pluginConfig:
+      - name: NodeResourcesFit
+        args:
+          ignoredResourceGroups:
+          - resource.katalyst.kubewharf.io
+    extenders:
+    - urlPrefix: http://127.0.0.1:8888
+      filterVerb: filter
+      prioritizeVerb: prioritize
+      bindVerb: bind
+      preemptVerb: preempt
+      nodeCacheCapable: true
+      weight: 1
+      ignorable: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: numawise-scheduler
+  labels:
+    app.kubernetes.io/name: numawise
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - numawise.io
+  resources:
+  - nodetopologies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - nodeinfo.volcano.sh
+  resources:
+  - numatopologies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - node.katalyst.kubewharf.io
+  resources:
+  - customnoderesources
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - topology.node.k8s.io
+  resources:
+  - noderesourcetopologies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/binding
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: numawise-scheduler
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: numawise-scheduler
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: numawise-kube-scheduler
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:kube-scheduler
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: numawise-kube-scheduler-volumes
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:volume-scheduler
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: numawise-scheduler
+  namespace: numawise
+  labels:
+    app.kubernetes.io/name: numawise
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: numawise-scheduler-election
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+  - watch
+  resourceNames:
+  - numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: numawise-kube-scheduler-election
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+  resourceNames:
+  - numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: numawise-scheduler
+  namespace: numawise
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: numawise-scheduler
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: numawise-scheduler-election
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: numawise-scheduler-election
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: numawise-kube-scheduler-authentication
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: numawise
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: numawise-kube-scheduler-election
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: numawise-kube-scheduler-election
+subjects:
+- kind: ServiceAccount
+  name: numawise-scheduler
+  namespace: numawise
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: numawise-scheduler
+  namespace: numawise
+  labels:
+    app.kubernetes.io/name: numawise
+    app.kubernetes.io/component: scheduler
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: numawise
+      app.kubernetes.io/component: scheduler
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: numawise
+        app.kubernetes.io/component: scheduler
+      annotations:
+        numawise.io/config-checksum: c53565e5f1a9994b73aa17fec57537695513740c865c169b1476dc06d898b068
+    spec:
+      serviceAccountName: numawise-scheduler
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/control-plane
+        operator: Exists
+      priorityClassName: system-cluster-critical
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: numawise
+                  app.kubernetes.io/component: scheduler
+      containers:
+      - name: scheduler
+        image: numawise:0.1.0
+        imagePullPolicy: IfNotPresent
+        args:
+        - scheduler
+        - --listen=127.0.0.1:8888
+        - --status-listen=:9448
+        - --agent-namespace=numawise
+        resources:
+          limits:
+            memory: 2Gi
+          requests:
+            cpu: 200m
+            memory: 256Mi
+        ports:
+        - name: metrics
+          containerPort: 9448
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+          periodSeconds: 3
+          timeoutSeconds: 3
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          timeoutSeconds: 10
+          failureThreshold: 9
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          runAsUser: 65532
+          runAsGroup: 65532
+          runAsNonRoot: true
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+          seccompProfile:
+            type: RuntimeDefault
+      - name: kube-scheduler
+        image: kube-scheduler:v1.34.3
+        command:
+        - kube-scheduler
+        - --config=/etc/numawise/config.yaml
+        resources:
+          requests:
+            cpu: 200m
+            memory: 256Mi
+        readinessProbe:
+          httpGet:
+            path: /healthz
+            port: 10259
+            scheme: HTTPS
+          periodSeconds: 3
+          timeoutSeconds: 3
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: 10259
+            scheme: HTTPS
+          timeoutSeconds: 10
+          failureThreshold: 9
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          runAsUser: 65532
+          runAsGroup: 65532
+          runAsNonRoot: true
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+          seccompProfile:
+            type: RuntimeDefault
+        volumeMounts:
+        - name: config
+          mountPath: /etc/numawise
+          readOnly: true
+      volumes:
+      - name: config
+        configMap:
+          name: numawise-scheduler
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: numawise
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: numawise
+    app.kubernetes.io/component: scheduler

@@ -1,0 +1,16 @@
+import tomllib
+
+import yaml
+
+from deploy import generate
+from tests.paths import ROOT
+
+
+def test_the_chart_has_the_crd_roles_and_rules_of_the_package():
+    assert generate.stored(generate.GENERATED) == generate.chart_files(), "run `make manifests`"
+
+
+def test_the_chart_has_the_version_of_the_package():
+    chart = yaml.safe_load((generate.CHART / "Chart.yaml").read_text())
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert chart["version"] == chart["appVersion"] == version

@@ -1,0 +1,113 @@
+"""What Helm renders from the chart. test_install.py runs it."""
+
+import subprocess
+from functools import cache
+
+import pytest
+
+from deploy import generate
+
+render = cache(generate.render)
+
+
+def rights(*values):
+    """Each (account, verb, resource) that the chart's own roles give."""
+    objects = render(*values)
+    rules = {(one["kind"], one["metadata"]["name"]): one.get("rules") for one in objects}
+    return {
+        (one["subjects"][0]["name"].removeprefix("numawise-"), verb, resource)
+        for one in objects
+        if (role := one.get("roleRef"))
+        for rule in rules.get((role["kind"], role["name"]), ())
+        for verb in rule["verbs"]
+        for resource in rule["resources"]
+    }
+
+
+def writes(granted):
+    return {" ".join(right) for right in granted if right[1] not in ("get", "list", "watch")}
+
+
+def daemon_sets(*values):
+    found = (one for one in render(*values) if one["kind"] == "DaemonSet")
+    return [one["spec"]["template"]["spec"] for one in found]
+
+
+def test_the_plain_manifests_are_the_chart():
+    assert generate.stored(generate.PLAIN) == generate.plain_files(), "run `make manifests`"
+
+
+def test_by_default_only_reports_leases_and_events_are_written():
+    assert writes(rights()) == {
+        *("agent create nodetopologies", "agent update nodetopologies"),
+        *("agent create leases", "agent patch leases", "monitor create events"),
+    }
+    assert {resource for _, _, resource in rights() if "/" in resource} == {"nodes/configz"}
+
+
+@pytest.mark.parametrize(
+    ("values", "added"),
+    [
+        ("shadow.enabled=true", set()),
+        ("manage.enabled=true,manage.dryRun=true", set()),
+        ("manage.enabled=true", {"agent create events"}),
+        ("colocation.enabled=true,colocation.dryRunEvictions=true", {"agent create events"}),
+        ("colocation.enabled=true", {"agent create events", "agent create pods/eviction"}),
+        ("colocation.enabled=true,manage.release=true", set()),
+        (
+            "reports.nodeResourceTopology=true",
+            {"agent create noderesourcetopologies", "agent update noderesourcetopologies"},
+        ),
+    ],
+)
+def test_each_value_grants_only_its_own_writes(values, added):
+    assert writes(rights(values) - rights()) == added
+
+
+def test_the_ways_to_the_kubelets_settings():
+    assert rights("agent.settings=proxy") ^ rights() == {
+        ("agent", "get", "nodes/proxy"),
+        ("agent", "get", "nodes/configz"),
+    }
+    assert rights() - rights("agent.settings=file") == {("agent", "get", "nodes/configz")}
+    [pod] = daemon_sets("agent.settings=file")
+    assert "--kubelet-config=/host/kubelet/config.yaml" in pod["containers"][0]["args"]
+    [pod] = daemon_sets("agent.settings=file,agent.kubeletConfig=/etc/kubelet.json")
+    assert "--kubelet-config=/host/kubelet-config" in pod["containers"][0]["args"]
+    assert {"path": "/etc/kubelet.json", "type": "File"} in [
+        volume.get("hostPath") for volume in pod["volumes"]
+    ]
+
+
+def test_a_label_divides_the_nodes_between_observing_and_managing():
+    modes = {}
+    for pod in daemon_sets("manage.enabled=true,manage.nodeLabel=example.com/managed"):
+        [selector] = pod["affinity"]["nodeAffinity"].values()
+        [rule] = selector["nodeSelectorTerms"][0]["matchExpressions"]
+        modes[rule["key"], rule["operator"]] = "--manage" in pod["containers"][0]["args"]
+    assert modes == {
+        ("example.com/managed", "Exists"): True,
+        ("example.com/managed", "DoesNotExist"): False,
+    }
+
+
+def test_the_alert_rules_arrive_whole():
+    [rule] = (o for o in render("prometheusOperator.enabled=true") if o["kind"] == "PrometheusRule")
+    assert rule["spec"] == generate.alert_groups()
+
+
+@pytest.mark.parametrize(
+    ("values", "kubernetes", "cause"),
+    [
+        ("shadow.enable=true", "1.34.3", "'enable' not allowed"),
+        ("scheduler.enabled=true", "1.34.3", "scheduler.kubeSchedulerImage"),
+        ("agent.resources.limits.cpu=1", "1.34.3", "would itself need pinning"),
+        ("colocation.enabled=true,manage.dryRun=true", "1.34.3", "dryRunEvictions"),
+        ("manage.release=true,manage.dryRun=true", "1.34.3", "would undo nothing"),
+        ("agent.settings=kubelet", "1.32.3", "set agent.settings to file or proxy"),
+    ],
+)
+def test_bad_values(values, kubernetes, cause):
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        render(values, kubernetes=kubernetes)
+    assert cause in refusal.value.stderr
