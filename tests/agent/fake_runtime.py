@@ -63,6 +63,7 @@ class FakeRuntime:
         self.pods, self.specs = {}, {}
         self.updated, self.broken = [], set()
         """The ids that answers have updated, and those whose updates fail unseen."""
+        self.timeout = 2 * 10**9
         self.waited = 0.0  # for the plugin, in all
         self.synchronizations, self.part_size = 0, 1000
         self._writer, self._streams, self._lock = None, itertools.count(1, 2), asyncio.Lock()
@@ -123,7 +124,7 @@ class FakeRuntime:
         if self._writer is None:
             return Message(b"")
         stream = next(self._streams)
-        body = encode({1: "nri.pkg.api.v1alpha1.Plugin", 2: method, 3: request, 4: 2 * 10**9})
+        body = encode({1: "nri.pkg.api.v1alpha1.Plugin", 2: method, 3: request, 4: self.timeout})
         began = time.perf_counter()
         try:
             self._send(1, stream, 1, body)

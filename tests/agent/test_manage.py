@@ -290,3 +290,24 @@ async def test_release_undoes_it_all(folder):
         runtime.stop()
         with pytest.raises(InputError, match="cannot reach the runtime"):
             await release(node.options(), machine)
+
+
+@in_loop
+async def test_a_creation_never_waits_past_the_runtimes_time_out(folder, monkeypatch):
+    monkeypatch.setattr(enforcer, "PATIENCE_SECONDS", 3600)
+    async with managed_node(folder) as node:
+        await node.start()
+        node.runtime.timeout = 50_000_000
+        with pytest.raises(Failed, match="has not told of the pod"):
+            await node.runtime.run(pod("unknown", 1))
+
+
+@in_loop
+async def test_newer_runtimes_give_each_notice_a_call_of_its_own(folder):
+    async with managed_node(folder) as node:
+        await node.start()
+        await node.run(pod("stopped"), pod("removed"), pod("web"))
+        for method, name in (("Start", "web"), ("Stop", "stopped"), ("Remove", "removed")):
+            await node.runtime.call(f"{method}Container", {2: {1: name}})
+        await node.run(pod("a", 1))
+        assert node.runtime.updated == ["web"]

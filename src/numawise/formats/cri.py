@@ -7,7 +7,8 @@ from msgspec import Struct
 from numawise.formats.protobuf import Unsigned
 
 SERVICE = "runtime.v1.RuntimeService"
-EXITED = 2  # a container's state
+CREATED, RUNNING, EXITED, UNKNOWN = range(4)  # a container's states
+READY = 0  # a sandbox's
 
 
 class Nothing(Struct, frozen=True):
@@ -103,6 +104,20 @@ def update_request(container_id: str, fields: LinuxResources | WindowsResources)
 CREATE_PATHS = {LinuxResources: (2, 15, 1), WindowsResources: (2, 16, 1)}
 UPDATE_PATHS = {LinuxResources: (2,), WindowsResources: (3,)}
 """The field numbers that lead to the resources in each request."""
+
+
+class State(Struct, frozen=True):
+    state: Annotated[int, 1] = 0
+
+
+class Filter(Struct, frozen=True):
+    state: Annotated[State | None, 2] = None
+
+
+class ListRequest(Struct, frozen=True):
+    """For containers or sandboxes."""
+
+    filter: Annotated[Filter | None, 1] = None
 
 
 class Sandbox(Struct, frozen=True):

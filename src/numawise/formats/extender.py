@@ -1,6 +1,6 @@
 """kube-scheduler's extender protocol. As in Go, the case of its keys does not matter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import TypeVar
 
 import msgspec
@@ -13,6 +13,9 @@ from numawise.model.errors import InputError, located
 from numawise.model.pod import Pod
 
 T = TypeVar("T")
+Nodes = TypeVar("Nodes", bound=Sized)
+
+MAX_NODES = 50_000  # ten times the most that Kubernetes supports
 
 
 class NodesRequest(Struct, frozen=True):
@@ -77,12 +80,12 @@ class _Fields:
 def parse_nodes_request(raw: bytes) -> NodesRequest:
     fields = _Fields(raw)
     if (names := fields.get("NodeNames", list[str])) is not None:
-        return NodesRequest(fields.pod(), names)
+        return NodesRequest(fields.pod(), _few(names))
     if (nodes := fields.get("Nodes", Raw)) is None:
         raise InputError("NodeNames or Nodes is missing")
     with located("Nodes"):
-        items = _Fields(nodes).get("items", list[Raw]) or ()
-        objects = {decode_json(item, _Node).metadata.name: item for item in items}
+        items = _Fields(nodes).get("items", list[Raw]) or []
+        objects = {decode_json(item, _Node).metadata.name: item for item in _few(items)}
     return NodesRequest(fields.pod(), list(objects), objects)
 
 
@@ -97,7 +100,13 @@ def parse_preempt_request(raw: bytes) -> tuple[Pod, dict[str, Victims]]:
     fields = _Fields(raw)
     by_uid = fields.get("NodeNameToMetaVictims", dict[str, Raw])
     proposed = by_uid or fields.get("NodeNameToVictims", dict[str, Raw]) or {}
-    return fields.pod(), {node: _victims(found) for node, found in proposed.items()}
+    return fields.pod(), {node: _victims(found) for node, found in _few(proposed).items()}
+
+
+def _few(nodes: Nodes) -> Nodes:
+    if len(nodes) > MAX_NODES:
+        raise InputError(f"the request is past the limit of {MAX_NODES:,} nodes")
+    return nodes
 
 
 def _victims(raw: Raw) -> Victims:

@@ -19,6 +19,7 @@ Scalar = str | int | float | bool | None
 """What Kubernetes wants as a string, and people leave unquoted."""
 Scalars = dict[str, Scalar] | None
 
+TOO_DEEP = "nested deeper than the limit of about 1,000 levels"
 _NEAR_MISS = 0.85  # no real key of a pod or a kubelet comes this close to another
 _OCTAL = re.compile(r"0+(?:[1-7][0-7]+)")
 _TRUE = frozenset(("true", "t", "1", "yes", "y", "on"))
@@ -44,14 +45,18 @@ def convert(document: object, wire_type: type[T]) -> T:
         return msgspec.convert(document, wire_type, strict=False)
     except msgspec.ValidationError as error:
         raise _field_error(error) from None
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
 
 
 def decode_json(raw: bytes | msgspec.Raw, wire_type: type[T]) -> T:
     """`convert` for JSON that a program wrote."""
     try:
         return msgspec.json.decode(raw, type=wire_type, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _field_error(error) from None
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
 
 
 def _field_error(error: Exception) -> InputError:

@@ -4,17 +4,23 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from grpclib.client import Channel, UnaryUnaryMethod
+from grpclib.const import Status
 from grpclib.encoding.base import CodecBase
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from msgspec import Struct
 
 from numawise.formats import protobuf
+from numawise.model.errors import InputError
 
 M = TypeVar("M", bound=Struct)
 
 
 class RpcError(Exception):
     """The call failed or got no answer."""
+
+    def __init__(self, message: str, status: Status = Status.UNKNOWN) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class StructCodec(CodecBase):
@@ -30,7 +36,7 @@ class StructCodec(CodecBase):
 
 
 class Client:
-    """Connects at the first call, and again after a failed one."""
+    """Connects at the first call, and again after one that got no answer."""
 
     def __init__(self, socket: Path, service: str) -> None:
         self._socket, self._service = socket, service
@@ -46,7 +52,10 @@ class Client:
                 raise
             self.close()  # grpclib trips over a connection that was lost as soon as it was made
             raise RpcError(f"{self._socket}: {method}: Connection lost") from None
-        except (OSError, GRPCError, ProtocolError, StreamTerminatedError) as error:
+        except GRPCError as error:
+            cause = f"{error.status.name}: {error.message or 'no cause given'}"
+            raise RpcError(f"{self._socket}: {method}: {cause}", error.status) from None
+        except (OSError, InputError, ProtocolError, StreamTerminatedError) as error:
             self.close()
             raise RpcError(f"{self._socket}: {method}: {str(error) or 'no answer'}") from None
 

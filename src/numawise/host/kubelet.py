@@ -1,8 +1,12 @@
 """Reading a running kubelet's checkpoints and its podresources socket."""
 
+import asyncio
 import os
+import random
 import sys
 from pathlib import Path
+
+from grpclib.const import Status
 
 from numawise.formats.checkpoints import CHECKPOINT_FILES, parse_checkpoints
 from numawise.formats.podresources import (
@@ -13,13 +17,15 @@ from numawise.formats.podresources import (
     offer_of,
 )
 from numawise.formats.text import read_bytes
-from numawise.host.grpc import Client
+from numawise.host.grpc import Client, M, RpcError
 from numawise.host.relay import Upstream
 from numawise.model.records import Checkpoints, ListedPod, Offer
 
 SOCKET = "pod-resources/kubelet.sock"
 PIPE = r"\\.\pipe\kubelet-pod-resources"  # on Windows
 _SERVICE = "v1.PodResourcesLister"
+# All of a node's clients share 100 calls a second, in bursts of 10, and the rest are turned away.
+_PAUSES = 0.02, 0.05, 0.1, 0.2, 0.4
 
 Stamp = tuple[int, int, int] | None
 """What tells one version of a file from the next; None if it is absent."""
@@ -49,14 +55,23 @@ class Kubelet:
         return parse_checkpoints(files) if self.stamps() == stamps else None
 
     async def offer(self) -> Offer:
-        reply = await self._client.call("GetAllocatableResources", Request(), AllocatableReply)
-        return offer_of(reply)
+        return offer_of(await self._ask("GetAllocatableResources", AllocatableReply))
 
     async def listed(self) -> tuple[ListedPod, ...]:
-        return listed_pods(await self._client.call("List", Request(), ListReply))
+        return listed_pods(await self._ask("List", ListReply))
 
     def close(self) -> None:
         self._client.close()
+
+    async def _ask(self, method: str, reply: type[M]) -> M:
+        for pause in _PAUSES:
+            try:
+                return await self._client.call(method, Request(), reply)
+            except RpcError as error:
+                if error.status is not Status.RESOURCE_EXHAUSTED:
+                    raise
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+        return await self._client.call(method, Request(), reply)
 
 
 def _stamp(path: str) -> Stamp:

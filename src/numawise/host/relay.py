@@ -28,14 +28,14 @@ Hook = Callable[[bytes, Forward], Awaitable[object]]
 MAX_HOOKED_BYTES = 32 << 20  # twice what the kubelet sends or accepts
 _CONTENT_TYPE = b"content-type", b"application/grpc"
 _PREFIX = 5  # before each message: whether it is compressed, and its length
+_STATUSES = {b"%d" % status.value: status for status in Status}
 
 
 class Failure(RpcError):
     """A gRPC status other than OK."""
 
     def __init__(self, status: Status, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+        super().__init__(message, status)
 
 
 class Upstream:
@@ -74,7 +74,9 @@ class Upstream:
                 first = Part([*headers, (b"te", b"trailers")])
                 answer = await self.exchange(first, protobuf.encode(request))
             return protobuf.decode(_reply(answer), reply)
-        except (Broken, Failure, InputError, TimeoutError) as error:
+        except Failure as failure:
+            raise RpcError(f"{method}: {failure}", failure.status) from None
+        except (Broken, InputError, TimeoutError) as error:
             raise RpcError(f"{method}: {str(error) or 'no answer'}") from None
 
     def close(self) -> None:
@@ -190,7 +192,7 @@ def _reply(answer: list[Part]) -> bytes:
     trailers = dict(answer[-1].headers or ())
     if (status := trailers.get(b"grpc-status", b"none")) != b"0":
         said = unquote(trailers.get(b"grpc-message", b"status " + status))
-        raise Failure(Status.UNKNOWN, said)
+        raise Failure(_STATUSES.get(status, Status.UNKNOWN), said)
     return _message(answer)
 
 

@@ -28,6 +28,11 @@ Params = Mapping[str, str | int]
 class ApiError(Exception):
     """Status 0 means that no answer came, so a write may or may not have landed."""
 
+    retry_after = 0
+    """Seconds that the server asks for, if the request is safe to send again."""
+    next_page = ""
+    """Where a list that has expired can go on, with newer objects."""
+
     def __init__(self, status: int, reason: str, message: str) -> None:
         super().__init__(status, reason, message)
         self.status, self.reason, self.message = status, reason, message
@@ -36,10 +41,9 @@ class ApiError(Exception):
         return f"{self.status} {self.reason}: {self.message}" if self.status else self.message
 
 
-class _Throttled(ApiError):
-    """Turned away before any handler ran, so it is safe to send again."""
-
-    seconds: int
+class ListMetadata(Struct, rename="camel", frozen=True):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
 
 
 class Status(Struct):
@@ -48,6 +52,7 @@ class Status(Struct):
     code: int
     reason: str = ""
     message: str = ""
+    metadata: ListMetadata = ListMetadata()
 
 
 class Api:
@@ -88,10 +93,10 @@ class Api:
                     return await response.read()
             except TimeoutError:
                 raise ApiError(0, "Timeout", f"no answer within {timeout:g} s") from None
-            except _Throttled as error:
-                if time.monotonic() + error.seconds >= deadline:
+            except ApiError as error:
+                if not error.retry_after or time.monotonic() + error.retry_after >= deadline:
                     raise
-                await asyncio.sleep(error.seconds)
+                await asyncio.sleep(error.retry_after)
 
     async def merge_patch(self, path: str, body: object, *, timeout: float = TIMEOUT) -> bytes:
         content_type = "application/merge-patch+json"
@@ -193,15 +198,16 @@ async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
     try:
         status = msgspec.json.decode(body, type=Status)
         error = ApiError(response.status, status.reason or reason, status.message)
+        error.next_page = status.metadata.next_page
         # Priority and fairness answers in plain text; an Eviction's 429 is a Status.
         repeatable = response.method == "GET"
     except msgspec.DecodeError:
         error = ApiError(response.status, reason, body[:200].decode(errors="replace").strip())
         repeatable = True
     seconds = response.headers.get("Retry-After", "")
-    if response.status == 429 and repeatable and seconds.isdecimal():
-        error = _Throttled(*error.args)
-        error.seconds = max(1, int(seconds))
+    busy = response.status == 429 or (response.status >= 500 and response.method == "GET")
+    if busy and repeatable and seconds.isdecimal():
+        error.retry_after = max(1, int(seconds[:9]))
     return error
 
 

@@ -5,33 +5,38 @@ from collections.abc import AsyncIterator
 import msgspec
 from msgspec import Raw, Struct
 
-from numawise.kube.client import Api, ApiError
+from numawise.kube.client import Api, ApiError, ListMetadata
 from numawise.kube.kinds import Kind
 
 PAGE_SIZE = 500
 ABSENT, FORBIDDEN = 404, 403
 
 
-class _ListMetadata(Struct, rename="camel"):
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-
 class Page(Struct):
-    metadata: _ListMetadata
+    metadata: ListMetadata
     items: list[Raw] | None = None
     """Those of built-in kinds have no `kind` or `apiVersion`."""
 
 
 async def pages(
-    api: Api, kind: Kind, namespace: str = "", field_selector: str = ""
+    api: Api, kind: Kind, namespace: str = "", field_selector: str = "", *, snapshot: bool = False
 ) -> AsyncIterator[Page]:
-    """One snapshot, holding everything stored before the call. A 410 means: start again."""
+    """Everything stored before the call, once each.
+
+    A list expires after about five minutes, and then goes on with newer objects. For a `snapshot`
+    that is a 410 instead, which means: start again.
+    """
     params: dict[str, str | int] = {"limit": PAGE_SIZE}
     if field_selector:
         params["fieldSelector"] = field_selector
     while True:
-        body = await api.request("GET", kind.path(namespace), params=params)
+        try:
+            body = await api.request("GET", kind.path(namespace), params=params)
+        except ApiError as error:
+            if snapshot or error.next_page in ("", params.get("continue")):
+                raise
+            params["continue"] = error.next_page
+            continue
         try:
             page = msgspec.json.decode(body, type=Page)
         except msgspec.DecodeError as error:

@@ -20,6 +20,7 @@ STREAM_SECONDS = 30  # the server is asked to end a stream after 1 to 1.5 times 
 SILENCE_MARGIN = 5.0  # so a stream that is silent for this much longer is dead
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
 ABSENCE_SECONDS = 10.0  # a starting API server denies kinds that it will soon serve
+_LONGEST_ASKED_PAUSE = 10
 _OBJECTS_BETWEEN_YIELDS = 100
 _VERSION_LOST = 410, 504  # too old, or newer than the server's
 
@@ -81,17 +82,18 @@ class Watch:
         """Runs until it is cancelled."""
         pause = FIRST_PAUSE
         while True:
-            started = time.monotonic()
+            started, asked = time.monotonic(), 0
             try:
                 if not self._version or self._list_wanted.is_set():
                     await self._list()
                 await self._stream_until_list_wanted()
             except ApiError as error:
                 self._note(error)
+                asked = min(error.retry_after, _LONGEST_ASKED_PAUSE)
             if time.monotonic() - started > LONGEST_PAUSE:
                 pause = FIRST_PAUSE
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause * random.uniform(0.5, 1)):
+                async with asyncio.timeout(asked + pause * random.uniform(0.5, 1)):
                     await self._list_wanted.wait()
             pause = min(2 * pause, LONGEST_PAUSE)
 
@@ -122,7 +124,8 @@ class Watch:
 
     async def _read_list(self) -> None:
         unseen, version = set(self._known), ""
-        async for page in pages(self._api, self.kind, self._namespace, self._field_selector):
+        where = self.kind, self._namespace, self._field_selector
+        async for page in pages(self._api, *where, snapshot=True):
             version = page.metadata.resource_version
             for count, raw in enumerate(page.items or (), 1):
                 metadata = _metadata(raw)

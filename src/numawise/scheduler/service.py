@@ -31,6 +31,7 @@ from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.preemptor import Preemptor
 from numawise.scheduler.waiting import Waiting
 from numawise.service import serve, status_routes
+from numawise.service.listen import MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ _TICKS_PER_CHORE = 20
 _NODES_PER_STEP = 20  # re-indexed before other work gets a turn
 _PATIENCE_SECONDS = 2.0  # how long a call waits for us to be ready
 _SHADOW = "this scheduler runs with --shadow, and binds nothing"
+_TOO_LARGE = f"the body is past the limit of {MAX_REQUEST_BYTES >> 20} MiB: is nodeCacheCapable on?"
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -200,7 +202,9 @@ class Scheduler:
                 try:
                     reply = await answer(await request.read())
                 except InputError as error:
-                    return web.json_response({"Error": str(error)}, status=400)
+                    return _bad_request(verb, 400, str(error))
+                except web.HTTPRequestEntityTooLarge:
+                    return _bad_request(verb, 413, _TOO_LARGE)
             return web.Response(body=msgspec.json.encode(reply), content_type="application/json")
 
         return web.post(f"/{verb}", handle)
@@ -248,6 +252,12 @@ class Scheduler:
         self._check(pod)
         helpful = {} if self._objection() else self._preemptor.review(pod, proposed)
         return extender.preempt_reply(helpful)
+
+
+def _bad_request(verb: str, status: int, cause: str) -> web.Response:
+    """Logged, as kube-scheduler shows only the status of such a reply."""
+    log.warning("bad request", extra={"verb": verb, "error": cause})
+    return web.json_response({"Error": cause}, status=status)
 
 
 def _surviving(step: Callable[[], object]) -> object:

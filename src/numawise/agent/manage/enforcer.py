@@ -7,6 +7,7 @@ the next answer that hands out exclusive CPUs.
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Iterable
 
@@ -64,12 +65,14 @@ class Enforcer:
         self._manager.stirred.set()
         return self._updates(self._manager.plan())
 
-    async def create(self, container: RuntimeContainer) -> tuple[Limits, Updates]:
+    async def create(
+        self, container: RuntimeContainer, patience: float = math.inf
+    ) -> tuple[Limits, Updates]:
         """Its own limits, and the moves that must be made before it starts. Raises Denied."""
         self.containers[container.id] = container
         self._note_running()
         try:
-            plan = await self._plan_with(container)
+            plan = await self._plan_with(container, min(patience, PATIENCE_SECONDS))
         except Denied:
             self.forget(container.id)
             raise
@@ -138,9 +141,9 @@ class Enforcer:
             if container := self.containers.get(listed.id):
                 self._repair(plan, container, reads_back)
 
-    async def _plan_with(self, container: RuntimeContainer) -> Plan:
+    async def _plan_with(self, container: RuntimeContainer, patience: float) -> Plan:
         manager, pod = self._manager, container.pod
-        deadline = time.monotonic() + (0 if self._dry_run else PATIENCE_SECONDS)
+        deadline = time.monotonic() + (0 if self._dry_run else patience)
         while True:
             plan = manager.plan()
             if (pod.uid, container.name) in plan.assignments or pod.static:

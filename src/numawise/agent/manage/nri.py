@@ -28,10 +28,12 @@ class NriPlugin:
         with self._seconds.labels("synchronize").time():
             return nri_updates(self._enforcer.synchronize(living(sandboxes, containers)))
 
-    async def create(self, request: messages.ContainerRequest) -> messages.CreateReply:
+    async def create(
+        self, request: messages.ContainerRequest, patience: float
+    ) -> messages.CreateReply:
         with self._seconds.labels("create").time():
             container = _container(_pod(request.sandbox), request.container)
-            limits, updates = await self._enforcer.create(container)
+            limits, updates = await self._enforcer.create(container, patience)
             adjustment = messages.Adjustment(messages.LinuxAdjustment(_resources(limits)))
             return messages.CreateReply(adjustment if limits else None, tuple(nri_updates(updates)))
 

@@ -18,6 +18,7 @@ from numawise.agent.proxy.dialects import Dialect
 from numawise.formats import cri
 from numawise.formats.protobuf import decode, edited
 from numawise.formats.qos import parse_qos
+from numawise.host.cri_lists import living_containers, sandboxes
 from numawise.host.grpc import RpcError
 from numawise.host.relay import Failure, Forward, Hook, Upstream
 from numawise.model.errors import InputError
@@ -59,8 +60,7 @@ class Pinner:
         async with self._listing:
             known = set(self._pins)
             try:
-                listed = await self._runtime.call("ListContainers", cri.Nothing(), cri.Containers)
-                living = {one.id: one for one in listed.items if one.state != cri.EXITED}
+                living = await living_containers(self._runtime)
                 found = await self._look_up([living[key] for key in living.keys() - known])
             except RpcError:
                 self.synchronized.clear()
@@ -256,8 +256,7 @@ class Pinner:
     async def _look_up(self, listed: Sequence[cri.Container]) -> list[RuntimeContainer]:
         if not listed:
             return []
-        sandboxes = await self._runtime.call("ListPodSandbox", cri.Nothing(), cri.Sandboxes)
-        pods = {s.id: cri.SandboxConfig(s.metadata, s.annotations) for s in sandboxes.items}
+        pods = await sandboxes(self._runtime)
         found = []
         for one in listed:
             resources = cri.Resources()

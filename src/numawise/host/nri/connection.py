@@ -6,6 +6,7 @@ on an older NRI: that call and the runtime's own events take two locks in opposi
 
 import asyncio
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -36,7 +37,7 @@ class Plugin(Protocol):
         self, sandboxes: Sequence[Sandbox], containers: Sequence[Container]
     ) -> Sequence[Update]: ...
 
-    async def create(self, request: ContainerRequest) -> messages.CreateReply: ...
+    async def create(self, request: ContainerRequest, patience: float) -> messages.CreateReply: ...
 
     def update(self, request: ContainerRequest) -> Sequence[Update]: ...
 
@@ -98,17 +99,19 @@ class Connection:
     async def _answer(self, request: Request) -> Response:
         """Any other failure ends the connection, so that our fault stops nobody's container."""
         try:
-            reply = await self._call(request.method, request.payload)
+            reply = await self._call(request)
         except Denied as denial:
             return Response(Status(frames.UNKNOWN, f"{NAME}: {denial}"))
         except NotImplementedError:
             return Response(Status(frames.UNIMPLEMENTED, f"{NAME} has no {request.method}"))
         return Response(payload=encode(reply) if reply else b"")
 
-    async def _call(self, method: str, payload: bytes) -> Struct | None:
-        plugin = self._plugin
+    async def _call(self, request: Request) -> Struct | None:
+        plugin, method, payload = self._plugin, request.method, request.payload
         if method == "CreateContainer":
-            return await plugin.create(decode(payload, ContainerRequest))
+            # The time-out is a setting of the runtime, which drops a late plugin and fails open.
+            patience = request.timeout_nanoseconds / 1e9 / 2 or math.inf
+            return await plugin.create(decode(payload, ContainerRequest), patience)
         if method == "UpdateContainer":
             return messages.UpdatesReply(tuple(plugin.update(decode(payload, ContainerRequest))))
         if method == "Synchronize":

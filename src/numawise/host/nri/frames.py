@@ -34,6 +34,7 @@ class Request(Struct):
     service: Annotated[str, 1] = ""
     method: Annotated[str, 2] = ""
     payload: Annotated[bytes, 3] = b""
+    timeout_nanoseconds: Annotated[int, 4] = 0
 
 
 class Status(Struct):

@@ -1,0 +1,35 @@
+"""A runtime's containers and sandboxes.
+
+CRI has no pages, and a runtime refuses to send over 16 MiB. What has ended can fill that on its
+own, so a list that is too long is asked for again, by state.
+"""
+
+from collections.abc import Sequence
+
+from grpclib.const import Status
+
+from numawise.formats import cri
+from numawise.host.grpc import M, RpcError
+from numawise.host.relay import Upstream
+
+
+async def living_containers(runtime: Upstream) -> dict[str, cri.Container]:
+    states = cri.CREATED, cri.RUNNING, cri.UNKNOWN  # in this order, one that starts is not missed
+    replies = await _list(runtime, "ListContainers", cri.Containers, states)
+    return {one.id: one for reply in replies for one in reply.items if one.state != cri.EXITED}
+
+
+async def sandboxes(runtime: Upstream) -> dict[str, cri.SandboxConfig]:
+    replies = await _list(runtime, "ListPodSandbox", cri.Sandboxes, (cri.READY,))
+    found = (one for reply in replies for one in reply.items)
+    return {one.id: cri.SandboxConfig(one.metadata, one.annotations) for one in found}
+
+
+async def _list(runtime: Upstream, method: str, reply: type[M], states: Sequence[int]) -> list[M]:
+    try:
+        return [await runtime.call(method, cri.ListRequest(), reply)]
+    except RpcError as error:
+        if error.status is not Status.RESOURCE_EXHAUSTED:
+            raise
+    requests = (cri.ListRequest(cri.Filter(cri.State(state))) for state in states)
+    return [await runtime.call(method, request, reply) for request in requests]
