@@ -4,10 +4,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiohttp import web
 
+from numawise.formats.cluster import parse_cluster, read_cluster
 from numawise.formats.reports.node_topology import node_topology
+from numawise.formats.snapshot.contents import take_snapshot
+from numawise.formats.snapshot.envelope import encode_snapshot
 from numawise.kube import client
 from numawise.kube.credentials import Credentials
-from numawise.kube.live import read_live_cluster
+from numawise.kube.live import live_objects
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
 from numawise.placement.view import node_views
@@ -20,11 +23,15 @@ def lease(name, age):
     return {"metadata": {"name": name}, "spec": {"renewTime": renewed, "leaseDurationSeconds": 400}}
 
 
+def read_live_cluster(kubeconfig):
+    return parse_cluster(live_objects(kubeconfig), strict=True)
+
+
 @pytest.fixture
 def read(monkeypatch):
     """Takes each plural's objects, or its status code."""
 
-    async def run(**served):
+    async def run(reader=read_live_cluster, **served):
         def answer(request):
             found = served.get(request.path.rpartition("/")[2], 404)
             if isinstance(found, int):
@@ -38,7 +45,7 @@ def read(monkeypatch):
         monkeypatch.setattr(client, "find_credentials", lambda *_: load)
         async with fake_api() as (server, _):
             server.intercept = answer
-            found = await asyncio.to_thread(read_live_cluster, None)
+            found = await asyncio.to_thread(reader, None)
         assert {request.method for request in server.requests} == {"GET"}
         return found
 
@@ -83,3 +90,22 @@ async def test_a_bad_live_pod_affects_only_itself_and_its_node(read):
     assert (fit(b, typo).reason, fit(b, fine).fits) == ("InvalidPod", True)
     assert fit(a, fine).message.endswith("unknown: its pod default/huge cannot be read")
     assert "huge" in found.warnings[0] and "1e30" in found.warnings[0]
+
+
+@in_loop
+async def test_a_snapshot_reads_as_the_live_cluster_did(read, tmp_path):
+    taken = await read(
+        lambda kubeconfig: take_snapshot(live_objects(kubeconfig, policies=True)),
+        nodes=[node("a"), node("b")],
+        nodetopologies=[node_topology(one) for one in cluster(nrt("a"), nrt("b")).reports],
+        leases=[lease("a", 1), lease("b", 401)],
+        pods=[pod("huge", memory="1e30", on="a")],
+        poddisruptionbudgets=[{"metadata": {"name": "web"}, "status": {"disruptionsAllowed": 2}}],
+        priorityclasses=403,
+    )
+    (file := tmp_path / "snapshot.json").write_bytes(encode_snapshot(taken.objects))
+    live, saved = taken.cluster, read_cluster([file])
+    assert (saved.nodes, saved.pods, saved.reports) == (live.nodes, live.pods, live.reports)
+    assert [report.node_name for report in saved.reports] == ["a"]
+    assert saved.budgets[0].allowed == 2
+    assert "PriorityClass objects are not read: listing them was forbidden" in saved.warnings

@@ -42,7 +42,8 @@ def replay(views, steps):
             homeless.add(step.pod.name)
         else:
             assert step.pod.name in homeless or not step.pod.node_name
-            assert (found := fit(view, step.pod)).fits, found.message
+            found = fit(view, step.pod)
+            assert found.fits, found.message
             views[step.node] = bind(view, step.pod, found)
             homeless.discard(step.pod.name)
     assert not homeless

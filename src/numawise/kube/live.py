@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from numawise.formats.cluster import parse_cluster
 from numawise.formats.leases import WireLease
 from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
 from numawise.formats.wire import convert
@@ -24,17 +23,9 @@ from numawise.kube.kinds import (
     Kind,
 )
 from numawise.kube.lists import ABSENT, FORBIDDEN, pages
-from numawise.model.cluster import Cluster
 from numawise.model.errors import InputError
 
 Json = dict[str, Any]
-
-
-def read_live_cluster(
-    kubeconfig: str | None, context: str | None = None, agent_namespace: str | None = None
-) -> Cluster:
-    """A node whose agent's Lease has run out, or is missing, loses its reports."""
-    return parse_cluster(live_objects(kubeconfig, context, agent_namespace))
 
 
 def live_objects(

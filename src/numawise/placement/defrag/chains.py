@@ -1,16 +1,18 @@
 """The quick search: open a place, then find one for each pod that had to leave, and so on."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from math import inf
 
 from numawise.model.pod import Pod
-from numawise.model.resources import CPU, MEMORY
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES
 from numawise.placement.defrag.goals import whole_zones, zone_holders
 from numawise.placement.defrag.room import Room
 from numawise.placement.defrag.rules import Rules
 from numawise.placement.defrag.steps import (
     ENGINE_COST,
     Meter,
+    OutOfBudget,
     Step,
     Steps,
     evictions,
@@ -26,7 +28,8 @@ _HOMES_TRIED = 3
 _HOMES_SEEN = (_HOMES_TRIED, 32, 256)
 """The best nodes are fetched in ever larger batches, as a whole NUMA node may have to be spared."""
 _LONGEST_CHAIN = 3
-"""Further moves that freeing one NUMA node may take."""
+"""Further moves that may make room for the pods that leave one place."""
+_SHARES = 5
 
 
 class Chains:
@@ -39,25 +42,23 @@ class Chains:
         self._prospects: dict[object, list[tuple[float, str]]] = {}
         self._spares_zones = False
 
-    def plans_for(self, pod: Pod, least: float) -> Iterator[Steps]:
-        """Ever shorter ones. Those without a chain come first, as they are the cheapest to find."""
-        most = sum(len(room.movable) for room in self._first.values())
-        widest = max(len(room.movable) for room in self._first.values())
-        extra = 0
-        while least + extra <= most:
-            size = int(least)
-            while size <= widest and size + extra <= most:
-                if steps := self._open_for(pod, (), size, extra, ()):
-                    most = len(moved(steps)) - 1
-                    self._put(*(self._first[step.node].view for step in steps))
-                    yield steps
-                else:
-                    size += 1
-            extra += 1
-            self._meter.spend()
+    def plan_for(self, pod: Pod, least: int) -> Steps | None:
+        """The shortest first. Each try gets a share of the budget, so none starves the rest."""
+        counts = [len(room.movable) for room in self._first.values()]
+        widest, limit = max(counts), self._meter.limit
+        for total in range(least, min(sum(counts), widest + _LONGEST_CHAIN) + 1):
+            for extra in range(max(total - widest, 0), min(total - least, _LONGEST_CHAIN) + 1):
+                self._meter.limit = self._meter.spent + (limit - self._meter.spent) // _SHARES
+                try:
+                    if steps := self._open_for(pod, (), total - extra, extra, ()):
+                        return steps
+                except OutOfBudget:
+                    first = (room.view for room in self._first.values())
+                    self._put(*(view for view in first if self._views[view.node.name] is not view))
+        return None
 
-    def plans_to_free(self, count: int) -> Iterator[Steps]:
-        """Ever longer ones, each freeing more NUMA nodes; the least held go first."""
+    def plans_to_free(self, count: int) -> Iterator[tuple[Steps, int]]:
+        """Ever longer ones, with the number of NUMA nodes freed; the least held go first."""
         self._spares_zones = True
         steps: Steps = ()
         gains: dict[str, int] = {}
@@ -72,7 +73,7 @@ class Chains:
                 if longer := self._free(name, zone, extra, steps):
                     gains |= {s.node: self._gain(s.node) for s in longer[len(steps) :]}
                     steps = longer
-                    yield steps
+                    yield steps, sum(gains.values())
                 if sum(gains.values()) >= count:
                     return
 
@@ -132,6 +133,8 @@ class Chains:
             for leaving in self._room(name, done).exits(new, size, self._meter):
                 if not self._rules.allow([*gone, *leaving]):
                     continue
+                if not extra and self._strands_one(view, new, leaving, done):
+                    continue
                 self._meter.spend(2 * ENGINE_COST)
                 found = fit(emptier := without(view, leaving), new)
                 if found.permanent:
@@ -144,13 +147,29 @@ class Chains:
                     self._put(view)
         return None
 
+    def _strands_one(self, view: NodeView, new: Pod, leaving: Sequence[Pod], done: Steps) -> bool:
+        """Whether a pod that leaves has, by count alone, nowhere to go."""
+        freed = sum((pod.shape.requests for pod in leaving), NO_RESOURCES)
+        others = [self._views[name] for name in {s.node for s in done} - {view.node.name}]
+        left = [view.allocatable + freed - (view.requested + new.shape.requests)]
+        left += [other.allocatable - other.requested for other in others]
+        return any(
+            all(pod.shape.requests - free for free in left)
+            and all(least for least, _ in self._prospects_of(pod)[:1])
+            for pod in leaving
+        )
+
     def _worth_a_look(self, pod: Pod, size: int, done: Steps) -> list[str]:
+        hopeful = takewhile(lambda prospect: prospect[0] <= size, self._prospects_of(pod))
+        return list(dict.fromkeys([*(step.node for step in done), *(name for _, name in hopeful)]))
+
+    def _prospects_of(self, pod: Pod) -> list[tuple[float, str]]:
+        """The nodes as they first were, by the exits that the pod needs there at least."""
         if (kind := (pod.shape, pod.constraints)) not in self._prospects:
             self._meter.spend(len(self._first))
             prices = ((room.least_exits(pod), name) for name, room in self._first.items())
             self._prospects[kind] = sorted((p for p in prices if p[0] < inf), key=lambda p: p[0])
-        hopeful = (name for least, name in self._prospects[kind] if least <= size)
-        return list(dict.fromkeys([*(step.node for step in done), *hopeful]))
+        return self._prospects[kind]
 
     def _room(self, name: str, done: Steps) -> Room:
         """A pod moves only once."""

@@ -35,6 +35,8 @@ class Answer(Struct, frozen=True):
     least: int | None
     """No plan has fewer moves than this; None if there can be no plan."""
     spent: int = 0
+    within_reach: int = 0
+    """With no plan for all the NUMA nodes asked for, the most that one was found for."""
 
 
 def let_in(views: Sequence[NodeView], pod: Pod, rules: Rules, budget: int) -> Answer:
@@ -64,12 +66,9 @@ def _search(views: Sequence[NodeView], goal: Goal, more: int, rules: Rules, budg
             return after is not None
         return count_whole(after.values()) - count_whole(map(by_name.__getitem__, after)) >= more
 
-    meter = Meter(budget // 2)
-    chains, best = Chains(rooms, rules, meter), None
-    with suppress(OutOfBudget):
-        for steps in chains.plans_for(goal.pod, least) if goal.pod else chains.plans_to_free(more):
-            best = steps
-    best = best if best and achieves(best) else None
+    meter = Meter(budget * 3 // 4)
+    best, opened = _quick_plan(Chains(rooms, rules, meter), goal, least, more)
+    best = best if opened >= more else None
     meter.limit = budget
     most = len(moved(best)) - 1 if best else sum(len(room.movable) for room in rooms)
     with suppress(OutOfBudget):
@@ -80,8 +79,19 @@ def _search(views: Sequence[NodeView], goal: Goal, more: int, rules: Rules, budg
             else:
                 least += 1
     if best is None:
-        return Answer(None, least > most, None if least > most else least, meter.spent)
+        return Answer(None, least > most, None if least > most else least, meter.spent, opened)
     return Answer(next(filter(achieves, _orders(best))), least > most, least, meter.spent)
+
+
+def _quick_plan(chains: Chains, goal: Goal, least: int, more: int) -> tuple[Steps | None, int]:
+    """With the number of places that it opens."""
+    if goal.pod:
+        return (steps := chains.plan_for(goal.pod, least)), int(steps is not None)
+    found: tuple[Steps | None, int] = None, 0
+    with suppress(OutOfBudget):
+        for longer in chains.plans_to_free(more):
+            found = longer
+    return found
 
 
 def _movable(view: NodeView, rules: Rules) -> list[Pod]:
