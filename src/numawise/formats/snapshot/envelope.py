@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from numawise.model.errors import InputError, quoted
+from numawise.formats.wire import convert
+from numawise.model.errors import InputError, located
 
 KIND = "NumawiseSnapshot"
 VERSION = 1
@@ -25,9 +26,8 @@ def encode_snapshot(objects: Iterable[Mapping[str, Any]], *, anonymised: bool = 
 
 
 def snapshot_items(document: Mapping[str, Any]) -> list[Any]:
-    version = document.get("version")
-    if type(version) is not int or version < 1:
-        raise InputError(f"version: {quoted(version)} is not a snapshot's version, such as 1")
+    with located("the snapshot's version"):
+        version = convert(document.get("version"), int)
     if version > VERSION:
         raise InputError(
             f"the snapshot has version {version}, and this numawise reads up to {VERSION}:"
