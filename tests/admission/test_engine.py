@@ -55,6 +55,10 @@ def test_f2_scattered_gpus_are_not_now_and_too_many_are_never():
     ]
     assert (four.permanent, four.container, eight.permanent) == (False, None, True)
     assert eight.message.startswith("never on this machine: the pod needs its example.com/gpu")
+    assert eight.message.endswith(
+        "need 8, allocatable 4 on NUMA 0, 4 on NUMA 1, free 3 on NUMA 0, 3 on NUMA 1)"
+    )
+    assert "allocatable" not in four.message
 
 
 def test_f3_the_init_container_picks_the_node():

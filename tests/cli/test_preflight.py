@@ -69,7 +69,7 @@ def changed_machine(name, changes):
 def replay(tmp_path, monkeypatch):
     def replay(case):
         hardware = changed_machine(case["machine"], json.dumps(case["after"].get("shape", {})))
-        monkeypatch.setattr("numawise.formats.machine.read_machine", lambda _: hardware)
+        monkeypatch.setattr("numawise.formats.machine._running_machine", lambda: hardware)
         for name, text in case["checkpoints"].items():
             (tmp_path / name).write_text(text)
         pods = [
@@ -99,8 +99,10 @@ def test_it_agrees_with_the_restarted_kubelet(replay, name):
 
 
 def test_it_agrees_with_every_first_start(monkeypatch):
-    monkeypatch.setattr("numawise.formats.machine.read_machine", machine)
-    for start in (param.values[0] for param in STARTS if "v1.3" not in param.id):
+    starts = [param.values[0] for param in STARTS if "v1.3" not in param.id]
+    machines = {start["machine"]: machine(start["machine"]) for start in starts}
+    monkeypatch.setattr("numawise.formats.machine._read", machines.get)
+    for start in starts:
         found = answer(start["kubeletConfig"], "--machine", start["machine"])
         assert found["starts"] == start["starts"], start["name"]
 

@@ -17,10 +17,10 @@ from numawise.admission.managed.placing import manage
 from numawise.admission.memory import MemoryProvider, as_booked
 from numawise.admission.provider import Attempt, HintProvider, Rejection
 from numawise.admission.scope import Ending, walk
-from numawise.admission.setup import empty_node
+from numawise.admission.setup import allocatable_by_numa, empty_node
 from numawise.admission.totals import out_of
 from numawise.admission.warnings import pod_warnings
-from numawise.model.decision import Admitted, Decision, Refused, Unknown
+from numawise.model.decision import Admitted, Decision, Refused, Shortfall, Unknown
 from numawise.model.idset import IdSet
 from numawise.model.machine import Device
 from numawise.model.pod import Pod
@@ -129,16 +129,18 @@ def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | R
     if rejection:
         kept = {c.name for c in earlier.containers if c.memory} if earlier else set()
         fresh = tuple(replace(c, memory=()) if c.name in kept else c for c in booked.containers)
+        permanent = not (
+            _kubelet_could_ever_fit(state.setup, pod.shape)
+            if providers is KUBELET_PROVIDERS
+            else _could_ever_fit(state.setup, pod.shape, providers)
+        )
+        shortfalls = rejection.shortfalls
         return Refused(
             rejection.reason,
             rejection.cause,
             ending.container,
-            rejection.shortfalls,
-            permanent=not (
-                _kubelet_could_ever_fit(state.setup, pod.shape)
-                if providers is KUBELET_PROVIDERS
-                else _could_ever_fit(state.setup, pod.shape, providers)
-            ),
+            tuple(_with_sizes(state.setup, one) for one in shortfalls) if permanent else shortfalls,
+            permanent=permanent,
             state=release(give_back(state, replace(booked, containers=fresh)), pod.key),
         )
     starting = enrol(unlist(state, earlier) if earlier else state, booked)
@@ -150,6 +152,12 @@ def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | R
         certain=not attempt.guessed,
         warnings=attempt.warnings + pod_warnings(state.setup, pod.shape),
     )
+
+
+def _with_sizes(setup: NodeSetup, short: Shortfall) -> Shortfall:
+    """What is free now is not the cause of a permanent refusal."""
+    sizes = allocatable_by_numa(setup, short.resource) if short.free_by_numa else ()
+    return replace(short, allocatable_by_numa=sizes)
 
 
 @lru_cache(maxsize=8192)

@@ -7,10 +7,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from msgspec.structs import replace
 
+from numawise.cli.node_options import (
+    DevicesOption,
+    KubeletConfigOption,
+    KubeletVersionOption,
+    MachineOption,
+    assumptions,
+    check_one_stdin,
+    check_pods,
+    load_devices,
+    load_settings,
+    machine_for,
+    with_version,
+)
 from numawise.cli.output import Exit, Format, OutputOption, print_table, printable, show, warn
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
-from numawise.model.errors import InputError, located, quoted
-from numawise.model.kubelet import AffinityRule, KubeletConfig, OperatingSystem
+from numawise.model.errors import InputError, located
+from numawise.model.event import PodEvent, PodSeen
+from numawise.model.kubelet import AffinityRule, OperatingSystem
 from numawise.model.machine import Device
 from numawise.model.shape import ContainerKind
 
@@ -18,21 +32,10 @@ if TYPE_CHECKING:
     from numawise.admission.managed.pools import Assignment
     from numawise.admission.replay import Replay, Verdict
     from numawise.cli.state import Start
+    from numawise.formats.machine import Description
 
 _HEADERS: tuple[str, ...] = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
 _ALIGNMENT = {True: "admitted", False: "admitted, not aligned", None: "admitted, alignment unknown"}
-
-MachineOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PATH",
-        help="A sysfs folder or tar archive, or hwloc XML. [default: this machine]",
-    ),
-]
-KubeletVersionOption = Annotated[
-    str | None,
-    typer.Option(metavar="VERSION", help="Such as 1.31 or v1.31.4-eks-abc. [default: 1.34]"),
-]
 
 
 def admit(
@@ -43,14 +46,9 @@ def admit(
             help="Files or folders of Pods, workloads or watch events; - is standard input.",
         ),
     ],
-    kubelet_config: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A KubeletConfiguration or a /configz reply."),
-    ] = None,
+    kubelet_config: KubeletConfigOption = None,
     machine: MachineOption = None,
-    devices: Annotated[
-        str | None, typer.Option(metavar="FILE", help="What the device plugins offer.")
-    ] = None,
+    devices: DevicesOption = None,
     kubelet_version: KubeletVersionOption = None,
     state: Annotated[
         str | None,
@@ -76,20 +74,24 @@ def admit(
     from numawise.admission.versions import is_approximate
     from numawise.admission.warnings import setup_warnings
     from numawise.cli.decisions import decision_json
+    from numawise.formats.machine import describe_machine
     from numawise.formats.pod_events import read_pod_events
-    from numawise.formats.text import STDIN, source_name
+    from numawise.formats.text import source_name
 
-    if [*pods, kubelet_config, machine, devices].count(STDIN) > 1:
-        raise InputError("standard input (-) can be read only once")
+    check_one_stdin(pods, kubelet_config, machine, devices)
     windows = system is OperatingSystem.WINDOWS
     if affinity_rule and not windows:
         raise InputError("--affinity-rule needs --os windows")
-    start = _read_start(machine, kubelet_config, devices, kubelet_version, state, manage, windows)
+    found = describe_machine(machine or ())
+    start = _read_start(found, kubelet_config, devices, kubelet_version, state, manage, windows)
     setup = start.state.setup
     events, skipped = read_pod_events(pods)
+    events, retried = _retried(events)
+    skipped += retried
     warn(skipped)
     if not events:
         raise InputError(f"no pods in {', '.join(map(source_name, pods))}")
+    check_pods(found, (event.pod for event in events if isinstance(event, PodSeen)))
     result = replay(start.state, events, start.running)
     verdicts = result.verdicts
     warnings = list(dict.fromkeys((*start.warnings, *setup_warnings(setup), *result.warnings)))
@@ -108,6 +110,17 @@ def admit(
         raise typer.Exit(Exit.REFUSED)
 
 
+def _retried(events: list[PodEvent]) -> tuple[list[PodEvent], list[str]]:
+    """Whoever gives nothing but failed pods wants to know why they failed. With warnings."""
+    failed = [event.pod for event in events if isinstance(event, PodSeen) and event.pod.failure]
+    if len(failed) < len(events):
+        return events, []
+    again: list[PodEvent] = [PodSeen(replace(pod, finished=False)) for pod in failed]
+    return again, [
+        f"{pod.full_name} failed with {pod.failure}, and is tried again" for pod in failed
+    ]
+
+
 def _add_affinities(
     answers: list[dict[str, Any]], result: "Replay", rule: AffinityRule
 ) -> tuple[list[dict[str, str]], list[str]]:
@@ -123,23 +136,10 @@ def _add_affinities(
     return texts, list(dict.fromkeys(overlaps))
 
 
-def with_version(config: KubeletConfig, version: str | None) -> KubeletConfig:
-    from numawise.admission.versions import parse_version
-
-    if version is None:
-        return config
-    text = version.strip().removeprefix("Kubernetes ")  # as `kubelet --version` prints it
-    if parse_version(text) is None:
-        raise InputError(
-            f"--kubelet-version: {quoted(version)} is not a version such as 1.31 or v1.31.4"
-        )
-    return replace(config, version=text)
-
-
 def _read_start(
-    machine: str | None,
-    kubelet_config: str | None,
-    devices: str | None,
+    found: "Description",
+    kubelet_config: list[str] | None,
+    devices: list[str] | None,
     version: str | None,
     state: str | None,
     manage: bool,
@@ -148,31 +148,28 @@ def _read_start(
     from numawise.admission.setup import empty_node, node_setup
     from numawise.admission.windows import on_windows
     from numawise.cli.state import Start, start_from
-    from numawise.formats.devices import read_devices
-    from numawise.formats.kubelet_config import read_kubelet_config
+    from numawise.formats.kubelet_config import parse_kubelet_config
     from numawise.formats.kubelet_state import read_kubelet_state
-    from numawise.formats.machine import read_machine
-    from numawise.formats.text import source_name
 
     if manage and state is not None:
         raise InputError("--state holds what a kubelet pinned, so it cannot go with --manage")
     saved = None if state is None else read_kubelet_state(state)
-    settings = saved.config_file if saved and kubelet_config is None else kubelet_config
-    if settings is None:
-        raise InputError("give --kubelet-config, or a --state with configz.json or config.yaml")
-    hardware, config = read_machine(machine), read_kubelet_config(settings)
-    if saved and saved.node:
-        config = replace(config, version=saved.node.kubelet_version)
-    config = with_version(config, version)
-    offered = None if devices is None else read_devices(devices)
-    where = "this machine" if machine is None else source_name(machine)
-    with located(f"{source_name(settings)} on {where}"):
+    settings = load_settings(kubelet_config, saved)
+    with located(settings.name):
+        config = parse_kubelet_config(settings.values)
+    config = with_version(config, version, saved)
+    hardware = machine_for(found, config, managed=manage, has_state=bool(saved))
+    offered, about_devices = load_devices(devices, found, has_state=bool(saved))
+    with located(f"{settings.name} on {found.name}"):
         if windows:
             config, assumed = on_windows(config)
             warn(assumed * (not manage))
         if saved:
-            return start_from(saved, hardware, config, offered)
-        return Start(empty_node(node_setup(hardware, config, offered or (), managed=manage)))
+            start = start_from(saved, hardware, config, offered)
+        else:
+            start = Start(empty_node(node_setup(hardware, config, offered or (), managed=manage)))
+    warnings = (*assumptions(found), *about_devices, *settings.warnings, *start.warnings)
+    return replace(start, warnings=warnings)
 
 
 def _pod_warnings(verdicts: Sequence["Verdict"]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from numawise.cli.cluster import (
     ClusterArgument,
     ContextOption,
     KubeconfigOption,
+    NamespaceOption,
     warn_unevaluated,
 )
 from numawise.cli.explain import shortfall_entry
@@ -30,6 +31,7 @@ def capacity(
     output: OutputOption = Format.TABLE,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
+    namespace: NamespaceOption = None,
     agent_namespace: AgentNamespaceOption = None,
 ) -> None:
     """Count how many more replicas would be admitted, against how many fit by totals.
@@ -39,7 +41,9 @@ def capacity(
     from numawise.placement.capacity import capacities
     from numawise.placement.view import node_views
 
-    cluster, subject = load_with_pod(pod, sources, kubeconfig, context, agent_namespace)
+    cluster, subject = load_with_pod(
+        pod, sources, kubeconfig, context, agent_namespace, namespace=namespace
+    )
     warn_unevaluated([subject])
     nodes = capacities(node_views(cluster), subject)
     replicas = sum(one.replicas for one in nodes)

@@ -36,6 +36,15 @@ ContextOption = Annotated[
     str | None,
     typer.Option("--context", metavar="NAME", help="By default the kubeconfig's current context."),
 ]
+NamespaceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NAME",
+        help="Of the pods that are asked about. Those of other namespaces still take up room.",
+    ),
+]
 AgentNamespaceOption = Annotated[
     str | None,
     typer.Option(

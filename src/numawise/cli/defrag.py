@@ -10,6 +10,7 @@ from numawise.cli.cluster import (
     AgentNamespaceOption,
     ContextOption,
     KubeconfigOption,
+    NamespaceOption,
     checked,
     cluster_objects,
     warn_unevaluated,
@@ -61,6 +62,7 @@ def defrag(
     output: OutputOption = Format.TABLE,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
+    namespace: NamespaceOption = None,
     agent_namespace: AgentNamespaceOption = None,
 ) -> None:
     """Find the fewest moves that let a waiting pod in, or that free whole NUMA nodes.
@@ -72,7 +74,9 @@ def defrag(
     from numawise.placement.defrag.search import free_zones, let_in
     from numawise.placement.view import node_views
 
-    cluster, pod = _load(arguments or [], free_numa, (kubeconfig, context, agent_namespace))
+    cluster, pod = _load(
+        arguments or [], free_numa, (kubeconfig, context, agent_namespace), namespace
+    )
     limits = [n for n in (max_priority, pod.priority if pod else None) if n is not None]
     highest = min(limits, default=HIGHEST_USER_PRIORITY)
     rules = Rules(cluster.budgets, highest, controller or (), unevaluated=move_unevaluated)
@@ -91,6 +95,7 @@ def defrag(
         "found": answer.steps is not None,
         "proven": answer.proven,
         "leastMoves": answer.least,
+        "withinReach": answer.within_reach or None,
         "budget": {"limit": budget, "spent": answer.spent},
         "approximate": any(one.approximate for one in steps),
         "moves": _moves(steps),
@@ -105,16 +110,23 @@ def defrag(
 
 
 def _load(
-    arguments: list[str], free_numa: int | None, live: tuple[str | None, str | None, str | None]
+    arguments: list[str],
+    free_numa: int | None,
+    live: tuple[str | None, str | None, str | None],
+    namespace: str | None,
 ) -> tuple["Cluster", "Pod | None"]:
     from numawise.formats.cluster import parse_cluster
 
+    if free_numa and namespace:
+        raise InputError("--namespace goes with a POD, not with --free-numa")
     if free_numa:
         objects = cluster_objects(arguments, *live, policies=True)
         return checked(parse_cluster(objects, strict=True), arguments), None
     if not arguments:
         raise InputError("name the waiting POD, or give --free-numa N")
-    cluster, pod = load_with_pod(arguments[0], arguments[1:], *live, policies=True)
+    cluster, pod = load_with_pod(
+        arguments[0], arguments[1:], *live, namespace=namespace, policies=True
+    )
     for other in cluster.pods:
         if other.full_name == pod.full_name and other.node_name and not other.finished:
             raise InputError(f"{pod.full_name} is not waiting: it is bound to {other.node_name}")
@@ -177,7 +189,8 @@ def _verdict(answer: "Answer", aim: str, budget: int) -> str:
         f" {_count(answer.least or 0, 'move')}. A larger --budget searches on."
     )
     if answer.steps is None:
-        return f"No moves can {aim}." if answer.proven else f"No plan found to {aim}. {doubt}"
+        text = f"No moves can {aim}." if answer.proven else f"No plan found to {aim}. {doubt}"
+        return text + f" There is a plan for {answer.within_reach:,}." * bool(answer.within_reach)
     if not (moves := sum(step.evicts for step in answer.steps)):
         return f"No move is needed to {aim}."
     proof = "That is proven minimal." if answer.proven else f"That is not proven minimal. {doubt}"

@@ -10,6 +10,7 @@ from numawise.cli.cluster import (
     ClusterArgument,
     ContextOption,
     KubeconfigOption,
+    NamespaceOption,
     warn_about_nodes,
     warn_unevaluated,
 )
@@ -36,6 +37,7 @@ def explain(
     output: OutputOption = Format.TABLE,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
+    namespace: NamespaceOption = None,
     agent_namespace: AgentNamespaceOption = None,
 ) -> None:
     """Say why one pod does or does not fit each node, and what would make it fit.
@@ -46,7 +48,9 @@ def explain(
     from numawise.placement import explain as explaining
 
     scoring = scoring_of(strategy, weights, shape)
-    cluster, subject = load_with_pod(pod, sources, kubeconfig, context, agent_namespace)
+    cluster, subject = load_with_pod(
+        pod, sources, kubeconfig, context, agent_namespace, namespace=namespace
+    )
     warn_unevaluated([subject])
     answer = explaining.explain(cluster, subject, scoring)
     warn_about_nodes(ranked.view for ranked in answer.nodes if ranked.fit.decision)

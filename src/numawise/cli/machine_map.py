@@ -115,7 +115,7 @@ def _node_box(machine: Machine, nodes: list[NumaNode], width: int) -> list[str]:
     rows = [
         ("CPUs", cpus),
         *_shape_rows(machine, first),
-        ("Memory", memory if sizes[-1] else "none"),
+        ("Memory", memory if sizes[-1] else "none" if machine.memory else "unknown"),
         *_hugepage_rows(first),
         *_device_rows(_devices_on(machine, nodes), len(nodes)),
     ]

@@ -9,17 +9,25 @@ import typer
 from numawise.cli.admit import admit
 from numawise.cli.agent import agent
 from numawise.cli.audit import audit
-from numawise.cli.cri_proxy import cri_proxy
 from numawise.cli.capacity import capacity
+from numawise.cli.cri_proxy import cri_proxy
 from numawise.cli.defrag import defrag
 from numawise.cli.explain import explain
 from numawise.cli.headroom import headroom
+from numawise.cli.kubectl import (
+    COMPLETE_VARIABLE,
+    ask_for_completion,
+    command_first,
+    completion,
+    prepare_completion,
+)
 from numawise.cli.manifests import manifests
 from numawise.cli.monitor import monitor
 from numawise.cli.output import Exit, note
 from numawise.cli.place import place
 from numawise.cli.preflight import preflight
 from numawise.cli.qrm import qrm
+from numawise.cli.report import report
 from numawise.cli.scheduler import scheduler
 from numawise.cli.simulate import simulate
 from numawise.cli.snapshot import snapshot
@@ -42,6 +50,7 @@ app.command()(capacity)
 app.command()(simulate)
 app.command()(defrag)
 app.command()(snapshot)
+app.command()(report)
 app.command()(audit)
 app.command()(preflight)
 app.command()(headroom)
@@ -51,6 +60,7 @@ app.add_typer(manifests, name="manifests")
 app.command()(agent)
 app.command()(cri_proxy)
 app.command()(qrm)
+app.command()(completion)
 
 
 def _print_version(wanted: bool) -> None:
@@ -73,12 +83,25 @@ def _options(
     """Options that come before a command."""
 
 
-def main() -> None:
+def main(name: str = "numawise") -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    prepare_completion()
     try:
-        app(prog_name="numawise")
+        app(command_first(sys.argv[1:]), prog_name=name, complete_var=COMPLETE_VARIABLE)
     except InputError as error:
         note(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
+    except MemoryError:
+        note("error: the input is too large for the memory at hand")
+        sys.exit(Exit.BAD_INPUT)
+
+
+def as_plugin() -> None:
+    main("kubectl numawise")
+
+
+def complete_plugin() -> None:
+    ask_for_completion(sys.argv[1:])
+    main()

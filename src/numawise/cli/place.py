@@ -12,6 +12,7 @@ from numawise.cli.cluster import (
     ClusterArgument,
     ContextOption,
     KubeconfigOption,
+    NamespaceOption,
     checked,
     cluster_objects,
     load_cluster,
@@ -41,6 +42,7 @@ def place(
     output: OutputOption = Format.TABLE,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
+    namespace: NamespaceOption = None,
     agent_namespace: AgentNamespaceOption = None,
 ) -> None:
     """Choose a node for each unbound pod, by priority and then in input order.
@@ -60,7 +62,7 @@ def place(
         check_destination(save, sources)
         objects = cluster_objects(sources, kubeconfig, context, agent_namespace, policies=True)
         cluster = checked((before := take_snapshot(objects)).cluster, sources)
-    pods = waiting(cluster.pods)
+    pods = [pod for pod in waiting(cluster.pods) if namespace in (None, pod.namespace)]
     warn_unevaluated(pods)
     with progress("Placing pods", len(pods)) as advance:
         plan = placing.place(node_views(cluster), pods, scoring, advance)

@@ -6,11 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
-from numawise.cli.admit import KubeletVersionOption, MachineOption, with_version
 from numawise.cli.findings import FailOnOption, report_findings
+from numawise.cli.node_options import (
+    KubeletConfigOption,
+    KubeletVersionOption,
+    MachineOption,
+    assumptions,
+    check_one_stdin,
+    load_settings,
+    machine_for,
+    with_version,
+)
 from numawise.cli.output import Format, OutputOption, printable, warn
 from numawise.model.decision import Admitted, Decision, Refused
-from numawise.model.errors import InputError
 from numawise.model.finding import Severity
 
 if TYPE_CHECKING:
@@ -22,13 +30,7 @@ KUBELET_DIR = "/var/lib/kubelet"
 
 
 def preflight(
-    kubelet_config: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE",
-            help="The proposed KubeletConfiguration. [default: the one in --state]",
-        ),
-    ] = None,
+    kubelet_config: KubeletConfigOption = None,
     machine: MachineOption = None,
     state: Annotated[
         str | None,
@@ -45,17 +47,15 @@ def preflight(
     from numawise.admission.versions import is_modelled
     from numawise.audit.preflight import causes, cautions, lost_pods, never_pinned
     from numawise.formats.kubelet_state import read_kubelet_state
-    from numawise.formats.text import STDIN
 
-    if machine == kubelet_config == STDIN:
-        raise InputError("standard input (-) can be read only once")
-    if state is None and machine is None and os.path.isdir(KUBELET_DIR):  # noqa: PTH112
+    check_one_stdin(machine, kubelet_config)
+    if state is None and not machine and os.path.isdir(KUBELET_DIR):  # noqa: PTH112
         state = KUBELET_DIR
     saved = None if state is None else read_kubelet_state(state, salvage=True)
-    proposal = _read_proposal(machine, kubelet_config, kubelet_version, saved)
+    proposal, assumed = _read_proposal(machine, kubelet_config, kubelet_version, saved)
     stops = list(causes(proposal))
     decisions, warnings = (None, []) if stops else _rehearse(proposal, saved)
-    warnings = _unchecked(saved) + warnings
+    warnings = assumed + _unchecked(saved) + warnings
     by_intent, left_over = never_pinned(proposal)
     unpinned = None if proposal.refused else str(by_intent | left_over)
     pods = None if decisions is None else [_pod_json(*pair) for pair in decisions]
@@ -79,29 +79,31 @@ def preflight(
 
 
 def _read_proposal(
-    machine: str | None, settings: str | None, version: str | None, saved: "KubeletState | None"
-) -> "Proposal":
+    machine: list[str] | None,
+    sources: list[str] | None,
+    version: str | None,
+    saved: "KubeletState | None",
+) -> tuple["Proposal", list[str]]:
+    """With what had to be assumed."""
     from numawise.audit.preflight import Proposal
-    from numawise.formats.kubelet_config import read_proposed_config
-    from numawise.formats.machine import read_machine
+    from numawise.formats.kubelet_config import proposed_config
+    from numawise.formats.machine import describe_machine
 
-    source = saved.config_file if saved and settings is None else settings
-    if source is None:
-        raise InputError("give --kubelet-config, or a --state with configz.json or config.yaml")
-    config, refused = read_proposed_config(source)
-    if saved and saved.node:
-        config = replace(config, version=saved.node.kubelet_version)
-    config = with_version(config, version)
-    proposal = Proposal(machine=read_machine(machine), config=config, refused=refused)
+    settings = load_settings(sources, saved)
+    config, refused = proposed_config(settings.values)
+    config, found = with_version(config, version, saved), describe_machine(machine or ())
+    hardware = machine_for(found, config, has_state=bool(saved))
+    proposal = Proposal(machine=hardware, config=config, refused=refused)
+    assumed = [*assumptions(found), *settings.warnings]
     if saved is None:
-        return proposal
+        return proposal, assumed
     return replace(
         proposal,
         node=saved.node.name if saved.node else "",
         checkpoints=saved.checkpoints,
         damage=saved.damage,
         names={uid: pod.full_name for uid, pod in (saved.pods or {}).items()},
-    )
+    ), assumed
 
 
 def _unchecked(saved: "KubeletState | None") -> list[str]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from numawise.cli.node_options import MachineOption
 from numawise.model.errors import InputError, located
 from numawise.model.idset import IdSet
 
@@ -18,23 +19,19 @@ def qrm(
         Path, typer.Option(metavar="PATH", help="To listen on, in the caller's plugin folder.")
     ],
     state_dir: Annotated[Path, typer.Option(metavar="DIR", help="For the checkpoint.")],
-    machine: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH",
-            help="A sysfs folder or tar archive, or hwloc XML. [default: this machine]",
-        ),
-    ] = None,
+    machine: MachineOption = None,
 ) -> None:
     """Serve CPU hints and allocations to Katalyst, in place of its native policy."""
     if sys.platform == "win32":
         raise InputError("qrm needs Unix sockets, so it does not run on Windows")
 
-    from numawise.formats.machine import read_machine
+    from numawise.formats.machine import CPU_LAYOUT, describe_machine
     from numawise.qrm.service import plugin_setup, run_plugin
     from numawise.service import run_service
 
-    hardware = read_machine(machine)
+    found = describe_machine(machine or ())
+    with located(found.name):
+        found.require(CPU_LAYOUT, "pinning")
     with located("--reserved-cpus"):
-        setup = plugin_setup(hardware, IdSet.parse(reserved_cpus))
+        setup = plugin_setup(found.machine, IdSet.parse(reserved_cpus))
     run_service("qrm", lambda: run_plugin(setup, socket, state_dir))

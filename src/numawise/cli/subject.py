@@ -21,6 +21,7 @@ def load_with_pod(
     context: str | None,
     agent_namespace: str | None,
     *,
+    namespace: str | None = None,
     policies: bool = False,
 ) -> tuple["Cluster", "Pod"]:
     """A manifest takes its priority from the cluster's classes."""
@@ -42,10 +43,25 @@ def load_with_pod(
             yield found
 
     own = None if manifest is None else _one_pod(pod, manifest)
+    if namespace:
+        pod, own = _in_namespace(namespace, pod, own)
     cluster = checked(parse_cluster(objects(), strict=True), sources)
     if own is None:
         return cluster, find_pod(cluster, pod)
     return cluster, parse_cluster([*classes, own], strict=True).pods[0]
+
+
+def _in_namespace(
+    namespace: str, name: str, own: tuple[str, dict[str, Any]] | None
+) -> tuple[str, tuple[str, dict[str, Any]] | None]:
+    """As for kubectl, it is an error if the name or the manifest has another."""
+    metadata = own[1].get("metadata") or {} if own else {}
+    given = metadata.get("namespace") if own else name.rpartition("/")[0]
+    if given and given != namespace:
+        raise InputError(f"{name} is in the namespace {given}, but --namespace is {namespace}")
+    if own:
+        return name, (own[0], own[1] | {"metadata": metadata | {"namespace": namespace}})
+    return f"{namespace}/{name.rpartition('/')[2]}", None
 
 
 def _is_file(pod: str) -> bool:

@@ -12,8 +12,10 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from numawise.formats.paste import Output, outputs_of
 from numawise.formats.snapshot import envelope
 from numawise.formats.text import STDIN, Source, decode_text, read_bytes, source_name
+from numawise.formats.wire import TOO_DEEP
 from numawise.model.errors import InputError, located, quoted
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
@@ -34,11 +36,24 @@ def _documents_in(source: Source, data: bytes) -> list[Any]:
 
 
 def parse_documents(text: str) -> list[Any]:
+    return [document for output in outputs_of(text) for document in documents_of(output)]
+
+
+def documents_of(output: Output) -> list[Any]:
+    try:
+        return _parse(output.text)
+    except InputError:
+        if output.line > 1:
+            _parse(output.in_place)  # for the right line in the message
+        raise
+
+
+def _parse(text: str) -> list[Any]:
     try:
         with collector_paused():
             documents = _parse_json(text) if _JSON_START.match(text) else _parse_yaml(text)
     except RecursionError:
-        raise InputError("nested deeper than the limit of about 1,000 levels") from None
+        raise InputError(TOO_DEEP) from None
     return [document for document in documents if document is not None]
 
 
@@ -124,6 +139,9 @@ def files_of(source: Source, suffixes: tuple[str, ...] = SUFFIXES) -> list[Sourc
         files += (Path(folder, name) for name in wanted if not name.startswith("."))
     if not files:
         raise InputError(f"{source_name(source)}: holds no file ending in {', '.join(suffixes)}")
+    for file in files:
+        if file.exists() and not file.is_file():  # nobody may ever write to a pipe found by chance
+            raise InputError(f"{file}: not a regular file")
     return [*sorted(files)]
 
 

@@ -4,12 +4,13 @@ Each setting is checked on its own here; `node_setup` checks them together and w
 """
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import field
 
-from numawise.formats.documents import read_documents
-from numawise.formats.text import Source, source_name
+from numawise.formats.kubelet_sources import CONFIGZ_KEY, KIND, Settings, merged_settings
+from numawise.formats.text import Source
 from numawise.formats.wire import (
     Scalar,
     Scalars,
@@ -48,8 +49,6 @@ from numawise.model.resources import (
     parse_amount,
 )
 
-_KIND = "KubeletConfiguration"
-_CONFIGZ_KEY = "kubeletconfig"
 _DEFAULTS = KubeletConfig()
 _ON = ("1", "t", "T", "TRUE", "true", "True")
 _OFF = ("0", "f", "F", "FALSE", "false", "False")
@@ -100,16 +99,21 @@ class _Settings(Wire):
 
 
 def read_kubelet_config(source: Source) -> KubeletConfig:
-    settings = _read_settings(source)
-    with located(source_name(source)):
-        return parse_kubelet_config(settings)
+    settings = read_settings([source])
+    with located(settings.name):
+        return parse_kubelet_config(settings.values)
 
 
-def read_proposed_config(source: Source) -> tuple[KubeletConfig, dict[str, str]]:
+def read_settings(sources: Sequence[Source]) -> Settings:
+    """Files, drop-in folders and flags, merged as the kubelet merges them."""
+    return merged_settings(sources, _settings)
+
+
+def proposed_config(settings: Mapping[str, Any]) -> tuple[KubeletConfig, dict[str, str]]:
     """The settings without those that the kubelet refuses, and by key why it refuses those."""
-    settings, refused = _read_settings(source), {}
+    refused: dict[str, str] = {}
     for key in keys_of(_Settings):
-        alone = {"kind": _KIND, key: settings.get(key)}
+        alone = {"kind": KIND, key: settings.get(key)}
         if key == "topologyManagerPolicyOptions" and "topologyManagerPolicy" not in refused:
             alone["topologyManagerPolicy"] = settings.get("topologyManagerPolicy")
         try:
@@ -119,7 +123,7 @@ def read_proposed_config(source: Source) -> tuple[KubeletConfig, dict[str, str]]
         else:
             refused |= _unquoted(key, settings.get(key))
     kept = {key: value for key, value in settings.items() if key not in refused}
-    return parse_kubelet_config(kept | {"kind": _KIND}), refused
+    return parse_kubelet_config(kept | {"kind": KIND}), refused
 
 
 def _unquoted(key: str, value: object) -> dict[str, str]:
@@ -131,17 +135,6 @@ def _unquoted(key: str, value: object) -> dict[str, str]:
         if isinstance(one, int | float)
     ]
     return {key: f"{key}: {', '.join(bare)} lacks quotes"} if bare and key in _TEXTS else {}
-
-
-def _read_settings(source: Source) -> dict[str, Any]:
-    """From a file that may hold other documents too, as kubeadm's does."""
-    documents = read_documents(source)
-    with located(source_name(source)):
-        if len(documents) > 1:
-            documents = [d for d in documents if isinstance(d, dict) and d.get("kind") == _KIND]
-        if len(documents) != 1:
-            raise InputError(f"expected one {_KIND}, found {len(documents)}")
-        return _settings(documents[0])
 
 
 def parse_kubelet_config(document: object) -> KubeletConfig:
@@ -194,21 +187,21 @@ def parse_kubelet_config(document: object) -> KubeletConfig:
 
 
 def _settings(document: object) -> dict[str, Any]:
-    is_reply = isinstance(document, dict) and _CONFIGZ_KEY in document
-    settings = document[_CONFIGZ_KEY] if isinstance(document, dict) and is_reply else document
+    is_reply = isinstance(document, dict) and CONFIGZ_KEY in document
+    settings = document[CONFIGZ_KEY] if isinstance(document, dict) and is_reply else document
     if not isinstance(settings, dict):
-        raise InputError(f"expected a {_KIND}, got {quoted(settings)}")
-    if settings.get("kind", _KIND) != _KIND:
-        raise InputError(f"expected a {_KIND}, got the kind {quoted(settings['kind'])}")
+        raise InputError(f"expected a {KIND}, got {quoted(settings)}")
+    if settings.get("kind", KIND) != KIND:
+        raise InputError(f"expected a {KIND}, got the kind {quoted(settings['kind'])}")
     check_spelling(settings, keys_of(_Settings))
     for key in settings:
         if key.lower().replace("-", "") == "reservedcpus":  # the name of the flag
             raise InputError(f"unknown key {quoted(key)}: did you mean reservedSystemCPUs?")
     if settings and "kind" not in settings and settings.keys().isdisjoint(keys_of(_Settings)):
-        raise InputError(f"expected a {_KIND}, but found neither that kind nor its settings")
+        raise InputError(f"expected a {KIND}, but found neither that kind nor its settings")
     if is_reply and "syncFrequency" in settings:
         # A whole reply has its defaults filled in, and leaves evictionHard out only when empty.
-        return {"evictionHard": {}} | settings
+        return {"evictionHard": {}} | settings | {"mergeDefaultEvictionSettings": False}
     return settings
 
 

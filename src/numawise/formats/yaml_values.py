@@ -15,6 +15,7 @@ from numawise.model.errors import InputError, quoted
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
+_CHARACTERS_PER_VALUE = 64  # a long text counts as many
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -50,7 +51,9 @@ def _size(value: Any, limit: int) -> int:
             if isinstance(one, dict | list):
                 if (size := size + len(one)) > limit:
                     return size
-                below += one.values() if isinstance(one, dict) else one
+                below += (*one, *one.values()) if isinstance(one, dict) else one
+            elif isinstance(one, str):
+                size += len(one) // _CHARACTERS_PER_VALUE
         if not (level := below):
             return size
     raise InputError(f"aliases nest deeper than the limit of {MAX_DEPTH} levels")
@@ -117,11 +120,12 @@ class _Builder:
 
 def _merged(start: Any, mapping: dict[str, Any]) -> dict[str, Any]:
     bases = mapping.pop(_MERGE_KEY)
-    for base in bases if isinstance(bases, list) else [bases]:
+    merged: dict[str, Any] = {}
+    for base in reversed(bases) if isinstance(bases, list) else [bases]:
         if not isinstance(base, dict):
             raise _problem(start, "<< can merge only mappings")
-        mapping = base | mapping
-    return mapping
+        merged |= base
+    return merged | mapping
 
 
 def parse_yaml(text: str) -> list[Any]:
@@ -131,7 +135,7 @@ def parse_yaml(text: str) -> list[Any]:
         return _Builder(loader.get_event).documents()
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
-        # Quoting the line shows up a tab, a no-break space or a code fence.
+        # Quoting the line shows up a tab or a no-break space.
         line = "".join(text.split("\n", number + 1)[number : number + 1])
         where = f" in {quoted(line)}" if line else ""
         raise InputError(f"line {number + 1}: not valid YAML: {error.problem}{where}") from None

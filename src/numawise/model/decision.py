@@ -21,17 +21,26 @@ class Shortfall(Struct, frozen=True):
     """On the whole node."""
     free_by_numa: tuple[tuple[int, int], ...] = ()
     """NUMA node id and amount; empty where only the total matters."""
+    allocatable_by_numa: tuple[tuple[int, int], ...] = ()
+    """The same with no pod on the node. Only for a refusal that is permanent."""
 
     def __str__(self) -> str:
-        need = f"{self.resource}: need {describe_amount(self.resource, self.need)}"
+        parts = [f"{self.resource}: need {describe_amount(self.resource, self.need)}"]
+        if self.allocatable_by_numa:
+            parts.append(f"allocatable {self._on_each(self.allocatable_by_numa)}")
         if not self.free_by_numa:
-            return f"{need}, free {describe_amount(self.resource, self.free)}"
-        roomiest = sorted(self.free_by_numa, key=lambda pair: -pair[1])
+            parts.append(f"free {describe_amount(self.resource, self.free)}")
+        elif self.free_by_numa != self.allocatable_by_numa:
+            parts.append(f"free {self._on_each(self.free_by_numa)}")
+        return ", ".join(parts)
+
+    def _on_each(self, by_numa: tuple[tuple[int, int], ...]) -> str:
+        roomiest = sorted(by_numa, key=lambda pair: -pair[1])
         shown = sorted(roomiest[:_NUMA_NODES_SHOWN])
-        parts = [f"{describe_amount(self.resource, free)} on NUMA {node}" for node, free in shown]
+        parts = [f"{describe_amount(self.resource, size)} on NUMA {node}" for node, size in shown]
         if rest := roomiest[_NUMA_NODES_SHOWN:]:
             parts.append(f"at most {describe_amount(self.resource, rest[0][1])} on each other")
-        return f"{need}, free {', '.join(parts)}"
+        return ", ".join(parts)
 
 
 class Admitted(Struct, frozen=True):

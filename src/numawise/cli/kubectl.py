@@ -1,0 +1,53 @@
+"""What kubectl's users expect of a plugin: its flags in any place, and completion."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+COMPLETE_VARIABLE = "_NUMAWISE_COMPLETE"
+_GLOBAL_FLAGS = ("--context", "--kubeconfig", "--namespace", "-n")
+
+
+class Shell(StrEnum):
+    BASH = "bash"
+    ZSH = "zsh"
+    FISH = "fish"
+    POWERSHELL = "powershell"
+
+
+def completion(
+    shell: Annotated[Shell, typer.Argument(metavar="SHELL", help="bash, zsh, fish or powershell.")],
+) -> None:
+    """Print a shell's completion script, as in: source <(numawise completion bash)"""
+    from typer._completion_shared import get_completion_script
+
+    print(get_completion_script(prog_name="numawise", complete_var=COMPLETE_VARIABLE, shell=shell))
+
+
+def prepare_completion() -> None:
+    """Typer does this for its own two options, which would edit the user's shell profile."""
+    if os.environ.get(COMPLETE_VARIABLE):
+        from typer._completion_classes import completion_init
+
+        completion_init()
+
+
+def ask_for_completion(words: Sequence[str]) -> None:
+    """kubectl passes the words so far, and reads one completion a line, as bash does."""
+    words = command_first(words or [""])
+    os.environ[COMPLETE_VARIABLE] = "complete_bash"
+    os.environ["COMP_WORDS"] = shlex.join(["numawise", *words])
+    os.environ["COMP_CWORD"] = str(len(words))
+
+
+def command_first(arguments: Sequence[str]) -> list[str]:
+    """kubectl takes --context and the like before the command too."""
+    end = 0
+    while end < len(arguments) and arguments[end].partition("=")[0] in _GLOBAL_FLAGS:
+        end += 1 if "=" in arguments[end] else 2
+    flags, rest = arguments[:end], arguments[end:]
+    return [rest[0], *flags, *rest[1:]] if len(rest) > 1 or any(rest) else list(arguments)

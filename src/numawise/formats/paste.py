@@ -1,0 +1,83 @@
+"""Text copied from a terminal, a chat or a ticket: colour codes, prompts and code fences."""
+
+import json
+import re
+
+from msgspec import Struct
+
+from numawise.model.errors import InputError
+
+# Some terminals and `cat -v` spell the escape character out.
+_COLOUR = re.compile(
+    r"(?:\x1b|\^\[|␛)\[[0-9;:?]{0,40}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\x1b\(B"
+)
+_PROMPT = (
+    r"(?:\([\w.@:/|⎈ -]{1,80}\) ?)?"  # a virtual environment or a kube context
+    r"(?:[\w.-]{1,64}@[\w.-]{1,253}(?:[: ][^\n$#%>\"']{0,200})?[$#%>]"  # user@host:~$
+    r"|\[[\w.-]{1,64}@[^\]\n\"']{1,200}\] ?[$#%]"  # [root@host ~]#
+    r"|(?:ba|z)?sh-[0-9.]{1,8}[$#]"
+    r"|(?:[\w.-]{1,253}:)?[~/][\w./~-]{0,200} ?[$#%]"  # host:~ #
+    r"|PS(?: [^\n>\"]{1,200})?>|[A-Z]:\\[^\n>]{0,200}>"
+    r"|[$%❯➜λ](?= |$))"  # noqa: RUF001
+)
+_BREAK = re.compile(rf"^(?:```[\w-]*[ \t]*$|{_PROMPT}((?:.*\\\n)*.*))", re.MULTILINE)
+_GLUED = re.compile(r'^\{".*[^}\],\s][ \t]*$', re.MULTILINE)
+_STARTS_WITH_PROMPT = re.compile(_PROMPT)
+MAX_PROMPTS = 10_000
+_TYPED_BYTES = 1 << 20
+_EDGE_BYTES = 4096
+
+
+class Output(Struct, frozen=True):
+    """What stands between two prompts."""
+
+    text: str
+    line: int = 1
+    command: str = ""
+
+    @property
+    def in_place(self) -> str:
+        """With the line numbers of the whole paste."""
+        return "\n" * (self.line - 1) + self.text
+
+
+def outputs_of(text: str) -> list[Output]:
+    """The text without colour codes, cut at its prompts and code fences."""
+    if len(text) > _TYPED_BYTES and not _shows_a_terminal(text):
+        return [Output(text)]
+    if "\x1b" in text or text.lstrip("\n").startswith(("^[", "␛")):
+        text = _COLOUR.sub("", text)
+    if len(text) <= _TYPED_BYTES:
+        text = _GLUED.sub(_unglued, text)
+    outputs, start, line, command = [], 0, 1, ""
+    for found in _BREAK.finditer(text):
+        if len(outputs) == MAX_PROMPTS:
+            raise InputError(f"past the limit of {MAX_PROMPTS:,} prompts in a paste")
+        outputs.append(Output(text[start : found.start()], line, command))
+        line += text.count("\n", start, found.end())
+        start, command = found.end(), (found[1] or "").strip()
+    outputs.append(Output(text[start:], line, command))
+    return [output for output in outputs if output.command or output.text.strip()]
+
+
+def _shows_a_terminal(text: str) -> bool:
+    """A large file is searched only if its ends do."""
+    ends = text[:_EDGE_BYTES], text[-_EDGE_BYTES:].partition("\n")[2]
+    return any("\x1b" in end or _BREAK.search(end) for end in ends)
+
+
+def _unglued(line: re.Match[str]) -> str:
+    """`kubectl get --raw` ends without a line break, so the next prompt follows its JSON."""
+    try:
+        _, end = json.JSONDecoder().raw_decode(line[0])
+    except (ValueError, RecursionError):
+        return line[0]
+    rest = line[0][end:]
+    return f"{line[0][:end]}\n{rest}" if _STARTS_WITH_PROMPT.match(rest) else line[0]
+
+
+def plain_lines(text: str) -> list[str]:
+    """For a program's printout, where no value has odd spaces or the remains of colour codes."""
+    text = re.sub(r"[\ufffd←]?\[[0-9;]{1,12}m", "", _COLOUR.sub("", text))
+    text = re.sub("[\u200b\ufeff]", "", text).replace("\xa0", " ")
+    return [re.sub(r"^(?:> ?)+", "", line).rstrip(" ") for line in text.split("\n")]
