@@ -1,10 +1,11 @@
 PYTHON ?= python3
+FUZZ_SECONDS ?= 30
 BIN := .venv/bin
 READY := .venv/ready
 # Tests start the command many times, and compiling it each time would double that cost.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: manifests packages demo test lint e2e e2e-numa e2e-windows soak bench
+.PHONY: manifests packages demo test lint e2e e2e-numa e2e-windows soak fuzz bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -24,6 +25,7 @@ test: lint
 	$(BIN)/pytest --quiet --numprocesses=auto --ignore=tests/e2e
 
 e2e: $(READY)
+	tools/install-chromium.sh
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
 	helm=$$(tools/install-helm.sh) && \
 	grpcurl=$$(tools/install-grpcurl.sh) && prometheus=$$(tools/install-prometheus.sh) && \
@@ -46,6 +48,10 @@ e2e-windows: $(READY)
 soak: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
 	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --capture=no --tb=short --show-capture=no tests/e2e/soak/run.py
+
+fuzz: $(READY)
+	$(BIN)/pip install --quiet 'atheris>=3'
+	$(BIN)/python -m tests.fuzz.run $(FUZZ_SECONDS)
 
 bench: $(READY)
 	@failed=0; for name in verdict trace simulate agent colocation audit; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \

@@ -93,14 +93,17 @@ def _pod(name: str, pod: Size) -> dict[str, object]:
     }
 
 
-def write_cluster(folder: Path, machines: list[Size], pods: list[Size]) -> None:
+def cluster_objects(machines: list[Size], pods: list[Size]) -> dict[str, list[dict[str, object]]]:
     """Machine `i` is `node-i`, and pod `i` is `pod-i`."""
-    lists = {
+    return {
         "nodes": [_node(f"node-{i}", machine) for i, machine in enumerate(machines)],
         "reports": [_report(f"node-{i}", machine) for i, machine in enumerate(machines)],
         "pods": [_pod(f"pod-{i}", pod) for i, pod in enumerate(pods)],
     }
-    for name, items in lists.items():
+
+
+def write_cluster(folder: Path, machines: list[Size], pods: list[Size]) -> None:
+    for name, items in cluster_objects(machines, pods).items():
         text = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
         (folder / f"{name}.json").write_text(text)
 

@@ -34,9 +34,9 @@ def run_place(machines: list[Size], pods: list[Size], *options: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         write_cluster(Path(folder), machines, pods)
         command = [sys.executable, "-m", "numawise", "place", folder, "-o", "json", *options]
-        started, cpu_before = time.perf_counter(), _children_cpu()
+        started, cpu_before = time.perf_counter(), children_cpu()
         done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-        seconds, cpu_seconds = time.perf_counter() - started, _children_cpu() - cpu_before
+        seconds, cpu_seconds = time.perf_counter() - started, children_cpu() - cpu_before
     if done.returncode not in (0, 1) or not done.stdout:
         raise RuntimeError(f"numawise place failed with status {done.returncode}")
     nodes = {entry["name"]: entry["node"] for entry in json.loads(done.stdout)["pods"]}
@@ -44,7 +44,7 @@ def run_place(machines: list[Size], pods: list[Size], *options: str) -> Run:
     return Run(checked, seconds, cpu_seconds)
 
 
-def _children_cpu() -> float:
+def children_cpu() -> float:
     times = os.times()
     return times.children_user + times.children_system
 

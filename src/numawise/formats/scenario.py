@@ -17,6 +17,7 @@ from numawise.model.errors import InputError, located, quoted
 from numawise.model.event import PodEvent
 from numawise.simulation.layout import ASSUMED
 from numawise.simulation.scenario import Scenario, hosts_of, steps_of
+from numawise.simulation.variant import MAX_NODES
 
 _CSV_SUFFIXES = (".csv", ".tsv")
 _OBJECT_KEY = re.compile(rb"""(kind|apiVersion|metadata|items|object)["']?\s*:""")
@@ -61,6 +62,8 @@ def scenario_of(
     pods: Sequence[Row] = (),
 ) -> Scenario:
     hosts, assumptions = hosts_of(cluster)
+    if len(hosts) + len(machines) > MAX_NODES:
+        raise InputError(f"past the limit of {MAX_NODES:,} machines")
     hosts += map(host_of, machines)
     if not hosts:
         raise InputError("no machines found: give Nodes, node reports or a CSV list of machines")

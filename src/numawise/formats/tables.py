@@ -13,6 +13,7 @@ from numawise.formats.text import decode_text
 from numawise.model.errors import InputError, quoted
 
 MAX_ROWS = 1_000_000
+MAX_COLUMNS = 1_000
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
 _BLANKS = frozenset(("", "-", "na", "n/a", "nan", "null", "none", "#n/a"))
@@ -49,15 +50,14 @@ class Table(Struct, frozen=True):
 
 def parse_table(data: bytes, is_header: Callable[[list[str]], bool]) -> Table | None:
     """None if no line near the top is a header."""
+    if max(data.count(b"\n"), data.count(b"\r")) > MAX_ROWS + _TITLE_LINES:
+        raise InputError(f"past the limit of {MAX_ROWS:,} rows")
     text = _decoded(data)
     for skipped, line in enumerate(islice(io.StringIO(text), _TITLE_LINES)):
         for delimiter in _DELIMITERS:
             columns = [_column(cell) for cell in line[:10_000].split(delimiter)]
             if is_header(columns):
-                rows = list(islice(_rows(text, delimiter, skipped), MAX_ROWS + 2))
-                if len(rows) > MAX_ROWS + 1:
-                    raise InputError(f"past the limit of {MAX_ROWS:,} rows")
-                return _table(rows, delimiter)
+                return _table(list(_rows(text, delimiter, skipped)), delimiter)
     return None
 
 
@@ -87,7 +87,9 @@ def _rows(text: str, delimiter: str, skipped: int) -> Iterator[tuple[int, list[s
 
 def _table(rows: list[tuple[int, list[str]]], delimiter: str) -> Table:
     (_, header), *body = rows
-    columns = tuple(map(_column, header))
+    if any(header[MAX_COLUMNS:]):
+        raise InputError(f"past the limit of {MAX_COLUMNS:,} columns")
+    columns = tuple(map(_column, header[:MAX_COLUMNS]))
     if repeated := [name for name in columns if name and columns.count(name) > 1]:
         raise InputError(f"the column {repeated[0]} is there twice")
     named = max(i for i, name in enumerate(columns, 1) if name)
@@ -96,7 +98,8 @@ def _table(rows: list[tuple[int, list[str]]], delimiter: str) -> Table:
         first = next(filter(None, cells))
         if cells == header or first.startswith("#") or first.lower() in _TOTALS:
             continue
-        if any(cells[len(columns) :]):
+        cut_short = line == body[-1][0] and len(cells) < named <= len(body[0][1])
+        if cut_short or any(cells[len(columns) :]):
             raise InputError(f"line {line} has {len(cells)} cells, and the header {named}")
         found.append((line, _filled(dict(zip(columns, cells, strict=False)))))
     return Table(columns, found, delimiter)

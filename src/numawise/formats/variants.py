@@ -12,7 +12,7 @@ from numawise.model.errors import InputError, quoted
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, Scope, TopologyPolicy
 from numawise.placement.strategy import Strategy
-from numawise.simulation.variant import NodeCount, Variant
+from numawise.simulation.variant import MAX_NODES, NodeCount, Variant
 
 AS_IS = "current"
 BLIND = "blind"
@@ -43,6 +43,8 @@ def _reserved(text: str) -> IdSet | int:
 def _nodes(text: str) -> NodeCount:
     if not (match := re.fullmatch("([+-]?[0-9]{1,9})(%?)", text)):
         raise InputError(f"{quoted(text)} is not a number such as 200, +10, -10, 50% or +25%")
+    if not match[2] and int(match[1]) > MAX_NODES:
+        raise InputError(f"{text} is past the limit of {MAX_NODES:,}")
     return NodeCount(int(match[1]), percent=bool(match[2]), relative=text[0] in "+-")
 
 

@@ -34,6 +34,16 @@ def explain(cluster: Cluster, pod: Pod, strategy: AnyStrategy = DEFAULT_STRATEGY
         for other in cluster.pods
         if not (other.node_name or other.finished or other.full_name == pod.full_name)
     ]
+    return explain_on(views, pod, strategy, waiting)
+
+
+def explain_on(
+    views: Sequence[NodeView],
+    pod: Pod,
+    strategy: AnyStrategy = DEFAULT_STRATEGY,
+    waiting: Sequence[Pod] = (),
+) -> Explanation:
+    """For a pod that none of these nodes holds."""
     nodes = tuple(rank(views, pod, strategy, waiting))
     if any(ranked.fit.fits for ranked in nodes):
         return Explanation(pod, nodes, ())

@@ -18,7 +18,7 @@ from numawise.placement.bounds import Need, distance, possible
 from numawise.placement.costs import COST_LIMIT, Fragmentation
 from numawise.placement.demand import Mix, demand_of
 from numawise.placement.fit import Fit, fit
-from numawise.placement.room import Amounts, Rooms, Rows
+from numawise.placement.room import Amounts, Flags, Rooms, Rows
 from numawise.placement.strategy import DEFAULT_STRATEGY, AnyStrategy, Scoring, Strategy
 from numawise.placement.tiers import (
     MAX_WIDTH,
@@ -59,6 +59,8 @@ class _Kind:
     def __init__(self, need: Need, gate: _Gate) -> None:
         self.need, self.gate = need, gate
         self.keys: Amounts = np.full(len(gate.alignment), NO_FIT)
+        self.confirmed: Flags = np.zeros(len(self.keys), bool)
+        """Where `fitting` has had the engine's word for the key."""
         self.seen = 0
         self.idle_tiers: dict[Hashable, float] = {}
         """Verdicts for nodes without pods, of which a fleet has many alike."""
@@ -76,7 +78,11 @@ class Fleet:
         views: Iterable[NodeView] = (),
         strategy: AnyStrategy = DEFAULT_STRATEGY,
         mix: Mix = (),
+        *,
+        hasty: bool = False,
     ) -> None:
+        """If `hasty`, a node that fits wins even if it aligns the pod worse than it might have."""
+        self._hasty = hasty
         self._scoring = strategy if isinstance(strategy, Scoring) else Scoring(strategy)
         self._mix = mix
         self._rooms = Rooms()
@@ -148,13 +154,30 @@ class Fleet:
         while len(found) < count and self._views and keys[row := int(keys.argmin())] < NO_FIT:
             key = keys.item(row)
             confirmed = self._true_tier(kind, pod, row, fits) * COST_LIMIT + key % COST_LIMIT
-            if confirmed > key:
+            if confirmed > key and not (self._hasty and confirmed < NO_FIT):
                 keys[row] = kind.keys[row] = confirmed
             else:
                 view = self._views[row]
                 found.append(Candidate(view, fits.get(row) or fit(view, pod)))
                 keys[row] = NO_FIT
         return found
+
+    def fitting(self, pod: Pod, among: Iterable[str]) -> dict[str, float]:
+        """Each of these nodes that fits, with its tier, the best first.
+
+        The engine is asked only about nodes that changed since it was for a pod of this kind.
+        """
+        kind = self._kind(pod)
+        keys = self._refresh(kind, pod)
+        rows = np.array(sorted({self._rows[n] for n in among if n in self._rows}), np.intp)
+        for row in rows[(keys[rows] < NO_FIT) & ~kind.confirmed[rows]].tolist():
+            key = keys.item(row)
+            keys[row] = self._true_tier(kind, pod, row, {}) * COST_LIMIT + key % COST_LIMIT
+            kind.confirmed[row] = True
+        rows = rows[keys[rows] < NO_FIT]
+        rows = rows[keys[rows].argsort(kind="stable")]
+        names = (self._views[row].node.name for row in rows.tolist())
+        return dict(zip(names, (keys[rows] // COST_LIMIT).tolist(), strict=True))
 
     def nearest_miss(self, pod: Pod) -> Candidate | None:
         """For a pod that fits nowhere, the node that comes closest; None in an empty fleet."""
@@ -220,7 +243,7 @@ class Fleet:
         if kind.seen == self._clock or not kind.need.offered:
             return kind.keys
         rows = (self._changed > kind.seen).nonzero()[0]
-        kind.seen, kind.keys[rows] = self._clock, NO_FIT
+        kind.seen, kind.keys[rows], kind.confirmed[rows] = self._clock, NO_FIT, False
         rows, widths = possible(kind.need, self._rooms, rows)
         if len(rows):
             tiers = self._alignment(kind.gate, pod)[rows] + np.minimum(widths, MAX_WIDTH)

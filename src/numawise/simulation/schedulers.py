@@ -1,13 +1,15 @@
 """The two schedulers of a simulation. Each chooses a node, and the engine then has its say."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from numawise.admission.engine import admit
 from numawise.model.decision import Decision
+from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Constraints, Pod
 from numawise.model.resources import CPU, MEMORY, Resources
+from numawise.model.state import NodeSetup
 from numawise.placement.allocation import Allocation
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.demand import Mix
@@ -18,12 +20,20 @@ from numawise.placement.view import NodeView
 
 Binding = tuple[NodeView, Decision]
 
+MAX_NODES_SEARCHED = 100
+
+
+def is_hasty(setups: Iterable[NodeSetup]) -> bool:
+    """Where no kubelet aligns, only asking about every node shows where a pod would land well."""
+    aligning = [s.managed or s.config.topology_policy is not TopologyPolicy.NONE for s in setups]
+    return len(aligning) > MAX_NODES_SEARCHED and not any(aligning)
+
 
 class Aware:
     """Ours, as in `place`."""
 
     def __init__(self, views: Sequence[NodeView], strategy: Strategy, mix: Mix) -> None:
-        self._fleet = Fleet(views, strategy, mix)
+        self._fleet = Fleet(views, strategy, mix, hasty=is_hasty(v.states[0].setup for v in views))
 
     def put(self, view: NodeView) -> None:
         self._fleet.put(view)

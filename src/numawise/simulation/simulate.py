@@ -8,7 +8,8 @@ from numawise.model.errors import InputError
 from numawise.model.resources import CPU, may_be_device
 from numawise.simulation.results import Result, Simulation
 from numawise.simulation.run import Run
-from numawise.simulation.scenario import Scenario
+from numawise.simulation.scenario import Host, Scenario, Step
+from numawise.simulation.schedulers import is_hasty
 from numawise.simulation.variant import Variant, hosts_under
 
 SAMPLES = 100
@@ -22,13 +23,29 @@ def simulate(
 ) -> Simulation:
     """`advance` is called once for each step of each variant. `given` are further assumptions."""
     exits, peak = sum(step.leaves for step in scenario.steps), _peak(scenario)
+    assumptions = [*scenario.assumptions, *given, *_assumptions(scenario, variants, exits > 0)]
+    results = []
+    for variant in variants:
+        try:
+            hosts = hosts_under(variant, scenario.hosts)
+        except InputError as error:
+            results.append(Result(name=variant.name, error=str(error)))
+            for _ in scenario.steps:
+                advance()
+            continue
+        if not variant.blind and is_hasty(host.setup for host in hosts):
+            assumptions.append(
+                f"In {variant.name}, no kubelet aligns, and the scheduler does not search"
+                " for a node on which a pod would land aligned by luck."
+            )
+        results.append(_replay(scenario.steps, hosts, variant, peak, advance))
     return Simulation(
         version=1,
         arrivals=len(scenario.steps) - exits,
         exits=exits,
         peak_step=peak,
-        variants=tuple(_replay(scenario, variant, peak, advance) for variant in variants),
-        assumptions=(*scenario.assumptions, *given, *_assumptions(scenario, variants, exits > 0)),
+        variants=tuple(results),
+        assumptions=tuple(assumptions),
     )
 
 
@@ -38,14 +55,13 @@ def _peak(scenario: Scenario) -> int:
     return max((asked, step) for step, asked in enumerate(accumulate(changes, initial=0)))[1]
 
 
-def _replay(scenario: Scenario, variant: Variant, peak: int, advance: Callable[[], None]) -> Result:
-    steps = scenario.steps
-    try:
-        hosts = hosts_under(variant, scenario.hosts)
-    except InputError as error:
-        for _ in steps:
-            advance()
-        return Result(name=variant.name, error=str(error))
+def _replay(
+    steps: Sequence[Step],
+    hosts: Sequence[Host],
+    variant: Variant,
+    peak: int,
+    advance: Callable[[], None],
+) -> Result:
     shapes = Counter(step.pod.shape for step in steps if not step.leaves)
     devices = {name for shape in shapes for name, n in shape.requests.items() if n}
     run = Run(variant, hosts, shapes, [CPU, *sorted(filter(may_be_device, devices))])
