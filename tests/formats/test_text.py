@@ -1,6 +1,5 @@
 import pytest
 
-from numawise.formats import text
 from numawise.formats.text import decode_text, read_bytes
 from numawise.model.errors import InputError
 
@@ -23,11 +22,10 @@ def test_a_missing_file_is_named(tmp_path):
         read_bytes(tmp_path / "gone.yaml")
 
 
-def test_the_size_limit_holds_for_files_and_for_endless_streams(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MAX_FILE_BYTES", 4)
+def test_the_size_limit_holds_for_files_and_for_endless_streams(tmp_path):
     (tmp_path / "fits").write_bytes(b"1234")
     (tmp_path / "large").write_bytes(b"12345")
-    assert read_bytes(tmp_path / "fits") == b"1234"
+    assert read_bytes(tmp_path / "fits", 4) == b"1234"
     for source in (tmp_path / "large", "/dev/zero"):
         with pytest.raises(InputError, match="past the limit"):
-            read_bytes(source)
+            read_bytes(source, 4)

@@ -16,6 +16,7 @@ MAX_UNPACKED_BYTES = 512 << 20
 MAX_MEMBERS = 250_000
 MAX_FILE_BYTES = 1 << 20
 _MAX_PATH = 4096
+_MAX_DEPTH = 100
 _BLOCK = 512
 _BUFFER = 1 << 16
 _NOT_READ = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -105,6 +106,8 @@ def _path(raw: bytes) -> str:
     path = raw.partition(b"\0")[0]
     if len(path) > _MAX_PATH:
         raise InputError(f"a member's path is longer than the limit of {_MAX_PATH} bytes")
+    if path.count(b"/") > _MAX_DEPTH:
+        raise InputError(f"a member's path is deeper than the limit of {_MAX_DEPTH} folders")
     return path.decode("utf-8", "replace")
 
 

@@ -19,6 +19,7 @@ from numawise.formats.wire import TOO_DEEP
 from numawise.model.errors import InputError, located, quoted
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+MAX_OBJECTS = 1_000_000
 # Looking for repeated keys triples the cost, and no one types a larger file.
 _MAX_TYPED_JSON = 1 << 18
 _JSON_START = re.compile(r"\s*[\[{]")
@@ -150,8 +151,10 @@ def _unreadable(error: OSError) -> NoReturn:
 
 
 def _flatten(documents: list[Any], name: str) -> Iterator[Any]:
-    pending = documents[::-1]
+    pending, taken = documents[::-1], 0
     while pending:
+        if (taken := taken + 1) + len(pending) > MAX_OBJECTS + 2:  # with their list
+            raise InputError(f"{name}: past the limit of {MAX_OBJECTS:,} objects")
         document = pending.pop()
         if isinstance(document, list):
             pending += reversed(document)

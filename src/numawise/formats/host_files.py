@@ -19,7 +19,7 @@ from numawise.formats.pods import parse_pod
 from numawise.formats.reports import REPORT_PARSERS
 from numawise.formats.reports.fields import Named
 from numawise.formats.sysfs import read_sysfs
-from numawise.formats.text import STDIN, read_bytes, source_name
+from numawise.formats.text import MAX_NODE_FILE_BYTES, STDIN, read_bytes, source_name
 from numawise.formats.wire import Wire, convert, decode_json
 from numawise.model.errors import InputError, located
 from numawise.model.host import ContainerCgroup, Host
@@ -31,7 +31,6 @@ Objects = Iterable[tuple[str, Mapping[str, Any]]]
 
 KUBELET_DIR = "var/lib/kubelet"
 AGENT_CHECKPOINT = f"var/lib/numawise/{allocations.FILE}"
-MAX_FILE_BYTES = 64 << 20
 _OBJECT_FILES = [
     f"{name}.{form}" for name in ("node", "pods", "report") for form in ("json", "yaml")
 ]
@@ -54,7 +53,7 @@ def open_host(source: str) -> FileTree | None:
     """None if it is neither a tar archive nor a folder with `sys` in it."""
     tree: FileTree
     if source != STDIN and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir can raise
-        tree = FolderTree(Path(source), MAX_FILE_BYTES)
+        tree = FolderTree(Path(source), MAX_NODE_FILE_BYTES)
     else:
         data = read_bytes(source)
         with located(source_name(source)), decompressed(data) as stream:

@@ -11,7 +11,7 @@ from numawise.formats.documents import read_documents, read_objects
 from numawise.formats.nodes import parse_node
 from numawise.formats.podresources import AllocatableReply, ListReply, listed_pods, offer_of
 from numawise.formats.pods import parse_pod
-from numawise.formats.text import read_bytes
+from numawise.formats.text import MAX_NODE_FILE_BYTES, read_bytes
 from numawise.formats.wire import (
     Scalar,
     Scalars,
@@ -113,7 +113,7 @@ def read_kubelet_state(source: str, *, salvage: bool = False) -> KubeletState:
         paths = {name: _find(folder, name, Path(name).name) for name in CHECKPOINT_FILES}
     except OSError as error:
         raise InputError(f"{source}: {error.strerror}") from None
-    files = {name: read_bytes(path) for name, path in paths.items() if path}
+    files = {name: read_bytes(path, MAX_NODE_FILE_BYTES) for name, path in paths.items() if path}
     if not files and not salvage:
         raise InputError(f"{source}: it has none of {', '.join(CHECKPOINT_FILES)}")
     with located(str(folder)):

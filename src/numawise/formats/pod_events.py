@@ -13,6 +13,7 @@ from numawise.formats.wire import Metadata, Wire, check_choice, convert, text_of
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.event import PodDeleted, PodEvent, PodSeen
 
+MAX_CONTAINERS_IN_ALL = 1_000_000  # Kubernetes supports 300,000 in one cluster
 _POD_KINDS = WORKLOAD_KINDS | {"Pod"}
 
 
@@ -29,7 +30,7 @@ def read_pod_events(sources: Iterable[Source]) -> tuple[list[PodEvent], list[str
     """The events in order, and a warning for each object that was skipped but has pods."""
     events: list[PodEvent] = []
     warnings = []
-    replicas, numbers = 0, count()
+    replicas, containers, numbers = 0, 0, count()
     for place, document in read_objects(sources):
         with located(place):
             if is_watch_event(document):
@@ -38,6 +39,11 @@ def read_pod_events(sources: Iterable[Source]) -> tuple[list[PodEvent], list[str
                 pods = parse_pods(document | {"kind": kind})
                 if kind != "Pod" and (replicas := replicas + len(pods)) > MAX_REPLICAS:
                     raise InputError(f"past the limit of {MAX_REPLICAS:,} replicas in all")
+                containers += sum(len(pod.shape.containers) for pod in pods)
+                if containers > MAX_CONTAINERS_IN_ALL:
+                    raise InputError(
+                        f"past the limit of {MAX_CONTAINERS_IN_ALL:,} containers in all"
+                    )
                 if pods and not document["metadata"].get("name"):  # each generateName is new
                     number = next(numbers)
                     pods = tuple(replace(pod, name=f"{pod.name}-{number}") for pod in pods)

@@ -29,6 +29,7 @@ from numawise.model.resources import (
 from numawise.model.shape import Container, ContainerKind, PodShape, peak
 
 MAX_CONTAINERS = 1_000
+MAX_RESOURCES = 1_000
 
 
 class WirePort(Wire):
@@ -102,7 +103,10 @@ def _containers(spec: ShapeSpec) -> tuple[Container, ...]:
     [(name, count)] = Counter(wire.name for wire, _ in listed).most_common(1)
     if count > 1:
         raise InputError(f"{count} containers are named {quoted(name)}")
-    return tuple(_container(wire, kind) for wire, kind in listed)
+    containers = tuple(_container(wire, kind) for wire, kind in listed)
+    if len({name for one in containers for name in one.requests}) > MAX_RESOURCES:
+        raise InputError(f"past the limit of {MAX_RESOURCES:,} resources in a pod")
+    return containers
 
 
 def _init_kind(wire: WireContainer) -> ContainerKind:

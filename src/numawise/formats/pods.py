@@ -52,6 +52,7 @@ from numawise.model.shape import PodShape
 
 WORKLOAD_KINDS = frozenset(("Deployment", "Job", "ReplicaSet", "StatefulSet"))
 MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
+_MAX_NAME = 253  # as Kubernetes
 DO_NOT_MOVE = "numawise.io/do-not-move"
 BUILT_IN_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,
@@ -327,12 +328,16 @@ def parse_workload(document: Mapping[str, Any]) -> tuple[Pod, ...]:
     workload = convert(document, _Workload)
     check_spelling(document["spec"], keys_of(_WorkloadSpec), "spec")
     spec, name = workload.spec, _name(workload.metadata)
+    if len(name) > _MAX_NAME:  # each replica has a copy
+        raise InputError(f"metadata.name: past the limit of {_MAX_NAME} characters")
     with located("spec.template"):
         pod = parse_pod({"spec": spec.template.get("spec"), "metadata": _inherited(workload)})
     if spec.volume_claim_templates:
         unevaluated = (*pod.constraints.unevaluated, "volumeClaimTemplates")
         pod = replace(pod, constraints=replace(pod.constraints, unevaluated=unevaluated))
     first = spec.ordinals.start if spec.ordinals else 0
+    if abs(first) >> 31:
+        raise InputError("spec.ordinals.start: past the limit of 2^31 - 1")
     return tuple(replace(pod, name=f"{name}-{first + n}") for n in range(_replicas(workload)))
 
 

@@ -11,6 +11,8 @@ from numawise.model.errors import InputError
 Source = str | os.PathLike[str]
 STDIN = "-"
 MAX_FILE_BYTES = 1 << 30
+MAX_NODE_FILE_BYTES = 64 << 20
+"""For what describes one node: settings, devices, checkpoints."""
 _CHUNK_BYTES = 1 << 20
 _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -26,31 +28,34 @@ def source_name(source: Source) -> str:
     return "standard input" if name == STDIN else name
 
 
-def read_bytes(source: Source) -> bytes:
+def read_bytes(source: Source, limit: int = MAX_FILE_BYTES) -> bytes:
     """A whole file, or standard input for `-`. Its errors name the source."""
     try:
-        data = _read_stream(sys.stdin.buffer) if os.fspath(source) == STDIN else _read_file(source)
+        is_stdin = os.fspath(source) == STDIN
+        data = _read_stream(sys.stdin.buffer, limit) if is_stdin else _read_file(source, limit)
     except OSError as error:
         raise InputError(f"{source_name(source)}: {error.strerror or error}") from None
+    except MemoryError:
+        raise InputError(f"{source_name(source)}: too large for the memory at hand") from None
     if data is None:
-        raise InputError(f"{source_name(source)}: past the limit of {MAX_FILE_BYTES >> 20} MiB")
+        raise InputError(f"{source_name(source)}: past the limit of {limit >> 20} MiB")
     return data
 
 
-def _read_file(source: Source) -> bytes | None:
+def _read_file(source: Source, limit: int) -> bytes | None:
     with Path(source).open("rb") as file:
-        if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
+        if (size := os.fstat(file.fileno()).st_size) > limit:
             return None
         # In one piece where the size is known, as joining chunks doubles the memory.
-        return file.read() if size else _read_stream(file)
+        return file.read() if size else _read_stream(file, limit)
 
 
-def _read_stream(stream: BinaryIO) -> bytes | None:
+def _read_stream(stream: BinaryIO, limit: int) -> bytes | None:
     """None past the limit. Pipes and files in /proc do not tell their size beforehand."""
     chunks, size = [], 0
     while chunk := stream.read(_CHUNK_BYTES):
         chunks.append(chunk)
-        if (size := size + len(chunk)) > MAX_FILE_BYTES:
+        if (size := size + len(chunk)) > limit:
             return None
     return b"".join(chunks)
 

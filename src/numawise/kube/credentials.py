@@ -80,7 +80,8 @@ async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
             process.kill()
             await process.wait()
     if process.returncode:
-        raise InputError(f"{paths}: {output.decode(errors='replace').strip() or 'cannot be read'}")
+        cause = output.decode(errors="replace").strip().removeprefix(f"{paths}: ")
+        raise InputError(f"{paths}: {cause or 'cannot be read'}")
     return msgspec.json.decode(output, type=Credentials)
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import os
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,14 +14,17 @@ from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yarl import URL
 
+from numawise.formats.text import read_bytes
 from numawise.kube.credentials import Credentials, Trust
 from numawise.model.errors import InputError, quoted
+
+MAX_KUBECONFIG_BYTES = 16 << 20
 
 
 async def read_kubeconfig(paths: str, context: str) -> Credentials:
     """Runs the user's exec plugin, if there is one."""
     try:
-        files = KubeConfigMerger(paths)
+        files = _merged(paths)
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may be a secret
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML: {error.problem}") from None
@@ -50,6 +55,19 @@ async def read_kubeconfig(paths: str, context: str) -> Credentials:
         server_name=found.tls_server_name,
         proxy=found.proxy,
     )
+
+
+def _merged(paths: str) -> KubeConfigMerger:
+    """The library reads without a limit. A pipe can be read only once, so it gets a copy."""
+    with tempfile.TemporaryDirectory() as private:
+        checked = []
+        for number, name in enumerate(filter(None, paths.split(os.pathsep))):
+            if (path := Path(name).expanduser()).exists():
+                data = read_bytes(path.absolute(), MAX_KUBECONFIG_BYTES)
+                if not path.is_file():
+                    (path := Path(private, str(number))).write_bytes(data)
+                checked.append(str(path))
+        return KubeConfigMerger(os.pathsep.join(checked))
 
 
 def _context(files: KubeConfigMerger, wanted: str) -> str:
