@@ -115,3 +115,17 @@ def test_an_empty_fleet_has_no_answer():
     fleet.remove("a")
     assert (len(fleet), fleet.get("a")) == (0, None)
     assert (fleet.best(pod("p", 1)), fleet.nearest_miss(pod("p", 1))) == ([], None)
+
+
+@settings(max_examples=25)
+@given(clusters())
+def test_fitting_follows_the_slow_search_as_nodes_fill(cluster):
+    views, pods = cluster
+    mix = cluster_mix(views, pods)
+    fleet = Fleet(views, mix=mix)
+    for one in pods:
+        offered = list(fleet)[1:]
+        expected = slow_order(offered, one, Strategy.LEAST_FRAGMENTATION, mix)
+        assert list(fleet.fitting(one, [view.node.name for view in offered])) == expected
+        if expected:
+            fleet.put(holding(fleet.get(expected[0]), one))

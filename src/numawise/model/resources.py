@@ -122,6 +122,14 @@ class Resources(Mapping[str, int]):
                 raise InputError(f"{resource}: {error}") from None
         return cls(amounts)
 
+    @classmethod
+    def total(cls, parts: Iterable["Resources"]) -> "Resources":
+        amounts: dict[str, int] = {}
+        for part in parts:
+            for name, amount in part._amounts.items():
+                amounts[name] = amounts.get(name, 0) + amount
+        return cls(amounts)
+
     def amount(self, resource: str) -> int:
         """The amount, or 0 where the resource is absent."""
         return self._amounts.get(resource, 0)

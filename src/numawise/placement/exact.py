@@ -6,17 +6,19 @@ terminating pod may have let go and an init container may have exited, so each i
 
 from collections.abc import Hashable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from numawise.admission.books import finish_init, hold, release
-from numawise.admission.engine import outcomes
 from numawise.model.cluster import Report
 from numawise.model.decision import Admitted, Refused
 from numawise.model.pod import Pod
 from numawise.model.resources import Resources
-from numawise.model.shape import ContainerKind
+from numawise.model.shape import ContainerKind, PodShape
 from numawise.model.state import NodeState, PodAllocation
 from numawise.placement.attribution import pinned_amounts
 from numawise.placement.reconcile import with_named_pods
 from numawise.placement.states import MAX_STATES, books
+from numawise.placement.verdicts import outcomes
 
 MAX_REPLAYS = 200
 """Admissions tried while checking the orders that a restarted kubelet might take."""
@@ -48,8 +50,12 @@ def exact_states(
                 states = [after for one in _loosened(states, leaving) for after in _after(one, pod)]
             elif pod.key not in listed:
                 unpinned[pod.key] = PodAllocation(pod.key, pod.shape.requests)
-        for held in unpinned.values():
-            states = [hold(one, held) for one in states]
+        if unpinned:
+            more = Resources.total(held.requests for held in unpinned.values())
+            states = [
+                replace(one, pods=(*one.pods, *unpinned.values()), requested=one.requested + more)
+                for one in states
+            ]
         return tuple(_loosened(states, [key for key in leaving if key not in unpinned]))
     except _TooMany:
         return ()
@@ -97,6 +103,12 @@ def admits_after_restart(
         return False
 
 
+def unlisted_shapes(report: Report, history: Sequence[Pod]) -> set[PodShape]:
+    """`admits_after_restart` can be false only if one of these is unlike the pod's."""
+    setup, listed = report.state.setup, {held.key for held in report.state.pods}
+    return {p.shape for p in history if p.key not in listed and pinned_amounts(setup, p.shape)}
+
+
 def _reported(report: Report, allocatable: Resources, history: Sequence[Pod]) -> NodeState:
     return with_named_pods(report, allocatable, [pod for pod in history if not pod.finished])
 
@@ -129,9 +141,11 @@ def _identity(state: NodeState) -> Hashable:
 
 
 def _loosened(states: list[NodeState], leaving: list[str]) -> list[NodeState]:
-    found = {_identity(state): state for state in states}
     changes = [(release, key) for key in leaving]
     changes += [(finish_init, key) for key in sorted({k for s in states for k in _starting(s)})]
+    if len(states) == 1 and not changes:
+        return states
+    found = {_identity(state): state for state in states}
     for change, key in changes:
         for state in list(found.values()):
             if (after := change(state, key)) is not state:

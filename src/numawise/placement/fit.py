@@ -3,7 +3,6 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.engine import outcomes
 from numawise.admission.managed.classes import demands_alignment
 from numawise.admission.managed.placing import INVALID_QOS, unrequested
 from numawise.model.decision import (
@@ -25,6 +24,7 @@ from numawise.model.state import NodeSetup, NodeState
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.reclaimed import Insufficient, numa_choices, short_in_total
 from numawise.placement.states import possible_states
+from numawise.placement.verdicts import outcomes
 from numawise.placement.view import NodeView
 
 UNKNOWN_TOPOLOGY = "UnknownTopology"

@@ -19,6 +19,7 @@ from numawise.placement.strategy import DEFAULT_STRATEGY, AnyStrategy
 
 _Key = TypeVar("_Key")
 _MIX_DRIFT = 0.25  # the share of pods that must come or go before the mix is worked out again
+_FEW_STALE = 100
 
 
 class Ledger:
@@ -74,6 +75,8 @@ class Ledger:
                 self.unassume(pod.key)
             self._assumed.pop(pod.key, None)
             self.drop_hold(pod.key, freeing=not self._is_held_at(pod))
+            if self._nodes[pod.node_name].has(pod):  # just as it was assumed
+                return
             self._nodes[pod.node_name].put_pod(pod, now)
             before = old if old and old.node_name else pod
             changed = (before.shape, before.terminating) != (pod.shape, pod.terminating)
@@ -161,11 +164,16 @@ class Ledger:
         """Up to `count` nodes with room for the pod beside all that is bound and held."""
         asked = count
         while True:
-            fitting = self.fleet().best(pod, asked, among)
+            fitting = self.fleet(among).best(pod, asked, among)
             found = [one for one in fitting if not self._nodes[one.view.node.name].objection(pod)]
             if len(found) >= count or len(fitting) < asked:
                 return found[:count]
             asked *= 4
+
+    def fitting(self, pod: Pod, among: Collection[str]) -> dict[str, float]:
+        """All that `best` would find, the best first, each with its tier."""
+        tiers = self.fleet(among).fitting(pod, among)
+        return {name: tier for name, tier in tiers.items() if not self._nodes[name].objection(pod)}
 
     def is_ready(self, hold: Hold) -> bool:
         """Whether the pod could be bound to its held room now."""
@@ -178,7 +186,7 @@ class Ledger:
 
     def why_not(self, pod: Pod, name: str) -> Fit | None:
         """The verdict behind `best` for one node; None if the node is not known."""
-        if (view := self.fleet().get(name)) is None:
+        if (view := self.fleet([name]).get(name)) is None:
             return None
         found = fit(view, pod)
         if found.fits:
@@ -187,13 +195,21 @@ class Ledger:
         note = f"; counting room held for {len(held)} more pod(s)" if held else ""
         return replace(found, message=found.message + note)
 
-    def fleet(self) -> Fleet:
-        self.refresh()
+    def fleet(self, among: Collection[str] | None = None) -> Fleet:
+        """Up to date for at least these nodes. After a relist, all of them would take seconds."""
+        if among is None or len(self._stale) <= _FEW_STALE:
+            self.refresh()
+        else:
+            self._index([name for name in dict.fromkeys(among) if name in self._stale])
         return self._fleet
 
     def refresh(self, most: int | None = None) -> bool:
         """Bring the index up to date, for at most so many nodes. Whether it now is."""
-        for name in list(islice(self._stale, most)):
+        self._index(list(islice(self._stale, most)))
+        return not self._stale
+
+    def _index(self, names: list[str]) -> None:
+        for name in names:
             del self._stale[name]
             indexed = False
             try:
@@ -206,7 +222,6 @@ class Ledger:
         if self._drift > _MIX_DRIFT * len(self.pods):
             self._drift = 0
             self._fleet.expect(mix_of(self._shapes))
-        return not self._stale
 
     def _is_held_at(self, pod: Pod) -> bool:
         """Whether binding it frees nothing. A preemptor's hold keeps out more than its room."""

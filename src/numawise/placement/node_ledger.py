@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.engine import outcomes
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.decision import Admitted
 from numawise.model.headroom import Headroom
@@ -13,9 +12,10 @@ from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeState
-from numawise.placement.exact import admits_after_restart
+from numawise.placement.exact import admits_after_restart, unlisted_shapes
 from numawise.placement.fit import UNKNOWN_TOPOLOGY, Fit, bind, fit
 from numawise.placement.states import possible_states
+from numawise.placement.verdicts import outcomes
 from numawise.placement.view import NodeView, best_headroom, best_report, node_view, without
 
 UNACKNOWLEDGED = "UnacknowledgedPods"
@@ -58,6 +58,7 @@ class NodeLedger:
         self._events = 0
         self._reported_at = 0.0
         self._view: NodeView | None = None
+        self._unlisted: set[PodShape] = set()  # worked out with the view
 
     @property
     def is_empty(self) -> bool:
@@ -88,6 +89,11 @@ class NodeLedger:
             for key, _ in report.holders:
                 if tenant := self._tenants.get(key):
                     tenant.reported = True
+
+    def has(self, pod: Pod) -> bool:
+        """Whether it is here already, exactly so."""
+        tenant = self._tenants.get(pod.key)
+        return tenant is not None and tenant.ended is None and tenant.pod == pod
 
     def put_pod(self, pod: Pod, now: float) -> None:
         """Pods are taken to be bound in the order they are first put."""
@@ -123,7 +129,10 @@ class NodeLedger:
         """From what is bound; None until the Node is known."""
         if self._view is None and self.node is not None:
             report = self.report
-            view = node_view(self.node, [report] if report else [], self._history(report))
+            history = self._history(report)
+            view = node_view(self.node, [report] if report else [], history)
+            exact = report and report.is_exact
+            self._unlisted = unlisted_shapes(report, history) if report and exact else set()
             self._view = replace(view, headroom=self.headroom)
         return self._view
 
@@ -154,16 +163,15 @@ class NodeLedger:
 
     def objection(self, pod: Pod) -> Fit | None:
         """Why a pod that fits must wait all the same."""
-        view, report = self.view(), self.report
-        if view is None:
+        if (view := self.view()) is None:
             return None
         last = self.reports.get(ReportKind.NODE_TOPOLOGY)
         if not view.states and pod.shape.pinnable and last and last.state.memory:
             message = "not now: its kubelet would pin the pod's memory, and the node is unknown"
             return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
         if (
-            report
-            and report.is_exact
+            self._unlisted - {pod.shape}
+            and (report := self.report)
             and not admits_after_restart(report, view.node.allocatable, self._history(report), pod)
         ):
             message = "not now: its kubelet has yet to acknowledge earlier pods"

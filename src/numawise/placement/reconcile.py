@@ -6,7 +6,6 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from numawise.admission.books import hold, release
-from numawise.admission.engine import outcomes
 from numawise.model.cluster import Report
 from numawise.model.decision import Admitted
 from numawise.model.idset import EMPTY
@@ -18,6 +17,7 @@ from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeSta
 from numawise.placement.attribution import Stock, held_amounts, pinned_amounts
 from numawise.placement.fingerprint import pods_fingerprint
 from numawise.placement.states import possible_states
+from numawise.placement.verdicts import outcomes
 
 
 def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tuple[NodeState, ...]:
@@ -72,7 +72,7 @@ def with_named_pods(report: Report, allocatable: Resources, pods: Sequence[Pod])
         state,
         setup=_shared_setup(state.setup, allocatable),
         pods=allocations,
-        requested=sum((held.requests for held in allocations), NO_RESOURCES),
+        requested=Resources.total(held.requests for held in allocations),
     )
 
 
@@ -97,7 +97,7 @@ def _late_pods(state: NodeState, pods: list[Pod], version: str) -> list[Pod]:
     pods = [pod for pod in pods if pod not in sure]
     holdings = [pinned_amounts(state.setup, pod.shape) for pod in pods]
     unclaimed = state.allocation(NOBODY)
-    excess = sum(holdings, NO_RESOURCES) - (unclaimed.requests if unclaimed else NO_RESOURCES)
+    excess = Resources.total(holdings) - (unclaimed.requests if unclaimed else NO_RESOURCES)
     late = []
     for pod, holding in zip(reversed(pods), reversed(holdings), strict=True):
         if holding and not holding - excess:

@@ -8,10 +8,8 @@ from msgspec.structs import replace
 from numawise.formats.extender import FilterReply
 from numawise.model.pod import Pod
 from numawise.placement.constraints import is_discouraged
-from numawise.placement.fleet import Candidate
 from numawise.placement.ledger import Ledger
 from numawise.placement.node_ledger import Hold
-from numawise.placement.tiers import tier
 from numawise.scheduler.preemptor import Preemptor
 from numawise.scheduler.waiting import HOLD_SECONDS, Waiting
 
@@ -25,15 +23,13 @@ _NO_HEADROOM = "had no headroom or room for the pod"
 class Chooser:
     def __init__(self, ledger: Ledger, waiting: Waiting, preemptor: Preemptor) -> None:
         self._ledger, self._waiting, self._preemptor = ledger, waiting, preemptor
-        self._latest: tuple[Pod | None, list[Candidate]] = None, []
         self._asked_nominee = ""
 
     def answer(self, pod: Pod, offered: list[str]) -> FilterReply:
         """For a pod that is not to be placed: nothing is held, awaited or evicted."""
         if (node := self._ledger.node_of(pod.key)) and node in offered:
             return FilterReply([node])  # an earlier bind landed after kube-scheduler gave up on it
-        names = [found.view.node.name for found in self._ledger.best(pod, len(offered), offered)]
-        return self._reply(pod, offered, names)
+        return self._reply(pod, offered, list(self._ledger.fitting(pod, offered)))
 
     async def filter(self, pod: Pod, offered: list[str]) -> FilterReply:
         ledger = self._ledger
@@ -46,13 +42,13 @@ class Chooser:
             ledger.put_hold(replace(earlier, expires=time.monotonic() + HOLD_SECONDS))
             return FilterReply([earlier.node])
         ledger.drop_hold(pod.key)
-        narrow = not self._has_preferences(pod, offered)
-        fitting = ledger.best(pod, 1 if narrow else len(offered), offered)
-        if not fitting:
+        if self._has_preferences(pod, offered):
+            names = list(ledger.fitting(pod, offered))
+        else:
+            names = [candidate.view.node.name for candidate in ledger.best(pod, 1, offered)]
+        if not names:
             return await self._refuse(pod, offered, earlier)
         self._waiting.remove(pod.key)
-        self._latest = pod, fitting
-        names = [candidate.view.node.name for candidate in fitting]
         reply = self._reply(pod, offered, names)
         if len(names) == 1:
             ledger.put_hold(Hold(pod, names[0], time.monotonic() + HOLD_SECONDS))
@@ -68,18 +64,14 @@ class Chooser:
                 self._ledger.put_hold(hold)
 
     def _scores(self, pod: Pod, offered: list[str]) -> dict[str, int]:
-        (filtered, fitting), self._latest = self._latest, (None, [])
-        if filtered != pod or {*offered} != {found.view.node.name for found in fitting}:
-            fitting = self._ledger.best(pod, len(offered), offered)
-        scores, fleet = dict.fromkeys(offered, 0), self._ledger.fleet()
-        fitting = [c for c in fitting if fleet.get(c.view.node.name)]
-        costs = fleet.costs(pod, [candidate.view.node.name for candidate in fitting])
-        for candidate, cost in zip(fitting, costs, strict=True):
-            base = 7 if tier(pod, candidate.fit) == tier(pod, fitting[0].fit) else 0
+        tiers = self._ledger.fitting(pod, offered)
+        scores, fleet = dict.fromkeys(offered, 0), self._ledger.fleet(offered)
+        costs, best = fleet.costs(pod, tiers), min(tiers.values(), default=0)
+        for (name, tier), cost in zip(tiers.items(), costs, strict=True):
+            base = 7 if tier == best else 0
             share = min(fleet.score(pod, cost, costs[0]), 100) / 100
             # kube-scheduler's scores are blind to headroom, so there ours has the whole range.
             batch = pod.shape.is_reclaimed and not pod.shape.needs_alignment
-            name = candidate.view.node.name
             scores[name] = round(10 * share) if batch else base + round(3 * share)
         return scores
 
@@ -88,7 +80,8 @@ class Chooser:
         ordinary = not (pod.shape.needs_alignment or pod.shape.is_reclaimed)
         if pod.constraints.has_preferences or (pod.controller and ordinary):
             return True  # the second for its default spreading of replicas
-        entries = (self._ledger.entry(name) for name in self._ledger.softly_tainted & {*offered})
+        tainted = self._ledger.softly_tainted
+        entries = map(self._ledger.entry, tainted and tainted.intersection(offered))
         return any(e and e.node and is_discouraged(e.node, pod.constraints) for e in entries)
 
     async def _refuse(self, pod: Pod, offered: list[str], earlier: Hold | None) -> FilterReply:

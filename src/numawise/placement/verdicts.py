@@ -1,0 +1,45 @@
+"""The engine's answers, remembered.
+
+One pod is tried on one state when it is filtered, held, bound and replayed, and a fleet has many
+like pods and like nodes. A kubelet's verdict depends on what is taken, but not by whom.
+"""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from numawise.admission import engine
+from numawise.model.decision import Admitted, Decision, Refused
+from numawise.model.pod import Pod
+from numawise.model.shape import PodShape
+from numawise.model.state import NodeState
+
+
+def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
+    """The same as `engine.outcomes`."""
+    # Our agent does look at the other pods, and a kubelet at what the pod itself holds.
+    if state.setup.managed or state.allocation(pod.key):
+        return engine.outcomes(state, pod)
+    found = _nameless(replace(state, pods=()), pod.shape)
+    return tuple([_named(decision, state, pod.key) for decision in found])
+
+
+@lru_cache(maxsize=2048)
+def _nameless(state: NodeState, shape: PodShape) -> tuple[Decision, ...]:
+    return engine.outcomes(state, Pod(name="", shape=shape))
+
+
+def _named(decision: Decision, before: NodeState, key: str) -> Decision:
+    if isinstance(decision, Refused):
+        return replace(decision, state=replace(decision.state, pods=before.pods))
+    if not isinstance(decision, Admitted):
+        return decision
+    state = starting = _with_pods(decision.state, before, key)
+    if decision.starting_state is not decision.state:
+        starting = _with_pods(decision.starting_state, before, key)
+    placement = replace(decision.placement, key=key)
+    return replace(decision, placement=placement, state=state, starting_state=starting)
+
+
+def _with_pods(after: NodeState, before: NodeState, key: str) -> NodeState:
+    return replace(after, pods=(*before.pods, replace(after.pods[0], key=key)))
