@@ -9,6 +9,7 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from benchmarks.usage import cpu_seconds, peak_mib
 from numawise.model.resources import RECLAIMED_MILLICPU
 from tests.agent.managed_node import managed_node, pod
 from tests.kube.fake_api import until
@@ -60,14 +61,6 @@ async def agent(node):
             process.kill()
         await process.wait()
         node.runtime.hang_up()
-
-
-def cpu_seconds(pid):
-    return time.clock_gettime(~pid << 3 | 2)  # the id of that process's CPU clock
-
-
-def peak_mib(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 async def creations(node, pid):

@@ -13,13 +13,14 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.namespaces import isolate
 from oracle.cluster import wait_for
-from oracle.sandbox import NODE_IP, scratch_space
+from oracle.sandbox import scratch_space
 from tests.e2e.colocated import UNRESERVED, batch_pod, cpus_of, service_pod
 from tests.e2e.containerd import Containerd
 from tests.e2e.control_plane import ControlPlane
 from tests.e2e.host import UNIFIED, Host
-from tests.e2e.isolation import MARK, QUIET
+from tests.e2e.isolation import QUIET
 from tests.e2e.real_node import RealNode
 
 ROOT = Path(__file__).parent.parent
@@ -139,17 +140,6 @@ def report(runs):
     return int(not met)
 
 
-def isolate():
-    """Install the programs, and start again in private namespaces."""
-    installers = (ROOT / f"tools/install-{x}.sh" for x in ("kubernetes", "containerd", "redis"))
-    folders = [subprocess.check_output([one], text=True).strip() for one in installers]
-    path = os.pathsep.join([*folders, os.environ["PATH"]])
-    script = f'ip link set lo up; ip address add {NODE_IP}/32 dev lo; "$@"; exit $?'
-    command = ["unshare", "--net", "--mount", "--pid", "--kill-child", "--mount-proc"]
-    command += ["sh", "-ec", script, "sh", sys.executable, "-m", __spec__.name, *sys.argv[1:]]
-    os.execvpe("unshare", command, os.environ | QUIET | {MARK: "1", "PATH": path})
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
@@ -158,8 +148,7 @@ def main():
     options = parser.parse_args()
     if os.geteuid() or CPUS < 2:
         parser.error("it needs root, and at least two CPUs")
-    if not os.environ.get(MARK):
-        isolate()
+    isolate(__spec__.name, "kubernetes", "containerd", "redis", **QUIET)
     print(f"{CPUS} CPUs; load average before the start {os.getloadavg()[0]:.1f}")
     runs = {arm: [] for arm in ARMS}
     with scratch_space() as folder, ControlPlane(folder) as cluster, Host(folder) as host:

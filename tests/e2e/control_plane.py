@@ -56,6 +56,10 @@ class ControlPlane(Cluster):
     def apiserver(self):
         return self._processes[1]
 
+    @property
+    def pids(self):
+        return [process.pid for process in self._processes]
+
     def hang_up(self):
         """Drop this thread's connection, as after a request that failed."""
         self._local.connection.close()
