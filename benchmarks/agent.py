@@ -5,7 +5,6 @@ import json
 import statistics
 import sys
 import tempfile
-import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
