@@ -5,6 +5,7 @@ headers as `admit` may take to start. So this reads just the name, type and size
 """
 
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ MAX_MEMBERS = 250_000
 MAX_FILE_BYTES = 1 << 20
 _MAX_PATH = 4096
 _MAX_DEPTH = 100
+_MAX_PAX_RECORDS = 64
+_PAX_RECORD = re.compile(rb"([1-9][0-9]{0,8}) ([^=]{1,255})=")
 _BLOCK = 512
 _BUFFER = 1 << 16
 _NOT_READ = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -97,9 +100,14 @@ def _entries(stream: io.BufferedReader) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _pax_fields(data: bytes) -> dict[bytes, bytes]:
-    """From records such as `12 path=a/b`, each on a line."""
-    records = (line.partition(b" ")[2].partition(b"=") for line in data.split(b"\n", 64))
-    return {key: value for key, _, value in records}
+    """From records such as `12 path=a/b`, which start with their length and end a line."""
+    fields, at = {}, 0
+    for _ in range(_MAX_PAX_RECORDS):
+        if not (record := _PAX_RECORD.match(data, at)):
+            break
+        at += int(record[1])
+        fields[record[2]] = data[record.end() : at - 1]
+    return fields
 
 
 def _path(raw: bytes) -> str:
@@ -117,7 +125,7 @@ def tar_members(stream: io.BufferedReader) -> Iterator[Member]:
     for header, data in _entries(stream):
         kind = header[156:157]
         if kind == b"x":
-            long |= _pax_fields(data)
+            long = _pax_fields(data)
         elif kind in b"LK":
             long[b"path" if kind == b"L" else b"linkpath"] = data
         else:

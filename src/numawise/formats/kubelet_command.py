@@ -46,7 +46,7 @@ def _lines(text: str) -> list[str]:
                 lines.append([])
             continues = line.endswith(("\\", " `"))
             lines[-1].append(line[:-1] if continues else line)
-    return [" ".join(parts) for parts in lines]
+    return [joined for parts in lines if (joined := " ".join(parts).strip())]
 
 
 def _words(text: str) -> list[str]:

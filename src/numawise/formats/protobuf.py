@@ -97,6 +97,7 @@ def _decode(data: bytes, message: type[M]) -> M:
     fields, at = _fields(message), 0
     values: dict[str, Any] = {}
     lists: dict[str, list[Any]] = {}
+    split: dict[int, _Field] = {}
     end = len(data)
     while at < end:
         tag = data[at]
@@ -111,11 +112,16 @@ def _decode(data: bytes, message: type[M]) -> M:
         if tag & 7 == field.wire_type and field.repeated:
             lists.setdefault(field.name, []).append(_value(field.kind, raw))
         elif tag & 7 == field.wire_type:
+            if field.name in values and isinstance(values[field.name], Struct):
+                split[tag >> 3] = field
             values[field.name] = _value(field.kind, raw)
         elif tag & 7 == _SIZED and field.repeated:
             lists.setdefault(field.name, []).extend(_unpacked(field, raw))
         else:
             raise ValueError(f"{field.name} has the wire type {tag & 7}")
+    for number, field in split.items():  # a message that is given several times counts as one
+        parts = (raw for found, raw, _ in _split(data) if found == number)
+        values[field.name] = _decode(b"".join(parts), field.kind)
     return message(**values, **{name: tuple(items) for name, items in lists.items()})
 
 

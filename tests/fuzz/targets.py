@@ -1,0 +1,167 @@
+"""What is fuzzed. A target may return or raise InputError; anything else is a finding."""
+
+import io
+import json
+import tarfile
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+from unittest.mock import patch
+
+from msgspec.structs import replace
+
+from numawise.formats import cri, podresources, qos
+from numawise.formats.archive import decompressed, tar_members
+from numawise.formats.filetree import ArchiveTree
+from numawise.formats.kubelet_command import command_text, kubelet_arguments
+from numawise.formats.kubelet_flags import parse_flags
+from numawise.formats.machine import describe_machine
+from numawise.formats.paste import outputs_of
+from numawise.formats.protobuf import decode, edited, encode
+from numawise.formats.text import STDIN, decode_text
+from numawise.formats.traces import parse_trace
+from numawise.host.nri import frames, messages
+from numawise.model.errors import InputError
+from numawise.model.idset import IdSet
+from numawise.model.resources import CPU, MEMORY, format_quantity, parse_amount
+from oracle import wire
+from tests import pastes
+from tests.machine_files import Link, tar_bytes
+
+
+class Target(NamedTuple):
+    check: Callable[[bytes], None]
+    seeds: list[bytes]
+
+    def __call__(self, data):
+        with suppress(InputError):
+            self.check(data)
+
+
+def again(parse, *arguments):
+    """What we wrote ourselves must not be refused."""
+    try:
+        return parse(*arguments)
+    except InputError as error:
+        raise AssertionError(error) from error
+
+
+def cpu_list(data):
+    ids = IdSet.parse(decode_text(data))
+    assert again(IdSet.parse, str(ids)) == ids
+
+
+def quantity(data):
+    for resource in (MEMORY, CPU):
+        amount = parse_amount(resource, decode_text(data))
+        assert again(parse_amount, resource, format_quantity(resource, amount)) == amount
+
+
+def machine_paste(data):
+    with patch("sys.stdin", io.TextIOWrapper(io.BytesIO(data))):
+        machine = describe_machine([STDIN]).machine
+    for groups in (machine.cores, [node.cpus for node in machine.numa_nodes]):
+        assert IdSet.union(groups) == machine.cpus
+        assert sum(map(len, groups)) == len(machine.cpus) > 0
+
+
+def kubelet_command(data):
+    if commands := list(filter(None, map(command_text, outputs_of(decode_text(data))))):
+        parse_flags(kubelet_arguments(commands, []))
+
+
+def ttrpc(data):
+    whole, reader = frames.FrameReader().feed(data), frames.FrameReader()
+    pieces = (data[at : at + 7] for at in range(0, len(data), 7))
+    assert [frame for piece in pieces for frame in again(reader.feed, piece)] == whole
+    assert again(frames.FrameReader().feed, b"".join(map(frames.encode_frame, whole))) == whole
+    for frame in whole:
+        decode(frame.body, frames.Request)
+
+
+def protobuf(data):
+    for kind in (messages.SynchronizeRequest, podresources.ListReply, cri.CreateRequest):
+        with suppress(InputError):
+            message = decode(data, kind)
+            assert again(decode, encode(message), kind) == message
+    before, pin = decode(data, cri.CreateRequest), cri.LinuxResources(cpus="1-2")
+    after = again(decode, edited(data, cri.CREATE_PATHS[type(pin)], pin), cri.CreateRequest)
+    config = before.config or cri.ContainerConfig()
+    linux = cri.LinuxConfig(replace(config.linux.resources, cpus=pin.cpus))
+    assert after == replace(before, config=replace(config, linux=linux))
+
+
+def tar(data):
+    with decompressed(data) as stream:
+        members = list(tar_members(stream))
+    tree = ArchiveTree(members)
+    for path, _ in members:
+        tree.read(path)
+        tree.names(path)
+
+
+def tar_round_trip(data):
+    """The standard library writes a name and a link, in each of its long forms."""
+    name = "a" + data.decode(errors="replace").replace("\0", "") + "b"
+    files = {name: "1", "link": Link(name)}
+    for tar_format in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT):
+        with decompressed(tar_bytes(files, tar_format=tar_format)) as stream:
+            assert list(tar_members(stream)) == [(name, b"1"), ("link", str(Link(name)))]
+
+
+def annotations(data):
+    values = data.decode(errors="replace").split("\n")
+    again(qos.qos_of, *[*values, "", "", "", ""][:5])
+
+
+def _tar(tar_format, compression=""):
+    files = {"a/b": "1\n", "a/c": Link("../a/b"), "long/" * 22 + "d": "2"}
+    packed = tar_bytes(files, compression, tar_format=tar_format)
+    return packed if compression else packed.rstrip(b"\0") + bytes(1024)
+
+
+def _texts(*texts):
+    return [text.encode() for text in texts]
+
+
+_FLAGS = "--cpu-manager-policy=static --reserved-cpus 0-1 --reserved-memory '0:memory=1Gi'"
+_MAPS = "--kube-reserved=cpu=1 --eviction-hard=memory.available<1Gi --feature-gates=A=true"
+_REQUEST = encode(frames.Request("a", "Synchronize", b"\x18\x01", 9))
+_CPU = {"cpuset_pool": "a", "numa_number": 2, "numa_ids": "0-1", "full_pcpus_pairing": True}
+_MEMORY = {"numa_binding": "true", "numa_exclusive": "false"}
+_LISTINGS = pastes.LSCPU, pastes.PARSABLE, pastes.EXTENDED, pastes.OLD_JSON, pastes.NUMACTL
+
+TARGETS = {
+    "cpu-lists": Target(cpu_list, _texts("0-3,8", " 1 - 2\n", "65535")),
+    "quantities": Target(quantity, _texts("500m", "1.5Gi", "+.1e-3", "9223372036854775")),
+    "machine-pastes": Target(
+        machine_paste, _texts(*_LISTINGS, f"a@b:~$ x\n{pastes.PARSABLE}$ y\n{pastes.NVIDIA}")
+    ),
+    "kubelet-flags": Target(
+        kubelet_command,
+        _texts(f"/bin/kubelet {_FLAGS} {_MAPS}", f"[Service]\nExecStart=/bin/kubelet \\\n{_FLAGS}"),
+    ),
+    "csv": Target(
+        parse_trace,
+        _texts("node;cpu;memory;gpu\na;7,5;16Gi;2\n", "pod,cpu,memory_mib,start\na,1,9,2024-01-31"),
+    ),
+    "ttrpc": Target(
+        ttrpc,
+        [frames.encode_frame(frames.Frame(one, 1, 1, _REQUEST)) * 2 for one in frames.Channel],
+    ),
+    "protobuf": Target(
+        protobuf,
+        [
+            wire.encode({2: {1: {1: "app"}, 15: {1: {3: 2, 6: "0"}}}, 3: {7: {1: "a", 2: "b"}}}),
+            wire.encode({2: {15: {1: {3: 2}}}, 4: {1: {1: "app"}}}),
+            wire.encode({1: {1: "a", 3: {1: "app", 3: b"\1\2", 4: {2: 2**63}}}}),
+        ],
+    ),
+    "tar": Target(
+        tar, [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT), _tar(tarfile.USTAR_FORMAT, "xz")]
+    ),
+    "tar-round-trip": Target(tar_round_trip, _texts("/x", "é = 1", "long/" * 22)),
+    "qos": Target(
+        annotations, _texts(f"dedicated_cores\n{json.dumps(_MEMORY)}\n{json.dumps(_CPU)}\nnone")
+    ),
+}

@@ -1,0 +1,25 @@
+"""The fuzzer's seeds, and what it or a reading has found. None of this needs atheris."""
+
+import pytest
+
+from oracle.wire import encode
+from tests.fuzz.targets import TARGETS
+
+FINDINGS = {
+    "a line that is only a continuation": ("kubelet-flags", b"ExecStart=kubelet\n \\"),
+    "a line break in a pax path": ("tar-round-trip", "\u00e9\n9 path=x".encode()),
+    "a message in two parts": ("protobuf", encode({2: [{1: {1: "app"}}, {15: {1: {3: 2}}}]})),
+}
+
+
+@pytest.mark.parametrize("name", FINDINGS)
+def test_a_finding_stays_mended(name):
+    target, data = FINDINGS[name]
+    TARGETS[target].check(data)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_fuzzer_starts_from_input_that_is_accepted(name):
+    target = TARGETS[name]
+    for seed in target.seeds:
+        target.check(seed)
