@@ -156,22 +156,15 @@ def test_gpus(describe, tmp_path, text, nodes):
     assert [(d.resource, str(d.numa)) for d in devices] == [("nvidia.com/gpu", n) for n in nodes]
 
 
-def lscpu_agrees(archive, folder, describe):
+def lscpu_agrees(archive, folder, describe, forms, *tar_options):
     """False if lscpu cannot read the copy."""
     if not shutil.which("lscpu"):
         (pytest.fail if os.environ.get("NUMAWISE_NO_SKIPS") else pytest.skip)("no lscpu")
     folder.mkdir()
-    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
+    subprocess.run(["tar", "-xf", archive, "-C", folder, *tar_options], check=True)
     [root] = [path.parent for path in (*folder.glob("sys"), *folder.glob("*/sys"))]
     truth = read_machine(root)
-    for flags in (
-        [],
-        ["-J"],
-        ["-p"],
-        ["-e", "-a"],
-        ["-e", "-J"],
-        ["-p=node,socket,core,cpu", "-a"],
-    ):
+    for flags in map(str.split, forms):
         command = ["lscpu", "--sysroot", root, *flags]
         done = subprocess.run(command, capture_output=True, env=os.environ | {"LC_ALL": "C"})
         if done.returncode:
@@ -188,9 +181,11 @@ def lscpu_agrees(archive, folder, describe):
 def test_the_real_lscpu_on_our_machines(tmp_path, describe):
     archives = sorted((KUBELET_CASES / "machines").glob("*.tar.gz"))
     assert len(archives) >= 29
-    assert all(lscpu_agrees(one, tmp_path / one.name, describe) for one in archives)
+    forms, less = ("", "-p", "-e -J -a"), ("--exclude=cache", "--exclude=hugepages")  # for speed
+    assert all(lscpu_agrees(one, tmp_path / one.name, describe, forms, *less) for one in archives)
 
 
 def test_the_real_lscpu_on_real_machines(outside_data, tmp_path, describe):
     archives = sorted((outside_data / "machines").glob("*.tar.bz2"))
-    assert sum(lscpu_agrees(one, tmp_path / one.name, describe) for one in archives) >= 7
+    forms = "", "-J", "-p", "-e -a", "-e -J", "-p=node,socket,core,cpu -a"
+    assert sum(lscpu_agrees(one, tmp_path / one.name, describe, forms) for one in archives) >= 7

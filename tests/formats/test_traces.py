@@ -12,6 +12,7 @@ ROW = Row("a", 1500, 2 << 30, 1, start=5)
     "data",
     [
         CLEAN.encode(),
+        f"```csv\n{CLEAN}```\n".replace("5,", "\uff15,").encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         f"sep=;\nPods f\xfcr Mai;;\n\n{CLEAN.replace(',', ' ; ')};;;\n".encode("cp1252"),
@@ -34,7 +35,7 @@ def test_as_people_save_it(data):
         ("pod,cpu,cpus,memory\na,1,1,1Gi", "cpu and cpus say the same"),
         ("pod,cpu,memory,num_gups\na,1,1Gi,1", "did you mean num_gpu"),
         ("pod,cpu,memory\n", "no rows"),
-        ("title\npod,cpu,memory\na,,1Gi", "line 3: cpu is empty"),
+        ("title\npod,cpu,memory\na,,1Gi", "line 3: cpu has no value"),
         ("pod,cpu,memory\na,-1,1Gi", "line 2: cpu: '-1' is not a number"),
         ("pod,cpu,memory\na,1,64", "add a unit, as in 64Gi"),
         ("pod,cpu,memory\na,1,5,1Gi", "line 2 has 4 cells"),

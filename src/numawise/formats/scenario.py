@@ -83,7 +83,6 @@ def _assumptions(machines: Sequence[Row], pods: Sequence[Row]) -> Iterator[str]:
             sum(p.millicores != p.cpus * 1000 for p in pods),
             sum(p.shares_gpu for p in pods),
         )
-        yield (
-            "Pods from CSV are Guaranteed, with one container. Requests are rounded up to whole"
-            f" CPUs ({cpus:,} pods) and whole GPUs ({gpus:,} pods)."
-        )
+        yield "Pods from CSV are Guaranteed, with one container."
+        if cpus or gpus:
+            yield f"Requests are rounded up: {cpus:,} to whole CPUs, and {gpus:,} to whole GPUs."

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from itertools import islice
@@ -52,7 +53,7 @@ def parse_table(data: bytes, is_header: Callable[[list[str]], bool]) -> Table | 
     """None if no line near the top is a header."""
     if max(data.count(b"\n"), data.count(b"\r")) > MAX_ROWS + _TITLE_LINES:
         raise InputError(f"past the limit of {MAX_ROWS:,} rows")
-    text = _decoded(data)
+    text = unicodedata.normalize("NFKC", _decoded(data))
     for skipped, line in enumerate(islice(io.StringIO(text), _TITLE_LINES)):
         for delimiter in _DELIMITERS:
             columns = [_column(cell) for cell in line[:10_000].split(delimiter)]
@@ -96,7 +97,7 @@ def _table(rows: list[tuple[int, list[str]]], delimiter: str) -> Table:
     found = []
     for line, cells in body:
         first = next(filter(None, cells))
-        if cells == header or first.startswith("#") or first.lower() in _TOTALS:
+        if cells == header or first.startswith(("#", "```")) or first.lower() in _TOTALS:
             continue
         cut_short = line == body[-1][0] and len(cells) < named <= len(body[0][1])
         if cut_short or any(cells[len(columns) :]):

@@ -116,7 +116,7 @@ class _Rows:
     def _row(self, line: int, cells: dict[str, str]) -> Row:
         def read(column: str, parse: Callable[[str], T]) -> T:
             if column not in cells:
-                raise InputError(f"{column} is empty")
+                raise InputError(f"{column} has no value")
             try:
                 return parse(cells[column])
             except InputError as error:

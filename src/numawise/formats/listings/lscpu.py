@@ -113,9 +113,12 @@ def _nodes(
 def table_columns(line: str) -> list[str] | None:
     """The names in a table's heading, if this is one."""
     text = line.strip().lower()
-    names = text[1:].strip().split(",") if text.startswith("#") else text.split()
-    known = (n in _COLUMNS or _CACHES.fullmatch(n) or _OTHER_COLUMNS.fullmatch(n) for n in names)
-    return names if len(names) > 1 and _COLUMNS.intersection(names) and all(known) else None
+    names = [n.strip() for n in text[1:].split(",")] if text.startswith("#") else text.split()
+    if len(names) < 2 or not (ours := _COLUMNS.intersection(names)):
+        return None
+    known = (n in ours or _CACHES.fullmatch(n) or _OTHER_COLUMNS.fullmatch(n) for n in names)
+    # A later lscpu may add columns, but a sentence can have these words too.
+    return names if all(known) or (ours == _COLUMNS and names[0] == "cpu") else None
 
 
 def table_text(lines: Sequence[str], first_line: int) -> Facts:

@@ -15,7 +15,7 @@ function make(tag, className, ...children) {
   return element;
 }
 
-const count = (n) => n.toLocaleString("en", { maximumFractionDigits: 1 });
+const count = new Intl.NumberFormat("en", { maximumFractionDigits: 1 }).format;
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const isKnown = (node) => node.layout !== undefined;
 
@@ -41,16 +41,29 @@ function describe(node, resource) {
   return `${node.name}, ${resource} in use. ${parts.join("; ")}`;
 }
 
-function tile(node, resource, labelled) {
-  const uses = usesOf(node, resource);
+function labelledTile(node, uses) {
   const cell = (use) => {
     if (!use[1]) return make("i", "absent");
     const text = `${Math.floor((100 * use[0]) / use[1])}${uses.length > 2 ? "" : "%"}`;
-    return make("i", `h${level(use)}`, labelled && uses.length <= 4 ? text : "");
+    return make("i", `h${level(use)}`, uses.length <= 4 ? text : "");
   };
   const cells = isKnown(node) ? uses.map(cell) : [make("i", "unknown")];
-  const element = make("div", "tile", make("div", "cells", ...cells));
-  if (labelled) element.prepend(make("b", "", node.findings ? "⚑ " : "", node.name));
+  return make("div", "tile", make("b", "", node.findings ? "⚑ " : "", node.name), make("div", "cells", ...cells));
+}
+
+// One element with a band for each NUMA node, since thousands must be laid out at each keystroke.
+function smallTile(node, uses) {
+  if (!isKnown(node)) return make("div", "tile unknown");
+  if (!uses.some((use) => use[1])) return make("div", "tile absent");
+  const edge = (i) => `${(100 * i) / uses.length}%`;
+  const bands = uses.map((use, i) => `${use[1] ? `var(--h${level(use)})` : "transparent"} ${edge(i)} ${edge(i + 1)}`);
+  const element = make("div", "tile");
+  element.style.backgroundImage = `linear-gradient(90deg, ${bands})`;
+  return element;
+}
+
+function tile(node, resource, labelled) {
+  const element = (labelled ? labelledTile : smallTile)(node, usesOf(node, resource));
   element.title = describe(node, resource);
   element.setAttribute("role", "option");
   element.setAttribute("aria-label", element.title);
