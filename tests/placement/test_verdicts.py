@@ -18,7 +18,8 @@ def test_every_pod_gets_the_engines_answer_under_its_own_name(view, kinds):
             # A twin meets the same books, and then the pod meets its own allocation.
             for name in f"twin-{number}", f"pod-{number}":
                 pod = replace(kind, name=name)
-                assert (found := outcomes(state, pod)) == engine.outcomes(state, pod)
+                found = outcomes(state, pod)
+                assert found == engine.outcomes(state, pod)
             if isinstance(found[0], Admitted):
                 state = found[0].starting_state
                 assert outcomes(state, pod) == engine.outcomes(state, pod)

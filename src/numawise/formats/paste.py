@@ -49,7 +49,8 @@ def outputs_of(text: str) -> list[Output]:
         text = _COLOUR.sub("", text)
     if len(text) <= _TYPED_BYTES:
         text = _GLUED.sub(_unglued, text)
-    outputs, start, line, command = [], 0, 1, ""
+    outputs: list[Output] = []
+    start, line, command = 0, 1, ""
     for found in _BREAK.finditer(text):
         if len(outputs) == MAX_PROMPTS:
             raise InputError(f"past the limit of {MAX_PROMPTS:,} prompts in a paste")

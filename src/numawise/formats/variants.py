@@ -58,7 +58,7 @@ _KEYS: dict[str, tuple[str, Callable[[str], object]]] = {
     "max-numa-nodes": ("max_numa_nodes", _count),
     "nodes": ("nodes", _nodes),
 }
-_WORDS = {
+_WORDS: dict[str, str] = {
     **dict.fromkeys(TopologyPolicy, "policy"),
     **dict.fromkeys(Scope, "scope"),
     **dict.fromkeys(Strategy, "strategy"),

@@ -83,7 +83,9 @@ class _Releaser:
         }
         return [] if self._dry_run else nri_updates(wanted)
 
-    async def create(self, request: messages.ContainerRequest) -> messages.CreateReply:
+    async def create(
+        self, request: messages.ContainerRequest, patience: float
+    ) -> messages.CreateReply:
         return messages.CreateReply()
 
     def update(self, request: messages.ContainerRequest) -> list[Update]:
