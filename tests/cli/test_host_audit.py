@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from numawise.audit.host import RULE_NAMES
+from numawise.audit.host.rules import RULE_NAMES
 from numawise.cli.main import app
 from numawise.formats.allocations import decode_allocations
 from numawise.formats.filetree import ArchiveTree

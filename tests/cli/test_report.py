@@ -24,14 +24,14 @@ def page_of(objects):
 
 
 def test_an_exact_report_names_every_holder():
-    page, data = page_of(example_fleet(9, 1))
+    page, data = page_of(example_fleet(12, 1))
     tile = data["nodes"][0]
     assert tile["cpu_ids"] and tile["device_ids"]
     assert [holder["name"] for holder in tile["holders"]] == tile["pods"]
     assert sum(used for used, _ in tile["zones"][GPU]) == tile["totals"][GPU][0] > 0
     assert "and 1 like it" in page
     assert "topologyManagerPolicy to best-effort" in page
-    assert [tile["findings"] for tile in data["nodes"]] == [0] * 9 + [1]
+    assert [tile["findings"] for tile in data["nodes"]] == [0] * 12 + [1]
 
 
 def test_counts_only_and_unknown_nodes():

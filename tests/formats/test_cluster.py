@@ -72,3 +72,9 @@ def test_reports_stand_in_for_missing_nodes_and_missing_status():
 def test_a_malformed_pod_in_a_file_is_an_error():
     with pytest.raises(InputError, match=r"in\.yaml: Pod: .*'four' is not a quantity"):
         parse_cluster([("in.yaml: Pod", pod(cpu="four"))], strict=True)
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("pod", "Pod"), ("nodes", "Node"), ("job ", "Job")])
+def test_a_kind_as_kubectl_spells_it_is_not_skipped(typed, meant):
+    with pytest.raises(InputError, match=f"did you mean {meant}"):
+        cluster(node(), {"kind": typed})

@@ -9,8 +9,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.audit.host import RULE_NAMES, HostAudit
-from numawise.audit.host_locality import Locality
+from numawise.audit.host.evidence import HostAudit
+from numawise.audit.host.locality import Locality
+from numawise.audit.host.rules import RULE_NAMES, host_findings
 from numawise.audit.silence import Silences
 from numawise.cli.findings import report_findings
 from numawise.cli.output import Format, note, print_table, warn
@@ -49,7 +50,7 @@ def audit_host(
     with located("--silence"):
         silences = Silences.parse(silence, RULE_NAMES)
     audit = HostAudit(_read(sources))
-    found, missing = audit.findings(), list(_missing(audit))
+    found, missing = host_findings(audit), list(_missing(audit))
     findings = [one for one in found if not silences.cover(one)]
     if silenced := len(found) - len(findings):
         note(f"silenced findings: {silenced}")

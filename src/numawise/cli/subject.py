@@ -72,8 +72,8 @@ def _is_file(pod: str) -> bool:
 
 
 def _one_pod(source: str, objects: list[tuple[str, dict[str, Any]]]) -> tuple[str, dict[str, Any]]:
-    from numawise.formats.pods import parse_pods
     from numawise.formats.text import source_name
+    from numawise.formats.workloads import parse_pods
     from numawise.model.errors import located
 
     found = []

@@ -11,14 +11,15 @@ from msgspec.structs import replace
 from numawise.formats.budgets import parse_budget
 from numawise.formats.documents import read_objects
 from numawise.formats.nodes import parse_node
-from numawise.formats.pods import MAX_REPLICAS, WORKLOAD_KINDS, parse_pod
+from numawise.formats.pods import parse_pod
 from numawise.formats.reports import REPORT_PARSERS
 from numawise.formats.reports.fields import Named
 from numawise.formats.reports.predicted import with_prediction
 from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
 from numawise.formats.text import Source
-from numawise.formats.wire import Metadata, Wire, convert
+from numawise.formats.wire import Metadata, Wire, check_kind, convert
 from numawise.formats.workload_pods import Owner, Replicas, Workload, owners_of, read_workload
+from numawise.formats.workloads import MAX_REPLICAS, WORKLOAD_KINDS
 from numawise.model.cluster import Cluster, DisruptionBudget, Node, Report
 from numawise.model.errors import InputError
 from numawise.model.kubelet import KubeletConfig
@@ -29,6 +30,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _NAMES_SHOWN = 3
+_KINDS = "Pod", "Node", "PriorityClass", "PodDisruptionBudget", *REPORT_PARSERS, *WORKLOAD_KINDS
 _REPORT_CONTENT = {
     "NodeResourceTopology": ("zones",),
     "CustomNodeResource": ("status topologyZone", "status resources allocatable"),
@@ -142,6 +144,8 @@ class _Reader:
             self._keep(self._budgets, (budget.namespace, budget.name), budget, place)
         elif kind in (SILENT_AGENT, UNREAD_KIND):
             self._add_note(kind, convert(document, _Note))
+        else:
+            check_kind(kind, _KINDS)
 
     def _add_note(self, kind: str, note: _Note) -> None:
         name = note.metadata.name or ""

@@ -8,10 +8,7 @@ from msgspec.structs import replace
 
 from numawise.model.errors import InputError, quoted
 from numawise.model.idset import MAX_ID, IdSet
-from numawise.model.machine import CpuGroup, Machine, NumaNode, PciDevice
-
-MAX_CPUS = 8192  # as Linux
-MAX_NUMA_NODES = 1024
+from numawise.model.machine import MAX_CPUS, MAX_NUMA_NODES, CpuGroup, Machine, NumaNode, PciDevice
 
 _Key = TypeVar("_Key", bound=Hashable)
 _INTEGER = re.compile(r"-?[0-9]{1,20}")

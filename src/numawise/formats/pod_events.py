@@ -7,9 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from numawise.formats.documents import read_objects
-from numawise.formats.pods import MAX_REPLICAS, WORKLOAD_KINDS, parse_pod, parse_pods
+from numawise.formats.pods import parse_pod
 from numawise.formats.text import Source
-from numawise.formats.wire import Metadata, Wire, check_choice, convert, text_of
+from numawise.formats.wire import Metadata, Wire, check_choice, check_kind, convert, text_of
+from numawise.formats.workloads import MAX_REPLICAS, WORKLOAD_KINDS, parse_pods
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.event import PodDeleted, PodEvent, PodSeen
 
@@ -61,8 +62,7 @@ def _kind(document: dict[str, Any]) -> str:
     kind: str = document.get("kind", "")
     if not kind and not _spec_has(document, "containers"):
         raise InputError("has no kind: expected a Pod, a workload or a watch event")
-    if kind != "Pod" and kind.lower() in ("pod", "pods"):
-        raise InputError(f"unknown kind {quoted(kind)}: did you mean Pod?")
+    check_kind(kind, _POD_KINDS)
     return kind or "Pod"
 
 

@@ -1,4 +1,4 @@
-"""Pod manifests, and the pods that a workload would create."""
+"""Pod manifests."""
 
 import sys
 from collections.abc import Mapping
@@ -43,16 +43,13 @@ from numawise.formats.wire import (
     text_of,
     text_pairs,
 )
-from numawise.model.errors import InputError, located, quoted
+from numawise.model.errors import InputError, quoted
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Constraints, Pod
 from numawise.model.prediction import Prediction
 from numawise.model.qos import NO_QOS, Qos
 from numawise.model.shape import PodShape
 
-WORKLOAD_KINDS = frozenset(("Deployment", "Job", "ReplicaSet", "StatefulSet"))
-MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
-_MAX_NAME = 253  # as Kubernetes
 DO_NOT_MOVE = "numawise.io/do-not-move"
 BUILT_IN_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,
@@ -106,7 +103,7 @@ class _PodSpec(ShapeSpec):
     host_network: Scalar = False
 
 
-class _Condition(Wire):
+class Condition(Wire):
     type: str = ""
     status: Scalar = None
     reason: str | None = None
@@ -118,7 +115,7 @@ class _ContainerStatus(Wire):
 
 
 class _PodStatus(Wire):
-    conditions: list[_Condition] | None = None
+    conditions: list[Condition] | None = None
     container_statuses: list[_ContainerStatus] | None = None
     init_container_statuses: list[_ContainerStatus] | None = None
     phase: str | None = None
@@ -132,39 +129,6 @@ class WirePod(Wire):
     metadata: _PodMetadata
     spec: _PodSpec
     status: _PodStatus | None = None
-
-
-class _Ordinals(Wire):
-    start: int = 0
-
-
-class _WorkloadSpec(Wire):
-    template: dict[str, Any]
-    replicas: int | None = None
-    parallelism: int | None = None
-    completions: int | None = None
-    suspend: Scalar = False
-    ordinals: _Ordinals | None = None
-    volume_claim_templates: list[Wire] | None = None
-
-
-class _WorkloadStatus(Wire):
-    conditions: list[_Condition] | None = None
-
-
-class _Workload(Wire):
-    kind: str
-    metadata: Metadata
-    spec: _WorkloadSpec
-    status: _WorkloadStatus | None = None
-
-
-def parse_pods(document: Mapping[str, Any]) -> tuple[Pod, ...]:
-    """A Pod, or the replicas of a workload. Any other kind has none."""
-    kind = document.get("kind")
-    if kind in WORKLOAD_KINDS:
-        return parse_workload(document)
-    return (parse_pod(document),) if kind == "Pod" else ()
 
 
 def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
@@ -218,7 +182,7 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
         shape, constraints = PodShape(()), Constraints(invalid=str(error))
     controllers = (owner.kind for owner in metadata.owner_references or () if owner.controller)
     return Pod(
-        name=_name(metadata),
+        name=name_of(metadata),
         namespace=metadata.namespace or "default",
         uid=text_of(metadata.uid),
         shape=shape,
@@ -275,7 +239,7 @@ def _prediction(found: _Annotations) -> Prediction | None:
     return parse_prediction(*texts)
 
 
-def _name(metadata: Metadata) -> str:
+def name_of(metadata: Metadata) -> str:
     if name := metadata.name or (metadata.generate_name or "").rstrip("-"):
         return name
     raise InputError("metadata.name is missing")
@@ -292,7 +256,7 @@ def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
     ports = [port.host_port for container in containers for port in container.ports or ()]
     present = {
         "topologySpreadConstraints": spec.topology_spread_constraints,
-        "hostPort": ports and (any(ports) or _is_on("hostNetwork", spec.host_network)),
+        "hostPort": ports and (any(ports) or is_on("hostNetwork", spec.host_network)),
         "persistentVolumeClaim": spec.volumes and any(map(_is_claim, spec.volumes)),
         "schedulingGates": spec.scheduling_gates,
         "resourceClaims": spec.resource_claims,
@@ -303,7 +267,7 @@ def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
     return [name for name, value in present.items() if value]
 
 
-def _is_on(field: str, value: Scalar) -> bool:
+def is_on(field: str, value: Scalar) -> bool:
     return value is not None and parse_flag(f"spec.{field}", value)
 
 
@@ -321,47 +285,3 @@ def _in_utc(timestamp: str) -> str:
             " such as 2025-01-31T12:00:00Z"
         ) from None
     return moment.isoformat()[:19] + "Z"
-
-
-def parse_workload(document: Mapping[str, Any]) -> tuple[Pod, ...]:
-    """The pods that it runs at once, named NAME-0, NAME-1 and so on."""
-    workload = convert(document, _Workload)
-    check_spelling(document["spec"], keys_of(_WorkloadSpec), "spec")
-    spec, name = workload.spec, _name(workload.metadata)
-    if len(name) > _MAX_NAME:  # each replica has a copy
-        raise InputError(f"metadata.name: past the limit of {_MAX_NAME} characters")
-    with located("spec.template"):
-        pod = parse_pod({"spec": spec.template.get("spec"), "metadata": _inherited(workload)})
-    if spec.volume_claim_templates:
-        unevaluated = (*pod.constraints.unevaluated, "volumeClaimTemplates")
-        pod = replace(pod, constraints=replace(pod.constraints, unevaluated=unevaluated))
-    first = spec.ordinals.start if spec.ordinals else 0
-    if abs(first) >> 31:
-        raise InputError("spec.ordinals.start: past the limit of 2^31 - 1")
-    return tuple(replace(pod, name=f"{name}-{first + n}") for n in range(_replicas(workload)))
-
-
-def _inherited(workload: _Workload) -> dict[str, Any]:
-    """The metadata of its pods."""
-    own = workload.spec.template.get("metadata")
-    return {
-        "name": _name(workload.metadata),
-        "namespace": workload.metadata.namespace,
-        "annotations": own.get("annotations") if isinstance(own, dict) else None,
-    }
-
-
-def _replicas(workload: _Workload) -> int:
-    spec, is_job = workload.spec, workload.kind == "Job"
-    field, count = ("parallelism", spec.parallelism) if is_job else ("replicas", spec.replicas)
-    count = 1 if count is None else count
-    if is_job and spec.completions is not None and spec.completions < count:
-        field, count = "completions", spec.completions
-    if not 0 <= count <= MAX_REPLICAS:
-        raise InputError(f"spec.{field}: {count} is outside the limits of 0 to {MAX_REPLICAS:,}")
-    return 0 if is_job and (_is_on("suspend", spec.suspend) or _has_ended(workload)) else count
-
-
-def _has_ended(job: _Workload) -> bool:
-    conditions = (job.status and job.status.conditions) or ()
-    return any(c.type in ("Complete", "Failed") and c.status in ("True", True) for c in conditions)

@@ -121,6 +121,13 @@ def check_spelling(document: Mapping[str, Any], keys: tuple[str, ...], within: s
         raise InputError(f"{where}unknown key {quoted(miss[0])}: did you mean {miss[1]}?")
 
 
+def check_kind(kind: str, kinds: Iterable[str]) -> None:
+    """Other kinds are skipped, but not one of these as kubectl's arguments spell it."""
+    for known in kinds:
+        if kind != known and kind.strip().lower() in (known.lower(), f"{known.lower()}s"):
+            raise InputError(f"unknown kind {quoted(kind)}: did you mean {known}?")
+
+
 @lru_cache(maxsize=1024)
 def _near_miss(given: tuple[str, ...], keys: tuple[str, ...]) -> tuple[str, str] | None:
     from difflib import get_close_matches

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from numawise.formats.pods import parse_workload
 from numawise.formats.wire import Wire, convert
+from numawise.formats.workloads import parse_workload
 from numawise.model.pod import Pod
 
 Owner = tuple[str, str, str]

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import socket
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
+from numawise.host.unix_socket import OwnSocket
 from numawise.model.errors import InputError, quoted
 
 _PIPES = "\\\\.\\pipe\\"
@@ -43,29 +43,16 @@ async def connect(path: str, protocol: asyncio.Protocol) -> asyncio.BaseTranspor
 async def listening(path: str, factory: Factory) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
     with ExitStack() as stack:
-        try:
-            with suppress(FileNotFoundError, ConnectionRefusedError):
-                (await connect(path, asyncio.Protocol())).close()
-                raise OSError("another program is listening there")
-            if sys.platform == "win32":
+        if sys.platform == "win32":
+            try:
+                with suppress(FileNotFoundError):
+                    (await connect(path, asyncio.Protocol())).close()
+                    raise OSError("another program is listening there")
                 (server,) = await loop.start_serving_pipe(factory, path)
-            else:
-                server = await loop.create_unix_server(factory, sock=_bound(Path(path), stack))
-        except OSError as error:
-            raise InputError(f"cannot listen on {path}: {error.strerror or error}") from None
+            except OSError as error:
+                raise InputError(f"cannot listen on {path}: {error.strerror or error}") from None
+        else:
+            own = stack.enter_context(closing(OwnSocket(Path(path))))
+            server = await loop.create_unix_server(factory, sock=own.for_server())
         stack.callback(server.close)
         yield
-
-
-def _bound(path: Path, stack: ExitStack) -> socket.socket:
-    """For our own user alone: whoever can call the runtime is root on the node."""
-    if path.is_socket():
-        path.unlink()  # left by a crash
-    elif path.exists():
-        raise OSError("it exists and is not a socket")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-    listener.bind(str(path))
-    stack.callback(path.unlink, missing_ok=True)
-    path.chmod(0o600)
-    return listener

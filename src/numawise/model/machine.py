@@ -8,6 +8,9 @@ from msgspec import Struct
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.resources import NO_RESOURCES, Resources
 
+MAX_CPUS = 8192  # as Linux
+MAX_NUMA_NODES = 1024
+
 
 class NumaNode(Struct, frozen=True):
     id: int

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, Threshold, TopologyPolicy
-from numawise.model.machine import CpuGroup, Device, Machine, NumaNode
+from numawise.model.machine import MAX_CPUS, CpuGroup, Device, Machine, NumaNode
 from numawise.model.resources import (
     CPU,
     MEMORY,
@@ -27,7 +27,6 @@ ASSUMED = (
     "an assumed layout: two sockets of one NUMA node, two threads a core, devices split evenly,"
     " the lowest CPUs reserved, CPU policy static, single-numa-node and memory policy None"
 )
-MAX_CPUS = 8192
 MAX_DEVICES = 256
 """A resource with more units is a quantity, and is checked by totals."""
 _LOCAL, _SAME_SOCKET, _REMOTE = 10, 12, 32

@@ -12,7 +12,7 @@ from numawise.admission.books import hold
 from numawise.admission.setup import empty_node, node_setup
 from numawise.formats.reports.fields import Named
 from numawise.formats.reports.stated import holder_of, pinning_of
-from numawise.formats.reports.zones import MAX_CPUS, MAX_ZONE_ID, UNREPORTED_MEMORY
+from numawise.formats.reports.zones import MAX_ZONE_ID, UNREPORTED_MEMORY
 from numawise.formats.wire import (
     Scalar,
     Scalars,
@@ -26,7 +26,7 @@ from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import DEFAULT_MAX_NUMA_NODES, CpuPolicy, KubeletConfig, TopologyPolicy
-from numawise.model.machine import CpuGroup, Machine, NumaNode
+from numawise.model.machine import MAX_CPUS, CpuGroup, Machine, NumaNode
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources
 from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
 from numawise.model.statement import CPU_POLICY, TOPOLOGY_POLICY, StatedZone, Statement

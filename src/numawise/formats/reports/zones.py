@@ -13,7 +13,7 @@ from numawise.admission.setup import empty_node
 from numawise.model.errors import InputError, quoted
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, Scope, TopologyPolicy
-from numawise.model.machine import CpuGroup, Device, Machine, NumaNode
+from numawise.model.machine import MAX_CPUS, CpuGroup, Device, Machine, NumaNode
 from numawise.model.resources import (
     CPU,
     MEMORY,
@@ -31,7 +31,6 @@ from numawise.model.state import (
     PodAllocation,
 )
 
-MAX_CPUS = 8192
 MAX_ZONE_ID = 1023
 """The highest that Linux allows."""
 MAX_DEVICES = 2048

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from numawise.audit.host_containers import Running
+from numawise.audit.host.containers import Running
 from numawise.model.idset import IdSet
 from numawise.model.machine import Device, Machine
 

@@ -1,0 +1,1 @@
+"""The audit of one node from its own files."""
