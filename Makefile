@@ -54,5 +54,5 @@ fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz.run $(FUZZ_SECONDS)
 
 bench: $(READY)
-	@failed=0; for name in verdict trace simulate agent colocation audit live scale; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
+	@failed=0; for name in verdict peers trace simulate agent colocation audit live scale; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
 	exit $$failed

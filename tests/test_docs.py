@@ -1,0 +1,68 @@
+"""The manual's links, flags and quoted messages are real."""
+
+import ast
+import re
+
+import typer.main
+
+from numawise.cli.main import app
+from tests.paths import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = typer.main.get_command(app).commands
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
+
+
+def test_every_page_and_command_is_listed():
+    readme, commands = PAGES[0].read_text(), (ROOT / "docs/commands.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+    assert [name for name in COMMANDS if f"[`{name}`]" not in commands] == []
+
+
+def flags(command):
+    own = {name for param in command.params for name in (*param.opts, *param.secondary_opts)}
+    return own.union(*map(flags, getattr(command, "commands", {}).values()))
+
+
+def test_every_flag_shown_with_a_command_exists():
+    shown = {
+        (name, flag)
+        for page in PAGES
+        for name, rest in re.findall(r"numawise ([a-z-]+)([^`|#\n]*)", page.read_text())
+        if name in COMMANDS
+        for flag in re.findall(r"[ \[](--[a-z-]+)", rest)
+    }
+    assert len(shown) > 30
+    assert {(name, flag) for name, flag in shown if flag not in flags(COMMANDS[name])} == set()
+
+
+def test_troubleshooting_quotes_messages_that_are_given():
+    texts = "\n".join(
+        node.value
+        for file in (ROOT / "src").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    messages = re.findall(r"^\| `([^`]+)` \|", page, re.MULTILINE)
+    assert len(messages) > 25
+    assert [message for message in messages if message not in texts] == []
