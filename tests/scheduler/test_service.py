@@ -100,6 +100,17 @@ async def test_shadow_counts_a_risky_binding_only_if_it_fails():
 
 
 @in_loop
+async def test_shadow_counts_a_failure_on_a_node_that_was_full_by_totals():
+    async with scheduling(shadow=True, a=(7, 8)) as cluster:
+        await cluster.create("ballast", cpu="12500m", on="a")
+        late = await cluster.create("late", cpu=4, on="a")
+        assert cluster.metric("shadow_preventable_total") == 0
+        cluster.put("pods", late | {"status": {"phase": "Failed", "reason": "OutOfcpu"}})
+        await until(lambda: cluster.metric("admission_failures_total"))
+        assert cluster.metric("shadow_preventable_total") == 1
+
+
+@in_loop
 async def test_victims_on_the_wrong_numa_node_are_spared():
     async with scheduling(n=(7, 8)) as cluster:
         tenants = {"a": (2, 1), "b": (2, 5), "keep": (3, 99), "c": (2, 1), "stay": (6, 99)}

@@ -10,9 +10,10 @@ from numawise.model.decision import (
     Refused,
 )
 from numawise.model.pod import Pod
-from numawise.placement.fit import Fit, fit_resources
+from numawise.placement.fit import fit_resources
 from numawise.placement.ledger import Ledger
 from numawise.placement.prediction import came_true
+from numawise.placement.view import NodeView
 from numawise.scheduler.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -51,14 +52,14 @@ class Agreement:
             if report and report.is_exact and report.state.allocation(pod.key):
                 self._compare(pod, report)  # the report came first
             elif self._shadow and not pod.mirror and (view := entry.view()):
-                self._judge(pod, fit_resources(view, pod))
+                self._judge(pod, view)
 
-    def _judge(self, pod: Pod, found: Fit) -> None:
-        if isinstance(found.decision, Refused) and found.reason in _NUMA_REASONS:
-            if found.certain:
-                self._count_preventable(pod, found.message)
-            else:
-                self._at_risk[pod.key] = found.message
+    def _judge(self, pod: Pod, view: NodeView) -> None:
+        found = fit_resources(view, pod)
+        if isinstance(found.decision, Refused) and found.reason in _NUMA_REASONS and found.certain:
+            self._count_preventable(pod, found.message)
+        elif view.source and not found.fits:  # with no report we would bind no such pod at all
+            self._at_risk[pod.key] = found.message
 
     def _count_preventable(self, pod: Pod, why: str) -> None:
         self._flagged.add(pod.key)
