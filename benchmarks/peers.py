@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.namespaces import isolate
 from benchmarks.verdict import gpu_node, uncached_ms
 from tests.builders import make_pod
 from tests.paths import KUBELET_CASES, ROOT
@@ -52,5 +53,6 @@ def against_python(folder):
 
 
 if __name__ == "__main__":
+    isolate(__spec__.name, "kubernetes")
     with tempfile.TemporaryDirectory() as scratch:
         sys.exit(0 if all([against_python(Path(scratch)), against_the_kubelet()]) else 1)

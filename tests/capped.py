@@ -3,7 +3,6 @@
 Standard input has a JSON list of argument lists. Standard output gets a result for each.
 """
 
-import functools
 import io
 import json
 import os
@@ -78,10 +77,7 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_AS, (int(sys.argv[1]),) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGPROF, _too_slow)
-    import typer.main
-
     from numawise.cli.main import main
 
-    typer.main.get_command = functools.cache(typer.main.get_command)  # most of a refusal's time
     for arguments in json.load(sys.stdin):
         print(json.dumps(_run(main, arguments)), flush=True)

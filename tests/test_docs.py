@@ -5,11 +5,12 @@ import re
 
 import typer.main
 
+from numawise.cli.main import COMMANDS as NAMES
 from numawise.cli.main import app
 from tests.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = {name: typer.main.get_command(app).get_command(None, name) for name in NAMES}
 
 
 def prose(page):

@@ -24,6 +24,8 @@ class Layout(Struct, frozen=True):
     cores_in: dict[int, tuple[int, ...]]
     """For each of the above."""
     core_count: int
+    nested: dict[int, tuple[int, ...]]
+    """The sockets that each NUMA node touches if `numa_first`, and else the reverse."""
 
     @property
     def numa_first(self) -> bool:
@@ -45,7 +47,9 @@ def layout_of(machine: Machine) -> Layout:
         group: tuple(core for core in cores if core & group)
         for group in {*numa_nodes, *sockets, *uncores}
     }
-    return Layout(machine.cpus.bits, numa_nodes, sockets, uncores, cores_in, len(cores))
+    outer, inner = sorted((numa_nodes, sockets), key=len)
+    nested = {parent: tuple(group for group in inner if group & parent) for parent in outer}
+    return Layout(machine.cpus.bits, numa_nodes, sockets, uncores, cores_in, len(cores), nested)
 
 
 def _uncores(machine: Machine) -> tuple[int, ...]:
@@ -71,11 +75,8 @@ def _fullest_first(groups: Iterable[int], free: int, inside: int = -1) -> list[i
 
 def _levels(layout: Layout, free: int) -> tuple[list[int], list[int]]:
     """The outer groups in order, and the inner ones in the order of the outer."""
-    outer, inner = layout.numa_nodes, layout.sockets
-    if not layout.numa_first:
-        outer, inner = inner, outer
-    ordered = _fullest_first(outer, free)
-    return ordered, [group for parent in ordered for group in _fullest_first(inner, free, parent)]
+    ordered, nested = _fullest_first(layout.nested, free), layout.nested
+    return ordered, [one for top in ordered for one in _fullest_first(nested[top], free, top)]
 
 
 def numa_order(layout: Layout, free: int) -> list[int]:

@@ -49,8 +49,10 @@ class Need(Struct, frozen=True):
         """What each node supplies when it is alone."""
         amounts: dict[int, int] = {}
         for mask, quantity in self.supply:
-            for node in ids_of(mask):
+            while mask:
+                node = mask.bit_length() - 1
                 amounts[node] = amounts.get(node, 0) + quantity
+                mask ^= 1 << node
         return amounts
 
 

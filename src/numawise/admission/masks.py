@@ -104,8 +104,8 @@ def closest_mask(
 
 
 def _weights(ids: list[int], need: Need) -> list[int]:
-    by_node = need.by_node()
-    return [min(by_node.get(node, 0), need.amount) for node in ids]
+    by_node, most = need.by_node(), need.amount
+    return [one if (one := by_node.get(node, 0)) < most else most for node in ids]
 
 
 def covering(ids: list[int], needs: tuple[Need, ...]) -> Viable:

@@ -106,11 +106,11 @@ def _hints(books: Books, wanted: dict[str, int], reusable: Reusable) -> Hints:
 
     def has_room(group: int) -> bool:
         nodes = [by_id[node] for node in ids_of(group)]
-        return not _breaks_groups(nodes, group) and all(
-            sum(node.free.amount(name) for node in nodes) + reusable.get((group, name), 0) >= size
-            and sum(node.allocatable.amount(name) for node in nodes) >= size
-            for name, size in wanted.items()
-        )
+        for name, size in wanted.items():
+            free = sum([node.free.amount(name) for node in nodes]) + reusable.get((group, name), 0)
+            if free < size or sum([node.allocatable.amount(name) for node in nodes]) < size:
+                return False
+        return not _breaks_groups(nodes, group)
 
     in_use = sorted({node.group.bits for node in books if node.blocks})
     untouched = [node for node in books if not node.blocks]

@@ -6,8 +6,8 @@ by at least one resource. A resource can leave out nodes as long as its spare su
 this is a packing problem: share the outside nodes among the resources' spares.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, compress
 from math import inf
 
 from msgspec import Struct
@@ -24,6 +24,8 @@ from numawise.admission.masks import (
 from numawise.model.idset import ids_of
 
 _ROUNDING = 1e-9
+_Kept = tuple[int, ...]
+"""The nodes that each resource still has; empty where spares alone tell."""
 
 
 def best_overlap(
@@ -92,101 +94,123 @@ def _best_of_width(
     return lowest_mask(ids, width, viable, needs, budget)
 
 
-class _Way(Struct):
+class _Way(Struct, order=True):
     """One resource leaving out one node."""
 
     share: float
     """The mean part of its spares that this uses."""
     resource: int
-    costs: tuple[int, ...]
-    """For every need of every resource."""
+    costs: int
+    """For each of its needs, in that need's field."""
 
 
 class _Packing:
+    """All spares are fields of one integer, so that one subtraction charges a node to them.
+
+    Each field has a guard bit on top, which is borrowed when that spare runs out.
+    """
+
     def __init__(self, ids: list[int], resources: list[Hints], budget: Budget) -> None:
         self._ids, self._resources, self._budget = ids, resources, budget
-        needs = [(r, need) for r, hints in enumerate(resources) for need in hints.needs]
-        self._spares = tuple(
-            need.supplied(resources[r].within.bits) - need.amount for r, need in needs
-        )
-        self._additive = all(need.additive for _, need in needs)
-        self._units = [
-            1 / (spare * len(resources[r].needs)) if spare else 0.0
-            for spare, (r, _) in zip(self._spares, needs, strict=True)
-        ]
-        own = [(r, _own_supply(need)) for r, need in needs]
-        self._ways = {node: sorted(self._ways_of(node, own), key=_share) for node in ids}
+        self._additive = all(need.additive for hints in resources for need in hints.needs)
+        self._spares = self._guards = self._widest = 0
+        self._worth = 0.0
+        ways: dict[int, list[_Way]] = {node: [] for node in ids}
+        for resource, hints in enumerate(resources):
+            for node, way in self._add_fields(resource, hints).items():
+                ways[node].append(way)
+        self._ways = {node: sorted(some) for node, some in ways.items()}
         self._least = {node: ways[0].share if ways else inf for node, ways in self._ways.items()}
         costly = (node for node in ids if self._least[node] or not self._additive)
         self._hardest_first = sorted(costly, key=lambda node: -self._least[node])
+        self._enough: int | None = None
+        """The nodes that stayed in the last packing found. It often answers the next question."""
 
-    def _ways_of(self, node: int, own: list[tuple[int, dict[int, int]]]) -> Iterator[_Way]:
-        for resource in range(len(self._resources)):
-            costs = tuple(supply.get(node, 0) if r == resource else 0 for r, supply in own)
-            if all(cost <= spare for cost, spare in zip(costs, self._spares, strict=True)):
-                yield _Way(self._worth(costs), resource, costs)
-
-    def _worth(self, amounts: tuple[int, ...]) -> float:
-        return sum(amount * unit for amount, unit in zip(amounts, self._units, strict=True))
+    def _add_fields(self, resource: int, hints: Hints) -> dict[int, _Way]:
+        """Gives the nodes that this resource could leave out."""
+        ways = {node: _Way(0.0, resource, 0) for node in self._ids}
+        for need in hints.needs:
+            spare, shift = need.supplied(hints.within.bits) - need.amount, self._guards.bit_length()
+            guard, unit = 1 << spare.bit_length(), 1 / (spare * len(hints.needs)) if spare else 0.0
+            self._spares |= (guard | spare) << shift
+            self._guards |= guard << shift
+            self._widest = max(self._widest, (guard - 1) << shift, key=int.bit_count)
+            self._worth += spare * unit
+            for node, cost in _own_supply(need).items():
+                if cost > spare:
+                    ways.pop(node, None)
+                elif way := ways.get(node):
+                    way.share += cost * unit
+                    way.costs |= cost << shift
+        return ways
 
     def viable(self, chosen: int, below: int, left: int) -> bool:
         """Whether all but `chosen`, and `left` more of the lowest `below`, can be left out."""
-        nodes = [node for node in self._hardest_first if not chosen >> node & 1]
         limit = self._ids[below - 1] if left else -1
+        if self._enough is not None:
+            more = self._enough & ~chosen
+            if more.bit_count() <= left and not more >> (limit + 1):
+                return True
+        nodes = [node for node in self._hardest_first if not chosen >> node & 1]
         self._budget.spend(1 + len(nodes) // 8)
+        staying = self._pack(nodes, limit, left)
+        if staying is not None:
+            self._enough = chosen | staying
+        return staying is not None
+
+    def _pack(self, nodes: list[int], limit: int, left: int) -> int | None:
+        """At most `left` of the nodes up to `limit`, such that the others can be left out."""
         floor = _Floor([self._least[node] for node in nodes], [node <= limit for node in nodes])
-        widest = max(range(len(self._spares)), key=self._spares.__getitem__, default=0)
-        failed: dict[object, tuple[int, ...]] = {}
+        guards, others = self._guards, ~self._widest
+        failed: dict[object, int] = {}
 
-        def pack(at: int, left: int, spares: tuple[int, ...], kept: tuple[int, ...]) -> bool:
+        def pack(at: int, left: int, spares: int, worth: float, kept: _Kept) -> int | None:
             if at == len(nodes):
-                return True
+                return 0
             # Having failed with some spare, it fails with less.
-            key = at, left, spares[:widest], spares[widest + 1 :], None if self._additive else kept
-            if key in failed and failed[key] >= spares:
-                return False
+            key = at, left, spares & others, kept
+            if failed.get(key, -1) >= spares:
+                return None
             self._budget.spend()
-            if floor.of(at, left) > self._worth(spares) + _ROUNDING:
-                return False
+            if floor.of(at, left) > worth + _ROUNDING:
+                return None
             node = nodes[at]
-            if left and node <= limit and pack(at + 1, left - 1, spares, kept):
-                return True
-            if any(pack(at + 1, left, *after) for after in self._leave_out(node, spares, kept)):
-                return True
+            may_stay = left and node <= limit
+            if may_stay and (rest := pack(at + 1, left - 1, spares, worth, kept)) is not None:
+                return rest | 1 << node
+            for way in self._ways[node]:
+                after = spares - way.costs
+                fewer = kept and self._without(kept, way.resource, node)
+                if after & guards == guards and fewer is not None:
+                    rest = pack(at + 1, left, after, worth - way.share, fewer)
+                    if rest is not None:
+                        return rest
             failed[key] = spares
-            return False
+            return None
 
-        return pack(0, left, self._spares, tuple(hints.within.bits for hints in self._resources))
+        within = () if self._additive else tuple(hints.within.bits for hints in self._resources)
+        return pack(0, left, self._spares, self._worth, within)
 
-    def _leave_out(
-        self, node: int, spares: tuple[int, ...], kept: tuple[int, ...]
-    ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-        for way in self._ways[node]:
-            after = tuple([spare - cost for spare, cost in zip(spares, way.costs, strict=True)])
-            if after and min(after) < 0:
-                continue
-            if self._additive:
-                yield after, kept
-            elif meets(self._resources[way.resource].needs, kept[way.resource] & ~(1 << node)):
-                r = way.resource
-                yield after, (*kept[:r], kept[r] & ~(1 << node), *kept[r + 1 :])
+    def _without(self, kept: _Kept, resource: int, node: int) -> _Kept | None:
+        nodes = kept[resource] & ~(1 << node)
+        if not meets(self._resources[resource].needs, nodes):
+            return None
+        return (*kept[:resource], nodes, *kept[resource + 1 :])
 
 
 class _Floor:
     """The least that nodes, sorted by falling cost, must use if the dearest that may stay do."""
 
     def __init__(self, costs: list[float], may_stay: list[bool]) -> None:
-        pairs = list(zip(costs, may_stay, strict=True))[::-1]
-        self._fixed = [0.0, *accumulate(0.0 if stays else cost for cost, stays in pairs)][::-1]
-        self._optional = [0.0, *accumulate(cost for cost, stays in pairs if stays)]
-        self._count = [0, *accumulate(int(stays) for _, stays in pairs)][::-1]
+        costs, may_stay = costs[::-1], may_stay[::-1]
+        fixed = [0.0 if stays else cost for cost, stays in zip(costs, may_stay, strict=True)]
+        self._fixed = [0.0, *accumulate(fixed)][::-1]
+        self._optional = [0.0, *accumulate(compress(costs, may_stay))]
+        self._count = [*accumulate(may_stay, initial=0)][::-1]
 
     def of(self, start: int, staying: int) -> float:
-        return self._fixed[start] + self._optional[max(0, self._count[start] - staying)]
-
-
-def _share(way: _Way) -> float:
-    return way.share
+        going = self._count[start] - staying
+        return self._fixed[start] + (self._optional[going] if going > 0 else 0.0)
 
 
 def _own_supply(need: Need) -> dict[int, int]:

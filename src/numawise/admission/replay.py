@@ -15,6 +15,12 @@ from numawise.model.pod import Pod
 from numawise.model.state import NodeState
 
 
+class Start(Struct, frozen=True):
+    state: NodeState
+    running: tuple[Pod, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
 class Verdict(Struct, frozen=True):
     pod: Pod
     decision: Decision

@@ -30,8 +30,7 @@ from numawise.model.shape import ContainerKind
 
 if TYPE_CHECKING:
     from numawise.admission.managed.pools import Assignment
-    from numawise.admission.replay import Replay, Verdict
-    from numawise.cli.state import Start
+    from numawise.admission.replay import Replay, Start, Verdict
     from numawise.formats.machine import Description
 
 _HEADERS: tuple[str, ...] = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
@@ -145,15 +144,19 @@ def _read_start(
     manage: bool,
     windows: bool,
 ) -> "Start":
+    from numawise.admission.replay import Start
     from numawise.admission.setup import empty_node, node_setup
     from numawise.admission.windows import on_windows
-    from numawise.cli.state import Start, start_from
     from numawise.formats.kubelet_config import parse_kubelet_config
-    from numawise.formats.kubelet_state import read_kubelet_state
 
     if manage and state is not None:
         raise InputError("--state holds what a kubelet pinned, so it cannot go with --manage")
-    saved = None if state is None else read_kubelet_state(state)
+    saved = None
+    if state is not None:
+        from numawise.cli.state import start_from
+        from numawise.formats.kubelet_state import read_kubelet_state
+
+        saved = read_kubelet_state(state)
     settings = load_settings(kubelet_config, saved)
     with located(settings.name):
         config = parse_kubelet_config(settings.values)

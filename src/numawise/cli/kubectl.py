@@ -3,29 +3,9 @@
 import os
 import shlex
 from collections.abc import Sequence
-from enum import StrEnum
-from typing import Annotated
-
-import typer
 
 COMPLETE_VARIABLE = "_NUMAWISE_COMPLETE"
 _GLOBAL_FLAGS = ("--context", "--kubeconfig", "--namespace", "-n")
-
-
-class Shell(StrEnum):
-    BASH = "bash"
-    ZSH = "zsh"
-    FISH = "fish"
-    POWERSHELL = "powershell"
-
-
-def completion(
-    shell: Annotated[Shell, typer.Argument(metavar="SHELL", help="bash, zsh, fish or powershell.")],
-) -> None:
-    """Print a shell's completion script, as in: source <(numawise completion bash)"""
-    from typer._completion_shared import get_completion_script
-
-    print(get_completion_script(prog_name="numawise", complete_var=COMPLETE_VARIABLE, shell=shell))
 
 
 def prepare_completion() -> None:

@@ -1,40 +1,60 @@
-"""The `numawise` command. Command modules import what is heavy inside their functions."""
+"""The `numawise` command. For `--help`, command modules import what is heavy only as they run."""
 
+import gc
 import io
 import sys
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from numawise.cli.admit import admit
-from numawise.cli.agent import agent
-from numawise.cli.audit import audit
-from numawise.cli.capacity import capacity
-from numawise.cli.cri_proxy import cri_proxy
-from numawise.cli.defrag import defrag
-from numawise.cli.explain import explain
-from numawise.cli.headroom import headroom
 from numawise.cli.kubectl import (
     COMPLETE_VARIABLE,
     ask_for_completion,
     command_first,
-    completion,
     prepare_completion,
 )
-from numawise.cli.manifests import manifests
-from numawise.cli.monitor import monitor
 from numawise.cli.output import Exit, note
-from numawise.cli.place import place
-from numawise.cli.preflight import preflight
-from numawise.cli.qrm import qrm
-from numawise.cli.report import report
-from numawise.cli.scheduler import scheduler
-from numawise.cli.simulate import simulate
-from numawise.cli.snapshot import snapshot
-from numawise.cli.topo import topo
 from numawise.model.errors import InputError
 
+COMMANDS = (
+    *("topo", "admit", "place", "explain", "capacity", "simulate", "defrag", "snapshot", "report"),
+    *("audit", "preflight", "headroom", "scheduler", "monitor", "agent", "cri-proxy", "qrm"),
+    *("manifests", "completion"),
+)
+"""Each is a function, or a group, in the module of the same name."""
+_COLLECT_EVERY = 20_000  # by default, modules and a large cluster are searched again and again
+
+
+class _OnDemand(TyperGroup):
+    """Setting up every command would take a third of a short run."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # A misspelt name is compared with all that are loaded.
+        for name in {cmd_name} & {*COMMANDS} or COMMANDS:
+            if name not in self.commands:
+                self.add_command(_load(name), name)
+        return self.commands.get(cmd_name)
+
+
+def _load(command: str) -> Any:
+    name = command.replace("-", "_")
+    found = getattr(import_module(f"numawise.cli.{name}"), name)
+    parent = typer.Typer(add_completion=False, rich_markup_mode=None)
+    if isinstance(found, typer.Typer):
+        parent.add_typer(found, name=command)
+    else:
+        parent.command(command)(found)
+    group: Any = typer.main.get_group(parent)
+    return group.commands[command]
+
+
 app = typer.Typer(
+    cls=_OnDemand,
     help="Predict the kubelet's NUMA decisions, and place pods where it will admit them.",
     no_args_is_help=True,
     add_completion=False,
@@ -42,25 +62,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(topo)
-app.command()(admit)
-app.command()(place)
-app.command()(explain)
-app.command()(capacity)
-app.command()(simulate)
-app.command()(defrag)
-app.command()(snapshot)
-app.command()(report)
-app.command()(audit)
-app.command()(preflight)
-app.command()(headroom)
-app.command()(scheduler)
-app.command()(monitor)
-app.add_typer(manifests, name="manifests")
-app.command()(agent)
-app.command()(cri_proxy)
-app.command()(qrm)
-app.command()(completion)
 
 
 def _print_version(wanted: bool) -> None:
@@ -84,6 +85,7 @@ def _options(
 
 
 def main(name: str = "numawise") -> None:
+    gc.set_threshold(_COLLECT_EVERY)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

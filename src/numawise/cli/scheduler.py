@@ -45,7 +45,6 @@ def scheduler(
     ] = None,
 ) -> None:
     """Run the extender that binds pods only where their kubelet will admit them."""
-    import gc
     import socket
 
     from numawise.kube.kinds import AGENT_NAMESPACE
@@ -73,5 +72,4 @@ def scheduler(
         identity=identity or socket.gethostname(),
         agent_namespace=agent_namespace or AGENT_NAMESPACE,
     )
-    gc.set_threshold(20_000)  # by default, a large cluster's pods are searched again and again
     run_service("scheduler", lambda: run_scheduler(settings))

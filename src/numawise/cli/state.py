@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.books import enrol
 from numawise.admission.engine import admit
+from numawise.admission.replay import Start
 from numawise.admission.restore import imbalance, is_whole, restore, restored_setup
 from numawise.formats.kubelet_state import KubeletState
 from numawise.model.cluster import Report
@@ -16,14 +16,8 @@ from numawise.model.machine import Device, Machine
 from numawise.model.pod import Pod
 from numawise.model.records import Offer
 from numawise.model.shape import Container, PodShape
-from numawise.model.state import ContainerAllocation, NodeState, PodAllocation
+from numawise.model.state import ContainerAllocation, PodAllocation
 from numawise.placement.attribution import held_amounts
-
-
-class Start(Struct, frozen=True):
-    state: NodeState
-    running: tuple[Pod, ...] = ()
-    warnings: tuple[str, ...] = ()
 
 
 def start_from(
