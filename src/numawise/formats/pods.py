@@ -71,6 +71,9 @@ class _Annotations(Wire):
     do_not_move: Scalar = msgspec.field(default=None, name=DO_NOT_MOVE)
 
 
+_NONE_OF_OURS = _Annotations()
+
+
 class _Owner(Wire):
     kind: str = ""
     controller: Scalar = None
@@ -160,7 +163,7 @@ def _check_keys(spec: Mapping[str, Any]) -> None:
 def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
     """A `live` pod exists whatever we think of it, so what is wrong is noted, not raised."""
     metadata, spec, status = wire.metadata, wire.spec, wire.status or _PodStatus()
-    annotations = metadata.annotations or _Annotations()
+    annotations = metadata.annotations or _NONE_OF_OURS
     priority = spec.priority
     if priority is None:
         priority = BUILT_IN_PRIORITIES.get(spec.priority_class_name or "")
@@ -174,8 +177,7 @@ def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
             raise
         constraints = Constraints(invalid=str(error))
     try:
-        qos = _qos(annotations) if metadata.annotations else NO_QOS
-        shape = shape_of(_in_effect(spec, status), qos)
+        shape = shape_of(_in_effect(spec, status), _qos(annotations))
     except InputError as error:
         if not live:
             raise
@@ -224,6 +226,8 @@ def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
 
 
 def _qos(found: _Annotations) -> Qos:
+    if found == _NONE_OF_OURS:
+        return NO_QOS
     memory, cpu = (
         msgspec.json.encode(value).decode() if isinstance(value, dict | list) else text_of(value)
         for value in (found.memory_enhancement, found.cpu_enhancement)
@@ -278,6 +282,8 @@ def _is_claim(volume: _Volume) -> bool:
 def _in_utc(timestamp: str) -> str:
     try:
         moment = datetime.fromisoformat(timestamp)
+        if timestamp[4::3] == "--T::Z" and len(timestamp) == 20:  # as the API server writes it
+            return timestamp
         moment = moment.astimezone(UTC) if moment.tzinfo else moment
     except (ValueError, OverflowError):
         raise InputError(

@@ -11,7 +11,7 @@ them `| None`, and `tuple[X, ...]`. A map is a tuple of Structs with the fields 
 
 import struct
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -25,6 +25,7 @@ M = TypeVar("M", bound=Struct)
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 _WIRE_TYPES = {int: _VARINT, Unsigned: _VARINT, bool: _VARINT, float: _FIXED64}
 _WIDTHS = {_FIXED64: 8, _FIXED32: 4}
+_SHARED_BYTES = 256
 _UINT64 = (1 << 64) - 1
 
 
@@ -164,7 +165,16 @@ def _value(kind: Any, raw: Any) -> Any:
         return raw
     if kind is bool:
         return bool(raw)
-    return struct.unpack("<d", raw)[0] if kind is float else _decode(raw, kind)
+    if kind is float:
+        return struct.unpack("<d", raw)[0]
+    is_shared = len(raw) <= _SHARED_BYTES and kind.__struct_config__.frozen
+    return _decode_shared(raw, kind) if is_shared else _decode(raw, kind)
+
+
+@lru_cache(maxsize=1024)
+def _decode_shared(data: bytes, message: type[M]) -> M:
+    """A node's containers repeat the same annotations and resources."""
+    return _decode(data, message)
 
 
 def _payload(field: _Field, value: Any) -> bytes:

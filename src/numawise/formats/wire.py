@@ -74,7 +74,9 @@ def text_of(value: Scalar) -> str:
 
 def text_pairs(scalars: Scalars) -> tuple[tuple[str, str], ...]:
     """Labels or a selector, sorted by key."""
-    return tuple(sorted((key, text_of(value)) for key, value in (scalars or {}).items()))
+    return tuple(
+        sorted(zip(scalars, map(text_of, scalars.values()), strict=True) if scalars else ())
+    )
 
 
 def parse_flag(field: str, value: Scalar) -> bool:

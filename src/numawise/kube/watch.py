@@ -97,6 +97,10 @@ class Watch:
                     await self._list_wanted.wait()
             pause = min(2 * pause, LONGEST_PAUSE)
 
+    def version_of(self, key: str) -> str:
+        """Of the object last delivered under this key; empty once it is deleted."""
+        return self._known.get(key, ("", ""))[1]
+
     async def catch_up(self) -> None:
         """Returns once everything stored before the call has been delivered. It costs a list.
 

@@ -97,7 +97,7 @@ class Feed:
         else:
             return
         if self._listed is not None:
-            version = _version(raw) if raw else ""
+            version = self.pods.version_of(name) if raw else ""
             self._listed.append((int(version) if version.isdigit() else 2**63, pod))
         else:
             self.put_pod(pod)

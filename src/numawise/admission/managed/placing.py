@@ -100,6 +100,8 @@ def _objection(state: NodeState, shape: PodShape) -> Rejection | None:
 
 
 def _usable(state: NodeState, shape: PodShape, only: IdSet) -> IdSet:
+    if not (shape.qos.numa_binding or shape.qos.numa_exclusive or any(exclusive_counts(shape))):
+        return EMPTY  # it takes none, and finding out costs a pass over all pods
     machine = state.setup.machine
     usable = state.free_cpus - kept_for_pools(state)
     if only:
