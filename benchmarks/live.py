@@ -127,7 +127,7 @@ def follow(bindings, groups, machines, pods, *, patient):
     return [(after - before) / thousands for before, after in zip(first[1], last[1], strict=True)]
 
 
-def run_arm(cluster, machines, pods, *, extended):
+def run_arm(cluster, machines, pods, *, extended, sample=0):
     """All pods are waiting when kube-scheduler starts, so creating them costs it nothing."""
     documents = cluster_objects([], pods)["pods"]
     for number, pod in enumerate(documents):
@@ -138,7 +138,11 @@ def run_arm(cluster, machines, pods, *, extended):
         extender = services.scheduler() if extended else None
         create_all(cluster, documents)
         bindings = Bindings(cluster)
-        scheduler = services.kube_scheduler(extender) if extender else start_stock(services)
+        if extender:
+            more = f"percentageOfNodesToScore: {sample}\n" if sample else ""
+            scheduler = services.kube_scheduler(extender, more=more)
+        else:
+            scheduler = start_stock(services)
         groups = [scheduler.popen.pid], [extender.popen.pid] if extender else [], cluster.pids
         cpu = follow(bindings, groups, machines, pods, patient=extended)
     rate = (len(bindings.times) - 1) / (bindings.times[-1] - bindings.times[0])
@@ -189,6 +193,13 @@ def _arguments():
         type=int,
         help=f"default: in the trace's proportion, or {PODS_BEYOND} on more nodes than it has",
     )
+    parser.add_argument(
+        "--sample",
+        type=int,
+        default=0,
+        metavar="PERCENT",
+        help="percentageOfNodesToScore beside the extender; the stock arm keeps its default",
+    )
     arguments = parser.parse_args()
     if min(arguments.nodes) < 20 or (arguments.pods is not None and arguments.pods < 100):
         parser.error("a rate needs at least 20 nodes and 100 pods")
@@ -217,7 +228,8 @@ def main():
             pods, objects = list(islice(cycle(trace_pods), count)), cluster_objects(machines, [])
             create_all(cluster, objects["nodes"][had:] + objects["reports"][had:])
             stock[size] = run_arm(cluster, machines, pods, extended=False)
-            met.append(compare(stock[size], run_arm(cluster, machines, pods, extended=True), size))
+            ours = run_arm(cluster, machines, pods, extended=True, sample=arguments.sample)
+            met.append(compare(stock[size], ours, size))
     if whole := stock.get(len(trace_machines)):
         met.append(compare_place(whole, trace_machines, trace_pods))
     return int(not all(met))

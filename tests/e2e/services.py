@@ -44,12 +44,12 @@ class Services:
         """Our extender. It binds nothing until the kube-scheduler beside it leads."""
         return self.numawise("scheduler", *flags)
 
-    def kube_scheduler(self, scheduler, hostname=None):
-        """The stock kube-scheduler, configured for our extender exactly as we print it."""
+    def kube_scheduler(self, scheduler, hostname=None, more=""):
+        """The stock kube-scheduler, configured as we print it, and with `more` lines of YAML."""
         kubeconfig = self.cluster.kubeconfig_for("numawise-kube-scheduler")
         config = self.folder / f"kube-scheduler-{scheduler.port}.yaml"
         config.write_text(
-            manifests("scheduler-config", "--kubeconfig", kubeconfig, "--url", scheduler.url)
+            manifests("scheduler-config", "--kubeconfig", kubeconfig, "--url", scheduler.url) + more
         )
         command = [program("kube-scheduler"), f"--config={config}", "--secure-port=0"]
         if hostname:
