@@ -1,6 +1,7 @@
 from msgspec.structs import replace
 
-from numawise.agent.snapshots import Reading, SeenPod, is_settled
+from numawise.agent.snapshots import Reading, SeenPod, has_first_list, is_settled
+from numawise.model.records import ListedPod
 from tests.builders import make_container, make_node, make_pod, running
 from tests.kubelet_records import checkpoints_of
 
@@ -49,3 +50,12 @@ def test_a_pod_is_not_dropped_before_those_bound_while_it_lived_are_listed():
 def test_a_released_pod_that_the_api_server_still_shows_holds_nothing_up():
     gone = SeenPod(replace(A, finished=True), True, 0, ended=5)
     assert is_settled(reading(A), reading(A), seen(gone, SeenPod(B, True, 1)))
+
+
+def test_only_a_pod_from_the_api_server_shows_that_the_kubelet_has_had_its_list():
+    ordinary, mirror = replace(A, uid="uid-a"), replace(B, uid="uid-of-the-mirror")
+    static = {"hash": SeenPod(mirror, True, 0)}
+    pods = static | {"uid-a": SeenPod(ordinary, True, 0)}
+    assert not has_first_list([ListedPod(B.full_name, ())], pods)
+    assert has_first_list([ListedPod(A.full_name, ())], pods)
+    assert has_first_list([], static | {"uid-a": SeenPod(ordinary, True, 0, ended=1)})

@@ -17,10 +17,11 @@ from numawise.model.cluster import ReportKind
 from numawise.model.resources import MEMORY
 from numawise.placement.fingerprint import pods_fingerprint
 from oracle import sandbox
-from oracle.cluster import wait_for
+from oracle.cluster import PORT, wait_for
 from tests.builders import make_pod
 from tests.e2e.kubelets import STATIC_MEMORY
 from tests.e2e.objects import GPU, container, devices, pod
+from tests.e2e.scheduling import wait_running
 
 BOTH = "--node-resource-topology", "--custom-node-resource"
 
@@ -47,8 +48,18 @@ def free_by_numa(state):
     return [len(numa.cpus & state.free_cpus) for numa in state.setup.machine.numa_nodes]
 
 
+def lease(cluster, node):
+    return cluster.request("GET", LEASES.path("numawise", node.name))["spec"]
+
+
 def renewed(cluster, node):
-    return cluster.request("GET", LEASES.path("numawise", node.name))["spec"]["renewTime"]
+    return lease(cluster, node)["renewTime"]
+
+
+def stop_for_restart(node):
+    for path in sandbox.MACHINE_PATHS:  # a launch touches the mount points
+        subprocess.run(["mount", "-o", "remount,bind,rw", node.root / path], check=True)
+    node.stop()
 
 
 def install_crds(cluster, outside_data):
@@ -161,9 +172,7 @@ def test_a_blind_agent_stops_vouching_and_recovers(cluster, kubelets, services):
     checkpoint.write_bytes(content)
     wait_for("a renewal", lambda: renewed(cluster, node) != last, 10)
 
-    for path in sandbox.MACHINE_PATHS:  # a launch touches the mount points
-        subprocess.run(["mount", "-o", "remount,bind,rw", node.root / path], check=True)
-    node.stop()
+    stop_for_restart(node)
     wait_for("the agent to miss the kubelet", lambda: not agent.is_ready(), 10)
     node.config |= {"topologyManagerPolicy": "restricted"}
     node.launch()
@@ -173,6 +182,40 @@ def test_a_blind_agent_stops_vouching_and_recovers(cluster, kubelets, services):
     )
     assert listing(cluster, node, "a").state.pods == before.state.pods
     agent.wait_ready()
+
+
+def test_a_restarted_kubelet_is_vouched_for_only_after_its_first_list(cluster, kubelets, services):
+    node = kubelets.start()
+    agent = services.agent(node, "--lease-seconds", "600")
+    cluster.create(pod("gone", cpu=6, nodeName=node.name))
+    cluster.create(pod("stays", cpu=6, nodeName=node.name))
+    wait_running(cluster, "gone")
+    wait_running(cluster, "stays")
+    cluster.delete_pod("gone")
+    wait_for("the pod to go", lambda: "gone" not in cluster.pods())
+    assert max(free_by_numa(listing(cluster, node, "stays").state)) >= 6
+    assert lease(cluster, node)["holderIdentity"] == node.name
+
+    stop_for_restart(node)
+    wait_for("the Lease to be given up", lambda: not lease(cluster, node).get("holderIdentity"), 15)
+    kubeconfig = node.root / "etc/kubeconfig"
+    working = kubeconfig.read_text()
+    kubeconfig.write_text(working.replace(f":{PORT}", ":1"))
+    node.launch()
+    wait_for("the agent to say why it waits", lambda: "yet to get its pods" in agent.output())
+    assert not lease(cluster, node).get("holderIdentity")
+
+    # What that spares a pod: the kubelet still counts the CPUs of the one that is gone.
+    node.stop()
+    cluster.create(pod("early", cpu=6, nodeName=node.name))
+    kubeconfig.write_text(working)
+    time.sleep(0.5)  # the kubelet dies just after its wrapper
+    node.launch()
+    reason = wait_for("its refusal", lambda: cluster.pod("early")["status"].get("reason"), 60)
+    assert reason == "TopologyAffinityError"
+    wait_for("the Lease to be held again", lambda: lease(cluster, node).get("holderIdentity"), 30)
+    cluster.create(pod("later", cpu=6, nodeName=node.name))
+    wait_running(cluster, "later")
 
 
 def test_a_static_pod_is_listed_under_its_mirror(cluster, kubelets, services):

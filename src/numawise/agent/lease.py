@@ -8,8 +8,8 @@ from numawise.kube.client import Api
 from numawise.kube.kinds import LEASES
 
 
-async def renew_lease(api: Api, namespace: str, node: OwnNode, seconds: int) -> None:
-    """Creates it if need be."""
+async def write_lease(api: Api, namespace: str, node: OwnNode, seconds: int) -> None:
+    """Creates it if need be. For 0 seconds it is given up, as Kubernetes' own programs do it."""
     lease = {
         "apiVersion": LEASES.api_version,
         "kind": LEASES.kind,
@@ -19,8 +19,8 @@ async def renew_lease(api: Api, namespace: str, node: OwnNode, seconds: int) -> 
             "ownerReferences": [node.owner_reference],
         },
         "spec": {
-            "holderIdentity": node.name,
-            "leaseDurationSeconds": seconds,
+            "holderIdentity": node.name if seconds else "",
+            "leaseDurationSeconds": seconds or 1,
             "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         },
     }

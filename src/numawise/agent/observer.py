@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from numawise.admission.restore import imbalance, restore
 from numawise.agent.pods import NodePods
 from numawise.agent.settings import OwnNode, Settings
-from numawise.agent.snapshots import Reading, SeenPod, is_settled
+from numawise.agent.snapshots import Reading, SeenPod, has_first_list, is_settled
 from numawise.host.grpc import RpcError
 from numawise.host.kubelet import Kubelet, Stamp
 from numawise.model.cluster import Report
@@ -43,6 +43,7 @@ class Observer:
         self._catch_up = catch_up
         self._readings: deque[Reading] = deque(maxlen=_READINGS_KEPT)  # from that of `report` on
         self._incarnation: Stamp = None
+        self._has_first_list = False
         self._stamps: tuple[Stamp, ...] = ()
         self._changed_at = self._probe_at = 0.0
         self._drift: tuple[int, ...] = ()
@@ -67,6 +68,11 @@ class Observer:
             self._kubelet.close()
             self._settings.forget()
             self._readings.clear()
+            self._has_first_list = False
+        if not self._has_first_list:
+            self._has_first_list = has_first_list(await self._kubelet.listed(), seen)
+            if not self._has_first_list:
+                raise Blind("the kubelet has yet to get its pods from the API server")
         if stamps != self._stamps:
             self._stamps, self._changed_at, self._probe_at = stamps, now, 0.0
         if now >= self._probe_at or node != self._node or self._lacks_listing(seen):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from numawise.agent.lease import renew_lease
+from numawise.agent.lease import write_lease
 from numawise.agent.manage.reporter import Reporter
 from numawise.agent.manage.service import FrontEnd, ManageOptions, Managing
 from numawise.agent.metrics import Metrics
@@ -86,7 +86,7 @@ class Agent:
         self._report: Report | None = None
         self._observed_at = -math.inf  # when the report last advanced, or was found current
         self._unpublished_since: float | None = -math.inf
-        self._look = asyncio.Event()
+        self._look, self._blind = asyncio.Event(), asyncio.Event()
         self._publish = {kind: asyncio.Event() for kind in options.reports}
         self._troubles: dict[str, str] = {}
 
@@ -151,11 +151,13 @@ class Agent:
                 await observer.step(self._node)
             except Blind as error:
                 self._observed_at = -math.inf
+                self._blind.set()
                 self._trouble("observe the node", error)
                 await asyncio.sleep(pause)
                 pause = min(1.2 * pause, LONGEST_RETRY_SECONDS)
                 continue
             pause = RETRY_SECONDS
+            self._blind.clear()
             self._trouble("observe the node", None)
             if observer.is_current or observer.report is not self._report:
                 self._advance(observer.report)
@@ -194,13 +196,15 @@ class Agent:
                 self._unpublished_since = None
 
     async def _keep_lease(self) -> None:
-        seconds = self._options.lease_seconds
+        """Left to run out, it would draw pods for that long to a kubelet that is down."""
+        given_up = False
         while True:
-            if self._node is None or not self.is_current():
+            seconds = self._options.lease_seconds if self.is_current() else 0
+            if self._node is None or not (seconds or (self._blind.is_set() and not given_up)):
                 await asyncio.sleep(2 * BUSY_SECONDS)
                 continue
             try:
-                await renew_lease(self._api, self._options.namespace, self._node, seconds)
+                await write_lease(self._api, self._options.namespace, self._node, seconds)
             except ApiError as error:
                 self._metrics.failures.labels(LEASES.kind).inc()
                 self._trouble("renew the Lease", error)
@@ -208,7 +212,8 @@ class Agent:
                 continue
             self._metrics.writes.labels(LEASES.kind).inc()
             self._trouble("renew the Lease", None)
-            await asyncio.sleep(seconds / 3)
+            given_up = not seconds
+            await wait_at_most(self._blind, seconds / 3)
 
     def _trouble(self, what: str, error: Exception | None) -> None:
         """Logs a failure once while it lasts, and its end."""

@@ -5,7 +5,7 @@ doubt is not corrected. It waits until the API server has the kubelet's verdict,
 earlier reading stands. As the kubelet admits one pod at a time, each holds a prefix of its work.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -34,6 +34,19 @@ class SeenPod(Struct, frozen=True):
     ended: float | None = None
     bind_order: tuple[bool, str, int] = (False, "", 0)
     awaits_resize: bool = False
+
+
+def has_first_list(listed: Iterable[ListedPod], seen: Mapping[str, SeenPod]) -> bool:
+    """Whether a kubelet has had its pods from the API server, as far as can be told.
+
+    It admits that first list with the checkpoints unswept, so pods that are long gone count.
+    """
+    bound = {
+        one.pod.full_name
+        for uid, one in seen.items()
+        if one.pod and one.ended is None and one.pod.uid == uid  # a static pod's UIDs differ
+    }
+    return not bound or any(pod.full_name in bound for pod in listed)
 
 
 def is_settled(reading: Reading, latest: Reading, seen: Mapping[str, SeenPod]) -> bool:

@@ -22,4 +22,4 @@ def sight(raw: bytes, earlier: Sighting | None) -> Sighting:
         return Sighting(spec, time.monotonic() + spec.seconds_left(datetime.now(UTC)))
     if spec.renew_time == earlier.spec.renew_time:
         return Sighting(spec, earlier.expires)
-    return Sighting(spec, time.monotonic() + (spec.lease_duration_seconds or 0))
+    return Sighting(spec, time.monotonic() + spec.seconds)

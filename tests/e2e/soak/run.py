@@ -70,7 +70,7 @@ def test_soak(cluster, kubelets, services, logs, tmp_path):
     memory.check(journal)
     lines = [
         f"{(time.monotonic() - began) / 60:.1f} minutes with the last checks, seed {SEED}",
-        *_check_pods(load, nodes, journal),
+        *_check_pods(load, nodes, admissions.denials, journal),
         *_check_failures(load, admissions.denials, journal),
         *_check_faults(faults.counts, load.leaders, journal),
         "quiet: {points} points, {waiting} waiting pods, {copies} forced copies".format_map(
@@ -97,14 +97,19 @@ def _surviving(check, journal):
         journal.violation("rig", f"{check.__name__} broke off: {error!r}")
 
 
-def _check_pods(load, nodes, journal):
+def _check_pods(load, nodes, denials, journal):
     pods = [one for name, one in load.seen.items() if name.startswith("pod-")]
-    outcomes, spans = Counter(), 0
+    outcomes, spans, handed_on = Counter(), 0, 0
+    failed = {denial.pod for denial in denials if denial.is_kubelets_own}
     for node in nodes:
         booked = witness.bookings(node, load.seen.values())
         spans += sum(map(len, booked.values()))
         for pair, things in witness.double_bookings(booked).items():
-            journal.violation("double booking", f"{pair} share {things} on {node.name}")
+            # The kubelet frees what such a pod holds first, and stops it a moment later.
+            if pair[0].partition("/")[0] in failed:
+                handed_on += 1
+            else:
+                journal.violation("double booking", f"{pair} share {things} on {node.name}")
         for one in (one for one in pods if node_of(one) == node.name):
             outcomes[_outcome(node, one, journal)] += 1
     started = outcomes.total() - outcomes["not started"]
@@ -112,6 +117,7 @@ def _check_pods(load, nodes, journal):
         journal.violation("coverage", f"only {started} pods started")
     yield f"pods: {load.created} created, {outcomes.total()} bound, {started} started"
     yield f"bookings of a CPU or GPU compared: {spans}"
+    yield f"overlaps with a pod that a restart had failed but not yet stopped: {handed_on}"
     yield f"predictions: {dict(outcomes)}"
 
 
