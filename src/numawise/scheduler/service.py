@@ -31,6 +31,7 @@ from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.preemptor import Preemptor
 from numawise.scheduler.waiting import Waiting
 from numawise.service import serve, status_routes
+from numawise.service.garbage import loading
 from numawise.service.listen import MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
@@ -95,8 +96,9 @@ class Scheduler:
         self._tasks.create_task(self._lease.run())
         await self._lease.synced.wait()
         term = self._election.term
-        await self._feed.start(self._tasks)
-        await self._refresh()
+        with loading():
+            await self._feed.start(self._tasks)
+            await self._refresh()
         self._current_for, self.ready = term, True
         log.info(
             "ready", extra={"nodes": len(self._ledger.names()), "pods": len(self._ledger.pods)}
