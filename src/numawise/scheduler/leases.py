@@ -33,7 +33,7 @@ class Election:
             return ""
         if not (self._holder or "").startswith(self._prefix):
             return f"the Lease is held by {self._holder or 'nobody'}, not by {self._prefix}*"
-        margin = (self._seen.spec.lease_duration_seconds or 0) * (1 - _TRUSTED_SHARE)
+        margin = self._seen.spec.seconds * (1 - _TRUSTED_SHARE)
         if time.monotonic() > self._seen.expires - margin:
             return f"{self._holder} has not renewed the Lease in time"
         return ""

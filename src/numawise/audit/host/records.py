@@ -32,13 +32,13 @@ def two_owners(audit: HostAudit) -> Iterator[Finding]:
 
 
 def _differences(
-    ours: Iterable[ContainerAllocation], theirs: Iterable[ContainerAllocation], *, all_parts: bool
+    ours: Iterable[ContainerAllocation], theirs: Iterable[ContainerAllocation]
 ) -> Iterator[tuple[str, str, str]]:
     """Each container and part that differs, with our value and theirs."""
     mine, other = ({one.name: one for one in side} for side in (ours, theirs))
     for name in sorted(mine.keys() | other.keys()):
         a, b = (_parts(side.get(name, _NOTHING)) for side in (mine, other))
-        for part in a if all_parts else ["CPUs"]:
+        for part in a:
             if a[part] != b[part]:
                 yield f"container {name} has {part}", a[part] or "none", b[part] or "none"
 
@@ -65,7 +65,7 @@ def pod_resources(audit: HostAudit) -> Iterator[Finding]:
         # Some kubelets list the shared pool as a container's CPUs.
         shared = host.checkpoints.shared_cpus
         shown = [replace(c, cpus=EMPTY) if c.cpus == shared else c for c in listed.get(pod, ())]
-        for what, ours, theirs in _differences(recorded.get(pod, ()), shown, all_parts=True):
+        for what, ours, theirs in _differences(recorded.get(pod, ()), shown):
             if not any(what.endswith(part) and file is None for part, file in unread.items()):
                 yield audit.finding(
                     "PodResourcesMismatch",
@@ -104,7 +104,7 @@ def _report_pods(audit: HostAudit, report: Report) -> Iterator[Finding]:
     names = dict(report.holders) | {holder.held.key: holder.name for holder in audit.holders}
     theirs = {names.get(pod.key, pod.key): pod.containers for pod in report.state.pods}
     for pod in sorted(ours.keys() | theirs.keys()):
-        for what, a, b in _differences(ours.get(pod, ()), theirs.get(pod, ()), all_parts=True):
+        for what, a, b in _differences(ours.get(pod, ()), theirs.get(pod, ())):
             yield _mismatch(audit, report, [pod], f"{what} {a}", b)
 
 
