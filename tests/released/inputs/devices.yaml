@@ -1,0 +1,2 @@
+- {resourceName: example.com/gpu, deviceIds: [gpu-a], topology: {nodes: [{ID: 0}]}}
+- {resourceName: example.com/fuse, deviceIds: [fuse-0]}

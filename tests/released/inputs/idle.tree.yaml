@@ -1,0 +1,2 @@
+# The folder of a kubelet that has pinned nothing.
+config.yaml: {}

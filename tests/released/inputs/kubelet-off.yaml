@@ -1,0 +1,1 @@
+reservedSystemCPUs: "0,8"
