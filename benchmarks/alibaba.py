@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from numawise.formats.traces import GPU, RESERVED_CPUS, Row, parse_trace
+from numawise.formats.simulation.traces import GPU, RESERVED_CPUS, Row, parse_trace
 
 FILES = "openb_node_list_all_node.csv", "openb_pod_list_default.csv"
 MAX_PODS = 110

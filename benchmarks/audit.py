@@ -15,13 +15,13 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
-from numawise.formats.pods import parse_pod
+from numawise.cluster.fingerprint import pods_fingerprint
+from numawise.formats.objects.pods import parse_pod
 from numawise.formats.reports import exports
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.pod import Pod
 from numawise.model.shape import PodShape
-from numawise.placement.fingerprint import pods_fingerprint
 from tests.audit_files import bound, pod
 from tests.builders import make_devices, make_machine, make_node, running
 

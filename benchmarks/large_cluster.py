@@ -14,7 +14,7 @@ from random import Random
 
 from aiohttp import web
 
-from numawise.formats.pods import parse_pod
+from numawise.formats.objects.pods import parse_pod
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.cluster import Report, ReportKind
 from tests.builders import GPU, make_devices, make_machine, make_node, running

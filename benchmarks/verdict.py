@@ -5,9 +5,9 @@ import sys
 import time
 from random import Random
 
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.engine import admit
-from numawise.admission.masks import preferred_width
+from numawise.admission.topology.masks import preferred_width
 from numawise.model.decision import Admitted, Unknown
 from tests.builders import make_devices, make_machine, make_node, make_pod, running
 

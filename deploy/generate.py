@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from numawise.formats.reports.node_topology import custom_resource_definition
+from numawise.formats.reports.node_topology_schema import custom_resource_definition
 from numawise.kube.kinds import AGENT_NAMESPACE
 from numawise.kube.rbac import access_by_part
 from numawise.kube.scheduler_config import scheduler_config

@@ -4,11 +4,11 @@ import json
 
 from msgspec.structs import replace
 
-from numawise.admission.setup import empty_node, node_setup
-from numawise.audit.casebook import Casebook
-from numawise.formats.evidence import enter
-from numawise.formats.pods import parse_pod
-from numawise.formats.qos import MEMORY_ENHANCEMENT, QOS_LEVEL
+from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.audit.store import AuditStore
+from numawise.formats.objects.audit import enter
+from numawise.formats.objects.pods import parse_pod
+from numawise.formats.objects.qos import MEMORY_ENHANCEMENT, QOS_LEVEL
 from numawise.formats.reports import exports
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.cluster import Report, ReportKind
@@ -83,10 +83,10 @@ def our_reports(*pods, managed=False, **settings):
 
 
 def casebook(*objects):
-    book = Casebook()
+    store = AuditStore()
     for one in objects:
-        assert not enter(book, one["kind"], one)
-    return book
+        assert not enter(store, one["kind"], one)
+    return store
 
 
 def findings(*objects):

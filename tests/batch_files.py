@@ -1,6 +1,6 @@
 """Reclaimed pods, and CustomNodeResources that offer headroom."""
 
-from numawise.formats.qos import MEMORY_ENHANCEMENT, QOS_LEVEL
+from numawise.formats.objects.qos import MEMORY_ENHANCEMENT, QOS_LEVEL
 from numawise.model.resources import RECLAIMED
 from tests.cluster_files import cnr, pod
 

@@ -1,7 +1,7 @@
 """Short ways to make machines, nodes and pods."""
 
 from numawise.admission.engine import admit
-from numawise.admission.setup import empty_node, node_setup
+from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.model.decision import Admitted
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import (

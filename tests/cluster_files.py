@@ -1,9 +1,9 @@
 """Small Kubernetes objects for tests: two NUMA nodes of 8 CPUs, the first CPU reserved."""
 
-from numawise.formats.cluster import parse_cluster
-from numawise.formats.pods import parse_pod
+from numawise.cluster.view import node_views
+from numawise.formats.objects.cluster import parse_cluster
+from numawise.formats.objects.pods import parse_pod
 from numawise.placement.fit import fit
-from numawise.placement.view import node_views
 
 GPU = "example.com/gpu"
 

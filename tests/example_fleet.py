@@ -3,7 +3,7 @@
 from random import Random
 
 from numawise.admission.engine import admit
-from numawise.formats.pods import parse_pod
+from numawise.formats.objects.pods import parse_pod
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.decision import Admitted

@@ -4,10 +4,10 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from numawise.admission.restore import restore, restored_setup
-from numawise.formats.kubelet_config import read_kubelet_config
-from numawise.formats.kubelet_state import read_kubelet_state
-from numawise.formats.machine import read_machine
+from numawise.admission.kubelet.restore import restore, restored_setup
+from numawise.formats.kubelet.config import read_kubelet_config
+from numawise.formats.kubelet.state import read_kubelet_state
+from numawise.formats.machines.machine import read_machine
 from numawise.model.records import Checkpoints
 from tests.paths import KUBELET_CASES
 

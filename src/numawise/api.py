@@ -1,19 +1,19 @@
 """The public API. Import these names from `numawise` itself."""
 
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.budget import NoAnswer
-from numawise.admission.cpus import CpuProvider
-from numawise.admission.devices import DeviceProvider
 from numawise.admission.engine import KUBELET_PROVIDERS, admit, list_hints
-from numawise.admission.hints import Hint, Hints
-from numawise.admission.memory import MemoryProvider
-from numawise.admission.policy import Affinity, merge_hints
-from numawise.admission.provider import Attempt, HintProvider, Rejection
-from numawise.admission.setup import empty_node, node_setup
-from numawise.formats.devices import parse_devices
-from numawise.formats.kubelet_config import parse_kubelet_config
-from numawise.formats.machine import read_machine
-from numawise.formats.pods import parse_pod
+from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.admission.providers.cpus import CpuProvider
+from numawise.admission.providers.devices import DeviceProvider
+from numawise.admission.providers.memory import MemoryProvider
+from numawise.admission.topology.hints import Hint, Hints
+from numawise.admission.topology.policy import Affinity, merge_hints
+from numawise.admission.topology.provider import Attempt, HintProvider, Rejection
+from numawise.formats.kubelet.config import parse_kubelet_config
+from numawise.formats.kubelet.devices import parse_devices
+from numawise.formats.machines.machine import read_machine
+from numawise.formats.objects.pods import parse_pod
 from numawise.model.decision import Admitted, Decision, Refused, Shortfall, Unknown
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet

@@ -80,19 +80,21 @@ def device_hints(state, resource, count, reusable):
 
 
 def memory_hints(state, wanted, reusable):
-    books = {node.id: node for node in state.memory}
+    memory_state = {node.id: node for node in state.memory}
 
     def fits_when_empty(s):
-        return all(sum(books[n].allocatable[r] for n in s) >= size for r, size in wanted.items())
+        return all(
+            sum(memory_state[n].allocatable[r] for n in s) >= size for r, size in wanted.items()
+        )
 
     def fits_now(s):
         return (
             fits_when_empty(s)
-            and all(set(books[n].group) == s for n in s if books[n].blocks)
+            and all(set(memory_state[n].group) == s for n in s if memory_state[n].blocks)
             and all(
-                sum(books[n].free[r] for n in s) + reusable.get((s, r), 0) >= size
+                sum(memory_state[n].free[r] for n in s) + reusable.get((s, r), 0) >= size
                 for r, size in wanted.items()
             )
         )
 
-    return _marked(set(books), fits_when_empty, fits_now)[0]
+    return _marked(set(memory_state), fits_when_empty, fits_now)[0]

@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from numawise.admission.books import hold, release
+from numawise.admission.accounting import assign, release
 from numawise.admission.engine import admit, outcomes
-from numawise.admission.setup import empty_node, node_setup
+from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.admission.warnings import setup_warnings
 from numawise.model.decision import Admitted, Refused, Unknown
 from numawise.model.errors import InputError
@@ -25,7 +25,7 @@ from tests.builders import (
 
 
 def busy(state, cpus):
-    return hold(
+    return assign(
         state, PodAllocation("busy", containers=(ContainerAllocation("c", cpus=IdSet.parse(cpus)),))
     )
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from msgspec.structs import replace
 
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.engine import admit, allocate
+from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.admission.managed.pools import assignments
-from numawise.admission.setup import empty_node, node_setup
-from numawise.formats.qos import parse_qos
+from numawise.formats.objects.qos import parse_qos
 from numawise.model.decision import Admitted, Refused
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet

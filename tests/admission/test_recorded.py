@@ -7,15 +7,15 @@ from functools import cache
 import pytest
 from msgspec.structs import replace
 
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.engine import admit
-from numawise.admission.restart import restart
-from numawise.admission.setup import empty_node, node_setup
-from numawise.admission.versions import GATES
-from numawise.formats.devices import parse_devices
-from numawise.formats.kubelet_config import parse_kubelet_config
-from numawise.formats.machine import read_machine
-from numawise.formats.pods import parse_pod
+from numawise.admission.kubelet.restart import restart
+from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.admission.kubelet.versions import GATES
+from numawise.formats.kubelet.config import parse_kubelet_config
+from numawise.formats.kubelet.devices import parse_devices
+from numawise.formats.machines.machine import read_machine
+from numawise.formats.objects.pods import parse_pod
 from numawise.model.decision import Admitted
 from numawise.model.errors import InputError
 from numawise.model.resources import Resources

@@ -3,11 +3,11 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.engine import admit
-from numawise.admission.restore import imbalance, restore, restored_setup
-from numawise.admission.setup import empty_node
-from numawise.formats.pods import parse_pod
+from numawise.admission.kubelet.restore import imbalance, restore, restored_setup
+from numawise.admission.kubelet.setup import empty_node
+from numawise.formats.objects.pods import parse_pod
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy

@@ -8,14 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from numawise.admission import cpu_distribution
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.budget import Budget, NoAnswer
-from numawise.admission.cpu_selection import layout_of
 from numawise.admission.engine import KUBELET_PROVIDERS, admit
-from numawise.admission.hints import Hint, Hints, Need, SocketRule
-from numawise.admission.policy import merge_hints
-from numawise.admission.setup import empty_node
+from numawise.admission.kubelet.setup import empty_node
+from numawise.admission.providers import cpu_distribution
+from numawise.admission.providers.cpu_selection import layout_of
+from numawise.admission.topology.hints import Hint, Hints, Need, SocketRule
+from numawise.admission.topology.policy import merge_hints
 from numawise.model.decision import Admitted
 from numawise.model.idset import IdSet
 from tests.admission import slow

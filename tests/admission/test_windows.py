@@ -3,8 +3,8 @@ import struct
 
 import pytest
 
-from numawise.admission.windows import affinity, group_masks
-from numawise.formats.windows import parse_processor_information
+from numawise.admission.kubelet.windows import affinity, group_masks
+from numawise.formats.machines.windows import parse_processor_information
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import AffinityRule

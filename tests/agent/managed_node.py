@@ -10,11 +10,11 @@ from grpclib.server import Server
 
 from numawise.agent.manage.service import ManageOptions, Managing
 from numawise.agent.service import Agent, Options
-from numawise.formats.checkpoints import DEVICE_FILE
-from numawise.formats.podresources import AllocatableReply, ListReply, Request
-from numawise.formats.protobuf import decode
-from numawise.formats.qos import CPU_ENHANCEMENT, MEMORY_ENHANCEMENT, QOS_LEVEL
+from numawise.formats.kubelet.checkpoints import DEVICE_FILE
+from numawise.formats.kubelet.podresources import AllocatableReply, ListReply, Request
+from numawise.formats.objects.qos import CPU_ENHANCEMENT, MEMORY_ENHANCEMENT, QOS_LEVEL
 from numawise.formats.reports.node_topology import parse_node_topology
+from numawise.formats.rpc.protobuf import decode
 from numawise.host.grpc import StructCodec
 from numawise.host.kubelet import SOCKET
 from numawise.kube.client import connect_with

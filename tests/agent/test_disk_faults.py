@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from numawise.agent.manage.allocator import Allocator
-from numawise.agent.manage.holdings import Claim
-from numawise.formats.allocations import FILE
-from numawise.formats.pods import parse_pod
+from numawise.agent.manage.holdings import PodRequest
+from numawise.formats.host.allocations import FILE
+from numawise.formats.objects.pods import parse_pod
 from numawise.model.limits import Limits
 from tests.agent.fake_runtime import Failed
 from tests.agent.managed_node import managed_node, pod
@@ -41,14 +41,14 @@ async def test_a_checkpoint_torn_at_any_length_loses_no_pin(folder, monkeypatch)
         await node.run(pod("gap", 1), *pods)  # so that placing them anew would move them
         await node.delete("gap")
     state, stored = node.managing.manager.allocator.state, node.checkpoint.read_bytes()
-    claims = [Claim(parse_pod(one), {}) for one in pods]
-    pins = {claim.pod.key: pins_of(state)[claim.pod.key] for claim in claims}
+    requests = [PodRequest(parse_pod(one), {}) for one in pods]
+    pins = {request.pod.key: pins_of(state)[request.pod.key] for request in requests}
     monkeypatch.setattr(os, "fsync", lambda _: None)
 
     def restart(pins):
         with closing(Allocator(node.checkpoint.parent)) as allocator:
             allocator.set_up(state.setup)
-            return pins_of(allocator.update(claims, ["uid-gap"], pins).state)
+            return pins_of(allocator.update(requests, ["uid-gap"], pins).state)
 
     node.checkpoint.unlink()
     assert restart({}) != pins

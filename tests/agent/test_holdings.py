@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from msgspec.structs import replace
 
-from numawise.admission.setup import empty_node, node_setup
+from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.agent.manage.allocator import Allocator
-from numawise.agent.manage.holdings import Claim, Holdings, under_setup, with_claims
+from numawise.agent.manage.holdings import Holdings, PodRequest, under_setup, with_requests
 from numawise.agent.manage.limits import Plan
-from numawise.formats.allocations import FILE, decode_allocations, encode_allocations
+from numawise.formats.host.allocations import FILE, decode_allocations, encode_allocations
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import KubeletConfig
@@ -45,15 +45,15 @@ def setup(reserved="0"):
     return node_setup(make_machine((3, 3), threads=2), config, GPUS, managed=True)
 
 
-def claim(name, cpu, qos=CLASSES[0], helper=None, devices=()):
+def request(name, cpu, qos=CLASSES[0], helper=None, devices=()):
     first = [make_container(1, name="helper", kind=helper)] if helper else []
     pod = make_pod(name, *first, make_container(cpu))
-    return Claim(replace(pod, uid=name, shape=replace(pod.shape, qos=qos)), {"app": devices})
+    return PodRequest(replace(pod, uid=name, shape=replace(pod.shape, qos=qos)), {"app": devices})
 
 
 def sample():
-    claims = [claim("db", 2, DEDICATED, "init", GPUS[1:]), claim("web", "500m", CLASSES[4])]
-    return with_claims(Holdings(empty_node(setup())), [*claims, claim("plain", "500m")])
+    requests = [request("db", 2, DEDICATED, "init", GPUS[1:]), request("web", "500m", CLASSES[4])]
+    return with_requests(Holdings(empty_node(setup())), [*requests, request("plain", "500m")])
 
 
 def test_the_first_version_still_opens():
@@ -92,7 +92,7 @@ class Node(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.scratch = tempfile.TemporaryDirectory()
-        self.folder, self.claims, self.numbers = Path(self.scratch.name), {}, count()
+        self.folder, self.requests, self.numbers = Path(self.scratch.name), {}, count()
         self.is_full = False
         self.disk = patch("os.fsync", self.fsync)
         self.disk.start()
@@ -109,34 +109,34 @@ class Node(RuleBasedStateMachine):
 
     def update(self, pins=()):
         before = self.allocator.state
-        ended = [pod.key for pod in before.pods if pod.key not in self.claims]
-        self.holdings = self.allocator.update(list(self.claims.values()), ended, dict(pins))
+        ended = [pod.key for pod in before.pods if pod.key not in self.requests]
+        self.holdings = self.allocator.update(list(self.requests.values()), ended, dict(pins))
         for held in before.pods:
             if (
-                held.key in self.claims
-                and held.requests == self.claims[held.key].pod.shape.requests
+                held.key in self.requests
+                and held.requests == self.requests[held.key].pod.shape.requests
             ):
                 assert self.holdings.state.allocation(held.key).cpus == held.cpus
 
     @rule(cpu=cpus, qos=st.sampled_from(CLASSES), helper=st.sampled_from([None, "init", "sidecar"]))
     def arrive(self, cpu, qos, helper):
         name = f"pod-{next(self.numbers)}"
-        self.claims[name] = claim(name, cpu, qos, helper)
+        self.requests[name] = request(name, cpu, qos, helper)
         self.update()
 
-    @precondition(lambda self: self.claims)
+    @precondition(lambda self: self.requests)
     @rule(data=st.data())
     def exit(self, data):
-        del self.claims[data.draw(st.sampled_from(list(self.claims)))]
+        del self.requests[data.draw(st.sampled_from(list(self.requests)))]
         self.update()
 
-    @precondition(lambda self: self.claims)
+    @precondition(lambda self: self.requests)
     @rule(data=st.data(), cpu=cpus)
     def resize(self, data, cpu):
-        old = self.claims[name := data.draw(st.sampled_from(list(self.claims)))]
+        old = self.requests[name := data.draw(st.sampled_from(list(self.requests)))]
         shape = old.pod.shape
         shape = replace(shape, containers=(*shape.containers[:-1], make_container(cpu)))
-        self.claims[name] = replace(old, pod=replace(old.pod, shape=shape))
+        self.requests[name] = replace(old, pod=replace(old.pod, shape=shape))
         self.update()
 
     @rule()
@@ -174,8 +174,8 @@ class Node(RuleBasedStateMachine):
     @invariant()
     def every_pod_is_placed_or_refused_and_nothing_leaks(self):
         holdings, state = self.holdings, self.holdings.state
-        assert {pod.key for pod in state.pods} | holdings.refusals.keys() == self.claims.keys()
-        assert {*holdings.names, *holdings.shapes, *holdings.warnings} <= self.claims.keys()
+        assert {pod.key for pod in state.pods} | holdings.refusals.keys() == self.requests.keys()
+        assert {*holdings.names, *holdings.shapes, *holdings.warnings} <= self.requests.keys()
         assert state.taken_cpus == IdSet.union(pod.cpus for pod in state.pods)
 
     @invariant()
@@ -186,7 +186,7 @@ class Node(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            self.claims.clear()
+            self.requests.clear()
             self.update()
             assert self.holdings == Holdings(empty_node(setup()))
         finally:

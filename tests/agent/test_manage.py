@@ -12,7 +12,7 @@ import pytest
 from numawise.agent.manage import enforcer, service
 from numawise.agent.manage.manager import KubeletPins
 from numawise.agent.manage.release import release
-from numawise.formats.machine import read_machine
+from numawise.formats.machines.machine import read_machine
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.resources import RECLAIMED_MEMORY, RECLAIMED_MILLICPU

@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from numawise.formats.pods import parse_pod
-from numawise.placement.fingerprint import pods_fingerprint
+from numawise.cluster.fingerprint import pods_fingerprint
+from numawise.formats.objects.pods import parse_pod
 from tests.audit_files import (
     bound,
     casebook,
@@ -218,11 +218,11 @@ def test_a_stale_fingerprint():
 
 
 def test_a_report_whose_writer_is_down():
-    book = casebook(node(), *our_reports())
-    book.live_agents = {"a"}
-    assert book.audit()[0] == []
-    book.put_liveness("a", False)
-    assert [one.rule for one in book.audit()[0]] == ["StaleReport"]
+    store = casebook(node(), *our_reports())
+    store.live_agents = {"a"}
+    assert store.audit()[0] == []
+    store.put_liveness("a", False)
+    assert [one.rule for one in store.audit()[0]] == ["StaleReport"]
     report = cnr()
     for status, rules in (("Unknown", ["StaleReport"]), ("True", [])):
         report["status"]["conditions"] = [{"type": "AgentReady", "status": status}]

@@ -4,8 +4,8 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from numawise.cli.decisions import containers_json, decision_json
 from numawise.cli.main import app
+from numawise.cli.views.decisions import containers_json, decision_json
 from numawise.model.decision import Unknown
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
-from numawise.formats.cluster import read_cluster
+from numawise.formats.objects.cluster import read_cluster
 from numawise.formats.reports.exports import custom_node_resource
 from numawise.formats.reports.node_topology import node_topology, parse_node_topology
 from numawise.model.cluster import Report, ReportKind

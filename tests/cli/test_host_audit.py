@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from numawise.audit.host.rules import RULE_NAMES
 from numawise.cli.main import app
-from numawise.formats.allocations import decode_allocations
-from numawise.formats.filetree import ArchiveTree
-from numawise.formats.host_kernel import parse_numa_maps
+from numawise.formats.files.filetree import ArchiveTree
+from numawise.formats.host.allocations import decode_allocations
+from numawise.formats.host.kernel import parse_numa_maps
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.errors import InputError
 from oracle.machine import shape_of, tree
@@ -115,7 +115,7 @@ def text_of(content):
 def audit(monkeypatch):
     def run(files, *flags):
         held = ArchiveTree((path, text_of(content).encode()) for path, content in files.items())
-        monkeypatch.setattr("numawise.cli.host_audit.open_host", lambda _: held)
+        monkeypatch.setattr("numawise.cli.commands.host_audit.open_host", lambda _: held)
         return answer("copy", *flags)
 
     return run

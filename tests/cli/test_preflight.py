@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
-from numawise.formats.filetree import ArchiveTree
-from numawise.formats.sysfs import read_sysfs
+from numawise.formats.files.filetree import ArchiveTree
+from numawise.formats.machines.sysfs import read_sysfs
 from numawise.model.errors import InputError
 from oracle.machine import shape_of, tree
 from tests.admission.test_recorded import STARTS, machine, name_of
@@ -69,7 +69,7 @@ def changed_machine(name, changes):
 def replay(tmp_path, monkeypatch):
     def replay(case):
         hardware = changed_machine(case["machine"], json.dumps(case["after"].get("shape", {})))
-        monkeypatch.setattr("numawise.formats.machine._running_machine", lambda: hardware)
+        monkeypatch.setattr("numawise.formats.machines.machine._running_machine", lambda: hardware)
         for name, text in case["checkpoints"].items():
             (tmp_path / name).write_text(text)
         pods = [
@@ -101,7 +101,7 @@ def test_it_agrees_with_the_restarted_kubelet(replay, name):
 def test_it_agrees_with_every_first_start(monkeypatch):
     starts = [param.values[0] for param in STARTS if "v1.3" not in param.id]
     machines = {start["machine"]: machine(start["machine"]) for start in starts}
-    monkeypatch.setattr("numawise.formats.machine._read", machines.get)
+    monkeypatch.setattr("numawise.formats.machines.machine._read", machines.get)
     for start in starts:
         found = answer(start["kubeletConfig"], "--machine", start["machine"])
         assert found["starts"] == start["starts"], start["name"]

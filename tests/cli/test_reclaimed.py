@@ -6,11 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
-from numawise.cli.scoring import scoring_of
-from numawise.formats.pods import parse_pod
+from numawise.cli.options.scoring import scoring_of
+from numawise.formats.objects.pods import parse_pod
 from numawise.model.errors import InputError
 from numawise.model.resources import RECLAIMED_MEMORY, RECLAIMED_MILLICPU
-from numawise.placement.strategy import Strategy
+from numawise.placement.index.strategy import Strategy
 from tests.batch_files import batch, offer, reclaimed, worker
 from tests.cluster_files import GPU, fit_of, node, nrt, pod
 

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
-from numawise.formats.simulations import read_simulation
+from numawise.formats.simulation.results import read_simulation
 from tests.cluster_files import node, nrt, pod
 from tests.paths import ROOT
 

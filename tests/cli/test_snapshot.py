@@ -6,15 +6,15 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
-from numawise.formats.cluster import read_cluster
+from numawise.cluster.fingerprint import pods_fingerprint
+from numawise.cluster.view import node_views
+from numawise.formats.objects.cluster import read_cluster
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError
 from numawise.model.kubelet import MemoryPolicy
-from numawise.placement.fingerprint import pods_fingerprint
-from numawise.placement.place import place
-from numawise.placement.ranking import waiting
-from numawise.placement.view import node_views
+from numawise.planning.place import place
+from numawise.planning.ranking import waiting
 from tests import cluster_files as k
 from tests.placement import fleets
 

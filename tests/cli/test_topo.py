@@ -5,10 +5,10 @@ import yaml
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from numawise.cli.machine_map import draw_machine
 from numawise.cli.main import app
-from numawise.formats.hwloc import read_hwloc
-from numawise.formats.machine import read_machine
+from numawise.cli.views.machine_map import draw_machine
+from numawise.formats.machines.hwloc import read_hwloc
+from numawise.formats.machines.machine import read_machine
 from numawise.model.idset import IdSet
 from numawise.model.machine import CpuGroup, Machine, NumaNode, PciDevice
 from tests.machine_files import HWLOC_XML, sysfs_files, write_folder

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 from hypothesis import given, settings
 
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.managed.pools import assignments
 from numawise.colocation.cores import Allowance, lend, shared_cpus
 from numawise.model.idset import IdSet

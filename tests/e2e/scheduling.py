@@ -100,11 +100,11 @@ def wait_full(cluster, bound):
 
 def booked_cpus(pods):
     """CPUs by node and predicted NUMA node, for pods of one container."""
-    booked = Counter()
+    accounted = Counter()
     for one in pods:
         cpus = one["spec"]["containers"][0]["resources"]["limits"]["cpu"]
-        booked[node_of(one), prediction(one)] += int(cpus)
-    return booked
+        accounted[node_of(one), prediction(one)] += int(cpus)
+    return accounted
 
 
 def seconds_between(first, second, timeout=90):

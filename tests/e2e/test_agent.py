@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.formats.reports import decode_report
 from numawise.kube.kinds import (
     CUSTOM_NODE_RESOURCES,
@@ -15,7 +16,6 @@ from numawise.kube.kinds import (
 )
 from numawise.model.cluster import ReportKind
 from numawise.model.resources import MEMORY
-from numawise.placement.fingerprint import pods_fingerprint
 from oracle import sandbox
 from oracle.cluster import PORT, wait_for
 from tests.builders import make_pod
@@ -93,7 +93,10 @@ def test_the_report_follows_pods_and_is_otherwise_left_alone(cluster, kubelets, 
     state = listing(cluster, node, "pair", "wide").state
     assert free_by_numa(state) == [5, 2]
     assert [str(device.numa) for device in state.free_devices(GPU)] == ["0"]
-    assert [books.allocatable[MEMORY] - books.free[MEMORY] >> 30 for books in state.memory] == [
+    assert [
+        numa_memory.allocatable[MEMORY] - numa_memory.free[MEMORY] >> 30
+        for numa_memory in state.memory
+    ] == [
         2,
         1,
     ]
@@ -151,7 +154,10 @@ def test_every_report_during_a_burst_is_a_prefix_of_whole_pods(cluster, kubelets
         held = [part for holder in one.state.pods for part in holder.containers]
         assert len(held) == 3 * len(names) and all(part.cpus and part.memory for part in held)
         assert len(one.state.taken_cpus) == sum(len(part.cpus) for part in held)
-        used = sum(books.allocatable[MEMORY] - books.free[MEMORY] for books in one.state.memory)
+        used = sum(
+            numa_memory.allocatable[MEMORY] - numa_memory.free[MEMORY]
+            for numa_memory in one.state.memory
+        )
         assert used == len(held) << 30
 
 
@@ -238,8 +244,8 @@ def test_other_projects_reports_are_valid_and_agree(cluster, kubelets, services,
     for kind in (NODE_RESOURCE_TOPOLOGIES, CUSTOM_NODE_RESOURCES):
         state = report(cluster, node, kind).state
         assert free_by_numa(state) == [7, 0]
-        assert [books.free[MEMORY] for books in state.memory] == [
-            books.free[MEMORY] for books in ours.memory
+        assert [numa_memory.free[MEMORY] for numa_memory in state.memory] == [
+            numa_memory.free[MEMORY] for numa_memory in ours.memory
         ]
         assert [str(device.numa) for device in state.free_devices(GPU)] == ["0"]
     fingerprint = report(cluster, node, NODE_RESOURCE_TOPOLOGIES).fingerprint

@@ -36,8 +36,8 @@ def burst(cluster, prefix, count):
 
 
 def assert_two_each(cluster, nodes):
-    booked = booked_cpus(wait_full(cluster, 2 * len(nodes)))
-    assert booked == {(node, numa): 5 for node in nodes for numa in "01"}
+    accounted = booked_cpus(wait_full(cluster, 2 * len(nodes)))
+    assert accounted == {(node, numa): 5 for node in nodes for numa in "01"}
 
 
 def test_pods_count_although_the_report_never_changes_and_the_scheduler_restarts(cluster, services):

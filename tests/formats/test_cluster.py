@@ -1,6 +1,6 @@
 import pytest
 
-from numawise.formats.cluster import parse_cluster
+from numawise.formats.objects.cluster import parse_cluster
 from numawise.model.errors import InputError
 from tests.cluster_files import cluster, container, node, nrt, pod
 

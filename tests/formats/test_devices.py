@@ -1,6 +1,6 @@
 import pytest
 
-from numawise.formats.devices import parse_devices, read_devices
+from numawise.formats.kubelet.devices import parse_devices, read_devices
 from numawise.model.errors import InputError
 from tests.paths import KUBELET_CASES
 

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from numawise.formats.documents import parse_documents, read_objects
+from numawise.formats.files.documents import parse_documents, read_objects
 from numawise.model.errors import InputError
 
 

@@ -3,8 +3,8 @@ import tarfile
 
 import pytest
 
-from numawise.formats import archive
-from numawise.formats.filetree import ArchiveTree, FolderTree
+from numawise.formats.files import archive
+from numawise.formats.files.filetree import ArchiveTree, FolderTree
 from numawise.model.errors import InputError
 from tests.machine_files import Link, tar_bytes, write_folder
 

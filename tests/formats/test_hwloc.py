@@ -1,6 +1,6 @@
 import pytest
 
-from numawise.formats.hwloc import read_hwloc
+from numawise.formats.machines.hwloc import read_hwloc
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.machine import PciDevice

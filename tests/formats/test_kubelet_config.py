@@ -1,7 +1,7 @@
 import pytest
 
-from numawise.formats.documents import parse_documents, read_documents
-from numawise.formats.kubelet_config import parse_kubelet_config, read_kubelet_config
+from numawise.formats.files.documents import parse_documents, read_documents
+from numawise.formats.kubelet.config import parse_kubelet_config, read_kubelet_config
 from numawise.model.errors import InputError
 from numawise.model.kubelet import KubeletConfig, Threshold
 from tests.paths import KUBELET_CASES

@@ -4,9 +4,9 @@ import textwrap
 
 import pytest
 
-from numawise.formats.documents import parse_documents, read_documents
-from numawise.formats.kubelet_config import parse_kubelet_config, read_settings
-from numawise.formats.text import decode_text
+from numawise.formats.files.documents import parse_documents, read_documents
+from numawise.formats.files.text import decode_text
+from numawise.formats.kubelet.config import parse_kubelet_config, read_settings
 from numawise.model.errors import InputError
 from tests.pastes import UNTIDY
 from tests.paths import KUBELET_CASES

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from numawise.formats.devices import read_devices
-from numawise.formats.listings.topo import topo_document
-from numawise.formats.machine import describe_machine, read_machine
+from numawise.formats.kubelet.devices import read_devices
+from numawise.formats.machines.listings.topo import topo_document
+from numawise.formats.machines.machine import describe_machine, read_machine
 from numawise.model.errors import InputError
 from tests.machine_files import HWLOC_XML, sysfs_files, write_folder
 from tests.pastes import EXTENDED, LSCPU, NUMACTL, NVIDIA, OLD_JSON, OLD_LSCPU, PARSABLE, UNTIDY
@@ -94,7 +94,7 @@ def test_cores(describe, text, cores):
 @pytest.mark.parametrize("text", [LSCPU, OLD_LSCPU, OLD_JSON, NUMACTL, PARSABLE], ids=range(5))
 def test_no_cut_changes_the_numa_layout_unseen(monkeypatch, text):
     def describe(part):
-        monkeypatch.setattr("numawise.formats.machine.read_bytes", lambda _: part.encode())
+        monkeypatch.setattr("numawise.formats.machines.machine.read_bytes", lambda _: part.encode())
         return describe_machine(["-"])
 
     whole, unseen = numa(describe(text).machine), []

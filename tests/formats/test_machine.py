@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from numawise.formats.hwloc import read_hwloc
-from numawise.formats.machine import read_machine
+from numawise.formats.machines.hwloc import read_hwloc
+from numawise.formats.machines.machine import read_machine
 from numawise.model.errors import InputError
 from tests.machine_files import HWLOC_XML, sysfs_files, tar_bytes, write_folder
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from numawise.admission.setup import empty_node
-from numawise.formats.cluster import read_cluster
+from numawise.admission.kubelet.setup import empty_node
+from numawise.formats.objects.cluster import read_cluster
 from numawise.formats.reports import decode_report
 from numawise.formats.reports.exports import custom_node_resource, node_resource_topology
 from numawise.formats.reports.node_topology import node_topology
@@ -87,7 +87,12 @@ def test_other_projects_reports_show_the_same_room(write):
             (d.resource, str(d.numa)) for d in set(state.setup.devices) - state.taken_devices
         )
         cpus = [len(node.cpus & state.free_cpus) for node in nodes]
-        return cpus, [books.free for books in state.memory], devices, state.setup.config.scope
+        return (
+            cpus,
+            [numa_memory.free for numa_memory in state.memory],
+            devices,
+            state.setup.config.scope,
+        )
 
     ours = sample_report()
     assert room(read(write(ours)).state) == room(ours.state)

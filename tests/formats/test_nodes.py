@@ -1,7 +1,7 @@
 import pytest
 
-from numawise.formats.documents import read_documents
-from numawise.formats.nodes import parse_node
+from numawise.formats.files.documents import read_documents
+from numawise.formats.objects.nodes import parse_node
 from numawise.model.cluster import Taint
 from numawise.model.errors import InputError
 from tests.paths import KUBELET_CASES

@@ -3,9 +3,9 @@ import json
 import msgspec
 import pytest
 
-from numawise.formats.pods import WirePod, parse_pod, pod_from_wire
-from numawise.formats.qos import VOLCANO_POLICY
-from numawise.formats.workloads import parse_pods
+from numawise.formats.objects.pods import WirePod, parse_pod, pod_from_wire
+from numawise.formats.objects.qos import VOLCANO_POLICY
+from numawise.formats.objects.workloads import parse_pods
 from numawise.model.errors import InputError
 from numawise.model.pod import Requirement, SelectorTerm, Toleration
 from tests.paths import KUBELET_CASES

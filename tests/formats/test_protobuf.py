@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings, strategies
 from msgspec import Struct
 
-from numawise.formats.protobuf import Unsigned, decode, encode
+from numawise.formats.rpc.protobuf import Unsigned, decode, encode
 from numawise.model.errors import InputError
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from numawise.formats.machine import read_machine
+from numawise.formats.machines.machine import read_machine
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.machine import PciDevice

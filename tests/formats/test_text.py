@@ -1,6 +1,6 @@
 import pytest
 
-from numawise.formats.text import decode_text, read_bytes
+from numawise.formats.files.text import decode_text, read_bytes
 from numawise.model.errors import InputError
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from numawise.formats.traces import Row, events_of, parse_trace
+from numawise.formats.simulation.traces import Row, events_of, parse_trace
 from numawise.model.errors import InputError
 from numawise.model.event import PodDeleted
 

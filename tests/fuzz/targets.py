@@ -10,16 +10,18 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from numawise.formats import cri, podresources, qos
-from numawise.formats.archive import decompressed, tar_members
-from numawise.formats.filetree import ArchiveTree
-from numawise.formats.kubelet_command import command_text, kubelet_arguments
-from numawise.formats.kubelet_flags import parse_flags
-from numawise.formats.machine import describe_machine
-from numawise.formats.paste import outputs_of
-from numawise.formats.protobuf import decode, edited, encode
-from numawise.formats.text import STDIN, decode_text
-from numawise.formats.traces import parse_trace
+from numawise.formats.files.archive import decompressed, tar_members
+from numawise.formats.files.filetree import ArchiveTree
+from numawise.formats.files.paste import outputs_of
+from numawise.formats.files.text import STDIN, decode_text
+from numawise.formats.kubelet import podresources
+from numawise.formats.kubelet.command import command_text, kubelet_arguments
+from numawise.formats.kubelet.flags import parse_flags
+from numawise.formats.machines.machine import describe_machine
+from numawise.formats.objects import qos
+from numawise.formats.rpc import cri
+from numawise.formats.rpc.protobuf import decode, edited, encode
+from numawise.formats.simulation.traces import parse_trace
 from numawise.host.nri import frames, messages
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet

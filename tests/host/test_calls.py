@@ -8,7 +8,7 @@ import pytest
 from grpclib.const import Status
 from grpclib.exceptions import GRPCError
 
-from numawise.formats import cri
+from numawise.formats.rpc import cri
 from numawise.host import kubelet as module
 from numawise.host.cri_lists import living_containers, sandboxes
 from numawise.host.grpc import RpcError

@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiohttp import web
 
-from numawise.formats.cluster import parse_cluster, read_cluster
+from numawise.cluster.view import node_views
+from numawise.formats.objects.cluster import parse_cluster, read_cluster
 from numawise.formats.reports.node_topology import node_topology
 from numawise.formats.snapshot.contents import take_snapshot
 from numawise.formats.snapshot.envelope import encode_snapshot
@@ -13,7 +14,6 @@ from numawise.kube.credentials import Credentials
 from numawise.kube.live import live_objects
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
-from numawise.placement.view import node_views
 from tests.cluster_files import cluster, node, nrt, pod
 from tests.kube.fake_api import fake_api, in_loop, status
 

@@ -1,6 +1,6 @@
 import json
 
-from numawise.audit.casebook import Casebook
+from numawise.audit.store import AuditStore
 from numawise.monitor.checker import Checker
 from numawise.monitor.metrics import Metrics
 from tests.audit_files import bound, cnr, node, our_reports, pod
@@ -13,9 +13,14 @@ class Rig:
     """A monitor with a grace of 30 s, on a clock that the test moves."""
 
     def __init__(self, *objects, per_pod=False):
-        self.book, self.metrics, self.events, self.now = Casebook(), Metrics(per_pod=per_pod), [], 0
+        self.store, self.metrics, self.events, self.now = (
+            AuditStore(),
+            Metrics(per_pod=per_pod),
+            [],
+            0,
+        )
         self.checker = Checker(
-            self.book, self.metrics, self._announce, grace=30, latency_timeout=300
+            self.store, self.metrics, self._announce, grace=30, latency_timeout=300
         )
         self.put(*objects)
         self.checker.synced = True
@@ -34,7 +39,7 @@ class Rig:
         """Returns the nodes that were checked."""
         self.now += seconds
         self.checker.tick(self.now)
-        checked, self.book.changed = self.book.changed, set()
+        checked, self.store.changed = self.store.changed, set()
         for name in checked:
             self.checker.check(name, self.now)
         return checked

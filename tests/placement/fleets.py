@@ -2,7 +2,8 @@
 
 from hypothesis import strategies as st
 
-from numawise.admission.setup import empty_node, node_setup
+from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.cluster.view import NodeView
 from numawise.model.cluster import Node, ReportKind, Taint
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, Scope, TopologyPolicy
@@ -11,7 +12,6 @@ from numawise.model.pod import Constraints, Pod, Toleration
 from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.model.shape import Container, ContainerKind, PodShape
 from numawise.placement.fit import bind, fit
-from numawise.placement.view import NodeView
 
 GPU, NIC, GI = "nvidia.com/gpu", "example.com/vf", 1 << 30
 

@@ -8,15 +8,15 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
+from numawise.cluster.view import NodeView
 from numawise.model.cluster import Node
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
 from numawise.model.qos import Qos, QosClass
 from numawise.model.resources import NO_RESOURCES, RECLAIMED, Resources
 from numawise.model.shape import Container, PodShape
-from numawise.placement.fleet import Fleet
-from numawise.placement.strategy import Scoring, Strategy
-from numawise.placement.view import NodeView
+from numawise.placement.index.nodes import NodeIndex
+from numawise.placement.index.strategy import Scoring, Strategy
 from tests.placement.fleets import GPU
 
 ORDINARY = "cpu", "memory"
@@ -96,10 +96,10 @@ def test_a_changing_fleet_scores_as_the_formulas_do(strategy, seed):
         (u, random.randint(0, 10)) for u in sorted(random.sample(range(101), 1 + 2 * seed))
     )
     scoring, names = Scoring(strategy, weights, shape), [f"n{i}" for i in range(60)]
-    fleet = Fleet([some_view(random, name) for name in names], scoring)
+    index = NodeIndex([some_view(random, name) for name in names], scoring)
     for _ in range(15):
         pod = some_pod(random)
-        scores = [fleet.score(pod, cost, 0) for cost in fleet.costs(pod, names)]
-        assert scores == [expected(scoring, view, pod) for view in fleet]
-        fleet.put(some_view(random, random.choice(names)))
-        fleet.put(replace(fleet.get("n0"), headroom=Headroom(some(random, RECLAIMED, 10))))
+        scores = [index.score(pod, cost, 0) for cost in index.costs(pod, names)]
+        assert scores == [expected(scoring, view, pod) for view in index]
+        index.put(some_view(random, random.choice(names)))
+        index.put(replace(index.get("n0"), headroom=Headroom(some(random, RECLAIMED, 10))))

@@ -7,11 +7,11 @@ import numpy as np
 from numawise.model.kubelet import Scope, TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.shape import ContainerKind, PodShape
-from numawise.placement.bounds import Need, possible
-from numawise.placement.demand import demand_of
 from numawise.placement.fit import fit
-from numawise.placement.room import Rooms
-from numawise.placement.tiers import best_alignment, tier
+from numawise.placement.index.bounds import Need, possible
+from numawise.placement.index.demand import demand_of
+from numawise.placement.index.free import FreeTable
+from numawise.placement.index.tiers import best_alignment, tier
 from tests.placement.fleets import GPU, container, holding, node, pod
 
 
@@ -21,16 +21,16 @@ def test_bounds_are_sound_on_every_policy_and_scope():
         for cpus, gpus in [((8,), (2,)), ((6, 4), (1, 1)), ((3, 3, 3, 3), (0, 1, 0, 1))]
         for policy, scope in product(TopologyPolicy, Scope)
     ]
-    rooms = Rooms()
-    rooms.grow(len(views))
-    rooms.add_columns([GPU])
+    table = FreeTable()
+    table.grow(len(views))
+    table.add_columns([GPU])
     for row, view in enumerate(views):
-        rooms.write(row, view)
+        table.write(row, view)
     firsts = [(), *((container(3, 1, kind=kind, name="first"),) for kind in ContainerKind)]
     ruled_out, tight = 0, set()
     for first, cpus, gpus in product(firsts, (0.5, 3, 5, 7), (0, 1, 2)):
         one = Pod(name="p", shape=PodShape((*first, container(cpus, gpus))))
-        rows, widths = possible(Need(demand_of(one.shape), rooms), rooms, np.arange(len(views)))
+        rows, widths = possible(Need(demand_of(one.shape), table), table, np.arange(len(views)))
         bounds = dict(zip(rows.tolist(), widths.tolist(), strict=True))
         for row, view in enumerate(views):
             found = fit(view, one)

@@ -1,6 +1,6 @@
 import pytest
 
-from numawise.formats.pods import parse_pod
+from numawise.formats.objects.pods import parse_pod
 from numawise.placement.fit import bind, fit
 from tests.cluster_files import GPU, container, fit_of, node, nrt, pod, view
 

@@ -2,19 +2,19 @@
 
 from msgspec.structs import replace
 
-from numawise.admission.setup import empty_node
-from numawise.formats.pods import parse_pod
+from numawise.admission.kubelet.setup import empty_node
+from numawise.formats.objects.pods import parse_pod
 from numawise.formats.reports.custom_node_resource import parse_custom_node_resource
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.headroom import Headroom
 from numawise.model.kubelet import CpuPolicy
 from numawise.model.resources import RECLAIMED_MEMORY, RECLAIMED_MILLICPU, Resources
 from numawise.placement.fit import fit
-from numawise.placement.ledger import Ledger
-from numawise.placement.node_ledger import Hold
-from numawise.placement.place import place
 from numawise.placement.prediction import predict
 from numawise.placement.preemption import preemption_on
+from numawise.planning.place import place
+from numawise.scheduler.ledger.cluster import Ledger
+from numawise.scheduler.ledger.node import Reservation
 from tests.batch_files import batch, offer, reclaimed
 from tests.cluster_files import fit_of, node, view
 from tests.placement import fleets
@@ -100,9 +100,9 @@ def test_holds_take_headroom_and_a_cnr_serves_beside_our_report():
     assert not ledger.best(first)
     report = parse_custom_node_resource(offer("a", 4000))
     ledger.put_report(report.kind, "a", report, 0)
-    ledger.put_hold(Hold(first, "a", 10))
+    ledger.reserve(Reservation(first, "a", 10))
     assert not ledger.best(second)
-    ledger.expire_holds(10)
+    ledger.expire_reservations(10)
     assert ledger.best(second)
 
 

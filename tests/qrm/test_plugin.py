@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from numawise.admission.engine import admit
-from numawise.admission.setup import empty_node
+from numawise.admission.kubelet.setup import empty_node
 from numawise.agent.manage.allocator import Allocator
-from numawise.formats import qrm as wire
-from numawise.formats.machine import read_machine
-from numawise.formats.protobuf import encode
+from numawise.formats.machines.machine import read_machine
+from numawise.formats.rpc import qrm as wire
+from numawise.formats.rpc.protobuf import encode
 from numawise.host.grpc import Client, RpcError
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet

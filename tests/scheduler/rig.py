@@ -10,7 +10,7 @@ from aiohttp import web
 
 from numawise.kube.client import connect_with
 from numawise.kube.credentials import Credentials
-from numawise.placement.strategy import DEFAULT_STRATEGY
+from numawise.placement.index.strategy import DEFAULT_STRATEGY
 from numawise.scheduler.service import Scheduler, Settings
 from numawise.service import serve
 from tests.cluster_files import node, nrt, pod

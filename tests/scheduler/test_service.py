@@ -5,8 +5,8 @@ import asyncio
 from tests.builders import make_node, running
 from tests.cluster_files import nrt
 from tests.kube.fake_api import in_loop, until
-from tests.placement.test_ledger import report_of
 from tests.scheduler.rig import scheduling
+from tests.scheduler.test_ledger import report_of
 
 
 @in_loop

@@ -1,7 +1,7 @@
 """No waiting pod is forgotten, and no fault stops the service."""
 
-from numawise.placement.node_ledger import NodeLedger
 from numawise.scheduler.agreement import Agreement
+from numawise.scheduler.ledger.node import NodeLedger
 from tests.cluster_files import cluster as read
 from tests.cluster_files import nrt
 from tests.kube.fake_api import in_loop, until
@@ -36,7 +36,7 @@ async def test_a_call_back_leaves_the_choice_to_soft_affinity():
 
 @in_loop
 async def test_a_nomination_does_not_outlive_its_hold(monkeypatch):
-    monkeypatch.setattr("numawise.scheduler.waiting.HOLD_SECONDS", 0)
+    monkeypatch.setattr("numawise.scheduler.waiting.RESERVATION_SECONDS", 0)
     monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_CHORE", 1)
     async with scheduling(a=(2, 3)) as cluster:
         await cluster.filter(await cluster.create("p", preemptionPolicy="Never"), "a")
@@ -46,13 +46,13 @@ async def test_a_nomination_does_not_outlive_its_hold(monkeypatch):
 
 @in_loop
 async def test_a_fault_on_one_node_takes_only_that_node_out(monkeypatch, caplog):
-    real = NodeLedger.held_view
+    real = NodeLedger.reserved_view
 
     def faulty(entry):
         return 1 / 0 if entry.node and entry.node.name == "a" else real(entry)
 
     async with scheduling(a=(7, 8), b=(2, 8)) as cluster:
-        monkeypatch.setattr(NodeLedger, "held_view", faulty)
+        monkeypatch.setattr(NodeLedger, "reserved_view", faulty)
         monkeypatch.setattr(Agreement, "before_change", lambda *_: 1 / 0)
         cluster.put("noderesourcetopologies", nrt("a"))
         await until(lambda: "ZeroDivisionError" in caplog.text)

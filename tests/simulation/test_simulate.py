@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from benchmarks.alibaba import Size, write_cluster
 from benchmarks.replay import replay
-from numawise.formats.cluster import read_cluster
-from numawise.formats.scenario import scenario_of
-from numawise.formats.traces import GPU, Row
-from numawise.formats.variants import parse_variant
+from numawise.cluster.view import node_views
+from numawise.formats.objects.cluster import read_cluster
+from numawise.formats.simulation.scenario import scenario_of
+from numawise.formats.simulation.traces import GPU, Row
+from numawise.formats.simulation.variants import parse_variant
 from numawise.model.cluster import Cluster
 from numawise.model.errors import InputError
-from numawise.placement.place import place
-from numawise.placement.view import node_views
+from numawise.planning.place import place
 from numawise.simulation.layout import with_numa_per_socket
 from numawise.simulation.simulate import simulate
 from numawise.simulation.variant import hosts_under

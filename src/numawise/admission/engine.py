@@ -6,19 +6,19 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from numawise.admission.alignment import is_aligned
-from numawise.admission.books import enrol, finish_init, give_back, release, unlist
+from numawise.admission.accounting import add_pod, finish_init, release, remove_pod, unassign
 from numawise.admission.budget import WORK_BUDGET, Budget, NoAnswer
-from numawise.admission.cpus import CpuProvider
-from numawise.admission.devices import DeviceProvider
-from numawise.admission.features import as_seen, unsupported
-from numawise.admission.hints import Hints
+from numawise.admission.kubelet.features import as_seen, unsupported
+from numawise.admission.kubelet.setup import allocatable_by_numa, empty_node
+from numawise.admission.kubelet.totals import out_of
 from numawise.admission.managed.placing import manage
-from numawise.admission.memory import MemoryProvider, as_booked
-from numawise.admission.provider import Attempt, HintProvider, Rejection
-from numawise.admission.scope import Ending, walk
-from numawise.admission.setup import allocatable_by_numa, empty_node
-from numawise.admission.totals import out_of
+from numawise.admission.providers.cpus import CpuProvider
+from numawise.admission.providers.devices import DeviceProvider
+from numawise.admission.providers.memory import MemoryProvider, as_accounted
+from numawise.admission.topology.alignment import is_aligned
+from numawise.admission.topology.hints import Hints
+from numawise.admission.topology.provider import Attempt, HintProvider, Rejection
+from numawise.admission.topology.scope import AttemptResult, walk
 from numawise.admission.warnings import pod_warnings
 from numawise.model.decision import Admitted, Decision, Refused, Shortfall, Unknown
 from numawise.model.idset import IdSet
@@ -47,10 +47,10 @@ def admit(
     devices the kubelet happens to pick.
     """
     try:
-        endings = _endings(state, pod, providers, budget)
-        first = next(endings)
+        results = _results(state, pod, providers, budget)
+        first = next(results)
         if first.attempt.guessed and (len(pod.shape.containers) > 1 or state.setup.managed):
-            for other in endings:
+            for other in results:
                 if (other.rejection is None) != (first.rejection is None):
                     return Unknown(
                         "the kubelet picks devices at random here, and admits the pod "
@@ -64,9 +64,9 @@ def admit(
 def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
     """One decision for each way that the kubelet may pick devices. Too many end with Unknown."""
     try:
-        endings = _endings(state, pod, KUBELET_PROVIDERS, WORK_BUDGET)
+        results = _results(state, pod, KUBELET_PROVIDERS, WORK_BUDGET)
         found: list[Decision] = [
-            _decision(ending, KUBELET_PROVIDERS) for ending in islice(endings, MAX_OUTCOMES + 1)
+            _decision(result, KUBELET_PROVIDERS) for result in islice(results, MAX_OUTCOMES + 1)
         ]
     except NoAnswer as error:
         return (Unknown(str(error)),)
@@ -98,9 +98,9 @@ def list_hints(
     return dict(provider.hints(attempt, container))
 
 
-def _endings(
+def _results(
     state: NodeState, pod: Pod, providers: Sequence[HintProvider], budget: int
-) -> Iterator[Ending]:
+) -> Iterator[AttemptResult]:
     earlier = state.allocation(pod.key)
     requested = state.requested - earlier.requests if earlier else state.requested
     pod = as_seen(state.setup.config, pod)
@@ -111,24 +111,24 @@ def _endings(
     managed = state.setup.managed
     if managed:
         providers = [one for one in providers if not isinstance(one, MemoryProvider)]
-    for ending in walk(Attempt(state, pod, Budget(budget)), providers):
-        if ending.rejection:
-            yield ending
+    for result in walk(Attempt(state, pod, Budget(budget)), providers):
+        if result.rejection:
+            yield result
         elif late:  # the kubelet looks at features and totals only after it has aligned the pod
-            yield Ending(ending.attempt, late)
+            yield AttemptResult(result.attempt, late)
         else:
-            yield manage(ending.attempt) if managed else ending
+            yield manage(result.attempt) if managed else result
 
 
-def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | Refused:
-    attempt, rejection = ending.attempt, ending.rejection
+def _decision(result: AttemptResult, providers: Sequence[HintProvider]) -> Admitted | Refused:
+    attempt, rejection = result.attempt, result.rejection
     state, pod = attempt.state, attempt.pod
     placement = PodAllocation(pod.key, pod.shape.requests, attempt.containers)
-    booked = replace(placement, containers=as_booked(attempt)) if state.memory else placement
+    accounted = replace(placement, containers=as_accounted(attempt)) if state.memory else placement
     earlier = state.allocation(pod.key)
     if rejection:
         kept = {c.name for c in earlier.containers if c.memory} if earlier else set()
-        fresh = tuple(replace(c, memory=()) if c.name in kept else c for c in booked.containers)
+        fresh = tuple(replace(c, memory=()) if c.name in kept else c for c in accounted.containers)
         permanent = not (
             _kubelet_could_ever_fit(state.setup, pod.shape)
             if providers is KUBELET_PROVIDERS
@@ -138,12 +138,12 @@ def _decision(ending: Ending, providers: Sequence[HintProvider]) -> Admitted | R
         return Refused(
             rejection.reason,
             rejection.cause,
-            ending.container,
+            result.container,
             tuple(_with_sizes(state.setup, one) for one in shortfalls) if permanent else shortfalls,
             permanent=permanent,
-            state=release(give_back(state, replace(booked, containers=fresh)), pod.key),
+            state=release(unassign(state, replace(accounted, containers=fresh)), pod.key),
         )
-    starting = enrol(unlist(state, earlier) if earlier else state, booked)
+    starting = add_pod(remove_pod(state, earlier) if earlier else state, accounted)
     return Admitted(
         placement,
         finish_init(starting, pod.key) if state.memory else starting,
@@ -175,7 +175,7 @@ def _could_ever_fit(setup: NodeSetup, shape: PodShape, providers: Sequence[HintP
     try:
         for start in starts:
             state = replace(empty, taken_cpus=machine.cpus_of(IdSet((1 << start) - 1)))
-            if any(e.rejection is None for e in _endings(state, pod, providers, WORK_BUDGET)):
+            if any(e.rejection is None for e in _results(state, pod, providers, WORK_BUDGET)):
                 return True
     except NoAnswer:
         return True  # "never" is a strong word

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.engine import admit
 from numawise.admission.managed.pools import Assignment, assignments
 from numawise.model.decision import Admitted, Decision, Refused, Unknown

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 
-from numawise.admission.restore import imbalance, restore
+from numawise.admission.kubelet.restore import imbalance, restore
 from numawise.agent.pods import NodePods
 from numawise.agent.settings import OwnNode, Settings
 from numawise.agent.snapshots import Reading, SeenPod, has_first_list, is_settled
@@ -24,7 +24,7 @@ _LIST_SECONDS = 5.0
 _READINGS_KEPT = 256
 
 
-class Blind(Exception):
+class StateUnavailable(Exception):
     """The node's state cannot be told at present."""
 
 
@@ -58,7 +58,9 @@ class Observer:
             await self._step(node, was_current)
         except (InputError, RpcError, OSError) as error:
             self._settings.forget()
-            raise Blind(str(error) or "the API server does not list the node's pods") from None
+            raise StateUnavailable(
+                str(error) or "the API server does not list the node's pods"
+            ) from None
 
     async def _step(self, node: OwnNode, was_current: bool) -> None:
         seen, now = self._pods.seen, time.monotonic()
@@ -72,7 +74,7 @@ class Observer:
         if not self._has_first_list:
             self._has_first_list = has_first_list(await self._kubelet.listed(), seen)
             if not self._has_first_list:
-                raise Blind("the kubelet has yet to get its pods from the API server")
+                raise StateUnavailable("the kubelet has yet to get its pods from the API server")
         if stamps != self._stamps:
             self._stamps, self._changed_at, self._probe_at = stamps, now, 0.0
         if now >= self._probe_at or node != self._node or self._lacks_listing(seen):

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from numawise.agent.snapshots import SeenPod
-from numawise.formats.kubelet_state import KubeletPod
-from numawise.formats.pods import WirePod, pod_from_wire
-from numawise.formats.wire import decode_json
+from numawise.formats.files.wire import decode_json
+from numawise.formats.kubelet.state import KubeletPod
+from numawise.formats.objects.pods import WirePod, pod_from_wire
 from numawise.model.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from numawise.agent.metrics import Metrics
 from numawise.agent.settings import OwnNode
+from numawise.formats.files.wire import decode_json
 from numawise.formats.reports.exports import custom_node_resource, node_resource_topology
 from numawise.formats.reports.node_topology import node_topology
-from numawise.formats.wire import decode_json
 from numawise.kube.client import Api, ApiError
 from numawise.kube.kinds import (
     CUSTOM_NODE_RESOURCES,

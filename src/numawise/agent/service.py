@@ -15,13 +15,13 @@ from numawise.agent.lease import write_lease
 from numawise.agent.manage.reporter import Reporter
 from numawise.agent.manage.service import FrontEnd, ManageOptions, Managing
 from numawise.agent.metrics import Metrics
-from numawise.agent.observer import Blind, Observer
+from numawise.agent.observer import Observer, StateUnavailable
 from numawise.agent.pods import NodePods
 from numawise.agent.publisher import FORMATS, Publisher
 from numawise.agent.reclaim import Reclaimer, ReclaimOptions
 from numawise.agent.settings import OwnNode, Settings
 from numawise.agent.waiting import wait_at_most
-from numawise.formats.machine import read_machine
+from numawise.formats.machines.machine import read_machine
 from numawise.host.kubelet import Kubelet
 from numawise.host.usage import UsageReader
 from numawise.kube.client import Api, ApiError, connect
@@ -147,9 +147,11 @@ class Agent:
             self._look.clear()
             try:
                 if self._node is None:
-                    raise Blind(f"the cluster has no Node named {self._options.node_name}")
+                    raise StateUnavailable(
+                        f"the cluster has no Node named {self._options.node_name}"
+                    )
                 await observer.step(self._node)
-            except Blind as error:
+            except StateUnavailable as error:
                 self._observed_at = -math.inf
                 self._blind.set()
                 self._trouble("observe the node", error)

@@ -8,11 +8,18 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.restore import restored_setup
-from numawise.formats.kubelet_config import parse_kubelet_config, read_kubelet_config
-from numawise.formats.machine import read_machine
-from numawise.formats.nodes import WireNode, node_from_wire
-from numawise.formats.wire import Metadata, Scalars, Wire, decode_json, parse_resources, text_of
+from numawise.admission.kubelet.restore import restored_setup
+from numawise.formats.files.wire import (
+    Metadata,
+    Scalars,
+    Wire,
+    decode_json,
+    parse_resources,
+    text_of,
+)
+from numawise.formats.kubelet.config import parse_kubelet_config, read_kubelet_config
+from numawise.formats.machines.machine import read_machine
+from numawise.formats.objects.nodes import WireNode, node_from_wire
 from numawise.kube.client import Api, ApiError
 from numawise.kube.kinds import NODES
 from numawise.model.errors import InputError, located

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from numawise.admission.restore import is_whole
+from numawise.admission.kubelet.restore import is_whole
 from numawise.model.pod import Pod
 from numawise.model.records import Checkpoints, ListedPod
 from numawise.model.state import NodeSetup

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
-from numawise.audit.evidence import Evidence, amount_text, holding_range
+from numawise.audit.node_data import NodeData, amount_text, holding_range
 from numawise.audit.ownership import only, stranded
 from numawise.model.cluster import ReportKind
 from numawise.model.finding import Finding, Severity
 from numawise.model.idset import IdSet
+from numawise.model.raw_report import RawReport, RawZone
 from numawise.model.resources import CPU, is_memory
-from numawise.model.statement import StatedZone, Statement
 
 REPORTS_DISAGREE = "ReportsDisagree"
 POOL_DRIFT = "PoolSettingsDiffer"
@@ -27,18 +27,18 @@ _Difference = tuple[int | None, list[str], str, str]
 """The NUMA node, the pods, and what each of two reports says."""
 
 
-def settings_of(statements: Iterable[Statement]) -> dict[str, str]:
+def settings_of(reports: Iterable[RawReport]) -> dict[str, str]:
     """Each from the most exact report that states it."""
-    return {name: value for one in reversed(list(statements)) for name, value in one.settings}
+    return {name: value for one in reversed(list(reports)) for name, value in one.settings}
 
 
-def pool_drift(evidence: Evidence) -> Iterator[Finding]:
-    if not (pool := evidence.pool):
+def pool_drift(node_data: NodeData) -> Iterator[Finding]:
+    if not (pool := node_data.pool):
         return
-    own = settings_of(evidence.statements)
+    own = settings_of(node_data.reports)
     for name, usual in pool.settings:
         if own.get(name, usual) != usual:
-            yield evidence.finding(
+            yield node_data.finding(
                 POOL_DRIFT,
                 # Machines of one type may well serve different ends.
                 Severity.INFO if pool.label == INSTANCE_TYPE else Severity.WARNING,
@@ -48,10 +48,10 @@ def pool_drift(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-def reports_disagree(evidence: Evidence) -> Iterator[Finding]:
-    for first, second in combinations(evidence.statements, 2):
-        for zone, pods, one, other in _differences(evidence, first, second):
-            yield evidence.finding(
+def reports_disagree(node_data: NodeData) -> Iterator[Finding]:
+    for first, second in combinations(node_data.reports, 2):
+        for zone, pods, one, other in _differences(node_data, first, second):
+            yield node_data.finding(
                 REPORTS_DISAGREE,
                 Severity.WARNING,
                 zone=zone,
@@ -63,7 +63,7 @@ def reports_disagree(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-def _differences(evidence: Evidence, first: Statement, second: Statement) -> Iterator[_Difference]:
+def _differences(node_data: NodeData, first: RawReport, second: RawReport) -> Iterator[_Difference]:
     theirs = dict(second.settings)
     for name, value in first.settings:
         if theirs.get(name, value) != value:
@@ -80,7 +80,7 @@ def _differences(evidence: Evidence, first: Statement, second: Statement) -> Ite
         yield None, [], f"NUMA nodes {here}", f"NUMA nodes {there}"
         return
     for number in sorted(ours.keys() & others.keys()):
-        yield from _zone_differences(evidence, (first, second), ours[number], others[number])
+        yield from _zone_differences(node_data, (first, second), ours[number], others[number])
     zones = {holder.uid or holder.name: holder.zones for holder in second.holders or ()}
     for holder in first.holders or ():
         other = zones.get(holder.uid or holder.name)
@@ -89,14 +89,14 @@ def _differences(evidence: Evidence, first: Statement, second: Statement) -> Ite
             yield only(holder.zones), [holder.name], *where
 
 
-def _pins(statement: Statement, resource: str) -> bool:
-    return resource in statement.totals or (
-        resource == CPU and statement.kind is ReportKind.NUMATOPOLOGY and bool(statement.zones)
+def _pins(report: RawReport, resource: str) -> bool:
+    return resource in report.totals or (
+        resource == CPU and report.kind is ReportKind.NUMATOPOLOGY and bool(report.zones)
     )
 
 
 def _zone_differences(
-    evidence: Evidence, pair: tuple[Statement, Statement], one: StatedZone, other: StatedZone
+    node_data: NodeData, pair: tuple[RawReport, RawReport], one: RawZone, other: RawZone
 ) -> Iterator[_Difference]:
     if one.cpus and other.cpus and one.cpus != other.cpus:
         yield one.id, [], f"CPUs {one.cpus}", f"CPUs {other.cpus}"
@@ -112,7 +112,7 @@ def _zone_differences(
         if is_memory(resource) or not all(_pins(s, resource) for s in pair):
             continue
         a, b = one.used.amount(resource), other.used.amount(resource)
-        if a != b and abs(a - b) > _slack(evidence, pair[0], resource):
+        if a != b and abs(a - b) > _slack(node_data, pair[0], resource):
             pods = [
                 holder.name
                 for holder in pair[0].holders or ()
@@ -125,14 +125,14 @@ def _both(resource: str, one: int, other: int, state: str) -> tuple[str, str]:
     return f"{amount_text(resource, one)} {state}", f"{amount_text(resource, other)} {state}"
 
 
-def _slack(evidence: Evidence, statement: Statement, resource: str) -> int:
+def _slack(node_data: NodeData, report: RawReport, resource: str) -> int:
     """How far honest reports can differ: podresources hides what init containers keep."""
-    if resource == CPU and statement.holders and statement.shared_cpus is not None:
-        return sum(len(stranded(h, evidence.pod_of(h))) for h in statement.holders) * 1000
-    ranges = (holding_range(statement.pinning, pod.shape) for pod in evidence.running)
+    if resource == CPU and report.holders and report.shared_cpus is not None:
+        return sum(len(stranded(h, node_data.pod_of(h))) for h in report.holders) * 1000
+    ranges = (holding_range(report.pinning, pod.shape) for pod in node_data.running)
     unplaced = sum(
         device.resource == resource and len(device.numa) > 1
-        for holder in statement.holders or ()
+        for holder in report.holders or ()
         for device in holder.devices
     )
     return unplaced + sum(high.amount(resource) - low.amount(resource) for low, high in ranges)

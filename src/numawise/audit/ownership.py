@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from numawise.admission.managed.classes import demands_alignment
-from numawise.audit.evidence import Evidence, Held, amount_text, check_writer, holding_range
+from numawise.audit.node_data import Held, NodeData, amount_text, check_writer, holding_range
 from numawise.model.cluster import ReportKind
 from numawise.model.finding import Finding, Severity
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, Scope, TopologyPolicy
 from numawise.model.pod import Pod
+from numawise.model.raw_report import SCOPE, TOPOLOGY_POLICY, Holder, RawReport
 from numawise.model.resources import CPU, is_memory
 from numawise.model.shape import ContainerKind
 from numawise.model.state import ContainerAllocation
-from numawise.model.statement import SCOPE, TOPOLOGY_POLICY, Holder, Statement
 
 DOUBLE_OWNERSHIP = "DoubleOwnership"
 RESERVED_CPU_ALLOCATED = "ReservedCpuAllocated"
@@ -26,8 +26,8 @@ def cpus_of(holder: Holder) -> IdSet:
     return IdSet.union(container.cpus for container in holder.containers)
 
 
-def zones_of(statement: Statement, cpus: IdSet) -> IdSet:
-    return IdSet(sum(1 << zone.id for zone in statement.zones if zone.cpus.bits & cpus.bits))
+def zones_of(report: RawReport, cpus: IdSet) -> IdSet:
+    return IdSet(sum(1 << zone.id for zone in report.zones if zone.cpus.bits & cpus.bits))
 
 
 def only(zones: IdSet) -> int | None:
@@ -48,16 +48,16 @@ def stranded(holder: Holder, pod: Pod | None) -> IdSet:
     return cpus_of(holder) - IdSet.union(container.cpus for container in _lasting(holder, pod))
 
 
-def double_ownership(evidence: Evidence) -> Iterator[Finding]:
-    for statement, held in evidence.listings:
-        for what, zones, pods, owners in (*_shared_cpus(statement, held), *_shared_devices(held)):
-            yield evidence.finding(
+def double_ownership(node_data: NodeData) -> Iterator[Finding]:
+    for report, held in node_data.listings:
+        for what, zones, pods, owners in (*_shared_cpus(report, held), *_shared_devices(held)):
+            yield node_data.finding(
                 DOUBLE_OWNERSHIP,
                 Severity.ERROR,
                 zone=only(zones),
                 pods=pods,
                 expected=f"one owner for {what}",
-                seen=f"the {statement.kind} has {owners}",
+                seen=f"the {report.kind} has {owners}",
                 remedy="confirm it with `numawise audit --host` on the node, then delete the pod"
                 " that came later",
             )
@@ -66,20 +66,20 @@ def double_ownership(evidence: Evidence) -> Iterator[Finding]:
 _Clash = tuple[str, IdSet, list[str], str]
 
 
-def _shared_cpus(statement: Statement, held: list[Held]) -> Iterator[_Clash]:
+def _shared_cpus(report: RawReport, held: list[Held]) -> Iterator[_Clash]:
     def clash(cpus: IdSet, pods: list[str], owners: str) -> _Clash:
-        return f"CPU {cpus}", zones_of(statement, cpus), pods, owners
+        return f"CPU {cpus}", zones_of(report, cpus), pods, owners
 
     once = twice = EMPTY
     for holder, pod in held:
         if not (cpus := cpus_of(holder)):
             continue
         once, twice = once | cpus, twice | (once & cpus)
-        if loose := cpus & (statement.shared_cpus or EMPTY):
+        if loose := cpus & (report.shared_cpus or EMPTY):
             yield clash(loose, [holder.name], f"{holder.name} and the shared pool")
         # A dedicated pod's small containers run on its CPUs; only a Pod tells Volcano's inits.
-        told = pod is not None or statement.kind is ReportKind.NODE_TOPOLOGY
-        if len(holder.containers) > 1 and told and not statement.pinning.managed:
+        told = pod is not None or report.kind is ReportKind.NODE_TOPOLOGY
+        if len(holder.containers) > 1 and told and not report.pinning.managed:
             for first, second in combinations(_lasting(holder, pod), 2):
                 if both := first.cpus & second.cpus:
                     yield clash(both, [holder.name], f"containers {first.name} and {second.name}")
@@ -98,53 +98,53 @@ def _shared_devices(held: list[Held]) -> Iterator[_Clash]:
             yield f"{resource} {name}", zones, names, " and ".join(names)
 
 
-def reserved_cpu_allocated(evidence: Evidence) -> Iterator[Finding]:
+def reserved_cpu_allocated(node_data: NodeData) -> Iterator[Finding]:
     remedy = "drain the node, and check its settings with `numawise preflight`"
-    for statement, held in evidence.listings:
+    for report, held in node_data.listings:
         taken = IdSet.union(c.cpus for holder, _ in held for c in holder.containers)
-        if cpus := taken & statement.reserved_cpus:
-            yield evidence.finding(
+        if cpus := taken & report.reserved_cpus:
+            yield node_data.finding(
                 RESERVED_CPU_ALLOCATED,
                 Severity.ERROR,
-                zone=only(zones_of(statement, cpus)),
+                zone=only(zones_of(report, cpus)),
                 pods=(holder.name for holder, _ in held if cpus_of(holder) & cpus),
-                expected=f"no pod on the reserved CPUs {statement.reserved_cpus}",
-                seen=f"the {statement.kind} gives CPU {cpus} to a pod",
+                expected=f"no pod on the reserved CPUs {report.reserved_cpus}",
+                seen=f"the {report.kind} gives CPU {cpus} to a pod",
                 remedy=remedy,
             )
-        left = sum(len(zone.cpus - taken) for zone in statement.zones)
-        if left < statement.reserved_count:
-            yield evidence.finding(
+        left = sum(len(zone.cpus - taken) for zone in report.zones)
+        if left < report.reserved_count:
+            yield node_data.finding(
                 RESERVED_CPU_ALLOCATED,
                 Severity.ERROR,
                 pods=(holder.name for holder, _ in held if cpus_of(holder)),
-                expected=f"{amount_text(CPU, statement.reserved_count * 1000)} kept from pods",
-                seen=f"pods in the {statement.kind} leave {left}",
-                remedy=f"{remedy}; if they are right, {check_writer(statement)}",
+                expected=f"{amount_text(CPU, report.reserved_count * 1000)} kept from pods",
+                seen=f"pods in the {report.kind} leave {left}",
+                remedy=f"{remedy}; if they are right, {check_writer(report)}",
             )
 
 
-def misaligned_pod(evidence: Evidence) -> Iterator[Finding]:
+def misaligned_pod(node_data: NodeData) -> Iterator[Finding]:
     """A warning where alignment was promised and two resources share no NUMA node."""
     told: set[tuple[str, Severity]] = set()
-    for statement, held in evidence.listings:
+    for report, held in node_data.listings:
         for holder, pod in held:
-            for who, places in _places(statement, holder, pod):
+            for who, places in _places(report, holder, pod):
                 pairs = list(combinations(places.values(), 2))
                 if all(a == b for a, b in pairs):
                     continue
-                broken = any(not a & b for a, b in pairs) and _promised(statement, holder, pod)
+                broken = any(not a & b for a, b in pairs) and _promised(report, holder, pod)
                 severity = Severity.WARNING if broken else Severity.INFO
                 if (holder.name, severity) in told:
                     continue
                 told.add((holder.name, severity))
                 where = ", ".join(f"{name} on NUMA {zones}" for name, zones in places.items())
-                yield evidence.finding(
+                yield node_data.finding(
                     MISALIGNED_POD,
                     severity,
                     pods=[holder.name],
                     expected="CPUs, memory and devices on the same NUMA nodes",
-                    seen=f"in the {statement.kind}, {who} has {where}",
+                    seen=f"in the {report.kind}, {who} has {where}",
                     remedy="delete the pod, so that it is admitted again"
                     if broken
                     else "if it needs alignment, run it under restricted or single-numa-node",
@@ -152,12 +152,12 @@ def misaligned_pod(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _places(
-    statement: Statement, holder: Holder, pod: Pod | None
+    report: RawReport, holder: Holder, pod: Pod | None
 ) -> Iterator[tuple[str, dict[str, IdSet]]]:
     """The NUMA nodes of each resource, by container where the report has containers."""
     if not holder.containers:
         found: dict[str, IdSet] = {}
-        counts = not statement.binding_only or (pod and pod.shape.needs_alignment)
+        counts = not report.binding_only or (pod and pod.shape.needs_alignment)
         for zone, resource, amount in holder.amounts if counts else ():
             if amount:
                 name = "memory" if is_memory(resource) else resource
@@ -165,7 +165,7 @@ def _places(
         yield "the pod", found
     for container in holder.containers:
         if container.kind is not ContainerKind.INIT and (container.devices or container.mems):
-            found = {CPU: zones_of(statement, container.cpus), "memory": container.mems}
+            found = {CPU: zones_of(report, container.cpus), "memory": container.mems}
             near = found[CPU] or found["memory"]
             for device in container.devices:
                 # A device on several NUMA nodes is local to each.
@@ -174,24 +174,24 @@ def _places(
             yield f"container {container.name}", {k: v for k, v in found.items() if v}
 
 
-def _promised(statement: Statement, holder: Holder, pod: Pod | None) -> bool:
-    if statement.pinning.config.cpu_policy is CpuPolicy.NONE and pod:
+def _promised(report: RawReport, holder: Holder, pod: Pod | None) -> bool:
+    if report.pinning.config.cpu_policy is CpuPolicy.NONE and pod:
         if demands_alignment(pod.shape):
             return True
-        if not statement.binding_only and any(r == CPU for _, r, _ in holder.amounts):
+        if not report.binding_only and any(r == CPU for _, r, _ in holder.amounts):
             return False  # our agent placed it, whatever the kubelet's policy
-    settings = dict(statement.settings)
+    settings = dict(report.settings)
     strict = (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
     # Under container scope, a pod's totals say nothing of any one container.
     one_unit = holder.containers or settings.get(SCOPE) == Scope.POD
     alone = pod is not None and len(pod.shape.containers) == 1
-    by_kubelet = settings.get(TOPOLOGY_POLICY) in strict and not statement.pinning.managed
+    by_kubelet = settings.get(TOPOLOGY_POLICY) in strict and not report.pinning.managed
     return by_kubelet and bool(one_unit or alone)
 
 
-def stranded_cpus(evidence: Evidence) -> Iterator[Finding]:
-    for name, zone, seen in _stranded(evidence):
-        yield evidence.finding(
+def stranded_cpus(node_data: NodeData) -> Iterator[Finding]:
+    for name, zone, seen in _stranded(node_data):
+        yield node_data.finding(
             STRANDED_CPUS,
             Severity.INFO,
             zone=zone,
@@ -202,19 +202,19 @@ def stranded_cpus(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _stranded(evidence: Evidence) -> Iterator[tuple[str, int | None, str]]:
+def _stranded(node_data: NodeData) -> Iterator[tuple[str, int | None, str]]:
     """By the ids of the most exact report that has them, or else by the pods' specs."""
-    for statement, held in evidence.listings:
-        if statement.shared_cpus is not None:
+    for report, held in node_data.listings:
+        if report.shared_cpus is not None:
             for holder, pod in held:
-                if holder.name not in evidence.starting and (cpus := stranded(holder, pod)):
+                if holder.name not in node_data.starting and (cpus := stranded(holder, pod)):
                     seen = f"{amount_text(CPU, len(cpus) * 1000)} ({cpus})"
-                    yield holder.name, only(zones_of(statement, cpus)), seen
+                    yield holder.name, only(zones_of(report, cpus)), seen
             return
-    for statement in evidence.statements:
-        if statement.pinning.config.cpu_policy is CpuPolicy.STATIC:
-            for pod in evidence.settled:
-                least, _ = holding_range(statement.pinning, pod.shape)
+    for report in node_data.reports:
+        if report.pinning.config.cpu_policy is CpuPolicy.STATIC:
+            for pod in node_data.settled:
+                least, _ = holding_range(report.pinning, pod.shape)
                 if idle := pod.shape.peak_exclusive_cpus * 1000 - least.amount(CPU):
                     yield pod.full_name, None, f"at least {amount_text(CPU, idle)}"
             return

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.books import enrol, give_back
-from numawise.admission.features import in_effect
-from numawise.admission.restart import restart
-from numawise.admission.setup import empty_node, obstacles, reserved_cpus
-from numawise.admission.versions import MEMORY_MANAGER_GATE, is_on
+from numawise.admission.accounting import add_pod, unassign
+from numawise.admission.kubelet.features import in_effect
+from numawise.admission.kubelet.restart import restart
+from numawise.admission.kubelet.setup import empty_node, reserved_cpus, startup_errors
+from numawise.admission.kubelet.versions import MEMORY_MANAGER_GATE, is_on
 from numawise.audit.preflight_checkpoints import (
     CPU_FILE,
     MEMORY_FILE,
@@ -84,7 +84,7 @@ def causes(proposal: Proposal) -> Iterator[Finding]:
     for key, cause in proposal.refused.items():
         expected = "a value that the kubelet accepts"
         yield proposal.finding("InvalidSetting", Severity.ERROR, expected, cause, f"correct {key}")
-    for one in obstacles(proposal.machine, proposal.config):
+    for one in startup_errors(proposal.machine, proposal.config):
         if proposal.knows(one.field):
             seen = f"{one.field}: {one.cause}"
             yield proposal.finding(one.rule, Severity.ERROR, one.expected, seen, one.remedy)
@@ -126,7 +126,7 @@ def _reserved(proposal: Proposal) -> IdSet:
     try:
         return reserved_cpus(proposal.machine, proposal.config)
     except InputError:
-        if any(obstacles(proposal.machine, proposal.config)):  # which name the cause
+        if any(startup_errors(proposal.machine, proposal.config)):  # which name the cause
             return EMPTY
         raise
 
@@ -180,9 +180,9 @@ def readmissions(
         if pod := live.get(held.key):
             kinds = {container.name: container.kind for container in pod.shape.containers}
             own = (replace(one, kind=kinds.get(one.name, one.kind)) for one in held.containers)
-            state = enrol(state, PodAllocation(pod.key, containers=tuple(own)))
+            state = add_pod(state, PodAllocation(pod.key, containers=tuple(own)))
         else:
-            state = give_back(state, held)
+            state = unassign(state, held)
     state = replace(state, taken_cpus=IdSet.union(held.cpus for held in state.pods))
     running = sorted(live.values(), key=lambda pod: pod.created)
     return list(zip(running, restart(state, setup, running)[0], strict=True))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from numawise.admission.books import charge_memory
-from numawise.admission.setup import empty_node
-from numawise.admission.versions import behaviour_of
+from numawise.admission.accounting import charge_memory
+from numawise.admission.kubelet.setup import empty_node
+from numawise.admission.kubelet.versions import behaviour_of
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuOption, KubeletConfig
 from numawise.model.machine import Machine
@@ -138,7 +138,7 @@ def _books(machine: Machine, config: KubeletConfig, checkpoints: Checkpoints) ->
             yield Mismatch("CheckpointInconsistent", MEMORY_FILE, *texts, zone=theirs.id)
 
 
-def _summary(node: NumaMemory, books: tuple[NumaMemory, ...], over: IdSet) -> str:
-    free = sum((one.free for one in books if one.id in over), NO_RESOURCES)
+def _summary(node: NumaMemory, memory_state: tuple[NumaMemory, ...], over: IdSet) -> str:
+    free = sum((one.free for one in memory_state if one.id in over), NO_RESOURCES)
     amounts = (f"{format_quantity(n, size)} of {n}" for n, size in sorted(free.items()) if size)
     return f"{node.blocks} blocks, the group {node.group}, and free: {', '.join(amounts) or 0}"

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from numawise.audit import agreement, freshness, ownership, pods, sums
-from numawise.audit.evidence import Evidence
+from numawise.audit.node_data import NodeData
 from numawise.model.finding import Finding
 
-RULES: dict[str, Callable[[Evidence], Iterable[Finding]]] = {
+RULES: dict[str, Callable[[NodeData], Iterable[Finding]]] = {
     freshness.MALFORMED_REPORT: freshness.malformed_report,
     freshness.MALFORMED_OBJECT: freshness.malformed_object,
     sums.NUMA_EXCLUSIVE: sums.numa_exclusive,
@@ -34,16 +34,16 @@ NEED_PODS = (
 NEED_NODES = sums.ALLOCATABLE_SUM, agreement.POOL_DRIFT
 
 
-def findings_of(evidence: Evidence) -> list[Finding]:
-    return [finding for rule in RULES.values() for finding in rule(evidence)]
+def findings_of(node_data: NodeData) -> list[Finding]:
+    return [finding for rule in RULES.values() for finding in rule(node_data)]
 
 
-class Subject(NamedTuple):
+class FindingKey(NamedTuple):
     node: str
     rule: str
     pod_or_zone: str | int | None
 
 
-def subjects(finding: Finding) -> set[Subject]:
+def finding_keys(finding: Finding) -> set[FindingKey]:
     """What makes a later finding the same one, while its figures and other pods change."""
-    return {Subject(finding.node, finding.rule, one) for one in finding.pods or [finding.zone]}
+    return {FindingKey(finding.node, finding.rule, one) for one in finding.pods or [finding.zone]}

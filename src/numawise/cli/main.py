@@ -15,7 +15,7 @@ from numawise.cli.kubectl import (
     command_first,
     prepare_completion,
 )
-from numawise.cli.output import Exit, note
+from numawise.cli.views.output import Exit, note
 from numawise.model.errors import InputError
 
 COMMANDS = (
@@ -23,7 +23,7 @@ COMMANDS = (
     *("audit", "preflight", "headroom", "scheduler", "monitor", "agent", "cri-proxy", "qrm"),
     *("manifests", "completion"),
 )
-"""Each is a function, or a group, in the module of the same name."""
+"""Each is a function, or a group, in the module of the same name in `commands`."""
 _COLLECT_EVERY = 20_000  # by default, modules and a large cluster are searched again and again
 
 
@@ -43,7 +43,7 @@ class _OnDemand(TyperGroup):
 
 def _load(command: str) -> Any:
     name = command.replace("-", "_")
-    found = getattr(import_module(f"numawise.cli.{name}"), name)
+    found = getattr(import_module(f"numawise.cli.commands.{name}"), name)
     parent = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(found, typer.Typer):
         parent.add_typer(found, name=command)

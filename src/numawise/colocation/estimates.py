@@ -77,8 +77,8 @@ def memory_needs(state: NodeState, usage: Usage, new: Collection[str]) -> Iterat
         for node, size in (one.memory or {}).items() if uid not in batch else ():
             yield Need("services", size, IdSet.of([node]))
             yield Need("margin", size * MEMORY_GROWTH, IdSet.of([node]))
-    for node, books in usage.numa.items():
-        outside = books.total - books.available - in_pods[node]
+    for node, own in usage.numa.items():
+        outside = own.total - own.available - in_pods[node]
         yield Need("system", max(outside, 0), IdSet.of([node]))
     for pod in state.pods:
         memory, numa = usage.pods.get(pod.key, UNMEASURED).memory, bound_numa(pod)

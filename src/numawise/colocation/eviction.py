@@ -109,15 +109,17 @@ def _machine_memory(
 
 def _numa_memory(usage: Usage, batch: list[PodAllocation]) -> Iterator[Trigger]:
     """Free memory alone would not do: page cache keeps it near the watermarks on a healthy node."""
-    for node, books in usage.numa.items():
-        if books.available < books.high_watermark:
-            urgent = books.available < books.min_watermark
-            name, mark = ("min", books.min_watermark) if urgent else ("high", books.high_watermark)
-            numbers = f"NUMA node {node} has {_bytes(books.available)} available,"
+    for node, memory in usage.numa.items():
+        if memory.available < memory.high_watermark:
+            urgent = memory.available < memory.min_watermark
+            name, mark = (
+                ("min", memory.min_watermark) if urgent else ("high", memory.high_watermark)
+            )
+            numbers = f"NUMA node {node} has {_bytes(memory.available)} available,"
             numbers += f" under its {name} watermark of {_bytes(mark)}"
             relief = {pod.key: _memory_of(usage, pod, node) for pod in batch}
             shortfall, wait = (
-                books.high_watermark - books.available,
+                memory.high_watermark - memory.available,
                 0 if urgent else MEMORY_SECONDS,
             )
             yield Trigger(NUMA_MEMORY, str(node), numbers, wait, shortfall, relief)

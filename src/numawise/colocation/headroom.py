@@ -100,12 +100,12 @@ def _memory(
     nodes = {n.id: usage.numa[n.id] for n in machine.numa_nodes if n.cpus and n.id in usage.numa}
     terms = {
         node: {
-            CAPACITY: books.total,
-            "reserved": books.total * thresholds.memory_reserve // 100
-            + books.high_watermark
+            CAPACITY: memory.total,
+            "reserved": memory.total * thresholds.memory_reserve // 100
+            + memory.high_watermark
             + kubelet_threshold(state) // len(nodes),
         }
-        for node, books in nodes.items()
+        for node, memory in nodes.items()
     }
     _charge(terms, memory_needs(state, usage, new), closed=owned)
     for node, one in terms.items():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from grpclib.const import Status
 
-from numawise.formats import cri
+from numawise.formats.rpc import cri
 from numawise.host.grpc import M, RpcError
 from numawise.host.relay import Upstream
 

@@ -9,7 +9,7 @@ from grpclib.encoding.base import CodecBase
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from msgspec import Struct
 
-from numawise.formats import protobuf
+from numawise.formats.rpc import protobuf
 from numawise.model.errors import InputError
 
 M = TypeVar("M", bound=Struct)

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from grpclib.const import Status
 
-from numawise.formats.checkpoints import CHECKPOINT_FILES, parse_checkpoints
-from numawise.formats.podresources import (
+from numawise.formats.files.text import read_bytes
+from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, parse_checkpoints
+from numawise.formats.kubelet.podresources import (
     AllocatableReply,
     ListReply,
     Request,
     listed_pods,
     offer_of,
 )
-from numawise.formats.text import read_bytes
 from numawise.host.grpc import Client, M, RpcError
 from numawise.host.relay import Upstream
 from numawise.model.records import Checkpoints, ListedPod, Offer

@@ -11,7 +11,7 @@ from grpclib.const import Status
 from h2.errors import ErrorCodes
 from msgspec import Struct
 
-from numawise.formats import protobuf
+from numawise.formats.rpc import protobuf
 from numawise.host.endpoints import connect, listening
 from numawise.host.grpc import RpcError
 from numawise.host.http2 import Broken, Connection, Part, Stream

@@ -155,7 +155,7 @@ class UsageReader:
         )
         size = max(int(_text(f"{folder}/{used}")) - _fields(f"{folder}/memory.stat")[idle], 0)
         pages = _or_none(_pages, f"{folder}/memory.numa_stat") if len(self._numa) > 1 else None
-        pages = pages or Counter(node for node, books in self._numa.items() if books.total)
+        pages = pages or Counter(node for node, memory in self._numa.items() if memory.total)
         return {node: size * count // pages.total() for node, count in pages.items()}
 
 

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from numawise.audit.casebook import Casebook
-from numawise.formats.evidence import enter
-from numawise.formats.leases import LeaseSpec, WireLease
+from numawise.audit.store import AuditStore
+from numawise.formats.files.wire import decode_json
+from numawise.formats.objects.audit import enter
+from numawise.formats.objects.leases import LeaseSpec, WireLease
 from numawise.formats.reports.fields import Named
-from numawise.formats.wire import decode_json
 from numawise.kube.client import Api, ApiError, connect
 from numawise.kube.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS, REPORT_KINDS
 from numawise.kube.lists import ABSENT, FORBIDDEN, pages
@@ -18,17 +18,17 @@ class _NamedLease(WireLease, kw_only=True):
 
 
 async def read_live_evidence(
-    book: Casebook, kubeconfig: str | None, context: str | None, agent_namespace: str
+    store: AuditStore, kubeconfig: str | None, context: str | None, agent_namespace: str
 ) -> list[str]:
     """Enter the cluster's objects in the book. Returns warnings."""
     warnings, has_agents = [], False
-    book.has_nodes = book.has_pods = True
+    store.has_nodes = store.has_pods = True
     async with connect(kubeconfig, context) as api:
         for kind in (NODES, *REPORT_KINDS, PODS):
             try:
                 async for page in pages(api, kind):
                     has_agents |= kind is NODE_TOPOLOGIES and bool(page.items)
-                    warnings += [enter(book, kind.kind, bytes(raw)) for raw in page.items or ()]
+                    warnings += [enter(store, kind.kind, bytes(raw)) for raw in page.items or ()]
             except ApiError as error:
                 if kind not in REPORT_KINDS or error.status not in (ABSENT, FORBIDDEN):
                     message = f"cannot list {kind.plural} at {api.server}: {error}"
@@ -36,7 +36,7 @@ async def read_live_evidence(
                 if error.status == FORBIDDEN:
                     warnings.append(f"{kind.kind} reports are not read: {error}")
         try:
-            book.live_agents = await _live_agents(api, agent_namespace) if has_agents else None
+            store.live_agents = await _live_agents(api, agent_namespace) if has_agents else None
         except ApiError as error:
             warnings.append(f"the agents' Leases are not checked: {error}")
     return list(filter(None, warnings))

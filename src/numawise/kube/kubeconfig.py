@@ -14,7 +14,7 @@ from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yarl import URL
 
-from numawise.formats.text import read_bytes
+from numawise.formats.files.text import read_bytes
 from numawise.kube.credentials import Credentials, Trust
 from numawise.model.errors import InputError, quoted
 

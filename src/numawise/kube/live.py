@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from numawise.formats.leases import WireLease
+from numawise.formats.files.wire import convert
+from numawise.formats.objects.leases import WireLease
 from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
-from numawise.formats.wire import convert
 from numawise.kube.client import Api, ApiError, connect
 from numawise.kube.kinds import (
     AGENT_NAMESPACE,

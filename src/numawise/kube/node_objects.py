@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numawise.formats.wire import decode_json
+from numawise.formats.files.wire import decode_json
 from numawise.kube.client import ApiError, connect
 from numawise.kube.kinds import NODES, PODS, REPORT_KINDS
 from numawise.kube.lists import ABSENT, FORBIDDEN, pages

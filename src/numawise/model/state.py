@@ -100,7 +100,7 @@ class NodeSetup(Struct, frozen=True, dict=True, cache_hash=True):
 
 
 class NodeState(Struct, frozen=True, cache_hash=True):
-    """Build one with `empty_node`; change it only with `admit`, `hold` and `release`."""
+    """Build one with `empty_node`; change it only with `admit`, `assign` and `release`."""
 
     setup: NodeSetup
     memory: tuple[NumaMemory, ...] = ()

@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Iterator
 
-from numawise.audit.evidence import Evidence, belongs_in
 from numawise.audit.freshness import fingerprinted
+from numawise.audit.node_data import NodeData, belongs_in
 from numawise.model.pod import Pod
 
 
@@ -24,37 +24,37 @@ class Stopwatches:
             if (node := self._deadlines.popleft()[1]) in self._started:
                 yield node
 
-    def read(self, evidence: Evidence, now: float) -> list[tuple[Pod, float | None]]:
+    def read(self, node_data: NodeData, now: float) -> list[tuple[Pod, float | None]]:
         """Stops those that are done: each pod with its seconds, or None if it timed out."""
-        started = self._started.pop(evidence.name, None)
+        started = self._started.pop(node_data.name, None)
         if not started:
             return []
-        shown, waiting = _shown(evidence), {}
+        shown, waiting = _shown(node_data), {}
         done: list[tuple[Pod, float | None]] = []
-        for pod in evidence.running:
+        for pod in node_data.running:
             if (since := started.get(pod.key)) is None:
                 continue
             if pod.key in shown:
                 done.append((pod, now - since))
             elif now < since + self._timeout:
                 waiting[pod.key] = since
-            elif _is_awaited(evidence, pod):
+            elif _is_awaited(node_data, pod):
                 done.append((pod, None))
         if waiting:
-            self._started[evidence.name] = waiting
+            self._started[node_data.name] = waiting
         return done
 
 
-def _shown(evidence: Evidence) -> set[str]:
-    listed = {pod.key for _, held in evidence.listings for _, pod in held if pod}
-    covered = (fingerprinted(evidence, statement) or () for statement in evidence.statements)
+def _shown(node_data: NodeData) -> set[str]:
+    listed = {pod.key for _, held in node_data.listings for _, pod in held if pod}
+    covered = (fingerprinted(node_data, report) or () for report in node_data.reports)
     return listed.union(pod.key for pods in covered for pod in pods)
 
 
-def _is_awaited(evidence: Evidence, pod: Pod) -> bool:
+def _is_awaited(node_data: NodeData, pod: Pod) -> bool:
     """Most pods hold nothing that a report would show."""
     return any(
         belongs_in(one, pod)
-        for one in evidence.statements
+        for one in node_data.reports
         if one.holders is not None or one.fingerprint
     )

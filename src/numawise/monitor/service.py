@@ -7,14 +7,14 @@ from functools import partial
 
 from msgspec import Struct
 
-from numawise.audit.casebook import Casebook
+from numawise.audit.store import AuditStore
 from numawise.kube.client import Api, connect
 from numawise.kube.events import Recorder
 from numawise.kube.kinds import LEASES, NODES, PODS, REPORT_KINDS
-from numawise.kube.leases import Sighting, sight
+from numawise.kube.leases import LeaseState, lease_state
 from numawise.kube.watch import Watch
 from numawise.model.finding import Finding
-from numawise.model.statement import StatedNode
+from numawise.model.raw_report import StatedNode
 from numawise.monitor.checker import Checker
 from numawise.monitor.metrics import Metrics
 from numawise.service import serve, status_routes
@@ -37,13 +37,13 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 class Monitor:
-    def __init__(self, api: Api, book: Casebook, settings: Settings) -> None:
+    def __init__(self, api: Api, store: AuditStore, settings: Settings) -> None:
         self.metrics = Metrics(per_pod=settings.per_pod_latency)
         self.ready = False
-        self._book, self._stirred = book, asyncio.Event()
+        self._store, self._changed = store, asyncio.Event()
         self._recorder = Recorder(api, "numawise-monitor") if settings.events else None
         self._checker = Checker(
-            book,
+            store,
             self.metrics,
             self._announce,
             grace=settings.grace,
@@ -55,7 +55,7 @@ class Monitor:
         ]
         # Not waited for: if Leases are forbidden, every agent would seem to be dead.
         self._lease_watch = Watch(api, LEASES, self._on_lease, namespace=settings.agent_namespace)
-        self._leases: dict[str, Sighting] = {}
+        self._leases: dict[str, LeaseState] = {}
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -66,26 +66,26 @@ class Monitor:
             self._checker.synced = True
             tasks.create_task(self._keep_time())
             while True:
-                await self._stirred.wait()
-                self._stirred.clear()
+                await self._changed.wait()
+                self._changed.clear()
                 await self._check_changed()
                 self.ready = True
 
     async def _keep_time(self) -> None:
         while True:
-            now, book = time.monotonic(), self._book
-            if book.live_agents is None and self._lease_watch.synced.is_set():
-                book.live_agents = set()
-                book.changed.update(book.reported())
+            now, store = time.monotonic(), self._store
+            if store.live_agents is None and self._lease_watch.synced.is_set():
+                store.live_agents = set()
+                store.changed.update(store.reported())
             for node, seen in self._leases.items():
-                book.put_liveness(node, seen.expires > now)
+                store.put_liveness(node, seen.expires > now)
             self._checker.tick(now)
-            self._stirred.set()
+            self._changed.set()
             await asyncio.sleep(_TICK_SECONDS)
 
     async def _check_changed(self) -> None:
-        for count, name in enumerate(list(self._book.changed), 1):
-            self._book.changed.discard(name)
+        for count, name in enumerate(list(self._store.changed), 1):
+            self._store.changed.discard(name)
             try:
                 self._checker.check(name, time.monotonic())
             except Exception:
@@ -95,15 +95,15 @@ class Monitor:
 
     def _on_change(self, kind: str, key: str, raw: bytes | None) -> None:
         self._checker.on_change(kind, key, raw, time.monotonic())
-        self._stirred.set()
+        self._changed.set()
 
     def _on_lease(self, key: str, raw: bytes | None) -> None:
         node = key.rpartition("/")[2]
         if raw is None:
             self._leases.pop(node, None)
-            self._book.put_liveness(node, alive=False)
+            self._store.put_liveness(node, alive=False)
         else:
-            self._leases[node] = sight(raw, self._leases.get(node))
+            self._leases[node] = lease_state(raw, self._leases.get(node))
 
     def _announce(self, node: StatedNode, finding: Finding) -> None:
         if self._recorder:
@@ -115,9 +115,9 @@ class Monitor:
             self._recorder.record(involved, finding.rule, message, warning=True)
 
 
-async def run_monitor(book: Casebook, settings: Settings) -> None:
+async def run_monitor(store: AuditStore, settings: Settings) -> None:
     async with connect(settings.kubeconfig, settings.context) as api:
-        monitor = Monitor(api, book, settings)
+        monitor = Monitor(api, store, settings)
         routes = status_routes(monitor.metrics.registry, lambda: monitor.ready)
         async with serve(routes, settings.listen):
             await monitor.run()

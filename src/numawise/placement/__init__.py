@@ -1,1 +1,1 @@
-"""Many nodes: fit, scores, placement and explanations."""
+"""Whether one pod fits one node, and who would have to leave to make it fit."""

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, chain, combinations, islice
 
+from numawise.cluster.attribution import Stock, pinned_amounts
+from numawise.cluster.view import NodeView, without
 from numawise.model.decision import Shortfall
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, Resources
-from numawise.placement.attribution import Stock, pinned_amounts
 from numawise.placement.fit import fit
-from numawise.placement.view import NodeView, without
 
 MAX_TRIALS = 300
 """Sets tried on one node. Past that, the answer has no pod to spare but may not be the least."""

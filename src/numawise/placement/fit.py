@@ -3,8 +3,11 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.admission.cache import outcomes
 from numawise.admission.managed.classes import demands_alignment
 from numawise.admission.managed.placing import INVALID_QOS, unrequested
+from numawise.cluster.states import possible_states
+from numawise.cluster.view import NodeView
 from numawise.model.decision import (
     TOPOLOGY_AFFINITY_ERROR,
     UNKNOWN,
@@ -23,9 +26,6 @@ from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup, NodeState
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.reclaimed import Insufficient, numa_choices, short_in_total
-from numawise.placement.states import possible_states
-from numawise.placement.verdicts import outcomes
-from numawise.placement.view import NodeView
 
 UNKNOWN_TOPOLOGY = "UnknownTopology"
 POLICY_MISMATCH = "TopologyPolicyMismatch"

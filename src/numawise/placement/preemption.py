@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 
+from numawise.cluster.view import NodeView, without
 from numawise.model.cluster import DisruptionBudget
 from numawise.model.pod import Pod
 from numawise.placement.constraints import labels_match
 from numawise.placement.exits import fewest_exits
 from numawise.placement.fit import fit
-from numawise.placement.view import NodeView, without
 
 
 class Preemption(Struct, frozen=True):

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
+from numawise.cluster.view import NodeView
 from numawise.model.decision import Shortfall
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.pod import Pod
 from numawise.model.resources import RECLAIMED, Resources, describe_amount
 from numawise.model.shape import PodShape
-from numawise.placement.view import NodeView
 
 
 class Insufficient(Struct, frozen=True):

@@ -4,11 +4,11 @@ import logging
 
 from grpclib import GRPCError, Status
 
-from numawise.admission import piecemeal
-from numawise.admission.piecemeal import WHOLE_POD, Shortage
+from numawise.admission.managed import per_container
+from numawise.admission.managed.per_container import WHOLE_POD, Shortage
 from numawise.agent.manage.allocator import Allocator
 from numawise.agent.manage.holdings import Holdings, without
-from numawise.formats import qrm as wire
+from numawise.formats.rpc import qrm as wire
 from numawise.model.errors import InputError, quoted
 from numawise.model.idset import EMPTY
 from numawise.model.resources import CPU
@@ -78,7 +78,9 @@ class Plugin:
 
     def usage(self, request: wire.UsageRequest) -> wire.UsageReply:
         key = required("pod_uid", request.pod_uid)
-        held = piecemeal.held(self._state, key, required("container_name", request.container_name))
+        held = per_container.held(
+            self._state, key, required("container_name", request.container_name)
+        )
         if held is None:
             cause = f"pod {quoted(key)} has no allocation for {quoted(request.container_name)}"
             raise GRPCError(Status.NOT_FOUND, cause)
@@ -99,19 +101,19 @@ class Plugin:
         return self._holdings.state
 
     def _hints(self, request: Request) -> tuple[wire.HintsEntry, ...]:
-        return replies.hint_entries(piecemeal.hints_for(self._state, ask_of(request)))
+        return replies.hint_entries(per_container.hints_for(self._state, ask_of(request)))
 
     def _allocate(self, request: Request) -> wire.Allocation:
         state, ask = self._state, ask_of(request)
         name = f"{request.pod_namespace}/{request.pod_name}"
         if not is_guaranteed(request):  # which a request for the whole pod could not tell
-            state = piecemeal.forget(state, ask.key, WHOLE_POD)
+            state = per_container.forget(state, ask.key, WHOLE_POD)
         try:
-            state = piecemeal.serve(state, ask, numa_of(request, state.setup.machine))
+            state = per_container.serve(state, ask, numa_of(request, state.setup.machine))
         except Shortage as error:
             who = f"container {ask.container} of pod {name}" if ask.container else f"pod {name}"
             raise GRPCError(Status.RESOURCE_EXHAUSTED, f"{who} {error}") from None
-        held = piecemeal.held(state, ask.key, ask.container)
+        held = per_container.held(state, ask.key, ask.container)
         cpus = held.cpus if held and ask.count else EMPTY
         if state is not self._state:
             self._store(Holdings(state, {**self._holdings.names, ask.key: name}))

@@ -6,10 +6,10 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import asdict
 
-from numawise.admission.hints import Hint, Hints
-from numawise.admission.piecemeal import held_hint
-from numawise.formats import qrm as wire
-from numawise.formats.protobuf import Unsigned
+from numawise.admission.managed.per_container import held_hint
+from numawise.admission.topology.hints import Hint, Hints
+from numawise.formats.rpc import qrm as wire
+from numawise.formats.rpc.protobuf import Unsigned
 from numawise.model.idset import IdSet
 from numawise.model.machine import Machine
 from numawise.model.resources import CPU

@@ -1,7 +1,7 @@
 """What a request asks of the engine. InputError names the field at fault."""
 
-from numawise.admission.piecemeal import Ask
-from numawise.formats import qrm as wire
+from numawise.admission.managed.per_container import CpuRequest
+from numawise.formats.rpc import qrm as wire
 from numawise.model.errors import InputError, quoted
 from numawise.model.idset import IdSet
 from numawise.model.machine import Machine
@@ -22,14 +22,14 @@ def is_guaranteed(request: Request) -> bool:
     return isinstance(request, wire.PodRequest) or request.native_qos_class == "Guaranteed"
 
 
-def ask_of(request: Request) -> Ask:
+def ask_of(request: Request) -> CpuRequest:
     key, cpus = required("pod_uid", request.pod_uid), _cpus(request)
     count = int(cpus) if is_guaranteed(request) and cpus == int(cpus) else 0
     if isinstance(request, wire.PodRequest):
-        return Ask(key, count)
+        return CpuRequest(key, count)
     is_init = request.container_type == wire.INIT_CONTAINER
     name = required("container_name", request.container_name)
-    return Ask(key, count, name, ContainerKind.INIT if is_init else ContainerKind.APP)
+    return CpuRequest(key, count, name, ContainerKind.INIT if is_init else ContainerKind.APP)
 
 
 def numa_of(request: Request, machine: Machine) -> IdSet:

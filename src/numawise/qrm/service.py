@@ -11,9 +11,9 @@ from grpclib import GRPCError, Status
 from grpclib.const import Cardinality, Handler
 from grpclib.server import Server, Stream
 
-from numawise.admission.setup import node_setup
+from numawise.admission.kubelet.setup import node_setup
 from numawise.agent.manage.allocator import Allocator
-from numawise.formats.qrm import REGISTRATION, RESOURCE_PLUGIN
+from numawise.formats.rpc.qrm import REGISTRATION, RESOURCE_PLUGIN
 from numawise.host.grpc import StructCodec
 from numawise.host.unix_socket import OwnSocket
 from numawise.model.errors import InputError, located

@@ -2,6 +2,7 @@
 
 import logging
 
+from numawise.cluster.view import NodeView
 from numawise.model.cluster import Report
 from numawise.model.decision import (
     SMT_ALIGNMENT_ERROR,
@@ -11,9 +12,8 @@ from numawise.model.decision import (
 )
 from numawise.model.pod import Pod
 from numawise.placement.fit import fit_resources
-from numawise.placement.ledger import Ledger
 from numawise.placement.prediction import came_true
-from numawise.placement.view import NodeView
+from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.metrics import Metrics
 
 log = logging.getLogger(__name__)

@@ -8,13 +8,13 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from numawise.formats.extender import BindRequest
-from numawise.formats.prediction import prediction_annotations
+from numawise.formats.objects.prediction import prediction_annotations
 from numawise.kube.client import Api, ApiError
 from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
-from numawise.placement.ledger import Ledger
 from numawise.placement.prediction import predict
+from numawise.scheduler.extender.wire import BindRequest
+from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
 
@@ -31,10 +31,10 @@ class Binder:
         ledger: Ledger,
         lookup: Lookup,
         metrics: Metrics,
-        objection: Callable[[], str],
+        blocked_reason: Callable[[], str],
     ) -> None:
         self._api, self._ledger, self._metrics = api, ledger, metrics
-        self._lookup, self._objection = lookup, objection
+        self._lookup, self._blocked_reason = lookup, blocked_reason
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def bind(self, request: BindRequest) -> str:
@@ -47,7 +47,7 @@ class Binder:
                 error, result = str(failure), "failed"
         self._metrics.bindings.labels(result).inc()
         if error:
-            self._ledger.drop_hold(request.pod_uid)
+            self._ledger.unreserve(request.pod_uid)
             pod = f"{request.pod_namespace}/{request.pod_name}"
             log.info("not bound", extra={"pod": pod, "node": request.node, "why": error})
         return error
@@ -60,8 +60,8 @@ class Binder:
         if at := ledger.node_of(pod.key) or pod.node_name:
             return "" if at == node else f"the pod is already bound to {at}"
         # Nothing is awaited from here until the pod is in the ledger.
-        if objection := self._objection():
-            return objection
+        if blocked_reason := self._blocked_reason():
+            return blocked_reason
         entry = ledger.entry(node)
         if entry is None or (found := entry.check(pod)) is None:
             return f"node {node} is not known"
@@ -103,7 +103,7 @@ class Binder:
                     if landed is not None:
                         raise
                 await asyncio.sleep(_PAUSE)
-                if self._objection():
+                if self._blocked_reason():
                     raise
 
     async def _has_landed(self, pod: Pod) -> bool | None:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from numawise.formats.extender import FilterReply
 from numawise.model.pod import Pod
 from numawise.placement.constraints import is_discouraged
-from numawise.placement.ledger import Ledger
-from numawise.placement.node_ledger import Hold
+from numawise.scheduler.extender.wire import FilterReply
+from numawise.scheduler.ledger.cluster import Ledger
+from numawise.scheduler.ledger.node import Reservation
 from numawise.scheduler.preemptor import Preemptor
-from numawise.scheduler.waiting import HOLD_SECONDS, Waiting
+from numawise.scheduler.waiting import RESERVATION_SECONDS, Waiting
 
 SMALLEST_SAMPLE = 100
 """kube-scheduler offers fewer nodes than this only when it has looked at them all."""
@@ -39,9 +39,9 @@ class Chooser:
         if earlier and earlier.preempting and earlier.node in offered and ledger.is_ready(earlier):
             # The room is its own, even if a later preemptor's hold has taken it in the books.
             self._waiting.remove(pod.key)
-            ledger.put_hold(replace(earlier, expires=time.monotonic() + HOLD_SECONDS))
+            ledger.reserve(replace(earlier, expires=time.monotonic() + RESERVATION_SECONDS))
             return FilterReply([earlier.node])
-        ledger.drop_hold(pod.key)
+        ledger.unreserve(pod.key)
         if self._has_preferences(pod, offered):
             names = list(ledger.fitting(pod, offered))
         else:
@@ -51,25 +51,25 @@ class Chooser:
         self._waiting.remove(pod.key)
         reply = self._reply(pod, offered, names)
         if len(names) == 1:
-            ledger.put_hold(Hold(pod, names[0], time.monotonic() + HOLD_SECONDS))
+            ledger.reserve(Reservation(pod, names[0], time.monotonic() + RESERVATION_SECONDS))
         return reply
 
     def prioritize(self, pod: Pod, offered: list[str]) -> dict[str, int]:
         """Alignment counts for much and the strategy for little, beside kube-scheduler's scores."""
-        hold = self._ledger.drop_hold(pod.key, freeing=False)
+        hold = self._ledger.unreserve(pod.key, freeing=False)
         try:
             return self._scores(pod, offered)
         finally:
             if hold:
-                self._ledger.put_hold(hold)
+                self._ledger.reserve(hold)
 
     def _scores(self, pod: Pod, offered: list[str]) -> dict[str, int]:
         tiers = self._ledger.fitting(pod, offered)
-        scores, fleet = dict.fromkeys(offered, 0), self._ledger.fleet(offered)
-        costs, best = fleet.costs(pod, tiers), min(tiers.values(), default=0)
+        scores, index = dict.fromkeys(offered, 0), self._ledger.index(offered)
+        costs, best = index.costs(pod, tiers), min(tiers.values(), default=0)
         for (name, tier), cost in zip(tiers.items(), costs, strict=True):
             base = 7 if tier == best else 0
-            share = min(fleet.score(pod, cost, costs[0]), 100) / 100
+            share = min(index.score(pod, cost, costs[0]), 100) / 100
             # kube-scheduler's scores are blind to headroom, so there ours has the whole range.
             batch = pod.shape.is_reclaimed and not pod.shape.needs_alignment
             scores[name] = round(10 * share) if batch else base + round(3 * share)
@@ -84,13 +84,15 @@ class Chooser:
         entries = map(self._ledger.entry, tainted and tainted.intersection(offered))
         return any(e and e.node and is_discouraged(e.node, pod.constraints) for e in entries)
 
-    async def _refuse(self, pod: Pod, offered: list[str], earlier: Hold | None) -> FilterReply:
+    async def _refuse(
+        self, pod: Pod, offered: list[str], earlier: Reservation | None
+    ) -> FilterReply:
         reply = self._reply(pod, offered, [])
         # Nodes are offered only if the pod fits them by totals, headroom aside.
         otherwise = pod.constraints.invalid or pod.shape.uses_headroom
         self._waiting.add(pod, on_numa=bool(offered) and not otherwise)
         if earlier and earlier.preempting and not self._ledger.is_futile(earlier):
-            self._ledger.put_hold(earlier)
+            self._ledger.reserve(earlier)
             if self._ledger.is_ready(earlier):  # yet it was not offered
                 self._waiting.bar(pod, earlier.node)
             return _with_note(reply, earlier.node)

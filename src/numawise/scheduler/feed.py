@@ -10,20 +10,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from numawise.formats.budgets import parse_budget
-from numawise.formats.nodes import WireNode, node_from_wire
-from numawise.formats.pods import WirePod, pod_from_wire
+from numawise.formats.files.wire import Wire, decode_json
+from numawise.formats.objects.budgets import parse_budget
+from numawise.formats.objects.nodes import WireNode, node_from_wire
+from numawise.formats.objects.pods import WirePod, pod_from_wire
 from numawise.formats.reports import decode_report
-from numawise.formats.wire import Wire, decode_json
 from numawise.kube.client import Api
 from numawise.kube.kinds import DISRUPTION_BUDGETS, LEASES, NODES, PODS, REPORT_KINDS
-from numawise.kube.leases import Sighting, sight
+from numawise.kube.leases import LeaseState, lease_state
 from numawise.kube.watch import Watch
 from numawise.model.cluster import ReportKind
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
-from numawise.placement.ledger import Ledger
 from numawise.scheduler.agreement import Agreement
+from numawise.scheduler.ledger.cluster import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Feed:
         self._ledger, self._agreement = ledger, agreement
         self._on_pod, self._on_new_victims = on_pod, on_new_victims
         self._pods: dict[str, Pod] = {}
-        self._leases: dict[str, Sighting] = {}
+        self._leases: dict[str, LeaseState] = {}
         self._listed: list[tuple[int, Pod]] | None = []
         self.pods = Watch(api, PODS, self._put_pod)
         self.others = [
@@ -129,7 +129,7 @@ class Feed:
         if raw is None:
             self._leases.pop(node, None)
         else:
-            self._leases[node] = sight(raw, self._leases.get(node))
+            self._leases[node] = lease_state(raw, self._leases.get(node))
         seen = self._leases.get(node)
         with self._noticing_first_report(node):
             self._ledger.put_liveness(node, seen is not None and seen.expires > time.monotonic())

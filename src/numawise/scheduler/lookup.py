@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from numawise.formats.pods import WirePod, pod_from_wire
-from numawise.formats.wire import decode_json
+from numawise.formats.files.wire import decode_json
+from numawise.formats.objects.pods import WirePod, pod_from_wire
 from numawise.kube.client import Api, ApiError
 from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
-from numawise.placement.ledger import Ledger
+from numawise.scheduler.ledger.cluster import Ledger
 
 RECHECK_SECONDS = 10.0
 _TIMEOUT = 2.0  # kube-scheduler is waiting

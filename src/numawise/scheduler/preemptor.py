@@ -6,21 +6,21 @@ import random
 import time
 from collections.abc import Mapping, Sequence
 
-from numawise.formats.extender import Victims
 from numawise.kube.client import Api, ApiError
 from numawise.kube.events import Recorder
 from numawise.kube.eviction import evict
 from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
-from numawise.placement.ledger import Ledger
-from numawise.placement.node_ledger import Hold
 from numawise.placement.preemption import Preemption, preemption_on
+from numawise.scheduler.extender.wire import Victims
+from numawise.scheduler.ledger.cluster import Ledger
+from numawise.scheduler.ledger.node import Reservation
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.waiting import Waiting
 
 log = logging.getLogger(__name__)
 
-PREEMPTOR_HOLD_SECONDS = 120.0
+PREEMPTOR_SECONDS = 120.0
 SEARCH_SECONDS = 1.5  # kube-scheduler waits, and gives up after 5
 _PAUSE_AFTER_FAILURE = 2.0
 _SPARED_SECONDS = 30.0
@@ -66,9 +66,11 @@ class Preemptor:
         entry = self._ledger.entry(node)
         for other in list(entry.holds.values()) if entry else ():
             if other.pod.priority < pod.priority:
-                self._ledger.drop_hold(other.pod.key)
-        expires = time.monotonic() + PREEMPTOR_HOLD_SECONDS
-        self._ledger.put_hold(Hold(pod, node, expires, True, tuple(one.key for one in victims)))
+                self._ledger.unreserve(other.pod.key)
+        expires = time.monotonic() + PREEMPTOR_SECONDS
+        self._ledger.reserve(
+            Reservation(pod, node, expires, True, tuple(one.key for one in victims))
+        )
         self._ledger.roomier.add(node)
 
     def review(self, pod: Pod, proposed: Mapping[str, Victims]) -> dict[str, Victims]:
@@ -141,7 +143,7 @@ class Preemptor:
                 )
         except ApiError as error:
             log.warning("a preemption failed", extra=fields | {"why": str(error)})
-            self._ledger.drop_hold(pod.key)
+            self._ledger.unreserve(pod.key)
             self._spared.add(victim.key)
             await self._retry_later(pod)
             await asyncio.sleep(_SPARED_SECONDS)

@@ -13,19 +13,19 @@ from aiohttp import web
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.formats import extender
 from numawise.kube.client import Api, ApiError, connect
 from numawise.kube.kinds import ELECTION_NAMESPACE, LEASES, SCHEDULER_NAME
 from numawise.kube.watch import Watch
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
-from numawise.placement.ledger import Ledger
-from numawise.placement.strategy import AnyStrategy
+from numawise.placement.index.strategy import AnyStrategy
 from numawise.scheduler.agreement import Agreement
 from numawise.scheduler.binder import Binder
 from numawise.scheduler.chooser import Chooser
+from numawise.scheduler.election import Election
+from numawise.scheduler.extender import wire
 from numawise.scheduler.feed import Feed
-from numawise.scheduler.leases import Election
+from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.preemptor import Preemptor
@@ -65,7 +65,7 @@ class Scheduler:
         self._preemptor = Preemptor(api, ledger, self._waiting, metrics, tasks)
         self._chooser = Chooser(ledger, self._waiting, self._preemptor)
         self._lookup = Lookup(api, ledger)
-        self._binder = Binder(api, ledger, self._lookup, metrics, self._objection)
+        self._binder = Binder(api, ledger, self._lookup, metrics, self._blocked_reason)
         agreement = Agreement(ledger, metrics, shadow=settings.shadow)
         self._feed = Feed(
             api,
@@ -90,7 +90,7 @@ class Scheduler:
         metrics.waiting.set_function(lambda: self._waiting.on_numa)
         metrics.holds.set_function(lambda: len(ledger.holds))
         metrics.unknown_nodes.set_function(ledger.unknown_count)
-        metrics.leading.set_function(lambda: not self._objection())
+        metrics.leading.set_function(lambda: not self._blocked_reason())
 
     async def run(self) -> None:
         self._tasks.create_task(self._lease.run())
@@ -116,7 +116,7 @@ class Scheduler:
     def _do_chores(self) -> None:
         now = time.monotonic()
         self._feed.expire_leases()
-        expired = self._ledger.expire_holds(now)
+        expired = self._ledger.expire_reservations(now)
         self._waiting.retry_preemptors([hold.pod.key for hold in expired if hold.preempting])
         for hold in expired:
             # kube-scheduler keeps room for a nominee, and only its preemption clears the field.
@@ -131,15 +131,21 @@ class Scheduler:
     async def _follow_election(self) -> None:
         while True:
             term = self._election.term
-            if term != self._current_for and not self._shadow and not self._election.objection():
+            if (
+                term != self._current_for
+                and not self._shadow
+                and not self._election.blocked_reason()
+            ):
                 await self._feed.pods.catch_up()
                 self._current_for = term
-            objection = self._objection()
-            if self._leading == bool(objection):
-                self._leading = not objection
-                if objection:
+            blocked_reason = self._blocked_reason()
+            if self._leading == bool(blocked_reason):
+                self._leading = not blocked_reason
+                if blocked_reason:
                     self._current_for = -1  # a binding that we gave up on may have landed
-                log.info("leading" if self._leading else "standing by", extra={"why": objection})
+                log.info(
+                    "leading" if self._leading else "standing by", extra={"why": blocked_reason}
+                )
                 self._take_stock()
             await asyncio.sleep(_TICK_SECONDS)
 
@@ -147,7 +153,7 @@ class Scheduler:
         """Pods that an earlier leader turned away wait for a call that only we can make now."""
         self._waiting.clear()
         for key in list(self._ledger.holds):
-            self._ledger.drop_hold(key)
+            self._ledger.unreserve(key)
         if self._leading:
             for pod in self._ledger.pods.values():
                 if _is_ours_to_place(pod):
@@ -175,22 +181,22 @@ class Scheduler:
         ):
             self._preemptor.hold(pod, pod.nominated_node)
 
-    def _objection(self) -> str:
+    def _blocked_reason(self) -> str:
         """Why we may not act; empty if we may."""
         if self._shadow:
             return _SHADOW
-        if objection := self._election.objection():
-            return f"numawise is not the leader: {objection}"
+        if blocked_reason := self._election.blocked_reason():
+            return f"numawise is not the leader: {blocked_reason}"
         if self._current_for != self._election.term:
             return "numawise is still catching up with the API server"
         return ""
 
-    async def _lasting_objection(self) -> str:
+    async def _wait_until_unblocked(self) -> str:
         """kube-scheduler calls as soon as it leads, which may be before we have heard."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while (self._objection() or not self._leading) and time.monotonic() < deadline:
+        while (self._blocked_reason() or not self._leading) and time.monotonic() < deadline:
             await asyncio.sleep(_TICK_SECONDS)
-        return self._objection()
+        return self._blocked_reason()
 
     def routes(self) -> list[web.RouteDef]:
         verbs = [self._filter, self._prioritize, self._bind, self._preempt]
@@ -217,43 +223,45 @@ class Scheduler:
             raise InputError(f"Pod: {pod.constraints.invalid}")
 
     async def _filter(self, body: bytes) -> object:
-        request = extender.parse_nodes_request(body)
+        request = wire.parse_nodes_request(body)
         self._check(request.pod)
         if self._shadow:
-            reply = extender.FilterReply(request.names)
-        elif objection := await self._lasting_objection():
-            reply = extender.FilterReply(error=objection)
+            reply = wire.FilterReply(request.names)
+        elif blocked_reason := await self._wait_until_unblocked():
+            reply = wire.FilterReply(error=blocked_reason)
         else:
             reply = await self._choose(request.pod, request.names)
-        return extender.filter_reply(request, reply)
+        return wire.filter_reply(request, reply)
 
-    async def _choose(self, pod: Pod, offered: list[str]) -> extender.FilterReply:
+    async def _choose(self, pod: Pod, offered: list[str]) -> wire.FilterReply:
         try:
             stored = await self._lookup.find(pod.namespace, pod.name, pod.uid)
         except ApiError as error:
-            return extender.FilterReply(error=f"cannot read the pod: {error}")
+            return wire.FilterReply(error=f"cannot read the pod: {error}")
         pod = replace(pod, uid=stored.uid) if stored else pod
         if stored and _is_pending(stored):
             return await self._chooser.filter(pod, offered)
         return self._chooser.answer(pod, offered)
 
     async def _prioritize(self, body: bytes) -> object:
-        request = extender.parse_nodes_request(body)
+        request = wire.parse_nodes_request(body)
         self._check(request.pod)
-        scores = {} if self._objection() else self._chooser.prioritize(request.pod, request.names)
-        return extender.prioritize_reply(scores)
+        scores = (
+            {} if self._blocked_reason() else self._chooser.prioritize(request.pod, request.names)
+        )
+        return wire.prioritize_reply(scores)
 
     async def _bind(self, body: bytes) -> object:
-        request = extender.parse_bind_request(body)
-        if objection := _SHADOW if self._shadow else await self._lasting_objection():
-            return extender.bind_reply(objection)
-        return extender.bind_reply(await asyncio.shield(self._binder.bind(request)))
+        request = wire.parse_bind_request(body)
+        if blocked_reason := _SHADOW if self._shadow else await self._wait_until_unblocked():
+            return wire.bind_reply(blocked_reason)
+        return wire.bind_reply(await asyncio.shield(self._binder.bind(request)))
 
     async def _preempt(self, body: bytes) -> object:
-        pod, proposed = extender.parse_preempt_request(body)
+        pod, proposed = wire.parse_preempt_request(body)
         self._check(pod)
-        helpful = {} if self._objection() else self._preemptor.review(pod, proposed)
-        return extender.preempt_reply(helpful)
+        helpful = {} if self._blocked_reason() else self._preemptor.review(pod, proposed)
+        return wire.preempt_reply(helpful)
 
 
 def _bad_request(verb: str, status: int, cause: str) -> web.Response:

@@ -14,13 +14,13 @@ from msgspec import Struct
 from numawise.kube.client import Api, ApiError
 from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
-from numawise.placement.ledger import Ledger
-from numawise.placement.node_ledger import Hold
+from numawise.scheduler.ledger.cluster import Ledger
+from numawise.scheduler.ledger.node import Reservation
 
 log = logging.getLogger(__name__)
 
 RETRY = "numawise.io/retry"
-HOLD_SECONDS = 10.0
+RESERVATION_SECONDS = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 _PATCH_PAUSES = 0.5, 5.0
 
@@ -81,7 +81,7 @@ class Waiting:
         fitting = self._ledger.best(pod, wanted + len(waiter.barred), among)
         nodes = [n for c in fitting if (n := c.view.node.name) not in waiter.barred][:wanted]
         if nodes:
-            self._ledger.put_hold(Hold(pod, nodes[0], time.monotonic() + HOLD_SECONDS))
+            self._ledger.reserve(Reservation(pod, nodes[0], time.monotonic() + RESERVATION_SECONDS))
             self._retry(waiter, nodes[0] if len(nodes) == 1 else None)
         return bool(nodes)
 

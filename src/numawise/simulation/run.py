@@ -6,18 +6,18 @@ from heapq import heapify, heappop, heappush
 
 from msgspec.structs import replace
 
-from numawise.admission.books import release
+from numawise.admission.accounting import release
 from numawise.admission.engine import admit
-from numawise.admission.setup import empty_node
+from numawise.admission.kubelet.setup import empty_node
+from numawise.cluster.view import NodeView
 from numawise.model.cluster import ReportKind
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeState
-from numawise.placement.demand import mix_of
-from numawise.placement.strategy import DEFAULT_STRATEGY, Strategy
-from numawise.placement.view import NodeView
+from numawise.placement.index.demand import mix_of
+from numawise.placement.index.strategy import DEFAULT_STRATEGY, Strategy
 from numawise.simulation.results import Result, Sample, Usage
 from numawise.simulation.scenario import Host
 from numawise.simulation.schedulers import Aware, Blind

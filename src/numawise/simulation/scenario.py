@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.cluster.view import node_views
 from numawise.model.cluster import Cluster, Node
 from numawise.model.event import PodDeleted, PodEvent
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
 from numawise.model.state import NodeSetup
-from numawise.placement.view import node_views
 from numawise.simulation.layout import ASSUMED, setup_from_totals
 
 

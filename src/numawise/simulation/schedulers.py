@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from numawise.admission.engine import admit
+from numawise.cluster.view import NodeView
 from numawise.model.decision import Decision
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Constraints, Pod
 from numawise.model.resources import CPU, MEMORY, Resources
 from numawise.model.state import NodeSetup
-from numawise.placement.allocation import Allocation
 from numawise.placement.constraints import unmet_constraint
-from numawise.placement.demand import Mix
-from numawise.placement.fleet import Fleet
-from numawise.placement.room import Flags, Rows
-from numawise.placement.strategy import Scoring, Strategy
-from numawise.placement.view import NodeView
+from numawise.placement.index.allocation import AllocationScorer
+from numawise.placement.index.demand import Mix
+from numawise.placement.index.free import Flags, Rows
+from numawise.placement.index.nodes import NodeIndex
+from numawise.placement.index.strategy import Scoring, Strategy
 
 Binding = tuple[NodeView, Decision]
 
@@ -33,13 +33,15 @@ class Aware:
     """Ours, as in `place`."""
 
     def __init__(self, views: Sequence[NodeView], strategy: Strategy, mix: Mix) -> None:
-        self._fleet = Fleet(views, strategy, mix, hasty=is_hasty(v.states[0].setup for v in views))
+        self._index = NodeIndex(
+            views, strategy, mix, hasty=is_hasty(v.states[0].setup for v in views)
+        )
 
     def put(self, view: NodeView) -> None:
-        self._fleet.put(view)
+        self._index.put(view)
 
     def choose(self, pod: Pod) -> Binding | None:
-        best = self._fleet.best(pod)
+        best = self._index.best(pod)
         return (best[0].view, best[0].fit.outcomes[0]) if best else None
 
 
@@ -57,7 +59,7 @@ class Blind:
         # It stops looking once it has found this many, and starts there for the next pod.
         self._enough = max(100, len(views) * max(50 - len(views) // 125, 5) // 100)
         scoring = Scoring(strategy, Resources({CPU: 1, MEMORY: 1}))
-        self._scorer = Allocation(scoring, self._views, self._changed)
+        self._scorer = AllocationScorer(scoring, self._views, self._changed)
         for view in views:
             self.put(view)
 

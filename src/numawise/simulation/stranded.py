@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from numawise.admission.engine import admit
+from numawise.cluster.states import state_key
+from numawise.cluster.view import NodeView
 from numawise.model.decision import Admitted
 from numawise.model.pod import Pod
 from numawise.model.resources import Resources
 from numawise.model.shape import PodShape
-from numawise.placement.states import books
-from numawise.placement.view import NodeView
 
 SHAPES = 32
 """The commonest that ask for each resource stand for all."""
@@ -33,7 +33,7 @@ def stranded(
     known: dict[Hashable, dict[str, float]] = {}
     totals = dict.fromkeys(resources, 0.0)
     for view in views:
-        if (key := books(view.states[0])) not in known:
+        if (key := state_key(view.states[0])) not in known:
             known[key] = _on_node(view, askers)
         for name, amount in known[key].items():
             totals[name] += amount

@@ -6,14 +6,14 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.setup import obstacles, reserved_cpus
-from numawise.admission.startup import check_manageable
+from numawise.admission.kubelet.setup import reserved_cpus, startup_errors
+from numawise.admission.kubelet.startup import check_manageable
 from numawise.model.errors import InputError, located
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig, Scope, TopologyPolicy
 from numawise.model.resources import CPU, Resources
 from numawise.model.state import NodeSetup
-from numawise.placement.strategy import Strategy
+from numawise.placement.index.strategy import Strategy
 from numawise.simulation.layout import with_numa_per_socket
 from numawise.simulation.scenario import Host
 
@@ -87,7 +87,7 @@ def _copy(host: Host, number: int) -> Host:
 
 def _setup_under(variant: Variant, setup: NodeSetup) -> NodeSetup:
     # A report that leaves settings out can look unable to start, though its kubelet runs.
-    excused = {one.rule for one in obstacles(setup.machine, setup.config)}
+    excused = {one.rule for one in startup_errors(setup.machine, setup.config)}
     if variant.reserved is not None:
         excused -= {"NothingReserved"} if not variant.reserved else set()
     if variant.numa_per_socket:
@@ -95,9 +95,9 @@ def _setup_under(variant: Variant, setup: NodeSetup) -> NodeSetup:
     config = _config_under(variant, setup.config)
     if setup.managed:
         check_manageable(config)
-    for obstacle in obstacles(setup.machine, config):
-        if obstacle.rule not in excused:
-            raise obstacle.error()
+    for failure in startup_errors(setup.machine, config):
+        if failure.rule not in excused:
+            raise failure.error()
     reserved, allocatable = setup.reserved_cpus, setup.allocatable
     if variant.reserved is not None or config.cpu_policy is not setup.config.cpu_policy:
         reserved = reserved_cpus(setup.machine, config) or reserved

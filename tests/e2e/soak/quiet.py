@@ -106,11 +106,13 @@ class Quiet:
                 for container in holder["containers"]
                 if "cpus" in container
             }
-            books = {key: v for key, v in witness.exclusive_cpus(node).items() if key[0] in alive}
+            recorded = {
+                key: v for key, v in witness.exclusive_cpus(node).items() if key[0] in alive
+            }
             found += [
-                f"{node.name} reports {reported.get(key)} for {key}, not {books.get(key)}"
-                for key in reported.keys() | books.keys()
-                if reported.get(key) != books.get(key)
+                f"{node.name} reports {reported.get(key)} for {key}, not {recorded.get(key)}"
+                for key in reported.keys() | recorded.keys()
+                if reported.get(key) != recorded.get(key)
             ]
         return found
 
@@ -121,8 +123,8 @@ class Quiet:
             if (taken := report.get("takenCPUs")) or witness.exclusive_cpus(node):
                 found.append(f"{node.name} has CPUs taken: {taken}, {witness.exclusive_cpus(node)}")
             free = {m["numa"]: _bytes(m["free"]["memory"]) for m in report.get("memory", [])}
-            if free != (books := witness.free_memory(node)):
-                found.append(f"{node.name} reports free memory {free}, not {books}")
+            if free != (recorded := witness.free_memory(node)):
+                found.append(f"{node.name} reports free memory {free}, not {recorded}")
         return found
 
     def _force(self, waiting):

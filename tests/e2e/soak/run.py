@@ -102,9 +102,9 @@ def _check_pods(load, nodes, denials, journal):
     outcomes, spans, handed_on = Counter(), 0, 0
     failed = {denial.pod for denial in denials if denial.is_kubelets_own}
     for node in nodes:
-        booked = witness.bookings(node, load.seen.values())
-        spans += sum(map(len, booked.values()))
-        for pair, things in witness.double_bookings(booked).items():
+        accounted = witness.bookings(node, load.seen.values())
+        spans += sum(map(len, accounted.values()))
+        for pair, things in witness.double_bookings(accounted).items():
             # The kubelet frees what such a pod holds first, and stops it a moment later.
             if pair[0].partition("/")[0] in failed:
                 handed_on += 1

@@ -75,7 +75,7 @@ def ids(kernel_list):
 
 def bookings(node, pods):
     """For each exclusive CPU and each GPU: (from, until, holder), as the runtime was told."""
-    booked = defaultdict(list)
+    accounted = defaultdict(list)
     for one in (one for one in pods if node_of(one) == node.name):
         started = node.runtime.started(one["metadata"]["uid"])
         for spec in one["spec"].get("initContainers", []) + one["spec"]["containers"]:
@@ -87,14 +87,14 @@ def bookings(node, pods):
                 held |= {f"CPU {cpu}" for cpu in ids(container.cpus)}
             holder = f"{one['metadata']['name']}/{spec['name']}"
             for thing in held:
-                booked[thing].append((container.started, container.finished or 2**63, holder))
-    return booked
+                accounted[thing].append((container.started, container.finished or 2**63, holder))
+    return accounted
 
 
-def double_bookings(booked):
+def double_bookings(accounted):
     """Each pair of containers that ran at once on the same things, with those things."""
     shared = defaultdict(list)
-    for thing, spans in booked.items():
+    for thing, spans in accounted.items():
         for (_, until, first), (since, _, second) in combinations(sorted(spans), 2):
             if since < until:
                 shared[first, second].append(thing)
@@ -115,7 +115,9 @@ def exclusive_cpus(node):
 def free_memory(node):
     """By NUMA node, in bytes; empty unless the kubelet pins memory."""
     state = checkpoint(node, "memory_manager_state").get("machineState", {})
-    return {int(numa): books["memoryMap"]["memory"]["free"] for numa, books in state.items()}
+    return {
+        int(numa): numa_memory["memoryMap"]["memory"]["free"] for numa, numa_memory in state.items()
+    }
 
 
 def unreserved_cpus(node):

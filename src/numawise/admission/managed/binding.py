@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from numawise.admission.budget import Budget
-from numawise.admission.hints import Need
 from numawise.admission.managed.classes import peak_count
 from numawise.admission.managed.pools import bound_millicpu, members, owned_numa
-from numawise.admission.masks import best_cover, narrowest_width
-from numawise.admission.provider import Rejection
+from numawise.admission.topology.hints import Need
+from numawise.admission.topology.masks import best_cover, narrowest_width
+from numawise.admission.topology.provider import Rejection
 from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR, Shortfall
 from numawise.model.idset import IdSet, ids_of
 from numawise.model.qos import QosClass

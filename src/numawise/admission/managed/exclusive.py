@@ -7,14 +7,14 @@ from itertools import cycle, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.alignment import is_aligned
-from numawise.admission.cpu_selection import layout_of, take_packed
-from numawise.admission.cpus import CpuProvider
-from numawise.admission.hints import Hint, Hints
 from numawise.admission.managed.classes import demands_alignment, exclusive_counts
-from numawise.admission.policy import Affinity
-from numawise.admission.provider import Attempt, Rejection
-from numawise.admission.scope import Ending, walk
+from numawise.admission.providers.cpu_selection import layout_of, take_packed
+from numawise.admission.providers.cpus import CpuProvider
+from numawise.admission.topology.alignment import is_aligned
+from numawise.admission.topology.hints import Hint, Hints
+from numawise.admission.topology.policy import Affinity
+from numawise.admission.topology.provider import Attempt, Rejection
+from numawise.admission.topology.scope import AttemptResult, walk
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.machine import Machine
@@ -47,7 +47,7 @@ class _BesideDevices(Struct):
 
 def pick_as_kubelet(
     attempt: Attempt, usable: IdSet, devices: Mapping[str, IdSet]
-) -> Picked | Ending:
+) -> Picked | AttemptResult:
     """By the static policy's own code, under the pod's topology policy or else the node's."""
     setup, shape = attempt.state.setup, attempt.pod.shape
     policy = shape.qos.policy or setup.config.topology_policy
@@ -57,16 +57,16 @@ def pick_as_kubelet(
         policy = TopologyPolicy.BEST_EFFORT
     state = NodeState(_static(setup, policy), taken_cpus=setup.machine.cpus - usable)
     pod = replace(attempt.pod, shape=_as_guaranteed(shape))
-    ending = next(
+    result = next(
         walk(Attempt(state, pod, attempt.budget), (_BesideDevices(devices), CpuProvider()))
     )
-    if ending.rejection:
-        return Ending(attempt, ending.rejection, ending.container)
+    if result.rejection:
+        return AttemptResult(attempt, result.rejection, result.container)
     # The kubelet's bugs on uneven cores are not for us to repeat.
-    cpus = tuple(container.cpus for container in ending.attempt.containers)
-    if ending.attempt.warnings:
+    cpus = tuple(container.cpus for container in result.attempt.containers)
+    if result.attempt.warnings:
         return Picked(pick_within(setup.machine, shape, usable), aligned=False)
-    return Picked(cpus, bool(is_aligned(ending.attempt)) or any(devices.values()))
+    return Picked(cpus, bool(is_aligned(result.attempt)) or any(devices.values()))
 
 
 @lru_cache(maxsize=1024)

@@ -2,10 +2,8 @@
 
 from msgspec.structs import replace
 
-from numawise.admission.books import give_back, unlist
-from numawise.admission.cpu_selection import layout_of
+from numawise.admission.accounting import remove_pod, unassign
 from numawise.admission.managed.binding import choose_numa
-from numawise.admission.managed.booking import book
 from numawise.admission.managed.classes import (
     demands_alignment,
     exclusive_counts,
@@ -13,9 +11,11 @@ from numawise.admission.managed.classes import (
     peak_count,
 )
 from numawise.admission.managed.exclusive import Picked, pick_as_kubelet, pick_resized, pick_within
+from numawise.admission.managed.memberships import assign_memberships
 from numawise.admission.managed.pools import kept_for_pools, owned_numa
-from numawise.admission.provider import Attempt, Rejection
-from numawise.admission.scope import Ending
+from numawise.admission.providers.cpu_selection import layout_of
+from numawise.admission.topology.provider import Attempt, Rejection
+from numawise.admission.topology.scope import AttemptResult
 from numawise.model.decision import SMT_ALIGNMENT_ERROR, TOPOLOGY_AFFINITY_ERROR, Shortfall
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.qos import QosClass
@@ -27,27 +27,27 @@ INVALID_QOS = "InvalidQoS"
 OUT_OF_CPU = "OutOfcpu"
 
 
-def manage(attempt: Attempt) -> Ending:
+def manage(attempt: Attempt) -> AttemptResult:
     """`attempt` has every container, with its devices and nothing else."""
     state, pod = attempt.state, attempt.pod
     if earlier := state.allocation(pod.key):
         if _is_unchanged(earlier, pod.shape):
-            return Ending(replace(attempt, containers=earlier.containers, preferred=True))
-        others = give_back(unlist(state, earlier), earlier)
+            return AttemptResult(replace(attempt, containers=earlier.containers, preferred=True))
+        others = unassign(remove_pod(state, earlier), earlier)
         state = replace(others, taken_devices=state.taken_devices)
-    if rejection := _objection(state, pod.shape):
-        return Ending(attempt, rejection)
-    ending = _place(replace(attempt, state=state), earlier, EMPTY)
+    if rejection := _blocked_reason(state, pod.shape):
+        return AttemptResult(attempt, rejection)
+    result = _place(replace(attempt, state=state), earlier, EMPTY)
     recorded = pod.prediction.numa if pod.prediction and not earlier else ()
-    if recorded and (ending.rejection or _numa(ending.attempt) not in recorded):
+    if recorded and (result.rejection or _numa(result.attempt) not in recorded):
         there = _place(replace(attempt, state=state), None, recorded[0])
-        ending = ending if there.rejection else there
-    if ending.rejection:
-        return replace(ending, attempt=attempt)
+        result = result if there.rejection else there
+    if result.rejection:
+        return replace(result, attempt=attempt)
     listed = replace(
-        ending.attempt.state, pods=attempt.state.pods, requested=attempt.state.requested
+        result.attempt.state, pods=attempt.state.pods, requested=attempt.state.requested
     )
-    return Ending(replace(ending.attempt, state=listed))
+    return AttemptResult(replace(result.attempt, state=listed))
 
 
 def unrequested(state: NodeState) -> Resources:
@@ -85,7 +85,7 @@ def _is_unchanged(earlier: PodAllocation, shape: PodShape) -> bool:
     return True
 
 
-def _objection(state: NodeState, shape: PodShape) -> Rejection | None:
+def _blocked_reason(state: NodeState, shape: PodShape) -> Rejection | None:
     qos, counts = shape.qos, exclusive_counts(shape)
     if qos.invalid:
         return Rejection(INVALID_QOS, f"has invalid QoS settings: {qos.invalid}")
@@ -111,7 +111,7 @@ def _usable(state: NodeState, shape: PodShape, only: IdSet) -> IdSet:
     return usable
 
 
-def _place(attempt: Attempt, earlier: PodAllocation | None, only: IdSet) -> Ending:
+def _place(attempt: Attempt, earlier: PodAllocation | None, only: IdSet) -> AttemptResult:
     """`only` keeps it to the NUMA nodes that its binding records."""
     state, shape = attempt.state, attempt.pod.shape
     machine, qos = state.setup.machine, shape.qos
@@ -128,13 +128,13 @@ def _place(attempt: Attempt, earlier: PodAllocation | None, only: IdSet) -> Endi
         near = IdSet.union(devices.values())
         chosen = choose_numa(state, replace(shape, qos=asked), usable, near, attempt.budget)
         if isinstance(chosen, Rejection):
-            return Ending(attempt, chosen)
+            return AttemptResult(attempt, chosen)
         numa, usable = chosen, usable & machine.cpus_of(chosen)
     picked = _pick(attempt, earlier, usable, numa, devices)
-    if isinstance(picked, Ending):
+    if isinstance(picked, AttemptResult):
         return picked
-    ending = book(attempt, picked, numa, devices)
-    return _leaves_enough(ending.attempt) if qos.numa_exclusive and not ending.rejection else ending
+    result = assign_memberships(attempt, picked, numa, devices)
+    return _leaves_enough(result.attempt) if qos.numa_exclusive and not result.rejection else result
 
 
 def _pick(
@@ -143,7 +143,7 @@ def _pick(
     usable: IdSet,
     numa: IdSet,
     devices: dict[str, IdSet],
-) -> Picked | Ending:
+) -> Picked | AttemptResult:
     machine, shape = attempt.state.setup.machine, attempt.pod.shape
     counts = exclusive_counts(shape)
     if shape.qos.numa_exclusive or not any(counts):
@@ -156,10 +156,10 @@ def _pick(
         cpus = pick_resized(machine, shape, replace(earlier, containers=tuple(own)), usable)
         if cpus is None:
             short = Shortfall(CPU, peak_count(shape) * 1000, len(usable) * 1000)
-            return Ending(attempt, Rejection(OUT_OF_CPU, "cannot grow", (short,)))
+            return AttemptResult(attempt, Rejection(OUT_OF_CPU, "cannot grow", (short,)))
         spread = len(machine.numa_of(IdSet.union(cpus))) > len(machine.numa_of(earlier.cpus))
         if spread and demands_alignment(shape) and not numa:
-            return Ending(
+            return AttemptResult(
                 attempt, Rejection(TOPOLOGY_AFFINITY_ERROR, "cannot grow on its NUMA nodes")
             )
         return Picked(cpus, aligned=bool(numa) or not spread)
@@ -168,7 +168,7 @@ def _pick(
     return pick_as_kubelet(attempt, usable, devices)
 
 
-def _leaves_enough(attempt: Attempt) -> Ending:
+def _leaves_enough(attempt: Attempt) -> AttemptResult:
     """A pod that takes whole NUMA nodes must leave the other pods what they request."""
     state, shape = attempt.state, attempt.pod.shape
     taken = PodAllocation("", shape.requests, attempt.containers)
@@ -178,7 +178,7 @@ def _leaves_enough(attempt: Attempt) -> Ending:
         left = max(state.setup.allocatable.amount(name) - extra.amount(name) - own, 0)
         if others > left:
             cause = "would leave the other pods less than they request"
-            return Ending(
+            return AttemptResult(
                 attempt, Rejection(f"OutOf{name}", cause, (Shortfall(name, others, left),))
             )
     if (
@@ -186,5 +186,7 @@ def _leaves_enough(attempt: Attempt) -> Ending:
         - _numa(attempt)
         - owned_numa(state)
     ):
-        return Ending(attempt, Rejection(OUT_OF_CPU, "would leave no NUMA node for other pods"))
-    return Ending(attempt)
+        return AttemptResult(
+            attempt, Rejection(OUT_OF_CPU, "would leave no NUMA node for other pods")
+        )
+    return AttemptResult(attempt)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from numawise.admission.cpu_selection import layout_of, take_packed
+from numawise.admission.providers.cpu_selection import layout_of, take_packed
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.qos import (
     BUILT_IN_POOLS,

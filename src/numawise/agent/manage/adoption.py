@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from numawise.admission.books import hold
+from numawise.admission.accounting import assign
 from numawise.admission.engine import allocate
-from numawise.admission.managed import needs_pinning
-from numawise.admission.managed.classes import exclusive_counts
-from numawise.agent.manage.holdings import Claim, Holdings, placed
+from numawise.admission.managed.classes import exclusive_counts, needs_pinning
+from numawise.agent.manage.holdings import Holdings, PodRequest, placed
 from numawise.model.decision import Admitted
 from numawise.model.idset import IdSet
 from numawise.model.limits import NO_LIMITS, Limits
@@ -20,20 +19,20 @@ Pins = Mapping[str, Limits]
 """Of one pod's running containers, by name."""
 
 
-def adopt(holdings: Holdings, claims: Sequence[Claim], pins: Mapping[str, Pins]) -> Holdings:
+def adopt(holdings: Holdings, requests: Sequence[PodRequest], pins: Mapping[str, Pins]) -> Holdings:
     """Pods whose cpusets could not be theirs are left out, to be placed as new ones."""
     found = [
-        claim
-        for claim in claims
-        if claim.pod.key in pins
-        and claim.devices is not None
-        and needs_pinning(claim.pod.shape)
-        and not holdings.state.allocation(claim.pod.key)
+        request
+        for request in requests
+        if request.pod.key in pins
+        and request.devices is not None
+        and needs_pinning(request.pod.shape)
+        and not holdings.state.allocation(request.pod.key)
     ]
     own = [IdSet.union(_exclusive(c.pod.shape, pins[c.pod.key]).values()) for c in found]
-    for at, claim in enumerate(found):
+    for at, request in enumerate(found):
         others = IdSet.union(own[at + 1 :]) - own[at]
-        holdings = _adopt(holdings, claim, pins[claim.pod.key], others) or holdings
+        holdings = _adopt(holdings, request, pins[request.pod.key], others) or holdings
     return holdings
 
 
@@ -47,18 +46,18 @@ def _exclusive(shape: PodShape, pins: Pins) -> dict[str, IdSet]:
     return found
 
 
-def _adopt(holdings: Holdings, claim: Claim, pins: Pins, others: IdSet) -> Holdings | None:
+def _adopt(holdings: Holdings, request: PodRequest, pins: Pins, others: IdSet) -> Holdings | None:
     """The engine places the pod on the same NUMA nodes, and its CPUs are then exchanged."""
-    state, shape = holdings.state, claim.pod.shape
+    state, shape = holdings.state, request.pod.shape
     machine, own = state.setup.machine, _exclusive(shape, pins)
     numa = machine.numa_of(IdSet.union(own.values()))
     if shape.qos.numa_binding:
         numa |= IdSet.union(limits.mems for limits in pins.values())
     if not numa:
         return None
-    pod = replace(claim.pod, prediction=Prediction((numa,)))
+    pod = replace(request.pod, prediction=Prediction((numa,)))
     masked = replace(state, taken_cpus=state.taken_cpus | others)
-    decision = allocate(masked, pod, claim.devices or {})
+    decision = allocate(masked, pod, request.devices or {})
     if not isinstance(decision, Admitted):
         return None
     held = _exchanged(decision.placement, own)
@@ -66,7 +65,7 @@ def _adopt(holdings: Holdings, claim: Claim, pins: Pins, others: IdSet) -> Holdi
         return None
     if any(c.mems and not machine.numa_of(c.cpus) <= c.mems for c in held.containers):
         return None
-    return placed(holdings, pod, replace(decision, placement=held, state=hold(state, held)))
+    return placed(holdings, pod, replace(decision, placement=held, state=assign(state, held)))
 
 
 def _exchanged(held: PodAllocation, own: Mapping[str, IdSet]) -> PodAllocation | None:

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from numawise.admission.setup import empty_node
+from numawise.admission.kubelet.setup import empty_node
 from numawise.agent.manage.adoption import Pins, adopt
 from numawise.agent.manage.holdings import (
-    Claim,
     Holdings,
+    PodRequest,
     Remark,
     under_setup,
-    with_claims,
+    with_requests,
     without,
 )
-from numawise.formats.allocations import FILE, decode_allocations, encode_allocations
-from numawise.formats.text import read_bytes
+from numawise.formats.files.text import read_bytes
+from numawise.formats.host.allocations import FILE, decode_allocations, encode_allocations
 from numawise.host.state_file import StateFile
 from numawise.model.errors import InputError
 from numawise.model.state import NodeSetup, NodeState, PodAllocation
@@ -51,15 +51,15 @@ class Allocator:
         self.holdings = under_setup(self.holdings or Holdings(empty_node(setup)), setup)
 
     def update(
-        self, claims: Sequence[Claim], ended: Iterable[str], pins: Mapping[str, Pins]
+        self, requests: Sequence[PodRequest], ended: Iterable[str], pins: Mapping[str, Pins]
     ) -> Holdings:
-        """`claims` are in bind order. `pins` are in force, and are kept wherever they fit."""
+        """`requests` are in bind order. `pins` are in force, and are kept wherever they fit."""
         assert self.holdings, "set_up comes first"
         # These two need no disk: after a crash, the pods and the runtime tell the same again.
-        known = adopt(without(self.holdings, ended), claims, pins)
-        after = with_claims(known, claims)
+        known = adopt(without(self.holdings, ended), requests, pins)
+        after = with_requests(known, requests)
         if not self._save(after):
-            after = self._held_back(known, after, claims)
+            after = self._held_back(known, after, requests)
         self.holdings = after
         return after
 
@@ -69,7 +69,9 @@ class Allocator:
             self.holdings = holdings
         return saved
 
-    def _held_back(self, known: Holdings, after: Holdings, claims: Sequence[Claim]) -> Holdings:
+    def _held_back(
+        self, known: Holdings, after: Holdings, requests: Sequence[PodRequest]
+    ) -> Holdings:
         """Only the pods that need no record get their way."""
         unsaved = {
             key: Remark(UNSAVED, self.failure)
@@ -77,7 +79,9 @@ class Allocator:
             if known.state.allocation(key) != after.state.allocation(key)
         }
         barred = unsaved | dict(after.refusals)
-        rest = with_claims(known, [claim for claim in claims if claim.pod.key not in barred])
+        rest = with_requests(
+            known, [request for request in requests if request.pod.key not in barred]
+        )
         return replace(rest, refusals=barred | dict(rest.refusals))
 
     def _save(self, holdings: Holdings) -> bool:

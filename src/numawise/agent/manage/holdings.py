@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.books import hold, release
+from numawise.admission.accounting import assign, release
 from numawise.admission.engine import allocate
-from numawise.admission.managed import needs_pinning
-from numawise.admission.setup import empty_node
+from numawise.admission.kubelet.setup import empty_node
+from numawise.admission.managed.classes import needs_pinning
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.decision import UNKNOWN, Admitted, Refused
 from numawise.model.machine import Device
@@ -18,7 +18,7 @@ from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup, NodeState, PodAllocation
 
 
-class Claim(Struct, frozen=True):
+class PodRequest(Struct, frozen=True):
     """A living pod of the node, under the kubelet's UID for it."""
 
     pod: Pod
@@ -81,28 +81,28 @@ def under_setup(holdings: Holdings, setup: NodeSetup) -> Holdings:
     state, lost = empty_node(setup), []
     for pod in holdings.state.pods:
         if pod.cpus <= state.free_cpus and pod.numa(setup.machine) <= setup.machine.numa_ids:
-            state = hold(state, pod)
+            state = assign(state, pod)
         else:
             lost.append(pod.key)
     return without(replace(holdings, state=state), lost)
 
 
-def with_claims(holdings: Holdings, claims: Sequence[Claim]) -> Holdings:
-    """Place what is new, resized or was refused. `claims` are in bind order."""
-    waiting = [c for c in _in_turn(claims) if _is_open(holdings, c)]
+def with_requests(holdings: Holdings, requests: Sequence[PodRequest]) -> Holdings:
+    """Place what is new, resized or was refused. `requests` are in bind order."""
+    waiting = [c for c in _in_turn(requests) if _is_open(holdings, c)]
     while True:
         refusals = {}
-        for claim in waiting:
-            decision = allocate(holdings.state, claim.pod, _devices(holdings, claim))
+        for request in waiting:
+            decision = allocate(holdings.state, request.pod, _devices(holdings, request))
             if isinstance(decision, Admitted):
-                holdings = placed(holdings, claim.pod, decision)
+                holdings = placed(holdings, request.pod, decision)
             else:
                 reason = decision.reason if isinstance(decision, Refused) else UNKNOWN
-                refusals[claim.pod.key] = Remark(reason, decision.message)
+                refusals[request.pod.key] = Remark(reason, decision.message)
         if len(refusals) == len(waiting):
             return replace(holdings, refusals=refusals)
         # A pod that shrank may have made room for one before it.
-        waiting = [claim for claim in waiting if claim.pod.key in refusals]
+        waiting = [request for request in waiting if request.pod.key in refusals]
 
 
 def placed(holdings: Holdings, pod: Pod, decision: Admitted) -> Holdings:
@@ -118,23 +118,23 @@ def placed(holdings: Holdings, pod: Pod, decision: Admitted) -> Holdings:
     return Holdings(decision.state, names, shapes, holdings.refusals, warnings)
 
 
-def _in_turn(claims: Sequence[Claim]) -> Sequence[Claim]:
+def _in_turn(requests: Sequence[PodRequest]) -> Sequence[PodRequest]:
     """Up to a pod whose devices the kubelet is about to pick. It admits in bind order too."""
-    passed = max((at for at, claim in enumerate(claims) if claim.admitted), default=-1)
-    later = range(passed + 1, len(claims))
-    return claims[: next((at for at in later if claims[at].devices is None), len(claims))]
+    passed = max((at for at, request in enumerate(requests) if request.admitted), default=-1)
+    later = range(passed + 1, len(requests))
+    return requests[: next((at for at in later if requests[at].devices is None), len(requests))]
 
 
-def _is_open(holdings: Holdings, claim: Claim) -> bool:
-    known = holdings.shapes.get(claim.pod.key)
-    if known is claim.pod.shape or known == claim.pod.shape:
+def _is_open(holdings: Holdings, request: PodRequest) -> bool:
+    known = holdings.shapes.get(request.pod.key)
+    if known is request.pod.shape or known == request.pod.shape:
         return False
-    if holdings.state.allocation(claim.pod.key):
-        return not claim.awaits_resize
-    return claim.devices is not None
+    if holdings.state.allocation(request.pod.key):
+        return not request.awaits_resize
+    return request.devices is not None
 
 
-def _devices(holdings: Holdings, claim: Claim) -> Mapping[str, Sequence[Device]]:
-    if earlier := holdings.state.allocation(claim.pod.key):
+def _devices(holdings: Holdings, request: PodRequest) -> Mapping[str, Sequence[Device]]:
+    if earlier := holdings.state.allocation(request.pod.key):
         return {container.name: container.devices for container in earlier.containers}
-    return claim.devices or {}
+    return request.devices or {}

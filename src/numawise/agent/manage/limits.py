@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from numawise.admission.managed import needs_pinning
+from numawise.admission.managed.classes import needs_pinning
 from numawise.admission.managed.pools import Assignment, Pools, assignments
 from numawise.colocation.cores import Allowance, Loan, lend
 from numawise.model.idset import EMPTY

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from numawise.admission.managed import needs_pinning
-from numawise.admission.restore import is_whole
+from numawise.admission.kubelet.restore import is_whole
+from numawise.admission.managed.classes import needs_pinning
 from numawise.agent.manage.adoption import Pins
 from numawise.agent.manage.allocator import Allocator
-from numawise.agent.manage.holdings import Claim, Holdings, Remark
+from numawise.agent.manage.holdings import Holdings, PodRequest, Remark
 from numawise.agent.manage.limits import Plan, RuntimeContainer
 from numawise.agent.pods import NodePods
 from numawise.agent.snapshots import SeenPod
@@ -130,16 +130,16 @@ class Manager:
     def _allocate(self, before: Holdings, running: frozenset[str]) -> Holdings:
         seen, setup = self.pods.seen, before.state.setup
         held = {pod.key: pod for pod in self.checkpoints.pods}
-        claims = [
+        requests = [
             self._claim(uid, one, one.pod, setup, held.get(uid), uid in running)
             for uid, one in sorted(seen.items(), key=lambda pair: pair[1].bind_order)
             if one.pod and not one.pod.finished
         ]
-        living = {claim.pod.key for claim in claims}
+        living = {request.pod.key for request in requests}
         # A static pod outlives its mirror, so a pod that is merely unknown holds on while it runs.
         kept = living | (running - seen.keys())
         ended = [pod.key for pod in before.state.pods if pod.key not in kept]
-        after = self.allocator.update(claims, ended, self.pins)
+        after = self.allocator.update(requests, ended, self.pins)
         self.pins = {}
         self._resized = {uid: shape for uid, shape in self._resized.items() if uid in living}
         self._tell(before, after)
@@ -153,14 +153,14 @@ class Manager:
         setup: NodeSetup,
         held: PodAllocation | None,
         runs: bool,
-    ) -> Claim:
+    ) -> PodRequest:
         admitted, shape = seen.decided or runs, pod.shape
         devices = {c.name: c.devices for c in held.containers} if held else {}
         wanted = {name for name in shape.container_requests if may_be_device(name)}
         # Whether a resource that no plugin is known to offer is a device shows only at admission.
         is_known = admitted or wanted <= setup.devices_by_resource.keys()
         is_picked = not wanted or (is_known and is_whole(setup, shape, held))
-        return Claim(
+        return PodRequest(
             pod if pod.uid == uid else replace(pod, uid=uid),
             devices if is_picked else None,
             admitted,

@@ -6,8 +6,8 @@ from functools import lru_cache
 from numawise.agent.manage.enforcer import Enforcer, Updates
 from numawise.agent.manage.limits import RuntimeContainer, RuntimePod
 from numawise.agent.manage.metrics import ManageMetrics
-from numawise.formats.protobuf import encode
-from numawise.formats.qos import parse_qos
+from numawise.formats.objects.qos import parse_qos
+from numawise.formats.rpc.protobuf import encode
 from numawise.host.nri import messages
 from numawise.host.nri.messages import Container, Event, LinuxResources, Number, Sandbox, Update
 from numawise.model.errors import InputError

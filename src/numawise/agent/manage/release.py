@@ -11,8 +11,8 @@ from numawise.agent.manage.limits import RuntimeContainer
 from numawise.agent.manage.manager import check_owner
 from numawise.agent.manage.nri import living, nri_updates, quota_of
 from numawise.agent.manage.service import ManageOptions
-from numawise.formats.allocations import FILE
-from numawise.formats.machine import read_machine
+from numawise.formats.host.allocations import FILE
+from numawise.formats.machines.machine import read_machine
 from numawise.host.cgroups import Cgroups
 from numawise.host.kubelet import Kubelet
 from numawise.host.nri import messages

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from numawise.admission.setup import node_setup
+from numawise.admission.kubelet.setup import node_setup
 from numawise.agent.manage.manager import KubeletPins, Manager, check_owner
-from numawise.agent.observer import PROBE_SECONDS, Blind
+from numawise.agent.observer import PROBE_SECONDS, StateUnavailable
 from numawise.agent.settings import OwnNode, Settings
 from numawise.host.grpc import RpcError
 from numawise.host.kubelet import Stamp
@@ -71,7 +71,7 @@ class Reporter:
     async def step(self, node: OwnNode) -> None:
         manager, self.is_current = self._manager, False
         if trouble := self._trouble():
-            raise Blind(trouble)
+            raise StateUnavailable(trouble)
         inputs = manager.plan().state, manager.pods.seen, manager.headroom
         if inputs != self._made_from and manager.allocator.holdings:
             self._made_from = inputs

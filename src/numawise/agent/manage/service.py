@@ -97,10 +97,10 @@ class FrontEnd(ABC):
         # So that the first answer already pins what started meanwhile.
         await wait_at_most(manager.pods_listed, _LIST_SECONDS)
         while manager.allocator.state is None:
-            await self._stirred()
+            await self._changed()
         await self._follow()
 
-    async def _stirred(self) -> None:
+    async def _changed(self) -> None:
         await wait_at_most(self.manager.stirred, TICK_SECONDS)
         self.manager.stirred.clear()
 
@@ -139,5 +139,5 @@ class Managing(FrontEnd):
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.connection.keep())
             while True:
-                await self._stirred()
+                await self._changed()
                 await self.enforcer.sweep()

@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from numawise.admission.windows import GROUP_SIZE, affinity, group_masks
-from numawise.formats import cri
-from numawise.formats.protobuf import Unsigned
+from numawise.admission.kubelet.windows import GROUP_SIZE, affinity, group_masks
+from numawise.formats.rpc import cri
+from numawise.formats.rpc.protobuf import Unsigned
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import AffinityRule

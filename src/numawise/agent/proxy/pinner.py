@@ -15,9 +15,9 @@ from numawise.agent.manage.limits import RuntimeContainer, RuntimePod
 from numawise.agent.manage.manager import Manager
 from numawise.agent.manage.metrics import ManageMetrics
 from numawise.agent.proxy.dialects import Dialect
-from numawise.formats import cri
-from numawise.formats.protobuf import decode, edited
-from numawise.formats.qos import parse_qos
+from numawise.formats.objects.qos import parse_qos
+from numawise.formats.rpc import cri
+from numawise.formats.rpc.protobuf import decode, edited
 from numawise.host.cri_lists import living_containers, sandboxes
 from numawise.host.grpc import RpcError
 from numawise.host.relay import Failure, Forward, Hook, Upstream

@@ -13,8 +13,8 @@ from numawise.agent.manage.service import FrontEnd
 from numawise.agent.proxy.dialects import Dialect, Linux, Windows
 from numawise.agent.proxy.pinner import Pinner
 from numawise.agent.service import Agent, Options
-from numawise.formats import cri
-from numawise.formats.machine import read_machine
+from numawise.formats.machines.machine import read_machine
+from numawise.formats.rpc import cri
 from numawise.host.grpc import RpcError
 from numawise.host.relay import Upstream, relaying
 from numawise.kube.client import Api, connect
@@ -86,7 +86,7 @@ class Proxying(FrontEnd):
             if plan is not swept and self.synchronized.is_set():
                 swept = None if self.manager.pins else plan
                 await self.pinner.sweep()
-            await self._stirred()
+            await self._changed()
 
     async def _synchronize(self) -> None:
         try:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.admission.kubelet.restore import is_listed_as
 from numawise.admission.managed.pools import assignments
-from numawise.admission.restore import is_listed_as
 from numawise.model.host import ContainerCgroup, Host
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.shape import ContainerKind

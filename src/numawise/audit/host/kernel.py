@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from numawise.audit.host.containers import Running
-from numawise.audit.host.evidence import HostAudit
+from numawise.audit.host.host_data import HostAudit
 from numawise.audit.host.locality import LOCAL_SHARE
 from numawise.audit.ownership import MISALIGNED_POD
 from numawise.model.finding import Finding, Severity

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from numawise.audit.host.containers import Holder
-from numawise.audit.host.evidence import HostAudit
+from numawise.audit.host.host_data import HostAudit
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.finding import Finding, Severity
 from numawise.model.idset import EMPTY, IdSet

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from numawise.audit.host import kernel, records
-from numawise.audit.host.evidence import HostAudit
+from numawise.audit.host.host_data import HostAudit
 from numawise.audit.ownership import MISALIGNED_POD
 from numawise.model.finding import Finding
 

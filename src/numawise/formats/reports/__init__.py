@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from numawise.formats.files.wire import decode_json
 from numawise.formats.reports.custom_node_resource import parse_custom_node_resource
 from numawise.formats.reports.node_resource_topology import parse_node_resource_topology
 from numawise.formats.reports.node_topology import decode_node_topology, parse_node_topology
 from numawise.formats.reports.numatopology import parse_numatopology
-from numawise.formats.wire import decode_json
 from numawise.model.cluster import Report, ReportKind
 
 REPORT_PARSERS: dict[str, Callable[[Mapping[str, Any]], Report]] = {

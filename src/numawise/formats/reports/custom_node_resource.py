@@ -6,19 +6,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from numawise.formats.files.wire import Scalar, Scalars, Wire, convert, parse_resources, text_of
 from numawise.formats.reports.fields import Attribute, Named
-from numawise.formats.reports.stated import pinning_of, totals_of, used_in
+from numawise.formats.reports.raw import pinning_of, totals_of, used_in
 from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
-from numawise.formats.wire import Scalar, Scalars, Wire, convert, parse_resources, text_of
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.headroom import Headroom
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, TopologyPolicy
 from numawise.model.machine import Device, Machine
+from numawise.model.raw_report import SCOPE, TOPOLOGY_POLICY, Holder, RawReport, RawZone
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, RECLAIMED, Resources, is_extended
 from numawise.model.state import NodeSetup, NodeState
-from numawise.model.statement import SCOPE, TOPOLOGY_POLICY, Holder, StatedZone, Statement
 
 # Reclaimed capacity and bandwidth, which no device plugin offers.
 _KATALYST_RESOURCES = "katalyst.kubewharf.io/"
@@ -174,12 +174,12 @@ def _holder(consumer: str) -> tuple[str, str]:
     return uid or name, name
 
 
-def custom_node_resource_statement(document: Mapping[str, Any]) -> Statement:
+def raw_custom_node_resource(document: Mapping[str, Any]) -> RawReport:
     """A zone or an allocation that cannot be read is a flaw, and the rest is still stated."""
     wire = convert(document, _CustomNodeResource)
     status, kind = wire.status, ReportKind.CUSTOM_NODE_RESOURCE
     ours = (wire.metadata.labels or {}).get("app.kubernetes.io/managed-by") == "numawise"
-    bare = Statement(kind=kind, node_name=wire.metadata.name, outage=_outage(status))
+    bare = RawReport(kind=kind, node_name=wire.metadata.name, outage=_outage(status))
     listed = [numa for _, numa in _numa_zones(status.topology_zone or [])]
     if not listed and status.resources and status.resources.allocatable:
         return bare
@@ -230,7 +230,7 @@ class _StatementReader:
     def holders(self) -> tuple[Holder, ...]:
         return tuple(self._holders.values())
 
-    def zone(self, numa: _Zone, *, may_be_bare: bool) -> StatedZone:
+    def zone(self, numa: _Zone, *, may_be_bare: bool) -> RawZone:
         number, place = zone_id(str(numa.name)), f"status.topologyZone: Numa {numa.name}"
         listed = (numa.resources and numa.resources.allocatable) or {}
         allocatable = NO_RESOURCES
@@ -250,7 +250,7 @@ class _StatementReader:
                     self._add(one, number, None if zone is numa else zone)
                 except InputError as error:
                     self.flaws.append(f"{place}: {error}")
-        return StatedZone(number, allocatable)
+        return RawZone(number, allocatable)
 
     def _add(self, one: _Allocation, number: int, child: _Zone | None) -> None:
         key, name = _holder(one.consumer)

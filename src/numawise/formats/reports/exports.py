@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.formats.reports.node_topology_setup import quantities, quantity
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
@@ -12,7 +13,6 @@ from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeState
-from numawise.placement.fingerprint import pods_fingerprint
 
 _KATALYST_POLICIES = {
     TopologyPolicy.BEST_EFFORT: "BestEffort",
@@ -86,16 +86,16 @@ def _totals(state: NodeState, node: NumaNode) -> tuple[Resources, Resources, Res
     """Capacity, allocatable and available."""
     setup = state.setup
     memory = node.hugepages | {MEMORY: node.memory}
-    books = next((one for one in state.memory if one.id == node.id), None)
+    numa_memory = next((one for one in state.memory if one.id == node.id), None)
     free_devices = (device for device in setup.devices if device not in state.taken_devices)
     return (
         memory
         | {CPU: len(node.cpus) * 1000}
         | _count(setup.devices + setup.unhealthy_devices, node),
-        (books.allocatable if books else memory)
+        (numa_memory.allocatable if numa_memory else memory)
         | {CPU: len(node.cpus - setup.reserved_cpus) * 1000}
         | _count(setup.devices, node),
-        (books.free if books else memory)
+        (numa_memory.free if numa_memory else memory)
         | {CPU: len(node.cpus & state.free_cpus) * 1000}
         | _count(free_devices, node),
     )
@@ -159,7 +159,10 @@ def _uses(report: Report) -> dict[int, defaultdict[str, Counter[str]]]:
             held = uses[node.id][consumers[pod.key]]
             held.update(_count(pod.devices, node))
             held[CPU] = len(pod.cpus & node.cpus) * 1000
-    charged = {books.id: Counter(dict(books.allocatable - books.free)) for books in state.memory}
+    charged = {
+        numa_memory.id: Counter(dict(numa_memory.allocatable - numa_memory.free))
+        for numa_memory in state.memory
+    }
     blocks = [(pod.key, b) for pod in state.pods for one in pod.containers for b in one.memory]
     for key, block in sorted(blocks, key=lambda pair: len(pair[1].numa)):
         owed = block.size

@@ -1,6 +1,6 @@
 """Fields that the kinds of report have in common."""
 
-from numawise.formats.wire import Scalar, Wire
+from numawise.formats.files.wire import Scalar, Wire
 
 
 class Named(Wire):

@@ -6,10 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from numawise.formats.reports.fields import Attribute, Named
-from numawise.formats.reports.stated import pinning_of, totals_of
-from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
-from numawise.formats.wire import (
+from numawise.formats.files.wire import (
     Scalars,
     Wire,
     convert,
@@ -17,19 +14,22 @@ from numawise.formats.wire import (
     parse_resources,
     text_of,
 )
+from numawise.formats.reports.fields import Attribute, Named
+from numawise.formats.reports.raw import pinning_of, totals_of
+from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
 from numawise.model.cluster import Fingerprint, Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, Scope, TopologyPolicy
-from numawise.model.resources import CPU, MEMORY, Resources, is_memory
-from numawise.model.state import NOBODY, NodeState
-from numawise.model.statement import (
+from numawise.model.raw_report import (
     CPU_POLICY,
     MEMORY_POLICY,
     SCOPE,
     TOPOLOGY_POLICY,
-    StatedZone,
-    Statement,
+    RawReport,
+    RawZone,
 )
+from numawise.model.resources import CPU, MEMORY, Resources, is_memory
+from numawise.model.state import NOBODY, NodeState
 
 FINGERPRINT = "nodeTopologyPodsFingerprint"
 _FINGERPRINT_METHOD = "nodeTopologyPodsFingerprintMethod"
@@ -139,7 +139,7 @@ def _in_whole_cpus(amounts: Resources) -> Resources:
     return amounts | {CPU: amounts.amount(CPU) // 1000 * 1000}
 
 
-def node_resource_topology_statement(document: Mapping[str, Any]) -> Statement:
+def raw_node_resource_topology(document: Mapping[str, Any]) -> RawReport:
     wire = convert(document, _Topology)
     attributes, fingerprint = _attributes(wire)
     config = _config(tuple(attributes.items()), wire.topology_policies)
@@ -156,7 +156,7 @@ def node_resource_topology_statement(document: Mapping[str, Any]) -> Statement:
         )
     # Some exporters list memory whatever the policy, so only its use shows that it is pinned.
     pins_memory = MEMORY_POLICY in settings or any(MEMORY in (z.used or ()) for z in zones)
-    return Statement(
+    return RawReport(
         kind=ReportKind.NODE_RESOURCE_TOPOLOGY,
         node_name=wire.metadata.name,
         zones=zones,
@@ -168,9 +168,9 @@ def node_resource_topology_statement(document: Mapping[str, Any]) -> Statement:
 
 
 @lru_cache(maxsize=4096)
-def _stated_zone(wire: _Zone) -> StatedZone:
+def _stated_zone(wire: _Zone) -> RawZone:
     zone, _ = _zone(wire, ())
     if wire.resources is None:
         raise InputError(f"{wire.name}: resources is missing")
     available = parse_resources("available", {r.name: r.available for r in wire.resources})
-    return StatedZone(zone.id, zone.allocatable, zone.allocatable - available)
+    return RawZone(zone.id, zone.allocatable, zone.allocatable - available)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from numawise.formats.files.wire import decode_json
 from numawise.formats.reports.fields import Named
 from numawise.formats.reports.node_topology_headroom import headroom_of, stored_headroom
 from numawise.formats.reports.node_topology_schema import (
@@ -14,9 +15,9 @@ from numawise.formats.reports.node_topology_schema import (
     KIND,
     VERSION,
     StoredBlock,
-    StoredBooks,
     StoredContainer,
     StoredMembership,
+    StoredNumaMemory,
     StoredPod,
     StoredStatus,
 )
@@ -34,7 +35,6 @@ from numawise.formats.reports.node_topology_setup import (
     stored_devices,
     stored_spec,
 )
-from numawise.formats.wire import decode_json
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.idset import IdSet
@@ -62,7 +62,7 @@ def node_topology(report: Report) -> dict[str, Any]:
     pods = [_stored_pod(pod, names[pod.key]) for pod in state.pods]
     status = StoredStatus(
         taken_cpus=str(state.taken_cpus),
-        memory=list(map(_stored_books, state.memory)),
+        memory=list(map(_stored_numa_memory, state.memory)),
         pods=pods,
         free_by_numa=_free_by_numa(state),
         holders=len(pods),
@@ -106,13 +106,13 @@ def _free_by_numa(state: NodeState) -> str:
     return "+".join(str(len(node.cpus & free)) for node in state.setup.machine.numa_nodes)
 
 
-def _stored_books(books: NumaMemory) -> StoredBooks:
-    return StoredBooks(
-        numa=books.id,
-        group=str(books.group),
-        allocatable=quantities(books.allocatable),
-        free=quantities(books.free),
-        blocks=books.blocks,
+def _stored_numa_memory(memory_state: NumaMemory) -> StoredNumaMemory:
+    return StoredNumaMemory(
+        numa=memory_state.id,
+        group=str(memory_state.group),
+        allocatable=quantities(memory_state.allocatable),
+        free=quantities(memory_state.free),
+        blocks=memory_state.blocks,
     )
 
 
@@ -148,15 +148,15 @@ def _stored_membership(member: Membership) -> StoredMembership:
 
 def stored_state(setup: NodeSetup, status: StoredStatus) -> NodeState:
     machine = setup.machine
-    books = tuple(
+    memory_state = tuple(
         NumaMemory(
             one.numa, amounts(one.allocatable), amounts(one.free), ids(one.group), one.blocks
         )
         for one in status.memory
     )
-    has_books = setup.managed or setup.config.memory_policy is MemoryPolicy.STATIC
-    pinned = machine.numa_nodes if has_books else ()
-    if [one.id for one in books] != [node.id for node in pinned]:
+    pins_memory = setup.managed or setup.config.memory_policy is MemoryPolicy.STATIC
+    pinned = machine.numa_nodes if pins_memory else ()
+    if [one.id for one in memory_state] != [node.id for node in pinned]:
         raise InputError("memory: it does not match the NUMA nodes and the memory policy")
     pods = tuple(
         PodAllocation(pod.uid, containers=tuple(map(_container, pod.containers)))
@@ -171,10 +171,10 @@ def stored_state(setup: NodeSetup, status: StoredStatus) -> NodeState:
         raise InputError(f"the machine has no CPU {stray}")
     numa = [block.numa for one in containers for block in one.memory]
     numa += [one.membership.numa for one in containers if one.membership]
-    numa += [one.group for one in books] + [device.numa for device in taken_devices]
+    numa += [one.group for one in memory_state] + [device.numa for device in taken_devices]
     if stray := IdSet.union(numa) - machine.numa_ids:
         raise InputError(f"the machine has no NUMA node {stray}")
-    return NodeState(setup, books, pods, taken_cpus=taken_cpus, taken_devices=taken_devices)
+    return NodeState(setup, memory_state, pods, taken_cpus=taken_cpus, taken_devices=taken_devices)
 
 
 def _container(stored: StoredContainer) -> ContainerAllocation:

@@ -154,7 +154,7 @@ class StoredPod(_Stored):
     containers: list[StoredContainer]
 
 
-class StoredBooks(_Stored):
+class StoredNumaMemory(_Stored):
     """The memory manager's books for a NUMA node, and the group of nodes that it serves with."""
 
     numa: int
@@ -184,7 +184,7 @@ class StoredStatus(_Stored):
     """Who holds what. `freeByNuma` and `holders` are for kubectl's columns, and are not read."""
 
     taken_cpus: Text = field(default="", name="takenCPUs")
-    memory: list[StoredBooks] = []
+    memory: list[StoredNumaMemory] = []
     pods: list[StoredPod] = []
     free_by_numa: Text = ""
     holders: int | None = None

@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Literal, TypeVar
 
+from numawise.formats.files.wire import decode_json
 from numawise.formats.reports.node_topology_schema import (
     REVISION,
     Quantities,
@@ -19,7 +20,6 @@ from numawise.formats.reports.node_topology_schema import (
     Text,
 )
 from numawise.formats.reports.zones import MAX_ZONE_ID
-from numawise.formats.wire import decode_json
 from numawise.model.errors import InputError, located
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import KubeletConfig, Threshold

@@ -8,12 +8,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.books import hold
-from numawise.admission.setup import empty_node, node_setup
-from numawise.formats.reports.fields import Named
-from numawise.formats.reports.stated import holder_of, pinning_of
-from numawise.formats.reports.zones import MAX_ZONE_ID, UNREPORTED_MEMORY
-from numawise.formats.wire import (
+from numawise.admission.accounting import assign
+from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.formats.files.wire import (
     Scalar,
     Scalars,
     Wire,
@@ -22,14 +19,17 @@ from numawise.formats.wire import (
     parse_resources,
     text_of,
 )
+from numawise.formats.reports.fields import Named
+from numawise.formats.reports.raw import holder_of, pinning_of
+from numawise.formats.reports.zones import MAX_ZONE_ID, UNREPORTED_MEMORY
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import DEFAULT_MAX_NUMA_NODES, CpuPolicy, KubeletConfig, TopologyPolicy
 from numawise.model.machine import MAX_CPUS, CpuGroup, Machine, NumaNode
+from numawise.model.raw_report import CPU_POLICY, TOPOLOGY_POLICY, RawReport, RawZone
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources
 from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
-from numawise.model.statement import CPU_POLICY, TOPOLOGY_POLICY, StatedZone, Statement
 
 
 class _Cpu(Struct, frozen=True):
@@ -80,16 +80,16 @@ def parse_numatopology(document: Mapping[str, Any]) -> Report:
             with located(f"spec.podAllocations: {name}"):
                 if key in holders:
                     raise InputError("the pod is listed twice")
-                state = hold(state, PodAllocation(key, containers=_containers(pod, state)))
+                state = assign(state, PodAllocation(key, containers=_containers(pod, state)))
             holders[key] = name
         if unnamed := state.free_cpus - free:
             taken = ContainerAllocation("", cpus=unnamed)
-            state = hold(state, PodAllocation(NOBODY, containers=(taken,)))
+            state = assign(state, PodAllocation(NOBODY, containers=(taken,)))
     kind = ReportKind.NUMATOPOLOGY
     return Report(kind, wire.metadata.name, state, holders=tuple(holders.items()))
 
 
-def numatopology_statement(document: Mapping[str, Any]) -> Statement:
+def raw_numatopology(document: Mapping[str, Any]) -> RawReport:
     wire = convert(document, _Numatopology)
     spec, config = wire.spec, _config(wire.spec)
     state = _empty_state(tuple(sorted(spec.cpu_detail.items())), config)
@@ -98,7 +98,7 @@ def numatopology_statement(document: Mapping[str, Any]) -> Statement:
         TOPOLOGY_POLICY: text_of(stated.get("TopologyManagerPolicy")),
         CPU_POLICY: text_of(stated.get("CPUManagerPolicy")),
     }
-    bare = Statement(
+    bare = RawReport(
         kind=ReportKind.NUMATOPOLOGY,
         node_name=wire.metadata.name,
         settings=tuple(pair for pair in settings.items() if pair[1]),
@@ -114,7 +114,7 @@ def numatopology_statement(document: Mapping[str, Any]) -> Statement:
     return replace(
         bare,
         zones=tuple(
-            StatedZone(node.id, _amount(node.cpus), _amount(node.cpus - free), node.cpus)
+            RawZone(node.id, _amount(node.cpus), _amount(node.cpus - free), node.cpus)
             for node in machine.numa_nodes
         ),
         totals=_amount(state.free_cpus) if reserved else NO_RESOURCES,

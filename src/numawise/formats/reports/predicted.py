@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from numawise.cluster.view import NodeView
+from numawise.formats.files.wire import convert
 from numawise.formats.reports.node_topology import node_topology, stored_state
 from numawise.formats.reports.node_topology_schema import StoredStatus
-from numawise.formats.wire import convert
 from numawise.model.cluster import Report
 from numawise.model.errors import located
 from numawise.model.state import NOBODY
-from numawise.placement.view import NodeView
 
 PREDICTED_STATUS = "predictedStatus"
 """A NodeTopology's status inside another project's report, whose own fields could not hold it."""

@@ -8,8 +8,8 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.books import hold
-from numawise.admission.setup import empty_node
+from numawise.admission.accounting import assign
+from numawise.admission.kubelet.setup import empty_node
 from numawise.model.errors import InputError, quoted
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, Scope, TopologyPolicy
@@ -85,7 +85,7 @@ def zoned_state(zones: Iterable[Zone], config: KubeletConfig, uses: Iterable[Use
         if part.cpus or part.memory or part.devices:
             parts.setdefault(use.key, []).append(part)
     for key, containers in parts.items():
-        state = hold(state, PodAllocation(key, containers=tuple(containers)))
+        state = assign(state, PodAllocation(key, containers=tuple(containers)))
     return state
 
 

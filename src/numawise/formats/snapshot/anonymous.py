@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from numawise.audit.casebook import Casebook
 from numawise.audit.freshness import fingerprinted
-from numawise.formats.evidence import enter
+from numawise.audit.store import AuditStore
+from numawise.cluster.fingerprint import pods_fingerprint
+from numawise.cluster.reconcile import covered_pods
+from numawise.formats.objects.audit import enter
 from numawise.formats.snapshot.contents import Snapshot
 from numawise.formats.snapshot.objects import Json, pruned
 from numawise.formats.snapshot.rules import NAMESPACE, POD
 from numawise.model.cluster import ReportKind
 from numawise.model.pod import Pod
-from numawise.placement.fingerprint import pods_fingerprint
-from numawise.placement.reconcile import covered_pods
 
 
 def anonymised(snapshot: Snapshot) -> list[Json]:
@@ -76,10 +76,10 @@ def _fingerprinted_sets(snapshot: Snapshot) -> Iterator[list[Pod]]:
     for report in snapshot.cluster.reports:
         if report.fingerprint:
             yield covered_pods(report, running[report.node_name])
-    book = Casebook()
+    store = AuditStore()
     for document in snapshot.objects:
-        enter(book, document["kind"], document)
-    for evidence in map(book.evidence, book.reported()):
-        for statement in evidence.statements:
-            if statement.kind is ReportKind.NODE_RESOURCE_TOPOLOGY:
-                yield fingerprinted(evidence, statement) or []
+        enter(store, document["kind"], document)
+    for node_data in map(store.node_data, store.reported()):
+        for raw in node_data.reports:
+            if raw.kind is ReportKind.NODE_RESOURCE_TOPOLOGY:
+                yield fingerprinted(node_data, raw) or []

@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from numawise.formats.cluster import parse_traced
+from numawise.cluster.view import NodeView
+from numawise.formats.objects.cluster import parse_traced
+from numawise.formats.objects.workloads import WORKLOAD_KINDS
 from numawise.formats.reports import REPORT_PARSERS
 from numawise.formats.reports.predicted import predicted_report
 from numawise.formats.snapshot.envelope import LIVE
 from numawise.formats.snapshot.objects import Json, pruned
-from numawise.formats.workloads import WORKLOAD_KINDS
 from numawise.model.cluster import Cluster
 from numawise.model.pod import Pod
-from numawise.placement.view import NodeView
 
 
 class Snapshot(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from numawise.formats.wire import convert
+from numawise.formats.files.wire import convert
 from numawise.model.errors import InputError, located
 
 KIND = "NumawiseSnapshot"

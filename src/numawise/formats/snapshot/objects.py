@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 
 from numawise.audit.agreement import POOL_LABELS
-from numawise.formats import prediction, qos
-from numawise.formats.evidence import SILENCE
-from numawise.formats.pods import BUILT_IN_PRIORITIES, DO_NOT_MOVE
+from numawise.formats.objects import prediction, qos
+from numawise.formats.objects.audit import SILENCE
+from numawise.formats.objects.pods import BUILT_IN_PRIORITIES, DO_NOT_MOVE
+from numawise.formats.objects.workloads import WORKLOAD_KINDS
 from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
 from numawise.formats.snapshot.reports import POOL, REPORTS
 from numawise.formats.snapshot.rules import (
@@ -30,7 +31,6 @@ from numawise.formats.snapshot.rules import (
     uid,
     unchanged,
 )
-from numawise.formats.workloads import WORKLOAD_KINDS
 
 Json = dict[str, Any]
 

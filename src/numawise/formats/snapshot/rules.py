@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
 
-from numawise.formats.wire import text_of
+from numawise.formats.files.wire import text_of
 
 Rename = Callable[[str, str], str]
 """From the kind of name, such as `node`, and the name."""

@@ -14,7 +14,7 @@ from typing import NoReturn, Protocol
 
 from msgspec import Struct
 
-from numawise.formats.protobuf import decode, encode
+from numawise.formats.rpc.protobuf import decode, encode
 from numawise.host.nri import frames, messages
 from numawise.host.nri.frames import Channel, Frame, Request, Response, Status
 from numawise.host.nri.messages import Container, ContainerRequest, Event, Sandbox, Update

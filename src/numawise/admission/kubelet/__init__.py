@@ -1,0 +1,1 @@
+"""The kubelet around its managers: versions, gates, start-up, totals and restarts."""

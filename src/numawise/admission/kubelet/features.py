@@ -1,0 +1,75 @@
+"""Settings and pods that use a feature which this kubelet lacks, or has switched off."""
+
+from functools import cached_property
+
+from msgspec.structs import asdict, replace
+
+from numawise.admission.kubelet.versions import (
+    MEMORY_MANAGER_GATE,
+    POD_RESOURCES_GATE,
+    SIDECARS_GATE,
+    behaviour_of,
+    is_on,
+)
+from numawise.admission.topology.provider import Rejection
+from numawise.model.kubelet import KubeletConfig, MemoryPolicy, Threshold
+from numawise.model.pod import Pod
+from numawise.model.resources import NO_RESOURCES
+from numawise.model.shape import ContainerKind, PodShape, is_guaranteed
+
+
+class _GuaranteedShape(PodShape, frozen=True):
+    """Guaranteed by its pod-level resources, whatever its containers ask for."""
+
+    @cached_property
+    def pinnable(self) -> bool:
+        return True
+
+
+def in_effect(config: KubeletConfig) -> KubeletConfig:
+    """The settings without those that this kubelet ignores."""
+    if not is_on(config, MEMORY_MANAGER_GATE):
+        config = replace(config, memory_policy=MemoryPolicy.NONE)
+    if config.eviction_is_merged:
+        merges = behaviour_of(config.version).merges_eviction_defaults
+        threshold = config.memory_eviction if merges else Threshold()
+        config = replace(config, memory_eviction=threshold, eviction_is_merged=False)
+    return config
+
+
+def pins_by_pod_class(config: KubeletConfig) -> bool:
+    """Whether it goes by the QoS class that the API server derives from pod-level resources."""
+    knows = behaviour_of(config.version).knows_pod_resources
+    return not (knows and is_on(config, POD_RESOURCES_GATE))
+
+
+def as_seen(config: KubeletConfig, pod: Pod) -> Pod:
+    """The pod as this kubelet reads it."""
+    shape = pod.shape
+    if not shape.has_pod_resources or not pins_by_pod_class(config):
+        return pod
+    if is_guaranteed(shape.pod_requests, shape.pod_limits):
+        shape = _GuaranteedShape(**asdict(shape))
+    if not is_on(config, POD_RESOURCES_GATE) and not _refuses_pod_resources(config):
+        shape = replace(shape, pod_requests=NO_RESOURCES)
+    return replace(pod, shape=shape)
+
+
+def unsupported(config: KubeletConfig, shape: PodShape) -> Rejection | None:
+    """The refusal that comes after alignment and before totals."""
+    if (shape.pod_requests or shape.pod_limits) and _refuses_pod_resources(config):
+        cause = f"has pod-level resources, but the feature gate {POD_RESOURCES_GATE} is off"
+        return Rejection("PodLevelResourcesNotSupported", cause)
+    if (
+        config.feature_gates
+        and not is_on(config, SIDECARS_GATE)
+        and any(container.kind is ContainerKind.SIDECAR for container in shape.containers)
+    ):
+        cause = f"has a sidecar, but the feature gate {SIDECARS_GATE} is off"
+        return Rejection("InitContainerRestartPolicyForbidden", cause)
+    return None
+
+
+def _refuses_pod_resources(config: KubeletConfig) -> bool:
+    knows = behaviour_of(config.version).knows_pod_resources
+    return knows and not is_on(config, POD_RESOURCES_GATE)

@@ -1,0 +1,195 @@
+"""A node's state from its kubelet's records and its pods."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from numawise.admission.accounting import unassign
+from numawise.admission.kubelet.setup import node_setup
+from numawise.model.cluster import Report, ReportKind
+from numawise.model.errors import InputError, quoted
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
+from numawise.model.machine import Device, Machine
+from numawise.model.pod import Pod
+from numawise.model.records import Checkpoints, ListedPod, Offer
+from numawise.model.resources import Resources
+from numawise.model.shape import ContainerKind, PodShape
+from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
+
+_NOTHING = ContainerAllocation("")
+
+
+def restored_setup(
+    machine: Machine,
+    config: KubeletConfig,
+    checkpoints: Checkpoints,
+    offer: Offer,
+    allocatable: Resources | None = None,
+    withdrawn: Iterable[Device] = (),
+) -> NodeSetup:
+    """`withdrawn` are devices that were offered once. InputError if the sources disagree."""
+    _check_policies(config, checkpoints, offer)
+    _check_machine(machine, config, checkpoints, offer)
+    setup = node_setup(machine, config, _sorted(offer.devices), allocatable=allocatable)
+    held = [device for pod in checkpoints.pods for device in pod.devices]
+    known = {(d.resource, d.id): d for d in (*(checkpoints.registered or ()), *held, *withdrawn)}
+    for device in offer.devices:
+        known.pop((device.resource, device.id), None)
+    pins = config.cpu_policy is CpuPolicy.STATIC and offer.cpus
+    reserved = machine.cpus - offer.cpus if pins else setup.reserved_cpus
+    return replace(setup, reserved_cpus=reserved, unhealthy_devices=_sorted(known.values()))
+
+
+def restore(
+    node_name: str,
+    setup: NodeSetup,
+    checkpoints: Checkpoints,
+    pods: Mapping[str, Pod] | None,
+    listed: Sequence[ListedPod] | None,
+) -> Report:
+    """What the kubelet's next admission will start from, once it has swept out stale entries.
+
+    `pods` are the node's, by the kubelet's UID for them. Either source may be unknown.
+    """
+    names = {pod.full_name for pod in (pods or {}).values()}
+    nameless = [one for one in listed or () if one.full_name not in names]
+    devices = {(d.resource, d.id): d for d in setup.devices + setup.unhealthy_devices}
+    state = NodeState(setup, checkpoints.memory, taken_cpus=_taken_cpus(setup, checkpoints))
+    living: list[PodAllocation] = []
+    holders: list[tuple[str, str]] = []
+    for held in checkpoints.pods:
+        uid = held.key
+        key, name, kinds = uid, None, {}
+        if pod := (pods or {}).get(uid):
+            if _still_holds(setup, pod, held, checkpoints):
+                key, name = pod.key, pod.full_name
+                kinds = {container.name: container.kind for container in pod.shape.containers}
+        elif match := next((one for one in nameless if is_listed_as(held, one)), None):
+            nameless.remove(match)
+            name, running = match.full_name, {container.name for container in match.containers}
+            kinds = {c.name: ContainerKind.INIT for c in held.containers if c.name not in running}
+        elif listed is None and (pods is None or "-" not in uid):  # a static pod's is a bare hash
+            name = f"unknown/{uid}"
+        if name is None:
+            state = unassign(state, held)
+        else:
+            living.append(PodAllocation(key, containers=_containers(held, kinds, devices)))
+            holders.append((key, name))
+    state = replace(
+        state,
+        pods=tuple(living),
+        taken_devices=frozenset(device for pod in living for device in pod.devices),
+    )
+    return Report(ReportKind.NODE_TOPOLOGY, node_name, state, holders=tuple(holders))
+
+
+def is_whole(setup: NodeSetup, shape: PodShape, held: PodAllocation | None) -> bool:
+    """Whether the checkpoints have all that such a pod gets. True of one that gets nothing."""
+    config = setup.config
+    by_name = {container.name: container for container in held.containers} if held else {}
+    pins_memory = shape.pinnable and config.memory_policy is MemoryPolicy.STATIC
+    for container in shape.containers:
+        has = by_name.get(container.name, _NOTHING)
+        pins_cpus = config.cpu_policy is CpuPolicy.STATIC and shape.exclusive_cpus(container)
+        wanted = {name for name in setup.devices_by_resource if container.requests.amount(name)}
+        if (
+            (pins_cpus and not has.cpus)
+            or (pins_memory and container.kind is not ContainerKind.INIT and not has.memory)
+            or wanted - {device.resource for device in has.devices}
+        ):
+            return False
+    return True
+
+
+def imbalance(setup: NodeSetup, checkpoints: Checkpoints) -> tuple[int, ...]:
+    """By how much the totals miss their entries; empty if they agree.
+
+    The kubelet writes totals and entries in turn. Its memory books can also drift for good.
+    """
+    cpus = _taken_cpus(setup, checkpoints) - IdSet.union(pod.cpus for pod in checkpoints.pods)
+    blocks = [b for pod in checkpoints.pods for one in pod.containers for b in one.memory]
+    counts = Counter(node for block in blocks for node in block.numa)
+    used = sum(sum((node.allocatable - node.free).values()) for node in checkpoints.memory)
+    gaps = (
+        len(cpus),
+        used - sum(block.size for block in blocks),
+        *(node.blocks - counts[node.id] for node in checkpoints.memory),
+    )
+    return gaps if any(gaps) else ()
+
+
+def _taken_cpus(setup: NodeSetup, checkpoints: Checkpoints) -> IdSet:
+    if setup.config.cpu_policy is CpuPolicy.NONE:
+        return EMPTY
+    held = IdSet.union(pod.cpus for pod in checkpoints.pods)
+    return setup.machine.cpus - checkpoints.shared_cpus - (setup.reserved_cpus - held)
+
+
+def _still_holds(setup: NodeSetup, pod: Pod, held: PodAllocation, checkpoints: Checkpoints) -> bool:
+    """Each manager sweeps at its own time, so a pod that has lost any part has been released."""
+    if pod.finished or not is_whole(setup, pod.shape, held):
+        return False
+    # Shared CPUs prove nothing: on uneven cores the kubelet gives one to two living pods.
+    others = (other for other in checkpoints.pods if other is not held)
+    return not pod.terminating or not any(other.devices & held.devices for other in others)
+
+
+def is_listed_as(held: PodAllocation, listed: ListedPod) -> bool:
+    def marks(container: ContainerAllocation) -> set[object]:
+        devices = ((device.resource, device.id) for device in container.devices)
+        return {*container.cpus, *container.memory, *devices}
+
+    recorded = {container.name: marks(container) for container in held.containers}
+    shown = {c.name: found for c in listed.containers if (found := marks(c))}
+    return bool(shown) and all(recorded.get(name) == found for name, found in shown.items())
+
+
+def _containers(
+    held: PodAllocation,
+    kinds: Mapping[str, ContainerKind],
+    devices: Mapping[tuple[str, str], Device],
+) -> tuple[ContainerAllocation, ...]:
+    """In start order, and with each device as the setup has it."""
+    order = {name: place for place, name in enumerate(kinds)}
+    return tuple(
+        replace(
+            container,
+            kind=kinds.get(container.name, ContainerKind.APP),
+            devices=_sorted(devices.get((d.resource, d.id), d) for d in container.devices),
+        )
+        for container in sorted(held.containers, key=lambda c: order.get(c.name, len(order)))
+    )
+
+
+def _sorted(devices: Iterable[Device]) -> tuple[Device, ...]:
+    return tuple(sorted(devices, key=lambda device: (device.resource, device.numa.bits, device.id)))
+
+
+def _check_policies(config: KubeletConfig, checkpoints: Checkpoints, offer: Offer) -> None:
+    for file, setting, recorded in (
+        ("cpu_manager_state", config.cpu_policy, checkpoints.cpu_policy),
+        ("memory_manager_state", config.memory_policy, checkpoints.memory_policy),
+    ):
+        if recorded is None and setting.lower() != "none":
+            raise InputError(f"{file} is missing, but the kubelet's policy is {setting}")
+        if recorded not in (None, setting):
+            raise InputError(
+                f"{file} has the policy {quoted(recorded)}, but the settings say {setting}"
+            )
+    if offer.devices and checkpoints.registered is None:
+        raise InputError("kubelet_internal_checkpoint is missing, but there are devices")
+
+
+def _check_machine(
+    machine: Machine, config: KubeletConfig, checkpoints: Checkpoints, offer: Offer
+) -> None:
+    cpus = IdSet.union([checkpoints.shared_cpus, *(pod.cpus for pod in checkpoints.pods)])
+    if config.cpu_policy is CpuPolicy.STATIC and (cpus | offer.cpus) - machine.cpus:
+        raise InputError(f"cpu_manager_state has CPUs {cpus}, but the machine has {machine.cpus}")
+    numa = IdSet.of(node.id for node in checkpoints.memory)
+    if config.memory_policy is MemoryPolicy.STATIC and numa != machine.numa_ids:
+        raise InputError(
+            f"memory_manager_state has NUMA nodes {numa}, but the machine has {machine.numa_ids}"
+        )

@@ -1,0 +1,154 @@
+"""`distribute-cpus-across-numa`: equal shares from the fewest NUMA nodes that can give them.
+
+Of the ways to do that, the kubelet takes the first that leaves the free CPUs most even.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+
+from numawise.admission.budget import Budget, NoAnswer
+from numawise.admission.providers.cpu_selection import Layout, numa_order, take_packed
+
+Positions = tuple[int, ...]
+_ENDLESS = (
+    "the kubelet would loop forever while it spreads this pod's last CPUs over NUMA nodes "
+    "(a bug of distribute-cpus-across-numa)"
+)
+
+
+def take_distributed(
+    layout: Layout, free: int, count: int, unit: int, spread: bool, budget: Budget
+) -> int | None:
+    """`count` CPUs in multiples of `unit` from each node; None if the kubelet fails to."""
+    if count % unit == 0 and 0 < count <= free.bit_count():
+        nodes = list(dict.fromkeys(numa_order(layout, free)))
+        sizes = [(node & free).bit_count() for node in nodes]
+        units_per_node = math.ceil(layout.cpus.bit_count() / unit / len(layout.numa_nodes))
+        units = count // unit
+        for width in range(math.ceil(units / units_per_node), min(units, len(nodes)) + 1):
+            if plan := _most_even(sizes, width, count, unit, budget):
+                givers, extras = ([nodes[i] for i in positions] for positions in plan)
+                return _carry_out(layout, free, count, unit, spread, givers, extras)
+    return take_packed(layout, free, count, spread=spread)
+
+
+def _most_even(
+    sizes: list[int], width: int, count: int, unit: int, budget: Budget
+) -> tuple[Positions, Positions] | None:
+    """Who gives an equal share, and who gives the remainder."""
+    share = count // width // unit * unit
+    remainder = (count - share * width) // unit
+    best: tuple[float, Positions, Positions] | None = None
+    able = [i for i, size in enumerate(sizes) if size >= share]
+    for givers in _unlike_choices(able, sizes, width):
+        budget.spend()
+        if sum(sizes[i] // unit for i in givers) * unit < count:
+            continue
+        left = [size - share * (i in givers) for i, size in enumerate(sizes)]
+        unevenness, extras = _best_remainder(left, givers, remainder, unit, budget)
+        if best is None or unevenness < best[0]:
+            best = unevenness, givers, extras
+            if not unevenness:
+                return _overwritten(givers, range(len(sizes)), by_next=True), extras
+    return (_overwritten(best[1], range(len(sizes))), best[2]) if best else None
+
+
+def _best_remainder(
+    left: list[int], givers: Positions, remainder: int, unit: int, budget: Budget
+) -> tuple[float, Positions]:
+    if not remainder:
+        return _unevenness(left), ()
+    able = [i for i in givers if left[i] >= unit]
+    best: tuple[float, Positions] = math.inf, ()
+    for size in range(min(remainder, len(able)), 0, -1):
+        choices = []
+        for extras in _unlike_choices(able, left, size):
+            budget.spend()
+            # The kubelet tries long lists first, though only the head of one gives anything.
+            tail = [i for i in able if i > extras[-1]] if size == remainder else []
+            choices.append((*extras, *tail))
+        for extras in sorted(choices, key=len, reverse=True):
+            if sum(left[i] for i in extras) >= remainder * unit:
+                unevenness = _unevenness(_after_turns(left, extras, remainder, unit))
+                if unevenness < best[0]:
+                    best = unevenness, extras
+    return best[0], _overwritten(best[1], able)
+
+
+def _after_turns(left: list[int], extras: Positions, turns: int, unit: int) -> list[int]:
+    if sum(left[i] // unit for i in extras) < turns:
+        raise NoAnswer(_ENDLESS)
+    after, order = list(left), cycle(extras)
+    for _ in range(turns):
+        after[next(i for i in order if after[i] >= unit)] -= unit
+    return after
+
+
+def _unlike_choices(positions: list[int], sizes: list[int], count: int) -> Iterator[Positions]:
+    """Combinations in order, skipping any with the same sizes as an earlier one."""
+    if not count:
+        yield ()
+        return
+    tried = set()
+    for at, position in enumerate(positions[: max(0, len(positions) - count + 1)]):
+        if sizes[position] not in tried:
+            tried.add(sizes[position])
+            for rest in _unlike_choices(positions[at + 1 :], sizes, count - 1):
+                yield position, *rest
+
+
+def _unevenness(sizes: list[int]) -> float:
+    """The standard deviation, with the kubelet's rounding: it decides ties."""
+
+    def rounded(value: float) -> float:
+        return math.floor(value * 1000 + 0.5) / 1000
+
+    mean = rounded(sum(sizes) / len(sizes))
+    return rounded(math.sqrt(sum((size - mean) ** 2 for size in sizes) / len(sizes)))
+
+
+def _overwritten(choice: Positions, among: Sequence[int], by_next: bool = False) -> Positions:
+    """What the kubelet reads back after it has noted `choice` as the best.
+
+    It keeps a Go slice whose array later combinations reuse. An array is new at lengths 1, 2, 3,
+    5, 9, 17..., so the members past that length end up as those of the last combination tried.
+    """
+    size = len(choice)
+    safe = size if size < 3 else (1 << (size - 1).bit_length() - 1) + 1
+    last = (*choice[:safe], *among[len(among) - (size - safe) :])
+    if not by_next or choice == last:
+        return last
+    at = max(i for i in range(size) if choice[i] != last[i])
+    start = among.index(choice[at]) + 1
+    return (*choice[:at], *among[start : start + size - at])
+
+
+def _carry_out(
+    layout: Layout,
+    free: int,
+    count: int,
+    unit: int,
+    spread: bool,
+    givers: list[int],
+    extras: list[int],
+) -> int | None:
+    share = count // len(givers) // unit * unit
+    taken = given = 0
+
+    def take(node: int, amount: int) -> None:
+        nonlocal taken, given
+        cpus = take_packed(layout, node & free & ~taken, amount, spread=spread) or 0
+        taken, given = taken | cpus, given + cpus.bit_count()
+
+    def can_give(node: int) -> bool:
+        return (node & free & ~taken).bit_count() >= unit
+
+    for node in givers:
+        take(node, share)
+    order = cycle(extras)
+    for _ in range((count - share * len(givers)) // unit):
+        if not any(map(can_give, extras)):
+            raise NoAnswer(_ENDLESS)
+        take(next(filter(can_give, order)), unit)
+    return taken if given == count else None

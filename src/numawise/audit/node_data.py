@@ -1,0 +1,155 @@
+"""All that is known of one node, and what its pods should hold."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+
+from msgspec import Struct
+
+from numawise.cluster.attribution import pinned_amounts
+from numawise.model.finding import Finding, Severity
+from numawise.model.pod import Pod
+from numawise.model.qos import QosClass
+from numawise.model.raw_report import Holder, RawReport, StatedNode, Unreadable
+from numawise.model.resources import CPU, NO_RESOURCES, Resources, describe_amount, is_memory
+from numawise.model.shape import Container, ContainerKind, PodShape
+from numawise.model.state import NodeSetup
+
+Held = tuple[Holder, Pod | None]
+
+
+class Pool(Struct, frozen=True):
+    label: str
+    name: str
+    settings: tuple[tuple[str, str], ...] = ()
+    """The commonest value of each."""
+
+
+class NodeData(Struct, frozen=True, kw_only=True, dict=True):
+    name: str
+    reports: tuple[RawReport, ...] = ()
+    """The most exact first."""
+    node: StatedNode | None = None
+    nodes_given: bool = True
+    pods: tuple[Pod, ...] | None = None
+    """Those bound here, finished or not. None if the input has no Pods."""
+    starting: frozenset[str] = frozenset()
+    """The names of Pending pods, which the kubelet may not have admitted yet."""
+    unreadable: tuple[Unreadable, ...] = ()
+    agent_alive: bool | None = None
+    """None if Leases are unknown."""
+    pool: Pool | None = None
+
+    @cached_property
+    def all_pods_known(self) -> bool:
+        return self.pods is not None and not any(one.kind == "Pod" for one in self.unreadable)
+
+    @cached_property
+    def running(self) -> list[Pod]:
+        return [pod for pod in self.pods or () if not pod.finished]
+
+    @cached_property
+    def settled(self) -> list[Pod]:
+        """Those that surely hold what they ask for."""
+        return [p for p in self.running if not p.terminating and p.full_name not in self.starting]
+
+    @cached_property
+    def by_name(self) -> dict[str, Pod]:
+        return {pod.full_name: pod for pod in self.pods or ()}
+
+    @cached_property
+    def _by_uid(self) -> dict[str, Pod]:
+        return {pod.uid: pod for pod in self.pods or () if pod.uid}
+
+    def pod_of(self, holder: Holder) -> Pod | None:
+        """By UID. By name if one side has none, or for a static pod, whose mirror has another."""
+        if pod := self._by_uid.get(holder.uid):
+            return pod
+        pod = self.by_name.get(holder.name)
+        return pod if pod and (pod.mirror or not pod.uid or not holder.uid) else None
+
+    @cached_property
+    def listings(self) -> list[tuple[RawReport, list[Held]]]:
+        """Each report that names pods, with those of its holders that are not known to be gone."""
+        return [
+            (one, list(self._living(one.holders)))
+            for one in self.reports
+            if one.holders is not None
+        ]
+
+    def _living(self, holders: Iterable[Holder]) -> Iterator[Held]:
+        for holder in holders:
+            pod = self.pod_of(holder)
+            if not pod.finished if pod else self._may_live(holder):
+                yield holder, pod
+
+    def _may_live(self, holder: Holder) -> bool:
+        # A static pod's UID is a hash without hyphens, and it runs with or without a mirror.
+        static = holder.name.endswith(f"-{self.name}") and len(holder.uid) == 32
+        return self.pods is None or static or any(u.name == holder.name for u in self.unreadable)
+
+    def finding(
+        self,
+        rule: str,
+        severity: Severity,
+        *,
+        expected: str,
+        seen: str,
+        remedy: str,
+        zone: int | None = None,
+        pods: Iterable[str] = (),
+    ) -> Finding:
+        return Finding(
+            rule=rule,
+            severity=severity,
+            node=self.name,
+            zone=zone,
+            pods=tuple(sorted(set(pods))),
+            expected=expected,
+            seen=seen,
+            remedy=remedy,
+        )
+
+
+def is_bound(pod: Pod | None) -> bool:
+    """Whether it is `numa_binding`. Batch and system pods may run beside any other."""
+    if pod is None:
+        return False
+    qos = pod.shape.qos
+    return qos.numa_binding and qos.level not in (QosClass.RECLAIMED, QosClass.SYSTEM)
+
+
+def belongs_in(report: RawReport, pod: Pod) -> bool:
+    """Whether a report that names pods must name this one."""
+    least, _ = holding_range(report.pinning, pod.shape)
+    return bool(least) or (report.binding_only and is_bound(pod))
+
+
+@lru_cache(maxsize=8192)
+def holding_range(setup: NodeSetup, shape: PodShape) -> tuple[Resources, Resources]:
+    """The least and the most that a report may show of a running pod.
+
+    podresources hides what init containers keep, and the kubelet may reuse none of it.
+    """
+    pinned = pinned_amounts(setup, shape)
+    if setup.managed:
+        return pinned, pinned
+
+    def total(containers: Iterable[Container]) -> Resources:
+        asks = (c.requests | {CPU: shape.exclusive_cpus(c) * 1000} for c in containers)
+        asked = sum(asks, NO_RESOURCES)
+        return Resources((name, asked[name]) for name in pinned if asked.amount(name))
+
+    lasting = (c for c in shape.containers if c.kind is not ContainerKind.INIT)
+    return total(lasting), total(shape.containers)
+
+
+def amount_text(resource: str, amount: int) -> str:
+    """Such as `2 CPUs`, `1Gi of memory` or `3 example.com/gpu`."""
+    number = describe_amount(resource, amount)
+    if resource == CPU:
+        return f"{number} CPU" + "s" * (amount != 1000)
+    return f"{number} of {resource}" if is_memory(resource) else f"{number} {resource}"
+
+
+def check_writer(report: RawReport) -> str:
+    return f"read the log of the program that writes the {report.kind}, and restart it"

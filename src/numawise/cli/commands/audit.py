@@ -1,0 +1,167 @@
+"""`numawise audit`: is what nodes report true?"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numawise.cli.options.cluster import (
+    AgentNamespaceOption,
+    ClusterArgument,
+    ContextOption,
+    KubeconfigOption,
+)
+from numawise.cli.views.findings import (
+    FailOnOption,
+    PoolLabelOption,
+    SilenceOption,
+    report_findings,
+    seconds,
+)
+from numawise.cli.views.output import Format, OutputOption, note, warn
+from numawise.model.errors import InputError, located
+from numawise.model.finding import Finding, Severity
+
+if TYPE_CHECKING:
+    from numawise.audit.store import AuditStore
+
+_NAMES_SHOWN = 3
+
+
+def audit(
+    sources: ClusterArgument = None,
+    output: OutputOption = Format.TABLE,
+    fail_on: FailOnOption = Severity.WARNING,
+    silence: SilenceOption = None,
+    pool_label: PoolLabelOption = None,
+    grace: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            callback=seconds,
+            help="On the live cluster, keep only the warnings and errors that last this long.",
+        ),
+    ] = 10,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    agent_namespace: AgentNamespaceOption = None,
+    host: Annotated[
+        bool,
+        typer.Option(
+            "--host",
+            help="Audit one node from its own files: --host [ROOT [CLUSTER...]], where ROOT is"
+            " a folder or tar archive. [default: /]",
+        ),
+    ] = False,
+    live: Annotated[
+        bool,
+        typer.Option("--live", help="With --host, read its Pods and reports from the cluster."),
+    ] = False,
+    node_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --host, the name of its Node.")
+    ] = None,
+    kubelet_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="With --host. [default: ROOT/var/lib/kubelet]"),
+    ] = None,
+) -> None:
+    """Check node reports against Nodes, Pods and each other. Changes nothing."""
+    if host:
+        from numawise.cli.commands.host_audit import HostSources, audit_host
+
+        live = live or bool(kubeconfig or context)
+        where = HostSources(sources or (), node_name, kubelet_dir, live, kubeconfig, context)
+        audit_host(where, silence or (), output, fail_on)
+        return
+    if live or node_name or kubelet_dir:
+        raise InputError("--live, --node-name and --kubelet-dir need --host")
+
+    from numawise.audit.rules import RULES
+    from numawise.audit.silence import Silences
+    from numawise.audit.store import AuditStore
+
+    with located("--silence"):
+        silences = Silences.parse(silence or (), RULES)
+    if sources and (kubeconfig or context or agent_namespace):
+        raise InputError(
+            "--kubeconfig, --context and --agent-namespace are for the live cluster:"
+            " give those or files, not both"
+        )
+
+    def look() -> tuple["AuditStore", list[str]]:
+        store = AuditStore(silences, pool_label or ())
+        return store, _read(store, sources, kubeconfig, context, agent_namespace)
+
+    store, warnings = look()
+    warn(warnings)
+    warn(_gaps(store, sources))
+    findings, silenced = store.audit()
+    audited = len(store.reported())
+    del store  # so that a second look does not double the memory
+    if not sources and grace:
+        findings = _lasting(findings, grace, lambda: look()[0].audit()[0])
+    if silenced:
+        note(f"silenced findings: {silenced}")
+    report_findings(findings, output, fail_on, {"audited": audited, "silenced": silenced})
+
+
+def _read(
+    store: "AuditStore",
+    sources: list[str] | None,
+    kubeconfig: str | None,
+    context: str | None,
+    agent_namespace: str | None,
+) -> list[str]:
+    if sources:
+        from numawise.formats.objects.audit import read_evidence
+
+        return read_evidence(sources, store)
+
+    import asyncio
+
+    from numawise.kube.evidence import read_live_evidence
+    from numawise.kube.kinds import AGENT_NAMESPACE
+
+    namespace = agent_namespace or AGENT_NAMESPACE
+    return asyncio.run(read_live_evidence(store, kubeconfig, context, namespace))
+
+
+def _gaps(store: "AuditStore", sources: list[str] | None) -> list[str]:
+    """What could not be checked."""
+    from numawise.audit.rules import NEED_NODES, NEED_PODS
+    from numawise.formats.files.text import source_name
+
+    gaps, unreported = [], store.unreported()
+    if not store.reported() and not unreported:
+        where = ", ".join(map(source_name, sources)) if sources else "the live cluster"
+        raise InputError(f"{where}: no Node and no node report found")
+    if unreported:
+        rest = len(unreported) - _NAMES_SHOWN
+        shown = ", ".join(unreported[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+        gaps.append(f"nodes without a report are not audited: {shown}")
+    if not store.has_pods:
+        gaps.append(f"no Pods are given, so these are not checked: {', '.join(NEED_PODS)}")
+    if not store.has_nodes:
+        gaps.append(f"no Nodes are given, so these are not checked: {', '.join(NEED_NODES)}")
+    return gaps
+
+
+def _lasting(
+    first: list[Finding], grace: float, look_again: Callable[[], list[Finding]]
+) -> list[Finding]:
+    """A report that was only a moment behind has caught up by the second look."""
+    import time
+
+    from numawise.audit.rules import finding_keys
+
+    doubts = {
+        key for one in first if one.severity is not Severity.INFO for key in finding_keys(one)
+    }
+    if not doubts:
+        return first
+    note(f"looking again in {grace:g} s, in case a report is only behind")
+    time.sleep(grace)
+    return [
+        one for one in look_again() if one.severity is Severity.INFO or finding_keys(one) & doubts
+    ]

@@ -1,0 +1,135 @@
+"""`numawise capacity`: how many more of these fit?"""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numawise.cli.commands.explain import shortfall_entry
+from numawise.cli.options.cluster import (
+    AgentNamespaceOption,
+    ClusterArgument,
+    ContextOption,
+    KubeconfigOption,
+    NamespaceOption,
+    warn_unevaluated,
+)
+from numawise.cli.options.pod_argument import POD_HELP, load_with_pod
+from numawise.cli.views.output import Exit, Format, OutputOption, note, print_table, printable, show
+from numawise.model.resources import PODS, describe_amount, format_quantity
+
+if TYPE_CHECKING:
+    from numawise.model.pod import Pod
+    from numawise.planning.capacity import NodeCapacity
+
+_ROWS = 20
+
+
+def capacity(
+    pod: Annotated[str, typer.Argument(metavar="POD", help=POD_HELP)],
+    sources: ClusterArgument = None,
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+    agent_namespace: AgentNamespaceOption = None,
+) -> None:
+    """Count how many more replicas would be admitted, against how many fit by totals.
+
+    Changes nothing. Exits with 1 if not one more fits.
+    """
+    from numawise.cluster.view import node_views
+    from numawise.planning.capacity import capacities
+
+    cluster, subject = load_with_pod(
+        pod, sources, kubeconfig, context, agent_namespace, namespace=namespace
+    )
+    warn_unevaluated([subject])
+    nodes = capacities(node_views(cluster), subject)
+    replicas = sum(one.replicas for one in nodes)
+    data = {
+        "name": subject.name,
+        "namespace": subject.namespace,
+        "replicas": replicas,
+        "byTotals": sum(one.by_totals for one in nodes),
+        "approximate": any(one.approximate and one.by_totals for one in nodes),
+        "stranded": [
+            {
+                "reason": reason,
+                "nodes": len(group),
+                "replicas": (lost := sum(one.stranded for one in group)),
+                "resources": {r: format_quantity(r, n) for r, n in _worth(subject, lost)},
+            }
+            for reason, group in _by_reason(nodes).items()
+        ],
+        "nodes": [] if output is Format.TABLE else list(map(_entry, nodes)),
+    }
+    show(output, data, lambda: _draw(subject, nodes))
+    if not replicas:
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _by_reason(nodes: list["NodeCapacity"]) -> dict[str, list["NodeCapacity"]]:
+    groups: dict[str, list[NodeCapacity]] = {}
+    for one in nodes:
+        if one.stranded and one.refusal:
+            groups.setdefault(one.refusal.reason or "", []).append(one)
+    return dict(sorted(groups.items(), key=lambda item: -sum(one.stranded for one in item[1])))
+
+
+def _worth(pod: "Pod", replicas: int) -> list[tuple[str, int]]:
+    return [(r, n * replicas) for r, n in pod.shape.requests.items() if n and r != PODS]
+
+
+def _entry(one: "NodeCapacity") -> dict[str, object]:
+    refusal = one.refusal
+    return {
+        "name": one.node,
+        "replicas": one.replicas,
+        "byTotals": one.by_totals,
+        "reason": refusal.reason if refusal else None,
+        "message": refusal.message if refusal else None,
+        "shortfalls": list(map(shortfall_entry, refusal.shortfalls)) if refusal else [],
+        "approximate": one.approximate,
+    }
+
+
+def _draw(pod: "Pod", nodes: list["NodeCapacity"]) -> None:
+    replicas, by_totals = sum(n.replicas for n in nodes), sum(n.by_totals for n in nodes)
+    print(printable(f"{replicas:,} more of {pod.full_name} would be admitted"), end="")
+    print(f"; {by_totals:,} would fit by totals.\n")
+    print_table(["NODES", "REPLICAS", "BY TOTALS", "WHAT STOPS THE NEXT"], _rows(nodes))
+    rows = [
+        [
+            reason,
+            f"{len(group):,}",
+            f"{(lost := sum(one.stranded for one in group)):,}",
+            ", ".join(f"{describe_amount(r, n)} {r}" for r, n in _worth(pod, lost)),
+        ]
+        for reason, group in _by_reason(nodes).items()
+    ]
+    if rows:
+        print()
+        print_table(["STRANDED BY", "NODES", "REPLICAS", "FREE, BUT OUT OF REACH"], rows)
+    sys.stdout.flush()
+    if approximate := sum(one.approximate and one.by_totals > 0 for one in nodes):
+        note(f"Approximate nodes: {approximate:,}. Their reports leave some detail out.")
+
+
+def _rows(nodes: list["NodeCapacity"]) -> list[list[str]]:
+    """Like nodes share a row, and those that strand the most come first."""
+    groups: dict[tuple[int, int, str], list[str]] = {}
+    for one in nodes:
+        why = f"{one.refusal.reason}: {one.refusal.message}" if one.refusal else "the node's totals"
+        groups.setdefault((one.replicas, one.by_totals, why), []).append(one.node)
+    ranked = sorted(groups, key=lambda k: ((k[0] - k[1]) * len(groups[k]), -k[0] * len(groups[k])))
+    rows = []
+    for key in ranked[:_ROWS]:
+        first, *more = groups[key]
+        names, each = (f"{first} and {len(more):,} more", " each") if more else (first, "")
+        rows.append([names, f"{key[0]:,}{each}", f"{key[1]:,}{each}", key[2]])
+    if rest := ranked[_ROWS:]:
+        counts = [key[:2] for key in rest for _ in groups[key]]
+        sums = (f"{sum(column):,} in all" for column in zip(*counts, strict=True))
+        rows.append([f"{len(counts):,} others", *sums, "see -o json"])
+    return rows

@@ -1,0 +1,160 @@
+"""`numawise explain`: why does a pod not fit, and what should change?"""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numawise.cli.options.cluster import (
+    AgentNamespaceOption,
+    ClusterArgument,
+    ContextOption,
+    KubeconfigOption,
+    NamespaceOption,
+    warn_about_nodes,
+    warn_unevaluated,
+)
+from numawise.cli.options.pod_argument import POD_HELP, load_with_pod
+from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.views.output import (
+    Exit,
+    Format,
+    OutputOption,
+    note,
+    print_table,
+    printable,
+    show,
+    warn,
+)
+from numawise.placement.index.strategy import DEFAULT_STRATEGY
+
+if TYPE_CHECKING:
+    from numawise.model.decision import Shortfall
+    from numawise.planning.explain import Explanation
+    from numawise.planning.ranking import Ranked
+
+_ROWS_FOR_EACH_REASON = 8
+_NAMES_SHOWN = 2
+
+
+def explain(
+    pod: Annotated[str, typer.Argument(metavar="POD", help=POD_HELP)],
+    sources: ClusterArgument = None,
+    strategy: StrategyOption = DEFAULT_STRATEGY,
+    weights: WeightsOption = None,
+    shape: ShapeOption = None,
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+    agent_namespace: AgentNamespaceOption = None,
+) -> None:
+    """Say why one pod does or does not fit each node, and what would make it fit.
+
+    Changes nothing. Exits with 1 if the pod fits nowhere.
+    """
+    from numawise.model.decision import Admitted
+    from numawise.planning import explain as explaining
+
+    scoring = scoring_of(strategy, weights, shape)
+    cluster, subject = load_with_pod(
+        pod, sources, kubeconfig, context, agent_namespace, namespace=namespace
+    )
+    warn_unevaluated([subject])
+    answer = explaining.explain(cluster, subject, scoring)
+    warn_about_nodes(ranked.view for ranked in answer.nodes if ranked.fit.decision)
+    decisions = (ranked.fit.decision for ranked in answer.nodes)
+    warn(text for one in decisions if isinstance(one, Admitted) for text in one.warnings)
+    data = {
+        "name": subject.name,
+        "namespace": subject.namespace,
+        "fits": answer.fits,
+        "strategy": strategy,
+        "nodes": [] if output is Format.TABLE else [_entry(ranked) for ranked in answer.nodes],
+        "remedies": answer.remedies,
+    }
+    show(output, data, lambda: _draw(answer))
+    if not answer.fits:
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _entry(ranked: "Ranked") -> dict[str, object]:
+    found = ranked.fit
+    return {
+        "name": ranked.view.node.name,
+        "fits": found.fits,
+        "reason": found.reason,
+        "score": ranked.score,
+        "message": found.message,
+        "aligned": found.aligned,
+        "numa": str(found.numa) or None,
+        "permanent": found.permanent,
+        "approximate": found.approximate,
+        "report": ranked.view.source,
+        "shortfalls": [shortfall_entry(one) for one in found.shortfalls],
+    }
+
+
+def shortfall_entry(one: "Shortfall") -> dict[str, object]:
+    from numawise.model.resources import format_quantity
+
+    return {
+        "resource": one.resource,
+        "need": format_quantity(one.resource, one.need),
+        "free": format_quantity(one.resource, one.free),
+        "freeByNuma": {str(zone): format_quantity(one.resource, n) for zone, n in one.free_by_numa},
+    }
+
+
+def _draw(answer: "Explanation") -> None:
+    pod, fitting = answer.pod, sum(ranked.fit.fits for ranked in answer.nodes)
+    total = f"{len(answer.nodes):,} node{'s' * (len(answer.nodes) > 1)}"
+    best = f"; the best is {answer.nodes[0].view.node.name}" if fitting else ""
+    print(printable(f"{pod.full_name} fits {fitting:,} of {total}{best}."))
+    if pod.node_name:
+        print(printable(f"It is bound to {pod.node_name}, and explained as if it were not."))
+    print()
+    print_table(["NODES", "VERDICT", "SCORE", "WHY"], _rows(answer))
+    scores = [ranked.score or 0 for ranked in answer.nodes[:fitting]]
+    if scores and max(scores) > scores[0]:
+        print("\nAlignment, and then fewer NUMA nodes, count before the score.")
+    if answer.remedies:
+        print("\nEach of these was checked, and is enough by itself:")
+        for remedy in answer.remedies:
+            print(printable(f"- {remedy.message}"))
+    elif not fitting:
+        print("\nNo smaller request, other scope or policy, or removal of pods was found to help.")
+    sys.stdout.flush()
+    if kinds := {r.view.source for r in answer.nodes if r.fit.approximate and r.view.source}:
+        note(f"Approximate: {' and '.join(sorted(kinds))} reports leave some detail out.")
+
+
+def _rows(answer: "Explanation") -> list[list[str]]:
+    """Like nodes share a row, and a reason's rarer variants are summed up in one."""
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for ranked in answer.nodes:
+        found = ranked.fit
+        score = "-" if ranked.score is None else str(ranked.score)
+        key = found.reason or "fits", score, found.message
+        groups.setdefault(key, []).append(ranked.view.node.name)
+    by_verdict: dict[str, list[tuple[str, str, list[str]]]] = {}
+    for (verdict, score, message), names in groups.items():
+        by_verdict.setdefault(verdict, []).append((score, message, names))
+    rows = []
+    for verdict, variants in by_verdict.items():
+        if verdict != "fits":
+            variants.sort(key=lambda variant: -len(variant[2]))
+        shown, rest = variants[:_ROWS_FOR_EACH_REASON], variants[_ROWS_FOR_EACH_REASON:]
+        if verdict.startswith("Insufficient "):  # too wide for a column
+            shown = [(score, f"{verdict}: {message}", names) for score, message, names in shown]
+            verdict = "Insufficient"
+        rows += [[_names(names), verdict, score, message] for score, message, names in shown]
+        if others := [name for _, _, names in rest for name in names]:
+            rows.append([_names(others), verdict, "-", "with other figures: see -o json"])
+    return rows
+
+
+def _names(names: list[str]) -> str:
+    if len(names) <= _NAMES_SHOWN:
+        return ", ".join(names)
+    return f"{names[0]} and {len(names) - 1:,} more"

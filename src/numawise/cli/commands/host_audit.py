@@ -1,0 +1,197 @@
+"""`numawise audit --host`: one node's records against each other and against its kernel."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.audit.host.host_data import HostAudit
+from numawise.audit.host.locality import Locality
+from numawise.audit.host.rules import RULE_NAMES, host_findings
+from numawise.audit.silence import Silences
+from numawise.cli.views.findings import report_findings
+from numawise.cli.views.output import Format, note, print_table, warn
+from numawise.formats.files.documents import read_objects
+from numawise.formats.files.filetree import FileTree, FolderTree
+from numawise.formats.files.text import source_name
+from numawise.formats.host.files import (
+    KUBELET_DIR,
+    open_host,
+    read_host,
+    saved_objects,
+    with_objects,
+)
+from numawise.model.errors import InputError, located
+from numawise.model.finding import Severity
+from numawise.model.host import Host
+from numawise.model.records import Damage
+
+_HEADERS = ("POD", "CONTAINER", "CPUS", "NUMA", "MEMORY THERE", "DEVICES THERE", "LOCAL")
+_VERDICTS = {True: "yes", False: "no", None: "unknown"}
+
+
+class HostSources(Struct, frozen=True):
+    paths: Sequence[str]
+    """A node's root, and files of objects."""
+    node_name: str | None = None
+    kubelet_dir: Path | None = None
+    live: bool = False
+    kubeconfig: str | None = None
+    context: str | None = None
+
+
+def audit_host(
+    sources: HostSources, silence: Sequence[str], output: Format, fail_on: Severity
+) -> None:
+    with located("--silence"):
+        silences = Silences.parse(silence, RULE_NAMES)
+    audit = HostAudit(_read(sources))
+    found, missing = host_findings(audit), list(_missing(audit))
+    findings = [one for one in found if not silences.cover(one)]
+    if silenced := len(found) - len(findings):
+        note(f"silenced findings: {silenced}")
+    if output is Format.TABLE:
+        _draw(audit.localities, missing)
+    else:
+        warn(f"missing, so not compared: {one}" for one in missing)
+    more = {"pods": _pods_json(audit.localities), "missing": missing, "silenced": silenced}
+    report_findings(findings, output, fail_on, more)
+
+
+def _find_root(paths: Sequence[str]) -> tuple[str, FileTree]:
+    for path in paths:
+        if tree := open_host(path):
+            return path, tree
+    raise InputError(
+        f"{', '.join(map(source_name, paths))}: no node's root, which is a folder with sys in it"
+        " or a tar archive; give / for this machine"
+    )
+
+
+def _read(sources: HostSources) -> Host:
+    root, tree = _find_root(sources.paths or ["/"])
+    folder = sources.kubelet_dir
+    with located(source_name(root)):
+        host = read_host(tree, FolderTree(folder) if folder else None)
+        objects = list(saved_objects(tree))
+    host = _with_podresources(host, folder or Path(root, KUBELET_DIR))
+    objects += read_objects(path for path in sources.paths if path != root)
+    name = sources.node_name or host.name
+    if sources.live:
+        from numawise.kube.node_objects import read_node_objects
+
+        hostname = (tree.read("proc/sys/kernel/hostname") or "").lower()
+        name = name or (os.environ.get("NODE_NAME") if root == "/" else "") or hostname
+        live, warnings = asyncio.run(read_node_objects(name, sources.kubeconfig, sources.context))
+        warn(warnings)
+        objects = [*live]
+    host = with_objects(host, objects, name)
+    has_record = host.checkpoints.cpu_policy or host.checkpoints.pods or host.managed
+    if host.cgroups is None and not has_record and not host.damage:
+        raise InputError(
+            f"{source_name(root)}: it has no kubelet checkpoint and no kubepods cgroup,"
+            " so there is nothing to audit"
+        )
+    return host
+
+
+def _with_podresources(host: Host, folder: Path) -> Host:
+    """From the kubelet's socket, which a copy does not have."""
+    if not os.path.exists(folder / "pod-resources/kubelet.sock"):  # noqa: PTH110 - never raises
+        return host
+    from numawise.host.grpc import RpcError
+    from numawise.host.kubelet import Kubelet
+
+    async def ask() -> Host:
+        kubelet = Kubelet(folder)
+        try:
+            return replace(host, listed=await kubelet.listed())
+        except RpcError as error:
+            return replace(host, damage=(*host.damage, Damage("podresources", str(error))))
+        finally:
+            kubelet.close()
+
+    return asyncio.run(ask())
+
+
+def _missing(audit: HostAudit) -> Iterator[str]:
+    host, saved = audit.host, audit.host.checkpoints
+    sources = {
+        "cpu_manager_state": saved.cpu_policy,
+        "memory_manager_state": saved.memory_policy,
+        "kubelet_internal_checkpoint": saved.registered,
+        "podresources": host.listed,
+        "cgroups": host.cgroups,
+        "Pods": host.pods,
+        "a node report": host.reports or None,
+        "interrupts": host.interrupts,
+        "isolcpus and nohz_full": host.isolation,
+    }
+    yield from (name for name, found in sources.items() if found is None)
+    if host.reports and not (audit.kubelet_pins or host.managed):
+        yield "a record of pinned CPUs to hold the report against"
+    if host.cgroups is None:
+        return
+    if host.cgroups and not any(one.name for one in host.cgroups):
+        yield "containers' names, from Pods or var/log/containers"
+    for one in (place.container for place in audit.localities):
+        if not (one.cgroup and one.cgroup.cpus):
+            yield f"the cgroup of {one.pod} ({one.name})"
+        elif one.cgroup.memory is None:
+            yield f"numa_maps of {one.pod} ({one.name})"
+
+
+def _pods_json(places: Sequence[Locality]) -> list[dict[str, object]]:
+    by_pod = defaultdict(list)
+    for place in places:
+        by_pod[place.container.uid].append(place)
+    pods: list[dict[str, object]] = []
+    for own in by_pod.values():
+        namespace, _, name = own[0].container.pod.partition("/")
+        verdicts = {place.is_local for place in own}
+        local = next(verdict for verdict in (False, None, True) if verdict in verdicts)
+        containers = {place.container.name: _container_json(place) for place in own}
+        pods.append(
+            {"name": name, "namespace": namespace, "local": local, "containers": containers}
+        )
+    return pods
+
+
+def _container_json(place: Locality) -> dict[str, object]:
+    one = place.container
+    return {
+        "local": place.is_local,
+        "cpus": str(one.cpus) or None,
+        "numa": str(place.numa) or None,
+        "localMemoryShare": None if place.share is None else round(place.share, 3),
+        "devices": {f"{d.resource}/{d.id}": str(d.numa) or None for d in one.record.devices},
+    }
+
+
+def _draw(places: Sequence[Locality], missing: Sequence[str]) -> None:
+    if places:
+        print_table(_HEADERS, map(_row, places))
+    else:
+        print("No container is pinned or holds a device.")
+    if missing:
+        print()
+        print_table(["MISSING, SO NOT COMPARED"], ([one] for one in missing))
+    print()
+
+
+def _row(place: Locality) -> tuple[str, ...]:
+    one = place.container
+    placed = [device for device in one.record.devices if device.numa and place.numa]
+    return (
+        one.pod,
+        one.name,
+        str(one.cpus) or "unknown",
+        str(place.numa) or "unknown",
+        "unknown" if place.share is None else f"{place.share:.0%}",
+        f"{len(placed) - len(place.remote_devices)} of {len(placed)}" if placed else "-",
+        _VERDICTS[place.is_local],
+    )

@@ -1,0 +1,112 @@
+"""`numawise manifests`: what do I apply?"""
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from numawise.cli.views.output import warn
+from numawise.model.errors import InputError, quoted
+
+manifests = typer.Typer(help="Print what to apply, as YAML. Changes nothing.", no_args_is_help=True)
+
+_NAMESPACE = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_URL = r"https?://(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+)(:(?P<port>[0-9]{1,5}))?(/[^\s?#]*)?"
+
+
+@manifests.command()
+def crds() -> None:
+    """The definition of NodeTopology."""
+    from numawise.formats.reports.node_topology_schema import custom_resource_definition
+
+    _print([custom_resource_definition()])
+
+
+@manifests.command()
+def rbac(
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", help="For the accounts and the agents' Leases.")
+    ] = "numawise",
+) -> None:
+    """The namespace, the service accounts and their roles."""
+    from numawise.kube.rbac import access_objects
+
+    if not re.fullmatch(_NAMESPACE, namespace):
+        raise InputError(
+            f"--namespace: {quoted(namespace)} is not up to 63 lower-case letters, digits"
+            " and inner hyphens"
+        )
+    _print(access_objects(namespace))
+
+
+@manifests.command()
+def scheduler_config(
+    url: Annotated[
+        str, typer.Option("--url", metavar="URL", help="Where `numawise scheduler` listens.")
+    ],
+    kubeconfig: Annotated[
+        str | None, typer.Option(metavar="FILE", help="kube-scheduler's. Leave it out in a pod.")
+    ] = None,
+    tls_ca: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Who signed the extender's certificate.")
+    ] = None,
+    tls_cert: Annotated[
+        str | None, typer.Option(metavar="FILE", help="kube-scheduler's client certificate.")
+    ] = None,
+    tls_key: Annotated[
+        str | None, typer.Option(metavar="FILE", help="That certificate's key.")
+    ] = None,
+) -> None:
+    """A file for kube-scheduler's --config. Paths are as kube-scheduler will see them."""
+    from numawise.kube import scheduler_config as config
+
+    match = re.fullmatch(_URL, url)
+    if not match or int(match["port"] or 0) > 65535:
+        raise InputError(f"--url: {quoted(url)} is not a URL such as http://127.0.0.1:8888")
+    files = {"caFile": tls_ca, "certFile": tls_cert, "keyFile": tls_key}
+    tls = {key: _anchored(path) for key, path in files.items() if path}
+    secure = url.startswith("https")
+    if tls and not secure:
+        raise InputError("--tls-ca, --tls-cert and --tls-key need an https URL")
+    if bool(tls_cert) != bool(tls_key):
+        raise InputError("--tls-cert and --tls-key go together")
+    if secure and not tls_cert:
+        warn(["over https the extender wants a client certificate: give --tls-cert and --tls-key"])
+    _print([config.scheduler_config(url.rstrip("/"), kubeconfig and _anchored(kubeconfig), tls)])
+
+
+@manifests.command()
+def alerts(
+    operator: Annotated[
+        bool, typer.Option("--operator", help="As a PrometheusRule, for the Prometheus Operator.")
+    ] = False,
+) -> None:
+    """Prometheus alert rules for `numawise monitor`."""
+    from numawise.monitor.views import alert_groups, prometheus_rule
+
+    _print([prometheus_rule() if operator else alert_groups()])
+
+
+@manifests.command()
+def dashboard() -> None:
+    """A Grafana dashboard for `numawise monitor`, as JSON."""
+    from numawise.monitor import views
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(views.dashboard())) + b"\n")
+
+
+def _anchored(path: str) -> str:
+    """A file of this machine is named in full, so that kube-scheduler may start anywhere."""
+    try:
+        local = Path(path).expanduser()
+        return str(local.absolute()) if local.exists() else path
+    except (OSError, RuntimeError):
+        return path
+
+
+def _print(documents: Iterable[object]) -> None:
+    sys.stdout.buffer.write(b"---\n".join(map(msgspec.yaml.encode, documents)))

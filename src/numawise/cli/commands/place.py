@@ -1,0 +1,173 @@
+"""`numawise place`: where do the unbound pods go?"""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numawise.cli.commands.snapshot import check_destination, write_whole
+from numawise.cli.options.cluster import (
+    AgentNamespaceOption,
+    ClusterArgument,
+    ContextOption,
+    KubeconfigOption,
+    NamespaceOption,
+    checked,
+    cluster_objects,
+    load_cluster,
+    warn_about_nodes,
+    warn_unevaluated,
+)
+from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.views.output import Exit, Format, OutputOption, note, print_table, progress, show
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, describe_amount, is_extended
+from numawise.placement.index.strategy import DEFAULT_STRATEGY
+
+if TYPE_CHECKING:
+    from numawise.formats.snapshot.contents import Snapshot
+    from numawise.planning.place import Outcome, Plan
+
+
+def place(
+    sources: ClusterArgument = None,
+    strategy: StrategyOption = DEFAULT_STRATEGY,
+    weights: WeightsOption = None,
+    shape: ShapeOption = None,
+    save: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Write a snapshot of the cluster as it would then be."),
+    ] = None,
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+    agent_namespace: AgentNamespaceOption = None,
+) -> None:
+    """Choose a node for each unbound pod, by priority and then in input order.
+
+    Changes nothing. Exits with 1 if a pod fits nowhere.
+    """
+    from numawise.cluster.view import node_views
+    from numawise.planning import place as placing
+    from numawise.planning.ranking import waiting
+
+    scoring = scoring_of(strategy, weights, shape)
+    if save is None:
+        cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
+    else:
+        from numawise.formats.snapshot.contents import take_snapshot
+
+        check_destination(save, sources)
+        objects = cluster_objects(sources, kubeconfig, context, agent_namespace, policies=True)
+        cluster = checked((before := take_snapshot(objects)).cluster, sources)
+    pods = [pod for pod in waiting(cluster.pods) if namespace in (None, pod.namespace)]
+    warn_unevaluated(pods)
+    with progress("Placing pods", len(pods)) as advance:
+        plan = placing.place(node_views(cluster), pods, scoring, advance)
+    chosen = {outcome.node for outcome in plan.outcomes}
+    warn_about_nodes(view for view in plan.views if view.node.name in chosen)
+    if save is not None:
+        _save(save, before, plan)
+    summary = _summary(plan)
+    order = {i: turn for turn, i in enumerate(plan.order)}
+    entries = [_entry(outcome, order.get(i)) for i, outcome in enumerate(plan.outcomes)]
+    show(output, {"strategy": strategy, "pods": entries, "summary": summary}, lambda: _draw(plan))
+    if summary["unplaced"]:
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _save(file: str, before: "Snapshot", plan: "Plan") -> None:
+    from numawise.formats.snapshot.contents import after_placing
+    from numawise.formats.snapshot.envelope import encode_snapshot
+
+    placed = (plan.outcomes[i] for i in plan.order)
+    bindings = {outcome.pod.key: outcome.node for outcome in placed if outcome.node}
+    write_whole(file, encode_snapshot(after_placing(before, bindings, plan.views)))
+    nodes = set(bindings.values())
+    if open_ended := sum(len(view.states) > 1 for view in plan.views if view.node.name in nodes):
+        note(f"Nodes that could end in several states: {open_ended:,}. {file} has one of each.")
+
+
+def _message(outcome: "Outcome") -> str:
+    if outcome.nearest is None:
+        return outcome.message
+    return f"no node fits; the nearest is {outcome.nearest}: {outcome.message}"
+
+
+def _entry(outcome: "Outcome", order: int | None) -> dict[str, object]:
+    return {
+        "name": outcome.pod.name,
+        "namespace": outcome.pod.namespace,
+        "node": outcome.node,
+        "order": order,
+        "reason": outcome.reason,
+        "message": _message(outcome),
+        "aligned": outcome.aligned,
+        "numa": str(outcome.numa) or None,
+        "approximate": outcome.approximate,
+    }
+
+
+def _totals(plan: "Plan") -> list[tuple[str, int, int]]:
+    """Requested and allocatable afterwards, of CPU, memory and the devices that pods ask for."""
+    requested = sum((view.requested for view in plan.views), NO_RESOURCES)
+    allocatable = sum((view.allocatable for view in plan.views), NO_RESOURCES)
+    asked = set(requested).union(*{outcome.pod.shape.requests for outcome in plan.outcomes})
+    return [
+        (name, requested.amount(name), allocatable[name])
+        for name in (CPU, MEMORY, *sorted(filter(is_extended, asked)))
+        if allocatable.amount(name)
+    ]
+
+
+def _summary(plan: "Plan") -> dict[str, object]:
+    unplaced = sum(outcome.node is None for outcome in plan.outcomes)
+    return {
+        "placed": len(plan.outcomes) - unplaced,
+        "unplaced": unplaced,
+        "resources": {
+            name: {"requested": requested, "allocatable": allocatable}
+            for name, requested, allocatable in _totals(plan)
+        },
+    }
+
+
+def _rows(outcomes: list["Outcome"]) -> Iterator[list[str]]:
+    above = None
+    for outcome in outcomes:
+        name, message = outcome.pod.full_name, _message(outcome)
+        if outcome.node:
+            yield [name, outcome.node, message]
+        else:
+            yield [name, "-", f"{outcome.reason}: {'as above' if message == above else message}"]
+        above = message
+
+
+def _draw(plan: "Plan") -> None:
+    if not plan.outcomes:
+        note("No pod is waiting for a node.")
+        return
+    placed = [plan.outcomes[i] for i in plan.order]
+    left_out = [outcome for outcome in plan.outcomes if outcome.node is None]
+    print_table(["POD", "NODE", "RESULT"], _rows(placed + left_out))
+    unaligned = sum(outcome.aligned is False for outcome in placed)
+    print(f"\nPlaced {len(placed):,} of {len(plan.outcomes):,}", end="")
+    print(f", {unaligned:,} not aligned." if unaligned else ".", end="\n\n", flush=True)
+    print_table(
+        ["RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"],
+        (
+            [r, describe_amount(r, used), describe_amount(r, of), f"{used * 1000 // of / 10}%"]
+            for r, used, of in _totals(plan)
+        ),
+    )
+    if reasons := Counter(outcome.reason for outcome in left_out if outcome.reason):
+        print()
+        rows = ([reason, f"{count:,}"] for reason, count in reasons.most_common())
+        print_table(["LEFT OUT FOR", "PODS"], rows)
+    sys.stdout.flush()
+    if approximate := sum(outcome.approximate for outcome in plan.outcomes):
+        note(f"Approximate answers: {approximate:,}. Their nodes' reports leave some detail out.")
+    if reasons:
+        note("For every node's reason and for remedies, run: numawise explain POD CLUSTER...")

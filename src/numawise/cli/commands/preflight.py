@@ -1,0 +1,144 @@
+"""`numawise preflight`: whether the kubelet will start, and what becomes of its pods."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from msgspec.structs import replace
+
+from numawise.cli.options.node import (
+    KubeletConfigOption,
+    KubeletVersionOption,
+    MachineOption,
+    assumptions,
+    check_one_stdin,
+    load_settings,
+    machine_for,
+    with_version,
+)
+from numawise.cli.views.findings import FailOnOption, report_findings
+from numawise.cli.views.output import Format, OutputOption, printable, warn
+from numawise.model.decision import Admitted, Decision, Refused
+from numawise.model.finding import Severity
+
+if TYPE_CHECKING:
+    from numawise.audit.preflight import Proposal
+    from numawise.formats.kubelet.state import KubeletState
+    from numawise.model.pod import Pod
+
+KUBELET_DIR = "/var/lib/kubelet"
+
+
+def preflight(
+    kubelet_config: KubeletConfigOption = None,
+    machine: MachineOption = None,
+    state: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help=f"The kubelet's files, or a copy. [default: without --machine, {KUBELET_DIR}]",
+        ),
+    ] = None,
+    kubelet_version: KubeletVersionOption = None,
+    fail_on: FailOnOption = Severity.WARNING,
+    output: OutputOption = Format.TABLE,
+) -> None:
+    """Check that the kubelet will start with these settings, and keep its pods."""
+    from numawise.admission.kubelet.versions import is_modelled
+    from numawise.audit.preflight import causes, cautions, lost_pods, never_pinned
+    from numawise.formats.kubelet.state import read_kubelet_state
+
+    check_one_stdin(machine, kubelet_config)
+    if state is None and not machine and os.path.isdir(KUBELET_DIR):  # noqa: PTH112
+        state = KUBELET_DIR
+    saved = None if state is None else read_kubelet_state(state, salvage=True)
+    proposal, assumed = _read_proposal(machine, kubelet_config, kubelet_version, saved)
+    stops = list(causes(proposal))
+    decisions, warnings = (None, []) if stops else _rehearse(proposal, saved)
+    warnings = assumed + _unchecked(saved) + warnings
+    by_intent, left_over = never_pinned(proposal)
+    unpinned = None if proposal.refused else str(by_intent | left_over)
+    pods = None if decisions is None else [_pod_json(*pair) for pair in decisions]
+    warn(warnings)
+    if output is Format.TABLE:
+        print(f"The kubelet will {'NOT ' * bool(stops)}start.")
+        if unpinned:
+            print(printable(f"CPUs that can never be pinned: {unpinned}"))
+        kept = sum(isinstance(decision, Admitted) for _, decision in decisions or ())
+        count = "not checked" if pods is None else f"{kept} of {len(pods)}"
+        print(f"Running pods that are admitted again: {count}\n")
+    more = {
+        "starts": not stops,
+        "neverPinned": unpinned,
+        "pods": pods,
+        "approximate": not is_modelled(proposal.config.version),
+        "warnings": warnings,
+    }
+    findings = [*stops, *lost_pods(proposal, decisions or ()), *cautions(proposal)]
+    report_findings(findings, output, fail_on, more)
+
+
+def _read_proposal(
+    machine: list[str] | None,
+    sources: list[str] | None,
+    version: str | None,
+    saved: "KubeletState | None",
+) -> tuple["Proposal", list[str]]:
+    """With what had to be assumed."""
+    from numawise.audit.preflight import Proposal
+    from numawise.formats.kubelet.config import proposed_config
+    from numawise.formats.machines.machine import describe_machine
+
+    settings = load_settings(sources, saved)
+    config, refused = proposed_config(settings.values)
+    config, found = with_version(config, version, saved), describe_machine(machine or ())
+    hardware = machine_for(found, config, has_state=bool(saved))
+    proposal = Proposal(machine=hardware, config=config, refused=refused)
+    assumed = [*assumptions(found), *settings.warnings]
+    if saved is None:
+        return proposal, assumed
+    return replace(
+        proposal,
+        node=saved.node.name if saved.node else "",
+        checkpoints=saved.checkpoints,
+        damage=saved.damage,
+        names={uid: pod.full_name for uid, pod in (saved.pods or {}).items()},
+    ), assumed
+
+
+def _unchecked(saved: "KubeletState | None") -> list[str]:
+    from numawise.audit.preflight_checkpoints import CPU_FILE, MEMORY_FILE
+
+    if saved is None:
+        return ["no --state: this holds for a kubelet without checkpoints"]
+    found = {CPU_FILE: saved.checkpoints.cpu_policy, MEMORY_FILE: saved.checkpoints.memory_policy}
+    damaged = {one.file for one in saved.damage}
+    return [
+        f"no {file}: this holds for a kubelet without one"
+        for file, policy in found.items()
+        if policy is None and file not in damaged
+    ]
+
+
+def _rehearse(
+    proposal: "Proposal", saved: "KubeletState | None"
+) -> tuple[list[tuple["Pod", Decision]] | None, list[str]]:
+    """The decision on each running pod, if those are known, and warnings."""
+    from numawise.admission.kubelet.setup import node_setup
+    from numawise.admission.warnings import setup_warnings
+    from numawise.audit.preflight import readmissions
+
+    setup = node_setup(proposal.machine, proposal.config)
+    warnings = [text for text in setup_warnings(setup) if not text.startswith("full-pcpus-only")]
+    if saved is None:
+        return None, warnings
+    if saved.pods is None:
+        return None, [*warnings, "no pods.json in --state: the running pods are not checked"]
+    allocatable = saved.node.allocatable if saved.node else None
+    return readmissions(setup, saved.checkpoints, saved.pods, allocatable), warnings
+
+
+def _pod_json(pod: "Pod", decision: Decision) -> dict[str, object]:
+    admitted = isinstance(decision, Admitted) if isinstance(decision, Admitted | Refused) else None
+    reason = decision.reason if isinstance(decision, Refused) else None
+    return {"name": pod.name, "namespace": pod.namespace, "admitted": admitted, "reason": reason}

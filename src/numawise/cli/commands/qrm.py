@@ -1,0 +1,37 @@
+"""`numawise qrm`: a CPU plugin for Katalyst's QoS resource manager."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from numawise.cli.options.node import MachineOption
+from numawise.model.errors import InputError, located
+from numawise.model.idset import IdSet
+
+
+def qrm(
+    reserved_cpus: Annotated[
+        str, typer.Option(metavar="LIST", help="Never exclusive, such as 0-1. At least one.")
+    ],
+    socket: Annotated[
+        Path, typer.Option(metavar="PATH", help="To listen on, in the caller's plugin folder.")
+    ],
+    state_dir: Annotated[Path, typer.Option(metavar="DIR", help="For the checkpoint.")],
+    machine: MachineOption = None,
+) -> None:
+    """Serve CPU hints and allocations to Katalyst, in place of its native policy."""
+    if sys.platform == "win32":
+        raise InputError("qrm needs Unix sockets, so it does not run on Windows")
+
+    from numawise.formats.machines.machine import CPU_LAYOUT, describe_machine
+    from numawise.qrm.service import plugin_setup, run_plugin
+    from numawise.service import run_service
+
+    found = describe_machine(machine or ())
+    with located(found.name):
+        found.require(CPU_LAYOUT, "pinning")
+    with located("--reserved-cpus"):
+        setup = plugin_setup(found.machine, IdSet.parse(reserved_cpus))
+    run_service("qrm", lambda: run_plugin(setup, socket, state_dir))

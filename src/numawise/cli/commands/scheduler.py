@@ -1,0 +1,75 @@
+"""`numawise scheduler`: the extender beside a stock kube-scheduler."""
+
+from typing import Annotated
+
+import typer
+
+from numawise.cli.options.cluster import AgentNamespaceOption, ContextOption, KubeconfigOption
+from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.model.errors import InputError
+from numawise.placement.index.strategy import DEFAULT_STRATEGY
+
+
+def scheduler(
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Loopback only, unless with mutual TLS.")
+    ] = "127.0.0.1:8888",
+    strategy: StrategyOption = DEFAULT_STRATEGY,
+    weights: WeightsOption = None,
+    shape: ShapeOption = None,
+    shadow: Annotated[
+        bool,
+        typer.Option(
+            "--shadow", help="Bind nothing; count other schedulers' bindings that will fail."
+        ),
+    ] = False,
+    identity: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOSTNAME", help="That of the kube-scheduler beside it. By default our own."
+        ),
+    ] = None,
+    agent_namespace: AgentNamespaceOption = None,
+    status_listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Also serve health and metrics here, in plain HTTP."
+        ),
+    ] = None,
+    tls_cert: Annotated[str | None, typer.Option(metavar="FILE", help="Our certificate.")] = None,
+    tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    client_ca: Annotated[
+        str | None, typer.Option(metavar="FILE", help="What signed kube-scheduler's certificate.")
+    ] = None,
+) -> None:
+    """Run the extender that binds pods only where their kubelet will admit them."""
+    import socket
+
+    from numawise.kube.kinds import AGENT_NAMESPACE
+    from numawise.scheduler.service import Settings, run_scheduler
+    from numawise.service import is_loopback, mutual_tls, parse_listen, run_service
+
+    tls = None
+    if tls_cert and tls_key and client_ca:
+        tls = mutual_tls(tls_cert, tls_key, client_ca)
+    elif tls_cert or tls_key or client_ca:
+        raise InputError("--tls-cert, --tls-key and --client-ca go together")
+    if not is_loopback(parse_listen(listen)[0]) and tls is None:
+        raise InputError(
+            f"--listen {listen}: whoever reaches the extender can bind any pod, so it listens only"
+            " on loopback unless given --tls-cert, --tls-key and --client-ca"
+        )
+    settings = Settings(
+        kubeconfig=kubeconfig,
+        context=context,
+        listen=listen,
+        status_listen=status_listen,
+        tls=tls,
+        strategy=scoring_of(strategy, weights, shape),
+        shadow=shadow,
+        identity=identity or socket.gethostname(),
+        agent_namespace=agent_namespace or AGENT_NAMESPACE,
+    )
+    run_service("scheduler", lambda: run_scheduler(settings))

@@ -1,0 +1,151 @@
+"""`numawise simulate`: what if the settings, the machines or the scheduler were different?"""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from numawise.cli.options.cluster import (
+    AgentNamespaceOption,
+    ContextOption,
+    KubeconfigOption,
+    load_cluster,
+    warn_unevaluated,
+)
+from numawise.cli.views.output import (
+    Exit,
+    Format,
+    OutputOption,
+    note,
+    print_table,
+    printable,
+    progress,
+    show,
+    warn,
+)
+from numawise.model.errors import InputError, located, quoted
+
+if TYPE_CHECKING:
+    from numawise.simulation.results import Simulation
+    from numawise.simulation.variant import Variant
+
+_IDLE_SHARE = 0.1
+
+
+def simulate(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[INPUT]...",
+            help="Files and folders: a cluster or snapshot, watch events, or CSV lists of machines"
+            " and pods; - is standard input. With none, the live cluster is read.",
+            show_default=False,
+        ),
+    ] = None,
+    variants: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--variant",
+            "-v",
+            metavar="SETTINGS",
+            help="One more column, such as restricted,pod,nps=2. May be repeated.",
+        ),
+    ] = None,
+    common: Annotated[
+        str | None,
+        typer.Option("--all", metavar="SETTINGS", help="Settings for every column."),
+    ] = None,
+    baselines: Annotated[
+        bool, typer.Option(help="Start with the columns blind and current.")
+    ] = True,
+    exits: Annotated[bool, typer.Option(help="Let pods leave when the input says.")] = True,
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    agent_namespace: AgentNamespaceOption = None,
+) -> None:
+    """Replay pods' arrivals and exits on empty nodes, under variants side by side.
+
+    Changes nothing. Exits with 1 if a variant cannot run.
+
+    \b
+    Settings of a variant, with commas between them:
+      none, best-effort, restricted, single-numa-node    topology policy
+      container, pod                                     topology scope
+      static, cpu-policy=none                            CPU policy
+      full-pcpus-only, full-pcpus-only=false, ...        CPU options
+      reserved=4, reserved=0-1,32-33                     reserved CPUs
+      nps=2, max-numa-nodes=16                           NUMA nodes per socket
+      nodes=200, nodes=+10, nodes=-25%                   machines
+      least-allocated, most-allocated, ...               strategy
+      blind                                              schedule by totals alone
+    """
+    from numawise.formats.simulation.scenario import read_scenario, scenario_of
+    from numawise.simulation import simulate as simulating
+
+    columns = _variants(variants or [], common, baselines=baselines)
+    if sources and not (kubeconfig or context or agent_namespace):
+        scenario, warnings = read_scenario(sources)
+        warn(warnings)
+    else:
+        scenario = scenario_of(load_cluster(sources, kubeconfig, context, agent_namespace))
+    if not exits:
+        scenario = scenario.without_exits()
+    warn_unevaluated(step.pod for step in scenario.steps if not step.leaves)
+    with progress("Simulating", len(scenario.steps) * len(columns)) as advance:
+        answer = simulating.simulate(scenario, columns, advance, _common_note(common))
+    show(output, answer, lambda: _draw(answer))
+    if any(result.error for result in answer.variants):
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _common_note(common: str | None) -> list[str]:
+    return [f"Every variant has {common}, unless it says otherwise."] if common else []
+
+
+def _variants(texts: list[str], common: str | None, *, baselines: bool) -> list["Variant"]:
+    from msgspec.structs import replace
+
+    from numawise.formats.simulation.variants import AS_IS, BLIND, parse_variant
+
+    with located("--all"):
+        base = None if common is None else parse_variant(common)
+    found = {}
+    if baselines:
+        plain = parse_variant(AS_IS, base)
+        found = {BLIND: replace(plain, name=BLIND, blind=True, strategy=None), AS_IS: plain}
+    for text in texts:
+        with located(f"--variant {quoted(text)}"):
+            variant = parse_variant(text, base)
+        found[variant.name] = variant
+    if not found:
+        raise InputError("--no-baselines leaves nothing to run: add a --variant")
+    return list(found.values())
+
+
+def _draw(answer: "Simulation") -> None:
+    import shutil
+    import textwrap
+
+    from numawise.cli.views.simulation_rows import simulation_rows
+
+    ran = [result for result in answer.variants if not result.error]
+    print(f"Arrivals: {answer.arrivals:,}. Exits: {answer.exits:,}.\n")
+    if ran:
+        print_table(["VARIANT", *(result.name for result in ran)], simulation_rows(ran))
+        print()
+    for result in answer.variants:
+        if result.error:
+            print(printable(f"{result.name} cannot run: {result.error}"), end="\n\n")
+    print("Assumed:")
+    width = min(shutil.get_terminal_size().columns, 100)
+    for text in answer.assumptions:
+        print(
+            textwrap.fill(
+                printable(f"- {text}"), width, subsequent_indent="  ", break_on_hyphens=False
+            )
+        )
+    sys.stdout.flush()
+    cpus = [result.resources["cpu"] for result in ran]
+    if answer.exits and cpus and all(u.requested < _IDLE_SHARE * u.allocatable for u in cpus):
+        note("The cluster never gets a tenth full. For pressure, try --no-exits or --all nodes=1%.")

@@ -1,0 +1,130 @@
+"""What the commands that read a cluster share."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from numawise.cli.views.output import warn
+from numawise.model.errors import InputError
+
+if TYPE_CHECKING:
+    from numawise.cluster.view import NodeView
+    from numawise.model.cluster import Cluster
+    from numawise.model.pod import Pod
+
+ClusterArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[CLUSTER]...",
+        help="Files and folders of Nodes, Pods, workloads and node reports; - is standard input."
+        " With none, the live cluster is read.",
+        show_default=False,
+    ),
+]
+
+KubeconfigOption = Annotated[
+    str | None,
+    typer.Option(
+        "--kubeconfig",
+        metavar="FILE",
+        help="By default $KUBECONFIG, then the pod's service account, then ~/.kube/config.",
+    ),
+]
+ContextOption = Annotated[
+    str | None,
+    typer.Option("--context", metavar="NAME", help="By default the kubeconfig's current context."),
+]
+NamespaceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NAME",
+        help="Of the pods that are asked about. Those of other namespaces still take up room.",
+    ),
+]
+AgentNamespaceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--agent-namespace",
+        metavar="NAME",
+        help="Where the agents keep their Leases. By default numawise.",
+    ),
+]
+
+
+def load_cluster(
+    sources: list[str] | None,
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    agent_namespace: str | None = None,
+) -> "Cluster":
+    """Read the files, or with none the live cluster, and print what was doubtful in it."""
+    from numawise.formats.objects.cluster import parse_cluster
+
+    objects = cluster_objects(sources, kubeconfig, context, agent_namespace)
+    return checked(parse_cluster(objects, strict=True), sources)
+
+
+def cluster_objects(
+    sources: list[str] | None,
+    kubeconfig: str | None,
+    context: str | None,
+    agent_namespace: str | None,
+    *,
+    policies: bool = False,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """`policies` asks a live cluster for its disruption budgets and priority classes too."""
+    if not sources:
+        from numawise.kube.live import live_objects
+
+        return live_objects(kubeconfig, context, agent_namespace, policies=policies)
+    if kubeconfig or context or agent_namespace:
+        raise InputError(
+            "--kubeconfig, --context and --agent-namespace are for the live cluster:"
+            " give those or files, not both"
+        )
+    from numawise.formats.files.documents import read_objects
+
+    return read_objects(sources)
+
+
+def checked(cluster: "Cluster", sources: list[str] | None) -> "Cluster":
+    """Print its warnings, and refuse one with no nodes."""
+    warn(cluster.warnings)
+    if not cluster.nodes:
+        from numawise.formats.files.text import source_name
+
+        where = ", ".join(map(source_name, sources)) if sources else "the live cluster"
+        raise InputError(f"{where}: no Node and no node report found")
+    return cluster
+
+
+def warn_unevaluated(pods: Iterable["Pod"]) -> None:
+    """One warning for each kind of constraint that only kube-scheduler evaluates."""
+    names: dict[str, list[str]] = {}
+    for pod in pods:
+        for constraint in pod.constraints.unevaluated:
+            names.setdefault(f"{constraint} is not evaluated", []).append(pod.full_name)
+    _warn_once_each(names, "pod")
+
+
+def warn_about_nodes(views: Iterable["NodeView"]) -> None:
+    """One warning for each kubelet bug or pitfall on these nodes."""
+    from numawise.admission.warnings import setup_warnings
+
+    texts_of = cache(setup_warnings)
+    names: dict[str, list[str]] = {}
+    for view in views:
+        for text in texts_of(view.states[0].setup) if view.states else ():
+            names.setdefault(text, []).append(view.node.name)
+    _warn_once_each(names, "node")
+
+
+def _warn_once_each(names: dict[str, list[str]], kind: str) -> None:
+    warn(
+        f"{text} ({kind} {first}{f' and {len(rest)} more' if rest else ''})"
+        for text, (first, *rest) in names.items()
+    )

@@ -1,0 +1,68 @@
+"""Findings as the commands print them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+import typer
+
+from numawise.cli.views.output import Exit, Format, printable, show
+from numawise.model.finding import Finding, Severity
+
+FailOnOption = Annotated[
+    Severity, typer.Option(help="Exit with 1 if a finding is at least this severe.")
+]
+SilenceOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--silence",
+        metavar="RULE[@NODE]",
+        help="Leave out a rule, or `all`; NODE may have wildcards. May be repeated.",
+    ),
+]
+PoolLabelOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--pool-label",
+        metavar="KEY",
+        help="The label that names a node's pool. By default the well-known ones.",
+    ),
+]
+_DAY = 86_400
+
+
+def seconds(value: float) -> float:
+    if not 0 <= value <= _DAY:
+        raise typer.BadParameter(f"{value:g} is not from 0 to {_DAY} seconds")
+    return value
+
+
+def report_findings(
+    findings: Sequence[Finding],
+    output: Format,
+    fail_on: Severity,
+    more: Mapping[str, object] | None = None,
+) -> None:
+    """Print them with `more` beside them in JSON, and exit accordingly."""
+    show(output, {"findings": findings, **(more or {})}, lambda: _draw(findings))
+    if any(finding.severity.reaches(fail_on) for finding in findings):
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _draw(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        zone = "" if finding.zone is None else f"NUMA {finding.zone}"
+        where = ", ".join(filter(None, (finding.node, zone)))
+        lines = {
+            "pods": ", ".join(finding.pods),
+            "expected": finding.expected,
+            "seen": finding.seen,
+            "remedy": finding.remedy,
+        }
+        print(printable(f"{finding.severity}: {finding.rule}" + (f" on {where}" if where else "")))
+        print(*(printable(f"  {k + ':':10}{v}") for k, v in lines.items() if v), "", sep="\n")
+    counts = Counter(finding.severity for finding in findings)
+    parts = [
+        f"{counts[severity]} {severity}" for severity in reversed(Severity) if counts[severity]
+    ]
+    print(f"Findings: {', '.join(parts) or 'none'}")

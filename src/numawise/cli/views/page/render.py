@@ -1,0 +1,108 @@
+"""One HTML file, which may run its own script and styles and load nothing."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from numawise.cli.views.output import printable
+from numawise.cli.views.page import charts
+from numawise.cli.views.page.fleet import FleetMap, fleet_map
+from numawise.cli.views.simulation_rows import percent, simulation_rows
+from numawise.cluster.view import node_views
+from numawise.model.cluster import Cluster
+from numawise.model.finding import Finding, Severity
+from numawise.model.pod import Pod
+from numawise.model.resources import CPU, PODS, describe_amount
+from numawise.planning.backlog import backlog
+from numawise.planning.ranking import waiting
+from numawise.simulation.results import Simulation
+
+MAX_ROWS = 200
+"""Of waiting pods, and of each rule's findings."""
+
+
+def render(
+    cluster: Cluster | None, findings: Sequence[Finding], simulation: Simulation | None, made: str
+) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"n": "{:,}".format, "percent": percent, "requests": _requests}
+    style, script = _asset("page.css"), _asset("page.js")
+    return environment.get_template("page.html").render(
+        made=made,
+        max_rows=MAX_ROWS,
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)};"
+        " base-uri 'none'; form-action 'none'",
+        cluster=cluster and _cluster(cluster, findings),
+        simulation=simulation and _simulation(simulation),
+    )
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _requests(pod: Pod) -> str:
+    asked = ((name, n) for name, n in pod.shape.requests.items() if n and name != PODS)
+    return ", ".join(f"{name} {describe_amount(name, n)}" for name, n in asked) or "nothing"
+
+
+def _cluster(cluster: Cluster, findings: Sequence[Finding]) -> dict[str, object]:
+    views, pods = node_views(cluster), waiting(cluster.pods)
+    fleet, groups = fleet_map(cluster, views, findings), backlog(views, pods)
+    rules: dict[tuple[Severity, str], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda one: -list(Severity).index(one.severity)):
+        rules.setdefault((finding.severity, finding.rule), []).append(finding)
+    return {
+        # No "<" is left to end the script element that holds it.
+        "data": Markup(msgspec.json.encode(fleet).decode().replace("<", "\\u003c")),
+        "nodes": len(views),
+        "unknown": sum(not view.states for view in views),
+        "totals": [_total(fleet, name) for name in fleet.resources],
+        "waiting": len(pods),
+        "stuck": sum(len(group.outcomes) for group in groups if group.outcomes[0].node is None),
+        "groups": groups,
+        "findings": len(findings),
+        "errors": sum(finding.severity is Severity.ERROR for finding in findings),
+        "rules": rules,
+        "warnings": list(dict.fromkeys(cluster.warnings)),
+    }
+
+
+def _total(fleet: FleetMap, name: str) -> tuple[str, float, str]:
+    uses = [tile.totals[name] for tile in fleet.nodes if name in tile.totals]
+    used, size = sum(use[0] for use in uses), sum(use[1] for use in uses)
+    text = " of ".join(
+        f"{round(n / 1000):,}" if name == CPU else describe_amount(name, n) for n in (used, size)
+    )
+    return name, used / max(size, 1), text
+
+
+def _simulation(simulation: Simulation) -> dict[str, object]:
+    ran = [result for result in simulation.variants if not result.error]
+    return {
+        "answer": simulation,
+        "ran": ran,
+        "rows": list(simulation_rows(ran)),
+        "bars": list(charts.bar_charts(ran)) if ran else [],
+        "lines": list(charts.line_charts(simulation, ran)) if ran else [],
+        "width": charts.WIDTH,
+        "height": charts.HEIGHT,
+    }

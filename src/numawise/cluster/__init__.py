@@ -1,0 +1,1 @@
+"""Reports and bound pods, reconciled into a view of each node."""

@@ -1,0 +1,160 @@
+"""A node's state: its report, plus the bound pods that the report does not reflect."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from numawise.admission.accounting import assign, release
+from numawise.admission.cache import outcomes
+from numawise.cluster.attribution import Stock, held_amounts, pinned_amounts
+from numawise.cluster.fingerprint import pods_fingerprint
+from numawise.cluster.states import possible_states
+from numawise.model.cluster import Report
+from numawise.model.decision import Admitted
+from numawise.model.idset import EMPTY
+from numawise.model.pod import Pod
+from numawise.model.prediction import Prediction
+from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.shape import ContainerKind
+from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
+
+
+def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tuple[NodeState, ...]:
+    """The states that the kubelet may be in. `pods` are all that are bound there, oldest first.
+
+    Each unfinished pod ends up with one allocation under its key, so it can be released.
+    """
+    state = with_named_pods(report, allocatable, pods)
+    accounted = {allocation.key for allocation in state.pods}
+    running = [pod for pod in pods if not pod.finished]
+    unnamed = [pod for pod in running if pod.key not in accounted]
+    current = _fingerprint_matches(report, running)
+    late = [] if current else _late_pods(state, unnamed, report.version)
+    late_keys = {pod.key for pod in late}
+    reflected = [pod for pod in unnamed if pod.key not in late_keys]
+    states: tuple[NodeState, ...] = (_attribute(state, reflected, top_up=not current),)
+    for pod in late:
+        states = possible_states(after for one in states for after in _replay(one, pod))
+    for pod in running:
+        if pod.terminating and pinned_amounts(state.setup, pod.shape):
+            states = possible_states([*states, *(release(one, pod.key) for one in states)])
+    return states
+
+
+@lru_cache(maxsize=4096)
+def _shared_setup(setup: NodeSetup, allocatable: Resources) -> NodeSetup:
+    return replace(setup, allocatable=allocatable)
+
+
+def with_named_pods(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> NodeState:
+    """The report's state, with its allocations filed under the pods that they name."""
+    state = report.state
+    by_uid = {pod.uid: pod for pod in pods if pod.uid}
+    by_name = {pod.full_name: pod for pod in pods}
+    owners: dict[str, Pod] = {}
+    for key, name in report.holders:
+        namesake = by_name.get(name)
+        if key in by_uid:
+            owners[key] = by_uid[key]
+        elif namesake and (not namesake.uid or key == name):
+            owners[key] = by_name.pop(name)
+    for key, pod in owners.items():
+        if pod.finished:
+            state = release(state, key)
+    allocations = tuple(
+        replace(held, key=owner.key, requests=owner.shape.requests)
+        if (owner := owners.get(held.key))
+        else replace(held, requests=held_amounts(held.containers))
+        for held in state.pods
+    )
+    return replace(
+        state,
+        setup=_shared_setup(state.setup, allocatable),
+        pods=allocations,
+        requested=Resources.total(held.requests for held in allocations),
+    )
+
+
+def _fingerprint_matches(report: Report, pods: list[Pod]) -> bool:
+    stated = report.fingerprint
+    return stated is not None and stated.digest == pods_fingerprint(covered_pods(report, pods))
+
+
+def covered_pods(report: Report, running: list[Pod]) -> list[Pod]:
+    """Those that the report's fingerprint stands for, if it is current."""
+    if report.fingerprint and report.fingerprint.exclusive_only:
+        return [pod for pod in running if pinned_amounts(report.state.setup, pod.shape)]
+    return running
+
+
+def _late_pods(state: NodeState, pods: list[Pod], version: str) -> list[Pod]:
+    """Those bound since this version of the report, in order.
+
+    Where that is not recorded, the newest that account for what is held beyond its figures.
+    """
+    sure = [p for p in pods if version and p.prediction and p.prediction.report_version == version]
+    pods = [pod for pod in pods if pod not in sure]
+    holdings = [pinned_amounts(state.setup, pod.shape) for pod in pods]
+    unclaimed = state.allocation(NOBODY)
+    excess = Resources.total(holdings) - (unclaimed.requests if unclaimed else NO_RESOURCES)
+    late = []
+    for pod, holding in zip(reversed(pods), reversed(holdings), strict=True):
+        if holding and not holding - excess:
+            late.append(pod)
+            excess -= holding
+    return late[::-1] + sure
+
+
+def _attribute(state: NodeState, pods: list[Pod], *, top_up: bool) -> NodeState:
+    """Give each pod its part of the use that names nobody; `top_up` charges what that lacks."""
+    if not pods:
+        return state
+    setup = state.setup
+    unclaimed = state.allocation(NOBODY) or PodAllocation(NOBODY)
+    shown = Stock(setup, unclaimed.containers)
+    free = Stock.free_in(state) if top_up else None
+    state, left = release(state, NOBODY), unclaimed.requests
+    # The largest pods have the fewest places to be, so they choose first.
+    for pod in sorted(pods, key=lambda pod: -pod.shape.peak_exclusive_cpus):
+        parts: tuple[ContainerAllocation, ...] = ()
+        if wanted := pinned_amounts(setup, pod.shape):
+            parts = _draw(shown, setup, pod)
+            drawn = held_amounts(parts)
+            left -= drawn
+            if free and (lacking := wanted - drawn):
+                near = PodAllocation(pod.key, containers=parts).numa(setup.machine)
+                parts += (free.draw(lacking, near),)
+        state = assign(state, PodAllocation(pod.key, pod.shape.requests, parts))
+    return assign(state, PodAllocation(NOBODY, left, (shown.draw(left, EMPTY),))) if left else state
+
+
+def _replay(state: NodeState, pod: Pod) -> list[NodeState]:
+    decisions = outcomes(state, pod)
+    admitted = [decision for decision in decisions if isinstance(decision, Admitted)]
+    complete = len(admitted) == len(decisions)
+    if pod.prediction and (recorded := pod.prediction.numa):
+        # Pods that it found there may have left since, so the record outranks the replay.
+        admitted = [one for one in admitted if one.placement.numa(state.setup.machine) in recorded]
+        complete = bool(admitted) and not pod.prediction.containers
+        admitted = admitted if complete else []
+    states = [decision.state for decision in admitted]
+    if not complete:
+        # It is bound and has not failed, so it counts even where the engine would refuse it.
+        parts = _draw(Stock.free_in(state), state.setup, pod)
+        states.append(assign(state, PodAllocation(pod.key, pod.shape.requests, parts)))
+    return states
+
+
+def _draw(stock: Stock, setup: NodeSetup, pod: Pod) -> tuple[ContainerAllocation, ...]:
+    """What the pod holds, from the NUMA nodes that its binding records, if it does."""
+    wanted, prediction = pinned_amounts(setup, pod.shape), pod.prediction or Prediction(())
+    parts = [
+        stock.draw(
+            pinned_amounts(setup, replace(pod.shape, containers=(container,))),
+            prediction.numa_of(container.name),
+        )
+        for container in pod.shape.containers
+        if prediction.containers and pod.shape.pinnable and container.kind is not ContainerKind.INIT
+    ]
+    return (*parts, stock.draw(wanted - held_amounts(parts), prediction.numa_of("")))

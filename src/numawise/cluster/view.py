@@ -1,0 +1,119 @@
+"""Each node with all that is known about it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.accounting import release
+from numawise.admission.kubelet.versions import is_approximate
+from numawise.cluster.exact import exact_states
+from numawise.cluster.reconcile import reconcile
+from numawise.cluster.states import possible_states
+from numawise.model.cluster import Cluster, Node, Report, ReportKind
+from numawise.model.headroom import Headroom
+from numawise.model.pod import Pod
+from numawise.model.resources import NO_RESOURCES, RECLAIMED, Resources
+from numawise.model.state import NodeState
+
+_EXACTNESS = {kind: place for place, kind in enumerate(ReportKind)}
+
+
+class NodeView(Struct, frozen=True):
+    node: Node
+    source: ReportKind | None
+    """The kind of report that `states` rest on."""
+    states: tuple[NodeState, ...]
+    """Those that the kubelet may be in; none if the node is unknown."""
+    pods: tuple[Pod, ...]
+    """Bound and unfinished, oldest first."""
+    requested: Resources
+    """By those pods, and by use that the report shows beyond them."""
+    headroom: Headroom | None = None
+    held: tuple[Pod, ...] = ()
+    """Not bound yet, but counted in `states` and `requested`."""
+
+    @property
+    def allocatable(self) -> Resources:
+        """The Node's, and the reclaimed resources on offer."""
+        listed = self.node.allocatable
+        return _with_headroom(listed, self.headroom) if self.headroom else listed
+
+    @property
+    def approximate(self) -> bool:
+        exact = self.source is ReportKind.NODE_TOPOLOGY and self.states
+        return not exact or is_approximate(self.states[0].setup)
+
+
+@lru_cache(maxsize=8192)
+def _with_headroom(listed: Resources, headroom: Headroom) -> Resources:
+    """The kubelet enforces what the Node lists, so where both have a figure the lower counts."""
+    if headroom.stale:
+        return listed | dict.fromkeys(RECLAIMED, 0)
+    return listed | {name: min(n, listed.get(name, n)) for name, n in headroom.total.items()}
+
+
+def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
+    """One for each node, in input order."""
+    pods: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in sorted(
+        cluster.pods, key=lambda pod: (not pod.finished, not pod.created, pod.created)
+    ):
+        pods[pod.node_name].append(pod)
+    reports: defaultdict[str, list[Report]] = defaultdict(list)
+    for report in cluster.reports:
+        reports[report.node_name].append(report)
+    return tuple(node_view(node, reports[node.name], pods[node.name]) for node in cluster.nodes)
+
+
+def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> NodeView:
+    """`bound` is in bind order. A pod that has ended may come again, finished, where it did."""
+    latest = list({pod.key: pod for pod in bound}.values())
+    running = tuple(pod for pod in latest if not pod.finished)
+    states: tuple[NodeState, ...] = ()
+    report = best_report(reports)
+    if report and any(p.unreadable and not report.state.allocation(p.key) for p in running):
+        report = None  # nobody can say what that pod holds
+    if report and report.is_exact:
+        states = exact_states(report, node.allocatable, bound)
+    elif report:
+        states = reconcile(report, node.allocatable, latest)
+    requested = states[0].requested if states else _requests(running)
+    source = report.kind if report else None
+    return NodeView(node, source, states, running, requested, best_headroom(reports))
+
+
+def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:
+    """The node once these of its pods are gone."""
+    keys = dict.fromkeys(pod.key for pod in leaving)
+    states = view.states
+    for key in keys:
+        states = tuple(release(state, key) for state in states)
+    return replace(
+        view,
+        states=possible_states(states),
+        pods=tuple(pod for pod in view.pods if pod.key not in keys),
+        requested=view.requested - _requests(leaving),
+    )
+
+
+def _requests(pods: Collection[Pod]) -> Resources:
+    return sum((pod.shape.requests for pod in pods), NO_RESOURCES)
+
+
+def best_report(reports: Iterable[Report]) -> Report | None:
+    return min((one for one in reports if one.has_zones), key=_inexactness, default=None)
+
+
+def best_headroom(reports: Iterable[Report]) -> Headroom | None:
+    """Our agent's before another project's, whichever report the states rest on."""
+    offering = [one for one in reports if one.headroom]
+    return min(offering, key=lambda one: _EXACTNESS[one.kind]).headroom if offering else None
+
+
+def _inexactness(report: Report) -> tuple[bool, bool, bool, int]:
+    """A report that is blind to devices or memory is worse than one that lacks CPU ids."""
+    foreign = not report.is_exact
+    return foreign, not report.state.setup.devices, not report.state.memory, _EXACTNESS[report.kind]

@@ -1,0 +1,1 @@
+"""A node's own files: its cgroups, its kernel's settings and our agent's checkpoint."""

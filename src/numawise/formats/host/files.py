@@ -1,0 +1,187 @@
+"""A node's own files: its root, or a copy as a folder or tar archive."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import field
+from msgspec.structs import replace
+
+from numawise.formats.files.archive import decompressed, is_tar, tar_members
+from numawise.formats.files.documents import objects_in
+from numawise.formats.files.filetree import ArchiveTree, FileTree, FolderTree
+from numawise.formats.files.text import MAX_NODE_FILE_BYTES, STDIN, read_bytes, source_name
+from numawise.formats.files.wire import Wire, convert, decode_json
+from numawise.formats.host import allocations, kernel
+from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, salvage_checkpoints
+from numawise.formats.kubelet.podresources import ListReply, listed_pods
+from numawise.formats.kubelet.state import KubeletPod
+from numawise.formats.machines.sysfs import read_sysfs
+from numawise.formats.objects.pods import parse_pod
+from numawise.formats.reports import REPORT_PARSERS
+from numawise.formats.reports.fields import Named
+from numawise.model.errors import InputError, located
+from numawise.model.host import ContainerCgroup, Host
+from numawise.model.pod import Pod
+from numawise.model.records import Damage
+
+T = TypeVar("T")
+Objects = Iterable[tuple[str, Mapping[str, Any]]]
+
+KUBELET_DIR = "var/lib/kubelet"
+AGENT_CHECKPOINT = f"var/lib/numawise/{allocations.FILE}"
+_OBJECT_FILES = [
+    f"{name}.{form}" for name in ("node", "pods", "report") for form in ("json", "yaml")
+]
+
+
+class _Within:
+    """A folder of a tree."""
+
+    def __init__(self, tree: FileTree, folder: str) -> None:
+        self._tree, self._folder = tree, folder
+
+    def read(self, path: str) -> str | None:
+        return self._tree.read(f"{self._folder}/{path}")
+
+    def names(self, path: str) -> list[str]:
+        return self._tree.names(f"{self._folder}/{path}")
+
+
+def open_host(source: str) -> FileTree | None:
+    """None if it is neither a tar archive nor a folder with `sys` in it."""
+    tree: FileTree
+    if source != STDIN and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir can raise
+        tree = FolderTree(Path(source), MAX_NODE_FILE_BYTES)
+    else:
+        data = read_bytes(source)
+        with located(source_name(source)), decompressed(data) as stream:
+            if not is_tar(stream):
+                return None
+            tree = ArchiveTree(tar_members(stream))
+    names = [name for name in tree.names("") if not name.startswith(".")]
+    if len(names) == 1 and names != ["sys"]:
+        tree = _Within(tree, names[0])
+    return tree if isinstance(tree, ArchiveTree) or "sys" in tree.names("") else None
+
+
+def _beside(tree: FileTree, name: str) -> str | None:
+    """A file of the kubelet's folder, which a copy may also have at its top."""
+    short = name.rpartition("/")[2]
+    paths = (f"{KUBELET_DIR}/{name}", f"{KUBELET_DIR}/{short}", short)
+    return next((text for text in map(tree.read, paths) if text is not None), None)
+
+
+def read_host(tree: FileTree, kubelet: FileTree | None = None) -> Host:
+    """A source that cannot be read is noted as damage, and the others are still read."""
+    damage: list[Damage] = []
+
+    def attempt(source: str, read: Callable[[], T]) -> T | None:
+        try:
+            return read()
+        except InputError as error:
+            damage.append(Damage(source, str(error)))
+            return None
+
+    def saved(name: str) -> bytes | None:
+        text = attempt(name, lambda: kubelet.read(name) if kubelet else _beside(tree, name))
+        return None if text is None else text.encode()
+
+    machine = read_sysfs(tree)
+    files = {name: data for name in CHECKPOINT_FILES if (data := saved(name)) is not None}
+    checkpoints, torn = salvage_checkpoints(files)
+    own = attempt(allocations.FILE, lambda: tree.read(AGENT_CHECKPOINT))
+    managed = listed = None
+    if own is not None:
+        managed = attempt(allocations.FILE, lambda: allocations.decode_allocations(own.encode()))
+    if (reply := saved("podresources-list.json")) is not None:
+        listed = attempt("podresources", lambda: listed_pods(decode_json(reply, ListReply)))
+    found = attempt("cgroups", lambda: kernel.read_cgroups(tree))
+    recorded = {pod.key for pod in (*checkpoints.pods, *(managed.state.pods if managed else ()))}
+    logs, cgroups, names = kernel.read_log_names(tree), [], dict[str, str]()
+    spread = machine.numa_of(machine.cpus)
+    for path, one in (found or {}).items():
+        # Reading numa_maps walks a process's page tables, so pools are left alone.
+        matters = one.uid in recorded or machine.numa_of(one.cpus) != spread
+        memory = kernel.read_memory(tree, path) if matters else None
+        pod, name = logs.get(one.id, ("", ""))
+        names |= {one.uid: pod} if pod else {}
+        cgroups.append(replace(one, name=name, memory=memory))
+    return Host(
+        name=managed.node_name if managed else "",
+        machine=machine,
+        checkpoints=checkpoints,
+        managed=managed,
+        listed=listed,
+        cgroups=None if found is None else tuple(cgroups),
+        names=names,
+        interrupts=attempt("interrupts", lambda: kernel.read_interrupts(tree)),
+        isolation=attempt("isolation", lambda: kernel.read_isolation(tree)),
+        damage=(*torn, *damage),
+    )
+
+
+def saved_objects(tree: FileTree) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """The Node, Pods and reports that were put with a copy."""
+    for name in _OBJECT_FILES:
+        if text := _beside(tree, name):
+            yield from objects_in(name, text.encode())
+
+
+class _Status(Wire):
+    name: str = ""
+    container_id: str = field(default="", name="containerID")
+
+
+class _Statuses(Wire):
+    init_container_statuses: tuple[_Status, ...] | None = None
+    container_statuses: tuple[_Status, ...] | None = None
+
+
+class _Object(Wire):
+    metadata: Named
+
+
+def with_objects(host: Host, objects: Objects, name: str | None = None) -> Host:
+    """Add this node's share of these Pods and reports. They can tell which node it is."""
+    pods: dict[str, Pod] = {}
+    container_names, nodes, reports = dict[str, str](), set(), []
+    for place, document in objects:
+        with located(place):
+            if (kind := document.get("kind", "Pod")) == "Pod":
+                pod = parse_pod(document, live=True)
+                pods[convert(document, KubeletPod).static_uid or pod.key] = pod
+                container_names |= _container_names(document)
+            elif kind == "Node" or kind in REPORT_PARSERS:
+                nodes.add(owner := convert(document, _Object).metadata.name)
+                reports += [(owner, kind, document)] if kind != "Node" else []
+    uids = {held.key for held in host.checkpoints.pods} | {one.uid for one in host.cgroups or ()}
+    name = name or host.name or _only([{p.node_name for u, p in pods.items() if u in uids}, nodes])
+    own = {uid: pod for uid, pod in pods.items() if pod.node_name == name}
+    host = replace(host, name=name, pods=own or None, cgroups=_named(host, container_names))
+    for _, kind, document in (one for one in reports if one[0] == name):
+        try:
+            host = replace(host, reports=(*host.reports, REPORT_PARSERS[kind](document)))
+        except InputError as error:
+            host = replace(host, damage=(*host.damage, Damage(kind, str(error))))
+    return host
+
+
+def _container_names(document: Mapping[str, Any]) -> dict[str, str]:
+    status = convert(document.get("status") or {}, _Statuses)
+    every = (*(status.init_container_statuses or ()), *(status.container_statuses or ()))
+    return {one.container_id.rpartition("/")[2]: one.name for one in every}
+
+
+def _named(host: Host, names: Mapping[str, str]) -> tuple[ContainerCgroup, ...] | None:
+    if host.cgroups is None:
+        return None
+    return tuple(replace(one, name=one.name or names.get(one.id, "")) for one in host.cgroups)
+
+
+def _only(clues: list[set[str]]) -> str:
+    names = next(filter(None, (clue - {""} for clue in clues)), {""})
+    if len(names) > 1:
+        raise InputError(f"the objects are of {len(names)} nodes: give --node-name")
+    return names.pop()

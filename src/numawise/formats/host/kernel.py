@@ -1,0 +1,139 @@
+"""What the kernel says of containers and CPUs: cgroups, numa_maps, interrupts and isolation."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from numawise.formats.files.filetree import FileTree
+from numawise.model.errors import InputError, located
+from numawise.model.host import ContainerCgroup, Interrupt, Isolation
+from numawise.model.idset import EMPTY, IdSet
+
+CGROUPS = "sys/fs/cgroup"
+_POD = re.compile(r"(?:^|-)pod([^.-][^.]*)(?:\.slice)?$")
+_PARENT = re.compile(r"(?:kubepods|burstable|besteffort)(?:\.slice)?$")
+_CONTAINER = re.compile(r"(?:cri-containerd-|crio-|docker-)?([^.]+)(?:\.scope)?")
+_LOG = re.compile(r"([^_]+)_([^_]+)_(.+)-([0-9a-f]+)\.log")
+_CPU_FILES = ("cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus")
+_MEM_FILES = tuple(name.replace("_cpus", "_mems").replace(".cpus", ".mems") for name in _CPU_FILES)
+_PAGES = re.compile(r" N([0-9]{1,4})=([0-9]{1,18})")
+_FIELD = re.compile(r" (anon|kernelpagesize_kB)=([0-9]{1,18})")
+_MAX_DEPTH = 4
+
+
+def _ids(tree: FileTree, folder: str, *files: str) -> IdSet:
+    """From the first file that has any."""
+    for path in (f"{folder}/{file}" for file in files):
+        if (text := tree.read(path)) and text != "(null)":
+            with located(path):
+                return IdSet.parse(text)
+    return EMPTY
+
+
+def read_cgroups(tree: FileTree) -> dict[str, ContainerCgroup] | None:
+    """By path, without sandboxes. None if there is no kubepods cgroup."""
+    top = f"{CGROUPS}/cpuset" if tree.names(f"{CGROUPS}/cpuset") else CGROUPS
+    # A kubelet's `cgroupRoot` puts them one level down.
+    places = [top, *(f"{top}/{name}" for name in tree.names(top))]
+    roots = [f"{at}/{name}" for at in places for name in tree.names(at) if "kubepods" in name]
+    roots = [root for root in roots if not any(root.startswith(f"{other}/") for other in roots)]
+    if not roots:
+        return None
+    found = {}
+    for uid, pod in (one for root in roots for one in _pods(tree, root, _MAX_DEPTH)):
+        for name in tree.names(pod):
+            path, match = f"{pod}/{name}", _CONTAINER.fullmatch(name)
+            if match and "conmon" not in name and tree.names(path) and not _is_sandbox(tree, path):
+                cpus, mems = _ids(tree, path, *_CPU_FILES), _ids(tree, path, *_MEM_FILES)
+                found[path] = ContainerCgroup(uid=uid, id=match[1], cpus=cpus, mems=mems)
+    return found
+
+
+def _pods(tree: FileTree, folder: str, depth: int) -> Iterator[tuple[str, str]]:
+    for name in tree.names(folder):
+        if _PARENT.search(name):
+            yield from _pods(tree, f"{folder}/{name}", depth - 1) if depth else ()
+        elif match := _POD.search(name):
+            yield match[1].replace("_", "-"), f"{folder}/{name}"
+
+
+def _processes(tree: FileTree, cgroup: str, depth: int = _MAX_DEPTH) -> Iterator[str]:
+    """Its own and those of its children. One in another PID namespace shows as 0."""
+    listed = (tree.read(f"{cgroup}/cgroup.procs") or "").split()
+    yield from (pid for pid in listed if pid.isdecimal() and pid != "0")
+    for name in tree.names(cgroup) if depth else ():
+        if tree.names(f"{cgroup}/{name}"):
+            yield from _processes(tree, f"{cgroup}/{name}", depth - 1)
+
+
+def _is_sandbox(tree: FileTree, cgroup: str) -> bool:
+    try:
+        return {tree.read(f"proc/{pid}/comm") for pid in _processes(tree, cgroup)} == {"pause"}
+    except InputError:
+        return False
+
+
+def read_memory(tree: FileTree, cgroup: str) -> dict[int, int] | None:
+    """Bytes by NUMA node. None unless every process could be read: a part would mislead."""
+    try:
+        maps = {pid: tree.read(f"proc/{pid}/numa_maps") for pid in _processes(tree, cgroup)}
+        ended = {pid for pid, text in maps.items() if not text and not tree.names(f"proc/{pid}")}
+    except InputError:
+        return None
+    texts = [text for pid, text in maps.items() if pid not in ended]
+    if not any(texts) or None in texts:
+        return None
+    return dict(sum((parse_numa_maps(text or "") for text in texts), Counter[int]()))
+
+
+def parse_numa_maps(text: str) -> Counter[int]:
+    """Bytes of anonymous memory and hugepages. Other pages of files are shared between pods."""
+    sizes = Counter[int]()
+    for line in text.splitlines():
+        fields = {name: int(value) for name, value in _FIELD.findall(line)}
+        pages = {int(node): int(count) for node, count in _PAGES.findall(line)}
+        if total := sum(pages.values()):
+            # A private mapping of a file has both kinds, and does not say which are where.
+            own = total if " huge " in line else fields.get("anon", 0)
+            for node, count in pages.items():
+                sizes[node] += (count * own * fields.get("kernelpagesize_kB", 4) << 10) // total
+    return sizes
+
+
+def read_log_names(tree: FileTree) -> dict[str, tuple[str, str]]:
+    """By container id, its pod's `namespace/name` and its own name."""
+    matches = filter(None, map(_LOG.fullmatch, tree.names("var/log/containers")))
+    return {match[4]: (f"{match[2]}/{match[1]}", match[3]) for match in matches}
+
+
+def read_interrupts(tree: FileTree) -> tuple[Interrupt, ...] | None:
+    """Those with a handler, which are the ones in /proc/interrupts, and where each is routed."""
+    numbers = sorted(int(name) for name in tree.names("proc/irq") if name.isdecimal())
+    rows = (line.split() for line in (tree.read("proc/interrupts") or "").splitlines())
+    names = {row[0].removesuffix(":"): row[-1] for row in rows if row}
+    files = "effective_affinity_list", "smp_affinity_list"
+    routed = [
+        Interrupt(number, names.get(str(number), ""), _ids(tree, f"proc/irq/{number}", *files))
+        for number in numbers
+        if not names or str(number) in names
+    ]
+    return tuple(routed) if any(one.cpus for one in routed) else None
+
+
+def read_isolation(tree: FileTree) -> Isolation | None:
+    folder, cmdline = "sys/devices/system/cpu", tree.read("proc/cmdline")
+    if not cmdline and tree.read(f"{folder}/isolated") is None:
+        return None
+    given = dict(word.split("=", 1) for word in (cmdline or "").split() if "=" in word)
+    return Isolation(
+        _ids(tree, folder, "isolated") or _parameter(given.get("isolcpus", "")),
+        _ids(tree, folder, "nohz_full") or _parameter(given.get("nohz_full", "")),
+    )
+
+
+def _parameter(value: str) -> IdSet:
+    """With flags but without `domain`, isolcpus leaves the scheduler alone."""
+    flags = re.findall(r"([a-z_]+),", value)
+    with located("proc/cmdline"):
+        cpus = IdSet.parse(re.sub(r"[a-z_]+,", "", value))
+    return cpus if not flags or "domain" in flags else EMPTY

@@ -1,0 +1,1 @@
+"""A kubelet's settings, checkpoints and podresources replies."""

@@ -1,0 +1,171 @@
+"""The checkpoints of the kubelet's CPU, memory and device managers."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from numawise.formats.files.text import decode_text
+from numawise.formats.files.wire import Wire, decode_json
+from numawise.formats.kubelet.checksums import check_cpu_sum, check_memory_sum
+from numawise.model.errors import InputError, located
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.machine import Device
+from numawise.model.records import Checkpoints, Damage, MemorySize
+from numawise.model.resources import Resources
+from numawise.model.state import ContainerAllocation, MemoryBlock, NumaMemory, PodAllocation
+
+CPU_FILE = "cpu_manager_state"
+MEMORY_FILE = "memory_manager_state"
+DEVICE_FILE = "device-plugins/kubelet_internal_checkpoint"
+CHECKPOINT_FILES = (CPU_FILE, MEMORY_FILE, DEVICE_FILE)
+"""Within the kubelet's directory."""
+
+_Count = Annotated[int, Meta(ge=0)]
+
+
+class _CpuFile(Wire):
+    policy_name: str
+    default_cpu_set: str
+    entries: dict[str, dict[str, str]] | None = None
+
+
+class _Table(Wire):
+    allocatable: _Count
+    free: _Count
+    total: _Count = 0
+    system_reserved: _Count = 0
+
+
+class _NumaState(Wire):
+    number_of_assignments: _Count
+    memory_map: dict[str, _Table]
+    cells: list[int]
+
+
+class _Block(Wire):
+    numa_affinity: list[int]
+    type: str
+    size: _Count
+
+
+class _MemoryFile(Wire):
+    policy_name: str
+    machine_state: dict[int, _NumaState] | None = None
+    entries: dict[str, dict[str, list[_Block] | None]] | None = None
+
+
+class _DeviceEntry(Struct, rename="pascal"):
+    container_name: str
+    resource_name: str
+    uid: str = field(name="PodUID")
+    by_numa: dict[int, list[str]] | None = field(default=None, name="DeviceIDs")
+
+
+class _DeviceData(Struct, rename="pascal"):
+    pod_device_entries: list[_DeviceEntry] | None = None
+    registered_devices: dict[str, list[str] | None] | None = None
+
+
+class _DeviceFile(Struct, rename="pascal"):
+    data: _DeviceData
+
+
+class _Entries:
+    """The three files' entries, joined by pod and container."""
+
+    def __init__(self) -> None:
+        self._pods: defaultdict[str, dict[str, ContainerAllocation]] = defaultdict(dict)
+
+    def get(self, uid: str, name: str) -> ContainerAllocation:
+        return self._pods[uid].get(name) or ContainerAllocation(name)
+
+    def add(self, uid: str, name: str, **held: Any) -> None:
+        if any(held.values()):
+            self._pods[uid][name] = replace(self.get(uid, name), **held)
+
+    def pods(self) -> tuple[PodAllocation, ...]:
+        return tuple(
+            PodAllocation(uid, containers=tuple(held[name] for name in sorted(held)))
+            for uid, held in sorted(self._pods.items())
+            if held
+        )
+
+
+def parse_checkpoints(files: Mapping[str, bytes]) -> Checkpoints:
+    """From the content of those of CHECKPOINT_FILES that exist."""
+    found, entries = Checkpoints(), _Entries()
+    for name, add in ((CPU_FILE, _cpus), (MEMORY_FILE, _memory), (DEVICE_FILE, _devices)):
+        if name in files:
+            with located(name.rpartition("/")[2]):
+                found = add(found, entries, decode_text(files[name]).encode())
+    return replace(found, pods=entries.pods())
+
+
+def salvage_checkpoints(files: Mapping[str, bytes]) -> tuple[Checkpoints, tuple[Damage, ...]]:
+    """What can be read of them, and the files that are torn or fail their checksum."""
+    readable, damage = {}, []
+    for name, data in files.items():
+        short = name.rpartition("/")[2]
+        try:
+            parse_checkpoints({name: data})
+            readable[name] = data
+            if check := {CPU_FILE: check_cpu_sum, MEMORY_FILE: check_memory_sum}.get(name):
+                check(decode_text(data).encode())
+        except InputError as error:
+            cause = str(error).removeprefix(f"{short}: ") if data.strip() else "it is empty"
+            damage.append(Damage(short, cause))
+    return parse_checkpoints(readable), tuple(damage)
+
+
+def _cpus(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:
+    file = decode_json(data, _CpuFile)
+    for uid, containers in (file.entries or {}).items():
+        for name, cpus in containers.items():
+            entries.add(uid, name, cpus=IdSet.parse(cpus))
+    shared = IdSet.parse(file.default_cpu_set)
+    return replace(found, cpu_policy=file.policy_name, shared_cpus=shared)
+
+
+def _memory(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:
+    file = decode_json(data, _MemoryFile)
+    for uid, containers in (file.entries or {}).items():
+        for name, listed in containers.items():
+            blocks = (MemoryBlock(b.type, IdSet.of(b.numa_affinity), b.size) for b in listed or ())
+            entries.add(uid, name, memory=tuple(sorted(blocks, key=lambda block: block.resource)))
+    memory_state = tuple(
+        NumaMemory(
+            number,
+            Resources((name, table.allocatable) for name, table in node.memory_map.items()),
+            Resources((name, table.free) for name, table in node.memory_map.items()),
+            IdSet.of(node.cells),
+            node.number_of_assignments,
+        )
+        for number, node in sorted((file.machine_state or {}).items())
+    )
+    sizes = tuple(
+        MemorySize(number, name, table.total, table.system_reserved)
+        for number, node in (file.machine_state or {}).items()
+        for name, table in node.memory_map.items()
+    )
+    return replace(found, memory_policy=file.policy_name, memory=memory_state, memory_sizes=sizes)
+
+
+def _devices(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:
+    file = decode_json(data, _DeviceFile).data
+    for entry in sorted(file.pod_device_entries or (), key=lambda entry: entry.resource_name):
+        places: dict[str, IdSet] = {}
+        for node, names in (entry.by_numa or {}).items():
+            numa = EMPTY if node < 0 else IdSet.of([node])
+            places |= {name: places.get(name, EMPTY) | numa for name in names}
+        earlier = entries.get(entry.uid, entry.container_name).devices
+        devices = (Device(entry.resource_name, name, places[name]) for name in sorted(places))
+        entries.add(entry.uid, entry.container_name, devices=(*earlier, *devices))
+    registered = tuple(
+        Device(resource, name)
+        for resource, names in sorted((file.registered_devices or {}).items())
+        for name in sorted(set(names or ()))
+    )
+    return replace(found, registered=registered)

@@ -1,0 +1,109 @@
+"""A kubelet's command line in the output of ps, a systemd unit or a file of variables."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from numawise.formats.files.paste import Output, plain_lines
+from numawise.formats.kubelet.flags import DASHES, NAMES
+from numawise.model.errors import InputError, quoted
+
+MAX_CHARACTERS = 1 << 20
+_PROGRAM = re.compile(r"""(?:^|[\s/\\"'=─])kubelet(?:\.exe)?["']?\s+(?=["']?[-$\u2013\u2014])""")
+_VARIABLE = re.compile(r"(?:export\s+)?([A-Z_][A-Z0-9_]*)=(.*)")
+_DIRECTIVE = re.compile(r"(ExecStart|Environment|EnvironmentFile)\s*=\s*(.*)")
+_REFERENCE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_FLAG = re.compile(r"""(?:^|[\s="'\0])(?:--?|[\u2013\u2014])[a-z]""")
+_SHARED_FLAGS = ("config", "config-dir", "feature-gates")  # other programs have these too
+_OUR_FLAG = re.compile(rf"--({'|'.join(n for n in NAMES if n not in _SHARED_FLAGS)})\b")
+_DOCUMENT = re.compile(r"""^\s*(?:[{\[]\s*["{]|(?:- )?["']?[a-z]\w*["']?:(?:\s|$))""", re.MULTILINE)
+
+
+def command_text(output: Output) -> str:
+    """Empty unless the output, or the command before it, is about a kubelet's flags."""
+    if _PROGRAM.match(output.command.removeprefix("sudo ").rpartition("/bin/")[2]):
+        return output.command
+    if len(output.text) > MAX_CHARACTERS or _DOCUMENT.search(output.text):
+        return ""
+    lines = _lines(output.text)
+    is_command = any(
+        _PROGRAM.search(line)
+        or _FLAG.match(line)
+        or _DIRECTIVE.match(line)
+        or _VARIABLE.match(line)
+        for line in lines
+    )
+    return output.text if is_command else ""
+
+
+def _lines(text: str) -> list[str]:
+    """Without comments. A line that starts with a flag continues the one before it."""
+    lines: list[list[str]] = []
+    continues = False
+    for line in map(str.strip, plain_lines(text.replace("\0", " "))):
+        if line and not line.startswith(("#", ";")):
+            if not lines or not (continues or (line[0] in DASHES and line.strip("-"))):
+                lines.append([])
+            continues = line.endswith(("\\", " `"))
+            lines[-1].append(line[:-1] if continues else line)
+    return [joined for parts in lines if (joined := " ".join(parts).strip())]
+
+
+def _words(text: str) -> list[str]:
+    if text.endswith(("…", "...", ">")):
+        raise InputError(f"the line ends in {quoted(text[-20:])}: is it cut short?")
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # Windows paths
+    try:
+        return list(lexer)
+    except ValueError:
+        raise InputError(f"a quote is not closed in {quoted(text)}: is it cut short?") from None
+
+
+def kubelet_arguments(texts: Sequence[str], warnings: list[str]) -> list[str]:
+    """A unit's ExecStart or a process's line, or else the variables and bare flags in order."""
+    unit: dict[str, list[str]] = {}
+    variables: dict[str, str] = {}
+    commands: dict[str, None] = {}
+    bare: list[str] = []
+    for line in (line for text in texts for line in _lines(text)):
+        if found := _DIRECTIVE.match(line):  # an empty one clears those before it
+            unit[found[1]] = [*unit.get(found[1], ()), found[2]] if found[2] else []
+        elif found := _VARIABLE.match(line):
+            is_quoted = found[2].startswith(("'", '"'))
+            variables[found[1]] = " ".join(_words(found[2])) if is_quoted else found[2]
+        elif line[0] in DASHES:
+            bare += _words(line)
+        elif (found := _PROGRAM.search(line)) and " --" not in line[: found.start()]:
+            commands[line[found.end() :]] = None
+        elif found := _OUR_FLAG.search(line):
+            raise InputError(f"{found[0]} is on a line that starts no kubelet: is a line wrapped?")
+    if len(commands) > 1:
+        raise InputError(f"it has {len(commands)} kubelets with different flags: give one")
+    known = dict(_environment(unit)) | variables
+    if lines := [*commands] or unit.get("ExecStart"):
+        lacks_files = bool(unit.get("EnvironmentFile")) and not variables
+        return [*_words(_expanded(lines[-1], known, lacks_files, warnings)), *bare]
+    names = sorted(known, key=lambda name: "EXTRA" in name)  # kubeadm's unit puts those last
+    return [word for name in names for word in _words(known[name])] + bare
+
+
+def _environment(unit: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+    for line in unit.get("Environment", ()):
+        yield from (word.partition("=")[::2] for word in _words(line))
+
+
+def _expanded(line: str, known: Mapping[str, str], lacks_files: bool, warnings: list[str]) -> str:
+    def value(reference: re.Match[str]) -> str:
+        if (name := reference[1] or reference[2]) not in known:
+            if lacks_files:
+                raise InputError(
+                    f"${name} comes from an EnvironmentFile: give that file as well, or the"
+                    " output of ps -ww -C kubelet -o args"
+                )
+            warnings.append(f"${name} is set nowhere in what is given, and taken to be empty")
+        return known.get(name, "")
+
+    if len(_REFERENCE.findall(line)) * max(map(len, known.values()), default=0) > MAX_CHARACTERS:
+        raise InputError(f"its variables expand past the limit of {MAX_CHARACTERS:,} characters")
+    return _REFERENCE.sub(value, line)

@@ -1,0 +1,90 @@
+"""What device plugins offer, in the form of the podresources API."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import field
+
+from numawise.formats.files.documents import parse_documents
+from numawise.formats.files.text import (
+    MAX_NODE_FILE_BYTES,
+    Source,
+    decode_text,
+    read_bytes,
+    source_name,
+)
+from numawise.formats.files.wire import Wire, convert
+from numawise.model.errors import InputError, located, quoted
+from numawise.model.idset import IdSet
+from numawise.model.machine import Device, Machine, PciDevice
+from numawise.model.resources import is_extended
+
+NVIDIA_GPU = "nvidia.com/gpu"
+MAX_DEVICES = 100_000
+_MATRIX = re.compile(r"GPU[0-9]")
+
+
+class _NumaNode(Wire, forbid_unknown_fields=True):
+    id: int = field(default=0, name="ID")  # protobuf leaves out a zero
+
+
+class _Topology(Wire, forbid_unknown_fields=True):
+    nodes: list[_NumaNode] | None = None
+
+
+class _Offer(Wire, forbid_unknown_fields=True):
+    resource_name: str
+    device_ids: list[str | int]
+    topology: _Topology | None = None
+
+
+def read_devices(source: Source, machine: Machine | None = None) -> tuple[Device, ...]:
+    """With a machine to place its GPUs on, the source can also be `nvidia-smi topo -m`."""
+    data, name = read_bytes(source, MAX_NODE_FILE_BYTES), source_name(source)
+    with located(name):
+        text = decode_text(data)
+    if machine and _MATRIX.search(text):
+        from numawise.formats.machines.listings.nvidia_smi import Matrix, devices_of
+        from numawise.formats.machines.listings.scan import listings_in
+
+        if matrices := [one for one in listings_in(text, name) if isinstance(one, Matrix)]:
+            return nvidia_offer(devices_of(matrices, machine))
+    with located(name):
+        documents = [d for d in parse_documents(text) if not (isinstance(d, dict) and "kind" in d)]
+        if not documents:
+            raise InputError("is empty of devices; for none, write []")
+        return parse_devices([offer for document in documents for offer in _offers(document)])
+
+
+def nvidia_offer(devices: Iterable[PciDevice]) -> tuple[Device, ...]:
+    """As NVIDIA's plugin offers whole GPUs."""
+    return tuple(Device(NVIDIA_GPU, one.address, one.numa) for one in devices if one.kind == "gpu")
+
+
+def is_from_matrix(device: Device) -> bool:
+    """The plugin's own ids are UUIDs or bare numbers."""
+    return device.resource == NVIDIA_GPU and bool(_MATRIX.match(device.id))
+
+
+def parse_devices(document: object) -> tuple[Device, ...]:
+    """From a list of `resourceName`, `deviceIds` and `topology`, bare or under `devices`."""
+    devices: dict[tuple[str, str], Device] = {}
+    for offer in convert(_offers(document), list[_Offer]):
+        resource = offer.resource_name
+        if not is_extended(resource):
+            raise InputError(f"resourceName: {quoted(resource)} is not a name like nvidia.com/gpu")
+        with located(f"{resource}: topology"):
+            numa = IdSet.of(node.id for node in (offer.topology and offer.topology.nodes) or ())
+        if len(devices) + len(offer.device_ids) > MAX_DEVICES:
+            raise InputError(f"past the limit of {MAX_DEVICES:,} devices")
+        for name in map(str, offer.device_ids):
+            if (resource, name) in devices:
+                raise InputError(f"{resource}: the device {quoted(name)} is listed twice")
+            devices[resource, name] = Device(resource, name, numa)
+    return tuple(devices.values())
+
+
+def _offers(document: object) -> list[object]:
+    if isinstance(document, dict) and "devices" in document:
+        document = document["devices"] or []
+    return document if isinstance(document, list) else [document]

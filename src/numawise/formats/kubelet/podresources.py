@@ -1,0 +1,90 @@
+"""Replies of the kubelet's podresources API, as protobuf or as JSON."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import field
+
+from numawise.formats.files.wire import Wire
+from numawise.formats.rpc.protobuf import Unsigned
+from numawise.model.idset import IdSet
+from numawise.model.machine import Device
+from numawise.model.records import ListedPod, Offer
+from numawise.model.state import ContainerAllocation, MemoryBlock
+
+
+class _NumaNode(Wire):
+    id: Annotated[int, 1] = field(default=0, name="ID")
+
+
+class _Topology(Wire):
+    nodes: Annotated[tuple[_NumaNode, ...], 1] = ()
+
+
+class _Devices(Wire):
+    resource_name: Annotated[str, 1] = ""
+    device_ids: Annotated[tuple[str, ...], 2] = ()
+    topology: Annotated[_Topology | None, 3] = None
+
+
+class _Memory(Wire):
+    memory_type: Annotated[str, 1] = ""
+    size: Annotated[Unsigned, 2] = Unsigned(0)
+    topology: Annotated[_Topology | None, 3] = None
+
+
+class _Container(Wire):
+    name: Annotated[str, 1] = ""
+    devices: Annotated[tuple[_Devices, ...], 2] = ()
+    cpu_ids: Annotated[tuple[int, ...], 3] = ()
+    memory: Annotated[tuple[_Memory, ...], 4] = ()
+
+
+class _Pod(Wire):
+    name: Annotated[str, 1] = ""
+    namespace: Annotated[str, 2] = ""
+    containers: Annotated[tuple[_Container, ...], 3] = ()
+
+
+class Request(Wire):
+    """Neither call takes arguments."""
+
+
+class ListReply(Wire):
+    pod_resources: Annotated[tuple[_Pod, ...], 1] = ()
+
+
+class AllocatableReply(Wire):
+    devices: Annotated[tuple[_Devices, ...], 1] = ()
+    cpu_ids: Annotated[tuple[int, ...], 2] = ()
+
+
+def offer_of(reply: AllocatableReply) -> Offer:
+    return Offer(IdSet.of(reply.cpu_ids), _devices(reply.devices))
+
+
+def listed_pods(reply: ListReply) -> tuple[ListedPod, ...]:
+    return tuple(
+        ListedPod(f"{pod.namespace}/{pod.name}", tuple(map(_container, pod.containers)))
+        for pod in reply.pod_resources
+    )
+
+
+def _container(wire: _Container) -> ContainerAllocation:
+    blocks = tuple(MemoryBlock(m.memory_type, _numa(m.topology), m.size) for m in wire.memory)
+    cpus = IdSet.of(wire.cpu_ids)
+    return ContainerAllocation(wire.name, cpus=cpus, memory=blocks, devices=_devices(wire.devices))
+
+
+def _devices(groups: Iterable[_Devices]) -> tuple[Device, ...]:
+    """A device on several NUMA nodes is listed once for each."""
+    places: dict[tuple[str, str], IdSet] = {}
+    for group in groups:
+        for name in group.device_ids:
+            key = group.resource_name, name
+            places[key] = places.get(key, IdSet()) | _numa(group.topology)
+    return tuple(Device(*key, places[key]) for key in sorted(places))
+
+
+def _numa(topology: _Topology | None) -> IdSet:
+    return IdSet.of(node.id for node in (topology.nodes if topology else ()) if node.id >= 0)

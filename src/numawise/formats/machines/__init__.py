@@ -1,0 +1,1 @@
+"""Descriptions of hardware: sysfs, hwloc, pasted listings and Windows."""

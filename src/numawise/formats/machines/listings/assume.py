@@ -1,0 +1,170 @@
+"""A whole machine from facts with gaps, and a sentence for each gap that had to be filled."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from numawise.formats.machines import hardware
+from numawise.formats.machines.listings.facts import CUT_SHORT, Facts
+from numawise.model.errors import InputError
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.machine import CpuGroup, Machine, NumaNode
+from numawise.model.resources import NO_RESOURCES
+
+Assumed = dict[str, str]
+"""Sentences, by the key of `topo -o json` that each is about."""
+
+
+def complete(facts: Facts) -> tuple[Machine, Assumed]:
+    assumed: Assumed = {}
+    if facts.numa is None or not facts.cpus:
+        raise InputError("it does not say which CPUs each NUMA node has: add lscpu or numactl -H")
+    cpus = facts.cpus
+    hardware.check_size(len(cpus | (facts.offline or EMPTY)), len(facts.numa_ids or facts.numa))
+    nodes = [own for _, own in sorted(facts.numa.items())] or [cpus]
+    cores = facts.cores or _cores(facts, cpus, nodes, assumed)
+    _check_parts("core", cores, cpus)
+    if split := next((c for c in cores if not any(c <= node for node in nodes)), None):
+        raise InputError(f"the core with CPUs {split} lies in several NUMA nodes")
+    sockets = facts.sockets or _numbered(_sockets(facts.socket_count, nodes, cores, assumed))
+    _check_parts("socket", [socket.cpus for socket in sockets], cpus)
+    caches = facts.l3_caches or _numbered(_caches(facts.l3_count, sockets, nodes, cores, assumed))
+    if facts.is_open_ended:
+        _check_the_end(cpus, nodes, cores, assumed)
+    numa = facts.numa or {max(socket.id, 0): socket.cpus for socket in sockets}
+    if not facts.numa:
+        assumed["numa"] = "no NUMA node is listed, so each socket is one, as for the kubelet"
+    machine = hardware.assemble(
+        _numa_nodes(facts, numa, assumed),
+        sockets,
+        cores,
+        caches,
+        facts.pci_devices or (),
+        facts.memory,
+    )
+    return machine, assumed
+
+
+def _check_parts(name: str, parts: Sequence[IdSet], cpus: IdSet) -> None:
+    if not all(parts) or IdSet.union(parts) != cpus or sum(map(len, parts)) != len(cpus):
+        raise InputError(f"each of the CPUs {cpus}, and no other, must be in exactly one {name}")
+
+
+def _numbered(groups: Sequence[IdSet]) -> tuple[CpuGroup, ...]:
+    return hardware.cpu_groups((None, cpus) for cpus in groups)
+
+
+def _numa_nodes(facts: Facts, numa: Mapping[int, IdSet], assumed: Assumed) -> list[NumaNode]:
+    if facts.numa_ids is None and facts.numa:
+        assumed["numaNodes"] = "every NUMA node has CPUs; plain lscpu and numactl -H list all"
+    if facts.numa_memory is None:
+        assumed["memory"] = "memory is unknown, and taken to be enough; numactl -H shows it"
+    if facts.hugepages is None:
+        assumed["hugepages"] = "there are no hugepages; a copy of sysfs shows them"
+    return [
+        NumaNode(
+            node,
+            numa.get(node, EMPTY),
+            (facts.numa_memory or {}).get(node, 0),
+            (facts.hugepages or {}).get(node, NO_RESOURCES),
+            (facts.distances or {}).get(node, ()),
+        )
+        for node in facts.numa_ids or IdSet.of(numa)
+    ]
+
+
+def _cores(facts: Facts, cpus: IdSet, nodes: Sequence[IdSet], assumed: Assumed) -> list[IdSet]:
+    count, present = facts.core_count or 0, list(cpus | (facts.offline or EMPTY))
+    is_hybrid = not facts.offline and count < len(cpus) < 2 * count
+    threads = facts.threads or (len(cpus) // count if count and not is_hybrid else 0)
+    if is_hybrid and facts.socket_count == len(nodes) == 1:
+        large = 2 * (len(cpus) - count)  # Intel numbers the cores with two threads first
+        found = [_in_a_row(present[:large], 2) + _in_a_row(present[large:], 1)]
+    elif threads == 1 and not is_hybrid:
+        return _in_a_row(list(cpus), 1)
+    elif threads > 1 and not is_hybrid and len(present) % threads == 0:
+        found = [_in_rounds(present, threads), _in_a_row(present, threads)]
+        # Several nodes show the numbering: each has a block of CPUs in every round.
+        found = found[::-1] if facts.adjacent_siblings and len(nodes) == 1 else found
+    else:
+        found = []
+    for cores in ([core & cpus for core in one if core & cpus] for one in found):
+        if all(any(core <= node for node in nodes) for core in cores):
+            assumed["coreCpus"] = (
+                f"CPUs {max(cores, key=len)} share a core, and so on; lscpu -p shows which do"
+            )
+            return cores
+    assumed["cores"] = "each CPU is a core of its own; lscpu -p shows the cores"
+    return _in_a_row(list(cpus), 1)
+
+
+def _in_a_row(cpus: Sequence[int], threads: int) -> list[IdSet]:
+    return [IdSet.of(cpus[start : start + threads]) for start in range(0, len(cpus), threads)]
+
+
+def _in_rounds(cpus: Sequence[int], threads: int) -> list[IdSet]:
+    cores = len(cpus) // threads
+    return [IdSet.of(cpus[start::cores]) for start in range(cores)]
+
+
+def _regrouped(count: int, nodes: Sequence[IdSet], cores: Sequence[IdSet]) -> list[IdSet]:
+    """That many even groups, of whole nodes or within them; none if they do not come out even."""
+    if len(nodes) % count == 0:
+        return _runs(nodes, count)
+    each, rest = divmod(count, len(nodes))
+    inside = [[core for core in cores if core <= node] for node in nodes]
+    if rest or any(len(own) % each for own in inside):
+        return []
+    return [group for own in inside for group in _runs(own, each)]
+
+
+def _runs(parts: Sequence[IdSet], count: int) -> list[IdSet]:
+    size = len(parts) // count
+    return [IdSet.union(parts[start : start + size]) for start in range(0, len(parts), size)]
+
+
+def _sockets(
+    count: int | None, nodes: Sequence[IdSet], cores: Sequence[IdSet], assumed: Assumed
+) -> Sequence[IdSet]:
+    if not count or count < 0 or not (found := _regrouped(count, nodes, cores)):
+        assumed["sockets"] = "each NUMA node is a socket; lscpu -p shows the sockets"
+        return nodes
+    if count not in (1, len(nodes)):
+        assumed["socketCpus"] = (
+            f"CPUs {found[0]} share a socket, and so on; lscpu -p shows which do"
+        )
+    return found
+
+
+def _caches(
+    count: int | None,
+    sockets: Sequence[CpuGroup],
+    nodes: Sequence[IdSet],
+    cores: Sequence[IdSet],
+    assumed: Assumed,
+) -> Sequence[IdSet]:
+    if count == len(sockets) and "sockets" not in assumed:
+        return [socket.cpus for socket in sockets]
+    if not count or not (found := _regrouped(count, nodes, cores)):
+        assumed["l3Cpus"] = "the L3 caches are unknown; lscpu -p shows any"
+        return []
+    if count not in (1, len(nodes)):
+        assumed["l3Cpus"] = f"CPUs {found[0]} share an L3 cache, and so on; lscpu -p shows which do"
+    return found
+
+
+def _check_the_end(
+    cpus: IdSet, nodes: Sequence[IdSet], cores: Sequence[IdSet], assumed: Assumed
+) -> None:
+    """A table has no total, so only its unevenness can show that rows are missing."""
+    has_rounds = any(b - a > 1 for core in cores for a, b in pairwise(core))
+    mixed = len({len(core) for core in cores}) > 1
+    if mixed and has_rounds and len(cpus) == max(cpus) + 1:
+        raise InputError(
+            f"the table stops at CPU {max(cpus)}, before some cores have all their threads:"
+            f" {CUT_SHORT} If not, add plain lscpu"
+        )
+    if mixed or len({len(node) for node in nodes}) > 1:
+        assumed["cpus"] = (
+            f"the table, which ends at CPU {max(cpus)}, is not cut short, though its cores or"
+            " NUMA nodes differ in size; plain lscpu shows the total"
+        )

@@ -1,0 +1,143 @@
+"""A machine from whatever describes one. The content decides how it is read, never the name."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.formats.files.archive import decompressed, is_tar, tar_members
+from numawise.formats.files.filetree import ArchiveTree
+from numawise.formats.files.paste import outputs_of
+from numawise.formats.files.text import STDIN, Source, decode_text, read_bytes, source_name
+from numawise.formats.machines.sysfs import read_sysfs, read_sysfs_folder
+from numawise.model.errors import InputError, located
+from numawise.model.machine import Machine, PciDevice
+
+if TYPE_CHECKING:
+    from numawise.formats.machines.listings.scan import Listing
+
+MAX_TEXT_BYTES = 16 << 20
+CPU_LAYOUT = ("cores", "coreCpus", "sockets", "socketCpus", "cpus")
+_KINDS = (
+    "a machine is a sysfs folder or tar archive, hwloc XML,"
+    " or the output of lscpu (in English), numactl -H or topo -o json"
+)
+_BARE_ROW = re.compile(r"^[0-9]+,[0-9]*,[0-9,]*$|^ *[0-9]+ +[0-9]+ +[0-9]+\b", re.MULTILINE)
+
+
+class Description(Struct, frozen=True):
+    name: str
+    machine: Machine
+    assumed: Mapping[str, str] = {}
+    """A sentence for each gap in the sources, by the key of `topo -o json` that it is about."""
+    nvidia_gpus: tuple[PciDevice, ...] = ()
+    """Those of a pasted `nvidia-smi topo -m`."""
+
+    def require(self, keys: Sequence[str], asker: str) -> None:
+        """Refuse if any of these had to be assumed."""
+        for key in keys:
+            if key in self.assumed:
+                raise InputError(f"{asker} cannot rest on the assumption that {self.assumed[key]}")
+
+
+def read_machine(source: str | os.PathLike[str] | None = None) -> Machine:
+    """Read what `numawise topo` reads. `-` is standard input; None, this host.
+
+    A paste must show the cores, sockets and memory, as `lscpu -p` with `numactl -H` does.
+    """
+    found = describe_machine(() if source is None else (source,))
+    with located(found.name):
+        found.require((*CPU_LAYOUT, "memory"), "the machine")
+    return found.machine
+
+
+def describe_machine(sources: Sequence[Source]) -> Description:
+    """All the sources together; with none, this host."""
+    name = " + ".join(map(source_name, sources)) or "this machine"
+    parts = [(source, _read(source)) for source in sources] or [("", _running_machine())]
+    if len(parts) == 1 and isinstance(whole := parts[0][1], Machine):
+        return Description(name, whole)
+    from numawise.formats.machines.listings.facts import facts_of
+
+    listings: list[Listing] = []
+    for source, part in parts:
+        if isinstance(part, Machine):
+            listings.append(replace(facts_of(part), source=source_name(source)))
+        else:
+            listings += part
+    return _from_listings(listings, name)
+
+
+def _from_listings(listings: Sequence["Listing"], name: str) -> Description:
+    from numawise.formats.machines.listings.assume import complete
+    from numawise.formats.machines.listings.facts import Facts, combined
+    from numawise.formats.machines.listings.nvidia_smi import devices_of
+
+    facts = combined([one for one in listings if isinstance(one, Facts)])
+    with located(name):
+        machine, assumed = complete(facts)
+    devices = devices_of([one for one in listings if not isinstance(one, Facts)], machine)
+    gpus = tuple(device for device in devices if device.kind == "gpu")
+    machine = replace(machine, pci_devices=machine.pci_devices or devices)
+    return Description(name, machine, assumed, gpus)
+
+
+def _read(source: Source) -> "Machine | list[Listing]":
+    name = os.fspath(source)
+    if name not in (STDIN, "") and os.path.isdir(name):  # noqa: PTH112 - Path.is_dir can raise
+        with located(name):
+            return read_sysfs_folder(Path(name))
+    data = read_bytes(source)
+    with located(source_name(source)):
+        found = _from_bytes(data)
+    return found if isinstance(found, Machine) else _from_text(found, source_name(source))
+
+
+def _running_machine() -> Machine:
+    if sys.platform not in ("linux", "win32"):
+        raise InputError("the running machine can be read only on Linux and Windows: give a file")
+    with located("this machine"):
+        if sys.platform == "win32":
+            from numawise.formats.machines.windows import read_windows_machine
+
+            return read_windows_machine()
+        return read_sysfs_folder(Path("/"))
+
+
+def _from_bytes(data: bytes) -> Machine | str:
+    with decompressed(data) as stream:
+        if is_tar(stream):
+            return read_sysfs(ArchiveTree(tar_members(stream)))
+        data = stream.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"it is no tar archive, and past the {MAX_TEXT_BYTES >> 20} MiB for text")
+    try:
+        return decode_text(data)
+    except InputError as error:
+        raise InputError(f"{_KINDS}; this is none of them ({error})") from None
+
+
+def _from_text(text: str, name: str) -> "Machine | list[Listing]":
+    with located(name):
+        outputs = outputs_of(text)
+    if xml := [one.text for one in outputs if one.text.lstrip().startswith("<")]:
+        from numawise.formats.machines.hwloc import read_hwloc
+
+        with located(name):
+            if len(xml) > 1:
+                raise InputError("it holds several machines in XML: give one")
+            return read_hwloc(xml[0])
+    from numawise.formats.machines.listings.scan import listings_in
+
+    if listings := listings_in(text, name):
+        return listings
+    if _BARE_ROW.search(text):
+        raise InputError(
+            f"{name}: lscpu's table needs its heading, such as '# CPU,Core,Socket,Node'"
+        )
+    raise InputError(f"{name}: {_KINDS}; this is {'none of them' if text.strip() else 'empty'}")

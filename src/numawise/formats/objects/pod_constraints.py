@@ -1,0 +1,138 @@
+"""What limits a pod's choice of node, besides resources."""
+
+import re
+from functools import lru_cache
+
+import msgspec
+
+from numawise.formats.files.wire import Scalar, Scalars, Wire, check_choice, text_of, text_pairs
+from numawise.model.errors import InputError, located
+from numawise.model.kubelet import TopologyPolicy
+from numawise.model.pod import Constraints, Requirement, SelectorTerm, Toleration
+
+TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class WireToleration(Wire):
+    key: str | None = None
+    operator: str | None = None
+    value: Scalar = None
+    effect: str | None = None
+
+
+class WireRequirement(Wire, forbid_unknown_fields=True):
+    key: str
+    operator: str
+    values: list[Scalar] | None = None
+
+
+class _Term(Wire, forbid_unknown_fields=True):
+    match_expressions: list[WireRequirement] | None = None
+    match_fields: list[WireRequirement] | None = None
+
+
+class _NodeSelector(Wire):
+    node_selector_terms: list[_Term]
+
+
+class _NodeAffinity(Wire, forbid_unknown_fields=True):
+    required: _NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
+    preferred: list[Wire] | None = msgspec.field(default=None, name=_PREFERRED)
+
+
+class _PodAffinity(Wire):
+    required: list[Wire] | None = msgspec.field(default=None, name=_REQUIRED)
+    preferred: list[Wire] | None = msgspec.field(default=None, name=_PREFERRED)
+
+
+class WireAffinity(Wire, forbid_unknown_fields=True):
+    node_affinity: _NodeAffinity | None = None
+    pod_affinity: _PodAffinity | None = None
+    pod_anti_affinity: _PodAffinity | None = None
+
+
+class ConstraintSpec(Wire):
+    """All that constraints are made from."""
+
+    node_selector: Scalars
+    affinity: WireAffinity | None
+    tolerations: list[WireToleration] | None
+    topology_policy: TopologyPolicy | None
+    unevaluated: list[str]
+    """Besides those in `affinity`."""
+
+
+def constraints_of(spec: ConstraintSpec) -> Constraints:
+    """Like pods get the very same object."""
+    return _decode_constraints(msgspec.json.encode(spec))
+
+
+@lru_cache(maxsize=8192)
+def _decode_constraints(encoded: bytes) -> Constraints:
+    spec = msgspec.json.decode(encoded, type=ConstraintSpec)
+    affinity = spec.affinity or WireAffinity()
+    with located("spec.affinity.nodeAffinity"):
+        terms = _required_terms(affinity.node_affinity)
+    with located("spec.tolerations"):
+        tolerations = tuple(map(_toleration, spec.tolerations or ()))
+    return Constraints(
+        node_selector=text_pairs(spec.node_selector),
+        node_affinity=terms,
+        tolerations=tolerations,
+        topology_policy=spec.topology_policy,
+        unevaluated=(*_unevaluated_affinity(affinity), *spec.unevaluated),
+    )
+
+
+def _unevaluated_affinity(affinity: WireAffinity) -> list[str]:
+    of_pods = {"podAffinity": affinity.pod_affinity, "podAntiAffinity": affinity.pod_anti_affinity}
+    of_all = {"nodeAffinity": affinity.node_affinity, **of_pods}
+    required = [name for name, rules in of_pods.items() if rules and rules.required]
+    return required + [f"preferred {name}" for name, r in of_all.items() if r and r.preferred]
+
+
+def _required_terms(affinity: _NodeAffinity | None) -> tuple[SelectorTerm, ...] | None:
+    if affinity is None or affinity.required is None:
+        return None
+    if not affinity.required.node_selector_terms:
+        raise InputError("nodeSelectorTerms: needs at least one term")
+    return tuple(map(_term, affinity.required.node_selector_terms))
+
+
+def _term(wire: _Term) -> SelectorTerm:
+    for field in wire.match_fields or ():
+        check_choice("matchFields: key", field.key, ["metadata.name"])
+    return SelectorTerm(
+        labels=tuple(map(requirement_of, wire.match_expressions or ())),
+        fields=tuple(map(requirement_of, wire.match_fields or ())),
+    )
+
+
+def requirement_of(wire: WireRequirement) -> Requirement:
+    check_choice(f"{wire.key}: operator", wire.operator, _OPERATORS)
+    values = tuple(map(text_of, wire.values or ()))
+    if wire.operator in ("Gt", "Lt"):
+        wanted, valid = "one whole number", len(values) == 1 and bool(_INTEGER.fullmatch(values[0]))
+    elif wire.operator in ("In", "NotIn"):
+        wanted, valid = "at least one value", bool(values)
+    else:
+        wanted, valid = "no values", not values
+    if not valid:
+        raise InputError(f"{wire.key}: {wire.operator} takes {wanted}")
+    return Requirement(wire.key, wire.operator, values)
+
+
+def _toleration(wire: WireToleration) -> Toleration:
+    operator, value = wire.operator or "Equal", text_of(wire.value)
+    check_choice("operator", operator, ("Equal", "Exists"))
+    if wire.effect:
+        check_choice("effect", wire.effect, TAINT_EFFECTS)
+    if operator == "Equal" and not wire.key:
+        raise InputError("a toleration with no key needs the operator Exists")
+    if operator == "Exists" and value:
+        raise InputError("a toleration with the operator Exists takes no value")
+    return Toleration(wire.key or "", operator, value, wire.effect or "")

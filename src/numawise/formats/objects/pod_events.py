@@ -1,0 +1,88 @@
+"""Manifests, workloads and watch events, as one sequence of pod events."""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+from msgspec.structs import replace
+
+from numawise.formats.files.documents import read_objects
+from numawise.formats.files.text import Source
+from numawise.formats.files.wire import Metadata, Wire, check_choice, check_kind, convert, text_of
+from numawise.formats.objects.pods import parse_pod
+from numawise.formats.objects.workloads import MAX_REPLICAS, WORKLOAD_KINDS, parse_pods
+from numawise.model.errors import InputError, located, quoted
+from numawise.model.event import PodDeleted, PodEvent, PodSeen
+
+MAX_CONTAINERS_IN_ALL = 1_000_000  # Kubernetes supports 300,000 in one cluster
+_POD_KINDS = WORKLOAD_KINDS | {"Pod"}
+
+
+class _WatchEvent(Wire):
+    type: str
+    object: dict[str, Any]
+
+
+class _Deleted(Wire):
+    metadata: Metadata
+
+
+def read_pod_events(sources: Iterable[Source]) -> tuple[list[PodEvent], list[str]]:
+    """The events in order, and a warning for each object that was skipped but has pods."""
+    events: list[PodEvent] = []
+    warnings = []
+    replicas, containers, numbers = 0, 0, count()
+    for place, document in read_objects(sources):
+        with located(place):
+            if is_watch_event(document):
+                events += watched_events(document)
+            elif (kind := _kind(document)) in _POD_KINDS:
+                pods = parse_pods(document | {"kind": kind})
+                if kind != "Pod" and (replicas := replicas + len(pods)) > MAX_REPLICAS:
+                    raise InputError(f"past the limit of {MAX_REPLICAS:,} replicas in all")
+                containers += sum(len(pod.shape.containers) for pod in pods)
+                if containers > MAX_CONTAINERS_IN_ALL:
+                    raise InputError(
+                        f"past the limit of {MAX_CONTAINERS_IN_ALL:,} containers in all"
+                    )
+                if pods and not document["metadata"].get("name"):  # each generateName is new
+                    number = next(numbers)
+                    pods = tuple(replace(pod, name=f"{pod.name}-{number}") for pod in pods)
+                events += map(PodSeen, pods)
+            elif _spec_has(document, "containers", "template", "jobTemplate"):
+                warnings.append(f"{place}: skipped, as only {', '.join(sorted(_POD_KINDS))} count")
+    return events, warnings
+
+
+def _spec_has(document: dict[str, Any], *keys: str) -> bool:
+    return isinstance(spec := document.get("spec"), dict) and any(key in spec for key in keys)
+
+
+def _kind(document: dict[str, Any]) -> str:
+    kind: str = document.get("kind", "")
+    if not kind and not _spec_has(document, "containers"):
+        raise InputError("has no kind: expected a Pod, a workload or a watch event")
+    check_kind(kind, _POD_KINDS)
+    return kind or "Pod"
+
+
+def is_watch_event(document: dict[str, Any]) -> bool:
+    return "object" in document and "spec" not in document
+
+
+def watched_events(document: dict[str, Any]) -> list[PodEvent]:
+    event = convert(document, _WatchEvent)
+    check_choice("type", event.type, ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"))
+    if event.type == "ERROR":
+        raise InputError(f"the watch failed: {quoted(event.object.get('message'), 200)}")
+    if event.type == "BOOKMARK":
+        return []
+    if (kind := event.object.get("kind", "Pod")) != "Pod":
+        raise InputError(f"a watch event must hold a Pod, not {quoted(kind)}")
+    if event.type != "DELETED":
+        return [PodSeen(parse_pod(event.object), is_update=event.type == "MODIFIED")]
+    metadata = convert(event.object, _Deleted).metadata
+    if not metadata.name and not metadata.uid:
+        raise InputError("a DELETED event needs metadata.name or metadata.uid")
+    full_name = f"{metadata.namespace or 'default'}/{metadata.name or ''}"
+    return [PodDeleted(full_name, text_of(metadata.uid))]

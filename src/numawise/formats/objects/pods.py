@@ -1,0 +1,293 @@
+"""Pod manifests."""
+
+import sys
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from numawise.formats.files.wire import (
+    Metadata,
+    Scalar,
+    Scalars,
+    Wire,
+    check_spelling,
+    convert,
+    keys_of,
+    parse_choice,
+    parse_flag,
+    text_of,
+    text_pairs,
+)
+from numawise.formats.objects.pod_constraints import (
+    ConstraintSpec,
+    WireAffinity,
+    WireToleration,
+    constraints_of,
+)
+from numawise.formats.objects.pod_shapes import ShapeSpec, WireContainer, shape_of, units_mistake
+from numawise.formats.objects.prediction import (
+    CONTAINER_NUMA_NODES,
+    NUMA_NODES,
+    REPORT_VERSION,
+    parse_prediction,
+)
+from numawise.formats.objects.qos import (
+    CPU_ENHANCEMENT,
+    MEMORY_ENHANCEMENT,
+    QOS_LEVEL,
+    TOPOLOGY_POLICY,
+    VOLCANO_POLICY,
+    qos_of,
+)
+from numawise.model.errors import InputError, quoted
+from numawise.model.kubelet import TopologyPolicy
+from numawise.model.pod import Constraints, Pod
+from numawise.model.prediction import Prediction
+from numawise.model.qos import NO_QOS, Qos
+from numawise.model.shape import PodShape
+
+DO_NOT_MOVE = "numawise.io/do-not-move"
+BUILT_IN_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
+
+
+class _Annotations(Wire):
+    volcano_policy: str | None = msgspec.field(default=None, name=VOLCANO_POLICY)
+    topology_policy: Scalar = msgspec.field(default=None, name=TOPOLOGY_POLICY)
+    qos_level: Scalar = msgspec.field(default=None, name=QOS_LEVEL)
+    # People leave these JSON objects unquoted in YAML.
+    memory_enhancement: Any = msgspec.field(default=None, name=MEMORY_ENHANCEMENT)
+    cpu_enhancement: Any = msgspec.field(default=None, name=CPU_ENHANCEMENT)
+    mirror: Scalar = msgspec.field(default=None, name="kubernetes.io/config.mirror")
+    numa_nodes: Scalar = msgspec.field(default=None, name=NUMA_NODES)
+    container_numa_nodes: Scalar = msgspec.field(default=None, name=CONTAINER_NUMA_NODES)
+    report_version: Scalar = msgspec.field(default=None, name=REPORT_VERSION)
+    do_not_move: Scalar = msgspec.field(default=None, name=DO_NOT_MOVE)
+
+
+_NONE_OF_OURS = _Annotations()
+
+
+class _Owner(Wire):
+    kind: str = ""
+    controller: Scalar = None
+
+
+class _PodMetadata(Metadata):
+    annotations: _Annotations | None = None
+    labels: Scalars = None
+    owner_references: list[_Owner] | None = None
+
+
+class _Volume(Wire):
+    persistent_volume_claim: Wire | None = None
+    ephemeral: Wire | None = None
+
+
+class _PodSpec(ShapeSpec):
+    node_name: str | None = None
+    priority: int | None = None
+    priority_class_name: str | None = None
+    preemption_policy: str | None = None
+    scheduler_name: str | None = None
+    runtime_class_name: str | None = None
+    node_selector: Scalars = None
+    affinity: WireAffinity | None = None
+    tolerations: list[WireToleration] | None = None
+    topology_spread_constraints: list[Wire] | None = None
+    scheduling_gates: list[Wire] | None = None
+    volumes: list[_Volume] | None = None
+    host_network: Scalar = False
+
+
+class Condition(Wire):
+    type: str = ""
+    status: Scalar = None
+    reason: str | None = None
+
+
+class _ContainerStatus(Wire):
+    name: str = ""
+    resources: dict[str, Any] | None = None
+
+
+class _PodStatus(Wire):
+    conditions: list[Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+    phase: str | None = None
+    reason: str | None = None
+    nominated_node_name: str | None = None
+
+
+class WirePod(Wire):
+    """Decode the API server's bytes into this, and pass it to `pod_from_wire`."""
+
+    metadata: _PodMetadata
+    spec: _PodSpec
+    status: _PodStatus | None = None
+
+
+def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
+    """The pod as the API server would store it; InputError for resources that it would refuse.
+
+    So too for reclaimed resources in the wrong units, unless the pod is `live` or bound already.
+    """
+    wire = convert(document, WirePod)
+    if not live:
+        _check_keys(document["spec"])
+    pod = pod_from_wire(wire, live=live)
+    correctable = pod.shape.qos.invalid and not (live or pod.node_name)
+    if correctable and (mistake := units_mistake(wire.spec)):
+        raise InputError(mistake)
+    return pod
+
+
+def _check_keys(spec: Mapping[str, Any]) -> None:
+    check_spelling(spec, keys_of(_PodSpec), "spec")
+    for field in ("initContainers", "containers"):
+        for container in spec.get(field) or ():
+            check_spelling(container, keys_of(WireContainer), f"container {container['name']}")
+            if "limits" in container or "requests" in container:
+                raise InputError(
+                    f"container {container['name']}: requests and limits belong under resources"
+                )
+
+
+def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
+    """A `live` pod exists whatever we think of it, so what is wrong is noted, not raised."""
+    metadata, spec, status = wire.metadata, wire.spec, wire.status or _PodStatus()
+    annotations = metadata.annotations or _NONE_OF_OURS
+    priority = spec.priority
+    if priority is None:
+        priority = BUILT_IN_PRIORITIES.get(spec.priority_class_name or "")
+    try:
+        policy, unevaluated = _volcano_policy(annotations), _unevaluated(spec, priority)
+        constraints = constraints_of(
+            ConstraintSpec(spec.node_selector, spec.affinity, spec.tolerations, policy, unevaluated)
+        )
+    except InputError as error:
+        if not live:
+            raise
+        constraints = Constraints(invalid=str(error))
+    try:
+        shape = shape_of(_in_effect(spec, status), _qos(annotations))
+    except InputError as error:
+        if not live:
+            raise
+        shape, constraints = PodShape(()), Constraints(invalid=str(error))
+    controllers = (owner.kind for owner in metadata.owner_references or () if owner.controller)
+    return Pod(
+        name=name_of(metadata),
+        namespace=metadata.namespace or "default",
+        uid=text_of(metadata.uid),
+        shape=shape,
+        constraints=constraints,
+        priority=priority or 0,
+        node_name=spec.node_name or "",
+        finished=status.phase in ("Succeeded", "Failed"),
+        terminating=bool(metadata.deletion_timestamp),
+        created=_in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
+        labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
+        controller=sys.intern(next(controllers, "")),
+        mirror=annotations.mirror is not None,
+        opted_out=annotations.do_not_move not in (None, False, "false", "False"),
+        scheduler_name=sys.intern(spec.scheduler_name or ""),
+        may_preempt=spec.preemption_policy != "Never",
+        nominated_node="" if spec.node_name else status.nominated_node_name or "",
+        prediction=_prediction(annotations) if spec.node_name else None,
+        failure=(status.reason or "") if status.phase == "Failed" else "",
+    )
+
+
+def _in_effect(spec: _PodSpec, status: _PodStatus) -> _PodSpec:
+    """The spec keeps a resize that the kubelet has turned down, as it does any of a pinned pod."""
+    conditions = status.conditions or ()
+    if not any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in conditions):
+        return spec
+    statuses = (status.container_statuses or []) + (status.init_container_statuses or [])
+    kept = {one.name: one.resources for one in statuses if one.resources}
+    containers, inits = (
+        [replace(one, resources=kept.get(one.name, one.resources)) for one in listed or ()]
+        for listed in (spec.containers, spec.init_containers)
+    )
+    return replace(spec, containers=containers, init_containers=inits)
+
+
+@lru_cache(maxsize=8192)
+def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+    return labels
+
+
+def _qos(found: _Annotations) -> Qos:
+    if found == _NONE_OF_OURS:
+        return NO_QOS
+    memory, cpu = (
+        msgspec.json.encode(value).decode() if isinstance(value, dict | list) else text_of(value)
+        for value in (found.memory_enhancement, found.cpu_enhancement)
+    )
+    policies = text_of(found.topology_policy), text_of(found.volcano_policy)
+    return qos_of(text_of(found.qos_level), memory, cpu, *policies)
+
+
+def _prediction(found: _Annotations) -> Prediction | None:
+    if found.numa_nodes is None:
+        return None
+    texts = map(text_of, (found.numa_nodes, found.container_numa_nodes, found.report_version))
+    return parse_prediction(*texts)
+
+
+def name_of(metadata: Metadata) -> str:
+    if name := metadata.name or (metadata.generate_name or "").rstrip("-"):
+        return name
+    raise InputError("metadata.name is missing")
+
+
+def _volcano_policy(annotations: _Annotations) -> TopologyPolicy | None:
+    if not annotations.volcano_policy:
+        return None
+    return parse_choice(VOLCANO_POLICY, annotations.volcano_policy, TopologyPolicy)
+
+
+def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
+    containers = (spec.containers or []) + (spec.init_containers or [])
+    ports = [port.host_port for container in containers for port in container.ports or ()]
+    present = {
+        "topologySpreadConstraints": spec.topology_spread_constraints,
+        "hostPort": ports and (any(ports) or is_on("hostNetwork", spec.host_network)),
+        "persistentVolumeClaim": spec.volumes and any(map(_is_claim, spec.volumes)),
+        "schedulingGates": spec.scheduling_gates,
+        "resourceClaims": spec.resource_claims,
+        # The API server fills in the overhead and the priority from these classes.
+        "runtimeClassName": spec.runtime_class_name and not spec.overhead,
+        "priorityClassName": spec.priority_class_name and priority is None,
+    }
+    return [name for name, value in present.items() if value]
+
+
+def is_on(field: str, value: Scalar) -> bool:
+    return value is not None and parse_flag(f"spec.{field}", value)
+
+
+def _is_claim(volume: _Volume) -> bool:
+    return volume.persistent_volume_claim is not None or volume.ephemeral is not None
+
+
+def _in_utc(timestamp: str) -> str:
+    try:
+        moment = datetime.fromisoformat(timestamp)
+        if timestamp[4::3] == "--T::Z" and len(timestamp) == 20:  # as the API server writes it
+            return timestamp
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"metadata.creationTimestamp: {quoted(timestamp)} is not a time"
+            " such as 2025-01-31T12:00:00Z"
+        ) from None
+    return moment.isoformat()[:19] + "Z"

@@ -1,0 +1,65 @@
+"""Amounts of reclaimed resources that Kubernetes may accept, but nobody can have meant."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from numawise.formats.files.wire import text_of
+from numawise.model.resources import (
+    RECLAIMED,
+    RECLAIMED_MEMORY,
+    RECLAIMED_MILLICPU,
+    parse_quantity,
+)
+from numawise.model.shape import Container
+
+_LEAST_MILLICPU = 10  # the kernel's smallest quota
+_MISNAMED = {name.removeprefix("resource."): name for name in RECLAIMED}
+_COUNTS = "the resource counts millicores"
+
+
+def wrong_units(containers: Iterable[tuple[str, Mapping[str, Any] | None]]) -> str:
+    """The first mistake in how containers, by name, write their `resources`; empty if none."""
+    for container, resources in containers:
+        for field in ("requests", "limits"):
+            for name, value in ((resources or {}).get(field) or {}).items():
+                if mistake := wrong_unit(name, text_of(value).strip()):
+                    return f"container {container}: resources: {field}: {name}: {mistake}"
+    return ""
+
+
+def wrong_unit(name: str, text: str) -> str:
+    """`text` is a valid quantity."""
+    if name in _MISNAMED:
+        return f"no node offers that name: write {_MISNAMED[name]}"
+    if name not in RECLAIMED or not (value := parse_quantity(text)):
+        return ""
+    if name == RECLAIMED_MEMORY:
+        if text.endswith("m"):
+            return f"{text} is {float(value):g} bytes, as m means thousandths: write {text[:-1]}Mi"
+    elif text.endswith("m") or value.denominator != 1:
+        return (
+            f"{_COUNTS}, so {text} is {float(value):g} of them:"
+            f" write {round(value * 1000)} for {_cpus(float(value))}"
+        )
+    elif text.endswith(("i", "M", "G", "T")) or value >= 1 << 30:
+        return (
+            f"{text} is an amount of memory, which belongs under {RECLAIMED_MEMORY};"
+            f" {_COUNTS}: write 4000 for 4 CPUs"
+        )
+    return ""
+
+
+def too_few_millicores(containers: Iterable[Container]) -> str:
+    """The API server stores `4000m` as `4`, so this is all that is left of that mistake."""
+    for container in containers:
+        if 0 < (amount := container.requests.amount(RECLAIMED_MILLICPU)) < _LEAST_MILLICPU:
+            return (
+                f"container {container.name}: {RECLAIMED_MILLICPU}: {_COUNTS}, and {amount}"
+                f" (or {amount}000m) is below the least quota of {_LEAST_MILLICPU}:"
+                f" write {amount}000 for {_cpus(amount)}"
+            )
+    return ""
+
+
+def _cpus(count: float) -> str:
+    return f"{count:g} CPU{'s' * (count != 1)}"

@@ -1,0 +1,99 @@
+"""The pods that a Deployment, ReplicaSet, StatefulSet or Job would create."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from numawise.formats.files.wire import (
+    Metadata,
+    Scalar,
+    Wire,
+    check_spelling,
+    convert,
+    keys_of,
+)
+from numawise.formats.objects.pods import Condition, is_on, name_of, parse_pod
+from numawise.model.errors import InputError, located
+from numawise.model.pod import Pod
+
+WORKLOAD_KINDS = frozenset(("Deployment", "Job", "ReplicaSet", "StatefulSet"))
+MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
+_MAX_NAME = 253  # as Kubernetes
+
+
+class _Ordinals(Wire):
+    start: int = 0
+
+
+class _WorkloadSpec(Wire):
+    template: dict[str, Any]
+    replicas: int | None = None
+    parallelism: int | None = None
+    completions: int | None = None
+    suspend: Scalar = False
+    ordinals: _Ordinals | None = None
+    volume_claim_templates: list[Wire] | None = None
+
+
+class _WorkloadStatus(Wire):
+    conditions: list[Condition] | None = None
+
+
+class _Workload(Wire):
+    kind: str
+    metadata: Metadata
+    spec: _WorkloadSpec
+    status: _WorkloadStatus | None = None
+
+
+def parse_pods(document: Mapping[str, Any]) -> tuple[Pod, ...]:
+    """A Pod, or the replicas of a workload. Any other kind has none."""
+    kind = document.get("kind")
+    if kind in WORKLOAD_KINDS:
+        return parse_workload(document)
+    return (parse_pod(document),) if kind == "Pod" else ()
+
+
+def parse_workload(document: Mapping[str, Any]) -> tuple[Pod, ...]:
+    """The pods that it runs at once, named NAME-0, NAME-1 and so on."""
+    workload = convert(document, _Workload)
+    check_spelling(document["spec"], keys_of(_WorkloadSpec), "spec")
+    spec, name = workload.spec, name_of(workload.metadata)
+    if len(name) > _MAX_NAME:  # each replica has a copy
+        raise InputError(f"metadata.name: past the limit of {_MAX_NAME} characters")
+    with located("spec.template"):
+        pod = parse_pod({"spec": spec.template.get("spec"), "metadata": _inherited(workload)})
+    if spec.volume_claim_templates:
+        unevaluated = (*pod.constraints.unevaluated, "volumeClaimTemplates")
+        pod = replace(pod, constraints=replace(pod.constraints, unevaluated=unevaluated))
+    first = spec.ordinals.start if spec.ordinals else 0
+    if abs(first) >> 31:
+        raise InputError("spec.ordinals.start: past the limit of 2^31 - 1")
+    return tuple(replace(pod, name=f"{name}-{first + n}") for n in range(_replicas(workload)))
+
+
+def _inherited(workload: _Workload) -> dict[str, Any]:
+    """The metadata of its pods."""
+    own = workload.spec.template.get("metadata")
+    return {
+        "name": name_of(workload.metadata),
+        "namespace": workload.metadata.namespace,
+        "annotations": own.get("annotations") if isinstance(own, dict) else None,
+    }
+
+
+def _replicas(workload: _Workload) -> int:
+    spec, is_job = workload.spec, workload.kind == "Job"
+    field, count = ("parallelism", spec.parallelism) if is_job else ("replicas", spec.replicas)
+    count = 1 if count is None else count
+    if is_job and spec.completions is not None and spec.completions < count:
+        field, count = "completions", spec.completions
+    if not 0 <= count <= MAX_REPLICAS:
+        raise InputError(f"spec.{field}: {count} is outside the limits of 0 to {MAX_REPLICAS:,}")
+    return 0 if is_job and (is_on("suspend", spec.suspend) or _has_ended(workload)) else count
+
+
+def _has_ended(job: _Workload) -> bool:
+    conditions = (job.status and job.status.conditions) or ()
+    return any(c.type in ("Complete", "Failed") and c.status in ("True", True) for c in conditions)

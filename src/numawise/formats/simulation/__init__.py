@@ -1,0 +1,1 @@
+"""A simulation's input, its variants and its saved results."""

@@ -1,0 +1,88 @@
+"""What `simulate` replays, from any mix of cluster files, watch events and CSV traces."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from numawise.formats.files.documents import SUFFIXES, files_of, objects_in
+from numawise.formats.files.text import Source, read_bytes, source_name
+from numawise.formats.objects.cluster import parse_cluster
+from numawise.formats.objects.pod_events import is_watch_event, watched_events
+from numawise.formats.simulation.traces import RESERVED_CPUS, Row, events_of, host_of, parse_trace
+from numawise.model.cluster import Cluster
+from numawise.model.errors import InputError, located, quoted
+from numawise.model.event import PodEvent
+from numawise.simulation.layout import ASSUMED
+from numawise.simulation.scenario import Scenario, hosts_of, steps_of
+from numawise.simulation.variant import MAX_NODES
+
+_CSV_SUFFIXES = (".csv", ".tsv")
+_OBJECT_KEY = re.compile(rb"""(kind|apiVersion|metadata|items|object)["']?\s*:""")
+_SNIFFED_BYTES = 1 << 16
+
+
+def read_scenario(sources: Iterable[Source]) -> tuple[Scenario, tuple[str, ...]]:
+    """The scenario, and warnings."""
+    objects: list[tuple[str, dict[str, Any]]] = []
+    events: list[PodEvent] = []
+    machines: list[Row] = []
+    pods: list[Row] = []
+    for file in (f for source in sources for f in files_of(source, SUFFIXES + _CSV_SUFFIXES)):
+        data = read_bytes(file)
+        if _is_csv(file, data):
+            with located(source_name(file)):
+                trace = parse_trace(data)
+            machines += trace.machines
+            pods += trace.pods
+            continue
+        for place, document in objects_in(file, data):
+            if is_watch_event(document):
+                with located(place):
+                    events += watched_events(document)
+            else:
+                objects.append((place, document))
+    cluster = parse_cluster(objects, strict=True)
+    return scenario_of(cluster, events, machines, pods), cluster.warnings
+
+
+def _is_csv(file: Source, data: bytes) -> bool:
+    suffix = Path(os.fspath(file)).suffix.lower()
+    if suffix in SUFFIXES + _CSV_SUFFIXES:
+        return suffix in _CSV_SUFFIXES
+    return not _OBJECT_KEY.search(data[:_SNIFFED_BYTES].replace(b"\0", b""))
+
+
+def scenario_of(
+    cluster: Cluster,
+    events: Sequence[PodEvent] = (),
+    machines: Sequence[Row] = (),
+    pods: Sequence[Row] = (),
+) -> Scenario:
+    hosts, assumptions = hosts_of(cluster)
+    if len(hosts) + len(machines) > MAX_NODES:
+        raise InputError(f"past the limit of {MAX_NODES:,} machines")
+    hosts += map(host_of, machines)
+    if not hosts:
+        raise InputError("no machines found: give Nodes, node reports or a CSV list of machines")
+    [(name, count)] = Counter(host.node.name for host in hosts).most_common(1)
+    if count > 1:
+        raise InputError(f"{count} machines are called {quoted(name)}")
+    if not (steps := steps_of(cluster.pods, [*events, *events_of(list(pods))])):
+        raise InputError("no pods found: give Pods, workloads, watch events or a CSV list of pods")
+    return Scenario(tuple(hosts), tuple(steps), (*assumptions, *_assumptions(machines, pods)))
+
+
+def _assumptions(machines: Sequence[Row], pods: Sequence[Row]) -> Iterator[str]:
+    if machines:
+        yield f"Machines from CSV have {ASSUMED}. Each reserves {RESERVED_CPUS} CPUs."
+    if pods:
+        cpus, gpus = (
+            sum(p.millicores != p.cpus * 1000 for p in pods),
+            sum(p.shares_gpu for p in pods),
+        )
+        yield "Pods from CSV are Guaranteed, with one container."
+        if cpus or gpus:
+            yield f"Requests are rounded up: {cpus:,} to whole CPUs, and {gpus:,} to whole GPUs."

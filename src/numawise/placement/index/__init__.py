@@ -1,0 +1,1 @@
+"""An index that finds the best of many nodes for a pod."""

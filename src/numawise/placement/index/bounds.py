@@ -1,0 +1,70 @@
+"""What a pod can at best expect of many nodes. A node ruled out here is refused by the engine."""
+
+import numpy as np
+
+from numawise.model.resources import Resources, is_memory
+from numawise.placement.index.demand import Demand
+from numawise.placement.index.free import Amounts, Confinement, FreeTable, Rows, any_zone, covering
+
+
+class Need:
+    """A demand in the columns of `FreeTable`."""
+
+    def __init__(self, demand: Demand, table: FreeTable) -> None:
+        def binding(pinned: Resources) -> list[int]:
+            # The memory manager can admit a pod for which it has no hint, so it bounds nothing.
+            return [0 if is_memory(r) else pinned.amount(r) for r in table.columns]
+
+        self.total: Amounts = np.array(table.vector(demand.total), float)
+        self.pinned: Amounts = np.array(table.vector(demand.pinned), float)
+        self.together: Amounts = np.array(binding(demand.pinned), float)
+        self.parts: list[Amounts] = [np.array(binding(part), float) for part in demand.parts]
+        self.spreads_below = int(Confinement.POD if len(self.parts) > 1 else Confinement.CONTAINER)
+        """Only nodes that confine less than this may give it several NUMA nodes."""
+        self.offered = all(resource in table.columns for resource in demand.total)
+        """False if it asks for something that no node has."""
+        self._least: Amounts = np.zeros(0)
+
+    def least(self, slots: int) -> Amounts:
+        """To compare with a row of `FreeTable.free`: the total, then `together` for each zone."""
+        if len(self._least) != slots:
+            self._least = np.array([self.total, *[self.together] * (slots - 1)])
+        return self._least
+
+
+def possible(need: Need, table: FreeTable, rows: Rows) -> tuple[Rows, Rows]:
+    """Those of `rows` that may take the pod, and the fewest NUMA nodes that each would use."""
+    free = table.free.take(rows, 0)
+    covered = covering(free, need.least(free.shape[1]))
+    in_total, together = covered[:, 0], any_zone(covered[:, 1:])
+    confinement = table.confinement[rows]
+    keep = in_total & (together | (confinement < need.spreads_below))
+    if len(need.parts) > 1:
+        for part in need.parts:
+            keep &= (confinement == Confinement.NOTHING) | any_zone(covering(free[:, 1:], part))
+    widths = together[keep].astype(np.intp)
+    if np.count_nonzero(widths) < len(widths):
+        roomiest = np.maximum(free[keep & ~together, 1:].max(1), 1)
+        widths[widths == 0] = np.ceil(need.together / roomiest).max(1).clip(2, free.shape[1])
+    return rows[keep], widths
+
+
+def distance(need: Need, table: FreeTable) -> Amounts:
+    """How far each node is from taking the pod, for choosing whose refusal to show.
+
+    Nodes that could take it once empty come first, then those that lack the least.
+    """
+    wanted = np.flatnonzero(need.total)
+    total, largest = need.total[wanted], np.max(need.parts or [need.together], 0)[wanted]
+    free = table.free[:, :, wanted]
+    confined = table.confinement > Confinement.NOTHING
+
+    def lack(have: Amounts, want: Amounts) -> Amounts:
+        share: Amounts = (np.maximum(want - have, 0) / np.maximum(want, 1)).sum(-1) / len(wanted)
+        return share
+
+    too_small = lack(table.allocatable[:, wanted], total) > 0
+    never = confined & (lack(table.zone_size[:, wanted], largest) > 0)
+    in_zone = confined * lack(free[:, 1:], largest).min(1)
+    ranks: Amounts = 16 * too_small + 8 * never + 2 * lack(free[:, 0], total) + in_zone
+    return ranks

@@ -1,0 +1,91 @@
+"""What it costs, on each of many nodes, to place one pod there; and `least-fragmentation`.
+
+Costs are whole numbers below COST_LIMIT, and a node's does not depend on the nodes beside it.
+"""
+
+import numpy as np
+
+from numawise.model.resources import CPU, may_be_device
+from numawise.placement.index.bounds import Need
+from numawise.placement.index.demand import Mix
+from numawise.placement.index.free import UNLIMITED, Amounts, FreeTable, Rows, covering
+
+TIE_BREAK = 2.0**14
+"""A cost is the strategy's own figure times this, plus a finer one."""
+COST_LIMIT = 2.0**44
+_WEIGHT = 2.0**18  # whole weights keep sums exact, whatever order NumPy adds them in
+
+
+class FragmentationScorer:
+    """The cost of a placement is the room that it takes from the mix.
+
+    A node's room for a demand is the number of such pods that its zones could still take.
+    """
+
+    def __init__(self, table: FreeTable, mix: Mix) -> None:
+        self._table = table
+        needs = [Need(demand, table) for demand, _ in mix]
+        shape = len(mix), len(table.columns)
+        self._pinned = np.array([need.pinned for need in needs]).reshape(shape).T
+        total = np.array([need.total for need in needs]).reshape(shape).T
+        # Axes as in `_room`: resource, zone, node, demand.
+        self._per_total = _reciprocal(total)[:, None, :]
+        self._per_pinned = _reciprocal(self._pinned)[:, None, None, :]
+        weights = np.ceil([share * _WEIGHT for _, share in mix])
+        self._weights = weights * [need.offered for need in needs]
+        self._spreads_below = np.array([need.spreads_below for need in needs], int)
+        self._any_spreads_below = int(self._spreads_below.max(initial=0))
+        self._devices = np.array([may_be_device(r) for r in table.columns])
+
+    def costs(self, need: Need, rows: Rows) -> Amounts:
+        free = self._table.trimmed(rows)
+        after = _after(need, free)
+        before, left = self._room(rows, np.concatenate((free, after)))
+        lost = np.minimum(before - left, COST_LIMIT / TIE_BREAK - 1)
+        # Among equals take the fullest node, which leaves others whole for shapes not yet seen.
+        devices = np.minimum(after[:, 0] @ self._devices, 31)
+        cpus = np.minimum(after[:, 0, self._table.columns[CPU]] // 1000, 511)
+        costs: Amounts = lost * TIE_BREAK + devices * 512 + cpus
+        return costs
+
+    def score(self, cost: float, best: float) -> int:
+        """100 for the best cost, and 50 for twice its loss plus one pod of the mix."""
+        one_pod = _WEIGHT * TIE_BREAK
+        return 100 if cost <= best else int(100 * (best + one_pod) / (cost + one_pod))
+
+    def _room(self, rows: Rows, free: Amounts) -> Amounts:
+        """Of each node before and after; `free` has all the rows of the one, then the other."""
+        # The half keeps a product with a reciprocal clear of rounding, and of 0 times "any".
+        have = (free.T + 0.5)[..., None]
+        by_total = np.minimum.reduce(np.multiply(have[:, 0], self._per_total, order="C"))
+        by_zone = np.minimum.reduce(np.multiply(have[:, 1:], self._per_pinned, order="C"))
+        pods = np.minimum(by_total, np.add.reduce(np.floor(np.maximum(by_zone, 0))))
+        pods = pods.reshape(2, len(rows), len(self._weights))
+        confinement = self._table.confinement[rows]
+        if min(confinement.tolist()) < self._any_spreads_below:
+            too_wide = (self._table.zone_size[rows, :, None] < self._pinned).any(1)
+            spreads = too_wide & (confinement[:, None] < self._spreads_below)
+            pods = np.where(spreads, by_total.reshape(pods.shape), pods)
+        room: Amounts = np.floor(pods) @ self._weights
+        return room
+
+
+def _reciprocal(amounts: Amounts) -> Amounts:
+    return np.ascontiguousarray(np.where(amounts > 0, 1 / np.maximum(amounts, 1), UNLIMITED))
+
+
+def _after(need: Need, free: Amounts) -> Amounts:
+    """An estimate of what is left: the kubelet takes the first zone that holds the whole pod."""
+    after = free.copy()
+    after[:, 0] -= need.total
+    zones = after[:, 1:]
+    holds = covering(zones, need.pinned)
+    nodes, first = np.arange(len(zones)), holds.argmax(1)
+    whole = holds[nodes, first]
+    if np.count_nonzero(whole) < len(whole):
+        stock = zones[~whole].clip(0)
+        earlier = stock.cumsum(1) - stock
+        zones[~whole] -= (need.pinned - earlier).clip(0, stock)
+        nodes, first = nodes[whole], first[whole]
+    zones[nodes, first] -= need.pinned
+    return after

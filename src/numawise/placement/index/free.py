@@ -1,0 +1,176 @@
+"""What is free on every node and NUMA node, as arrays with a row for each node."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from numawise.cluster.view import NodeView
+from numawise.model.idset import IdSet
+from numawise.model.kubelet import CpuPolicy, Scope, TopologyPolicy
+from numawise.model.machine import Device
+from numawise.model.resources import CPU, MEMORY, PODS, Resources
+from numawise.model.state import NodeSetup, NodeState
+
+Amounts = NDArray[np.float64]
+Rows = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+UNLIMITED = 2.0**80
+"""What a zone has of a resource that its node does not tie to NUMA nodes."""
+NO_ZONE = -1.0
+"""Pads the rows of nodes that have fewer zones than others."""
+_FEW_ZONES = 2
+
+
+def covering(zones: Amounts, need: Amounts) -> Flags:
+    """Which zones of which nodes have all of `need`."""
+    flags: Flags = np.logical_and.reduce(zones >= need, -1)
+    return flags
+
+
+def any_zone(flags: Flags) -> Flags:
+    nodes: Flags = np.logical_or.reduce(flags, 1)
+    return nodes
+
+
+class Confinement(IntEnum):
+    """What the kubelet refuses to spread over several NUMA nodes."""
+
+    NOTHING = 0
+    CONTAINER = 1
+    POD = 2
+
+
+class _Layout(Struct, frozen=True):
+    """A node's zones: its NUMA nodes that have CPUs or devices."""
+
+    ids: list[int]
+    cpus: list[int]
+    """As bits; empty unless the kubelet pins CPUs."""
+    devices: dict[str, list[int]]
+    """Counts by zone, of each resource whose every device is on exactly one NUMA node."""
+    zone_of: dict[Device, int]
+    confinement: Confinement
+
+
+@lru_cache(maxsize=8192)
+def _layout(setup: NodeSetup) -> _Layout:
+    config, with_devices = setup.config, IdSet.union(device.numa for device in setup.devices)
+    zones = [node for node in setup.machine.numa_nodes if node.cpus or node.id in with_devices]
+    positions = {IdSet(1 << node.id): zone for zone, node in enumerate(zones)}
+    counts = {}
+    zone_of: dict[Device, int] = {}
+    for resource, devices in setup.devices_by_resource.items():
+        if devices and all(device.numa in positions for device in devices):
+            zone_of |= {device: positions[device.numa] for device in devices}
+            counts[resource] = [sum(d.numa == numa for d in devices) for numa in positions]
+    confinement = Confinement.NOTHING
+    if config.topology_policy is TopologyPolicy.SINGLE_NUMA_NODE:
+        confinement = Confinement.POD if config.scope is Scope.POD else Confinement.CONTAINER
+    pinnable = [(node.cpus - setup.reserved_cpus).bits for node in zones]
+    cpus = pinnable if config.cpu_policy is CpuPolicy.STATIC else []
+    return _Layout([node.id for node in zones], cpus, counts, zone_of, confinement)
+
+
+def _free_by_zone(state: NodeState, layout: _Layout) -> dict[str, list[int]]:
+    free = {resource: counts.copy() for resource, counts in layout.devices.items()}
+    for device in state.taken_devices:
+        if (zone := layout.zone_of.get(device)) is not None:
+            free[device.resource][zone] -= 1
+    if layout.cpus:
+        untaken = ~state.taken_cpus.bits
+        free[CPU] = [(cpus & untaken).bit_count() * 1000 for cpus in layout.cpus]
+    if memory_state := [numa for numa in state.memory if numa.id in layout.ids]:
+        for resource in memory_state[0].allocatable:
+            free[resource] = [numa.free.amount(resource) for numa in memory_state]
+    return free
+
+
+_UNREPORTED = _Layout([0], [], {}, {}, Confinement.NOTHING)
+
+
+class FreeTable:
+    """The last axis of `free`, `allocatable` and `zone_size` is `columns`.
+
+    `free[row, 0]` is a node's total, and `free[row, 1:]` are its zones.
+    """
+
+    def __init__(self) -> None:
+        self.columns = {CPU: 0, MEMORY: 1, PODS: 2}
+        self.free: Amounts = np.zeros((0, 2, 3))
+        self.allocatable: Amounts = np.zeros((0, 3))
+        self.zone_size: Amounts = np.zeros((0, 3))
+        """The most that one zone has when the node is empty."""
+        self.confinement: NDArray[np.int8] = np.zeros(0, np.int8)
+        self._digests: NDArray[np.int64] = np.zeros(0, np.int64)
+        self._fixed: dict[int, tuple[Resources, _Layout, int]] = {}
+
+    def vector(self, amounts: Resources) -> list[int]:
+        return [amounts.amount(resource) for resource in self.columns]
+
+    def trimmed(self, rows: Rows) -> Amounts:
+        """These rows of `free`, without the padding that only other nodes need."""
+        free = self.free.take(rows, 0)
+        if free.shape[1] > _FEW_ZONES + 1:
+            return free[:, : np.count_nonzero((free[:, :, 0] != NO_ZONE).any(0))]
+        return free
+
+    def grow(self, rows: int) -> None:
+        more = (0, rows - len(self.free))
+        self.free = np.pad(self.free, (more, (0, 0), (0, 0)))
+        self.allocatable = np.pad(self.allocatable, (more, (0, 0)))
+        self.zone_size = np.pad(self.zone_size, (more, (0, 0)))
+        self.confinement = np.pad(self.confinement, more)
+        self._digests = np.pad(self._digests, more)
+
+    def unlike(self, rows: Rows) -> tuple[Rows, Rows]:
+        """One row for each set of equal ones, and where each of `rows` is among them."""
+        _, first, position = np.unique(self._digests[rows], return_index=True, return_inverse=True)
+        return rows[first], position
+
+    def add_columns(self, resources: Iterable[str]) -> None:
+        """Track these resources too. Every row must be written again."""
+        for resource in resources:
+            self.columns.setdefault(resource, len(self.columns))
+        rows, slots, _ = self.free.shape
+        self.free = np.zeros((rows, slots, len(self.columns)))
+        self.allocatable = np.zeros((rows, len(self.columns)))
+        self.zone_size = np.zeros((rows, len(self.columns)))
+        self._fixed.clear()
+
+    def write(self, row: int, view: NodeView) -> None:
+        """A pod must be admitted in each of the view's states, so any one of them bounds it."""
+        allocatable, used = view.allocatable, view.requested
+        if view.states:
+            layout = _layout(view.states[0].setup)
+            by_zone = _free_by_zone(view.states[0], layout)
+        else:  # no room for what needs alignment
+            layout, by_zone = _UNREPORTED, {r: [0] for r in self.columns if r != MEMORY}
+        fixed = self._fixed.get(row)
+        if not fixed or fixed[0] is not allocatable or fixed[1] is not layout:
+            self._write_fixed(row, view, layout)
+        unlimited = [UNLIMITED] * len(layout.ids)
+        padding = [NO_ZONE] * (self.free.shape[1] - 1 - len(layout.ids))
+        self.free[row].T[:] = [
+            [max(allocatable.amount(r) - used.amount(r), 0), *by_zone.get(r, unlimited), *padding]
+            for r in self.columns
+        ]
+        self._digests[row] = hash(self.free[row].tobytes()) ^ self._fixed[row][2]
+
+    def _write_fixed(self, row: int, view: NodeView, layout: _Layout) -> None:
+        if (more := 1 + len(layout.ids) - self.free.shape[1]) > 0:
+            self.free = np.pad(self.free, ((0, 0), (0, more), (0, 0)), constant_values=NO_ZONE)
+        sizes = {resource: max(counts) for resource, counts in layout.devices.items()}
+        if layout.cpus:
+            sizes[CPU] = max(cpus.bit_count() for cpus in layout.cpus) * 1000
+        for numa in view.states[0].memory if view.states else ():
+            sizes |= {r: max(amount, sizes.get(r, 0)) for r, amount in numa.allocatable.items()}
+        self.zone_size[row] = [sizes.get(resource, UNLIMITED) for resource in self.columns]
+        self.allocatable[row] = self.vector(view.allocatable)
+        self.confinement[row] = layout.confinement
+        digest = hash((view.allocatable, self.zone_size[row].tobytes(), layout.confinement))
+        self._fixed[row] = view.allocatable, layout, digest

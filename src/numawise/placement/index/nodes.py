@@ -1,0 +1,314 @@
+"""An index of many nodes that finds the best ones for a pod.
+
+Each node has a key for each kind of pod, and the lowest key wins. NumPy gives every node the best
+key that it could earn. The engine is then asked about the lowest, and corrects it if need be, until
+a confirmed key is lowest. A key stands until its node changes.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from numawise.cluster.view import NodeView
+from numawise.model.pod import Pod
+from numawise.placement.fit import Fit, fit
+from numawise.placement.index.allocation import AllocationScorer
+from numawise.placement.index.bounds import Need, distance, possible
+from numawise.placement.index.demand import Mix, demand_of
+from numawise.placement.index.fragmentation import COST_LIMIT, FragmentationScorer
+from numawise.placement.index.free import Amounts, Flags, FreeTable, Rows
+from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy, Scoring, Strategy
+from numawise.placement.index.tiers import (
+    MAX_WIDTH,
+    NO_FIT,
+    best_alignment,
+    node_traits,
+    pod_traits,
+    tier,
+)
+
+CACHED_KINDS = 512
+"""Kinds of pod whose keys are kept, at 8 bytes a node each."""
+_MANY_ROWS = 48  # from here on it pays to score equal nodes once
+_BATCH = 128  # rows scored at once, which bounds the scratch arrays
+_IDLE_NODE_KINDS = 64
+_CLOSED = 1000  # beyond any `distance`
+
+_Value = TypeVar("_Value")
+
+
+class Candidate(Struct, frozen=True):
+    view: NodeView
+    fit: Fit
+
+
+class _Gate:
+    """Each node's `best_alignment`, for the pods that share their traits."""
+
+    def __init__(self, size: int) -> None:
+        self.alignment: Amounts = np.full(size, NO_FIT)
+        self.seen = 0
+
+
+class _Kind:
+    """What is known for the pods of one shape and one set of constraints."""
+
+    def __init__(self, need: Need, gate: _Gate) -> None:
+        self.need, self.gate = need, gate
+        self.keys: Amounts = np.full(len(gate.alignment), NO_FIT)
+        self.confirmed: Flags = np.zeros(len(self.keys), bool)
+        """Where `fitting` has had the engine's word for the key."""
+        self.seen = 0
+        self.idle_tiers: dict[Hashable, float] = {}
+        """Verdicts for nodes without pods, of which a fleet has many alike."""
+        self.miss: tuple[int, Candidate] | None = None
+
+
+class NodeIndex:
+    """Nodes by name. Of equally good nodes, the one in the earliest row wins.
+
+    Rows are given out in order, and a removed node's is used again. Not for use by several threads.
+    """
+
+    def __init__(
+        self,
+        views: Iterable[NodeView] = (),
+        strategy: AnyStrategy = DEFAULT_STRATEGY,
+        mix: Mix = (),
+        *,
+        hasty: bool = False,
+    ) -> None:
+        """If `hasty`, a node that fits wins even if it aligns the pod worse than it might have."""
+        self._hasty = hasty
+        self._scoring = strategy if isinstance(strategy, Scoring) else Scoring(strategy)
+        self._mix = mix
+        self._table = FreeTable()
+        self._views: dict[int, NodeView] = {}
+        self._rows: dict[str, int] = {}
+        self._vacant: list[int] = []
+        self._offered: set[str] = set()
+        self._clock = 0
+        self._changed: Rows = np.zeros(0, np.intp)
+        self._regated: Rows = np.zeros(0, np.intp)
+        """When a row last changed in its traits."""
+        self._last_regated = 0
+        self._kinds: OrderedDict[Hashable, _Kind] = OrderedDict()
+        self._gates: OrderedDict[Hashable, _Gate] = OrderedDict()
+        self._allocation: AllocationScorer | None = None
+        self._fragmentation: FragmentationScorer | None = None
+        views = tuple(views)
+        self._grow(len(views))
+        self._offer(name for view in views for name in view.allocatable)
+        self._track(resource for demand, _ in mix for resource in demand.total)
+        for view in views:
+            self.put(view)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[NodeView]:
+        return (self._views[row] for row in sorted(self._views))
+
+    def get(self, name: str) -> NodeView | None:
+        return self._views[self._rows[name]] if name in self._rows else None
+
+    def put(self, view: NodeView) -> None:
+        """Add a node, or replace the one of that name."""
+        row = self._rows.get(view.node.name)
+        if row is None:
+            if not self._vacant:
+                self._grow(2 * len(self._changed) + 16)
+            row = self._rows[view.node.name] = self._vacant.pop()
+        old, self._views[row] = self._views.get(row), view
+        regated = old is None or node_traits(old) != node_traits(view)
+        if regated or view.headroom:
+            self._offer(view.allocatable)
+        self._table.write(row, view)
+        self._touch(row, regated=regated)
+
+    def remove(self, name: str) -> None:
+        if (row := self._rows.pop(name, None)) is not None:
+            del self._views[row]
+            self._vacant.append(row)
+            self._touch(row, regated=True)
+
+    def expect(self, mix: Mix) -> None:
+        """Keep room for this mix from now on. A new mix drops every key, so change it seldom."""
+        if mix != self._mix:
+            self._mix = mix
+            self._forget()
+
+    def best(self, pod: Pod, count: int = 1, among: Iterable[str] | None = None) -> list[Candidate]:
+        """Up to `count` nodes that the engine says fit, the best first; `among` limits them."""
+        kind = self._kind(pod)
+        keys = self._refresh(kind, pod).copy()
+        if among is not None:
+            outside = np.ones(len(keys), bool)
+            outside[[self._rows[name] for name in among if name in self._rows]] = False
+            keys[outside] = NO_FIT
+        found: list[Candidate] = []
+        fits: dict[int, Fit] = {}
+        while len(found) < count and self._views and keys[row := int(keys.argmin())] < NO_FIT:
+            key = keys.item(row)
+            confirmed = self._true_tier(kind, pod, row, fits) * COST_LIMIT + key % COST_LIMIT
+            if confirmed > key and not (self._hasty and confirmed < NO_FIT):
+                keys[row] = kind.keys[row] = confirmed
+            else:
+                view = self._views[row]
+                found.append(Candidate(view, fits.get(row) or fit(view, pod)))
+                keys[row] = NO_FIT
+        return found
+
+    def fitting(self, pod: Pod, among: Iterable[str]) -> dict[str, float]:
+        """Each of these nodes that fits, with its tier, the best first.
+
+        The engine is asked only about nodes that changed since it was for a pod of this kind.
+        """
+        kind = self._kind(pod)
+        keys = self._refresh(kind, pod)
+        rows = np.array(sorted({self._rows[n] for n in among if n in self._rows}), np.intp)
+        for row in rows[(keys[rows] < NO_FIT) & ~kind.confirmed[rows]].tolist():
+            key = keys.item(row)
+            keys[row] = self._true_tier(kind, pod, row, {}) * COST_LIMIT + key % COST_LIMIT
+            kind.confirmed[row] = True
+        rows = rows[keys[rows] < NO_FIT]
+        rows = rows[keys[rows].argsort(kind="stable")]
+        names = (self._views[row].node.name for row in rows.tolist())
+        return dict(zip(names, (keys[rows] // COST_LIMIT).tolist(), strict=True))
+
+    def nearest_miss(self, pod: Pod) -> Candidate | None:
+        """For a pod that fits nowhere, the node that comes closest; None in an empty fleet."""
+        if not self._views:
+            return None
+        kind = self._kind(pod)
+        if kind.miss is None or kind.miss[0] != self._clock:
+            closed = self._alignment(kind.gate, pod) == NO_FIT
+            distances = distance(kind.need, self._table) + _CLOSED * closed
+            distances[self._vacant] = NO_FIT
+            view = self._views[int(distances.argmin())]
+            if kind.miss is None or kind.miss[1].view is not view:
+                kind.miss = self._clock, Candidate(view, fit(view, pod))
+            kind.miss = self._clock, kind.miss[1]
+        return kind.miss[1]
+
+    def costs(self, pod: Pod, names: Iterable[str]) -> list[float]:
+        """The strategy's cost on each of these nodes. Only a reclaimed pod need not fit them."""
+        need = self._kind(pod).need
+        rows = np.array([self._rows[name] for name in names], np.intp)
+        costs: list[float] = self._costs(pod, need, rows).tolist() if len(rows) else []
+        return costs
+
+    def score(self, pod: Pod, cost: float, best: float) -> int:
+        """From 0 to 100, for one of the pod's costs and the lowest of them."""
+        return self._scorer(pod).score(cost, best)
+
+    def _scorer(self, pod: Pod) -> AllocationScorer | FragmentationScorer:
+        # Reclaimed pods take no room that others could use, so they are only spread.
+        if self._scoring.strategy is Strategy.LEAST_FRAGMENTATION and not pod.shape.is_reclaimed:
+            self._fragmentation = self._fragmentation or FragmentationScorer(self._table, self._mix)
+            return self._fragmentation
+        self._allocation = self._allocation or AllocationScorer(
+            self._scoring, self._views, self._changed
+        )
+        return self._allocation
+
+    def _true_tier(self, kind: _Kind, pod: Pod, row: int, fits: dict[int, Fit]) -> float:
+        view = self._views[row]
+        idle = (
+            None
+            if view.pods or pod.shape.uses_headroom
+            else (view.states, view.node.allocatable, view.requested)
+        )
+        if idle in kind.idle_tiers:
+            return kind.idle_tiers[idle]
+        found = fits[row] = fits.get(row) or fit(view, pod)
+        verdict = tier(pod, found)
+        if idle and len(kind.idle_tiers) < _IDLE_NODE_KINDS:
+            kind.idle_tiers[idle] = verdict
+        return verdict
+
+    def _kind(self, pod: Pod) -> _Kind:
+        def new() -> _Kind:
+            demand = demand_of(pod.shape)
+            self._track(demand.total)
+            self._track(resource for other, _ in self._mix for resource in other.total)
+            gate = _cached(self._gates, pod_traits(pod), lambda: _Gate(len(self._changed)))
+            return _Kind(Need(demand, self._table), gate)
+
+        return _cached(self._kinds, (pod.shape, pod.constraints), new)
+
+    def _refresh(self, kind: _Kind, pod: Pod) -> Amounts:
+        """Give each node that changed the best key that it could earn."""
+        if kind.seen == self._clock or not kind.need.offered:
+            return kind.keys
+        rows = (self._changed > kind.seen).nonzero()[0]
+        kind.seen, kind.keys[rows], kind.confirmed[rows] = self._clock, NO_FIT, False
+        rows, widths = possible(kind.need, self._table, rows)
+        if len(rows):
+            tiers = self._alignment(kind.gate, pod)[rows] + np.minimum(widths, MAX_WIDTH)
+            kind.keys[rows] = tiers * COST_LIMIT + self._costs(pod, kind.need, rows)
+        return kind.keys
+
+    def _costs(self, pod: Pod, need: Need, rows: Rows) -> Amounts:
+        if isinstance(scorer := self._scorer(pod), AllocationScorer):
+            return scorer.costs(pod.shape, rows)
+        if len(rows) < _MANY_ROWS:
+            return scorer.costs(need, rows)
+        unlike, position = self._table.unlike(rows)
+        batches = (unlike[i : i + _BATCH] for i in range(0, len(unlike), _BATCH))
+        return np.concatenate([scorer.costs(need, batch) for batch in batches])[position]
+
+    def _alignment(self, gate: _Gate, pod: Pod) -> Amounts:
+        if gate.seen < self._last_regated:
+            for row in np.flatnonzero(self._regated > gate.seen).tolist():
+                view = self._views.get(row)
+                gate.alignment[row] = best_alignment(view, pod) if view else NO_FIT
+            gate.seen = self._clock
+        return gate.alignment
+
+    def _touch(self, row: int, *, regated: bool) -> None:
+        self._changed[row] = self._clock = self._clock + 1
+        if regated:
+            self._regated[row] = self._last_regated = self._clock
+
+    def _grow(self, size: int) -> None:
+        before = len(self._changed)
+        self._vacant += range(size - 1, before - 1, -1)
+        self._table.grow(size)
+        self._changed = np.pad(self._changed, (0, size - before))
+        self._regated = np.pad(self._regated, (0, size - before))
+        self._gates.clear()
+        self._forget()
+
+    def _offer(self, resources: Iterable[str]) -> None:
+        if new := set(resources) - self._offered:
+            self._offered |= new
+            self._forget()
+
+    def _track(self, resources: Iterable[str]) -> None:
+        """A resource gets a column once a node offers it and a pod asks for it."""
+        if new := self._offered.intersection(resources) - self._table.columns.keys():
+            self._table.add_columns(sorted(new))
+            for row, view in self._views.items():
+                self._table.write(row, view)
+            self._forget()
+
+    def _forget(self) -> None:
+        self._kinds.clear()
+        self._allocation = self._fragmentation = None
+
+
+def _cached(
+    cache: OrderedDict[Hashable, _Value], key: Hashable, new: Callable[[], _Value]
+) -> _Value:
+    """Look up or make a value; the one least recently used gives way."""
+    if (value := cache.get(key)) is not None:
+        cache.move_to_end(key)
+        return value
+    value = cache[key] = new()
+    if len(cache) > CACHED_KINDS:
+        cache.popitem(last=False)
+    return value

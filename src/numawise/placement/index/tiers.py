@@ -1,0 +1,54 @@
+"""What comes before the strategy: alignment, then the number of NUMA nodes. Lowest is best."""
+
+import math
+from collections.abc import Hashable
+
+from numawise.admission.topology.alignment import floats
+from numawise.cluster.view import NodeView
+from numawise.model.pod import Pod
+from numawise.model.resources import may_be_device
+from numawise.model.shape import PodShape
+from numawise.placement.constraints import unmet_constraint
+from numawise.placement.fit import Fit, has_unseen_devices, policy_mismatch
+
+MAX_WIDTH = 127
+"""Placements wider than this rank alike."""
+NO_FIT = math.inf
+
+
+def tier(pod: Pod, found: Fit) -> float:
+    if not found.fits:
+        return NO_FIT
+    return _alignment(pod.shape, found.aligned) + min(max(len(found.numa), 1), MAX_WIDTH)
+
+
+def best_alignment(view: NodeView, pod: Pod) -> float:
+    """The least that alignment adds to the tier on this node, whatever runs there."""
+    shape = pod.shape
+    if unmet_constraint(view.node, pod.constraints) or policy_mismatch(view, pod):
+        return NO_FIT
+    if not view.states:
+        return NO_FIT if shape.needs_alignment else 0
+    setup = view.states[0].setup
+    if floats(setup, shape):
+        return _alignment(shape, False)
+    return _alignment(shape, None if has_unseen_devices(setup, shape) else True)
+
+
+def pod_traits(pod: Pod) -> Hashable:
+    """All that `best_alignment` reads of a pod."""
+    shape = pod.shape
+    devices = frozenset(r for r, n in shape.container_requests.items() if n and may_be_device(r))
+    flags = shape.pinnable, shape.needs_alignment, shape.has_claims, shape.peak_exclusive_cpus > 0
+    return pod.constraints, shape.qos.policy, devices, flags
+
+
+def node_traits(view: NodeView) -> Hashable:
+    """All that `best_alignment` reads of a node."""
+    return view.node, view.states and view.states[0].setup
+
+
+def _alignment(shape: PodShape, aligned: bool | None) -> int:
+    # Doubt does not count against a node if it is there on every node, or nothing is at stake.
+    doubtful = aligned is None and shape.needs_alignment and not shape.has_claims
+    return (2 if aligned is False else doubtful) * (MAX_WIDTH + 1)

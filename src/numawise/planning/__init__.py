@@ -1,0 +1,1 @@
+"""What-if questions about a cluster: placing, explaining, capacity and defragmentation."""

@@ -1,0 +1,170 @@
+"""How many more replicas of a pod the kubelets would admit."""
+
+from collections.abc import Hashable, Sequence
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.accounting import assign
+from numawise.cluster.attribution import pinned_amounts
+from numawise.cluster.states import state_key
+from numawise.cluster.view import NodeView
+from numawise.model.idset import IdSet
+from numawise.model.kubelet import CpuOption, CpuPolicy, TopologyPolicy
+from numawise.model.machine import Device
+from numawise.model.pod import Pod
+from numawise.model.resources import CPU, NO_RESOURCES, Resources, is_memory
+from numawise.model.state import ContainerAllocation, MemoryBlock, NodeState, PodAllocation
+from numawise.placement.constraints import unmet_constraint
+from numawise.placement.fit import Fit, bind, fit
+
+_WORTH_SKIPPING = 3
+_ANYWHERE = -1
+_COUNTABLE_OPTIONS = frozenset((CpuOption.FULL_PCPUS_ONLY, CpuOption.STRICT_RESERVATION))
+
+
+class NodeCapacity(Struct, frozen=True):
+    node: str
+    replicas: int
+    by_totals: int
+    """What a scheduler that sees only allocatable and requests would send there."""
+    refusal: Fit | None
+    """Of the next replica, on a node that is closed to the pod or takes fewer than `by_totals`."""
+    approximate: bool = False
+
+    @property
+    def stranded(self) -> int:
+        return self.by_totals - self.replicas
+
+
+def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
+    """For each node, what admitting replicas one by one would give."""
+    pod = replace(pod, node_name="", prediction=None, terminating=False, finished=False)
+    known: dict[Hashable, NodeCapacity] = {}
+    found = []
+    for view in views:
+        if unmet_constraint(view.node, pod.constraints):
+            found.append(NodeCapacity(view.node.name, 0, 0, fit(view, pod)))
+            continue
+        if (kind := _kind(view, pod)) not in known:
+            known[kind] = _filled(view, pod)
+        found.append(replace(known[kind], node=view.node.name))
+    return found
+
+
+def _kind(view: NodeView, pod: Pod) -> Hashable:
+    """Equal for open nodes that give the same answer."""
+    if not view.states or pod.shape.uses_headroom:
+        return view.node.name
+    held = tuple(p.containers for s in view.states if s.setup.managed for p in s.pods)
+    return view.source, view.allocatable, view.requested, tuple(map(state_key, view.states)), held
+
+
+def _filled(view: NodeView, pod: Pod) -> NodeCapacity:
+    by_totals = _times(view.allocatable - view.requested, pod.shape.requests)
+    name, approximate, count = view.node.name, view.approximate, 0
+    while count < by_totals:
+        replica = replace(pod, uid=f"replica/{count}", name=f"{pod.name}/{count}")
+        if not (found := fit(view, replica)).fits:
+            return NodeCapacity(name, count, by_totals, found, approximate)
+        if count == 0 and _only_totals_matter(view, pod):
+            break
+        if count == 0 and by_totals > _WORTH_SKIPPING and (zones := _per_zone(view, pod)):
+            if (count := sum(zones.values())) >= by_totals:
+                break
+            view = _holding(view, pod, zones)
+        else:
+            view, count = bind(view, replica, found), count + 1
+    return NodeCapacity(name, by_totals, by_totals, None, approximate)
+
+
+def _times(free: Resources, need: Resources) -> int:
+    return min(free.amount(name) // amount for name, amount in need.items() if amount)
+
+
+def _only_totals_matter(view: NodeView, pod: Pod) -> bool:
+    if pod.shape.uses_headroom and pod.shape.qos.numa_binding:
+        return False
+    setups = [state.setup for state in view.states[:1]]
+    return not any(setup.managed or pinned_amounts(setup, pod.shape) for setup in setups)
+
+
+def _per_zone(view: NodeView, pod: Pod) -> dict[int, int] | None:
+    """Replicas for each NUMA node, where division gives what the engine would; otherwise None."""
+    state, shape = view.states[0], pod.shape
+    setup, pinned = state.setup, pinned_amounts(state.setup, shape)
+    if len(view.states) > 1 or len(shape.containers) > 1 or setup.managed or shape.uses_headroom:
+        return None
+    if CPU in pinned and not _cpus_are_alike(state, pinned[CPU] // 1000):
+        return None
+    if setup.config.topology_policy is not TopologyPolicy.SINGLE_NUMA_NODE:
+        spreads = setup.config.topology_policy is not TopologyPolicy.RESTRICTED
+        if spreads and pinned.keys() == {CPU}:
+            return {_ANYWHERE: len(state.free_cpus) * 1000 // pinned[CPU]}
+        if spreads or not _is_small(state, pinned):
+            return None
+    if any(
+        len(d.numa) != 1 for d in setup.devices + setup.unhealthy_devices if d.resource in pinned
+    ):
+        return None
+    if any(map(is_memory, pinned)) and (
+        shape.containers[0].fractional_memory or any(len(one.group) > 1 for one in state.memory)
+    ):
+        return None
+    counts = {zone: _times(_free_in(state, zone), pinned) for zone in setup.machine.numa_ids}
+    return counts if any(counts.values()) else None
+
+
+def _cpus_are_alike(state: NodeState, count: int) -> bool:
+    config, machine = state.setup.config, state.setup.machine
+    if config.cpu_policy is not CpuPolicy.STATIC or config.cpu_options - _COUNTABLE_OPTIONS:
+        return False
+    if CpuOption.FULL_PCPUS_ONLY not in config.cpu_options:
+        return True
+    threads = len(machine.cores[0])
+    uniform = all(len(core) == threads for core in machine.cores)
+    return (
+        uniform and not count % threads and machine.whole_cores(state.free_cpus) == state.free_cpus
+    )
+
+
+def _is_small(state: NodeState, pinned: Resources) -> bool:
+    """Whether one NUMA node is the preferred width, so that `restricted` allows no other."""
+    setup = state.setup
+    memory = tuple(replace(one, free=one.allocatable) for one in state.memory)
+    empty = NodeState(setup, memory)
+    return any(_times(_free_in(empty, zone), pinned) for zone in setup.machine.numa_ids)
+
+
+def _free_in(state: NodeState, zone: int) -> Resources:
+    numa = IdSet(1 << zone)
+    amounts = dict(next((one.free for one in state.memory if one.id == zone), NO_RESOURCES))
+    amounts[CPU] = len(state.setup.machine.cpus_of(numa) & state.free_cpus) * 1000
+    for name in state.setup.devices_by_resource:
+        amounts[name] = sum(device.numa == numa for device in state.free_devices(name))
+    return Resources(amounts)
+
+
+def _holding(view: NodeView, pod: Pod, zones: dict[int, int]) -> NodeView:
+    """The node with that many replicas, so that the engine can say why it takes no more."""
+    state = view.states[0]
+    machine, pinned = state.setup.machine, pinned_amounts(state.setup, pod.shape)
+    parts = []
+    for zone, count in zones.items():
+        numa = machine.numa_ids if zone == _ANYWHERE else IdSet(1 << zone)
+        free = (machine.cpus_of(numa) & state.free_cpus).bits
+        by_core = (
+            cpu for core in machine.cores if core.bits & free for cpu in IdSet(core.bits & free)
+        )
+        cpus = islice(by_core, count * pinned.amount(CPU) // 1000)
+        memory = [MemoryBlock(r, numa, count * n) for r, n in pinned.items() if is_memory(r)]
+        devices: list[Device] = []
+        for name, amount in pinned.items():
+            devices += [d for d in state.free_devices(name) if d.numa == numa][: count * amount]
+        part = ContainerAllocation("", cpus=IdSet.of(cpus), memory=(*memory,), devices=(*devices,))
+        parts += [part] if count else []
+    total = sum(zones.values())
+    requests = Resources((name, total * amount) for name, amount in pod.shape.requests.items())
+    after = assign(state, PodAllocation("replicas", requests, tuple(parts)))
+    return replace(view, states=(after,), requested=view.requested + requests)

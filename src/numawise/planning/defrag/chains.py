@@ -1,0 +1,194 @@
+"""The quick search: open a place, then find one for each pod that had to leave, and so on."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from math import inf
+
+from numawise.cluster.view import NodeView, without
+from numawise.model.pod import Pod
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES
+from numawise.placement.fit import bind, fit
+from numawise.placement.index.nodes import NodeIndex
+from numawise.planning.defrag.goals import whole_zones, zone_holders
+from numawise.planning.defrag.room import Room
+from numawise.planning.defrag.rules import Rules
+from numawise.planning.defrag.steps import (
+    ENGINE_COST,
+    Meter,
+    OutOfBudget,
+    Step,
+    Steps,
+    evictions,
+    moved,
+    recreated,
+)
+from numawise.planning.ranking import cluster_mix
+
+_HOMES_TRIED = 3
+_HOMES_SEEN = (_HOMES_TRIED, 32, 256)
+"""The best nodes are fetched in ever larger batches, as a whole NUMA node may have to be spared."""
+_LONGEST_CHAIN = 3
+"""Further moves that may make room for the pods that leave one place."""
+_SHARES = 5
+
+
+class Chains:
+    def __init__(self, rooms: Sequence[Room], rules: Rules, meter: Meter) -> None:
+        self._rules, self._meter = rules, meter
+        self._first = {room.view.node.name: room for room in rooms}
+        views = [room.view for room in rooms]
+        self._index = NodeIndex(views, mix=cluster_mix(views, ()))
+        self._views = {view.node.name: view for view in views}
+        self._prospects: dict[object, list[tuple[float, str]]] = {}
+        self._spares_zones = False
+
+    def plan_for(self, pod: Pod, least: int) -> Steps | None:
+        """The shortest first. Each try gets a share of the budget, so none starves the rest."""
+        counts = [len(room.movable) for room in self._first.values()]
+        widest, limit = max(counts), self._meter.limit
+        for total in range(least, min(sum(counts), widest + _LONGEST_CHAIN) + 1):
+            for extra in range(max(total - widest, 0), min(total - least, _LONGEST_CHAIN) + 1):
+                self._meter.limit = self._meter.spent + (limit - self._meter.spent) // _SHARES
+                try:
+                    if steps := self._open_for(pod, (), total - extra, extra, ()):
+                        return steps
+                except OutOfBudget:
+                    first = (room.view for room in self._first.values())
+                    self._put(*(view for view in first if self._views[view.node.name] is not view))
+        return None
+
+    def plans_to_free(self, count: int) -> Iterator[tuple[Steps, int]]:
+        """Ever longer ones, with the number of NUMA nodes freed; the least held go first."""
+        self._spares_zones = True
+        steps: Steps = ()
+        gains: dict[str, int] = {}
+        zones = sorted(
+            (len(keys), row, name, zone)
+            for row, (name, view) in enumerate(self._views.items())
+            for zone, keys in zone_holders(view).items()
+            if keys
+        )
+        for extra in range(_LONGEST_CHAIN + 1):
+            for *_, name, zone in zones:
+                if longer := self._free(name, zone, extra, steps):
+                    gains |= {s.node: self._gain(s.node) for s in longer[len(steps) :]}
+                    steps = longer
+                    yield steps, sum(gains.values())
+                if sum(gains.values()) >= count:
+                    return
+
+    def _gain(self, name: str) -> int:
+        return len(whole_zones(self._views[name])) - len(whole_zones(self._first[name].view))
+
+    def _free(self, name: str, zone: int, extra: int, done: Steps) -> Steps | None:
+        self._meter.spend()
+        view = self._views[name]
+        keys = zone_holders(view)[zone]
+        leaving = [pod for pod in self._room(name, done).movable if pod.key in keys]
+        if not keys or len(leaving) < len(keys) or not self._rules.allow(moved(done) + leaving):
+            return None
+        self._put(without(view, leaving))
+        steps = self._settle(leaving, extra, done + evictions(leaving, name))
+        if steps is None:
+            self._put(view)
+        return steps
+
+    def _settle(self, homeless: Sequence[Pod], extra: int, done: Steps) -> Steps | None:
+        """Bind them all, with up to `extra` more moves. After a failure the nodes are as before."""
+        if not homeless:
+            return done
+        pod, *rest = sorted(homeless, key=_size, reverse=True)
+        for before, after in self._homes(recreated(pod)):
+            self._put(after)
+            if steps := self._settle(rest, extra, (*done, Step(pod, after.node.name))):
+                return steps
+            self._put(before)
+        for size in range(1, extra + 1):
+            if steps := self._open_for(pod, rest, size, extra - size, done):
+                return steps
+        return None
+
+    def _homes(self, pod: Pod) -> Iterator[tuple[NodeView, NodeView]]:
+        seen = tried = 0
+        for count in _HOMES_SEEN:
+            self._meter.spend(2 * ENGINE_COST)
+            candidates = self._index.best(pod, count)
+            self._meter.spend(len(candidates) * ENGINE_COST)
+            for one in candidates[seen:]:
+                after = bind(one.view, pod, one.fit)
+                if tried < _HOMES_TRIED and self._is_harmless(one.view, after):
+                    tried += 1
+                    yield one.view, after
+            if tried or (seen := len(candidates)) < count:
+                return
+
+    def _open_for(
+        self, pod: Pod, others: Sequence[Pod], size: int, extra: int, done: Steps
+    ) -> Steps | None:
+        """Evict `size` pods from some node for this one, then settle them and the others."""
+        new, gone = recreated(pod), moved(done)
+        for name in self._worth_a_look(new, size, done):
+            view = self._views[name]
+            self._meter.spend()
+            for leaving in self._room(name, done).exits(new, size, self._meter):
+                if not self._rules.allow([*gone, *leaving]):
+                    continue
+                if not extra and self._strands_one(view, new, leaving, done):
+                    continue
+                self._meter.spend(2 * ENGINE_COST)
+                found = fit(emptier := without(view, leaving), new)
+                if found.permanent:
+                    break
+                if found.fits and self._is_harmless(view, after := bind(emptier, new, found)):
+                    self._put(after)
+                    more = (*done, *evictions(leaving, name), Step(pod, name))
+                    if steps := self._settle([*others, *leaving], extra, more):
+                        return steps
+                    self._put(view)
+        return None
+
+    def _strands_one(self, view: NodeView, new: Pod, leaving: Sequence[Pod], done: Steps) -> bool:
+        """Whether a pod that leaves has, by count alone, nowhere to go."""
+        freed = sum((pod.shape.requests for pod in leaving), NO_RESOURCES)
+        others = [self._views[name] for name in {s.node for s in done} - {view.node.name}]
+        left = [view.allocatable + freed - (view.requested + new.shape.requests)]
+        left += [other.allocatable - other.requested for other in others]
+        return any(
+            all(pod.shape.requests - free for free in left)
+            and all(least for least, _ in self._prospects_of(pod)[:1])
+            for pod in leaving
+        )
+
+    def _worth_a_look(self, pod: Pod, size: int, done: Steps) -> list[str]:
+        hopeful = takewhile(lambda prospect: prospect[0] <= size, self._prospects_of(pod))
+        return list(dict.fromkeys([*(step.node for step in done), *(name for _, name in hopeful)]))
+
+    def _prospects_of(self, pod: Pod) -> list[tuple[float, str]]:
+        """The nodes as they first were, by the exits that the pod needs there at least."""
+        if (kind := (pod.shape, pod.constraints)) not in self._prospects:
+            self._meter.spend(len(self._first))
+            prices = ((room.least_exits(pod), name) for name, room in self._first.items())
+            self._prospects[kind] = sorted((p for p in prices if p[0] < inf), key=lambda p: p[0])
+        return self._prospects[kind]
+
+    def _room(self, name: str, done: Steps) -> Room:
+        """A pod moves only once."""
+        first, view = self._first[name], self._views[name]
+        if view is first.view:
+            return first
+        self._meter.spend(ENGINE_COST)
+        gone = {step.pod.key for step in done}
+        return Room(view, [pod for pod in first.movable if pod.key not in gone])
+
+    def _is_harmless(self, before: NodeView, after: NodeView) -> bool:
+        return not self._spares_zones or whole_zones(before) <= whole_zones(after)
+
+    def _put(self, *views: NodeView) -> None:
+        for view in views:
+            self._views[view.node.name] = view
+            self._index.put(view)
+
+
+def _size(pod: Pod) -> tuple[int, int, int]:
+    requests = pod.shape.requests
+    return len(requests), requests.amount(CPU), requests.amount(MEMORY)

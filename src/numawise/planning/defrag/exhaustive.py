@@ -1,0 +1,105 @@
+"""The complete search: every order of evictions and bindings, with each pod moved at most once.
+
+Order matters, as the kubelet chooses the NUMA node by what is free when a pod arrives.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+
+from msgspec import Struct
+
+from numawise.cluster.states import state_key
+from numawise.model.pod import Pod
+from numawise.planning.defrag.goals import Goal
+from numawise.planning.defrag.room import Room
+from numawise.planning.defrag.rules import Rules
+from numawise.planning.defrag.steps import ENGINE_COST, Meter, Step, Steps, carried_out, moved
+
+
+class _Node:
+    """One state of one node. Equal states are one object, which remembers where steps lead."""
+
+    def __init__(self, room: Room, prices: list[float]) -> None:
+        self.name, self.room, self.prices = room.view.node.name, room, prices
+        self.after: dict[tuple[str, bool], _Node | None] = {}
+
+
+class _Position(Struct, frozen=True):
+    changed: dict[str, _Node]
+    homeless: tuple[Pod, ...]
+    steps: Steps
+
+
+class Exhaustive:
+    def __init__(self, rooms: Sequence[Room], goal: Goal, rules: Rules, meter: Meter) -> None:
+        self._goal, self._rules, self._meter = goal, rules, meter
+        self._first = {room.view.node.name: _Node(room, goal.prices(room)) for room in rooms}
+        self._prices = Counter(price for node in self._first.values() for price in node.prices)
+        self._nodes: dict[Hashable, _Node] = {}
+
+    def plan(self, most: int) -> Steps | None:
+        """One with at most this many moves, if there is any."""
+        pending = [_Position({}, (self._goal.pod,) if self._goal.pod else (), ())]
+        seen: set[Hashable] = set()
+        while pending:
+            for position in self._next(pending.pop(), most):
+                least = self._least_moves(position)
+                if not least and not position.homeless:
+                    return position.steps
+                key = frozenset(position.changed.values())
+                if key not in seen and len(moved(position.steps)) + least <= most:
+                    seen.add(key)
+                    pending.append(position)
+        return None
+
+    def _next(self, at: _Position, most: int) -> Iterator[_Position]:
+        """Bindings come last, so that they are followed up first."""
+        gone, nodes = moved(at.steps), (self._first | at.changed).values()
+        for node in nodes if len(gone) < most else ():
+            for pod in node.room.movable:
+                step = Step(pod, node.name, evicts=True)
+                if self._rules.allow([*gone, pod]) and (after := self._after(node, step)):
+                    changed = at.changed | {node.name: after}
+                    yield _Position(changed, (*at.homeless, pod), (*at.steps, step))
+        for pod in at.homeless:
+            rest = tuple(other for other in at.homeless if other is not pod)
+            for node in nodes:
+                if after := self._after(node, step := Step(pod, node.name)):
+                    yield _Position(at.changed | {node.name: after}, rest, (*at.steps, step))
+
+    def _after(self, node: _Node, step: Step) -> _Node | None:
+        self._meter.spend()
+        if (key := (step.pod.key, step.evicts)) not in node.after:
+            node.after[key] = self._stepped(node, step)
+        return node.after[key]
+
+    def _stepped(self, node: _Node, step: Step) -> _Node | None:
+        if not step.evicts and node.room.least_exits(step.pod):
+            return None
+        self._meter.spend(2 * ENGINE_COST)
+        view, _ = carried_out(node.room.view, step)
+        if view is None:
+            return None
+        movable = [pod for pod in node.room.movable if pod is not step.pod]
+        identity = (
+            node.name,
+            frozenset((state_key(state), frozenset(state.pods)) for state in view.states),
+            frozenset(pod.key for pod in view.pods),
+            tuple(pod.key for pod in movable),
+        )
+        if identity not in self._nodes:
+            room = Room(view, movable)
+            self._nodes[identity] = _Node(room, self._goal.prices(room))
+        return self._nodes[identity]
+
+    def _least_moves(self, at: _Position) -> float:
+        """That are still to come."""
+        if self._goal.pod and not any(pod is self._goal.pod for pod in at.homeless):
+            return 0
+        prices = dict(self._prices)
+        for name, node in at.changed.items():
+            for price in self._first[name].prices:
+                prices[price] -= 1
+            for price in node.prices:
+                prices[price] = prices.get(price, 0) + 1
+        return self._goal.least_moves(prices)

@@ -1,0 +1,45 @@
+"""A plan's steps, with what each does."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from numawise.cluster.view import NodeView
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.resources import NO_RESOURCES, PODS, Resources
+from numawise.placement.fit import Fit
+from numawise.planning.defrag.goals import whole_zones
+from numawise.planning.defrag.steps import Step, Steps, carried_out
+
+
+class Effect(Struct, frozen=True):
+    step: Step
+    numa: IdSet
+    """Where the pod was pinned, or will be."""
+    frees: Resources
+    fit: Fit | None
+    """The verdict on a binding."""
+    approximate: bool
+
+
+def effects(views: Sequence[NodeView], steps: Steps) -> tuple[list[Effect], dict[str, IdSet]]:
+    """Also the NUMA nodes that are newly whole at the end, by node."""
+    first = {view.node.name: view for view in views}
+    changed: dict[str, NodeView] = {}
+    found = []
+    for step in steps:
+        view = changed.get(step.node) or first[step.node]
+        after, verdict = carried_out(view, step)
+        assert after is not None
+        changed[step.node] = after
+        numa = verdict.numa if verdict else _pinned_on(view, step.pod.key)
+        requests = Resources(item for item in step.pod.shape.requests.items() if item[0] != PODS)
+        frees = NO_RESOURCES if verdict else requests - NO_RESOURCES
+        found.append(Effect(step, numa, frees, verdict, view.approximate))
+    whole = {name: whole_zones(view) - whole_zones(first[name]) for name, view in changed.items()}
+    return found, {name: zones for name, zones in whole.items() if zones}
+
+
+def _pinned_on(view: NodeView, key: str) -> IdSet:
+    held = ((state.allocation(key), state.setup.machine) for state in view.states)
+    return IdSet.union(one.numa(machine) if one else EMPTY for one, machine in held)

@@ -1,0 +1,70 @@
+"""What a plan is made of, and what searching for one may cost."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.cluster.view import NodeView, without
+from numawise.model.pod import Pod
+from numawise.placement.fit import Fit, bind, fit
+
+ENGINE_COST = 10
+"""What asking the engine takes from the budget. A step of arithmetic takes 1."""
+
+
+class Step(Struct, frozen=True):
+    pod: Pod
+    node: str
+    evicts: bool = False
+    """Otherwise the pod, or its replacement, is bound there."""
+
+
+Steps = tuple[Step, ...]
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+class Meter:
+    """Counts work and not time, so that the same input gives the same plan."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.spent = limit, 0
+
+    def spend(self, cost: int = 1) -> None:
+        if self.spent + cost > self.limit:
+            raise OutOfBudget
+        self.spent += cost
+
+
+def evictions(pods: Iterable[Pod], node: str) -> Steps:
+    return tuple(Step(pod, node, evicts=True) for pod in pods)
+
+
+def moved(steps: Collection[Step]) -> list[Pod]:
+    return [step.pod for step in steps if step.evicts]
+
+
+def recreated(pod: Pod) -> Pod:
+    return replace(pod, node_name="", prediction=None)
+
+
+def carried_out(view: NodeView, step: Step) -> tuple[NodeView | None, Fit | None]:
+    """The node after the step, or None if its kubelet may refuse; and for a binding the verdict."""
+    if step.evicts:
+        return without(view, [step.pod]), None
+    found = fit(view, pod := recreated(step.pod))
+    return bind(view, pod, found) if found.fits else None, found
+
+
+def replayed(views: Mapping[str, NodeView], steps: Steps) -> dict[str, NodeView] | None:
+    """The nodes that the steps change, as they end; None if a step is refused."""
+    changed: dict[str, NodeView] = {}
+    for step in steps:
+        after, _ = carried_out(changed.get(step.node) or views[step.node], step)
+        if after is None:
+            return None
+        changed[step.node] = after
+    return changed

@@ -1,0 +1,89 @@
+"""Why one pod does or does not fit each node, and what would change that."""
+
+from collections.abc import Hashable, Sequence
+
+from msgspec import Struct
+
+from numawise.cluster.states import state_key
+from numawise.cluster.view import NodeView, node_views, without
+from numawise.model.cluster import Cluster
+from numawise.model.errors import InputError, quoted
+from numawise.model.pod import Pod
+from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
+from numawise.planning.ranking import Ranked, rank
+from numawise.planning.remedies import Refusal, Remedy, remedies
+
+
+class Explanation(Struct, frozen=True):
+    pod: Pod
+    nodes: tuple[Ranked, ...]
+    """Those that fit come first, the best in front."""
+    remedies: tuple[Remedy, ...]
+    """Empty if the pod fits somewhere."""
+
+    @property
+    def fits(self) -> bool:
+        return any(ranked.fit.fits for ranked in self.nodes)
+
+
+def explain(cluster: Cluster, pod: Pod, strategy: AnyStrategy = DEFAULT_STRATEGY) -> Explanation:
+    """If a pod of that name is bound already, it is taken off its node first."""
+    views = [_vacated(view, pod) for view in node_views(cluster)]
+    waiting = [
+        other
+        for other in cluster.pods
+        if not (other.node_name or other.finished or other.full_name == pod.full_name)
+    ]
+    return explain_on(views, pod, strategy, waiting)
+
+
+def explain_on(
+    views: Sequence[NodeView],
+    pod: Pod,
+    strategy: AnyStrategy = DEFAULT_STRATEGY,
+    waiting: Sequence[Pod] = (),
+) -> Explanation:
+    """For a pod that none of these nodes holds."""
+    nodes = tuple(rank(views, pod, strategy, waiting))
+    if any(ranked.fit.fits for ranked in nodes):
+        return Explanation(pod, nodes, ())
+    return Explanation(pod, nodes, tuple(remedies(_unlike_refusals(nodes), pod)))
+
+
+def find_pod(cluster: Cluster, name: str) -> Pod:
+    """By `[namespace/]name`. A workload's name stands for its first missing replica."""
+    namespace, _, bare = name.rpartition("/")
+    pods = [pod for pod in cluster.pods if namespace in ("", pod.namespace)]
+    found = [pod for pod in pods if pod.name == bare] or [
+        pod for pod in pods if _is_replica(pod, bare)
+    ]
+    spaces = sorted({pod.namespace for pod in found})
+    if not found:
+        raise InputError(f"{quoted(name)} is neither a file nor a pod in the cluster")
+    if len(spaces) > 1 and "default" not in spaces:
+        raise InputError(
+            f"{quoted(name)} is in namespaces {', '.join(spaces)}: give it as NAMESPACE/NAME"
+        )
+    return min(found, key=lambda pod: pod.namespace != "default")
+
+
+def _is_replica(pod: Pod, workload: str) -> bool:
+    stem, _, number = pod.name.rpartition("-")
+    return stem == workload and number.isdigit() and not pod.node_name
+
+
+def _vacated(view: NodeView, pod: Pod) -> NodeView:
+    namesakes = [other for other in view.pods if other.full_name == pod.full_name]
+    return without(view, namesakes) if namesakes else view
+
+
+def _unlike_refusals(nodes: Sequence[Ranked]) -> list[Refusal]:
+    """One node of each kind, among those that refuse for want of room."""
+    kinds: dict[Hashable, Refusal] = {}
+    for ranked in nodes:
+        view = ranked.view
+        if ranked.fit.shortfalls or ranked.fit.decision:
+            shapes = tuple(other.shape for other in view.pods)
+            kind = view.node.allocatable, view.headroom, shapes, tuple(map(state_key, view.states))
+            kinds.setdefault(kind, (view, ranked.fit))
+    return list(kinds.values())

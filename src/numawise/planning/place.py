@@ -1,0 +1,93 @@
+"""Place waiting pods one after another."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from numawise.cluster.view import NodeView
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.pod import Pod
+from numawise.placement.fit import bind
+from numawise.placement.index.nodes import NodeIndex
+from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
+from numawise.planning.ranking import cluster_mix
+
+NO_NODES = "NoNodes"
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    pod: Pod
+    node: str | None
+    """None if the pod fits nowhere. `reason` and `message` are then those of its first turn."""
+    reason: str | None
+    message: str
+    aligned: bool | None = None
+    numa: IdSet = EMPTY
+    approximate: bool = False
+    nearest: str | None = None
+    """For a pod left out, the node that came closest, which `reason` and `message` are about."""
+
+
+class Plan(Struct, frozen=True):
+    outcomes: tuple[Outcome, ...]
+    """In the order that the pods were given."""
+    views: tuple[NodeView, ...]
+    """The nodes afterwards."""
+    order: tuple[int, ...]
+    """The positions in `outcomes` of the pods placed, in the order that they must be bound."""
+
+
+def place(
+    views: Sequence[NodeView],
+    pods: Sequence[Pod],
+    strategy: AnyStrategy = DEFAULT_STRATEGY,
+    advance: Callable[[], None] = lambda: None,
+) -> Plan:
+    """By priority, then in the order given. `advance` is called after each pod's first turn.
+
+    Pods left out get further turns until none fits: a fuller node can admit what an emptier one
+    refused, as when an init container no longer lands on a NUMA node too small for its pod.
+    """
+    index = NodeIndex(views, strategy, cluster_mix(views, pods))
+    placed: dict[int, Outcome] = {}
+    left_out: dict[int, Outcome] = {}
+    for i in sorted(range(len(pods)), key=lambda i: -pods[i].priority):
+        if outcome := _bound(index, pods[i]):
+            placed[i] = outcome
+        else:
+            left_out[i] = _refused(index, pods[i])
+        advance()
+    while late := {i: one for i in left_out if i not in placed and (one := _bound(index, pods[i]))}:
+        placed |= late
+    outcomes = left_out | placed
+    return Plan(tuple(outcomes[i] for i in range(len(pods))), tuple(index), tuple(placed))
+
+
+def _bound(index: NodeIndex, pod: Pod) -> Outcome | None:
+    """Bind the pod to the fleet's best node, if there is one."""
+    if not (best := index.best(pod)):
+        return None
+    view, found = best[0].view, best[0].fit
+    index.put(bind(view, pod, found))
+    return Outcome(
+        pod=pod,
+        node=view.node.name,
+        reason=None,
+        message=found.message,
+        aligned=found.aligned,
+        numa=found.numa,
+        approximate=found.approximate,
+    )
+
+
+def _refused(index: NodeIndex, pod: Pod) -> Outcome:
+    if (miss := index.nearest_miss(pod)) is None:
+        return Outcome(pod=pod, node=None, reason=NO_NODES, message="there are no nodes")
+    return Outcome(
+        pod=pod,
+        node=None,
+        reason=miss.fit.reason,
+        message=miss.fit.message,
+        approximate=miss.fit.approximate,
+        nearest=miss.view.node.name,
+    )

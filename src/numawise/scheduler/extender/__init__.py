@@ -1,0 +1,1 @@
+"""kube-scheduler's extender protocol, as a front end to the scheduler."""

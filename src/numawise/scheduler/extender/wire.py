@@ -1,0 +1,139 @@
+"""kube-scheduler's extender protocol. As in Go, the case of its keys does not matter."""
+
+from collections.abc import Mapping, Sequence, Sized
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from numawise.formats.files.wire import Metadata, decode_json, text_of
+from numawise.formats.objects.pods import WirePod, pod_from_wire
+from numawise.formats.reports.fields import Named
+from numawise.model.errors import InputError, located
+from numawise.model.pod import Pod
+
+T = TypeVar("T")
+Nodes = TypeVar("Nodes", bound=Sized)
+
+MAX_NODES = 50_000  # ten times the most that Kubernetes supports
+
+
+class NodesRequest(Struct, frozen=True):
+    """For filter and prioritize."""
+
+    pod: Pod
+    names: list[str]
+    objects: dict[str, Raw] | None = None
+    """Whole Nodes, which come and go unless the extender is `nodeCacheCapable`."""
+
+
+class BindRequest(Struct, frozen=True):
+    pod_name: str
+    pod_namespace: str
+    pod_uid: str
+    """Empty for whichever pod has the name."""
+    node: str
+
+
+class Victims(Struct, frozen=True):
+    uids: tuple[str, ...] = ()
+    violations: int = 0
+
+    def plus(self, uids: Sequence[str]) -> "Victims":
+        return Victims((*self.uids, *uids), self.violations)
+
+
+class FilterReply(Struct, rename="pascal"):
+    node_names: list[str] = []
+    failed_nodes: dict[str, str] = {}
+    failed_and_unresolvable_nodes: dict[str, str] = {}
+    error: str = ""
+    nodes: dict[str, list[Raw]] | None = None
+
+
+class _Node(Struct):
+    metadata: Named
+
+
+class _Fields:
+    """One object of the protocol."""
+
+    def __init__(self, raw: bytes | Raw) -> None:
+        self._fields = {k.lower(): v for k, v in decode_json(raw, dict[str, Raw]).items()}
+
+    def get(self, key: str, wire_type: type[T]) -> T | None:
+        raw = self._fields.get(key.lower())
+        if raw is None or raw == Raw(b"null"):
+            return None
+        with located(key):
+            return decode_json(raw, wire_type)
+
+    def need(self, key: str, wire_type: type[T]) -> T:
+        if not (value := self.get(key, wire_type)):
+            raise InputError(f"{key} is missing")
+        return value
+
+    def pod(self) -> Pod:
+        return pod_from_wire(self.need("Pod", WirePod), live=True)
+
+
+def parse_nodes_request(raw: bytes) -> NodesRequest:
+    fields = _Fields(raw)
+    if (names := fields.get("NodeNames", list[str])) is not None:
+        return NodesRequest(fields.pod(), _few(names))
+    if (nodes := fields.get("Nodes", Raw)) is None:
+        raise InputError("NodeNames or Nodes is missing")
+    with located("Nodes"):
+        items = _Fields(nodes).get("items", list[Raw]) or []
+        objects = {decode_json(item, _Node).metadata.name: item for item in _few(items)}
+    return NodesRequest(fields.pod(), list(objects), objects)
+
+
+def parse_bind_request(raw: bytes) -> BindRequest:
+    fields = _Fields(raw)
+    name, node = fields.need("PodName", str), fields.need("Node", str)
+    namespace, uid = fields.get("PodNamespace", str), fields.get("PodUID", str)
+    return BindRequest(name, namespace or "default", uid or "", node)
+
+
+def parse_preempt_request(raw: bytes) -> tuple[Pod, dict[str, Victims]]:
+    fields = _Fields(raw)
+    by_uid = fields.get("NodeNameToMetaVictims", dict[str, Raw])
+    proposed = by_uid or fields.get("NodeNameToVictims", dict[str, Raw]) or {}
+    return fields.pod(), {node: _victims(found) for node, found in _few(proposed).items()}
+
+
+def _few(nodes: Nodes) -> Nodes:
+    if len(nodes) > MAX_NODES:
+        raise InputError(f"the request is past the limit of {MAX_NODES:,} nodes")
+    return nodes
+
+
+def _victims(raw: Raw) -> Victims:
+    fields = _Fields(b"{}" if raw == Raw(b"null") else raw)
+    pods = map(_Fields, fields.get("Pods", list[Raw]) or ())
+    uids = (pod.get("UID", str) or text_of(pod.need("metadata", Metadata).uid) for pod in pods)
+    return Victims(tuple(uids), fields.get("NumPDBViolations", int) or 0)
+
+
+def filter_reply(request: NodesRequest, reply: FilterReply) -> object:
+    if request.objects is None:
+        return reply
+    items = [request.objects[name] for name in reply.node_names]
+    return msgspec.structs.replace(reply, nodes={"items": items})
+
+
+def prioritize_reply(scores: Mapping[str, int]) -> object:
+    return [{"Host": node, "Score": score} for node, score in scores.items()]
+
+
+def bind_reply(error: str) -> object:
+    return {"Error": error}
+
+
+def preempt_reply(victims: Mapping[str, Victims]) -> object:
+    by_node = {
+        node: {"Pods": [{"UID": uid} for uid in found.uids], "NumPDBViolations": found.violations}
+        for node, found in victims.items()
+    }
+    return {"NodeNameToMetaVictims": by_node}

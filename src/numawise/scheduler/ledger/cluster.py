@@ -1,0 +1,251 @@
+"""The scheduler's books for a whole cluster. Events go in, with the time; no I/O happens here."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from itertools import islice
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
+from numawise.model.pod import Pod
+from numawise.model.shape import PodShape
+from numawise.placement.fit import Fit, fit
+from numawise.placement.index.demand import mix_of
+from numawise.placement.index.nodes import Candidate, NodeIndex
+from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
+from numawise.scheduler.ledger.node import TOMBSTONE_SECONDS, NodeLedger, Reservation
+
+_Key = TypeVar("_Key")
+_MIX_DRIFT = 0.25  # the share of pods that must come or go before the mix is worked out again
+_FEW_STALE = 100
+
+
+class Ledger:
+    def __init__(self, strategy: AnyStrategy = DEFAULT_STRATEGY) -> None:
+        self.pods: dict[str, Pod] = {}
+        """Unfinished ones by key, bound or not, as the API server has them."""
+        self.budgets: dict[str, DisruptionBudget] = {}
+        self.holds: dict[str, Reservation] = {}
+        self.roomier: set[str] = set()
+        """Nodes that may take a pod that they did not before. The reader empties it."""
+        self.softly_tainted: set[str] = set()
+        self._nodes: defaultdict[str, NodeLedger] = defaultdict(NodeLedger)
+        self._assumed: dict[str, str] = {}
+        self._index = NodeIndex(strategy=strategy)
+        self._stale: dict[str, None] = {}
+        self._shapes: Counter[PodShape] = Counter()
+        self._priorities: Counter[int] = Counter()
+        self._drift = 0
+        self._tidied = -math.inf
+
+    # Events
+
+    def put_node(self, name: str, node: Node | None) -> None:
+        if self._nodes[name].node != node:
+            self._nodes[name].node = node
+            self.softly_tainted.discard(name)
+            if node and any(taint.effect == "PreferNoSchedule" for taint in node.taints):
+                self.softly_tainted.add(name)
+            self._changed(name, roomier=True)
+
+    def put_report(self, kind: ReportKind, name: str, report: Report | None, now: float) -> None:
+        self._nodes[name].put_report(kind, report, now)
+        self._changed(name, roomier=True)
+
+    def put_liveness(self, name: str, alive: bool) -> None:
+        if self._nodes[name].agent_alive != alive:
+            self._nodes[name].agent_alive = alive
+            self._changed(name, roomier=alive)
+
+    def put_pod(self, pod: Pod, now: float) -> None:
+        if pod.finished:
+            self.remove_pod(pod, now)
+            return
+        old = self.pods.get(pod.key)
+        if old == pod:
+            return
+        self._count(old, -1)
+        self._count(pod, 1)
+        self._drift += old is None
+        self.pods[pod.key] = pod
+        if pod.node_name:
+            if self._assumed.get(pod.key) != pod.node_name:
+                self.unassume(pod.key)
+            self._assumed.pop(pod.key, None)
+            self.unreserve(pod.key, freeing=not self._is_held_at(pod))
+            if self._nodes[pod.node_name].has(pod):  # just as it was assumed
+                return
+            self._nodes[pod.node_name].put_pod(pod, now)
+            before = old if old and old.node_name else pod
+            changed = (before.shape, before.terminating) != (pod.shape, pod.terminating)
+            self._changed(pod.node_name, roomier=changed)
+
+    def remove_pod(self, pod: Pod, now: float) -> None:
+        """It was deleted, or has finished."""
+        self._count(old := self.pods.pop(pod.key, None), -1)
+        self._drift += old is not None
+        self.unreserve(pod.key)
+        if name := pod.node_name or self._assumed.get(pod.key):
+            self._assumed.pop(pod.key, None)
+            self._nodes[name].end_pod(pod, now)
+            self._changed(name, roomier=True)
+
+    def tidy(self, now: float) -> None:
+        if now < self._tidied + TOMBSTONE_SECONDS / 2:
+            return
+        self._tidied = now
+        for name, entry in list(self._nodes.items()):
+            entry.drop_tombstones(now)
+            if entry.is_empty and name not in self._stale:
+                del self._nodes[name]
+
+    # Room that is promised
+
+    def assume(self, pod: Pod, now: float) -> None:
+        """Count a pod as bound to its `node_name` before the API server says so."""
+        self.unreserve(pod.key, freeing=not self._is_held_at(pod))
+        self._assumed[pod.key] = pod.node_name
+        self._nodes[pod.node_name].put_pod(pod, now)
+        self._changed(pod.node_name, roomier=False)
+
+    def unassume(self, key: str) -> None:
+        if name := self._assumed.pop(key, None):
+            self._nodes[name].forget_pod(key)
+            self._changed(name, roomier=True)
+
+    def node_of(self, key: str) -> str:
+        """Where the pod is bound or assumed; empty if nowhere."""
+        pod = self.pods.get(key)
+        return self._assumed.get(key) or (pod.node_name if pod else "")
+
+    def reserve(self, hold: Reservation) -> None:
+        self.unreserve(hold.pod.key)
+        self.holds[hold.pod.key] = self._nodes[hold.node].holds[hold.pod.key] = hold
+        self._stale[hold.node] = None
+
+    def unreserve(self, key: str, *, freeing: bool = True) -> Reservation | None:
+        if hold := self.holds.pop(key, None):
+            del self._nodes[hold.node].holds[key]
+            self._stale[hold.node] = None
+            if freeing:
+                self.roomier.add(hold.node)
+        return hold
+
+    def expire_reservations(self, now: float) -> list[Reservation]:
+        expired = [hold for hold in self.holds.values() if hold.expires <= now]
+        for hold in expired:
+            self.unreserve(hold.pod.key)
+        return expired
+
+    # Questions
+
+    def entry(self, name: str) -> NodeLedger | None:
+        entry = self._nodes.get(name)
+        return entry if entry and entry.node else None
+
+    def names(self) -> list[str]:
+        return [name for name, entry in self._nodes.items() if entry.node]
+
+    def unknown_count(self) -> int:
+        return sum(entry.report is None for entry in self._nodes.values() if entry.node)
+
+    @property
+    def lowest_priority(self) -> float:
+        return min(self._priorities, default=math.inf)
+
+    def outranks_any(self, pod: Pod) -> bool:
+        return self.lowest_priority < pod.priority
+
+    def best(
+        self, pod: Pod, count: int = 1, among: Collection[str] | None = None
+    ) -> list[Candidate]:
+        """Up to `count` nodes with room for the pod beside all that is bound and held."""
+        asked = count
+        while True:
+            fitting = self.index(among).best(pod, asked, among)
+            found = [
+                one for one in fitting if not self._nodes[one.view.node.name].blocked_reason(pod)
+            ]
+            if len(found) >= count or len(fitting) < asked:
+                return found[:count]
+            asked *= 4
+
+    def fitting(self, pod: Pod, among: Collection[str]) -> dict[str, float]:
+        """All that `best` would find, the best first, each with its tier."""
+        tiers = self.index(among).fitting(pod, among)
+        return {
+            name: tier for name, tier in tiers.items() if not self._nodes[name].blocked_reason(pod)
+        }
+
+    def is_ready(self, hold: Reservation) -> bool:
+        """Whether the pod could be bound to its held room now."""
+        entry = self.entry(hold.node)
+        return bool(entry and (found := entry.check(hold.pod)) and found.fits)
+
+    def is_futile(self, hold: Reservation) -> bool:
+        entry = self.entry(hold.node)
+        return entry is None or entry.is_futile(hold)
+
+    def why_not(self, pod: Pod, name: str) -> Fit | None:
+        """The verdict behind `best` for one node; None if the node is not known."""
+        if (view := self.index([name]).get(name)) is None:
+            return None
+        found = fit(view, pod)
+        if found.fits:
+            return self._nodes[name].blocked_reason(pod) or found
+        held = self._nodes[name].holds.keys() - {pod.key}
+        note = f"; counting room held for {len(held)} more pod(s)" if held else ""
+        return replace(found, message=found.message + note)
+
+    def index(self, among: Collection[str] | None = None) -> NodeIndex:
+        """Up to date for at least these nodes. After a relist, all of them would take seconds."""
+        if among is None or len(self._stale) <= _FEW_STALE:
+            self.refresh()
+        else:
+            self._reindex([name for name in dict.fromkeys(among) if name in self._stale])
+        return self._index
+
+    def refresh(self, most: int | None = None) -> bool:
+        """Bring the index up to date, for at most so many nodes. Whether it now is."""
+        self._reindex(list(islice(self._stale, most)))
+        return not self._stale
+
+    def _reindex(self, names: list[str]) -> None:
+        for name in names:
+            del self._stale[name]
+            indexed = False
+            try:
+                if view := self._nodes[name].reserved_view():
+                    self._index.put(view)
+                    indexed = True
+            finally:
+                if not indexed:  # after a fault too, or its old view would stand
+                    self._index.remove(name)
+        if self._drift > _MIX_DRIFT * len(self.pods):
+            self._drift = 0
+            self._index.expect(mix_of(self._shapes))
+
+    def _is_held_at(self, pod: Pod) -> bool:
+        """Whether binding it frees nothing. A preemptor's hold keeps out more than its room."""
+        hold = self.holds.get(pod.key)
+        return hold is not None and hold.node == pod.node_name and not hold.preempting
+
+    def _changed(self, name: str, *, roomier: bool) -> None:
+        self._nodes[name].invalidate()
+        self._stale[name] = None
+        if roomier:
+            self.roomier.add(name)
+
+    def _count(self, pod: Pod | None, step: int) -> None:
+        if pod is not None:
+            _add(self._shapes, pod.shape, step)
+            if pod.node_name:
+                _add(self._priorities, pod.priority, step)
+
+
+def _add(counter: Counter[_Key], key: _Key, step: int) -> None:
+    counter[key] += step
+    if not counter[key]:
+        del counter[key]

@@ -1,0 +1,131 @@
+"""The index against a slow, obvious search that asks the engine about every node."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from numawise.placement.fit import bind, fit
+from numawise.placement.index import nodes as fleet_module
+from numawise.placement.index.demand import mix_of
+from numawise.placement.index.nodes import NodeIndex
+from numawise.placement.index.strategy import Strategy
+from numawise.planning.place import place
+from numawise.planning.ranking import cluster_mix, rank
+from tests.placement.fleets import holding, node, nodes, pod, pod_kinds
+
+
+def slow_order(views, one, strategy, mix):
+    """The names of the nodes that fit, best first."""
+    keys = []
+    for position, view in enumerate(views):
+        if (found := fit(view, one)).fits:
+            matters = one.shape.needs_alignment and not one.shape.has_claims
+            alignment = {True: 0, None: int(matters), False: 2}[found.aligned]
+            (cost,) = NodeIndex([view], strategy, mix).costs(one, [view.node.name])
+            keys.append((alignment, max(len(found.numa), 1), cost, position, view.node.name))
+    return [key[-1] for key in sorted(keys)]
+
+
+def names(candidates):
+    return [candidate.view.node.name for candidate in candidates]
+
+
+@st.composite
+def clusters(draw):
+    unlike = [draw(nodes(f"n{i}")) for i in range(draw(st.integers(1, 4)))]
+    twin = replace(unlike[0], node=replace(unlike[0].node, name="twin"))
+    kinds = draw(st.lists(pod_kinds(), min_size=1, max_size=4))
+    chosen = draw(st.lists(st.sampled_from(kinds), min_size=4, max_size=10))
+    return [*unlike, twin], [replace(one, name=f"p{i}") for i, one in enumerate(chosen)]
+
+
+@settings(max_examples=60)
+@given(clusters(), st.sampled_from([Strategy.LEAST_FRAGMENTATION, *Strategy]))
+def test_place_and_rank_agree_with_the_slow_search(cluster, strategy):
+    views, pods = cluster
+    plan, bound = place(views, pods, strategy), []
+    mix, queue = cluster_mix(views, pods), sorted(pods, key=lambda one: -one.priority)
+    misses = 0
+    while misses < len(queue):
+        one = queue.pop(0)
+        expected = slow_order(views, one, strategy, mix)
+        ranked = rank(views, one, strategy, queue)
+        assert names(entry for entry in ranked if entry.fit.fits) == expected
+        assert all(0 <= entry.score <= 100 for entry in ranked if entry.fit.fits)
+        if expected:
+            views = [holding(v, one) if v.node.name == expected[0] else v for v in views]
+            bound.append((one, expected[0]))
+        else:
+            queue.append(one)
+        misses = 0 if expected else misses + 1
+    assert [(plan.outcomes[i].pod, plan.outcomes[i].node) for i in plan.order] == bound
+    assert {outcome.pod for outcome in plan.outcomes if outcome.reason} == set(queue)
+
+
+@settings(max_examples=30)
+@given(clusters(), st.sampled_from(Strategy), st.data())
+def test_a_long_lived_fleet_answers_as_a_new_one(cluster, strategy, data):
+    views, pods = cluster
+    index, mix = NodeIndex(views[:1], strategy), ()
+    for one in pods:
+        view = data.draw(st.sampled_from(views))
+        match data.draw(st.sampled_from(["put", "put", "remove", "swap", "expect"])):
+            case "put":
+                index.put(view)
+            case "remove":
+                index.remove(view.node.name)
+            case "swap":
+                index.put(data.draw(nodes(view.node.name)))
+            case "expect":
+                index.expect(mix := mix_of(other.shape for other in pods))
+        expected = slow_order(list(index), one, strategy, mix)
+        assert names(index.best(one, 2, among=[*expected[1:], "absent"])) == expected[1:3]
+        found = index.best(one, len(views))
+        assert names(found) == expected
+        if found:
+            index.put(bind(found[0].view, one, found[0].fit))
+
+
+def test_many_like_nodes_are_told_apart_once_they_differ():
+    views = [node(f"n{i}") for i in range(100)]
+    views[70] = holding(views[70], pod("running", 3))
+    index = NodeIndex(views, Strategy.MOST_ALLOCATED)
+    assert names(index.best(pod("new", 2), 3)) == ["n70", "n0", "n1"]
+
+
+def test_the_engine_is_asked_only_about_the_winner(monkeypatch):
+    asked = []
+    monkeypatch.setattr(fleet_module, "fit", lambda view, one: asked.append(1) or fit(view, one))
+    views = [holding(node(f"n{i}"), pod("a", 5), pod("b", 5)) for i in range(20)] + [node("free")]
+    assert names(NodeIndex(views).best(pod("new", 4))) == ["free"]
+    assert len(asked) == 1
+
+
+def test_caches_are_bounded(monkeypatch):
+    monkeypatch.setattr(fleet_module, "CACHED_KINDS", 3)
+    index = NodeIndex([node("a")])
+    assert [bool(index.best(pod("p", cpus))) for cpus in (9, 1, 2, 3, 4, 9, 1)] == [
+        False, True, True, True, True, False, True,
+    ]  # fmt: skip
+    assert len(index._kinds) == 3
+
+
+def test_an_empty_fleet_has_no_answer():
+    index = NodeIndex([node("a")])
+    index.remove("a")
+    assert (len(index), index.get("a")) == (0, None)
+    assert (index.best(pod("p", 1)), index.nearest_miss(pod("p", 1))) == ([], None)
+
+
+@settings(max_examples=25)
+@given(clusters())
+def test_fitting_follows_the_slow_search_as_nodes_fill(cluster):
+    views, pods = cluster
+    mix = cluster_mix(views, pods)
+    index = NodeIndex(views, mix=mix)
+    for one in pods:
+        offered = list(index)[1:]
+        expected = slow_order(offered, one, Strategy.LEAST_FRAGMENTATION, mix)
+        assert list(index.fitting(one, [view.node.name for view in offered])) == expected
+        if expected:
+            index.put(holding(index.get(expected[0]), one))

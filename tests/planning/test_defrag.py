@@ -1,0 +1,192 @@
+from random import Random
+
+import pytest
+
+from numawise.cluster.view import without
+from numawise.model.cluster import DisruptionBudget
+from numawise.model.kubelet import MemoryPolicy, TopologyPolicy
+from numawise.model.pod import Constraints, Pod, Requirement
+from numawise.model.shape import PodShape
+from numawise.placement.fit import bind, fit
+from numawise.planning.defrag.rules import Rules
+from numawise.planning.defrag.search import free_zones, let_in
+from tests.placement.fleets import container, holding, node, pod
+
+BUDGET = 2_000_000
+WEB = (("app", "web"),)
+
+
+def owned(name, cpus, gpus=0, **fields):
+    return pod(name, cpus, gpus, **{"controller": "ReplicaSet"} | fields)
+
+
+def budget(allowed, name="web"):
+    return DisruptionBudget(name, "default", (Requirement("app", "In", ("web",)),), allowed)
+
+
+def whole(views):
+    return sum(
+        all(zone.id not in held.numa(state.setup.machine) for held in state.pods)
+        for state in (view.states[0] for view in views)
+        for zone in state.setup.machine.numa_nodes
+    )
+
+
+def replay(views, steps):
+    views, homeless = {view.node.name: view for view in views}, set()
+    for step in steps:
+        view = views[step.node]
+        if step.evicts:
+            assert step.pod in view.pods and step.pod.controller
+            views[step.node] = without(view, [step.pod])
+            homeless.add(step.pod.name)
+        else:
+            assert step.pod.name in homeless or not step.pod.node_name
+            found = fit(view, step.pod)
+            assert found.fits, found.message
+            views[step.node] = bind(view, step.pod, found)
+            homeless.discard(step.pod.name)
+    assert not homeless
+    return list(views.values())
+
+
+def moves(answer):
+    return None if answer.steps is None else sum(step.evicts for step in answer.steps)
+
+
+def can(views, homeless, left, reached, gone=frozenset(), seen=None):
+    """Whether any order of evictions and bindings gets there. Nothing is pruned but repeats."""
+    seen = set() if seen is None else seen
+    if (key := (tuple(frozenset(v.states[0].pods) for v in views), gone)) in seen:
+        return False
+    seen.add(key)
+    if not homeless and reached(views):
+        return True
+    for i, view in enumerate(views):
+        options = [
+            (bind(view, one, found), [p for p in homeless if p is not one], left, gone)
+            for one in homeless
+            if (found := fit(view, one)).fits
+        ] + [
+            (without(view, [one]), [*homeless, one], left - 1, gone | {one.name})
+            for one in view.pods
+            if left and one.controller and one.name not in gone
+        ]
+        for after, rest, still, now_gone in options:
+            if can([*views[:i], after, *views[i + 1 :]], rest, still, reached, now_gone, seen):
+                return True
+    return False
+
+
+def generated(seed):
+    """Two or three small nodes, and a pod that fits none of them but would fit their sum."""
+    random = Random(seed)
+    while True:
+        policy = random.choice([TopologyPolicy.SINGLE_NUMA_NODE] * 3 + [TopologyPolicy.RESTRICTED])
+        memory = random.choice([MemoryPolicy.NONE] * 3 + [MemoryPolicy.STATIC])
+        views = [
+            node(name, (6, 6), (1, 1), policy=policy, memory_policy=memory)
+            for name in "abc"[: random.choice([2, 2, 3])]
+        ]
+        for n in range(12):
+            kind = random.choice(["ReplicaSet"] * 4 + [""])
+            one = owned(f"p{n}", random.randint(1, 4), int(random.random() < 0.2), controller=kind)
+            i = random.randrange(len(views))
+            views[i] = bind(views[i], one, f) if (f := fit(views[i], one)).fits else views[i]
+        views = [without(v, random.sample(v.pods, len(v.pods) // 3)) for v in views]
+        sizes = random.choice([[4], [5], [6], [2, 3], [3, 4]])
+        parts = (container(n, random.choice([0, 0, 1]), name=f"c{i}") for i, n in enumerate(sizes))
+        new = Pod(name="new", shape=PodShape(tuple(parts)))
+        free = sum(len(view.states[0].free_cpus) for view in views)
+        if free >= max(sum(sizes), 6) and not any(fit(view, new).fits for view in views):
+            return views, new
+
+
+def check(seed, deepest=2):
+    views, new = generated(seed)
+    target = whole(views) + 1
+    goals = (
+        (let_in(views, new, Rules(), BUDGET // 100), [new], lambda _: True),
+        (free_zones(views, 1, Rules(), BUDGET // 100), [], lambda after: whole(after) >= target),
+    )
+    for answer, waiting, reached in goals:
+        count = moves(answer)
+        if count is not None:
+            after = replay(views, answer.steps)
+            assert reached(after) and all(any(s.pod == p for s in answer.steps) for p in waiting)
+        assert not can(views, waiting, min(deepest, (count or 99) - 1), reached)
+    return [(moves(answer), answer.proven) for answer, _, _ in goals]
+
+
+def test_no_exhaustive_search_finds_fewer_moves():
+    counts = {count for seed in range(10) for count, _ in check(seed)}
+    assert {1, 2} <= counts
+
+
+def test_one_move_makes_room_for_another():
+    views = [
+        holding(node("a", (7,)), owned("big", 4)),
+        holding(node("b", (6,)), owned("small", 2), pod("bare", 1)),
+        holding(node("c", (3,))),
+    ]
+    answer = let_in(views, pod("new", 6), Rules(), BUDGET)
+    assert [(s.pod.name, s.node, s.evicts) for s in answer.steps] == [
+        ("small", "b", True),
+        ("small", "c", False),
+        ("big", "a", True),
+        ("big", "b", False),
+        ("new", "a", False),
+    ]
+    assert answer.proven and replay(views, answer.steps)
+    starved = let_in(views, pod("new", 6), Rules(), 20)
+    assert (starved.steps, starved.proven, starved.least) == (None, False, 1)
+
+
+def test_a_pod_reaches_the_other_numa_node_only_after_the_waiting_pod_is_in():
+    view = holding(node("a"), owned("first", 2), pod("filler", 5), pod("bare", 4))
+    view = without(view, [view.pods[1]])
+    answer = let_in([view], pod("new", 7), Rules(), BUDGET)
+    assert [step.pod.name for step in answer.steps] == ["first", "new", "first"]
+    assert replay([view], answer.steps)[0].states[0].allocation("default/first").cpus.bits >> 8
+
+
+@pytest.mark.parametrize(
+    ("fields", "rules", "why"),
+    [
+        ({}, Rules(), None),
+        ({"controller": ""}, Rules(), "no controller"),
+        ({"controller": "DaemonSet"}, Rules(controllers=["DaemonSet"]), "DaemonSet"),
+        ({"mirror": True}, Rules(), "static"),
+        ({"controller": "Workflow"}, Rules(), "unknown controller"),
+        ({"controller": "Workflow"}, Rules(controllers=["Workflow"]), None),
+        ({"opted_out": True}, Rules(), "opted out"),
+        ({"priority": 5}, Rules(highest_priority=4), "priority"),
+        ({"priority": 5}, Rules(highest_priority=5), None),
+        ({"constraints": Constraints(unevaluated=("hostPort",))}, Rules(), "not evaluated"),
+        ({"constraints": Constraints(unevaluated=("hostPort",))}, Rules(unevaluated=True), None),
+        ({"labels": WEB}, Rules([budget(0)]), "budget"),
+        ({"labels": WEB}, Rules([budget(1)]), None),
+        ({"labels": WEB}, Rules([budget(1), budget(1, "other")]), "budget"),
+    ],
+)
+def test_who_may_move(fields, rules, why):
+    resident = owned("old", 2, **fields)
+    views = [holding(node("a", (7,)), resident), node("b", (3,))]
+    answer = let_in(views, pod("new", 6), rules, BUDGET)
+    assert (moves(answer), answer.proven) == (None if why else 1, True)
+    assert why in rules.why_fixed(resident) if why else not rules.why_fixed(resident)
+
+
+def test_moves_share_their_disruption_budget():
+    pods = [owned(name, 2, labels=WEB) for name in "xy"]
+    views = [holding(node("a", (7,)), *pods), node("b", (5,))]
+    found = [moves(let_in(views, pod("new", 6), Rules([budget(n)]), BUDGET)) for n in (1, 2)]
+    assert found == [None, 2]
+
+
+def test_freeing_numa_nodes_breaks_no_whole_one():
+    views = [holding(node(name, (8,)), owned(f"on-{name}", 2)) for name in "abc"]
+    views.append(node("empty", (8,)))
+    answer = free_zones(views, 2, Rules(), BUDGET)
+    assert (moves(answer), answer.proven, whole(replay(views, answer.steps))) == (2, True, 3)
+    assert free_zones(views, 3, Rules(), BUDGET).steps is None
