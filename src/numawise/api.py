@@ -9,12 +9,12 @@ from numawise.admission.providers.devices import DeviceProvider
 from numawise.admission.providers.memory import MemoryProvider
 from numawise.admission.topology.hints import Hint, Hints
 from numawise.admission.topology.policy import Affinity, merge_hints
-from numawise.admission.topology.provider import Attempt, HintProvider, Rejection
+from numawise.admission.topology.provider import Attempt, HintProvider
 from numawise.formats.kubelet.config import parse_kubelet_config
 from numawise.formats.kubelet.devices import parse_devices
 from numawise.formats.machines.machine import read_machine
 from numawise.formats.objects.pods import parse_pod
-from numawise.model.decision import Admitted, Decision, Refused, Shortfall, Unknown
+from numawise.model.decision import Admitted, Decision, Refused, Rejection, Shortfall, Unknown
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import KubeletConfig, TopologyPolicy

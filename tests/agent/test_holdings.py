@@ -157,6 +157,10 @@ class Node(RuleBasedStateMachine):
         for held in before.holders():
             if held.cpus and held.key not in before.refusals:
                 after = self.holdings.state.allocation(held.key)
+                if self.is_full and not after and not any(lasting_cpus(held).values()):
+                    # Only its init container had CPUs, so no cpuset shows them.
+                    assert self.holdings.refusals[held.key].reason == "CheckpointFailed"
+                    continue
                 assert after and lasting_cpus(after) == lasting_cpus(held)
 
     @invariant()

@@ -3,10 +3,12 @@ import json
 import msgspec
 import pytest
 
+from numawise.admission.pins import pinnable
 from numawise.formats.objects.pods import WirePod, parse_pod, pod_from_wire
 from numawise.formats.objects.qos import VOLCANO_POLICY
 from numawise.formats.objects.workloads import parse_pods
 from numawise.model.errors import InputError
+from numawise.model.kubelet import KubeletConfig
 from numawise.model.pod import Requirement, SelectorTerm, Toleration
 from tests.paths import KUBELET_CASES
 
@@ -30,7 +32,7 @@ def node_affinity(*expressions):
 def test_requests_default_to_limits_and_numbers_need_no_quotes():
     pod = parse_pod(manifest(container(limits={"cpu": 2, "memory": 1e9}, requests={"cpu": 0.5})))
     assert pod.shape.containers[0].requests == {"cpu": 500, "memory": 10**9}
-    assert (pod.key, pod.shape.pinnable) == ("default/p", False)
+    assert (pod.key, pinnable(KubeletConfig(), pod.shape).memory) == ("default/p", False)
 
 
 def test_like_pods_share_one_shape_and_one_set_of_constraints():

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from numawise.admission.pins import may_need_alignment
 from numawise.placement.fit import bind, fit
 from numawise.placement.index import nodes as fleet_module
 from numawise.placement.index.demand import mix_of
@@ -19,7 +20,7 @@ def slow_order(views, one, strategy, mix):
     keys = []
     for position, view in enumerate(views):
         if (found := fit(view, one)).fits:
-            matters = one.shape.needs_alignment and not one.shape.has_claims
+            matters = may_need_alignment(one.shape) and not one.shape.has_claims
             alignment = {True: 0, None: int(matters), False: 2}[found.aligned]
             (cost,) = NodeIndex([view], strategy, mix).costs(one, [view.node.name])
             keys.append((alignment, max(len(found.numa), 1), cost, position, view.node.name))

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import add_pod, finish_init, release, remove_pod, unassign
 from numawise.admission.budget import WORK_BUDGET, Budget, NoAnswer
-from numawise.admission.kubelet.features import as_seen, unsupported
-from numawise.admission.kubelet.setup import allocatable_by_numa, empty_node
+from numawise.admission.free import allocatable_by_numa
+from numawise.admission.kubelet.features import counted_requests, unsupported
+from numawise.admission.kubelet.setup import empty_node
 from numawise.admission.kubelet.totals import out_of
 from numawise.admission.managed.placing import manage
 from numawise.admission.providers.cpus import CpuProvider
@@ -17,10 +18,10 @@ from numawise.admission.providers.devices import DeviceProvider
 from numawise.admission.providers.memory import MemoryProvider, as_accounted
 from numawise.admission.topology.alignment import is_aligned
 from numawise.admission.topology.hints import Hints
-from numawise.admission.topology.provider import Attempt, HintProvider, Rejection
+from numawise.admission.topology.provider import Attempt, HintProvider
 from numawise.admission.topology.scope import AttemptResult, walk
 from numawise.admission.warnings import pod_warnings
-from numawise.model.decision import Admitted, Decision, Refused, Shortfall, Unknown
+from numawise.model.decision import Admitted, Decision, Refused, Rejection, Shortfall, Unknown
 from numawise.model.idset import IdSet
 from numawise.model.machine import Device
 from numawise.model.pod import Pod
@@ -94,7 +95,7 @@ def list_hints(
     provider: HintProvider, state: NodeState, pod: Pod, container: Container | None = None
 ) -> dict[str, Hints]:
     """A provider's hints by resource, for one container or the whole pod. Iterate to list them."""
-    attempt = Attempt(state, as_seen(state.setup.config, pod), Budget())
+    attempt = Attempt(state, pod, Budget())
     return dict(provider.hints(attempt, container))
 
 
@@ -103,27 +104,24 @@ def _results(
 ) -> Iterator[AttemptResult]:
     earlier = state.allocation(pod.key)
     requested = state.requested - earlier.requests if earlier else state.requested
-    pod = as_seen(state.setup.config, pod)
     late = unsupported(state.setup.config, pod.shape)
     if not late and (short := out_of(state.setup, requested, pod.shape)):
         cause = "asks for more than the node has left"
         late = Rejection(f"OutOf{short[0].resource}", cause, tuple(short))
-    managed = state.setup.managed
-    if managed:
-        providers = [one for one in providers if not isinstance(one, MemoryProvider)]
     for result in walk(Attempt(state, pod, Budget(budget)), providers):
         if result.rejection:
             yield result
         elif late:  # the kubelet looks at features and totals only after it has aligned the pod
             yield AttemptResult(result.attempt, late)
         else:
-            yield manage(result.attempt) if managed else result
+            yield manage(result.attempt) if state.setup.managed else result
 
 
 def _decision(result: AttemptResult, providers: Sequence[HintProvider]) -> Admitted | Refused:
     attempt, rejection = result.attempt, result.rejection
     state, pod = attempt.state, attempt.pod
-    placement = PodAllocation(pod.key, pod.shape.requests, attempt.containers)
+    requests = counted_requests(state.setup.config, pod.shape)
+    placement = PodAllocation(pod.key, requests, attempt.containers)
     accounted = replace(placement, containers=as_accounted(attempt)) if state.memory else placement
     earlier = state.allocation(pod.key)
     if rejection:
@@ -156,8 +154,9 @@ def _decision(result: AttemptResult, providers: Sequence[HintProvider]) -> Admit
 
 def _with_sizes(setup: NodeSetup, short: Shortfall) -> Shortfall:
     """What is free now is not the cause of a permanent refusal."""
-    sizes = allocatable_by_numa(setup, short.resource) if short.free_by_numa else ()
-    return replace(short, allocatable_by_numa=sizes)
+    sizes = allocatable_by_numa(setup).get(short.resource, {})
+    listed = tuple((numa, sizes[numa]) for numa, _ in short.free_by_numa if numa in sizes)
+    return replace(short, allocatable_by_numa=listed)
 
 
 @lru_cache(maxsize=8192)

@@ -99,7 +99,7 @@ class Agent:
         named = f"metadata.name={options.node_name}"
         on_pod = _then(self._pods.on_change, self._look)
         if managing := self._managing:
-            on_pod = _then(on_pod, managing.manager.stirred)
+            on_pod = _then(on_pod, managing.manager.changed)
         pods = Watch(api, PODS, on_pod, field_selector=f"spec.nodeName={options.node_name}")
         node = Watch(api, NODES, _then(self._on_node, self._look), field_selector=named)
         async with (

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from numawise.admission.kubelet.restore import is_whole
+from numawise.admission.kubelet.restore import is_checkpointed
 from numawise.model.pod import Pod
 from numawise.model.records import Checkpoints, ListedPod
 from numawise.model.state import NodeSetup
@@ -62,9 +62,9 @@ def is_settled(reading: Reading, latest: Reading, seen: Mapping[str, SeenPod]) -
         for uid, one in seen.items()
         if one.pod
         and one.ended is None
-        and not is_whole(reading.setup, one.pod.shape, held.get(uid))
+        and not is_checkpointed(reading.setup, one.pod.shape, held.get(uid))
         # Admitted and yet not whole even now: released, and the API server will hear of it.
-        and (not one.decided or is_whole(latest.setup, one.pod.shape, held_now.get(uid)))
+        and (not one.decided or is_checkpointed(latest.setup, one.pod.shape, held_now.get(uid)))
     }
     if not awaited:
         return True

@@ -5,13 +5,13 @@ from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
-from numawise.cluster.attribution import pinned_amounts
+from numawise.admission.pins import pins
 from numawise.model.finding import Finding, Severity
 from numawise.model.pod import Pod
 from numawise.model.qos import QosClass
 from numawise.model.raw_report import Holder, RawReport, StatedNode, Unreadable
-from numawise.model.resources import CPU, NO_RESOURCES, Resources, describe_amount, is_memory
-from numawise.model.shape import Container, ContainerKind, PodShape
+from numawise.model.resources import CPU, Resources, describe_amount, is_memory
+from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
 
 Held = tuple[Holder, Pod | None]
@@ -130,17 +130,11 @@ def holding_range(setup: NodeSetup, shape: PodShape) -> tuple[Resources, Resourc
 
     podresources hides what init containers keep, and the kubelet may reuse none of it.
     """
-    pinned = pinned_amounts(setup, shape)
+    pinned = pins(setup, shape)
     if setup.managed:
-        return pinned, pinned
-
-    def total(containers: Iterable[Container]) -> Resources:
-        asks = (c.requests | {CPU: shape.exclusive_cpus(c) * 1000} for c in containers)
-        asked = sum(asks, NO_RESOURCES)
-        return Resources((name, asked[name]) for name in pinned if asked.amount(name))
-
-    lasting = (c for c in shape.containers if c.kind is not ContainerKind.INIT)
-    return total(lasting), total(shape.containers)
+        return pinned.held, pinned.held
+    most = Resources.total(pinned.containers)
+    return pinned.running, Resources((name, most[name]) for name in pinned.held)
 
 
 def amount_text(resource: str, amount: int) -> str:

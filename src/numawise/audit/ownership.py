@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from numawise.admission.managed.classes import demands_alignment
-from numawise.audit.node_data import Held, NodeData, amount_text, check_writer, holding_range
+from numawise.admission.pins import may_need_alignment, pins
+from numawise.audit.node_data import Held, NodeData, amount_text, check_writer
 from numawise.model.cluster import ReportKind
 from numawise.model.finding import Finding, Severity
 from numawise.model.idset import EMPTY, IdSet
@@ -157,7 +158,7 @@ def _places(
     """The NUMA nodes of each resource, by container where the report has containers."""
     if not holder.containers:
         found: dict[str, IdSet] = {}
-        counts = not report.binding_only or (pod and pod.shape.needs_alignment)
+        counts = not report.binding_only or (pod and may_need_alignment(pod.shape))
         for zone, resource, amount in holder.amounts if counts else ():
             if amount:
                 name = "memory" if is_memory(resource) else resource
@@ -214,7 +215,7 @@ def _stranded(node_data: NodeData) -> Iterator[tuple[str, int | None, str]]:
     for report in node_data.reports:
         if report.pinning.config.cpu_policy is CpuPolicy.STATIC:
             for pod in node_data.settled:
-                least, _ = holding_range(report.pinning, pod.shape)
-                if idle := pod.shape.peak_exclusive_cpus * 1000 - least.amount(CPU):
+                pinned = pins(report.pinning, pod.shape)
+                if idle := pinned.peak_cpus * 1000 - pinned.running.amount(CPU):
                     yield pod.full_name, None, f"at least {amount_text(CPU, idle)}"
             return

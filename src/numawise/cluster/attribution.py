@@ -1,51 +1,15 @@
 """Sharing out, among bound pods, the use that a report shows but attributes to nobody."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import TypeVar
 
-from numawise.admission.managed.classes import needs_pinning, peak_count
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import CpuPolicy, MemoryPolicy
 from numawise.model.machine import Device
 from numawise.model.resources import CPU, Resources, is_memory
-from numawise.model.shape import ContainerKind, PodShape
 from numawise.model.state import ContainerAllocation, MemoryBlock, NodeSetup, NodeState
 
 T = TypeVar("T")
 _CPU_UNIT = 1000
-
-
-@lru_cache(maxsize=4096)
-def pinned_amounts(setup: NodeSetup, shape: PodShape) -> Resources:
-    """What a running pod holds on particular NUMA nodes of such a node."""
-    amounts = {
-        name: amount
-        for name, amount in shape.container_requests.items()
-        if name in setup.devices_by_resource
-    }
-    if setup.managed and needs_pinning(shape):
-        amounts[CPU] = peak_count(shape) * _CPU_UNIT or max(shape.requests.amount(CPU), 1)
-    if setup.config.cpu_policy is CpuPolicy.STATIC:
-        amounts[CPU] = shape.peak_exclusive_cpus * _CPU_UNIT
-    if shape.pinnable and setup.config.memory_policy is MemoryPolicy.STATIC:
-        # An init container keeps its CPUs and devices, but gives its memory back.
-        for container in shape.containers:
-            for name, amount in container.requests.items():
-                if is_memory(name) and container.kind is not ContainerKind.INIT:
-                    amounts[name] = amounts.get(name, 0) + amount
-    return Resources((name, amount) for name, amount in amounts.items() if amount)
-
-
-def held_amounts(containers: Iterable[ContainerAllocation]) -> Resources:
-    amounts: dict[str, int] = {}
-    for container in containers:
-        held = [(block.resource, block.size) for block in container.memory]
-        held += [(device.resource, 1) for device in container.devices]
-        held += [(CPU, len(container.cpus) * _CPU_UNIT)] if container.cpus else []
-        for name, amount in held:
-            amounts[name] = amounts.get(name, 0) + amount
-    return Resources(amounts)
 
 
 class Stock:

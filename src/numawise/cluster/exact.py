@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import assign, finish_init, release
 from numawise.admission.cache import outcomes
-from numawise.cluster.attribution import pinned_amounts
+from numawise.admission.pins import pins
 from numawise.cluster.reconcile import with_named_pods
 from numawise.cluster.states import MAX_STATES, state_key
 from numawise.model.cluster import Report
@@ -46,7 +46,7 @@ def exact_states(
             if pod.finished:
                 unpinned.pop(pod.key, None)
                 states = [release(one, pod.key) for one in states]
-            elif pod.key not in listed and pinned_amounts(state.setup, pod.shape):
+            elif pod.key not in listed and pins(state.setup, pod.shape).held:
                 states = [after for one in _loosened(states, leaving) for after in _after(one, pod)]
             elif pod.key not in listed:
                 unpinned[pod.key] = PodAllocation(pod.key, pod.shape.requests)
@@ -74,7 +74,7 @@ def admits_after_restart(
         other
         for other in (*latest, pod)
         if not (other.finished or other.terminating or state.allocation(other.key))
-        and pinned_amounts(state.setup, other.shape)
+        and pins(state.setup, other.shape).held
     ]
     if len({other.shape for other in pending}) < 2:
         return True
@@ -106,7 +106,7 @@ def admits_after_restart(
 def unlisted_shapes(report: Report, history: Sequence[Pod]) -> set[PodShape]:
     """`admits_after_restart` can be false only if one of these is unlike the pod's."""
     setup, listed = report.state.setup, {held.key for held in report.state.pods}
-    return {p.shape for p in history if p.key not in listed and pinned_amounts(setup, p.shape)}
+    return {p.shape for p in history if p.key not in listed and pins(setup, p.shape).held}
 
 
 def _reported(report: Report, allocatable: Resources, history: Sequence[Pod]) -> NodeState:

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import assign, release
 from numawise.admission.cache import outcomes
-from numawise.cluster.attribution import Stock, held_amounts, pinned_amounts
+from numawise.admission.free import held_amounts
+from numawise.admission.pins import pinnable, pins
+from numawise.cluster.attribution import Stock
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.states import possible_states
 from numawise.model.cluster import Report
@@ -37,7 +39,7 @@ def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tu
     for pod in late:
         states = possible_states(after for one in states for after in _replay(one, pod))
     for pod in running:
-        if pod.terminating and pinned_amounts(state.setup, pod.shape):
+        if pod.terminating and pins(state.setup, pod.shape).held:
             states = possible_states([*states, *(release(one, pod.key) for one in states)])
     return states
 
@@ -84,7 +86,7 @@ def _fingerprint_matches(report: Report, pods: list[Pod]) -> bool:
 def covered_pods(report: Report, running: list[Pod]) -> list[Pod]:
     """Those that the report's fingerprint stands for, if it is current."""
     if report.fingerprint and report.fingerprint.exclusive_only:
-        return [pod for pod in running if pinned_amounts(report.state.setup, pod.shape)]
+        return [pod for pod in running if pins(report.state.setup, pod.shape).held]
     return running
 
 
@@ -95,7 +97,7 @@ def _late_pods(state: NodeState, pods: list[Pod], version: str) -> list[Pod]:
     """
     sure = [p for p in pods if version and p.prediction and p.prediction.report_version == version]
     pods = [pod for pod in pods if pod not in sure]
-    holdings = [pinned_amounts(state.setup, pod.shape) for pod in pods]
+    holdings = [pins(state.setup, pod.shape).held for pod in pods]
     unclaimed = state.allocation(NOBODY)
     excess = Resources.total(holdings) - (unclaimed.requests if unclaimed else NO_RESOURCES)
     late = []
@@ -116,9 +118,9 @@ def _attribute(state: NodeState, pods: list[Pod], *, top_up: bool) -> NodeState:
     free = Stock.free_in(state) if top_up else None
     state, left = release(state, NOBODY), unclaimed.requests
     # The largest pods have the fewest places to be, so they choose first.
-    for pod in sorted(pods, key=lambda pod: -pod.shape.peak_exclusive_cpus):
+    for pod in sorted(pods, key=lambda pod: -pinnable(setup.config, pod.shape).peak_cpus):
         parts: tuple[ContainerAllocation, ...] = ()
-        if wanted := pinned_amounts(setup, pod.shape):
+        if wanted := pins(setup, pod.shape).held:
             parts = _draw(shown, setup, pod)
             drawn = held_amounts(parts)
             left -= drawn
@@ -148,13 +150,10 @@ def _replay(state: NodeState, pod: Pod) -> list[NodeState]:
 
 def _draw(stock: Stock, setup: NodeSetup, pod: Pod) -> tuple[ContainerAllocation, ...]:
     """What the pod holds, from the NUMA nodes that its binding records, if it does."""
-    wanted, prediction = pinned_amounts(setup, pod.shape), pod.prediction or Prediction(())
+    pinned, prediction = pins(setup, pod.shape), pod.prediction or Prediction(())
     parts = [
-        stock.draw(
-            pinned_amounts(setup, replace(pod.shape, containers=(container,))),
-            prediction.numa_of(container.name),
-        )
-        for container in pod.shape.containers
-        if prediction.containers and pod.shape.pinnable and container.kind is not ContainerKind.INIT
+        stock.draw(wanted, prediction.numa_of(container.name))
+        for container, wanted in zip(pod.shape.containers, pinned.containers, strict=True)
+        if prediction.containers and container.kind is not ContainerKind.INIT
     ]
-    return (*parts, stock.draw(wanted - held_amounts(parts), prediction.numa_of("")))
+    return (*parts, stock.draw(pinned.held - held_amounts(parts), prediction.numa_of("")))

@@ -9,13 +9,16 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import release
 from numawise.admission.kubelet.versions import is_approximate
+from numawise.admission.pins import Pins, pinnable
 from numawise.cluster.exact import exact_states
 from numawise.cluster.reconcile import reconcile
 from numawise.cluster.states import possible_states
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
 from numawise.model.headroom import Headroom
+from numawise.model.kubelet import KubeletConfig
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, RECLAIMED, Resources
+from numawise.model.shape import PodShape
 from numawise.model.state import NodeState
 
 _EXACTNESS = {kind: place for place, kind in enumerate(ReportKind)}
@@ -41,10 +44,21 @@ class NodeView(Struct, frozen=True):
         listed = self.node.allocatable
         return _with_headroom(listed, self.headroom) if self.headroom else listed
 
+    def pinnable(self, shape: PodShape) -> Pins:
+        """Return what its kubelet could pin. Of an unknown node, only the version is known."""
+        if self.states:
+            return pinnable(self.states[0].setup.config, shape)
+        return pinnable(_default_config(self.node.kubelet_version), shape)
+
     @property
     def approximate(self) -> bool:
         exact = self.source is ReportKind.NODE_TOPOLOGY and self.states
         return not exact or is_approximate(self.states[0].setup)
+
+
+@lru_cache(maxsize=256)
+def _default_config(version: str) -> KubeletConfig:
+    return KubeletConfig(version=version)
 
 
 @lru_cache(maxsize=8192)
@@ -81,6 +95,10 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
     elif report:
         states = reconcile(report, node.allocatable, latest)
     requested = states[0].requested if states else _requests(running)
+    for pod in running if states else ():
+        # kube-scheduler counts pod-level requests even where an old kubelet does not.
+        if pod.shape.pod_requests and (counted := states[0].allocation(pod.key)):
+            requested += pod.shape.requests - counted.requests
     source = report.kind if report else None
     return NodeView(node, source, states, running, requested, best_headroom(reports))
 

@@ -43,6 +43,15 @@ class Shortfall(Struct, frozen=True):
         return ", ".join(parts)
 
 
+class Rejection(Struct, frozen=True):
+    """A provider's or a check's refusal, which the engine completes to a `Refused`."""
+
+    reason: str
+    cause: str
+    """This completes the sentence "container app ..."."""
+    shortfalls: tuple[Shortfall, ...] = ()
+
+
 class Admitted(Struct, frozen=True):
     placement: PodAllocation
     """What each container is started with."""

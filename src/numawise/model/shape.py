@@ -14,8 +14,6 @@ from numawise.model.resources import (
     PODS,
     RECLAIMED,
     Resources,
-    is_hugepages,
-    may_be_device,
 )
 
 
@@ -81,33 +79,3 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     def uses_headroom(self) -> bool:
         """Whether it is reclaimed, or asks for reclaimed resources all the same."""
         return self.is_reclaimed or any(map(self.requests.amount, RECLAIMED))
-
-    @cached_property
-    def pinnable(self) -> bool:
-        """Whether the CPU and memory managers act: Guaranteed, with no pod-level resources."""
-        return not self.has_pod_resources and all(
-            is_guaranteed(container.requests, container.limits) for container in self.containers
-        )
-
-    def exclusive_cpus(self, container: Container) -> int:
-        """How many CPUs the static policy gives this container for itself."""
-        count, fraction = divmod(container.requests.amount(CPU), 1000)
-        return count if self.pinnable and not fraction else 0
-
-    @cached_property
-    def peak_exclusive_cpus(self) -> int:
-        asks = [(c.kind, Resources({CPU: self.exclusive_cpus(c)})) for c in self.containers]
-        return peak(asks).amount(CPU)
-
-    @cached_property
-    def needs_alignment(self) -> bool:
-        """Whether it asks for exclusive CPUs, binding, pinned hugepages or perhaps a device."""
-        return (
-            (self.qos.numa_binding and not self.is_reclaimed)
-            or self.qos.level is QosClass.DEDICATED
-            or self.peak_exclusive_cpus > 0
-            or any(
-                amount and (may_be_device(name) or (self.pinnable and is_hugepages(name)))
-                for name, amount in self.container_requests.items()
-            )
-        )

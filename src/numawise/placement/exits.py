@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, chain, combinations, islice
 
-from numawise.cluster.attribution import Stock, pinned_amounts
+from numawise.admission.free import held_by_numa
+from numawise.admission.pins import pins
 from numawise.cluster.view import NodeView, without
 from numawise.model.decision import Shortfall
 from numawise.model.pod import Pod
@@ -57,7 +58,7 @@ def fewest_exits(
 
 def _may_help(view: NodeView, other: Pod, missing: Resources) -> bool:
     return any(map(other.shape.requests.amount, missing)) or bool(
-        view.states and pinned_amounts(view.states[0].setup, other.shape)
+        view.states and pins(view.states[0].setup, other.shape).held
     )
 
 
@@ -78,11 +79,11 @@ def _exits_by_zone(view: NodeView, shortfalls: Sequence[Shortfall]) -> Iterator[
     if not zoned or not view.states:
         return
     state = view.states[0]
-    holdings = [Stock(state.setup, held.containers) for held in state.pods]
+    holdings = [held_by_numa(state.setup.machine, held) for held in state.pods]
     for zone in state.setup.machine.numa_ids:
         yield max(
             _count_to_cover(
-                one.need - free.get(zone, 0), [held.amount(zone, one.resource) for held in holdings]
+                one.need - free.get(zone, 0), [held[zone, one.resource] for held in holdings]
             )
             for one, free in zoned
         )

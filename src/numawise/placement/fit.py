@@ -113,7 +113,7 @@ def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
         wanted = pod.shape.qos.policy
     if view.states and view.states[0].setup.managed:
         return None  # there each pod has its own
-    if wanted is None or wanted is TopologyPolicy.NONE or not pod.shape.pinnable:
+    if wanted is None or wanted is TopologyPolicy.NONE or not view.pinnable(pod.shape).memory:
         return None
     asks = f"the pod asks for topology policy {wanted}"
     if not view.states:
@@ -183,7 +183,7 @@ def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
     why = "its kubelet may be in too many states" if view.source else "it has no usable report"
     if unreadable := next((other for other in view.pods if other.unreadable), None):
         why = f"its pod {unreadable.full_name} cannot be read"
-    if pod.shape.needs_alignment:
+    if view.pinnable(pod.shape).needs_alignment:
         message = f"the pod needs alignment, and the node is unknown: {why}"
         return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
     return Fit(fits=True, message=f"fits by totals; the node is unknown: {why}", approximate=True)

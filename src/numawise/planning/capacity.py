@@ -7,14 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.accounting import assign
-from numawise.cluster.attribution import pinned_amounts
+from numawise.admission.free import ByNuma, allocatable_by_numa, free_by_numa
+from numawise.admission.pins import pins
 from numawise.cluster.states import state_key
 from numawise.cluster.view import NodeView
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, TopologyPolicy
 from numawise.model.machine import Device
 from numawise.model.pod import Pod
-from numawise.model.resources import CPU, NO_RESOURCES, Resources, is_memory
+from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.state import ContainerAllocation, MemoryBlock, NodeState, PodAllocation
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.fit import Fit, bind, fit
@@ -87,13 +88,13 @@ def _only_totals_matter(view: NodeView, pod: Pod) -> bool:
     if pod.shape.uses_headroom and pod.shape.qos.numa_binding:
         return False
     setups = [state.setup for state in view.states[:1]]
-    return not any(setup.managed or pinned_amounts(setup, pod.shape) for setup in setups)
+    return not any(setup.managed or pins(setup, pod.shape).held for setup in setups)
 
 
 def _per_zone(view: NodeView, pod: Pod) -> dict[int, int] | None:
     """Replicas for each NUMA node, where division gives what the engine would; otherwise None."""
     state, shape = view.states[0], pod.shape
-    setup, pinned = state.setup, pinned_amounts(state.setup, shape)
+    setup, pinned = state.setup, pins(state.setup, shape).held
     if len(view.states) > 1 or len(shape.containers) > 1 or setup.managed or shape.uses_headroom:
         return None
     if CPU in pinned and not _cpus_are_alike(state, pinned[CPU] // 1000):
@@ -112,8 +113,12 @@ def _per_zone(view: NodeView, pod: Pod) -> dict[int, int] | None:
         shape.containers[0].fractional_memory or any(len(one.group) > 1 for one in state.memory)
     ):
         return None
-    counts = {zone: _times(_free_in(state, zone), pinned) for zone in setup.machine.numa_ids}
+    counts = _times_by_numa(free_by_numa(state), pinned)
     return counts if any(counts.values()) else None
+
+
+def _times_by_numa(free: ByNuma, need: Resources) -> dict[int, int]:
+    return {zone: min(free[r][zone] // n for r, n in need.items()) for zone in free[CPU]}
 
 
 def _cpus_are_alike(state: NodeState, count: int) -> bool:
@@ -131,25 +136,13 @@ def _cpus_are_alike(state: NodeState, count: int) -> bool:
 
 def _is_small(state: NodeState, pinned: Resources) -> bool:
     """Whether one NUMA node is the preferred width, so that `restricted` allows no other."""
-    setup = state.setup
-    memory = tuple(replace(one, free=one.allocatable) for one in state.memory)
-    empty = NodeState(setup, memory)
-    return any(_times(_free_in(empty, zone), pinned) for zone in setup.machine.numa_ids)
-
-
-def _free_in(state: NodeState, zone: int) -> Resources:
-    numa = IdSet(1 << zone)
-    amounts = dict(next((one.free for one in state.memory if one.id == zone), NO_RESOURCES))
-    amounts[CPU] = len(state.setup.machine.cpus_of(numa) & state.free_cpus) * 1000
-    for name in state.setup.devices_by_resource:
-        amounts[name] = sum(device.numa == numa for device in state.free_devices(name))
-    return Resources(amounts)
+    return any(_times_by_numa(allocatable_by_numa(state.setup), pinned).values())
 
 
 def _holding(view: NodeView, pod: Pod, zones: dict[int, int]) -> NodeView:
     """The node with that many replicas, so that the engine can say why it takes no more."""
     state = view.states[0]
-    machine, pinned = state.setup.machine, pinned_amounts(state.setup, pod.shape)
+    machine, pinned = state.setup.machine, pins(state.setup, pod.shape).held
     parts = []
     for zone, count in zones.items():
         numa = machine.numa_ids if zone == _ANYWHERE else IdSet(1 << zone)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.admission.pins import pinnable_anywhere
 from numawise.cluster.view import NodeView, without
 from numawise.model.cluster import ReportKind
 from numawise.model.kubelet import KubeletConfig, Scope, TopologyPolicy
@@ -105,7 +106,7 @@ def _step(pod: Pod, resource: str) -> int:
     if resource == RECLAIMED_MILLICPU:
         return 100
     if resource == CPU:
-        return 1000 if pod.shape.peak_exclusive_cpus else 100
+        return 1000 if any(one.peak_cpus for one in pinnable_anywhere(pod.shape)) else 100
     if is_hugepages(resource):
         return parse_amount(MEMORY, resource.removeprefix(HUGEPAGES_PREFIX))
     return 1 if is_extended(resource) and resource != RECLAIMED_MEMORY else 1 << 20

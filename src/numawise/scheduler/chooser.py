@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from numawise.admission.pins import may_need_alignment
 from numawise.model.pod import Pod
 from numawise.placement.constraints import is_discouraged
 from numawise.scheduler.extender.wire import FilterReply
@@ -71,13 +72,13 @@ class Chooser:
             base = 7 if tier == best else 0
             share = min(index.score(pod, cost, costs[0]), 100) / 100
             # kube-scheduler's scores are blind to headroom, so there ours has the whole range.
-            batch = pod.shape.is_reclaimed and not pod.shape.needs_alignment
+            batch = pod.shape.is_reclaimed and not may_need_alignment(pod.shape)
             scores[name] = round(10 * share) if batch else base + round(3 * share)
         return scores
 
     def _has_preferences(self, pod: Pod, offered: Sequence[str]) -> bool:
         """Whether kube-scheduler's own scores should have a say."""
-        ordinary = not (pod.shape.needs_alignment or pod.shape.is_reclaimed)
+        ordinary = not (may_need_alignment(pod.shape) or pod.shape.is_reclaimed)
         if pod.constraints.has_preferences or (pod.controller and ordinary):
             return True  # the second for its default spreading of replicas
         tainted = self._ledger.softly_tainted

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from numawise.admission.accounting import release
 from numawise.admission.engine import admit
 from numawise.admission.kubelet.setup import empty_node
+from numawise.admission.pins import may_need_alignment
 from numawise.cluster.view import NodeView
 from numawise.model.cluster import ReportKind
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
@@ -138,7 +139,7 @@ class Run:
         self._placed += 1
         self._homes[pod.key] = view.node.name
         self._requested.update(pod.shape.requests)
-        if pod.shape.needs_alignment:
+        if may_need_alignment(pod.shape):
             self._alignment[decision.aligned] += 1
         self._put(view, decision.state, (*view.pods, pod))
         return True

@@ -1,8 +1,6 @@
 """Settings and pods that use a feature which this kubelet lacks, or has switched off."""
 
-from functools import cached_property
-
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from numawise.admission.kubelet.versions import (
     MEMORY_MANAGER_GATE,
@@ -11,19 +9,10 @@ from numawise.admission.kubelet.versions import (
     behaviour_of,
     is_on,
 )
-from numawise.admission.topology.provider import Rejection
+from numawise.model.decision import Rejection
 from numawise.model.kubelet import KubeletConfig, MemoryPolicy, Threshold
-from numawise.model.pod import Pod
-from numawise.model.resources import NO_RESOURCES
-from numawise.model.shape import ContainerKind, PodShape, is_guaranteed
-
-
-class _GuaranteedShape(PodShape, frozen=True):
-    """Guaranteed by its pod-level resources, whatever its containers ask for."""
-
-    @cached_property
-    def pinnable(self) -> bool:
-        return True
+from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.shape import ContainerKind, PodShape
 
 
 def in_effect(config: KubeletConfig) -> KubeletConfig:
@@ -43,16 +32,15 @@ def pins_by_pod_class(config: KubeletConfig) -> bool:
     return not (knows and is_on(config, POD_RESOURCES_GATE))
 
 
-def as_seen(config: KubeletConfig, pod: Pod) -> Pod:
-    """The pod as this kubelet reads it."""
-    shape = pod.shape
-    if not shape.has_pod_resources or not pins_by_pod_class(config):
-        return pod
-    if is_guaranteed(shape.pod_requests, shape.pod_limits):
-        shape = _GuaranteedShape(**asdict(shape))
-    if not is_on(config, POD_RESOURCES_GATE) and not _refuses_pod_resources(config):
-        shape = replace(shape, pod_requests=NO_RESOURCES)
-    return replace(pod, shape=shape)
+def counted_requests(config: KubeletConfig, shape: PodShape) -> Resources:
+    """Return what this kubelet counts against allocatable. An old one ignores pod-level figures."""
+    if (
+        not shape.pod_requests
+        or is_on(config, POD_RESOURCES_GATE)
+        or _refuses_pod_resources(config)
+    ):
+        return shape.requests
+    return replace(shape, pod_requests=NO_RESOURCES).requests
 
 
 def unsupported(config: KubeletConfig, shape: PodShape) -> Rejection | None:

@@ -10,8 +10,14 @@ from numawise.admission.providers.cpus import CpuProvider
 from numawise.admission.providers.memory import MemoryProvider
 from numawise.admission.topology.hints import Hints
 from numawise.admission.topology.policy import Affinity
-from numawise.admission.topology.provider import Attempt, Rejection
-from numawise.model.decision import UNEXPECTED_ADMISSION_ERROR, Admitted, Decision, Refused
+from numawise.admission.topology.provider import Attempt
+from numawise.model.decision import (
+    UNEXPECTED_ADMISSION_ERROR,
+    Admitted,
+    Decision,
+    Refused,
+    Rejection,
+)
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES
 from numawise.model.shape import Container, ContainerKind

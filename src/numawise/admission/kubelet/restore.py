@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from numawise.admission.accounting import unassign
+from numawise.admission.free import held_amounts
 from numawise.admission.kubelet.setup import node_setup
+from numawise.admission.pins import pins
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, quoted
 from numawise.model.idset import EMPTY, IdSet
@@ -14,7 +16,7 @@ from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.machine import Device, Machine
 from numawise.model.pod import Pod
 from numawise.model.records import Checkpoints, ListedPod, Offer
-from numawise.model.resources import Resources
+from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.shape import ContainerKind, PodShape
 from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
 
@@ -85,20 +87,14 @@ def restore(
     return Report(ReportKind.NODE_TOPOLOGY, node_name, state, holders=tuple(holders))
 
 
-def is_whole(setup: NodeSetup, shape: PodShape, held: PodAllocation | None) -> bool:
+def is_checkpointed(setup: NodeSetup, shape: PodShape, held: PodAllocation | None) -> bool:
     """Whether the checkpoints have all that such a pod gets. True of one that gets nothing."""
-    config = setup.config
     by_name = {container.name: container for container in held.containers} if held else {}
-    pins_memory = shape.pinnable and config.memory_policy is MemoryPolicy.STATIC
-    for container in shape.containers:
-        has = by_name.get(container.name, _NOTHING)
-        pins_cpus = config.cpu_policy is CpuPolicy.STATIC and shape.exclusive_cpus(container)
-        wanted = {name for name in setup.devices_by_resource if container.requests.amount(name)}
-        if (
-            (pins_cpus and not has.cpus)
-            or (pins_memory and container.kind is not ContainerKind.INIT and not has.memory)
-            or wanted - {device.resource for device in has.devices}
-        ):
+    for container, wanted in zip(shape.containers, pins(setup, shape).containers, strict=True):
+        has = held_amounts([by_name.get(container.name, _NOTHING)])
+        missing = wanted.keys() - has.keys() - ({CPU} if setup.managed else set())
+        # An init container gives its memory back when it exits.
+        if any(container.kind is not ContainerKind.INIT or not is_memory(r) for r in missing):
             return False
     return True
 
@@ -129,7 +125,7 @@ def _taken_cpus(setup: NodeSetup, checkpoints: Checkpoints) -> IdSet:
 
 def _still_holds(setup: NodeSetup, pod: Pod, held: PodAllocation, checkpoints: Checkpoints) -> bool:
     """Each manager sweeps at its own time, so a pod that has lost any part has been released."""
-    if pod.finished or not is_whole(setup, pod.shape, held):
+    if pod.finished or not is_checkpointed(setup, pod.shape, held):
         return False
     # Shared CPUs prove nothing: on uneven cores the kubelet gives one to two living pods.
     others = (other for other in checkpoints.pods if other is not held)

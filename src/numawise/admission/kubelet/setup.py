@@ -25,7 +25,6 @@ from numawise.model.resources import (
     PODS,
     Resources,
     describe_amount,
-    is_memory,
 )
 from numawise.model.state import NodeSetup, NodeState, NumaMemory
 
@@ -113,18 +112,6 @@ def empty_node(setup: NodeSetup) -> NodeState:
         left = Resources((name, (size - kept.amount(name)) % 2**64) for name, size in total.items())
         memory_state.append(NumaMemory(node.id, left, left, IdSet(1 << node.id)))
     return NodeState(setup, tuple(memory_state))
-
-
-@lru_cache(maxsize=4096)
-def allocatable_by_numa(setup: NodeSetup, resource: str) -> tuple[tuple[int, int], ...]:
-    """What each NUMA node can give to pods of a resource that is aligned."""
-    if resource == CPU:
-        nodes = (node for node in setup.machine.numa_nodes if node.cpus)
-        return tuple((node.id, len(node.cpus - setup.reserved_cpus) * 1000) for node in nodes)
-    if is_memory(resource):
-        return tuple((one.id, one.allocatable.amount(resource)) for one in empty_node(setup).memory)
-    counts = Counter(node for one in setup.devices if one.resource == resource for node in one.numa)
-    return tuple(sorted(counts.items()))
 
 
 def _float32(value: float) -> float:

@@ -1,5 +1,6 @@
 """The check of a pod's requests against what is left of the node's allocatable."""
 
+from numawise.admission.kubelet.features import counted_requests
 from numawise.admission.kubelet.versions import behaviour_of
 from numawise.model.decision import Shortfall
 from numawise.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources, is_extended
@@ -16,7 +17,7 @@ def out_of(setup: NodeSetup, requested: Resources, shape: PodShape) -> list[Shor
     known, ephemeral storage is not checked either.
     """
     allocatable, short = setup.allocatable, []
-    for name, need in shape.requests.items():
+    for name, need in counted_requests(setup.config, shape).items():
         free = allocatable.amount(name) - requested.amount(name)
         if need and need > free and not is_unchecked(name, allocatable):
             short.append(Shortfall(name, need, max(0, free)))

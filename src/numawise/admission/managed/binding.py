@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from numawise.admission.budget import Budget
-from numawise.admission.managed.classes import peak_count
 from numawise.admission.managed.pools import bound_millicpu, members, owned_numa
+from numawise.admission.pins import pins
 from numawise.admission.topology.hints import Need
 from numawise.admission.topology.masks import best_cover, narrowest_width
-from numawise.admission.topology.provider import Rejection
-from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR, Shortfall
+from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR, Rejection, Shortfall
 from numawise.model.idset import IdSet, ids_of
 from numawise.model.qos import QosClass
 from numawise.model.resources import CPU, Resources, is_memory
@@ -63,7 +62,7 @@ def _shortfalls(state: NodeState, shape: PodShape, usable: IdSet) -> tuple[Short
         requests = Resources()
     free = {CPU: spare_millicpu(state)}
     wanted = {CPU: max(requests.amount(CPU), 1)}
-    if count := peak_count(shape):
+    if count := pins(state.setup, shape).peak_cpus:
         nodes = (node for node in state.setup.machine.numa_nodes if node.cpus)
         free[CPU] = {node.id: len(node.cpus & usable) * 1000 for node in nodes}
         wanted[CPU] = count * 1000
@@ -87,7 +86,7 @@ def _places(
     """The sets of nodes to choose from, the best first."""
     machine = state.setup.machine
     sockets = [machine.numa_of(socket.cpus) for socket in machine.sockets]
-    if width == 1 and not peak_count(shape):
+    if width == 1 and not pins(state.setup, shape).peak_cpus:
         spare = spare_millicpu(state)  # pool members spread out, where exclusive owners pack
         yield from (1 << n for n in sorted(ids_of(within.bits), key=lambda n: -spare.get(n, 0)))
     elif not shape.qos.numa_ids and any(len(s) >= width and devices <= s for s in sockets):

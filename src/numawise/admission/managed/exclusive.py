@@ -7,14 +7,16 @@ from itertools import cycle, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.managed.classes import demands_alignment, exclusive_counts
+from numawise.admission.managed.classes import demands_alignment
+from numawise.admission.pins import Pins
 from numawise.admission.providers.cpu_selection import layout_of, take_packed
 from numawise.admission.providers.cpus import CpuProvider
 from numawise.admission.topology.alignment import is_aligned
 from numawise.admission.topology.hints import Hint, Hints
 from numawise.admission.topology.policy import Affinity
-from numawise.admission.topology.provider import Attempt, Rejection
+from numawise.admission.topology.provider import Attempt
 from numawise.admission.topology.scope import AttemptResult, walk
+from numawise.model.decision import Rejection
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.machine import Machine
@@ -56,7 +58,7 @@ def pick_as_kubelet(
     ):
         policy = TopologyPolicy.BEST_EFFORT
     state = NodeState(_static(setup, policy), taken_cpus=setup.machine.cpus - usable)
-    pod = replace(attempt.pod, shape=_as_guaranteed(shape))
+    pod = replace(attempt.pod, shape=_as_guaranteed(attempt.pins))
     result = next(
         walk(Attempt(state, pod, attempt.budget), (_BesideDevices(devices), CpuProvider()))
     )
@@ -65,7 +67,7 @@ def pick_as_kubelet(
     # The kubelet's bugs on uneven cores are not for us to repeat.
     cpus = tuple(container.cpus for container in result.attempt.containers)
     if result.attempt.warnings:
-        return Picked(pick_within(setup.machine, shape, usable), aligned=False)
+        return Picked(pick_within(setup.machine, attempt.pins, usable), aligned=False)
     return Picked(cpus, bool(is_aligned(result.attempt)) or any(devices.values()))
 
 
@@ -76,21 +78,21 @@ def _static(setup: NodeSetup, policy: TopologyPolicy) -> NodeSetup:
 
 
 @lru_cache(maxsize=4096)
-def _as_guaranteed(shape: PodShape) -> PodShape:
+def _as_guaranteed(pinned: Pins) -> PodShape:
     containers = []
-    for container, count in zip(shape.containers, exclusive_counts(shape), strict=True):
+    for container, count in zip(pinned.shape.containers, pinned.cpus, strict=True):
         asks = Resources({CPU: count * 1000 or 1, MEMORY: 1})
         containers.append(Container(container.name, asks, asks, container.kind))
     return PodShape(tuple(containers))
 
 
 def pick_within(
-    machine: Machine, shape: PodShape, usable: IdSet, over: IdSet = EMPTY
+    machine: Machine, pinned: Pins, usable: IdSet, over: IdSet = EMPTY
 ) -> tuple[IdSet, ...]:
     """From `usable`, which is enough; evenly from the NUMA nodes `over` if there are several."""
-    unit = layout_of(machine).threads_per_core if shape.qos.whole_cores else 1
+    unit = layout_of(machine).threads_per_core if pinned.shape.qos.whole_cores else 1
     picked, reusable = [], EMPTY
-    for container, count in zip(shape.containers, exclusive_counts(shape), strict=True):
+    for container, count in zip(pinned.shape.containers, pinned.cpus, strict=True):
         cpus = take_from(machine, reusable, min(count, len(reusable)))
         for part, share in _shares(machine, usable, count - len(cpus), over, unit):
             cpus |= take_from(machine, part, share)
@@ -119,10 +121,10 @@ def take_from(machine: Machine, usable: IdSet, count: int) -> IdSet:
 
 
 def pick_resized(
-    machine: Machine, shape: PodShape, earlier: PodAllocation, usable: IdSet
+    machine: Machine, pinned: Pins, earlier: PodAllocation, usable: IdSet
 ) -> tuple[IdSet, ...] | None:
     """Containers keep their CPUs, and grow on their own NUMA nodes first. None without room."""
-    counts = dict(zip((c.name for c in shape.containers), exclusive_counts(shape), strict=True))
+    counts = {one.name: pinned.cpus_of(one) for one in pinned.shape.containers}
     lasting = [c for c in earlier.containers if c.kind is not ContainerKind.INIT]
     picked = {
         c.name: c.cpus
@@ -144,5 +146,5 @@ def pick_resized(
     everything = IdSet.union(picked.values())
     return tuple(
         picked.get(c.name, take_from(machine, everything, min(counts[c.name], len(everything))))
-        for c in shape.containers
+        for c in pinned.shape.containers
     )

@@ -10,9 +10,9 @@ from numawise.admission.managed.classes import (
 )
 from numawise.admission.managed.exclusive import Picked
 from numawise.admission.managed.pools import owned_numa
-from numawise.admission.topology.provider import Attempt, Rejection
+from numawise.admission.topology.provider import Attempt
 from numawise.admission.topology.scope import AttemptResult
-from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR
+from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR, Rejection
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.qos import RECLAIM_POOL, RESERVE_POOL, Membership, QosClass
 from numawise.model.resources import NO_RESOURCES, is_memory

@@ -3,20 +3,22 @@
 from msgspec.structs import replace
 
 from numawise.admission.accounting import remove_pod, unassign
+from numawise.admission.kubelet.features import counted_requests
 from numawise.admission.managed.binding import choose_numa
-from numawise.admission.managed.classes import (
-    demands_alignment,
-    exclusive_counts,
-    membership_of,
-    peak_count,
-)
+from numawise.admission.managed.classes import demands_alignment, membership_of
 from numawise.admission.managed.exclusive import Picked, pick_as_kubelet, pick_resized, pick_within
 from numawise.admission.managed.memberships import assign_memberships
 from numawise.admission.managed.pools import kept_for_pools, owned_numa
+from numawise.admission.pins import pins
 from numawise.admission.providers.cpu_selection import layout_of
-from numawise.admission.topology.provider import Attempt, Rejection
+from numawise.admission.topology.provider import Attempt
 from numawise.admission.topology.scope import AttemptResult
-from numawise.model.decision import SMT_ALIGNMENT_ERROR, TOPOLOGY_AFFINITY_ERROR, Shortfall
+from numawise.model.decision import (
+    SMT_ALIGNMENT_ERROR,
+    TOPOLOGY_AFFINITY_ERROR,
+    Rejection,
+    Shortfall,
+)
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.qos import QosClass
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources
@@ -31,7 +33,7 @@ def manage(attempt: Attempt) -> AttemptResult:
     """`attempt` has every container, with its devices and nothing else."""
     state, pod = attempt.state, attempt.pod
     if earlier := state.allocation(pod.key):
-        if _is_unchanged(earlier, pod.shape):
+        if _is_unchanged(earlier, attempt):
             return AttemptResult(replace(attempt, containers=earlier.containers, preferred=True))
         others = unassign(remove_pod(state, earlier), earlier)
         state = replace(others, taken_devices=state.taken_devices)
@@ -66,11 +68,13 @@ def _numa(attempt: Attempt) -> IdSet:
     return PodAllocation("", containers=attempt.containers).numa(attempt.state.setup.machine)
 
 
-def _is_unchanged(earlier: PodAllocation, shape: PodShape) -> bool:
-    if earlier.requests != shape.requests or len(earlier.containers) != len(shape.containers):
+def _is_unchanged(earlier: PodAllocation, attempt: Attempt) -> bool:
+    shape = attempt.pod.shape
+    requests = shape.requests, counted_requests(attempt.state.setup.config, shape)
+    if earlier.requests not in requests or len(earlier.containers) != len(shape.containers):
         return False
     for held, container, count in zip(
-        earlier.containers, shape.containers, exclusive_counts(shape), strict=True
+        earlier.containers, shape.containers, attempt.pins.cpus, strict=True
     ):
         wanted = membership_of(shape, container, exclusive=count > 0)
         if held.membership is None or replace(held.membership, numa=EMPTY) != wanted:
@@ -86,7 +90,7 @@ def _is_unchanged(earlier: PodAllocation, shape: PodShape) -> bool:
 
 
 def _blocked_reason(state: NodeState, shape: PodShape) -> Rejection | None:
-    qos, counts = shape.qos, exclusive_counts(shape)
+    qos, counts = shape.qos, pins(state.setup, shape).cpus
     if qos.invalid:
         return Rejection(INVALID_QOS, f"has invalid QoS settings: {qos.invalid}")
     if qos.level is QosClass.DEDICATED and not any(counts):
@@ -100,7 +104,9 @@ def _blocked_reason(state: NodeState, shape: PodShape) -> Rejection | None:
 
 
 def _usable(state: NodeState, shape: PodShape, only: IdSet) -> IdSet:
-    if not (shape.qos.numa_binding or shape.qos.numa_exclusive or any(exclusive_counts(shape))):
+    if not (
+        shape.qos.numa_binding or shape.qos.numa_exclusive or any(pins(state.setup, shape).cpus)
+    ):
         return EMPTY  # it takes none, and finding out costs a pass over all pods
     machine = state.setup.machine
     usable = state.free_cpus - kept_for_pools(state)
@@ -145,7 +151,7 @@ def _pick(
     devices: dict[str, IdSet],
 ) -> Picked | AttemptResult:
     machine, shape = attempt.state.setup.machine, attempt.pod.shape
-    counts = exclusive_counts(shape)
+    counts = attempt.pins.cpus
     if shape.qos.numa_exclusive or not any(counts):
         return Picked((usable if shape.qos.numa_exclusive else EMPTY,) * len(counts))
     if earlier and earlier.cpus:
@@ -153,9 +159,9 @@ def _pick(
             replace(c, cpus=c.cpus if n else EMPTY)
             for c, n in zip(earlier.containers, counts, strict=True)
         )
-        cpus = pick_resized(machine, shape, replace(earlier, containers=tuple(own)), usable)
+        cpus = pick_resized(machine, attempt.pins, replace(earlier, containers=tuple(own)), usable)
         if cpus is None:
-            short = Shortfall(CPU, peak_count(shape) * 1000, len(usable) * 1000)
+            short = Shortfall(CPU, attempt.pins.peak_cpus * 1000, len(usable) * 1000)
             return AttemptResult(attempt, Rejection(OUT_OF_CPU, "cannot grow", (short,)))
         spread = len(machine.numa_of(IdSet.union(cpus))) > len(machine.numa_of(earlier.cpus))
         if spread and demands_alignment(shape) and not numa:
@@ -164,7 +170,7 @@ def _pick(
             )
         return Picked(cpus, aligned=bool(numa) or not spread)
     if numa:
-        return Picked(pick_within(machine, shape, usable, numa))
+        return Picked(pick_within(machine, attempt.pins, usable, numa))
     return pick_as_kubelet(attempt, usable, devices)
 
 

@@ -11,10 +11,15 @@ from numawise.admission.providers.cpu_selection import layout_of, take_packed
 from numawise.admission.topology.hints import Hints, Need, SocketRule
 from numawise.admission.topology.masks import preferred_width
 from numawise.admission.topology.policy import Affinity
-from numawise.admission.topology.provider import Attempt, Rejection
-from numawise.model.decision import SMT_ALIGNMENT_ERROR, UNEXPECTED_ADMISSION_ERROR, Shortfall
+from numawise.admission.topology.provider import Attempt
+from numawise.model.decision import (
+    SMT_ALIGNMENT_ERROR,
+    UNEXPECTED_ADMISSION_ERROR,
+    Rejection,
+    Shortfall,
+)
 from numawise.model.idset import EMPTY, IdSet
-from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig
+from numawise.model.kubelet import CpuOption, KubeletConfig
 from numawise.model.machine import Machine
 from numawise.model.resources import CPU
 from numawise.model.shape import Container, ContainerKind
@@ -23,14 +28,14 @@ from numawise.model.state import ContainerAllocation, NodeSetup
 
 class CpuProvider:
     def hints(self, attempt: Attempt, container: Container | None) -> Mapping[str, Hints]:
-        setup, shape = attempt.state.setup, attempt.pod.shape
-        count = shape.exclusive_cpus(container) if container else shape.peak_exclusive_cpus
-        if setup.config.cpu_policy is CpuPolicy.NONE or not count:
+        setup, shape, pinned = attempt.state.setup, attempt.pod.shape, attempt.pins
+        count = pinned.cpus_of(container) if container else pinned.peak_cpus
+        if setup.managed or not count:
             return {}
         held = EMPTY
         for one in [container] if container else shape.containers:
             if (earlier := attempt.held(one)) and earlier.cpus:
-                if len(earlier.cpus) != shape.exclusive_cpus(one):
+                if len(earlier.cpus) != pinned.cpus_of(one):
                     return {CPU: Hints(remark=f"{one.name} already holds CPUs {earlier.cpus}")}
                 held |= earlier.cpus
         if len(held) == count:
@@ -42,8 +47,8 @@ class CpuProvider:
     def allocate(
         self, attempt: Attempt, container: Container, affinity: Affinity
     ) -> Iterator[Attempt | Rejection]:
-        count = attempt.pod.shape.exclusive_cpus(container)
-        if attempt.state.setup.config.cpu_policy is CpuPolicy.NONE or not count:
+        count = attempt.pins.cpus_of(container)
+        if attempt.state.setup.managed or not count:
             yield attempt
         elif rejection := _split_cores(attempt, count):
             yield rejection

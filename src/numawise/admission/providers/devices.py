@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from numawise.admission.topology.hints import Hints, Need
 from numawise.admission.topology.masks import preferred_width
 from numawise.admission.topology.policy import Affinity
-from numawise.admission.topology.provider import Attempt, Rejection
-from numawise.model.decision import UNEXPECTED_ADMISSION_ERROR, Shortfall
+from numawise.admission.topology.provider import Attempt
+from numawise.model.decision import UNEXPECTED_ADMISSION_ERROR, Rejection, Shortfall
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.machine import Device

@@ -15,8 +15,8 @@ from numawise.admission.kubelet.versions import behaviour_of
 from numawise.admission.topology.hints import Hint, Hints, Need
 from numawise.admission.topology.masks import best_cover, narrowest_width, preferred_width
 from numawise.admission.topology.policy import Affinity
-from numawise.admission.topology.provider import Attempt, Rejection
-from numawise.model.decision import UNEXPECTED_ADMISSION_ERROR, Shortfall
+from numawise.admission.topology.provider import Attempt
+from numawise.model.decision import UNEXPECTED_ADMISSION_ERROR, Rejection, Shortfall
 from numawise.model.idset import IdSet, ids_of
 from numawise.model.resources import is_memory
 from numawise.model.shape import Container, ContainerKind
@@ -30,7 +30,7 @@ Reusable = dict[tuple[int, str], int]
 class MemoryProvider:
     def hints(self, attempt: Attempt, container: Container | None) -> Mapping[str, Hints]:
         memory_state, shape = attempt.state.memory, attempt.pod.shape
-        if not memory_state or not shape.pinnable:
+        if not memory_state or not attempt.pins.memory:
             return {}
         scope = [container] if container else shape.containers
         if any(one.fractional_memory for one in scope):
@@ -51,7 +51,7 @@ class MemoryProvider:
         self, attempt: Attempt, container: Container, affinity: Affinity
     ) -> Iterator[Attempt | Rejection]:
         memory_state = attempt.state.memory
-        if not memory_state or not attempt.pod.shape.pinnable:
+        if not memory_state or not attempt.pins.memory:
             yield attempt
         elif container.fractional_memory:
             cause = "asks for memory that is not a whole number of bytes; write it in Mi instead"

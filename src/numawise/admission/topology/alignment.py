@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
+from numawise.admission.pins import pinnable
 from numawise.admission.providers.cpus import cpu_width
 from numawise.admission.providers.devices import device_width
 from numawise.admission.providers.memory import memory_width
 from numawise.admission.topology.hints import Hints
 from numawise.admission.topology.policy import merge_hints
-from numawise.admission.topology.provider import Attempt, Rejection
-from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR
+from numawise.admission.topology.provider import Attempt
+from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR, Rejection
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.shape import ContainerKind, PodShape
@@ -35,7 +36,9 @@ def is_aligned(attempt: Attempt) -> bool | None:
 def floats(setup: NodeSetup, shape: PodShape) -> bool:
     """Whether it asks for whole CPUs of a node that pins none, and so runs on any NUMA node."""
     unpinned = setup.config.cpu_policy is CpuPolicy.NONE and not setup.managed
-    return unpinned and shape.peak_exclusive_cpus > 0 and len(setup.machine.numa_nodes) > 1
+    return (
+        unpinned and len(setup.machine.numa_nodes) > 1 and any(pinnable(setup.config, shape).cpus)
+    )
 
 
 def _landed_aligned(state: NodeState, container: ContainerAllocation) -> bool:

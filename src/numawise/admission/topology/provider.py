@@ -7,9 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.budget import Budget
+from numawise.admission.pins import Pins, pins
 from numawise.admission.topology.hints import Hints
 from numawise.admission.topology.policy import Affinity
-from numawise.model.decision import Shortfall
+from numawise.model.decision import Rejection
 from numawise.model.idset import IdSet
 from numawise.model.machine import Device
 from numawise.model.pod import Pod
@@ -31,6 +32,10 @@ class Attempt(Struct, frozen=True):
     guessed: bool = False
     """Whether the kubelet has had a random choice to make."""
     warnings: tuple[str, ...] = ()
+
+    @property
+    def pins(self) -> Pins:
+        return pins(self.state.setup, self.pod.shape)
 
     def held(self, container: Container) -> ContainerAllocation | None:
         """What the container holds from an earlier admission, as after a kubelet restart."""
@@ -55,13 +60,6 @@ class Attempt(Struct, frozen=True):
 
     def _give(self, state: NodeState, container: ContainerAllocation) -> "Attempt":
         return replace(self, state=state, containers=(*self.containers[:-1], container))
-
-
-class Rejection(Struct, frozen=True):
-    reason: str
-    cause: str
-    """Completes "container app ..."."""
-    shortfalls: tuple[Shortfall, ...] = ()
 
 
 class HintProvider(Protocol):

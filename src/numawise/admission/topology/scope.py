@@ -9,7 +9,8 @@ from numawise.admission.kubelet.crashes import check_merge
 from numawise.admission.topology.alignment import misaligned
 from numawise.admission.topology.hints import Hints
 from numawise.admission.topology.policy import ANYWHERE, Affinity, merge_hints
-from numawise.admission.topology.provider import Attempt, HintProvider, Rejection
+from numawise.admission.topology.provider import Attempt, HintProvider
+from numawise.model.decision import Rejection
 from numawise.model.kubelet import Scope, TopologyPolicy
 from numawise.model.shape import Container
 from numawise.model.state import ContainerAllocation

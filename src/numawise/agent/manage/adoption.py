@@ -6,53 +6,58 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import assign
 from numawise.admission.engine import allocate
-from numawise.admission.managed.classes import exclusive_counts, needs_pinning
+from numawise.admission.pins import pins
 from numawise.agent.manage.holdings import Holdings, PodRequest, placed
 from numawise.model.decision import Admitted
 from numawise.model.idset import IdSet
 from numawise.model.limits import NO_LIMITS, Limits
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
-from numawise.model.state import PodAllocation
+from numawise.model.state import NodeSetup, PodAllocation
 
-Pins = Mapping[str, Limits]
+Cpusets = Mapping[str, Limits]
 """Of one pod's running containers, by name."""
 
 
-def adopt(holdings: Holdings, requests: Sequence[PodRequest], pins: Mapping[str, Pins]) -> Holdings:
+def adopt(
+    holdings: Holdings, requests: Sequence[PodRequest], cpusets: Mapping[str, Cpusets]
+) -> Holdings:
     """Pods whose cpusets could not be theirs are left out, to be placed as new ones."""
+    setup = holdings.state.setup
     found = [
         request
         for request in requests
-        if request.pod.key in pins
+        if request.pod.key in cpusets
         and request.devices is not None
-        and needs_pinning(request.pod.shape)
+        and pins(setup, request.pod.shape).bound
         and not holdings.state.allocation(request.pod.key)
     ]
-    own = [IdSet.union(_exclusive(c.pod.shape, pins[c.pod.key]).values()) for c in found]
+    own = [IdSet.union(_exclusive(setup, c.pod.shape, cpusets[c.pod.key]).values()) for c in found]
     for at, request in enumerate(found):
         others = IdSet.union(own[at + 1 :]) - own[at]
-        holdings = _adopt(holdings, request, pins[request.pod.key], others) or holdings
+        holdings = _adopt(holdings, request, cpusets[request.pod.key], others) or holdings
     return holdings
 
 
-def _exclusive(shape: PodShape, pins: Pins) -> dict[str, IdSet]:
+def _exclusive(setup: NodeSetup, shape: PodShape, cpusets: Cpusets) -> dict[str, IdSet]:
     """The cpusets that are as large as their containers' claims."""
     found = {}
-    for container, count in zip(shape.containers, exclusive_counts(shape), strict=True):
-        cpus = pins.get(container.name, NO_LIMITS).cpus
+    for container, count in zip(shape.containers, pins(setup, shape).cpus, strict=True):
+        cpus = cpusets.get(container.name, NO_LIMITS).cpus
         if count and cpus and (len(cpus) == count or shape.qos.numa_exclusive):
             found[container.name] = cpus
     return found
 
 
-def _adopt(holdings: Holdings, request: PodRequest, pins: Pins, others: IdSet) -> Holdings | None:
+def _adopt(
+    holdings: Holdings, request: PodRequest, cpusets: Cpusets, others: IdSet
+) -> Holdings | None:
     """The engine places the pod on the same NUMA nodes, and its CPUs are then exchanged."""
     state, shape = holdings.state, request.pod.shape
-    machine, own = state.setup.machine, _exclusive(shape, pins)
+    machine, own = state.setup.machine, _exclusive(state.setup, shape, cpusets)
     numa = machine.numa_of(IdSet.union(own.values()))
     if shape.qos.numa_binding:
-        numa |= IdSet.union(limits.mems for limits in pins.values())
+        numa |= IdSet.union(limits.mems for limits in cpusets.values())
     if not numa:
         return None
     pod = replace(request.pod, prediction=Prediction((numa,)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.setup import empty_node
-from numawise.agent.manage.adoption import Pins, adopt
+from numawise.agent.manage.adoption import Cpusets, adopt
 from numawise.agent.manage.holdings import (
     Holdings,
     PodRequest,
@@ -51,12 +51,12 @@ class Allocator:
         self.holdings = under_setup(self.holdings or Holdings(empty_node(setup)), setup)
 
     def update(
-        self, requests: Sequence[PodRequest], ended: Iterable[str], pins: Mapping[str, Pins]
+        self, requests: Sequence[PodRequest], ended: Iterable[str], cpusets: Mapping[str, Cpusets]
     ) -> Holdings:
-        """`requests` are in bind order. `pins` are in force, and are kept wherever they fit."""
+        """`requests` are in bind order. `cpusets` are in force, and are kept wherever they fit."""
         assert self.holdings, "set_up comes first"
         # These two need no disk: after a crash, the pods and the runtime tell the same again.
-        known = adopt(without(self.holdings, ended), requests, pins)
+        known = adopt(without(self.holdings, ended), requests, cpusets)
         after = with_requests(known, requests)
         if not self._save(after):
             after = self._held_back(known, after, requests)

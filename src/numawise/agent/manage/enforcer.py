@@ -57,12 +57,12 @@ class Enforcer:
         self._note_running()
         state = self._manager.allocator.state
         recorded = {pod.key for pod in state.pods} if state else set()
-        pins: dict[str, dict[str, Limits]] = {}
+        cpusets: dict[str, dict[str, Limits]] = {}
         for one in self.containers.values():
             if one.limits.cpus and one.pod.uid not in recorded and one.seems_to_need_pinning:
-                pins.setdefault(one.pod.uid, {})[one.name] = self._cpusets(one, one.limits)
-        self._manager.pins = pins
-        self._manager.stirred.set()
+                cpusets.setdefault(one.pod.uid, {})[one.name] = self._cpusets(one, one.limits)
+        self._manager.cpusets = cpusets
+        self._manager.changed.set()
         return self._updates(self._manager.plan())
 
     async def create(
@@ -96,7 +96,7 @@ class Enforcer:
         limits = known.limits | Limits(quota=container.limits.quota)
         self.containers[container.id] = replace(container, limits=limits, stored=False)
         self._note_running()
-        manager.stirred.set()
+        manager.changed.set()
         return self._updates(plan, None if plan.is_exclusive(container) else container.id)
 
     def start(self, container_id: str) -> None:
@@ -172,9 +172,9 @@ class Enforcer:
 
     def is_frozen(self) -> bool:
         """While pins wait to be adopted, the plan may be wrong about any container."""
-        pins = self._manager.pins
-        return bool(pins) and any(
-            one.pod.uid in pins and not one.pod.static for one in self.containers.values()
+        cpusets = self._manager.cpusets
+        return bool(cpusets) and any(
+            one.pod.uid in cpusets and not one.pod.static for one in self.containers.values()
         )
 
     def _updates(self, plan: Plan, only: str | None = None) -> Updates:

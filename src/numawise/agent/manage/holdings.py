@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numawise.admission.accounting import assign, release
 from numawise.admission.engine import allocate
 from numawise.admission.kubelet.setup import empty_node
-from numawise.admission.managed.classes import needs_pinning
+from numawise.admission.pins import pins
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.decision import UNKNOWN, Admitted, Refused
 from numawise.model.machine import Device
@@ -107,7 +107,7 @@ def with_requests(holdings: Holdings, requests: Sequence[PodRequest]) -> Holding
 
 def placed(holdings: Holdings, pod: Pod, decision: Admitted) -> Holdings:
     names = {key: name for key, name in holdings.names.items() if key != pod.key}
-    if needs_pinning(pod.shape) or decision.placement.devices:
+    if pins(decision.state.setup, pod.shape).bound or decision.placement.devices:
         names[pod.key] = pod.full_name
     warnings = dict(holdings.warnings)
     if decision.warnings or (decision.aligned is False and decision.placement.cpus):

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from numawise.admission.managed.classes import needs_pinning
 from numawise.admission.managed.pools import Assignment, Pools, assignments
+from numawise.admission.pins import may_be_bound
 from numawise.colocation.cores import Allowance, Loan, lend
 from numawise.model.idset import EMPTY
 from numawise.model.limits import NO_LIMITS, UNLIMITED, Limits
@@ -48,9 +48,9 @@ class RuntimeContainer(Struct, frozen=True, kw_only=True):
 
     @property
     def seems_to_need_pinning(self) -> bool:
-        """For a pod that the API server has not told of."""
+        """Guess for a pod that the API server has not told of."""
         asks = Resources({CPU: self.millicpu, MEMORY: 1} if self.pod.guaranteed else {})
-        return needs_pinning(PodShape((Container(self.name, asks, asks),), qos=self.pod.qos))
+        return may_be_bound(PodShape((Container(self.name, asks, asks),), qos=self.pod.qos))
 
 
 class Plan(Struct, frozen=True, dict=True):

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from numawise.admission.kubelet.restore import is_whole
-from numawise.admission.managed.classes import needs_pinning
-from numawise.agent.manage.adoption import Pins
+from numawise.admission.kubelet.restore import is_checkpointed
+from numawise.admission.pins import pins
+from numawise.agent.manage.adoption import Cpusets
 from numawise.agent.manage.allocator import Allocator
 from numawise.agent.manage.holdings import Holdings, PodRequest, Remark
 from numawise.agent.manage.limits import Plan, RuntimeContainer
@@ -44,12 +44,12 @@ class Manager:
     def __init__(self, allocator: Allocator, kubelet: Kubelet) -> None:
         self.allocator, self.kubelet, self.pods = allocator, kubelet, NodePods()
         self.pods_listed = asyncio.Event()
-        self.stirred = asyncio.Event()
+        self.changed = asyncio.Event()
         """Set by whoever changes an input, so that the cgroups follow without delay."""
         self.on_remark: Callable[[Pod, Remark], None] = lambda pod, remark: None
         self.running: frozenset[str] | None = None
         """The pods with a container in the runtime; None until that has told us."""
-        self.pins: Mapping[str, Pins] = {}
+        self.cpusets: Mapping[str, Cpusets] = {}
         """Found in force but not on record. They are adopted before anything is given out."""
         self.checkpoints = Checkpoints()
         self.stamps: tuple[Stamp, ...] = ()
@@ -64,7 +64,7 @@ class Manager:
     def confine(self, allowance: Allowance | None) -> None:
         """Keep reclaimed pods and services apart, or with None let them share again."""
         self._allowance = allowance
-        self.stirred.set()
+        self.changed.set()
 
     def read_kubelet(self) -> None:
         """Raises KubeletPins. It costs three `stat` calls if nothing has changed."""
@@ -99,7 +99,9 @@ class Manager:
         self.read_kubelet()
         holdings = self.allocator.holdings
         assert holdings, "the node's setup comes first"
-        is_open = self.pins or self.allocator.failure or self._inputs_of(holdings) != self._inputs
+        is_open = (
+            self.cpusets or self.allocator.failure or self._inputs_of(holdings) != self._inputs
+        )
         if is_open and self.running is not None and self.pods_listed.is_set():
             holdings = self._allocate(holdings, self.running)
             self._inputs = self._inputs_of(holdings)
@@ -113,11 +115,12 @@ class Manager:
 
     def awaited(self, container: RuntimeContainer) -> str:
         """What must be known before a container of a pod that has no place yet can start."""
-        seen = self.pods.seen.get(container.pod.uid)
+        seen, state = self.pods.seen.get(container.pod.uid), self.allocator.state
+        assert state, "the node's setup comes first"
         if seen is None or seen.pod is None or not self.pods_listed.is_set():
             needs = container.seems_to_need_pinning
             return "the API server has not told of the pod yet" if needs else ""
-        if not needs_pinning(seen.pod.shape):
+        if not pins(state.setup, seen.pod.shape).bound:
             return ""
         return "the pod has ended" if seen.pod.finished else "the kubelet lists no devices for it"
 
@@ -131,7 +134,7 @@ class Manager:
         seen, setup = self.pods.seen, before.state.setup
         held = {pod.key: pod for pod in self.checkpoints.pods}
         requests = [
-            self._claim(uid, one, one.pod, setup, held.get(uid), uid in running)
+            self._request(uid, one, one.pod, setup, held.get(uid), uid in running)
             for uid, one in sorted(seen.items(), key=lambda pair: pair[1].bind_order)
             if one.pod and not one.pod.finished
         ]
@@ -139,13 +142,13 @@ class Manager:
         # A static pod outlives its mirror, so a pod that is merely unknown holds on while it runs.
         kept = living | (running - seen.keys())
         ended = [pod.key for pod in before.state.pods if pod.key not in kept]
-        after = self.allocator.update(requests, ended, self.pins)
-        self.pins = {}
+        after = self.allocator.update(requests, ended, self.cpusets)
+        self.cpusets = {}
         self._resized = {uid: shape for uid, shape in self._resized.items() if uid in living}
         self._tell(before, after)
         return after
 
-    def _claim(
+    def _request(
         self,
         uid: str,
         seen: SeenPod,
@@ -159,7 +162,7 @@ class Manager:
         wanted = {name for name in shape.container_requests if may_be_device(name)}
         # Whether a resource that no plugin is known to offer is a device shows only at admission.
         is_known = admitted or wanted <= setup.devices_by_resource.keys()
-        is_picked = not wanted or (is_known and is_whole(setup, shape, held))
+        is_picked = not wanted or (is_known and is_checkpointed(setup, shape, held))
         return PodRequest(
             pod if pod.uid == uid else replace(pod, uid=uid),
             devices if is_picked else None,

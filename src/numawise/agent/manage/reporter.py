@@ -56,7 +56,7 @@ class SetupReader:
             seen.machine, config, seen.devices, allocatable=seen.allocatable, managed=True
         )
         manager.allocator.set_up(replace(setup, unhealthy_devices=seen.unhealthy_devices))
-        manager.stirred.set()
+        manager.changed.set()
 
 
 class Reporter:

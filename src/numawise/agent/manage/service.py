@@ -101,8 +101,8 @@ class FrontEnd(ABC):
         await self._follow()
 
     async def _changed(self) -> None:
-        await wait_at_most(self.manager.stirred, TICK_SECONDS)
-        self.manager.stirred.clear()
+        await wait_at_most(self.manager.changed, TICK_SECONDS)
+        self.manager.changed.clear()
 
     async def _keep_setup(self, reader: SetupReader, node: Callable[[], OwnNode | None]) -> None:
         self._setup = reader

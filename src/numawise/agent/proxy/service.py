@@ -84,7 +84,7 @@ class Proxying(FrontEnd):
                 list_at, swept = time.monotonic() + LIST_SECONDS, None
                 await self._synchronize()
             if plan is not swept and self.synchronized.is_set():
-                swept = None if self.manager.pins else plan
+                swept = None if self.manager.cpusets else plan
                 await self.pinner.sweep()
             await self._changed()
 

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import add_pod
 from numawise.admission.engine import admit
-from numawise.admission.kubelet.restore import imbalance, is_whole, restore, restored_setup
+from numawise.admission.free import held_amounts
+from numawise.admission.kubelet.restore import imbalance, is_checkpointed, restore, restored_setup
 from numawise.admission.replay import Start
-from numawise.cluster.attribution import held_amounts
 from numawise.formats.kubelet.state import KubeletState
 from numawise.model.cluster import Report
 from numawise.model.decision import Admitted
@@ -53,7 +53,7 @@ def _with_pods(report: Report, saved: KubeletState) -> Start:
         running.append(live.pop(key) if key in live else _stand_in(held, full_name))
         state = add_pod(state, replace(held, requests=running[-1].shape.requests))
     for pod in sorted(live.values(), key=lambda pod: pod.created):
-        if is_whole(state.setup, pod.shape, None):
+        if is_checkpointed(state.setup, pod.shape, None):
             state = add_pod(state, PodAllocation(pod.key, pod.shape.requests))
         elif pod.terminating:
             continue

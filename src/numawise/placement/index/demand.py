@@ -6,8 +6,9 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from numawise.model.resources import CPU, NO_RESOURCES, Resources, is_memory, may_be_device
-from numawise.model.shape import Container, ContainerKind, PodShape
+from numawise.admission.pins import pinnable_anywhere
+from numawise.model.resources import CPU, Resources, may_be_device
+from numawise.model.shape import PodShape
 
 MIX_SIZE = 32
 _MIX_COVERAGE = 0.9
@@ -27,24 +28,12 @@ Mix = tuple[tuple[Demand, float], ...]
 """Demands, each with its share of what the cluster's pods are worth."""
 
 
-def _pinned_by(container: Container, shape: PodShape) -> Resources:
-    amounts = {
-        resource: amount
-        for resource, amount in container.requests.items()
-        if may_be_device(resource) or (shape.pinnable and is_memory(resource))
-    }
-    return _positive(amounts | {CPU: shape.exclusive_cpus(container) * 1000})
-
-
-def _positive(amounts: Mapping[str, int]) -> Resources:
-    return Resources(sorted(pair for pair in amounts.items() if pair[1] > 0))
-
-
 @lru_cache(maxsize=4096)
 def demand_of(shape: PodShape) -> Demand:
-    parts = [(container.kind, _pinned_by(container, shape)) for container in shape.containers]
-    lasting = sum((part for kind, part in parts if kind is not ContainerKind.INIT), NO_RESOURCES)
-    return Demand(_positive(shape.requests), lasting, tuple(part for _, part in parts if part))
+    """Go by the kubelet that pins the least, since a demand must bound the pod on every node."""
+    pinned = pinnable_anywhere(shape)[0]
+    total = Resources(sorted(pair for pair in shape.requests.items() if pair[1] > 0))
+    return Demand(total, pinned.running, tuple(filter(None, pinned.containers)))
 
 
 def mix_of(shapes: Iterable[PodShape] | Mapping[PodShape, int]) -> Mix:

@@ -8,12 +8,12 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from numawise.admission.free import allocatable_by_numa, free_by_numa, local_resources
 from numawise.cluster.view import NodeView
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import CpuPolicy, Scope, TopologyPolicy
-from numawise.model.machine import Device
-from numawise.model.resources import CPU, MEMORY, PODS, Resources
-from numawise.model.state import NodeSetup, NodeState
+from numawise.model.kubelet import Scope, TopologyPolicy
+from numawise.model.resources import CPU, MEMORY, PODS, Resources, is_memory
+from numawise.model.state import NodeSetup
 
 Amounts = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -46,51 +46,30 @@ class Confinement(IntEnum):
 
 
 class _Layout(Struct, frozen=True):
-    """A node's zones: its NUMA nodes that have CPUs or devices."""
+    """A node's zones, which are its NUMA nodes that have CPUs or devices."""
 
     ids: list[int]
-    cpus: list[int]
-    """As bits; empty unless the kubelet pins CPUs."""
-    devices: dict[str, list[int]]
-    """Counts by zone, of each resource whose every device is on exactly one NUMA node."""
-    zone_of: dict[Device, int]
+    sizes: dict[str, int]
+    """This is the most that one zone has of each resource that is tied to zones."""
     confinement: Confinement
 
 
 @lru_cache(maxsize=8192)
 def _layout(setup: NodeSetup) -> _Layout:
     config, with_devices = setup.config, IdSet.union(device.numa for device in setup.devices)
-    zones = [node for node in setup.machine.numa_nodes if node.cpus or node.id in with_devices]
-    positions = {IdSet(1 << node.id): zone for zone, node in enumerate(zones)}
-    counts = {}
-    zone_of: dict[Device, int] = {}
-    for resource, devices in setup.devices_by_resource.items():
-        if devices and all(device.numa in positions for device in devices):
-            zone_of |= {device: positions[device.numa] for device in devices}
-            counts[resource] = [sum(d.numa == numa for d in devices) for numa in positions]
+    ids = [node.id for node in setup.machine.numa_nodes if node.cpus or node.id in with_devices]
+    sizes = {
+        resource: max(by_numa.values())
+        for resource, by_numa in allocatable_by_numa(setup).items()
+        if resource in local_resources(setup) or is_memory(resource)
+    }
     confinement = Confinement.NOTHING
     if config.topology_policy is TopologyPolicy.SINGLE_NUMA_NODE:
         confinement = Confinement.POD if config.scope is Scope.POD else Confinement.CONTAINER
-    pinnable = [(node.cpus - setup.reserved_cpus).bits for node in zones]
-    cpus = pinnable if config.cpu_policy is CpuPolicy.STATIC else []
-    return _Layout([node.id for node in zones], cpus, counts, zone_of, confinement)
+    return _Layout(ids, sizes, confinement)
 
 
-def _free_by_zone(state: NodeState, layout: _Layout) -> dict[str, list[int]]:
-    free = {resource: counts.copy() for resource, counts in layout.devices.items()}
-    for device in state.taken_devices:
-        if (zone := layout.zone_of.get(device)) is not None:
-            free[device.resource][zone] -= 1
-    if layout.cpus:
-        untaken = ~state.taken_cpus.bits
-        free[CPU] = [(cpus & untaken).bit_count() * 1000 for cpus in layout.cpus]
-    if memory_state := [numa for numa in state.memory if numa.id in layout.ids]:
-        for resource in memory_state[0].allocatable:
-            free[resource] = [numa.free.amount(resource) for numa in memory_state]
-    return free
-
-
-_UNREPORTED = _Layout([0], [], {}, {}, Confinement.NOTHING)
+_UNREPORTED = _Layout([0], {}, Confinement.NOTHING)
 
 
 class FreeTable:
@@ -146,8 +125,8 @@ class FreeTable:
         """A pod must be admitted in each of the view's states, so any one of them bounds it."""
         allocatable, used = view.allocatable, view.requested
         if view.states:
-            layout = _layout(view.states[0].setup)
-            by_zone = _free_by_zone(view.states[0], layout)
+            layout, free = _layout(view.states[0].setup), free_by_numa(view.states[0])
+            by_zone = {r: [free[r][zone] for zone in layout.ids] for r in layout.sizes}
         else:  # no room for what needs alignment
             layout, by_zone = _UNREPORTED, {r: [0] for r in self.columns if r != MEMORY}
         fixed = self._fixed.get(row)
@@ -164,12 +143,7 @@ class FreeTable:
     def _write_fixed(self, row: int, view: NodeView, layout: _Layout) -> None:
         if (more := 1 + len(layout.ids) - self.free.shape[1]) > 0:
             self.free = np.pad(self.free, ((0, 0), (0, more), (0, 0)), constant_values=NO_ZONE)
-        sizes = {resource: max(counts) for resource, counts in layout.devices.items()}
-        if layout.cpus:
-            sizes[CPU] = max(cpus.bit_count() for cpus in layout.cpus) * 1000
-        for numa in view.states[0].memory if view.states else ():
-            sizes |= {r: max(amount, sizes.get(r, 0)) for r, amount in numa.allocatable.items()}
-        self.zone_size[row] = [sizes.get(resource, UNLIMITED) for resource in self.columns]
+        self.zone_size[row] = [layout.sizes.get(name, UNLIMITED) for name in self.columns]
         self.allocatable[row] = self.vector(view.allocatable)
         self.confinement[row] = layout.confinement
         digest = hash((view.allocatable, self.zone_size[row].tobytes(), layout.confinement))

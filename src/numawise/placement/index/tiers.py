@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable
 
+from numawise.admission.pins import may_need_alignment, pinnable_anywhere
 from numawise.admission.topology.alignment import floats
 from numawise.cluster.view import NodeView
 from numawise.model.pod import Pod
@@ -28,7 +29,7 @@ def best_alignment(view: NodeView, pod: Pod) -> float:
     if unmet_constraint(view.node, pod.constraints) or policy_mismatch(view, pod):
         return NO_FIT
     if not view.states:
-        return NO_FIT if shape.needs_alignment else 0
+        return NO_FIT if view.pinnable(shape).needs_alignment else 0
     setup = view.states[0].setup
     if floats(setup, shape):
         return _alignment(shape, False)
@@ -39,8 +40,8 @@ def pod_traits(pod: Pod) -> Hashable:
     """All that `best_alignment` reads of a pod."""
     shape = pod.shape
     devices = frozenset(r for r, n in shape.container_requests.items() if n and may_be_device(r))
-    flags = shape.pinnable, shape.needs_alignment, shape.has_claims, shape.peak_exclusive_cpus > 0
-    return pod.constraints, shape.qos.policy, devices, flags
+    flags = tuple((p.memory, p.needs_alignment, any(p.cpus)) for p in pinnable_anywhere(shape))
+    return pod.constraints, shape.qos.policy, shape.has_claims, devices, flags
 
 
 def node_traits(view: NodeView) -> Hashable:
@@ -50,5 +51,5 @@ def node_traits(view: NodeView) -> Hashable:
 
 def _alignment(shape: PodShape, aligned: bool | None) -> int:
     # Doubt does not count against a node if it is there on every node, or nothing is at stake.
-    doubtful = aligned is None and shape.needs_alignment and not shape.has_claims
+    doubtful = aligned is None and may_need_alignment(shape) and not shape.has_claims
     return (2 if aligned is False else doubtful) * (MAX_WIDTH + 1)

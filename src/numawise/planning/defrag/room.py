@@ -1,19 +1,11 @@
 """Which pods must at least leave a node, by arithmetic. The engine has the last word."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from math import inf
 
-from numawise.cluster.attribution import pinned_amounts
+from numawise.admission.free import free_by_numa, held_by_numa, needed_on_one_numa
 from numawise.cluster.view import NodeView
-from numawise.model.idset import IdSet
-from numawise.model.kubelet import CpuOption, CpuPolicy, Scope, TopologyPolicy
-from numawise.model.machine import Device
 from numawise.model.pod import Pod
-from numawise.model.resources import CPU, Resources
-from numawise.model.shape import PodShape
-from numawise.model.state import NodeSetup, NodeState
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.fit import policy_mismatch
 from numawise.planning.defrag.steps import Meter
@@ -31,7 +23,7 @@ class Room:
         self.view, self.movable = view, movable
         self._state = view.states[0] if view.states else None
         self._frees = [self._held_by(pod) for pod in movable]
-        self._free = _by_zone(self._state) if self._state else Counter()
+        self._free = free_by_numa(self._state) if self._state else {}
         self._largest: dict[tuple[int, str], list[int]] = {}
 
     def least_exits(self, pod: Pod) -> float:
@@ -82,7 +74,7 @@ class Room:
         view, state = self.view, self._state
         if unmet_constraint(view.node, pod.constraints) or policy_mismatch(view, pod):
             return []
-        if state is None and pod.shape.needs_alignment:
+        if state is None and view.pinnable(pod.shape).needs_alignment:
             return []
         offered, requested = view.allocatable, view.requested
         total = {
@@ -90,14 +82,14 @@ class Room:
             for name, need in pod.shape.requests.items()
             if need and (short := need + requested.amount(name) - offered.amount(name)) > 0
         }
-        if state is None or not (together := _together(state.setup, pod.shape)):
+        if state is None or not (together := needed_on_one_numa(state.setup, pod.shape)):
             return [total]
         return [
             total
             | {
                 (zone, name): short
                 for name, need in together.items()
-                if (short := need - self._free[zone, name]) > 0
+                if (short := need - self._free[name][zone]) > 0
             }
             for zone in state.setup.machine.numa_ids
         ]
@@ -105,47 +97,5 @@ class Room:
     def _held_by(self, pod: Pod) -> Amounts:
         amounts = {(_TOTAL, name): amount for name, amount in pod.shape.requests.items()}
         if self._state and (held := self._state.allocation(pod.key)) and held.containers:
-            amounts |= _counted(self._state.setup, held.cpus, held.devices)
+            amounts |= held_by_numa(self._state.setup.machine, held)
         return amounts
-
-
-def _by_zone(state: NodeState) -> Counter[tuple[int, str]]:
-    devices = (one for one in state.setup.devices if one not in state.taken_devices)
-    return _counted(state.setup, state.free_cpus, devices)
-
-
-def _counted(setup: NodeSetup, cpus: IdSet, devices: Iterable[Device]) -> Counter[tuple[int, str]]:
-    counts = Counter((zone, device.resource) for device in devices for zone in device.numa)
-    for node in setup.machine.numa_nodes:
-        counts[node.id, CPU] = (node.cpus.bits & cpus.bits).bit_count() * 1000
-    return counts
-
-
-@lru_cache(maxsize=8192)
-def _together(setup: NodeSetup, shape: PodShape) -> Resources | None:
-    """CPUs and devices that the kubelet surely wants on one NUMA node.
-
-    Memory is left out, as the memory manager can admit a pod for which it has no hint.
-    """
-    config = setup.config
-    strict = (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.RESTRICTED)
-    if setup.managed or config.topology_policy not in strict:
-        return None
-    asks = pinned_amounts(setup, shape)
-    if config.scope is Scope.CONTAINER:
-        largest = max(
-            shape.containers, key=lambda one: (shape.exclusive_cpus(one), len(one.requests))
-        )
-        asks = largest.requests | {CPU: shape.exclusive_cpus(largest) * 1000}
-    local = {
-        name
-        for name, devices in setup.devices_by_resource.items()
-        if all(len(device.numa) == 1 for device in devices)
-    }
-    local |= {CPU} if config.cpu_policy is CpuPolicy.STATIC else set()
-    wanted = Resources((name, n) for name, n in asks.items() if n and name in local)
-    if config.topology_policy is TopologyPolicy.RESTRICTED:
-        sizes, zones = _counted(setup, setup.machine.cpus, setup.devices), setup.machine.numa_ids
-        small = all(any(sizes[zone, name] >= n for zone in zones) for name, n in wanted.items())
-        return wanted if small and CpuOption.ALIGN_BY_SOCKET not in config.cpu_options else None
-    return wanted

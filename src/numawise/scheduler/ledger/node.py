@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.cache import outcomes
+from numawise.admission.pins import pinnable
 from numawise.cluster.exact import admits_after_restart, unlisted_shapes
 from numawise.cluster.states import possible_states
 from numawise.cluster.view import NodeView, best_headroom, best_report, node_view, without
@@ -166,7 +167,7 @@ class NodeLedger:
         if (view := self.view()) is None:
             return None
         last = self.reports.get(ReportKind.NODE_TOPOLOGY)
-        if not view.states and pod.shape.pinnable and last and last.state.memory:
+        if not view.states and last and last.state.memory and _pins_memory(last, pod):
             message = "not now: its kubelet would pin the pod's memory, and the node is unknown"
             return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
         if (
@@ -212,6 +213,10 @@ class NodeLedger:
             ):
                 yield tenant.bound, replace(pod, terminating=True, finished=False)
                 yield ended, replace(pod, finished=True)
+
+
+def _pins_memory(report: Report, pod: Pod) -> bool:
+    return pinnable(report.state.setup.config, pod.shape).memory
 
 
 def _unpinned(pod: Pod) -> Pod:

@@ -1,0 +1,158 @@
+"""What a node pins for a pod. The engine allocates by this answer, and all else asks for it."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+
+from msgspec import Struct
+
+from numawise.admission.kubelet.features import pins_by_pod_class
+from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
+from numawise.model.qos import SHARE_POOL, QosClass
+from numawise.model.resources import CPU, Resources, is_hugepages, is_memory, may_be_device
+from numawise.model.shape import Container, ContainerKind, PodShape, is_guaranteed, peak
+from numawise.model.state import NodeSetup
+
+
+class Pins(Struct, frozen=True, dict=True):
+    """The exclusive CPUs, the memory and the devices that one node ties to NUMA nodes for a pod."""
+
+    shape: PodShape
+    cpus: tuple[int, ...]
+    """This counts the exclusive CPUs of each container, in start order."""
+    memory: bool
+    """This is true if the memory manager pins the pod's memory and hugepages."""
+    devices: frozenset[str]
+    """These are the pod's resources that a device plugin serves."""
+    bound: bool = False
+    """This is true if our agent ties the pod to NUMA nodes, or to CPUs that others lose."""
+
+    def cpus_of(self, container: Container) -> int:
+        return self._cpus_by_name[container.name]
+
+    @cached_property
+    def _cpus_by_name(self) -> dict[str, int]:
+        return {c.name: count for c, count in zip(self.shape.containers, self.cpus, strict=True)}
+
+    @cached_property
+    def containers(self) -> tuple[Resources, ...]:
+        """Return what is pinned for each container, in start order."""
+
+        def of(container: Container, cpus: int) -> Resources:
+            amounts = container.requests | {CPU: cpus * 1000}
+            return Resources((r, n) for r, n in sorted(amounts.items()) if n and self._covers(r))
+
+        return tuple(map(of, self.shape.containers, self.cpus))
+
+    def _covers(self, resource: str) -> bool:
+        return resource == CPU or resource in self.devices or (self.memory and is_memory(resource))
+
+    @cached_property
+    def running(self) -> Resources:
+        """Return the sum over the containers that run once the init containers have exited."""
+        return Resources.total(one for kind, one in self._parts if kind is not ContainerKind.INIT)
+
+    @cached_property
+    def peak_cpus(self) -> int:
+        return peak(self._parts).amount(CPU) // 1000
+
+    @cached_property
+    def held(self) -> Resources:
+        """Return what the running pod holds. Its init containers keep all but their memory."""
+        amounts = {r: n for r, n in peak(self._parts).items() if not is_memory(r)}
+        if self.bound and CPU not in amounts:
+            amounts[CPU] = max(self.shape.requests.amount(CPU), 1)
+        return Resources(amounts | {r: n for r, n in self.running.items() if is_memory(r)})
+
+    @cached_property
+    def needs_alignment(self) -> bool:
+        """Tell whether the pod asks for exclusive CPUs, binding, pinned hugepages or a device."""
+        qos = self.shape.qos
+        return (
+            (qos.numa_binding and not self.shape.is_reclaimed)
+            or qos.level is QosClass.DEDICATED
+            or any(is_hugepages(r) or not is_memory(r) for one in self.containers for r in one)
+        )
+
+    @property
+    def _parts(self) -> Iterable[tuple[ContainerKind, Resources]]:
+        return zip((c.kind for c in self.shape.containers), self.containers, strict=True)
+
+
+def pins(setup: NodeSetup, shape: PodShape) -> Pins:
+    """Return what this node's kubelet, or the agent that manages the node, pins for the pod."""
+    config = setup.config
+    return _pins(
+        shape,
+        shape.has_pod_resources and pins_by_pod_class(config),
+        config.cpu_policy is CpuPolicy.STATIC,
+        config.memory_policy is MemoryPolicy.STATIC,
+        tuple(setup.devices_by_resource),
+        setup.managed,
+    )
+
+
+def pinnable(config: KubeletConfig, shape: PodShape) -> Pins:
+    """Return what this kubelet would pin under both static policies, with every device plugin."""
+    return _pins(shape, shape.has_pod_resources and pins_by_pod_class(config))
+
+
+def pinnable_anywhere(shape: PodShape) -> tuple[Pins, ...]:
+    """Return each answer that `pinnable` can give, whatever the kubelet. The least comes first."""
+    return _pins(shape, False), _pins(shape, shape.has_pod_resources)
+
+
+def may_need_alignment(shape: PodShape) -> bool:
+    return any(one.needs_alignment for one in pinnable_anywhere(shape))
+
+
+def may_be_bound(shape: PodShape) -> bool:
+    """Tell whether our agent may bind the pod, for when the node's setup is not known yet."""
+    return _pins(shape, shape.has_pod_resources, managed=True).bound
+
+
+@lru_cache(maxsize=8192)
+def _pins(
+    shape: PodShape,
+    by_pod_class: bool,
+    static_cpus: bool = True,
+    static_memory: bool = True,
+    plugins: tuple[str, ...] | None = None,
+    managed: bool = False,
+) -> Pins:
+    """The key is not the node's setup, so that hundreds of unequal nodes share one answer."""
+    if shape.has_pod_resources:
+        guaranteed = by_pod_class and is_guaranteed(shape.pod_requests, shape.pod_limits)
+    else:
+        guaranteed = all(is_guaranteed(one.requests, one.limits) for one in shape.containers)
+    asks = [one.requests.amount(CPU) for one in shape.containers]
+    exclusive = guaranteed and (static_cpus or managed)
+    cpus = tuple(ask // 1000 if exclusive and not ask % 1000 else 0 for ask in asks)
+    served = may_be_device if plugins is None else plugins.__contains__
+    devices = frozenset(filter(served, shape.container_requests))
+    if not managed:
+        return Pins(shape, cpus, guaranteed and static_memory, devices)
+    if shape.qos.level is not None:
+        cpus = (
+            _dedicated(shape, asks) if shape.qos.level is QosClass.DEDICATED else (0,) * len(asks)
+        )
+    return Pins(shape, cpus, False, devices, bound=any(cpus) or _is_confined(shape))
+
+
+def _dedicated(shape: PodShape, asks: list[int]) -> tuple[int, ...]:
+    """Round requests up. A container that asks for less than one CPU runs on the others' CPUs."""
+    counts = [-(-ask // 1000) if ask >= 1000 else 0 for ask in asks]
+    lasting = [i for i, c in enumerate(shape.containers) if c.kind is not ContainerKind.INIT]
+    if lasting and not any(counts[i] for i in lasting):
+        main = max(lasting, key=asks.__getitem__)
+        counts[main] = -(-max(asks[main], shape.pod_requests.amount(CPU)) // 1000)
+    return tuple(counts)
+
+
+def _is_confined(shape: PodShape) -> bool:
+    qos = shape.qos
+    return bool(
+        qos.invalid
+        or qos.level is QosClass.DEDICATED
+        or (qos.level is not QosClass.SYSTEM and qos.numa_binding)
+        or (qos.level in (None, QosClass.SHARED) and qos.pool != SHARE_POOL)
+    )
