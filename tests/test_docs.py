@@ -9,7 +9,7 @@ from numawise.cli.main import COMMANDS as NAMES
 from numawise.cli.main import app
 from tests.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = {name: typer.main.get_command(app).get_command(None, name) for name in NAMES}
 
 
@@ -29,13 +29,14 @@ def test_every_link_leads_somewhere():
             path, _, anchor = link.partition("#")
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {link}")
+                broken.append(f"{page.relative_to(ROOT)}: {link}")
     assert broken == []
 
 
 def test_every_page_and_command_is_listed():
     readme, commands = PAGES[0].read_text(), (ROOT / "docs/commands.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [path for path in paths if f"({path}" not in readme] == []
     assert [name for name in COMMANDS if f"[`{name}`]" not in commands] == []
 
 
