@@ -34,7 +34,7 @@ def test_every_link_leads_somewhere():
 
 
 def test_every_page_and_command_is_listed():
-    readme, commands = PAGES[0].read_text(), (ROOT / "docs/commands.md").read_text()
+    readme, commands = PAGES[0].read_text(), (ROOT / "docs/reference/commands.md").read_text()
     paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
     assert [path for path in paths if f"({path}" not in readme] == []
     assert [name for name in COMMANDS if f"[`{name}`]" not in commands] == []
@@ -64,7 +64,7 @@ def test_troubleshooting_quotes_messages_that_are_given():
         for node in ast.walk(ast.parse(file.read_bytes()))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     )
-    page = (ROOT / "docs/troubleshooting.md").read_text()
+    page = (ROOT / "docs/guide/troubleshooting.md").read_text()
     messages = re.findall(r"^\| `([^`]+)` \|", page, re.MULTILINE)
     assert len(messages) > 25
     assert [message for message in messages if message not in texts] == []

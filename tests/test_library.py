@@ -5,7 +5,7 @@ import pytest
 import numawise
 from tests.paths import ROOT
 
-MANUAL = (ROOT / "docs" / "library.md").read_text()
+MANUAL = (ROOT / "docs" / "reference" / "library.md").read_text()
 
 
 def test_the_manuals_examples_run(monkeypatch):

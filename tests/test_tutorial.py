@@ -9,7 +9,7 @@ from tests.paths import ROOT
 
 def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs" / "tutorial.md").read_text()
+    text = (ROOT / "docs" / "guide" / "getting-started.md").read_text()
     for name, content in re.findall(r"as `([\w.]+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
         (tmp_path / name).write_text(content)
     statuses = []

@@ -25,7 +25,7 @@ def test_the_table_is_the_one_in_the_docs():
     result = run(TRACE, "-v", "best-effort", "-v", "nps=2")
     table, assumptions = result.stdout.split("\nAssumed:")
     assert result.exit_code == 0
-    assert table in (ROOT / "docs" / "simulate.md").read_text()
+    assert table in (ROOT / "docs" / "guide" / "planning.md").read_text()
     assert "assumed layout" in assumptions
 
 

@@ -17,4 +17,4 @@ if __name__ == "__main__":
         subprocess.run(command, input=json.dumps(example_fleet()).encode(), check=True)
         with Browser(Path(folder, "profile")) as browser:
             browser.open(page, 1360, 938)
-            (ROOT / "docs" / "report.png").write_bytes(browser.screenshot())
+            (ROOT / "docs" / "guide" / "report.png").write_bytes(browser.screenshot())
