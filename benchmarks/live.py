@@ -204,7 +204,7 @@ def _arguments():
     if min(arguments.nodes) < 20 or (arguments.pods is not None and arguments.pods < 100):
         parser.error("a rate needs at least 20 nodes and 100 pods")
     if not all((OUTSIDE_DATA / name).is_dir() for name in ("traces", "crds")):
-        parser.error(f"no traces and crds in {OUTSIDE_DATA}: see docs/testing.md")
+        parser.error(f"no traces and crds in {OUTSIDE_DATA}: see docs/internals/testing.md")
     return arguments
 
 

@@ -45,7 +45,7 @@ def main() -> int:
     parser.add_argument("--traces", type=Path, default=OUTSIDE_DATA / "traces", metavar="FOLDER")
     folder = parser.parse_args().traces
     if not folder.is_dir():
-        parser.error(f"no trace in {folder}: see docs/testing.md")
+        parser.error(f"no trace in {folder}: see docs/internals/testing.md")
     runs = {name: _measure(name, [folder / file for file in FILES]) for name in _RUNS}
     placed = run_place(*read_trace(folder)).checked.placed
     print(f"place, checked by counting: {placed} placed")

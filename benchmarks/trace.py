@@ -68,7 +68,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--traces", type=Path, default=OUTSIDE_DATA / "traces", metavar="FOLDER")
     arguments = parser.parse_args()
     if not arguments.traces.is_dir():
-        parser.error(f"no trace in {arguments.traces}: see docs/testing.md")
+        parser.error(f"no trace in {arguments.traces}: see docs/internals/testing.md")
     return arguments
 
 

@@ -22,7 +22,7 @@ def outside_data():
     """The folder of other projects' data, which is never committed. CI must have it."""
     if not (OUTSIDE_DATA / "machines").is_dir():
         stop = pytest.fail if os.environ.get("NUMAWISE_NO_SKIPS") else pytest.skip
-        stop(f"no outside test data in {OUTSIDE_DATA}: see docs/testing.md")
+        stop(f"no outside test data in {OUTSIDE_DATA}: see docs/internals/testing.md")
     return OUTSIDE_DATA
 
 

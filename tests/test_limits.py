@@ -1,4 +1,4 @@
-"""Input past each limit of docs/limits.md, given to every command that reads such input."""
+"""Input past each limit of docs/reference/support.md, given to every command that reads it."""
 
 import gzip
 import json

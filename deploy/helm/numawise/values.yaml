@@ -1,4 +1,4 @@
-# The defaults only observe. docs/deploy.md goes through the steps from there.
+# The defaults only observe. docs/guide/install.md goes through the steps from there.
 
 image: ""  # built from the Containerfile. By default numawise:APP_VERSION, which no registry has
 imagePullPolicy: IfNotPresent

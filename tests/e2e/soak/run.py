@@ -1,4 +1,7 @@
-"""`make soak`: pods on real kubelets while every program fails at random; see docs/testing.md."""
+"""`make soak`: pods on real kubelets while every program fails at random.
+
+See docs/internals/testing.md.
+"""
 
 import os
 import time

@@ -25,7 +25,10 @@ class Denial:
     reason: str
     message: str
     is_kubelets_own: bool
-    """A restarted kubelet refused a pod that it ran, over an init container: docs/admission.md."""
+    """A restarted kubelet refused a pod that it ran, over an init container.
+
+    See docs/internals/admission.md.
+    """
 
     def __str__(self):
         return f"{self.pod} on {self.node}: {self.reason}{self.message}"

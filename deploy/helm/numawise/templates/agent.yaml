@@ -1,5 +1,5 @@
 {{- if and (eq .Values.agent.settings "kubelet") (semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version) }}
-{{- fail "before Kubernetes 1.33 there is no right to /configz alone: set agent.settings to file or proxy (see docs/deploy.md)" }}
+{{- fail "before Kubernetes 1.33 there is no right to /configz alone: set agent.settings to file or proxy (see docs/reference/chart.md)" }}
 {{- end }}
 {{- if dig "limits" "cpu" "" .Values.agent.resources }}
 {{- fail "agent.resources.limits.cpu: leave it out, as a Guaranteed agent would itself need pinning" }}
