@@ -25,7 +25,7 @@ from benchmarks.namespaces import isolate
 from benchmarks.replay import Replay, replay
 from benchmarks.trace import run_place
 from benchmarks.usage import cpu_seconds
-from numawise.kube.kinds import SCHEDULER_NAME
+from numawise.formats.objects.kinds import SCHEDULER_NAME
 from numawise.kube.scheduler_config import scheduler_config
 from oracle.cluster import PORT, TLS, wait_for
 from oracle.sandbox import program, scratch_space

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
+from numawise.formats.objects.kinds import AGENT_NAMESPACE
 from numawise.formats.reports.node_topology_schema import custom_resource_definition
-from numawise.kube.kinds import AGENT_NAMESPACE
 from numawise.kube.rbac import access_by_part
 from numawise.kube.scheduler_config import scheduler_config
 from numawise.monitor.views import alert_groups

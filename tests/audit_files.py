@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.audit.store import AuditStore
 from numawise.formats.objects.audit import enter
+from numawise.formats.objects.items import Item
 from numawise.formats.objects.pods import parse_pod
 from numawise.formats.objects.qos import MEMORY_ENHANCEMENT, QOS_LEVEL
 from numawise.formats.reports import exports
@@ -82,15 +83,15 @@ def our_reports(*pods, managed=False, **settings):
     return node_topology(report), exports.node_resource_topology(report), resource
 
 
-def casebook(*objects):
+def audit_store(*objects):
     store = AuditStore()
     for one in objects:
-        assert not enter(store, one["kind"], one)
+        assert not enter(store, Item(one["kind"], one))
     return store
 
 
 def findings(*objects):
-    return casebook(*objects).audit()[0]
+    return audit_store(*objects).audit()[0]
 
 
 def raised(*objects):

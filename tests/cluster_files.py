@@ -2,6 +2,7 @@
 
 from numawise.cluster.view import node_views
 from numawise.formats.objects.cluster import parse_cluster
+from numawise.formats.objects.items import Item
 from numawise.formats.objects.pods import parse_pod
 from numawise.placement.fit import fit
 
@@ -111,7 +112,7 @@ def numatopology(name="a", free="0-15", **spec):
 
 
 def cluster(*objects):
-    return parse_cluster((f"in.yaml: {one.get('kind')}", one) for one in objects)
+    return parse_cluster(Item(one.get("kind", ""), one, True, "in.yaml") for one in objects)
 
 
 def view(*objects):

@@ -13,7 +13,7 @@ from numawise.agent.service import Agent, Options
 from numawise.formats.kubelet.checkpoints import DEVICE_FILE
 from numawise.formats.kubelet.podresources import AllocatableReply, ListReply, Request
 from numawise.formats.objects.qos import CPU_ENHANCEMENT, MEMORY_ENHANCEMENT, QOS_LEVEL
-from numawise.formats.reports.node_topology import parse_node_topology
+from numawise.formats.reports.node_topology import decode_node_topology
 from numawise.formats.rpc.protobuf import decode
 from numawise.host.grpc import StructCodec
 from numawise.host.kubelet import SOCKET
@@ -165,7 +165,7 @@ class ManagedNode:
 
     def report(self):
         written = self.cluster.written["nodetopologies"]
-        return parse_node_topology(written[-1]) if written else None
+        return decode_node_topology(written[-1]) if written else None
 
     async def _agent(self):
         async def load():

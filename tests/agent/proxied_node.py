@@ -12,7 +12,7 @@ from grpclib.encoding.base import CodecBase
 from grpclib.exceptions import GRPCError
 from grpclib.server import Server
 
-from numawise.formats.reports.node_topology import parse_node_topology
+from numawise.formats.reports.node_topology import decode_node_topology
 from numawise.host.kubelet import PIPE, SOCKET
 from oracle.wire import Message, encode
 from tests.agent.managed_node import CONFIG, Cluster
@@ -175,7 +175,7 @@ class ProxiedNode:
 
     def report(self):
         written = self.cluster.written["nodetopologies"]
-        return parse_node_topology(written[-1]) if written else None
+        return decode_node_topology(written[-1]) if written else None
 
     def write_kubeconfig(self):
         config = {

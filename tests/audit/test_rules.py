@@ -7,8 +7,8 @@ import pytest
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.formats.objects.pods import parse_pod
 from tests.audit_files import (
+    audit_store,
     bound,
-    casebook,
     cnr,
     findings,
     node,
@@ -218,7 +218,7 @@ def test_a_stale_fingerprint():
 
 
 def test_a_report_whose_writer_is_down():
-    store = casebook(node(), *our_reports())
+    store = audit_store(node(), *our_reports())
     store.live_agents = {"a"}
     assert store.audit()[0] == []
     store.put_liveness("a", False)

@@ -3,10 +3,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from numawise.audit.store import AuditStore
-from numawise.cli.commands import audit as command
 from numawise.cli.main import app
-from numawise.formats.objects import audit as reader
+from numawise.formats.objects import items
+from numawise.formats.objects.items import Item
 from numawise.model.errors import InputError
 from tests.audit_files import bound, cnr, findings, node, our_reports, pod
 from tests.cluster_files import nrt
@@ -63,8 +62,8 @@ def test_what_is_not_checked_is_said(audit):
 def test_a_large_list_reads_like_a_small_one(audit, monkeypatch):
     objects = [*FAULTY, bound("q"), pod("bad", "x"), *our_reports(pod("r"))[:2], {"kind": "Secret"}]
     small = audit(objects).stdout
-    monkeypatch.setattr(reader, "_LARGE_FILE", 0)
-    monkeypatch.setattr(reader, "objects_in", None)
+    monkeypatch.setattr(items, "_LARGE_FILE", 0)
+    monkeypatch.setattr(items, "documents_in", None)
     assert audit(objects).stdout == small
 
 
@@ -72,14 +71,10 @@ def test_a_live_report_that_catches_up_raises_nothing(monkeypatch):
     def live(*reports):
         looks = iter(reports)
 
-        def read(store: AuditStore, *_):
-            return [
-                p
-                for o in (node(), pod("p"), next(looks))
-                if (p := reader.enter(store, o["kind"], o))
-            ]
+        def listed(*_, **__):
+            return (Item(one["kind"], one, live=True) for one in (node(), pod("p"), next(looks)))
 
-        monkeypatch.setattr(command, "_read", read)
+        monkeypatch.setattr("numawise.kube.live.live_objects", listed)
         return CliRunner().invoke(app, ["audit", "--grace", "0.01"], catch_exceptions=False)
 
     assert findings(node(), pod("p"), nrt())

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from numawise.cli.main import app
 from numawise.formats.objects.cluster import read_cluster
 from numawise.formats.reports.exports import custom_node_resource
-from numawise.formats.reports.node_topology import node_topology, parse_node_topology
+from numawise.formats.reports.node_topology import decode_node_topology, node_topology
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError
 from numawise.model.usage import PodUsage
@@ -32,7 +32,7 @@ def headroom(document, *flags, name="a"):
 
 
 def test_the_stored_form_round_trips_and_its_sample_opens():
-    assert parse_node_topology(node_topology(report())).headroom == report().headroom
+    assert decode_node_topology(node_topology(report())).headroom == report().headroom
     [stored] = read_cluster([HEADROOM_SAMPLE]).reports
     assert sorted(stored.headroom.total.values()) == [32000, 89 * GIB] and stored.headroom.terms
 

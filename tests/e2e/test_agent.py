@@ -7,14 +7,13 @@ import time
 from pathlib import Path
 
 from numawise.cluster.fingerprint import pods_fingerprint
-from numawise.formats.reports import decode_report
-from numawise.kube.kinds import (
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import (
     CUSTOM_NODE_RESOURCES,
     LEASES,
     NODE_RESOURCE_TOPOLOGIES,
     NODE_TOPOLOGIES,
 )
-from numawise.model.cluster import ReportKind
 from numawise.model.resources import MEMORY
 from oracle import sandbox
 from oracle.cluster import PORT, wait_for
@@ -31,7 +30,7 @@ def stored(cluster, node, kind=NODE_TOPOLOGIES):
 
 
 def report(cluster, node, kind=NODE_TOPOLOGIES):
-    return decode_report(ReportKind(kind.kind), json.dumps(stored(cluster, node, kind)).encode())
+    return kind.decode(Item(kind.kind, stored(cluster, node, kind), live=True))
 
 
 def listing(cluster, node, *names):

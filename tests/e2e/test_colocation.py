@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from numawise.kube.kinds import CUSTOM_NODE_RESOURCES, NODE_TOPOLOGIES
+from numawise.formats.objects.kinds import CUSTOM_NODE_RESOURCES, NODE_TOPOLOGIES
 from numawise.model.resources import RECLAIMED_MILLICPU
 from oracle.cluster import wait_for
 from tests.e2e.colocated import UNRESERVED, batch_pod, cpus_of, service_pod

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from numawise.formats.reports import decode_report
-from numawise.kube.kinds import NODE_TOPOLOGIES
-from numawise.model.cluster import ReportKind
+from numawise.formats.objects.kinds import NODE_TOPOLOGIES
+from numawise.formats.reports.node_topology import decode_node_topology
 from numawise.model.idset import IdSet
 from oracle.cluster import wait_for
 from tests.e2e.cri_node import NODE, CriNode
@@ -206,7 +205,7 @@ def test_f13_a_dedicated_pod_that_started_unseen_is_pinned_and_reported(cluster,
 
     def reported():
         stored = cluster.request("GET", NODE_TOPOLOGIES.path(name=node.name))
-        return decode_report(ReportKind.NODE_TOPOLOGY, json.dumps(stored).encode()).state.taken_cpus
+        return decode_node_topology(stored).state.taken_cpus
 
     wait_for("the report to show its CPU", lambda: reported() == own, 30)
 

@@ -4,10 +4,10 @@ import asyncio
 import json
 import logging
 
+from numawise.formats.objects.kinds import LEASES, NODES, PODS, Kind
 from numawise.kube import lists
 from numawise.kube.client import connect
 from numawise.kube.events import Recorder
-from numawise.kube.kinds import LEASES, NODES, PODS, Kind
 from oracle.cluster import wait_for
 from tests.e2e.objects import pod
 from tests.kube.fake_api import in_loop, until, watching

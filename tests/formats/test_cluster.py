@@ -1,6 +1,7 @@
 import pytest
 
 from numawise.formats.objects.cluster import parse_cluster
+from numawise.formats.objects.items import Item
 from numawise.model.errors import InputError
 from tests.cluster_files import cluster, container, node, nrt, pod
 
@@ -53,7 +54,7 @@ def test_an_object_given_twice_counts_once():
     assert cluster(node(), node(), pod(), pod()).warnings == ()
     found = cluster(node(), pod(cpu=1), pod(cpu=2), {"kind": "ConfigMap"})
     assert [one.shape.requests["cpu"] for one in found.pods] == [2000]
-    assert found.warnings == ("in.yaml: Pod: it replaces an earlier object of that name",)
+    assert found.warnings == ("in.yaml: Pod new: it replaces an earlier object of that name",)
 
 
 def test_strays_are_ignored_with_a_warning():
@@ -70,8 +71,8 @@ def test_reports_stand_in_for_missing_nodes_and_missing_status():
 
 
 def test_a_malformed_pod_in_a_file_is_an_error():
-    with pytest.raises(InputError, match=r"in\.yaml: Pod: .*'four' is not a quantity"):
-        parse_cluster([("in.yaml: Pod", pod(cpu="four"))], strict=True)
+    with pytest.raises(InputError, match=r"in\.yaml: Pod new: .*'four' is not a quantity"):
+        parse_cluster([Item("Pod", pod(cpu="four"), file="in.yaml")])
 
 
 @pytest.mark.parametrize(("typed", "meant"), [("pod", "Pod"), ("nodes", "Node"), ("job ", "Job")])

@@ -5,7 +5,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from numawise.formats.files.documents import parse_documents, read_objects
+from numawise.formats.files.documents import parse_documents
+from numawise.formats.objects.items import read_objects
 from numawise.model.errors import InputError
 
 
@@ -91,7 +92,7 @@ def test_folders_are_walked_in_order_and_lists_flattened(tmp_path):
     pods = {"kind": "PodList", "items": [{"metadata": {"name": "p", "namespace": "web"}}]}
     (tmp_path / "a" / "z.json").write_text(json.dumps(pods))
     (tmp_path / "c.json").write_text('{"kind": "NodeList", "items": null}')
-    assert [(place, found.get("kind")) for place, found in read_objects([tmp_path])] == [
+    assert [(item.place, item.document.get("kind")) for item in read_objects([tmp_path])] == [
         (f"{tmp_path}/a/z.json: Pod web/p", "Pod"),
         (f"{tmp_path}/b.yml: Node n", "Node"),
         (f"{tmp_path}/b.yml: object 2", None),

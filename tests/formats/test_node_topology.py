@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from numawise.admission.kubelet.setup import empty_node
 from numawise.formats.objects.cluster import read_cluster
-from numawise.formats.reports import decode_report
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import decode
 from numawise.formats.reports.exports import custom_node_resource, node_resource_topology
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.cluster import Report, ReportKind
@@ -20,7 +21,7 @@ SAMPLE = Path(__file__).parent / "samples" / "node-topology-1.json"
 
 
 def read(document):
-    return decode_report(ReportKind(document["kind"]), json.dumps(document).encode())
+    return decode(Item(document["kind"], json.dumps(document).encode()))
 
 
 def test_the_first_revision_still_opens():
@@ -76,7 +77,7 @@ def test_a_malformed_report_names_the_field(path, value, message):
 @pytest.mark.parametrize("raw", [b"", b"[]", b"{}", b'{"metadata": {"name": "\xff"}}'])
 def test_garbage_is_bad_input(kind, raw):
     with pytest.raises(InputError):
-        decode_report(kind, raw)
+        decode(Item(kind, raw))
 
 
 @pytest.mark.parametrize("write", [node_resource_topology, custom_node_resource])

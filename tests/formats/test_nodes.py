@@ -1,10 +1,15 @@
 import pytest
 
 from numawise.formats.files.documents import read_documents
-from numawise.formats.objects.nodes import parse_node
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.nodes import decode_node
 from numawise.model.cluster import Taint
 from numawise.model.errors import InputError
 from tests.paths import KUBELET_CASES
+
+
+def parse_node(document):
+    return decode_node(Item("Node", document))
 
 
 def test_a_real_node():

@@ -1,12 +1,12 @@
 import json
 
-import msgspec
 import pytest
 
 from numawise.admission.pins import pinnable
-from numawise.formats.objects.pods import WirePod, parse_pod, pod_from_wire
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.pods import decode_pod, parse_pod
 from numawise.formats.objects.qos import VOLCANO_POLICY
-from numawise.formats.objects.workloads import parse_pods
+from numawise.formats.objects.workloads import pods_in
 from numawise.model.errors import InputError
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.pod import Requirement, SelectorTerm, Toleration
@@ -23,6 +23,10 @@ def container(name="app", **resources):
 def manifest(*containers, metadata=None, **spec):
     spec = {"containers": list(containers) or [container()]} | spec
     return {"kind": "Pod", "metadata": {"name": "p"} | (metadata or {}), "spec": spec}
+
+
+def parse_pods(document):
+    return pods_in(Item(document["kind"], document))
 
 
 def node_affinity(*expressions):
@@ -73,11 +77,11 @@ def test_identity_and_lifecycle():
     assert pod.finished and pod.terminating
 
 
-def test_the_api_servers_bytes_decode_straight_into_the_wire_type():
+def test_the_api_servers_bytes_decode_as_a_document_does():
     items = json.loads((KUBELET_CASES / "samples" / "pods.json").read_text())["items"]
-    wires = msgspec.json.decode(json.dumps(items), type=list[WirePod])
-    assert len(wires) > 1
-    assert [pod_from_wire(wire) for wire in wires] == [parse_pod(item) for item in items]
+    found = [decode_pod(Item("Pod", json.dumps(item).encode(), live=True)) for item in items]
+    assert len(found) > 1
+    assert [one.pod for one in found] == [parse_pod(item) for item in items]
 
 
 def test_constraints():

@@ -4,10 +4,10 @@ import json
 import pytest
 from aiohttp import web
 
+from numawise.formats.objects.kinds import LEASES, NODES, PODS
 from numawise.kube import events
 from numawise.kube.client import ApiError, connect_with
 from numawise.kube.credentials import Credentials
-from numawise.kube.kinds import LEASES, NODES, PODS
 from numawise.model.errors import InputError
 from tests.kube.fake_api import fake_api, in_loop, status, until
 

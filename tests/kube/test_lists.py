@@ -1,9 +1,9 @@
 import pytest
 from aiohttp import web
 
+from numawise.formats.objects.kinds import NODES
 from numawise.kube import lists
 from numawise.kube.client import ApiError
-from numawise.kube.kinds import NODES
 from tests.kube.fake_api import fake_api, in_loop, status, until, watching
 
 

@@ -1,21 +1,29 @@
 import asyncio
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiohttp import web
 
+from numawise.agent.pods import NodePods
 from numawise.cluster.view import node_views
 from numawise.formats.objects.cluster import parse_cluster, read_cluster
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import KINDS, PODS, Kind, Purpose
 from numawise.formats.reports.node_topology import node_topology
 from numawise.formats.snapshot.contents import take_snapshot
 from numawise.formats.snapshot.envelope import encode_snapshot
+from numawise.formats.snapshot.rules import kept
 from numawise.kube import client
 from numawise.kube.credentials import Credentials
 from numawise.kube.live import live_objects
+from numawise.kube.rbac import access_by_part
+from numawise.model.cluster import DisruptionBudget
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
 from tests.cluster_files import cluster, node, nrt, pod
-from tests.kube.fake_api import fake_api, in_loop, status
+from tests.kube.fake_api import fake_api, in_loop, status, until
+from tests.scheduler.rig import scheduling
 
 
 def lease(name, age):
@@ -24,7 +32,7 @@ def lease(name, age):
 
 
 def read_live_cluster(kubeconfig):
-    return parse_cluster(live_objects(kubeconfig), strict=True)
+    return parse_cluster(live_objects(kubeconfig))
 
 
 @pytest.fixture
@@ -95,7 +103,7 @@ async def test_a_bad_live_pod_affects_only_itself_and_its_node(read):
 @in_loop
 async def test_a_snapshot_reads_as_the_live_cluster_did(read, tmp_path):
     taken = await read(
-        lambda kubeconfig: take_snapshot(live_objects(kubeconfig, policies=True)),
+        lambda kubeconfig: take_snapshot(live_objects(kubeconfig, purpose=Purpose.MOVING)),
         nodes=[node("a"), node("b")],
         nodetopologies=[node_topology(one) for one in cluster(nrt("a"), nrt("b")).reports],
         leases=[lease("a", 1), lease("b", 401)],
@@ -107,5 +115,43 @@ async def test_a_snapshot_reads_as_the_live_cluster_did(read, tmp_path):
     live, saved = taken.cluster, read_cluster([file])
     assert (saved.nodes, saved.pods, saved.reports) == (live.nodes, live.pods, live.reports)
     assert [report.node_name for report in saved.reports] == ["a"]
-    assert saved.budgets[0].allowed == 2
+    assert saved.all(DisruptionBudget)[0].allowed == 2
     assert "PriorityClass objects are not read: listing them was forbidden" in saved.warnings
+
+
+@in_loop
+async def test_a_new_kind_needs_only_a_row_in_the_table(read, monkeypatch, tmp_path):
+    row = Kind(
+        *("example.com", "v1", "widgets", "Widget"),
+        lambda item: ("widget", item.get("size")),
+        {"metadata": kept("name"), **kept("size")},
+        Purpose.ALL,
+    )
+    monkeypatch.setitem(KINDS, row.kind, row)
+    widget = {"metadata": {"name": "w"}, "size": 3, "secret": "x"}
+
+    taken = await read(
+        lambda kubeconfig: take_snapshot(live_objects(kubeconfig)),
+        nodes=[node()],
+        pods=[],
+        widgets=[widget],
+    )
+    (file := tmp_path / "snapshot.json").write_bytes(encode_snapshot(taken.objects))
+    assert taken.cluster.others == read_cluster([file]).others == (("widget", 3),)
+    assert "secret" not in file.read_text()
+    rules = [rule for one in access_by_part("n")["scheduler"] for rule in one.get("rules", ())]
+    assert ["widgets"] in [rule["resources"] for rule in rules]
+    async with scheduling() as scheduler:
+        scheduler.put("widgets", widget)
+        await until(lambda: scheduler.ledger.others["Widget"] == {"w": ("widget", 3)})
+
+
+def test_the_agent_and_the_scheduler_both_keep_a_pod_with_a_misspelt_policy():
+    annotations = {"volcano.sh/numa-topology-policy": "single"}
+    raw = json.dumps(
+        pod("typo", on="a", metadata={"annotations": annotations, "uid": "u"})
+    ).encode()
+    pods = NodePods()
+    pods.on_change("default/typo", raw)
+    assert pods.seen["u"].pod == PODS.decode(Item("Pod", raw, live=True)).pod
+    assert pods.seen["u"].pod.shape.containers

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from numawise.formats.objects.kinds import NODES
 from numawise.kube import lists
 from numawise.kube import watch as module
-from numawise.kube.kinds import NODES
 from tests.kube.fake_api import fake_api, in_loop, status, until, watching
 
 

@@ -3,12 +3,12 @@
 from datetime import UTC, datetime
 
 from numawise.agent.publisher import MANAGED_BY
-from numawise.agent.settings import OwnNode
+from numawise.formats.objects.kinds import LEASES, NODES
 from numawise.kube.client import Api
-from numawise.kube.kinds import LEASES
+from numawise.model.cluster import Node
 
 
-async def write_lease(api: Api, namespace: str, node: OwnNode, seconds: int) -> None:
+async def write_lease(api: Api, namespace: str, node: Node, seconds: int) -> None:
     """Creates it if need be. For 0 seconds it is given up, as Kubernetes' own programs do it."""
     lease = {
         "apiVersion": LEASES.api_version,
@@ -16,7 +16,7 @@ async def write_lease(api: Api, namespace: str, node: OwnNode, seconds: int) -> 
         "metadata": {
             "name": node.name,
             "labels": MANAGED_BY,
-            "ownerReferences": [node.owner_reference],
+            "ownerReferences": [NODES.reference("", node.name, node.uid)],
         },
         "spec": {
             "holderIdentity": node.name if seconds else "",

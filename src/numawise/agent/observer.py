@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from numawise.admission.kubelet.restore import imbalance, restore
 from numawise.agent.pods import NodePods
-from numawise.agent.settings import OwnNode, Settings
+from numawise.agent.settings import Settings
 from numawise.agent.snapshots import Reading, SeenPod, has_first_list, is_settled
 from numawise.host.grpc import RpcError
 from numawise.host.kubelet import Kubelet, Stamp
-from numawise.model.cluster import Report
+from numawise.model.cluster import Node, Report
 from numawise.model.errors import InputError
 
 PROBE_SECONDS = 3.0
@@ -47,11 +47,11 @@ class Observer:
         self._stamps: tuple[Stamp, ...] = ()
         self._changed_at = self._probe_at = 0.0
         self._drift: tuple[int, ...] = ()
-        self._node: OwnNode | None = None
+        self._node: Node | None = None
         self._judged: Mapping[str, SeenPod] | None = None
         self._strangers: dict[str, float] = {}
 
-    async def step(self, node: OwnNode) -> None:
+    async def step(self, node: Node) -> None:
         """Look once. It costs four `stat` calls if nothing has changed."""
         was_current, self.is_current = self.is_current, False
         try:
@@ -62,7 +62,7 @@ class Observer:
                 str(error) or "the API server does not list the node's pods"
             ) from None
 
-    async def _step(self, node: OwnNode, was_current: bool) -> None:
+    async def _step(self, node: Node, was_current: bool) -> None:
         seen, now = self._pods.seen, time.monotonic()
         incarnation, stamps = self._kubelet.incarnation(), self._kubelet.stamps()
         if incarnation != self._incarnation:
@@ -88,7 +88,7 @@ class Observer:
         self._choose(node, seen)
         await self._ask_about_strangers()
 
-    async def _read(self, node: OwnNode, seen: Mapping[str, SeenPod]) -> bool:
+    async def _read(self, node: Node, seen: Mapping[str, SeenPod]) -> bool:
         if (checkpoints := self._kubelet.checkpoints(self._stamps)) is None:
             return False
         setup = await self._settings.setup(node, checkpoints, await self._kubelet.offer())
@@ -111,7 +111,7 @@ class Observer:
             return False
         return self._readings[-1].listed is None and _has_podless_entries(self._readings[-1], seen)
 
-    def _choose(self, node: OwnNode, seen: Mapping[str, SeenPod]) -> None:
+    def _choose(self, node: Node, seen: Mapping[str, SeenPod]) -> None:
         readings, self._judged = self._readings, seen
         chosen = next((r for r in reversed(readings) if is_settled(r, readings[-1], seen)), None)
         if chosen is None:

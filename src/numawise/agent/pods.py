@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from numawise.agent.snapshots import SeenPod
-from numawise.formats.files.wire import decode_json
-from numawise.formats.kubelet.state import KubeletPod
-from numawise.formats.objects.pods import WirePod, pod_from_wire
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import PODS
+from numawise.formats.objects.pods import decode_pod
 from numawise.model.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -28,22 +28,28 @@ class NodePods:
             self._deleted(self._uids.pop(key, ""))
             return
         try:
-            tie, pod = decode_json(raw, KubeletPod), pod_from_wire(decode_json(raw, WirePod))
-            awaits_resize = tie.awaits_resize(pod)
+            found = decode_pod(Item(PODS.kind, raw, live=True))
+            pod, awaits_resize = found.pod, found.awaits_resize
+            if pod.unreadable:
+                raise InputError(pod.constraints.invalid)
         except InputError as error:
             # Whatever it holds is still found, through podresources.
             log.warning("cannot read a pod", extra={"pod": key, "error": str(error)})
             self._forget([self._uids.pop(key, "")])
             return
-        uid, now = tie.static_uid or pod.uid, time.monotonic()
+        uid, now = found.kubelet_uid, time.monotonic()
         self._uids[key] = uid
-        before = self.seen.get(uid)
-        before = (
-            before if before and before.pod else SeenPod(pod, False, now, None, tie.bind_order(pod))
-        )
+        if not ((before := self.seen.get(uid)) and before.pod):
+            # Until the kubelet has decided on a pod, its last write was its binding.
+            order = (
+                not found.is_decided,
+                pod.created if found.is_decided else "",
+                found.version or 0,
+            )
+            before = SeenPod(pod, False, now, None, order)
         ended = (before.ended or now) if pod.finished else None
         # A mirror pod is made only for a static pod that was admitted.
-        decided = tie.decided or pod.finished or bool(tie.static_uid)
+        decided = found.is_decided or pod.finished or pod.mirror
         after = SeenPod(pod, decided, before.arrived, ended, before.bind_order, awaits_resize)
         if after != self.seen.get(uid):
             self.seen = self.seen | {uid: after}

@@ -8,18 +8,18 @@ from typing import Any
 from msgspec import Struct
 
 from numawise.agent.metrics import Metrics
-from numawise.agent.settings import OwnNode
 from numawise.formats.files.wire import decode_json
-from numawise.formats.reports.exports import custom_node_resource, node_resource_topology
-from numawise.formats.reports.node_topology import node_topology
-from numawise.kube.client import Api, ApiError
-from numawise.kube.kinds import (
+from numawise.formats.objects.kinds import (
     CUSTOM_NODE_RESOURCES,
     NODE_RESOURCE_TOPOLOGIES,
     NODE_TOPOLOGIES,
+    NODES,
     Kind,
 )
-from numawise.model.cluster import Report, ReportKind
+from numawise.formats.reports.exports import custom_node_resource, node_resource_topology
+from numawise.formats.reports.node_topology import node_topology
+from numawise.kube.client import Api, ApiError
+from numawise.model.cluster import Node, Report, ReportKind
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class Publisher:
     def on_change(self, _: str, raw: bytes | None) -> None:
         self._watched = _version(decode_json(raw, Json)) if raw else ""
 
-    async def publish(self, report: Report, node: OwnNode) -> None:
+    async def publish(self, report: Report, node: Node) -> None:
         """Sends nothing unless the report or the object has changed. Raises ApiError."""
         watched, self._watched = self._watched, None
         if watched is not None and watched not in self._versions:
@@ -77,8 +77,11 @@ class Publisher:
             raise
         self._done = report, node.uid
 
-    async def _write(self, wanted: Json, node: OwnNode) -> None:
-        marks = {"labels": MANAGED_BY, "ownerReferences": [node.owner_reference]}
+    async def _write(self, wanted: Json, node: Node) -> None:
+        marks = {
+            "labels": MANAGED_BY,
+            "ownerReferences": [NODES.reference("", node.name, node.uid)],
+        }
         path = self.kind.path(name=node.name)
         stored = self._stored or await self._get(path)
         if stored is None:

@@ -19,16 +19,18 @@ from numawise.agent.observer import Observer, StateUnavailable
 from numawise.agent.pods import NodePods
 from numawise.agent.publisher import FORMATS, Publisher
 from numawise.agent.reclaim import Reclaimer, ReclaimOptions
-from numawise.agent.settings import OwnNode, Settings
+from numawise.agent.settings import Settings
 from numawise.agent.waiting import wait_at_most
 from numawise.formats.machines.machine import read_machine
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS
+from numawise.formats.objects.nodes import decode_node
 from numawise.host.kubelet import Kubelet
 from numawise.host.usage import UsageReader
 from numawise.kube.client import Api, ApiError, connect
 from numawise.kube.configz import read_configz
-from numawise.kube.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS
 from numawise.kube.watch import Watch
-from numawise.model.cluster import Report, ReportKind
+from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.errors import InputError
 from numawise.service import run_service, serve, status_routes
 
@@ -82,7 +84,7 @@ class Agent:
         self._metrics = managing.metrics if managing else Metrics()
         self._metrics.current.set_function(self.is_current)
         self._pods = managing.manager.pods if managing else NodePods()
-        self._node: OwnNode | None = None
+        self._node: Node | None = None
         self._report: Report | None = None
         self._observed_at = -math.inf  # when the report last advanced, or was found current
         self._unpublished_since: float | None = -math.inf
@@ -134,7 +136,7 @@ class Agent:
         return Settings(self._api, options.host_root, options.kubelet_config, ask)
 
     def _on_node(self, _: str, raw: bytes | None) -> None:
-        self._node = OwnNode.decode(raw) if raw else None
+        self._node = decode_node(Item(NODES.kind, raw, live=True)) if raw else None
         self._wake_publishers()
 
     def _wake_publishers(self) -> None:

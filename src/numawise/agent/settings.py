@@ -5,57 +5,22 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.restore import restored_setup
 from numawise.formats.files.wire import (
-    Metadata,
-    Scalars,
-    Wire,
     decode_json,
-    parse_resources,
-    text_of,
 )
 from numawise.formats.kubelet.config import parse_kubelet_config, read_kubelet_config
 from numawise.formats.machines.machine import read_machine
-from numawise.formats.objects.nodes import WireNode, node_from_wire
+from numawise.formats.objects.kinds import NODES
 from numawise.kube.client import Api, ApiError
-from numawise.kube.kinds import NODES
+from numawise.model.cluster import Node
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import Device, Machine
 from numawise.model.records import Checkpoints, Offer
-from numawise.model.resources import Resources
 from numawise.model.state import NodeSetup
-
-
-class _Status(Wire):
-    capacity: Scalars = None
-
-
-class _Node(Wire):
-    metadata: Metadata
-    status: _Status | None = None
-
-
-class OwnNode(Struct, frozen=True):
-    name: str
-    uid: str
-    kubelet_version: str
-    capacity: Resources
-    allocatable: Resources
-
-    @classmethod
-    def decode(cls, raw: bytes) -> "OwnNode":
-        node, more = node_from_wire(decode_json(raw, WireNode)), decode_json(raw, _Node)
-        capacity = parse_resources("status.capacity", more.status.capacity if more.status else None)
-        uid = text_of(more.metadata.uid)
-        return cls(node.name, uid, node.kubelet_version, capacity, node.allocatable)
-
-    @property
-    def owner_reference(self) -> dict[str, str]:
-        return {"apiVersion": "v1", "kind": "Node", "name": self.name, "uid": self.uid}
 
 
 class Settings:
@@ -74,7 +39,7 @@ class Settings:
     def forget(self) -> None:
         self._loaded = None
 
-    async def setup(self, node: OwnNode, checkpoints: Checkpoints, offer: Offer) -> NodeSetup:
+    async def setup(self, node: Node, checkpoints: Checkpoints, offer: Offer) -> NodeSetup:
         if self._loaded is None:
             config = await self._config(node.name)
             self._loaded = read_machine(self._host_root), config

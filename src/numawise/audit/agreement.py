@@ -5,7 +5,7 @@ from itertools import combinations
 
 from numawise.audit.node_data import NodeData, amount_text, holding_range
 from numawise.audit.ownership import only, stranded
-from numawise.model.cluster import ReportKind
+from numawise.model.cluster import INSTANCE_TYPE, ReportKind
 from numawise.model.finding import Finding, Severity
 from numawise.model.idset import IdSet
 from numawise.model.raw_report import RawReport, RawZone
@@ -13,15 +13,6 @@ from numawise.model.resources import CPU, is_memory
 
 REPORTS_DISAGREE = "ReportsDisagree"
 POOL_DRIFT = "PoolSettingsDiffer"
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-POOL_LABELS = (
-    "numawise.io/pool",
-    "karpenter.sh/nodepool",
-    "cloud.google.com/gke-nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "kubernetes.azure.com/agentpool",
-    INSTANCE_TYPE,
-)
 
 _Difference = tuple[int | None, list[str], str, str]
 """The NUMA node, the pods, and what each of two reports says."""

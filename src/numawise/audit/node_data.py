@@ -6,10 +6,11 @@ from functools import cached_property, lru_cache
 from msgspec import Struct
 
 from numawise.admission.pins import pins
+from numawise.model.cluster import Node
 from numawise.model.finding import Finding, Severity
 from numawise.model.pod import Pod
 from numawise.model.qos import QosClass
-from numawise.model.raw_report import Holder, RawReport, StatedNode, Unreadable
+from numawise.model.raw_report import Holder, RawReport, Unreadable
 from numawise.model.resources import CPU, Resources, describe_amount, is_memory
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
@@ -28,7 +29,7 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
     name: str
     reports: tuple[RawReport, ...] = ()
     """The most exact first."""
-    node: StatedNode | None = None
+    node: Node | None = None
     nodes_given: bool = True
     pods: tuple[Pod, ...] | None = None
     """Those bound here, finished or not. None if the input has no Pods."""

@@ -1,23 +1,24 @@
 """The evidence on every node, kept current one object at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from numawise.audit.agreement import POOL_LABELS, settings_of
+from numawise.audit.agreement import settings_of
 from numawise.audit.node_data import NodeData, Pool
-from numawise.audit.rules import findings_of
+from numawise.audit.rules import NEED_NODES, NEED_PODS, findings_of
 from numawise.audit.silence import Silences
-from numawise.model.cluster import ReportKind
+from numawise.model.cluster import POOL_LABELS, Node, ReportKind
+from numawise.model.errors import first_few
 from numawise.model.finding import Finding
 from numawise.model.pod import Pod
-from numawise.model.raw_report import RawReport, StatedNode, Unreadable
+from numawise.model.raw_report import RawReport, Unreadable
 
 _PoolName = tuple[str, str]
 
 
 class _File:
     def __init__(self) -> None:
-        self.node: StatedNode | None = None
+        self.node: Node | None = None
         self.reports: dict[ReportKind, RawReport] = {}
         self.pods: dict[str, Pod] = {}
         self.starting: set[str] = set()
@@ -59,11 +60,20 @@ class AuditStore:
     def unreported(self) -> list[str]:
         return [name for name, file in self._files.items() if file.node and not file.reports]
 
+    def gaps(self) -> Iterator[str]:
+        """Say what could not be checked."""
+        if unreported := self.unreported():
+            yield f"nodes without a report are not audited: {first_few(unreported)}"
+        if not self.has_pods:
+            yield f"no Pods are given, so these are not checked: {', '.join(NEED_PODS)}"
+        if not self.has_nodes:
+            yield f"no Nodes are given, so these are not checked: {', '.join(NEED_NODES)}"
+
     def bound(self, pod_name: str) -> Pod | None:
         node = self._node_of.get(pod_name)
         return self._files[node].pods.get(pod_name) if node else None
 
-    def put_node(self, node: StatedNode) -> None:
+    def put_node(self, node: Node) -> None:
         self.has_nodes, file = True, self._files[node.name]
         if file.unreadable.pop(node.name, None) or file.node != node:
             file.node = node

@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from numawise.formats.objects.kinds import EVENTS
 from numawise.kube.client import Api, ApiError
-from numawise.kube.kinds import EVENTS
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api, ApiError
-from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
 
 

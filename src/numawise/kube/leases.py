@@ -1,11 +1,13 @@
 """When a Lease that another holds runs out."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from numawise.formats.files.wire import decode_json
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import LEASES
 from numawise.formats.objects.leases import LeaseSpec, WireLease
 
 
@@ -15,11 +17,31 @@ class LeaseState(Struct, frozen=True):
     """By our monotonic clock."""
 
 
-def lease_state(raw: bytes, earlier: LeaseState | None) -> LeaseState:
+def lease_state(lease: Item, earlier: LeaseState | None) -> LeaseState:
     """A renewal that we witness counts from now, so that clocks need not agree."""
-    spec = decode_json(raw, WireLease).spec or LeaseSpec()
+    spec = lease.read(WireLease).spec or LeaseSpec()
     if earlier is None:
         return LeaseState(spec, time.monotonic() + spec.seconds_left(datetime.now(UTC)))
     if spec.renew_time == earlier.spec.renew_time:
         return LeaseState(spec, earlier.expires)
     return LeaseState(spec, time.monotonic() + spec.seconds)
+
+
+class AgentLeases:
+    """It follows the agents' Leases, and calls `on_liveness(node, alive)` with what they show."""
+
+    def __init__(self, on_liveness: Callable[[str, bool], None]) -> None:
+        self._on_liveness = on_liveness
+        self._states: dict[str, LeaseState] = {}
+
+    def on_change(self, key: str, raw: bytes | None) -> None:
+        node = key.rpartition("/")[2]
+        earlier = self._states.pop(node, None)
+        if raw is not None:
+            self._states[node] = lease_state(Item(LEASES.kind, raw), earlier)
+        self._on_liveness(node, raw is not None and self._states[node].expires > time.monotonic())
+
+    def expire(self) -> None:
+        now = time.monotonic()
+        for node, state in self._states.items():
+            self._on_liveness(node, state.expires > now)

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 import msgspec
 from msgspec import Raw, Struct
 
+from numawise.formats.objects.kinds import Kind
 from numawise.kube.client import Api, ApiError, ListMetadata
-from numawise.kube.kinds import Kind
 
 PAGE_SIZE = 500
 ABSENT, FORBIDDEN = 404, 403

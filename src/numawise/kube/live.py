@@ -1,31 +1,27 @@
-"""A cluster, read once from the API server. Nothing is written."""
+"""The one lister: a cluster's objects, read once from the API server. Nothing is written."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from datetime import UTC, datetime
-from typing import Any
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 
-import msgspec
-
-from numawise.formats.files.wire import convert
-from numawise.formats.objects.leases import WireLease
-from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
-from numawise.kube.client import Api, ApiError, connect
-from numawise.kube.kinds import (
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import (
     AGENT_NAMESPACE,
-    DISRUPTION_BUDGETS,
     LEASES,
     NODE_TOPOLOGIES,
     NODES,
     PODS,
-    PRIORITY_CLASSES,
-    REPORT_KINDS,
+    SILENT_AGENTS,
+    UNREAD_KINDS,
     Kind,
+    Purpose,
+    kinds_for,
 )
+from numawise.formats.reports.fields import NamedObject
+from numawise.kube.client import Api, ApiError, connect
+from numawise.kube.leases import lease_state
 from numawise.kube.lists import ABSENT, FORBIDDEN, pages
-from numawise.model.errors import InputError
-
-Json = dict[str, Any]
+from numawise.model.errors import InputError, quoted
 
 
 def live_objects(
@@ -33,75 +29,66 @@ def live_objects(
     context: str | None = None,
     agent_namespace: str | None = None,
     *,
-    policies: bool = False,
-) -> Iterator[tuple[str, Json]]:
-    """As `read_objects` gives them. `policies` adds disruption budgets and priority classes."""
-    extra = (DISRUPTION_BUDGETS, PRIORITY_CLASSES) if policies else ()
-    with asyncio.Runner() as runner:
-        batches = _batches(kubeconfig, context, agent_namespace or AGENT_NAMESPACE, extra)
+    purpose: Purpose = Purpose.PLACING,
+    node: str | None = None,
+) -> Iterator[Item]:
+    """Give the objects as `read_objects` does, of the whole cluster or of one node.
 
-        async def next_batch() -> list[Json] | None:
+    Only one page is in memory at a time.
+    """
+    with asyncio.Runner() as runner:
+        batches = _batches(kubeconfig, context, agent_namespace or AGENT_NAMESPACE, purpose, node)
+
+        async def next_batch() -> list[Item] | None:
             return await anext(batches, None)
 
         try:
             while (batch := runner.run(next_batch())) is not None:
-                yield from ((_place(document), document | {LIVE: True}) for document in batch)
+                yield from batch
         finally:
             runner.run(batches.aclose())
 
 
 async def _batches(
-    kubeconfig: str | None, context: str | None, agent_namespace: str, extra: Sequence[Kind]
-) -> AsyncGenerator[list[Json]]:
-    """Reports come before pods, so that a pod bound meanwhile is counted."""
-    reporting: set[str] = set()
+    kubeconfig: str | None, context: str | None, namespace: str, purpose: Purpose, node: str | None
+) -> AsyncGenerator[list[Item]]:
+    silent: set[str] = set()
     async with connect(kubeconfig, context) as api:
-        for kind in (NODES, *REPORT_KINDS, PODS, *extra):
-            try:
-                async for page in pages(api, kind):
-                    batch = [_decoded(raw, kind=kind.kind) for raw in page.items or ()]
-                    if kind is NODE_TOPOLOGIES:
-                        reporting.update(one["metadata"]["name"] for one in batch)
-                    yield batch
-            except ApiError as error:
-                if kind in (NODES, PODS) or error.status not in (ABSENT, FORBIDDEN):
-                    message = f"cannot list {kind.plural} at {api.server}: {error}"
-                    raise InputError(message) from None
-                if error.status == FORBIDDEN:
-                    yield [_unread(kind, error)]
-        if reporting:
-            yield await _silent_agents(api, agent_namespace, reporting)
+        for kind in kinds_for(purpose):
+            field = "spec.nodeName" if kind is PODS else "metadata.name"
+            async for batch in _listed(api, kind, "", "" if node is None else f"{field}={node}"):
+                if node is not None and kind is NODES and not batch:
+                    raise InputError(f"{api.server} has no Node {quoted(node)}: give --node-name")
+                silent.update(_name(one) for one in batch if one.kind == NODE_TOPOLOGIES.kind)
+                yield batch
+        if silent and node is None:
+            leases = [one async for batch in _listed(api, LEASES, namespace) for one in batch]
+            unread = [one for one in leases if one.kind == UNREAD_KINDS.kind]
+            silent -= {_name(one) for one in leases if not unread and _is_held(one)}
+            yield unread or [_note(SILENT_AGENTS, name, namespace) for name in sorted(silent)]
 
 
-async def _silent_agents(api: Api, namespace: str, nodes: set[str]) -> list[Json]:
+async def _listed(
+    api: Api, kind: Kind, namespace: str, selector: str = ""
+) -> AsyncIterator[list[Item]]:
     try:
-        async for page in pages(api, LEASES, namespace):
-            leases = map(_decoded, page.items or ())
-            nodes -= {lease["metadata"]["name"] for lease in leases if _is_held(lease)}
+        async for page in pages(api, kind, namespace, selector):
+            yield [Item(kind.kind, bytes(raw), live=True) for raw in page.items or ()]
     except ApiError as error:
-        if error.status != FORBIDDEN:
-            raise InputError(f"cannot list leases at {api.server}: {error}") from None
-        return [_unread(LEASES, error)]
-    return [
-        {"kind": SILENT_AGENT, "metadata": {"name": name, "namespace": namespace}}
-        for name in sorted(nodes)
-    ]
+        if not kind.optional or error.status not in (ABSENT, FORBIDDEN):
+            raise InputError(f"cannot list {kind.plural} at {api.server}: {error}") from None
+        if error.status == FORBIDDEN:
+            yield [_note(UNREAD_KINDS, kind.kind, cause=str(error))]
 
 
-def _unread(kind: Kind, error: ApiError) -> Json:
-    return {"kind": UNREAD_KIND, "metadata": {"name": kind.kind}, "cause": str(error)}
+def _note(kind: Kind, name: str, namespace: str | None = None, **more: str) -> Item:
+    metadata = {"name": name, "namespace": namespace}
+    return Item(kind.kind, {"kind": kind.kind, "metadata": metadata, **more}, live=True)
 
 
-def _decoded(raw: msgspec.Raw, **added: str) -> Json:
-    return msgspec.json.decode(raw, type=Json) | added
+def _name(item: Item) -> str:
+    return item.read(NamedObject).metadata.name
 
 
-def _is_held(lease: Json) -> bool:
-    spec = convert(lease, WireLease).spec
-    return spec is not None and spec.seconds_left(datetime.now(UTC)) > 0
-
-
-def _place(document: Json) -> str:
-    metadata = document["metadata"]
-    name = "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
-    return f"{document['kind']} {name}"
+def _is_held(lease: Item) -> bool:
+    return lease_state(lease, None).expires > time.monotonic()

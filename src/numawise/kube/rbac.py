@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from numawise.kube.kinds import (
+from numawise.formats.objects.kinds import (
     CUSTOM_NODE_RESOURCES,
-    DISRUPTION_BUDGETS,
     ELECTION_NAMESPACE,
     EVENTS,
     LEASES,
@@ -13,9 +12,10 @@ from numawise.kube.kinds import (
     NODE_TOPOLOGIES,
     NODES,
     PODS,
-    REPORT_KINDS,
     SCHEDULER_NAME,
     Kind,
+    Purpose,
+    kinds_for,
 )
 
 Json = dict[str, Any]
@@ -56,16 +56,17 @@ _AGENT_EXTRAS = {
 }
 
 
-def _watcher(account: str, namespace: str, more: list[Json]) -> Iterator[Json]:
+def _watcher(account: str, namespace: str, purpose: Purpose, more: list[Json]) -> Iterator[Json]:
     """An account that follows every node's pods, reports and Lease."""
     yield _object("v1", "ServiceAccount", account, namespace)
-    rules = [_rule(kind, "list watch") for kind in (PODS, NODES, *REPORT_KINDS)]
+    kinds = sorted(kinds_for(purpose), key=lambda kind: kind is not PODS)
+    rules = [_rule(kind, "list watch") for kind in kinds]
     yield from _grant(account, namespace, [*rules, *more])
     yield from _grant(account, namespace, [_rule(LEASES, "list watch")], within=namespace)
 
 
 def _extender(account: str, namespace: str, more: list[Json]) -> Iterator[Json]:
-    yield from _watcher(account, namespace, [_rule(DISRUPTION_BUDGETS, "list watch"), *more])
+    yield from _watcher(account, namespace, Purpose.SCHEDULER, more)
     # A list or a watch passes this rule only with the field selector metadata.name.
     election = [_rule(LEASES, "list watch", name=SCHEDULER_NAME)]
     yield from _grant(account, namespace, election, within=ELECTION_NAMESPACE, suffix="election")
@@ -109,7 +110,7 @@ def access_by_part(namespace: str, *, one_pod: bool = False) -> dict[str, list[J
             f"agent-{name}": list(_grant(AGENT, namespace, rules, suffix=name))
             for name, rules in _AGENT_EXTRAS.items()
         },
-        "monitor": list(_watcher(MONITOR, namespace, [_rule(EVENTS, "create")])),
+        "monitor": list(_watcher(MONITOR, namespace, Purpose.AUDIT, [_rule(EVENTS, "create")])),
         "shadow": list(_extender(SHADOW, namespace, [])),
         "scheduler": list(_scheduler(namespace, one_pod)),
     }

@@ -10,8 +10,8 @@ from contextlib import suppress
 import msgspec
 from msgspec import Raw, Struct
 
+from numawise.formats.objects.kinds import Kind
 from numawise.kube.client import Api, ApiError, Status
-from numawise.kube.kinds import Kind
 from numawise.kube.lists import ABSENT, FORBIDDEN, pages
 
 log = logging.getLogger(__name__)

@@ -1,13 +1,27 @@
 """Nodes and pods, as a scheduler sees them."""
 
 from enum import StrEnum
+from typing import TypeVar
 
 from msgspec import Struct
 
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod, Requirement
-from numawise.model.resources import Resources
+from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.model.state import NodeState
+
+T = TypeVar("T")
+
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+POOL_LABELS = (
+    "numawise.io/pool",
+    "karpenter.sh/nodepool",
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    INSTANCE_TYPE,
+)
+"""A node belongs to the pool that the first of these labels names."""
 
 
 class ReportKind(StrEnum):
@@ -64,6 +78,10 @@ class Node(Struct, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
     kubelet_version: str = ""
+    uid: str = ""
+    capacity: Resources = NO_RESOURCES
+    silenced: frozenset[str] = frozenset()
+    """An annotation switches these audit rules off for the node."""
 
 
 class DisruptionBudget(Struct, frozen=True):
@@ -81,4 +99,8 @@ class Cluster(Struct, frozen=True):
     pods: tuple[Pod, ...] = ()
     reports: tuple[Report, ...] = ()
     warnings: tuple[str, ...] = ()
-    budgets: tuple[DisruptionBudget, ...] = ()
+    others: tuple[object, ...] = ()
+    """These are the decoded objects of every further kind, such as disruption budgets."""
+
+    def all(self, wanted: type[T]) -> list[T]:
+        return [one for one in self.others if isinstance(one, wanted)]

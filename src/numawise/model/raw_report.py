@@ -60,17 +60,6 @@ class RawReport(Struct, frozen=True, kw_only=True):
     """What could not be read."""
 
 
-class StatedNode(Struct, frozen=True, kw_only=True):
-    """What reports are checked against in a Node object."""
-
-    name: str
-    uid: str = ""
-    allocatable: Resources = NO_RESOURCES
-    capacity: Resources = NO_RESOURCES
-    labels: tuple[tuple[str, str], ...] = ()
-    silenced: frozenset[str] = frozenset()
-
-
 class Unreadable(Struct, frozen=True):
     """A Pod or a Node that could not be parsed."""
 

@@ -2,8 +2,10 @@
 
 from msgspec import Struct
 
+from numawise.model.cluster import Node
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.machine import Device
+from numawise.model.pod import Pod
 from numawise.model.state import ContainerAllocation, NumaMemory, PodAllocation
 
 
@@ -49,3 +51,16 @@ class ListedPod(Struct, frozen=True):
 
     full_name: str
     containers: tuple[ContainerAllocation, ...]
+
+
+class KubeletState(Struct, frozen=True):
+    """A copy of a kubelet's files. None stands for a file that is not there."""
+
+    checkpoints: Checkpoints
+    config_file: str | None
+    node: Node | None
+    pods: dict[str, Pod] | None
+    """The keys are the kubelet's UIDs for them."""
+    offer: Offer | None
+    listed: tuple[ListedPod, ...] | None
+    damage: tuple[Damage, ...] = ()

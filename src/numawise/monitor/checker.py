@@ -8,9 +8,9 @@ import msgspec
 from numawise.audit.rules import FindingKey, finding_keys
 from numawise.audit.store import AuditStore
 from numawise.formats.objects.audit import enter
-from numawise.model.cluster import ReportKind
+from numawise.formats.objects.items import Item
+from numawise.model.cluster import Node, ReportKind
 from numawise.model.finding import Finding, Severity
-from numawise.model.raw_report import StatedNode
 from numawise.monitor.latency import Stopwatches
 from numawise.monitor.metrics import Metrics
 from numawise.monitor.tracker import FindingTracker
@@ -23,7 +23,7 @@ class Checker:
         self,
         store: AuditStore,
         metrics: Metrics,
-        announce: Callable[[StatedNode, Finding], None],
+        announce: Callable[[Node, Finding], None],
         *,
         grace: float,
         latency_timeout: float,
@@ -41,7 +41,7 @@ class Checker:
         store = self._store
         if raw is not None:
             was_bound = kind != "Pod" or store.bound(key)
-            if problem := enter(store, kind, raw):
+            if problem := enter(store, Item(kind, raw, live=True)):
                 log.warning("cannot read an object", extra={"why": problem})
             if self.synced and not was_bound and (pod := store.bound(key)) and not pod.mirror:
                 self._stopwatches.start(pod, now)
@@ -76,7 +76,7 @@ class Checker:
                 self._audited.add(name)
         metrics.nodes.set(len(self._audited))
 
-    def _tell(self, node: StatedNode, lasting: list[Finding], announced: set[FindingKey]) -> None:
+    def _tell(self, node: Node, lasting: list[Finding], announced: set[FindingKey]) -> None:
         raised = [one for one in lasting if one.severity is not Severity.INFO]
         for one in raised:
             if not finding_keys(one) & announced:

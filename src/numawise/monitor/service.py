@@ -8,13 +8,13 @@ from functools import partial
 from msgspec import Struct
 
 from numawise.audit.store import AuditStore
+from numawise.formats.objects.kinds import LEASES, NODES, Purpose, kinds_for
 from numawise.kube.client import Api, connect
 from numawise.kube.events import Recorder
-from numawise.kube.kinds import LEASES, NODES, PODS, REPORT_KINDS
-from numawise.kube.leases import LeaseState, lease_state
+from numawise.kube.leases import AgentLeases
 from numawise.kube.watch import Watch
+from numawise.model.cluster import Node
 from numawise.model.finding import Finding
-from numawise.model.raw_report import StatedNode
 from numawise.monitor.checker import Checker
 from numawise.monitor.metrics import Metrics
 from numawise.service import serve, status_routes
@@ -50,12 +50,14 @@ class Monitor:
             latency_timeout=settings.latency_timeout,
         )
         self._watches = [
-            Watch(api, kind, partial(self._on_change, kind.kind), optional=kind in REPORT_KINDS)
-            for kind in (NODES, PODS, *REPORT_KINDS)
+            Watch(api, kind, partial(self._on_change, kind.kind), optional=kind.optional)
+            for kind in kinds_for(Purpose.AUDIT)
         ]
+        self._leases = AgentLeases(store.put_liveness)
         # Not waited for: if Leases are forbidden, every agent would seem to be dead.
-        self._lease_watch = Watch(api, LEASES, self._on_lease, namespace=settings.agent_namespace)
-        self._leases: dict[str, LeaseState] = {}
+        self._lease_watch = Watch(
+            api, LEASES, self._leases.on_change, namespace=settings.agent_namespace
+        )
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -77,8 +79,7 @@ class Monitor:
             if store.live_agents is None and self._lease_watch.synced.is_set():
                 store.live_agents = set()
                 store.changed.update(store.reported())
-            for node, seen in self._leases.items():
-                store.put_liveness(node, seen.expires > now)
+            self._leases.expire()
             self._checker.tick(now)
             self._changed.set()
             await asyncio.sleep(_TICK_SECONDS)
@@ -97,15 +98,7 @@ class Monitor:
         self._checker.on_change(kind, key, raw, time.monotonic())
         self._changed.set()
 
-    def _on_lease(self, key: str, raw: bytes | None) -> None:
-        node = key.rpartition("/")[2]
-        if raw is None:
-            self._leases.pop(node, None)
-            self._store.put_liveness(node, alive=False)
-        else:
-            self._leases[node] = lease_state(raw, self._leases.get(node))
-
-    def _announce(self, node: StatedNode, finding: Finding) -> None:
+    def _announce(self, node: Node, finding: Finding) -> None:
         if self._recorder:
             zone = [] if finding.zone is None else [f"NUMA {finding.zone}"]
             parts = f"Expected {finding.expected}", f"Seen: {finding.seen}"

@@ -8,9 +8,9 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from numawise.formats.objects.kinds import PODS
 from numawise.formats.objects.prediction import prediction_annotations
 from numawise.kube.client import Api, ApiError
-from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
 from numawise.placement.prediction import predict
 from numawise.scheduler.extender.wire import BindRequest

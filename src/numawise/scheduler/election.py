@@ -2,6 +2,8 @@
 
 import time
 
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import LEASES
 from numawise.kube.leases import LeaseState, lease_state
 
 _TRUSTED_SHARE = (
@@ -20,7 +22,7 @@ class Election:
 
     def on_lease(self, _: str, raw: bytes | None) -> None:
         holder = self._holder
-        self._seen = lease_state(raw, self._seen) if raw else None
+        self._seen = lease_state(Item(LEASES.kind, raw), self._seen) if raw else None
         self.term += holder != self._holder
 
     @property

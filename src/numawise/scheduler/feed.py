@@ -3,41 +3,33 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import Wire, decode_json
-from numawise.formats.objects.budgets import parse_budget
-from numawise.formats.objects.nodes import WireNode, node_from_wire
-from numawise.formats.objects.pods import WirePod, pod_from_wire
-from numawise.formats.reports import decode_report
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import (
+    LEASES,
+    NODES,
+    PODS,
+    REPORT_KINDS,
+    Kind,
+    Purpose,
+    kinds_for,
+)
+from numawise.formats.objects.pods import PodObject
 from numawise.kube.client import Api
-from numawise.kube.kinds import DISRUPTION_BUDGETS, LEASES, NODES, PODS, REPORT_KINDS
-from numawise.kube.leases import LeaseState, lease_state
+from numawise.kube.leases import AgentLeases
 from numawise.kube.watch import Watch
-from numawise.model.cluster import ReportKind
+from numawise.model.cluster import DisruptionBudget, Report, ReportKind
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
 from numawise.scheduler.agreement import Agreement
 from numawise.scheduler.ledger.cluster import Ledger
 
 log = logging.getLogger(__name__)
-
-
-class _Version(Wire):
-    resource_version: str = ""
-
-
-class _Versioned(Wire):
-    metadata: _Version
-
-
-def _version(raw: bytes) -> str:
-    return decode_json(raw, _Versioned).metadata.resource_version
 
 
 class Feed:
@@ -53,17 +45,16 @@ class Feed:
         self._ledger, self._agreement = ledger, agreement
         self._on_pod, self._on_new_victims = on_pod, on_new_victims
         self._pods: dict[str, Pod] = {}
-        self._leases: dict[str, LeaseState] = {}
         self._listed: list[tuple[int, Pod]] | None = []
-        self.pods = Watch(api, PODS, self._put_pod)
+        self.leases = AgentLeases(self._put_liveness)
+        self._watches = {
+            kind: Watch(api, kind, partial(self._on_change, kind), optional=kind in REPORT_KINDS)
+            for kind in kinds_for(Purpose.SCHEDULER)
+        }
+        self.pods = self._watches[PODS]
         self.others = [
-            Watch(api, NODES, self._put_node),
-            Watch(api, DISRUPTION_BUDGETS, self._put_budget),
-            Watch(api, LEASES, self._put_lease, namespace=agent_namespace, optional=True),
-            *(
-                Watch(api, kind, partial(self._put_report, ReportKind(kind.kind)), optional=True)
-                for kind in REPORT_KINDS
-            ),
+            *(watch for watch in self._watches.values() if watch is not self.pods),
+            Watch(api, LEASES, self.leases.on_change, namespace=agent_namespace, optional=True),
         ]
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
@@ -84,21 +75,33 @@ class Feed:
             await watch.synced.wait()
         self._agreement.counting = True
 
-    def expire_leases(self) -> None:
-        now = time.monotonic()
-        for node, seen in self._leases.items():
-            self._ledger.put_liveness(node, seen.expires > now)
+    def _on_change(self, kind: Kind, key: str, raw: bytes | None) -> None:
+        found: Any = None
+        try:
+            found = raw and kind.decode(Item(kind.kind, raw, live=True))
+        except InputError as error:
+            if kind not in REPORT_KINDS:
+                raise
+            fields = {"node": key, "kind": kind.kind, "why": str(error)}
+            log.warning("a malformed report is ignored", extra=fields)
+        if kind is PODS:
+            self._put_pod(key, found)
+        elif kind is NODES:
+            self._ledger.put_node(key, found)
+        elif kind in REPORT_KINDS:
+            self._put_report(kind, key, found)
+        else:
+            self._put_other(kind, key, found)
 
-    def _put_pod(self, name: str, raw: bytes | None) -> None:
-        if raw is not None:
-            pod = self._pods[name] = pod_from_wire(decode_json(raw, WirePod), live=True)
+    def _put_pod(self, name: str, found: PodObject | None) -> None:
+        if found:
+            pod = self._pods[name] = found.pod
         elif gone := self._pods.pop(name, None):
             pod = replace(gone, finished=True, failure="")
         else:
             return
         if self._listed is not None:
-            version = self.pods.version_of(name) if raw else ""
-            self._listed.append((int(version) if version.isdigit() else 2**63, pod))
+            self._listed.append(((found and found.version) or 2**63, pod))
         else:
             self.put_pod(pod)
 
@@ -109,42 +112,21 @@ class Feed:
             self._ledger.put_pod(pod, time.monotonic())
             self._on_pod(pod)
 
-    def _put_node(self, name: str, raw: bytes | None) -> None:
-        self._ledger.put_node(name, node_from_wire(decode_json(raw, WireNode)) if raw else None)
-
-    def _put_report(self, kind: ReportKind, name: str, raw: bytes | None) -> None:
-        report = None
-        if raw is not None:
-            try:
-                report = replace(decode_report(kind, raw), version=_version(raw))
-                self._agreement.on_report(report)
-            except InputError as error:
-                fields = {"node": name, "kind": str(kind), "why": str(error)}
-                log.warning("a malformed report is ignored", extra=fields)
-        with self._noticing_first_report(name):
-            self._ledger.put_report(kind, name, report, time.monotonic())
-
-    def _put_lease(self, key: str, raw: bytes | None) -> None:
-        node = key.rpartition("/")[2]
-        if raw is None:
-            self._leases.pop(node, None)
-        else:
-            self._leases[node] = lease_state(raw, self._leases.get(node))
-        seen = self._leases.get(node)
-        with self._noticing_first_report(node):
-            self._ledger.put_liveness(node, seen is not None and seen.expires > time.monotonic())
-
-    @contextmanager
-    def _noticing_first_report(self, node: str) -> Iterator[None]:
-        entry = self._ledger.entry(node)
-        unknown = entry is not None and entry.report is None
-        yield
-        if unknown and entry and entry.report:
+    def _put_report(self, kind: Kind, name: str, report: Report | None) -> None:
+        if report:
+            report = replace(report, version=self._watches[kind].version_of(name))
+            self._agreement.on_report(report)
+        entry = self._ledger.entry(name)
+        was_unknown = entry is not None and entry.report is None
+        self._ledger.put_report(ReportKind(kind.kind), name, report, time.monotonic())
+        if was_unknown and entry and entry.report:
             self._on_new_victims()
 
-    def _put_budget(self, key: str, raw: bytes | None) -> None:
-        old = self._ledger.budgets.pop(key, None)
-        if raw is not None:
-            self._ledger.budgets[key] = parse_budget(decode_json(raw, dict[str, Any]))
-        if old and (raw is None or self._ledger.budgets[key].allowed > old.allowed):
+    def _put_liveness(self, node: str, alive: bool) -> None:
+        if self._ledger.put_liveness(node, alive) and alive:
+            self._on_new_victims()
+
+    def _put_other(self, kind: Kind, key: str, found: Any) -> None:
+        old = self._ledger.put_other(kind.kind, key, found)
+        if isinstance(old, DisruptionBudget) and (found is None or found.allowed > old.allowed):
             self._on_new_victims()

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import decode_json
-from numawise.formats.objects.pods import WirePod, pod_from_wire
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import PODS
+from numawise.formats.objects.pods import decode_pod
 from numawise.kube.client import Api, ApiError
-from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
 from numawise.scheduler.ledger.cluster import Ledger
 
@@ -39,7 +39,7 @@ class Lookup:
             if error.status == 404:
                 return None
             raise
-        pod = pod_from_wire(decode_json(raw, WirePod), live=True)
+        pod = decode_pod(Item(PODS.kind, raw, live=True)).pod
         return pod if uid in ("", pod.uid) else None
 
     def on_pod(self, pod: Pod) -> None:

@@ -6,10 +6,10 @@ import random
 import time
 from collections.abc import Mapping, Sequence
 
+from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api, ApiError
 from numawise.kube.events import Recorder
 from numawise.kube.eviction import evict
-from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
 from numawise.placement.preemption import Preemption, preemption_on
 from numawise.scheduler.extender.wire import Victims
@@ -118,7 +118,7 @@ class Preemptor:
             return None
         if not besides and not any(other.priority < pod.priority for other in now.pods):
             return None
-        view, budgets = entry.future_view(pod.priority) or now, self._ledger.budgets.values()
+        view, budgets = entry.future_view(pod.priority) or now, self._ledger.budgets
         return preemption_on(
             view, pod, budgets, besides=besides, to_beat=to_beat, spared=self._spared
         )

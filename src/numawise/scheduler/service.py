@@ -13,8 +13,8 @@ from aiohttp import web
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.formats.objects.kinds import ELECTION_NAMESPACE, LEASES, SCHEDULER_NAME
 from numawise.kube.client import Api, ApiError, connect
-from numawise.kube.kinds import ELECTION_NAMESPACE, LEASES, SCHEDULER_NAME
 from numawise.kube.watch import Watch
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
@@ -115,7 +115,7 @@ class Scheduler:
 
     def _do_chores(self) -> None:
         now = time.monotonic()
-        self._feed.expire_leases()
+        self._feed.leases.expire()
         expired = self._ledger.expire_reservations(now)
         self._waiting.retry_preemptors([hold.pod.key for hold in expired if hold.preempting])
         for hold in expired:

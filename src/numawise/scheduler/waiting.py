@@ -11,8 +11,8 @@ from collections.abc import Collection, Hashable
 
 from msgspec import Struct
 
+from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api, ApiError
-from numawise.kube.kinds import PODS
 from numawise.model.pod import Pod
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.ledger.node import Reservation

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from numawise.admission.kubelet.setup import node_setup
 from numawise.agent.manage.manager import KubeletPins, Manager, check_owner
 from numawise.agent.observer import PROBE_SECONDS, StateUnavailable
-from numawise.agent.settings import OwnNode, Settings
+from numawise.agent.settings import Settings
 from numawise.host.grpc import RpcError
 from numawise.host.kubelet import Stamp
-from numawise.model.cluster import Report
+from numawise.model.cluster import Node, Report
 from numawise.model.errors import InputError
 from numawise.model.state import NodeState
 
@@ -24,7 +24,7 @@ class SetupReader:
         self._read_for: tuple[object, ...] = ()
         self._probe_at = 0.0
 
-    async def step(self, node: OwnNode) -> None:
+    async def step(self, node: Node) -> None:
         """Raises KubeletPins. After any other failure the last setup stands."""
         manager, kubelet = self._manager, self._manager.kubelet
         manager.read_kubelet()
@@ -47,7 +47,7 @@ class SetupReader:
         self.trouble, self._read_for = "", inputs
         self._probe_at = time.monotonic() + PROBE_SECONDS
 
-    async def _read(self, node: OwnNode) -> None:
+    async def _read(self, node: Node) -> None:
         manager = self._manager
         seen = await self._settings.setup(node, manager.checkpoints, await manager.kubelet.offer())
         config = seen.config
@@ -68,7 +68,7 @@ class Reporter:
         self._manager, self._trouble = manager, trouble
         self._made_from: tuple[NodeState, object, object] | None = None
 
-    async def step(self, node: OwnNode) -> None:
+    async def step(self, node: Node) -> None:
         manager, self.is_current = self._manager, False
         if trouble := self._trouble():
             raise StateUnavailable(trouble)

@@ -14,13 +14,14 @@ from numawise.agent.manage.manager import Manager
 from numawise.agent.manage.metrics import ManageMetrics
 from numawise.agent.manage.nri import NriPlugin
 from numawise.agent.manage.reporter import Reporter, SetupReader
-from numawise.agent.settings import OwnNode, Settings
+from numawise.agent.settings import Settings
 from numawise.agent.waiting import wait_at_most
 from numawise.host.cgroups import Cgroups
 from numawise.host.kubelet import Kubelet
 from numawise.host.nri.connection import Connection
 from numawise.kube.client import Api
 from numawise.kube.events import Recorder
+from numawise.model.cluster import Node
 from numawise.model.pod import Pod
 
 TICK_SECONDS = 0.5
@@ -70,7 +71,7 @@ class FrontEnd(ABC):
         api: Api,
         settings: Settings,
         pods_listed: asyncio.Event,
-        node: Callable[[], OwnNode | None],
+        node: Callable[[], Node | None],
     ) -> None:
         """With a checkpoint, it serves the runtime whether or not the API server answers."""
         manager, recorder = self.manager, Recorder(api, "numawise-agent")
@@ -104,7 +105,7 @@ class FrontEnd(ABC):
         await wait_at_most(self.manager.changed, TICK_SECONDS)
         self.manager.changed.clear()
 
-    async def _keep_setup(self, reader: SetupReader, node: Callable[[], OwnNode | None]) -> None:
+    async def _keep_setup(self, reader: SetupReader, node: Callable[[], Node | None]) -> None:
         self._setup = reader
         while True:
             if own := node():

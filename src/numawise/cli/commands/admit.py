@@ -158,7 +158,7 @@ def _read_start(
         raise InputError("--state holds what a kubelet pinned, so it cannot go with --manage")
     saved = None
     if state is not None:
-        from numawise.formats.kubelet.start import start_from
+        from numawise.admission.kubelet.saved_state import start_from
         from numawise.formats.kubelet.state import read_kubelet_state
 
         saved = read_kubelet_state(state)

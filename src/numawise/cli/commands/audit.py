@@ -9,6 +9,7 @@ import typer
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
 )
@@ -25,8 +26,6 @@ from numawise.model.finding import Finding, Severity
 
 if TYPE_CHECKING:
     from numawise.audit.store import AuditStore
-
-_NAMES_SHOWN = 3
 
 
 def audit(
@@ -80,22 +79,22 @@ def audit(
     from numawise.audit.rules import RULES
     from numawise.audit.silence import Silences
     from numawise.audit.store import AuditStore
+    from numawise.formats.objects.audit import fill
 
     with located("--silence"):
         silences = Silences.parse(silence or (), RULES)
-    if sources and (kubeconfig or context or agent_namespace):
-        raise InputError(
-            "--kubeconfig, --context and --agent-namespace are for the live cluster:"
-            " give those or files, not both"
-        )
+    source = ClusterSource(sources, kubeconfig, context, agent_namespace)
 
     def look() -> tuple["AuditStore", list[str]]:
         store = AuditStore(silences, pool_label or ())
-        return store, _read(store, sources, kubeconfig, context, agent_namespace)
+        store.has_nodes = store.has_pods = not sources
+        return store, fill(store, source.objects("AUDIT"))
 
     store, warnings = look()
     warn(warnings)
-    warn(_gaps(store, sources))
+    if not store.reported() and not store.unreported():
+        raise source.empty()
+    warn(store.gaps())
     findings, silenced = store.audit()
     audited = len(store.reported())
     del store  # so that a second look does not double the memory
@@ -104,47 +103,6 @@ def audit(
     if silenced:
         note(f"silenced findings: {silenced}")
     report_findings(findings, output, fail_on, {"audited": audited, "silenced": silenced})
-
-
-def _read(
-    store: "AuditStore",
-    sources: list[str] | None,
-    kubeconfig: str | None,
-    context: str | None,
-    agent_namespace: str | None,
-) -> list[str]:
-    if sources:
-        from numawise.formats.objects.audit import read_evidence
-
-        return read_evidence(sources, store)
-
-    import asyncio
-
-    from numawise.kube.evidence import read_live_evidence
-    from numawise.kube.kinds import AGENT_NAMESPACE
-
-    namespace = agent_namespace or AGENT_NAMESPACE
-    return asyncio.run(read_live_evidence(store, kubeconfig, context, namespace))
-
-
-def _gaps(store: "AuditStore", sources: list[str] | None) -> list[str]:
-    """What could not be checked."""
-    from numawise.audit.rules import NEED_NODES, NEED_PODS
-    from numawise.formats.files.text import source_name
-
-    gaps, unreported = [], store.unreported()
-    if not store.reported() and not unreported:
-        where = ", ".join(map(source_name, sources)) if sources else "the live cluster"
-        raise InputError(f"{where}: no Node and no node report found")
-    if unreported:
-        rest = len(unreported) - _NAMES_SHOWN
-        shown = ", ".join(unreported[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
-        gaps.append(f"nodes without a report are not audited: {shown}")
-    if not store.has_pods:
-        gaps.append(f"no Pods are given, so these are not checked: {', '.join(NEED_PODS)}")
-    if not store.has_nodes:
-        gaps.append(f"no Nodes are given, so these are not checked: {', '.join(NEED_NODES)}")
-    return gaps
 
 
 def _lasting(

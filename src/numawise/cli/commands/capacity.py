@@ -9,6 +9,7 @@ from numawise.cli.commands.explain import shortfall_entry
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
     NamespaceOption,
@@ -41,9 +42,8 @@ def capacity(
     from numawise.cluster.view import node_views
     from numawise.planning.capacity import capacities
 
-    cluster, subject = load_with_pod(
-        pod, sources, kubeconfig, context, agent_namespace, namespace=namespace
-    )
+    source = ClusterSource(sources, kubeconfig, context, agent_namespace)
+    cluster, subject = load_with_pod(pod, source, namespace)
     warn_unevaluated([subject])
     nodes = capacities(node_views(cluster), subject)
     replicas = sum(one.replicas for one in nodes)

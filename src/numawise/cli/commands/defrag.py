@@ -5,14 +5,14 @@ from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
     NamespaceOption,
-    checked,
-    cluster_objects,
     warn_unevaluated,
 )
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pod
@@ -79,16 +79,18 @@ def defrag(
     Changes nothing. Exits with 1 if no plan is found.
     """
     from numawise.cluster.view import node_views
+    from numawise.model.cluster import DisruptionBudget
     from numawise.planning.defrag.moves import effects
     from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
     from numawise.planning.defrag.search import free_zones, let_in
 
-    cluster, pod = _load(
-        arguments or [], free_numa, (kubeconfig, context, agent_namespace), namespace
-    )
+    source = ClusterSource(arguments, kubeconfig, context, agent_namespace)
+    cluster, pod = _load(source, free_numa, namespace)
     limits = [n for n in (max_priority, pod.priority if pod else None) if n is not None]
     highest = min(limits, default=HIGHEST_USER_PRIORITY)
-    rules = Rules(cluster.budgets, highest, controller or (), unevaluated=move_unevaluated)
+    rules = Rules(
+        cluster.all(DisruptionBudget), highest, controller or (), unevaluated=move_unevaluated
+    )
     views = node_views(cluster)
     if pod:
         answer = let_in(views, pod, rules, budget)
@@ -119,23 +121,16 @@ def defrag(
 
 
 def _load(
-    arguments: list[str],
-    free_numa: int | None,
-    live: tuple[str | None, str | None, str | None],
-    namespace: str | None,
+    source: ClusterSource, free_numa: int | None, namespace: str | None
 ) -> tuple["Cluster", "Pod | None"]:
-    from numawise.formats.objects.cluster import parse_cluster
-
     if free_numa and namespace:
         raise InputError("--namespace goes with a POD, not with --free-numa")
     if free_numa:
-        objects = cluster_objects(arguments, *live, policies=True)
-        return checked(parse_cluster(objects, strict=True), arguments), None
-    if not arguments:
+        return source.load(source.objects("MOVING")), None
+    if not source.files:
         raise InputError("name the waiting POD, or give --free-numa N")
-    cluster, pod = load_with_pod(
-        arguments[0], arguments[1:], *live, namespace=namespace, policies=True
-    )
+    name, *files = source.files
+    cluster, pod = load_with_pod(name, replace(source, files=files), namespace, moving=True)
     for other in cluster.pods:
         if other.full_name == pod.full_name and other.node_name and not other.finished:
             raise InputError(f"{pod.full_name} is not waiting: it is bound to {other.node_name}")

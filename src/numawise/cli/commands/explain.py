@@ -8,6 +8,7 @@ import typer
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
     NamespaceOption,
@@ -57,9 +58,8 @@ def explain(
     from numawise.planning import explain as explaining
 
     scoring = scoring_of(strategy, weights, shape)
-    cluster, subject = load_with_pod(
-        pod, sources, kubeconfig, context, agent_namespace, namespace=namespace
-    )
+    source = ClusterSource(sources, kubeconfig, context, agent_namespace)
+    cluster, subject = load_with_pod(pod, source, namespace)
     warn_unevaluated([subject])
     answer = explaining.explain(cluster, subject, scoring)
     warn_about_nodes(ranked.view for ranked in answer.nodes if ranked.fit.decision)

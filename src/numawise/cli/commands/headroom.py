@@ -7,9 +7,9 @@ import typer
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
-    load_cluster,
 )
 from numawise.cli.views.output import Exit, Format, OutputOption, note, print_table, printable, show
 from numawise.model.errors import InputError, quoted
@@ -52,7 +52,7 @@ def headroom(
     output: OutputOption = Format.TABLE,
 ) -> None:
     """Show what a node offers to reclaimed pods, and each term of the sum."""
-    cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
+    cluster = ClusterSource(sources, kubeconfig, context, agent_namespace).load()
     if node not in (names := [one.name for one in cluster.nodes]):
         some = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
         raise InputError(f"there is no node {quoted(node)}; the nodes are {some}")

@@ -15,7 +15,6 @@ from numawise.audit.host.rules import RULE_NAMES, host_findings
 from numawise.audit.silence import Silences
 from numawise.cli.views.findings import report_findings
 from numawise.cli.views.output import Format, note, print_table, warn
-from numawise.formats.files.documents import read_objects
 from numawise.formats.files.filetree import FileTree, FolderTree
 from numawise.formats.files.text import source_name
 from numawise.formats.host.files import (
@@ -25,6 +24,9 @@ from numawise.formats.host.files import (
     saved_objects,
     with_objects,
 )
+from numawise.formats.objects.items import read_objects
+from numawise.formats.objects.kinds import UNREAD_KINDS, Purpose
+from numawise.formats.objects.notes import UnreadKind
 from numawise.model.errors import InputError, located
 from numawise.model.finding import Severity
 from numawise.model.host import Host
@@ -82,13 +84,14 @@ def _read(sources: HostSources) -> Host:
     objects += read_objects(path for path in sources.paths if path != root)
     name = sources.node_name or host.name
     if sources.live:
-        from numawise.kube.node_objects import read_node_objects
+        from numawise.kube.live import live_objects
 
         hostname = (tree.read("proc/sys/kernel/hostname") or "").lower()
         name = name or (os.environ.get("NODE_NAME") if root == "/" else "") or hostname
-        live, warnings = asyncio.run(read_node_objects(name, sources.kubeconfig, sources.context))
-        warn(warnings)
-        objects = [*live]
+        objects = list(
+            live_objects(sources.kubeconfig, sources.context, purpose=Purpose.AUDIT, node=name)
+        )
+        warn(one.read(UnreadKind).warning for one in objects if one.kind == UNREAD_KINDS.kind)
     host = with_objects(host, objects, name)
     has_record = host.checkpoints.cpu_policy or host.checkpoints.pods or host.managed
     if host.cgroups is None and not has_record and not host.damage:

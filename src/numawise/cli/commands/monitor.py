@@ -43,7 +43,7 @@ def monitor(
     from numawise.audit.rules import RULES
     from numawise.audit.silence import Silences
     from numawise.audit.store import AuditStore
-    from numawise.kube.kinds import AGENT_NAMESPACE
+    from numawise.formats.objects.kinds import AGENT_NAMESPACE
     from numawise.monitor.service import Settings, run_monitor
     from numawise.service import parse_listen, run_service
 

@@ -11,12 +11,10 @@ from numawise.cli.commands.snapshot import check_destination, write_whole
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
     NamespaceOption,
-    checked,
-    cluster_objects,
-    load_cluster,
     warn_about_nodes,
     warn_unevaluated,
 )
@@ -54,14 +52,14 @@ def place(
     from numawise.planning.ranking import waiting
 
     scoring = scoring_of(strategy, weights, shape)
+    source = ClusterSource(sources, kubeconfig, context, agent_namespace)
     if save is None:
-        cluster = load_cluster(sources, kubeconfig, context, agent_namespace)
+        cluster = source.load()
     else:
         from numawise.formats.snapshot.contents import take_snapshot
 
         check_destination(save, sources)
-        objects = cluster_objects(sources, kubeconfig, context, agent_namespace, policies=True)
-        cluster = checked((before := take_snapshot(objects)).cluster, sources)
+        cluster = source.checked((before := take_snapshot(source.objects("MOVING"))).cluster)
     pods = [pod for pod in waiting(cluster.pods) if namespace in (None, pod.namespace)]
     warn_unevaluated(pods)
     with progress("Placing pods", len(pods)) as advance:

@@ -23,8 +23,8 @@ from numawise.model.finding import Severity
 
 if TYPE_CHECKING:
     from numawise.audit.preflight import Proposal
-    from numawise.formats.kubelet.state import KubeletState
     from numawise.model.pod import Pod
+    from numawise.model.records import KubeletState
 
 KUBELET_DIR = "/var/lib/kubelet"
 

@@ -1,28 +1,27 @@
 """`numawise report`: the fleet, its waiting pods and findings, and a simulation, on one page."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from numawise.cli.commands.snapshot import check_destination, write_whole
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
-    checked,
-    cluster_objects,
 )
 from numawise.cli.views.output import Format, note
 from numawise.model.errors import InputError
 
 if TYPE_CHECKING:
+    from numawise.formats.objects.items import Item
     from numawise.model.cluster import Cluster
     from numawise.model.finding import Finding
-
-Placed = tuple[str, dict[str, Any]]
 
 
 def report(
@@ -57,9 +56,9 @@ def report(
         check_destination(save, [*(sources or ()), *filter(None, [simulation])])
     simulated = None if simulation is None else read_simulation(simulation)
     cluster, findings = None, list["Finding"]()
-    if sources or kubeconfig or context or agent_namespace or not simulated:
-        objects = cluster_objects(sources, kubeconfig, context, agent_namespace)
-        cluster, findings = _audited(objects, sources)
+    source = ClusterSource(sources, kubeconfig, context, agent_namespace)
+    if sources or source.names_a_cluster or not simulated:
+        cluster, findings = _audited(source)
     made = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
     page = render(cluster, findings, simulated, made).encode(errors="replace")
     if save == "-":
@@ -69,30 +68,22 @@ def report(
         note(f"Saved to {save}.")
 
 
-def _audited(
-    objects: Iterable[Placed], sources: list[str] | None
-) -> tuple["Cluster", list["Finding"]]:
-    """One pass, since standard input and a live cluster cannot be read twice alike."""
+def _audited(source: ClusterSource) -> tuple["Cluster", list["Finding"]]:
+    """Make one pass, since standard input and a live cluster cannot be read twice alike."""
     from numawise.audit.store import AuditStore
     from numawise.formats.files.documents import collector_paused
-    from numawise.formats.objects.audit import enter
-    from numawise.formats.objects.cluster import parse_cluster
-    from numawise.formats.snapshot.envelope import SILENT_AGENT
+    from numawise.formats.objects.audit import AuditReader
 
-    store, silent = AuditStore(), []
+    reader = AuditReader(store := AuditStore())
 
-    def entered() -> Iterator[Placed]:
-        for place, document in objects:
-            if "variants" in document and "kind" not in document:
-                raise InputError(f"{place}: give a simulation with --simulation")
-            yield place, document
-            if document.get("kind") == SILENT_AGENT:
-                silent.append(document["metadata"].get("name"))
-            else:
-                enter(store, document.get("kind", ""), document)
+    def entered() -> Iterator["Item"]:
+        for item in source.objects():
+            if not item.kind and "variants" in item.document:
+                raise InputError(f"{item.place}: give a simulation with --simulation")
+            yield replace(item, live=True)  # a malformed report is a finding
+            reader.add(item)
 
     with collector_paused():
-        cluster = checked(parse_cluster(entered()), sources)  # a malformed report is a finding
-    if silent:
-        store.live_agents = set(store.reported()).difference(silent)
+        cluster = source.load(entered())
+    reader.finish()
     return cluster, store.audit()[0]

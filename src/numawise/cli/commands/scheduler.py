@@ -47,7 +47,7 @@ def scheduler(
     """Run the extender that binds pods only where their kubelet will admit them."""
     import socket
 
-    from numawise.kube.kinds import AGENT_NAMESPACE
+    from numawise.formats.objects.kinds import AGENT_NAMESPACE
     from numawise.scheduler.service import Settings, run_scheduler
     from numawise.service import is_loopback, mutual_tls, parse_listen, run_service
 

@@ -7,9 +7,9 @@ import typer
 
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
-    load_cluster,
     warn_unevaluated,
 )
 from numawise.cli.views.output import (
@@ -84,11 +84,12 @@ def simulate(
     from numawise.simulation import simulate as simulating
 
     columns = _variants(variants or [], common, baselines=baselines)
-    if sources and not (kubeconfig or context or agent_namespace):
+    source = ClusterSource(sources, kubeconfig, context, agent_namespace)
+    if sources and not source.names_a_cluster:
         scenario, warnings = read_scenario(sources)
         warn(warnings)
     else:
-        scenario = scenario_of(load_cluster(sources, kubeconfig, context, agent_namespace))
+        scenario = scenario_of(source.load())
     if not exits:
         scenario = scenario.without_exits()
     warn_unevaluated(step.pod for step in scenario.steps if not step.leaves)

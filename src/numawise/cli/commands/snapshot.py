@@ -12,10 +12,9 @@ import typer
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
+    ClusterSource,
     ContextOption,
     KubeconfigOption,
-    checked,
-    cluster_objects,
 )
 from numawise.cli.views.output import note
 from numawise.model.errors import InputError
@@ -48,9 +47,9 @@ def snapshot(
         raise InputError(f"a snapshot is always JSON; for a file named {save}, give ./{save}")
     if save is not None:
         check_destination(save, sources)
-    objects = cluster_objects(sources, kubeconfig, context, agent_namespace, policies=True)
-    taken = take_snapshot(objects, keep_bad_reports=True)
-    cluster = checked(taken.cluster, sources)
+    source = ClusterSource(sources, kubeconfig, context, agent_namespace)
+    taken = take_snapshot(source.objects("MOVING"), keep_bad_reports=True)
+    cluster = source.checked(taken.cluster)
     data = encode_snapshot(anonymised(taken) if anonymise else taken.objects, anonymised=anonymise)
     if save is None:
         sys.stdout.buffer.write(data)

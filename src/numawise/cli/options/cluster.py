@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from msgspec import Struct
 
 from numawise.cli.views.output import warn
 from numawise.model.errors import InputError
 
 if TYPE_CHECKING:
     from numawise.cluster.view import NodeView
+    from numawise.formats.objects.items import Item
     from numawise.model.cluster import Cluster
     from numawise.model.pod import Pod
 
@@ -55,51 +57,54 @@ AgentNamespaceOption = Annotated[
 ]
 
 
-def load_cluster(
-    sources: list[str] | None,
-    kubeconfig: str | None = None,
-    context: str | None = None,
-    agent_namespace: str | None = None,
-) -> "Cluster":
-    """Read the files, or with none the live cluster, and print what was doubtful in it."""
-    from numawise.formats.objects.cluster import parse_cluster
+class ClusterSource(Struct, frozen=True):
+    """The files that a command was given or, with none, the live cluster."""
 
-    objects = cluster_objects(sources, kubeconfig, context, agent_namespace)
-    return checked(parse_cluster(objects, strict=True), sources)
+    files: list[str] | None
+    kubeconfig: str | None = None
+    context: str | None = None
+    agent_namespace: str | None = None
 
+    @property
+    def names_a_cluster(self) -> bool:
+        return bool(self.kubeconfig or self.context or self.agent_namespace)
 
-def cluster_objects(
-    sources: list[str] | None,
-    kubeconfig: str | None,
-    context: str | None,
-    agent_namespace: str | None,
-    *,
-    policies: bool = False,
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """`policies` asks a live cluster for its disruption budgets and priority classes too."""
-    if not sources:
-        from numawise.kube.live import live_objects
+    def objects(
+        self, purpose: Literal["AUDIT", "PLACING", "MOVING"] = "PLACING"
+    ) -> Iterator["Item"]:
+        if not self.files:
+            from numawise.formats.objects.kinds import Purpose
+            from numawise.kube.live import live_objects
 
-        return live_objects(kubeconfig, context, agent_namespace, policies=policies)
-    if kubeconfig or context or agent_namespace:
-        raise InputError(
-            "--kubeconfig, --context and --agent-namespace are for the live cluster:"
-            " give those or files, not both"
-        )
-    from numawise.formats.files.documents import read_objects
+            return live_objects(
+                self.kubeconfig, self.context, self.agent_namespace, purpose=Purpose[purpose]
+            )
+        if self.names_a_cluster:
+            raise InputError(
+                "--kubeconfig, --context and --agent-namespace are for the live cluster:"
+                " give those or files, not both"
+            )
+        from numawise.formats.objects.items import read_objects
 
-    return read_objects(sources)
+        return read_objects(self.files)
 
+    def load(self, objects: Iterable["Item"] | None = None) -> "Cluster":
+        from numawise.formats.objects.cluster import parse_cluster
 
-def checked(cluster: "Cluster", sources: list[str] | None) -> "Cluster":
-    """Print its warnings, and refuse one with no nodes."""
-    warn(cluster.warnings)
-    if not cluster.nodes:
+        return self.checked(parse_cluster(self.objects() if objects is None else objects))
+
+    def checked(self, cluster: "Cluster") -> "Cluster":
+        """Print its warnings, and refuse one with no nodes."""
+        warn(cluster.warnings)
+        if not cluster.nodes:
+            raise self.empty()
+        return cluster
+
+    def empty(self) -> InputError:
         from numawise.formats.files.text import source_name
 
-        where = ", ".join(map(source_name, sources)) if sources else "the live cluster"
-        raise InputError(f"{where}: no Node and no node report found")
-    return cluster
+        where = ", ".join(map(source_name, self.files)) if self.files else "the live cluster"
+        return InputError(f"{where}: no Node and no node report found")
 
 
 def warn_unevaluated(pods: Iterable["Pod"]) -> None:

@@ -18,9 +18,9 @@ from numawise.model.resources import is_hugepages
 
 if TYPE_CHECKING:
     from numawise.formats.kubelet.sources import Settings
-    from numawise.formats.kubelet.state import KubeletState
     from numawise.formats.machines.machine import Description
     from numawise.model.pod import Pod
+    from numawise.model.records import KubeletState
 
 MACHINE_HELP = (
     "A sysfs folder or tar archive, hwloc XML, or the output of lscpu, numactl -H,"

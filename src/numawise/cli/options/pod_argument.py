@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from numawise.cli.options.cluster import checked, cluster_objects
+from msgspec.structs import replace
+
+from numawise.cli.options.cluster import ClusterSource
 from numawise.model.errors import InputError
 
 if TYPE_CHECKING:
+    from numawise.formats.objects.items import Item
     from numawise.model.cluster import Cluster
     from numawise.model.pod import Pod
 
@@ -15,52 +18,36 @@ POD_HELP = "[NAMESPACE/]NAME of a pod in the cluster, or a manifest file."
 
 
 def load_with_pod(
-    pod: str,
-    sources: list[str] | None,
-    kubeconfig: str | None,
-    context: str | None,
-    agent_namespace: str | None,
-    *,
-    namespace: str | None = None,
-    policies: bool = False,
+    pod: str, source: ClusterSource, namespace: str | None, *, moving: bool = False
 ) -> tuple["Cluster", "Pod"]:
     """A manifest takes its priority from the cluster's classes."""
-    from numawise.formats.files.documents import read_objects
     from numawise.formats.objects.cluster import parse_cluster
     from numawise.planning.explain import find_pod
 
-    if pod == "-" and "-" in (sources or ()):
+    if pod == "-" and "-" in (source.files or ()):
         raise InputError("standard input can hold the pod or the cluster, but not both")
-    manifest = list(read_objects([pod])) if _is_file(pod) else None
-    classes = []
+    own, classes = _manifest(pod) if _is_file(pod) else None, []
 
-    def objects() -> Iterator[tuple[str, dict[str, Any]]]:
-        for found in cluster_objects(
-            sources, kubeconfig, context, agent_namespace, policies=policies
-        ):
-            if found[1].get("kind") == "PriorityClass":
-                classes.append(found)
-            yield found
+    def objects() -> Iterator["Item"]:
+        for item in source.objects("MOVING" if moving else "PLACING"):
+            if item.kind == "PriorityClass":
+                classes.append(item)
+            yield item
 
-    own = None if manifest is None else _one_pod(pod, manifest)
     if namespace:
         pod, own = _in_namespace(namespace, pod, own)
-    cluster = checked(parse_cluster(objects(), strict=True), sources)
-    if own is None:
-        return cluster, find_pod(cluster, pod)
-    return cluster, parse_cluster([*classes, own], strict=True).pods[0]
+    cluster = source.load(objects())
+    return cluster, parse_cluster([*classes, own]).pods[0] if own else find_pod(cluster, pod)
 
 
-def _in_namespace(
-    namespace: str, name: str, own: tuple[str, dict[str, Any]] | None
-) -> tuple[str, tuple[str, dict[str, Any]] | None]:
+def _in_namespace(namespace: str, name: str, own: "Item | None") -> tuple[str, "Item | None"]:
     """As for kubectl, it is an error if the name or the manifest has another."""
-    metadata = own[1].get("metadata") or {} if own else {}
-    given = metadata.get("namespace") if own else name.rpartition("/")[0]
+    given = own.text("metadata", "namespace") if own else name.rpartition("/")[0]
     if given and given != namespace:
         raise InputError(f"{name} is in the namespace {given}, but --namespace is {namespace}")
     if own:
-        return name, (own[0], own[1] | {"metadata": metadata | {"namespace": namespace}})
+        metadata = own.document["metadata"] | {"namespace": namespace}
+        return name, replace(own, content={**own.document, "metadata": metadata})
     return f"{namespace}/{name.rpartition('/')[2]}", None
 
 
@@ -71,19 +58,19 @@ def _is_file(pod: str) -> bool:
         return False
 
 
-def _one_pod(source: str, objects: list[tuple[str, dict[str, Any]]]) -> tuple[str, dict[str, Any]]:
+def _manifest(file: str) -> "Item":
     from numawise.formats.files.text import source_name
-    from numawise.formats.objects.workloads import parse_pods
-    from numawise.model.errors import located
+    from numawise.formats.objects.items import read_objects
+    from numawise.formats.objects.workloads import pods_in
 
     found = []
-    for place, document in objects:
-        with located(place):
-            found += [(place, document)] if parse_pods(document) else []
+    for item in read_objects([file]):
+        with item.located():
+            found += [item] if pods_in(item) else []
     if len(found) == 1:
         return found[0]
     advice = ": give the file as part of CLUSTER, and one pod's name as POD" if found else ""
     raise InputError(
-        f"{source_name(source)}: expected one Pod or workload with replicas,"
+        f"{source_name(file)}: expected one Pod or workload with replicas,"
         f" found {len(found)}{advice}"
     )

@@ -1,11 +1,11 @@
-"""JSON and YAML files, and the Kubernetes objects in them."""
+"""JSON and YAML files, read into plain values."""
 
 import gc
 import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,11 +15,9 @@ import msgspec
 from numawise.formats.files.paste import Output, outputs_of
 from numawise.formats.files.text import STDIN, Source, decode_text, read_bytes, source_name
 from numawise.formats.files.wire import TOO_DEEP
-from numawise.formats.snapshot import envelope
 from numawise.model.errors import InputError, located, quoted
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
-MAX_OBJECTS = 1_000_000
 # Looking for repeated keys triples the cost, and no one types a larger file.
 _MAX_TYPED_JSON = 1 << 18
 _JSON_START = re.compile(r"\s*[\[{]")
@@ -28,10 +26,10 @@ _SPACE = re.compile(r"\s*")
 
 def read_documents(source: Source) -> list[Any]:
     """The documents of a JSON or YAML file, without the empty ones. Its errors name the source."""
-    return _documents_in(source, read_bytes(source))
+    return documents_in(source, read_bytes(source))
 
 
-def _documents_in(source: Source, data: bytes) -> list[Any]:
+def documents_in(source: Source, data: bytes) -> list[Any]:
     with located(source_name(source)):
         return parse_documents(decode_text(data))
 
@@ -109,27 +107,6 @@ def _check_keys(pairs: list[tuple[str, Any]]) -> None:
         raise InputError(f"the key {quoted(key)} is repeated")
 
 
-def read_objects(sources: Iterable[Source]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object in these files and folders, after a place such as `a.yaml: Pod web/db`.
-
-    Lists and snapshots are flattened. A watch event is an object like any other.
-    """
-    for source in sources:
-        for file in files_of(source):
-            yield from objects_in(file, read_bytes(file))
-
-
-def objects_in(file: Source, data: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
-    name, documents = source_name(file), _documents_in(file, data)
-    del data  # it can be most of a GiB
-    for number, found in enumerate(_flatten(documents, name), 1):
-        if not isinstance(found, dict):
-            raise InputError(f"{name}: expected a Kubernetes object, got {quoted(found)}")
-        if not isinstance(found.get("kind", ""), str):
-            raise InputError(f"{name}: object {number}: kind: expected text")
-        yield f"{name}: {_title(found) or f'object {number}'}", found
-
-
 def files_of(source: Source, suffixes: tuple[str, ...] = SUFFIXES) -> list[Source]:
     if os.fspath(source) in (STDIN, "") or not os.path.isdir(source):  # noqa: PTH112, never raises
         return [source]
@@ -148,46 +125,3 @@ def files_of(source: Source, suffixes: tuple[str, ...] = SUFFIXES) -> list[Sourc
 
 def _unreadable(error: OSError) -> NoReturn:
     raise InputError(f"{error.filename}: {error.strerror}")
-
-
-def _flatten(documents: list[Any], name: str) -> Iterator[Any]:
-    pending, taken = documents[::-1], 0
-    while pending:
-        if (taken := taken + 1) + len(pending) > MAX_OBJECTS + 2:  # with their list
-            raise InputError(f"{name}: past the limit of {MAX_OBJECTS:,} objects")
-        document = pending.pop()
-        if isinstance(document, list):
-            pending += reversed(document)
-        elif isinstance(document, dict) and document.get("kind") == envelope.KIND:
-            with located(name):
-                pending += reversed(envelope.snapshot_items(document))
-        elif isinstance(document, dict) and (items := _items(document)) is not None:
-            pending += reversed(items)
-        elif document is not None:
-            yield document
-
-
-def _items(document: dict[str, Any]) -> list[Any] | None:
-    """None unless it is a list. The API server leaves the kind out of a PodList's items."""
-    kind = document.get("kind", "List")
-    if "items" not in document or not isinstance(kind, str) or not kind.endswith("List"):
-        return None
-    if not isinstance(items := document["items"] or [], list):
-        return None
-    if item_kind := kind.removesuffix("List"):
-        for item in items:
-            if isinstance(item, dict) and not item.get("kind"):
-                item["kind"] = item_kind
-                item.setdefault("apiVersion", document.get("apiVersion", ""))
-    return items
-
-
-def _title(found: dict[str, Any]) -> str:
-    if isinstance(watched := found.get("object"), dict):
-        found = watched
-    metadata = found.get("metadata")
-    if not isinstance(metadata, dict) or not isinstance(name := metadata.get("name"), str):
-        return ""
-    namespace = metadata.get("namespace")
-    full_name = f"{namespace}/{name}" if namespace else name
-    return f"{found.get('kind') or 'object'} {full_name}"[:320]

@@ -3,31 +3,29 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
-from msgspec import field
 from msgspec.structs import replace
 
 from numawise.formats.files.archive import decompressed, is_tar, tar_members
-from numawise.formats.files.documents import objects_in
 from numawise.formats.files.filetree import ArchiveTree, FileTree, FolderTree
 from numawise.formats.files.text import MAX_NODE_FILE_BYTES, STDIN, read_bytes, source_name
-from numawise.formats.files.wire import Wire, convert, decode_json
+from numawise.formats.files.wire import decode_json
 from numawise.formats.host import allocations, kernel
 from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, salvage_checkpoints
 from numawise.formats.kubelet.podresources import ListReply, listed_pods
-from numawise.formats.kubelet.state import KubeletPod
 from numawise.formats.machines.sysfs import read_sysfs
-from numawise.formats.objects.pods import parse_pod
-from numawise.formats.reports import REPORT_PARSERS
-from numawise.formats.reports.fields import Named
+from numawise.formats.objects.items import Item, objects_in
+from numawise.formats.objects.kinds import NODES, PODS, decode
+from numawise.formats.objects.pods import decode_pod
+from numawise.formats.reports.fields import NamedObject
+from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.host import ContainerCgroup, Host
 from numawise.model.pod import Pod
 from numawise.model.records import Damage
 
 T = TypeVar("T")
-Objects = Iterable[tuple[str, Mapping[str, Any]]]
 
 KUBELET_DIR = "var/lib/kubelet"
 AGENT_CHECKPOINT = f"var/lib/numawise/{allocations.FILE}"
@@ -122,56 +120,36 @@ def read_host(tree: FileTree, kubelet: FileTree | None = None) -> Host:
     )
 
 
-def saved_objects(tree: FileTree) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def saved_objects(tree: FileTree) -> Iterator[Item]:
     """The Node, Pods and reports that were put with a copy."""
     for name in _OBJECT_FILES:
         if text := _beside(tree, name):
             yield from objects_in(name, text.encode())
 
 
-class _Status(Wire):
-    name: str = ""
-    container_id: str = field(default="", name="containerID")
-
-
-class _Statuses(Wire):
-    init_container_statuses: tuple[_Status, ...] | None = None
-    container_statuses: tuple[_Status, ...] | None = None
-
-
-class _Object(Wire):
-    metadata: Named
-
-
-def with_objects(host: Host, objects: Objects, name: str | None = None) -> Host:
+def with_objects(host: Host, items: Iterable[Item], name: str | None = None) -> Host:
     """Add this node's share of these Pods and reports. They can tell which node it is."""
     pods: dict[str, Pod] = {}
     container_names, nodes, reports = dict[str, str](), set(), []
-    for place, document in objects:
-        with located(place):
-            if (kind := document.get("kind", "Pod")) == "Pod":
-                pod = parse_pod(document, live=True)
-                pods[convert(document, KubeletPod).static_uid or pod.key] = pod
-                container_names |= _container_names(document)
-            elif kind == "Node" or kind in REPORT_PARSERS:
-                nodes.add(owner := convert(document, _Object).metadata.name)
-                reports += [(owner, kind, document)] if kind != "Node" else []
+    for item in items:
+        with item.located():
+            if item.kind in ("", PODS.kind):
+                found = decode_pod(replace(item, live=True))
+                pods[found.kubelet_uid] = found.pod
+                container_names |= found.container_names
+            elif item.kind in (NODES.kind, *ReportKind):
+                nodes.add(owner := item.read(NamedObject).metadata.name)
+                reports += [(owner, item)] if item.kind != NODES.kind else []
     uids = {held.key for held in host.checkpoints.pods} | {one.uid for one in host.cgroups or ()}
     name = name or host.name or _only([{p.node_name for u, p in pods.items() if u in uids}, nodes])
     own = {uid: pod for uid, pod in pods.items() if pod.node_name == name}
     host = replace(host, name=name, pods=own or None, cgroups=_named(host, container_names))
-    for _, kind, document in (one for one in reports if one[0] == name):
+    for item in (item for owner, item in reports if owner == name):
         try:
-            host = replace(host, reports=(*host.reports, REPORT_PARSERS[kind](document)))
+            host = replace(host, reports=(*host.reports, cast(Report, decode(item))))
         except InputError as error:
-            host = replace(host, damage=(*host.damage, Damage(kind, str(error))))
+            host = replace(host, damage=(*host.damage, Damage(item.kind, str(error))))
     return host
-
-
-def _container_names(document: Mapping[str, Any]) -> dict[str, str]:
-    status = convert(document.get("status") or {}, _Statuses)
-    every = (*(status.init_container_statuses or ()), *(status.container_statuses or ()))
-    return {one.container_id.rpartition("/")[2]: one.name for one in every}
 
 
 def _named(host: Host, names: Mapping[str, str]) -> tuple[ContainerCgroup, ...] | None:

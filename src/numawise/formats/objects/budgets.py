@@ -1,9 +1,7 @@
 """PodDisruptionBudget objects."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from numawise.formats.files.wire import Metadata, Scalars, Wire, convert, text_pairs
+from numawise.formats.files.wire import Metadata, Scalars, Wire, text_pairs
+from numawise.formats.objects.items import Item
 from numawise.formats.objects.pod_constraints import WireRequirement, requirement_of
 from numawise.model.cluster import DisruptionBudget
 from numawise.model.pod import Requirement
@@ -28,9 +26,9 @@ class _Budget(Wire):
     status: _Status | None = None
 
 
-def parse_budget(document: Mapping[str, Any]) -> DisruptionBudget:
+def decode_budget(item: Item) -> DisruptionBudget:
     """One with no status allows nothing, as on the API server."""
-    wire = convert(document, _Budget)
+    wire = item.read(_Budget)
     selector = wire.spec.selector if wire.spec else None
     return DisruptionBudget(
         wire.metadata.name or "",

@@ -1,7 +1,9 @@
 """Node objects."""
 
-from collections.abc import Mapping
-from typing import Any
+import re
+from functools import lru_cache
+
+from msgspec import field
 
 from numawise.formats.files.wire import (
     Scalar,
@@ -9,19 +11,27 @@ from numawise.formats.files.wire import (
     Wire,
     check_choice,
     check_spelling,
-    convert,
     keys_of,
     parse_flag,
     parse_resources,
     text_of,
     text_pairs,
 )
+from numawise.formats.objects.items import Item
 from numawise.formats.objects.pod_constraints import TAINT_EFFECTS
 from numawise.model.cluster import Node, Taint
+
+SILENCE = "numawise.io/silence"
+
+
+class _Annotations(Wire):
+    silence: Scalar = field(default=None, name=SILENCE)
 
 
 class _NodeMetadata(Wire):
     name: str
+    uid: Scalar = None
+    annotations: _Annotations | None = None
     labels: Scalars = None
 
 
@@ -46,33 +56,37 @@ class _NodeStatus(Wire):
     node_info: _NodeInfo | None = None
 
 
-class WireNode(Wire):
-    """Decode the API server's bytes into this, and pass it to `node_from_wire`."""
-
+class _Node(Wire):
     metadata: _NodeMetadata
     spec: _NodeSpec | None = None
     status: _NodeStatus | None = None
 
 
-def parse_node(document: Mapping[str, Any]) -> Node:
+def decode_node(item: Item) -> Node:
     """Allocatable falls back to capacity, and is empty for a node with no status."""
-    wire = convert(document, WireNode)
-    check_spelling(document.get("spec") or {}, keys_of(_NodeSpec), "spec")
-    check_spelling(document.get("status") or {}, keys_of(_NodeStatus), "status")
-    return node_from_wire(wire)
-
-
-def node_from_wire(wire: WireNode) -> Node:
+    wire = item.read(_Node)
+    for key, known in () if item.live else (("spec", _NodeSpec), ("status", _NodeStatus)):
+        check_spelling(item.document.get(key) or {}, keys_of(known), key)
     spec, status = wire.spec or _NodeSpec(), wire.status or _NodeStatus()
-    field = "status.allocatable" if status.allocatable else "status.capacity"
+    silence = text_of((wire.metadata.annotations or _Annotations()).silence)
+    allocatable = parse_resources("status.allocatable", status.allocatable)
+    capacity = parse_resources("status.capacity", status.capacity)
     return Node(
         name=wire.metadata.name,
-        allocatable=parse_resources(field, status.allocatable or status.capacity),
+        uid=text_of(wire.metadata.uid),
+        allocatable=allocatable or capacity,
+        capacity=capacity,
+        silenced=silenced_rules(silence),
         labels=text_pairs(wire.metadata.labels),
         taints=tuple(map(_taint, spec.taints or ())),
         cordoned=parse_flag("spec.unschedulable", spec.unschedulable or False),
         kubelet_version=text_of(status.node_info.kubelet_version) if status.node_info else "",
     )
+
+
+@lru_cache(maxsize=64)
+def silenced_rules(annotation: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[^,\s]+", annotation))
 
 
 def _taint(wire: _Taint) -> Taint:

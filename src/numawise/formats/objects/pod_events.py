@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from numawise.formats.files.documents import read_objects
 from numawise.formats.files.text import Source
 from numawise.formats.files.wire import Metadata, Wire, check_choice, check_kind, convert, text_of
+from numawise.formats.objects.items import Document, read_objects
 from numawise.formats.objects.pods import parse_pod
-from numawise.formats.objects.workloads import MAX_REPLICAS, WORKLOAD_KINDS, parse_pods
-from numawise.model.errors import InputError, located, quoted
+from numawise.formats.objects.workloads import MAX_REPLICAS, WORKLOAD_KINDS, pods_in
+from numawise.model.errors import InputError, quoted
 from numawise.model.event import PodDeleted, PodEvent, PodSeen
 
 MAX_CONTAINERS_IN_ALL = 1_000_000  # Kubernetes supports 300,000 in one cluster
@@ -32,12 +32,13 @@ def read_pod_events(sources: Iterable[Source]) -> tuple[list[PodEvent], list[str
     events: list[PodEvent] = []
     warnings = []
     replicas, containers, numbers = 0, 0, count()
-    for place, document in read_objects(sources):
-        with located(place):
+    for item in read_objects(sources):
+        document = item.document
+        with item.located():
             if is_watch_event(document):
                 events += watched_events(document)
             elif (kind := _kind(document)) in _POD_KINDS:
-                pods = parse_pods(document | {"kind": kind})
+                pods = pods_in(replace(item, kind=kind, live=False))
                 if kind != "Pod" and (replicas := replicas + len(pods)) > MAX_REPLICAS:
                     raise InputError(f"past the limit of {MAX_REPLICAS:,} replicas in all")
                 containers += sum(len(pod.shape.containers) for pod in pods)
@@ -50,15 +51,17 @@ def read_pod_events(sources: Iterable[Source]) -> tuple[list[PodEvent], list[str
                     pods = tuple(replace(pod, name=f"{pod.name}-{number}") for pod in pods)
                 events += map(PodSeen, pods)
             elif _spec_has(document, "containers", "template", "jobTemplate"):
-                warnings.append(f"{place}: skipped, as only {', '.join(sorted(_POD_KINDS))} count")
+                warnings.append(
+                    f"{item.place}: skipped, as only {', '.join(sorted(_POD_KINDS))} count"
+                )
     return events, warnings
 
 
-def _spec_has(document: dict[str, Any], *keys: str) -> bool:
+def _spec_has(document: Document, *keys: str) -> bool:
     return isinstance(spec := document.get("spec"), dict) and any(key in spec for key in keys)
 
 
-def _kind(document: dict[str, Any]) -> str:
+def _kind(document: Document) -> str:
     kind: str = document.get("kind", "")
     if not kind and not _spec_has(document, "containers"):
         raise InputError("has no kind: expected a Pod, a workload or a watch event")
@@ -66,11 +69,11 @@ def _kind(document: dict[str, Any]) -> str:
     return kind or "Pod"
 
 
-def is_watch_event(document: dict[str, Any]) -> bool:
+def is_watch_event(document: Document) -> bool:
     return "object" in document and "spec" not in document
 
 
-def watched_events(document: dict[str, Any]) -> list[PodEvent]:
+def watched_events(document: Document) -> list[PodEvent]:
     event = convert(document, _WatchEvent)
     check_choice("type", event.type, ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"))
     if event.type == "ERROR":

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.formats.files.wire import (
@@ -15,13 +16,15 @@ from numawise.formats.files.wire import (
     Scalars,
     Wire,
     check_spelling,
-    convert,
     keys_of,
     parse_choice,
     parse_flag,
+    parse_resources,
     text_of,
     text_pairs,
 )
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.owners import OwnedMetadata, Owner
 from numawise.formats.objects.pod_constraints import (
     ConstraintSpec,
     WireAffinity,
@@ -48,6 +51,7 @@ from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Constraints, Pod
 from numawise.model.prediction import Prediction
 from numawise.model.qos import NO_QOS, Qos
+from numawise.model.resources import CPU, MEMORY
 from numawise.model.shape import PodShape
 
 DO_NOT_MOVE = "numawise.io/do-not-move"
@@ -74,15 +78,10 @@ class _Annotations(Wire):
 _NONE_OF_OURS = _Annotations()
 
 
-class _Owner(Wire):
-    kind: str = ""
-    controller: Scalar = None
-
-
-class _PodMetadata(Metadata):
+class _PodMetadata(OwnedMetadata):
     annotations: _Annotations | None = None
     labels: Scalars = None
-    owner_references: list[_Owner] | None = None
+    resource_version: Scalar = None
 
 
 class _Volume(Wire):
@@ -115,6 +114,8 @@ class Condition(Wire):
 class _ContainerStatus(Wire):
     name: str = ""
     resources: dict[str, Any] | None = None
+    allocated_resources: Scalars = None
+    container_id: Scalar = msgspec.field(default=None, name="containerID")
 
 
 class _PodStatus(Wire):
@@ -124,29 +125,99 @@ class _PodStatus(Wire):
     phase: str | None = None
     reason: str | None = None
     nominated_node_name: str | None = None
+    start_time: Scalar = None
+
+    @property
+    def containers(self) -> list[_ContainerStatus]:
+        return (self.container_statuses or []) + (self.init_container_statuses or [])
 
 
-class WirePod(Wire):
-    """Decode the API server's bytes into this, and pass it to `pod_from_wire`."""
-
+class _Pod(Wire):
     metadata: _PodMetadata
     spec: _PodSpec
     status: _PodStatus | None = None
 
 
-def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
-    """The pod as the API server would store it; InputError for resources that it would refuse.
+class PodObject(Struct, frozen=True):
+    """A pod, with what its object says beyond that. Few readers need that, so it is read late."""
 
-    So too for reclaimed resources in the wrong units, unless the pod is `live` or bound already.
+    pod: Pod
+    _wire: _Pod
+
+    @property
+    def kubelet_uid(self) -> str:
+        """A mirror pod goes by the UID of the static pod that it stands for."""
+        return text_of((self._wire.metadata.annotations or _NONE_OF_OURS).mirror) or self.pod.key
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self._wire.metadata.name)
+
+    @property
+    def version(self) -> int | None:
+        text = text_of(self._wire.metadata.resource_version)
+        return int(text) if text.isdecimal() else None
+
+    @property
+    def owners(self) -> tuple[Owner, ...]:
+        return self._wire.metadata.owners
+
+    @property
+    def priority_class(self) -> str | None:
+        """This is None if the pod states its priority, and empty if it takes the default."""
+        spec = self._wire.spec
+        return None if spec.priority is not None else spec.priority_class_name or ""
+
+    @property
+    def is_pending(self) -> bool:
+        return self._status.phase == "Pending"
+
+    @property
+    def is_decided(self) -> bool:
+        """The kubelet first writes a pod's status once it has admitted or refused it."""
+        return bool(self._status.start_time)
+
+    @property
+    def container_names(self) -> dict[str, str]:
+        """Map the runtime's ids to names."""
+        return {text_of(c.container_id).rpartition("/")[2]: c.name for c in self._status.containers}
+
+    @property
+    def awaits_resize(self) -> bool:
+        """Tell whether its spec asks for CPU or memory that the kubelet has not granted."""
+        granted = {
+            one.name: parse_resources("allocatedResources", one.allocated_resources)
+            for one in self._status.containers
+            if one.allocated_resources
+        }
+        return any(
+            granted.get(one.name, one.requests).amount(name) != one.requests.amount(name)
+            for one in self.pod.shape.containers
+            for name in (CPU, MEMORY)
+        )
+
+    @property
+    def _status(self) -> _PodStatus:
+        return self._wire.status or _PodStatus()
+
+
+def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
+    """Return the pod as the API server would store it, or raise InputError if it would refuse it.
+
+    Reclaimed resources in the wrong units are refused too, unless the pod is `live` or bound.
     """
-    wire = convert(document, WirePod)
-    if not live:
-        _check_keys(document["spec"])
-    pod = pod_from_wire(wire, live=live)
-    correctable = pod.shape.qos.invalid and not (live or pod.node_name)
+    return decode_pod(Item("Pod", document, live)).pod
+
+
+def decode_pod(item: Item) -> PodObject:
+    wire = item.read(_Pod)
+    if not item.live:
+        _check_keys(item.document["spec"])
+    pod = _pod(wire, item.live)
+    correctable = pod.shape.qos.invalid and not (item.live or pod.node_name)
     if correctable and (mistake := units_mistake(wire.spec)):
         raise InputError(mistake)
-    return pod
+    return PodObject(pod, wire)
 
 
 def _check_keys(spec: Mapping[str, Any]) -> None:
@@ -160,8 +231,7 @@ def _check_keys(spec: Mapping[str, Any]) -> None:
                 )
 
 
-def pod_from_wire(wire: WirePod, *, live: bool = False) -> Pod:
-    """A `live` pod exists whatever we think of it, so what is wrong is noted, not raised."""
+def _pod(wire: _Pod, live: bool) -> Pod:
     metadata, spec, status = wire.metadata, wire.spec, wire.status or _PodStatus()
     annotations = metadata.annotations or _NONE_OF_OURS
     priority = spec.priority
@@ -211,8 +281,7 @@ def _in_effect(spec: _PodSpec, status: _PodStatus) -> _PodSpec:
     conditions = status.conditions or ()
     if not any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in conditions):
         return spec
-    statuses = (status.container_statuses or []) + (status.init_container_statuses or [])
-    kept = {one.name: one.resources for one in statuses if one.resources}
+    kept = {one.name: one.resources for one in status.containers if one.resources}
     containers, inits = (
         [replace(one, resources=kept.get(one.name, one.resources)) for one in listed or ()]
         for listed in (spec.containers, spec.init_containers)

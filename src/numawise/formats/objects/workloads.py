@@ -1,19 +1,18 @@
 """The pods that a Deployment, ReplicaSet, StatefulSet or Job would create."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
 from numawise.formats.files.wire import (
-    Metadata,
     Scalar,
     Wire,
     check_spelling,
-    convert,
     keys_of,
 )
-from numawise.formats.objects.pods import Condition, is_on, name_of, parse_pod
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.owners import OwnedMetadata, Workload
+from numawise.formats.objects.pods import Condition, decode_pod, is_on, name_of
 from numawise.model.errors import InputError, located
 from numawise.model.pod import Pod
 
@@ -41,36 +40,39 @@ class _WorkloadStatus(Wire):
 
 
 class _Workload(Wire):
-    kind: str
-    metadata: Metadata
+    metadata: OwnedMetadata
     spec: _WorkloadSpec
     status: _WorkloadStatus | None = None
 
 
-def parse_pods(document: Mapping[str, Any]) -> tuple[Pod, ...]:
-    """A Pod, or the replicas of a workload. Any other kind has none."""
-    kind = document.get("kind")
-    if kind in WORKLOAD_KINDS:
-        return parse_workload(document)
-    return (parse_pod(document),) if kind == "Pod" else ()
+def pods_in(item: Item) -> tuple[Pod, ...]:
+    """Return a Pod, or the replicas of a workload. Any other kind has none."""
+    if item.kind in WORKLOAD_KINDS:
+        return decode_workload(item).replicas
+    return (decode_pod(item).pod,) if item.kind == "Pod" else ()
 
 
-def parse_workload(document: Mapping[str, Any]) -> tuple[Pod, ...]:
-    """The pods that it runs at once, named NAME-0, NAME-1 and so on."""
-    workload = convert(document, _Workload)
-    check_spelling(document["spec"], keys_of(_WorkloadSpec), "spec")
+def decode_workload(item: Item) -> Workload:
+    """Its replicas are the pods that it runs at once, named NAME-0, NAME-1 and so on."""
+    workload = item.read(_Workload)
+    check_spelling(item.document["spec"], keys_of(_WorkloadSpec), "spec")
     spec, name = workload.spec, name_of(workload.metadata)
     if len(name) > _MAX_NAME:  # each replica has a copy
         raise InputError(f"metadata.name: past the limit of {_MAX_NAME} characters")
     with located("spec.template"):
-        pod = parse_pod({"spec": spec.template.get("spec"), "metadata": _inherited(workload)})
+        template = {"spec": spec.template.get("spec"), "metadata": _inherited(workload)}
+        found = decode_pod(Item("Pod", template))
+    pod = found.pod
     if spec.volume_claim_templates:
         unevaluated = (*pod.constraints.unevaluated, "volumeClaimTemplates")
         pod = replace(pod, constraints=replace(pod.constraints, unevaluated=unevaluated))
     first = spec.ordinals.start if spec.ordinals else 0
     if abs(first) >> 31:
         raise InputError("spec.ordinals.start: past the limit of 2^31 - 1")
-    return tuple(replace(pod, name=f"{name}-{first + n}") for n in range(_replicas(workload)))
+    count = _replicas(workload, is_job=item.kind == "Job")
+    replicas = tuple(replace(pod, name=f"{name}-{first + n}") for n in range(count))
+    identity = item.kind, pod.namespace, workload.metadata.name or f"{name}-{first}"
+    return Workload(identity, workload.metadata.owners, replicas, found.priority_class)
 
 
 def _inherited(workload: _Workload) -> dict[str, Any]:
@@ -83,8 +85,8 @@ def _inherited(workload: _Workload) -> dict[str, Any]:
     }
 
 
-def _replicas(workload: _Workload) -> int:
-    spec, is_job = workload.spec, workload.kind == "Job"
+def _replicas(workload: _Workload, *, is_job: bool) -> int:
+    spec = workload.spec
     field, count = ("parallelism", spec.parallelism) if is_job else ("replicas", spec.replicas)
     count = 1 if count is None else count
     if is_job and spec.completions is not None and spec.completions < count:

@@ -9,6 +9,10 @@ class Named(Wire):
     name: str
 
 
+class NamedObject(Wire):
+    metadata: Named
+
+
 class Attribute(Wire):
     name: str
     value: Scalar = None

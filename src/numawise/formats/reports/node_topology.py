@@ -78,14 +78,11 @@ def node_topology(report: Report) -> dict[str, Any]:
     return decode_json(msgspec.json.encode(document), dict[str, Any])
 
 
-def parse_node_topology(document: Mapping[str, Any]) -> Report:
+def decode_node_topology(content: Mapping[str, Any] | bytes) -> Report:
     try:
-        return decode_node_topology(msgspec.json.encode(document))
+        raw = content if isinstance(content, bytes) else msgspec.json.encode(content)
     except (TypeError, UnicodeEncodeError) as error:
         raise InputError(f"it cannot be JSON: {error}") from None
-
-
-def decode_node_topology(raw: bytes) -> Report:
     stored = decode_json(raw, _Topology)
     with located("spec"):
         setup = decode_setup(bytes(stored.spec))

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from numawise.formats.files.documents import SUFFIXES, files_of, objects_in
+from numawise.formats.files.documents import SUFFIXES, files_of
 from numawise.formats.files.text import Source, read_bytes, source_name
 from numawise.formats.objects.cluster import parse_cluster
+from numawise.formats.objects.items import Item, objects_in
 from numawise.formats.objects.pod_events import is_watch_event, watched_events
 from numawise.formats.simulation.traces import RESERVED_CPUS, Row, events_of, host_of, parse_trace
 from numawise.model.cluster import Cluster
@@ -26,7 +26,7 @@ _SNIFFED_BYTES = 1 << 16
 
 def read_scenario(sources: Iterable[Source]) -> tuple[Scenario, tuple[str, ...]]:
     """The scenario, and warnings."""
-    objects: list[tuple[str, dict[str, Any]]] = []
+    objects: list[Item] = []
     events: list[PodEvent] = []
     machines: list[Row] = []
     pods: list[Row] = []
@@ -38,13 +38,13 @@ def read_scenario(sources: Iterable[Source]) -> tuple[Scenario, tuple[str, ...]]
             machines += trace.machines
             pods += trace.pods
             continue
-        for place, document in objects_in(file, data):
-            if is_watch_event(document):
-                with located(place):
-                    events += watched_events(document)
+        for item in objects_in(file, data):
+            if is_watch_event(item.document):
+                with item.located():
+                    events += watched_events(item.document)
             else:
-                objects.append((place, document))
-    cluster = parse_cluster(objects, strict=True)
+                objects.append(item)
+    cluster = parse_cluster(objects)
     return scenario_of(cluster, events, machines, pods), cluster.warnings
 
 

@@ -4,16 +4,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.cluster.view import NodeView
 from numawise.formats.objects.cluster import parse_traced
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.kinds import KINDS
 from numawise.formats.objects.workloads import WORKLOAD_KINDS
-from numawise.formats.reports import REPORT_PARSERS
 from numawise.formats.reports.predicted import predicted_report
 from numawise.formats.snapshot.envelope import LIVE
-from numawise.formats.snapshot.objects import Json, pruned
-from numawise.model.cluster import Cluster
+from numawise.formats.snapshot.rules import Rename, apply, kept, unchanged
+from numawise.model.cluster import Cluster, ReportKind
 from numawise.model.pod import Pod
+
+Json = dict[str, Any]
+
+_ALWAYS_KEPT = kept(f"apiVersion kind {LIVE}")
 
 
 class Snapshot(Struct, frozen=True):
@@ -27,21 +33,28 @@ class Snapshot(Struct, frozen=True):
         return self.others + self.pods
 
 
-def take_snapshot(
-    objects: Iterable[tuple[str, Mapping[str, Any]]], *, keep_bad_reports: bool = False
-) -> Snapshot:
+def pruned(document: Mapping[str, Any], rename: Rename = unchanged) -> Json:
+    """Return what a snapshot keeps, which is nothing of a kind that no decision needs."""
+    kind = KINDS.get(document.get("kind", ""))
+    found: Json = apply({**_ALWAYS_KEPT, **kind.kept} if kind else {}, dict(document), rename)
+    return found
+
+
+def take_snapshot(items: Iterable[Item], *, keep_bad_reports: bool = False) -> Snapshot:
     """The objects are checked whole, since pruning would hide a misspelt key."""
-    kept: list[Json] = []
+    documents: list[Json] = []
 
-    def noted() -> Iterator[tuple[str, Mapping[str, Any]]]:
-        for place, document in objects:
-            lenient = keep_bad_reports and document.get("kind") in REPORT_PARSERS
-            yield place, {**document, LIVE: True} if lenient else document
-            kept.append(pruned(document))
+    def noted() -> Iterator[Item]:
+        for item in items:
+            lenient = keep_bad_reports and item.kind in list(ReportKind)
+            yield replace(item, live=True) if lenient else item
+            documents.append(pruned({**item.document, LIVE: True} if item.live else item.document))
 
-    cluster, positions = parse_traced(noted(), strict=True)
-    pods = (_pod_object(pod, kept[at]) for pod, at in zip(cluster.pods, positions, strict=True))
-    others = (one for one in kept if one and one["kind"] not in ("Pod", *WORKLOAD_KINDS))
+    cluster, positions = parse_traced(noted())
+    pods = (
+        _pod_object(pod, documents[at]) for pod, at in zip(cluster.pods, positions, strict=True)
+    )
+    others = (one for one in documents if one and one["kind"] not in ("Pod", *WORKLOAD_KINDS))
     return Snapshot(cluster, tuple(pods), tuple(others))
 
 

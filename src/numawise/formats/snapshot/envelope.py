@@ -1,4 +1,4 @@
-"""The snapshot file, and the objects of our own that record how a live cluster was found."""
+"""The snapshot file: a version, and a list of objects."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,10 +11,6 @@ from numawise.model.errors import InputError, located
 KIND = "NumawiseSnapshot"
 VERSION = 1
 
-SILENT_AGENT = "SilentAgent"
-"""The kind named after a node whose agent held no Lease in the object's namespace."""
-UNREAD_KIND = "UnreadKind"
-"""The kind named after one that the API server would not list; `cause` may say why."""
 LIVE = "live"
 """The key that marks an object from the API server, which exists even if it is malformed."""
 

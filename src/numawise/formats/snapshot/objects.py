@@ -1,17 +1,13 @@
 """What a snapshot keeps of Kubernetes' own objects. Whatever is not listed is dropped."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from numawise.audit.agreement import POOL_LABELS
 from numawise.formats.objects import prediction, qos
-from numawise.formats.objects.audit import SILENCE
+from numawise.formats.objects.nodes import SILENCE
 from numawise.formats.objects.pods import BUILT_IN_PRIORITIES, DO_NOT_MOVE
-from numawise.formats.objects.workloads import WORKLOAD_KINDS
-from numawise.formats.snapshot.envelope import LIVE, SILENT_AGENT, UNREAD_KIND
-from numawise.formats.snapshot.reports import POOL, REPORTS
+from numawise.formats.snapshot.reports import POOL
 from numawise.formats.snapshot.rules import (
     AMOUNTS,
     CONTAINER,
@@ -19,6 +15,7 @@ from numawise.formats.snapshot.rules import (
     NAMESPACE,
     NODE,
     POD,
+    Keys,
     Rename,
     Rule,
     apply,
@@ -31,8 +28,7 @@ from numawise.formats.snapshot.rules import (
     uid,
     unchanged,
 )
-
-Json = dict[str, Any]
+from numawise.model.cluster import POOL_LABELS
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -111,35 +107,24 @@ _POD_STATUS: Rule = {
     "containerStatuses": _STATUSES,
     "initContainerStatuses": _STATUSES,
 }
-_WORKLOAD: dict[str, Rule] = {
+WORKLOADS: Keys = {
     "metadata": {"name": _OWNER, "generateName": _OWNER, "namespace": NAMESPACE},
     "spec": {
         "template": {"metadata": _METADATA, "spec": _POD_SPEC},
         "volumeClaimTemplates": _PRESENCE,
     },
 }
-_KINDS: dict[str, dict[str, Rule]] = {
-    "Pod": {"metadata": _METADATA, "spec": _POD_SPEC, "status": _POD_STATUS},
-    "Node": {
-        "metadata": {"name": NODE, "uid": uid, "labels": _LABELS, "annotations": kept(SILENCE)},
-        "spec": {"taints": [{"key": _KEY, "value": _VALUE, "effect": keep}], "unschedulable": keep},
-        "status": {"allocatable": AMOUNTS, "capacity": AMOUNTS, "nodeInfo": kept("kubeletVersion")},
-    },
-    "PriorityClass": {"metadata": {"name": _PRIORITY_CLASS}, **kept("value globalDefault")},
-    "PodDisruptionBudget": {
-        "metadata": {"name": named("budget"), "namespace": NAMESPACE},
-        "spec": {"selector": {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}},
-        "status": kept("disruptionsAllowed"),
-    },
-    SILENT_AGENT: {"metadata": {"name": NODE, "namespace": NAMESPACE}},
-    UNREAD_KIND: {"metadata": kept("name")},
-    **dict.fromkeys(WORKLOAD_KINDS, _WORKLOAD),
-    **REPORTS,
+PODS: Keys = {"metadata": _METADATA, "spec": _POD_SPEC, "status": _POD_STATUS}
+NODES: Keys = {
+    "metadata": {"name": NODE, "uid": uid, "labels": _LABELS, "annotations": kept(SILENCE)},
+    "spec": {"taints": [{"key": _KEY, "value": _VALUE, "effect": keep}], "unschedulable": keep},
+    "status": {"allocatable": AMOUNTS, "capacity": AMOUNTS, "nodeInfo": kept("kubeletVersion")},
 }
-_RULES = {kind: {**kept(f"apiVersion kind {LIVE}"), **rule} for kind, rule in _KINDS.items()}
-
-
-def pruned(document: Mapping[str, Any], rename: Rename = unchanged) -> Json:
-    """Empty for a kind that no decision needs."""
-    found: Json = apply(_RULES.get(document.get("kind", ""), {}), dict(document), rename)
-    return found
+PRIORITY_CLASSES: Keys = {"metadata": {"name": _PRIORITY_CLASS}, **kept("value globalDefault")}
+BUDGETS: Keys = {
+    "metadata": {"name": named("budget"), "namespace": NAMESPACE},
+    "spec": {"selector": {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}},
+    "status": kept("disruptionsAllowed"),
+}
+SILENT_AGENTS: Keys = {"metadata": {"name": NODE, "namespace": NAMESPACE}}
+UNREAD_KINDS: Keys = {"metadata": kept("name")}

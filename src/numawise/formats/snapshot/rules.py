@@ -11,6 +11,8 @@ Leaf = Callable[[Any, Rename], Any]
 Rule: TypeAlias = "Mapping[str, Rule] | list[Rule] | Leaf"
 """The keys to keep of an object, the rule for each item of a list, or a function of the value."""
 
+Keys: TypeAlias = "Mapping[str, Rule]"
+
 MALFORMED = "malformed"
 """Stands for a value of the wrong type, which could hold anything."""
 

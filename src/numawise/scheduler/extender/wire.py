@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from numawise.formats.files.wire import Metadata, decode_json, text_of
-from numawise.formats.objects.pods import WirePod, pod_from_wire
-from numawise.formats.reports.fields import Named
+from numawise.formats.objects.items import Item
+from numawise.formats.objects.pods import decode_pod
+from numawise.formats.reports.fields import NamedObject
 from numawise.model.errors import InputError, located
 from numawise.model.pod import Pod
 
@@ -51,10 +52,6 @@ class FilterReply(Struct, rename="pascal"):
     nodes: dict[str, list[Raw]] | None = None
 
 
-class _Node(Struct):
-    metadata: Named
-
-
 class _Fields:
     """One object of the protocol."""
 
@@ -74,7 +71,9 @@ class _Fields:
         return value
 
     def pod(self) -> Pod:
-        return pod_from_wire(self.need("Pod", WirePod), live=True)
+        raw = self.need("Pod", Raw)
+        with located("Pod"):
+            return decode_pod(Item("Pod", bytes(raw), live=True)).pod
 
 
 def parse_nodes_request(raw: bytes) -> NodesRequest:
@@ -85,7 +84,7 @@ def parse_nodes_request(raw: bytes) -> NodesRequest:
         raise InputError("NodeNames or Nodes is missing")
     with located("Nodes"):
         items = _Fields(nodes).get("items", list[Raw]) or []
-        objects = {decode_json(item, _Node).metadata.name: item for item in _few(items)}
+        objects = {decode_json(item, NamedObject).metadata.name: item for item in _few(items)}
     return NodesRequest(fields.pod(), list(objects), objects)
 
 

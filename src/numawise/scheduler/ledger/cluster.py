@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -26,7 +26,8 @@ class Ledger:
     def __init__(self, strategy: AnyStrategy = DEFAULT_STRATEGY) -> None:
         self.pods: dict[str, Pod] = {}
         """Unfinished ones by key, bound or not, as the API server has them."""
-        self.budgets: dict[str, DisruptionBudget] = {}
+        self.others: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        """These are the decoded objects of every further kind, by kind and key."""
         self.holds: dict[str, Reservation] = {}
         self.roomier: set[str] = set()
         """Nodes that may take a pod that they did not before. The reader empties it."""
@@ -54,10 +55,19 @@ class Ledger:
         self._nodes[name].put_report(kind, report, now)
         self._changed(name, roomier=True)
 
-    def put_liveness(self, name: str, alive: bool) -> None:
-        if self._nodes[name].agent_alive != alive:
+    def put_liveness(self, name: str, alive: bool) -> bool:
+        """Return whether that is news."""
+        if changed := self._nodes[name].agent_alive != alive:
             self._nodes[name].agent_alive = alive
             self._changed(name, roomier=alive)
+        return changed
+
+    def put_other(self, kind: str, key: str, value: object) -> object:
+        """Return the value that it replaces. None deletes."""
+        old = self.others[kind].pop(key, None)
+        if value is not None:
+            self.others[kind][key] = value
+        return old
 
     def put_pod(self, pod: Pod, now: float) -> None:
         if pod.finished:
@@ -144,6 +154,10 @@ class Ledger:
     def entry(self, name: str) -> NodeLedger | None:
         entry = self._nodes.get(name)
         return entry if entry and entry.node else None
+
+    @property
+    def budgets(self) -> Collection[DisruptionBudget]:
+        return self.others["PodDisruptionBudget"].values()
 
     def names(self) -> list[str]:
         return [name for name, entry in self._nodes.items() if entry.node]

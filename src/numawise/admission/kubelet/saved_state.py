@@ -1,4 +1,4 @@
-"""`admit --state`: the node to start from, with what had to be assumed."""
+"""A node's state from a copy of its kubelet's files, with what had to be assumed."""
 
 from collections.abc import Iterator
 
@@ -9,13 +9,12 @@ from numawise.admission.engine import admit
 from numawise.admission.free import held_amounts
 from numawise.admission.kubelet.restore import imbalance, is_checkpointed, restore, restored_setup
 from numawise.admission.replay import Start
-from numawise.formats.kubelet.state import KubeletState
 from numawise.model.cluster import Report
 from numawise.model.decision import Admitted
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import Device, Machine
 from numawise.model.pod import Pod
-from numawise.model.records import Offer
+from numawise.model.records import KubeletState, Offer
 from numawise.model.shape import Container, PodShape
 from numawise.model.state import ContainerAllocation, PodAllocation
 

@@ -1,0 +1,183 @@
+"""The table of the kinds of object that numawise reads or writes.
+
+A row in `KINDS` is all that a kind needs to be read from files, listed, watched, granted and kept
+in snapshots. Its decoded values arrive in `Cluster.others`, and in the ledger's `others`.
+"""
+
+from collections.abc import Callable
+from enum import Flag, auto
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from numawise.formats.files.wire import Wire, check_kind
+from numawise.formats.objects.budgets import decode_budget
+from numawise.formats.objects.items import Document, Item
+from numawise.formats.objects.nodes import decode_node
+from numawise.formats.objects.notes import SilentAgent, UnreadKind
+from numawise.formats.objects.pods import decode_pod
+from numawise.formats.objects.workloads import WORKLOAD_KINDS, decode_workload
+from numawise.formats.reports.custom_node_resource import (
+    parse_custom_node_resource,
+    raw_custom_node_resource,
+)
+from numawise.formats.reports.fields import Named
+from numawise.formats.reports.node_resource_topology import (
+    parse_node_resource_topology,
+    raw_node_resource_topology,
+)
+from numawise.formats.reports.node_topology import decode_node_topology
+from numawise.formats.reports.node_topology_raw import raw_node_topology
+from numawise.formats.reports.numatopology import parse_numatopology, raw_numatopology
+from numawise.formats.reports.predicted import with_prediction
+from numawise.formats.snapshot import objects as kept
+from numawise.formats.snapshot.reports import REPORTS
+from numawise.formats.snapshot.rules import Keys
+from numawise.model.cluster import Report, ReportKind
+from numawise.model.raw_report import RawReport
+
+AGENT_NAMESPACE = "numawise"
+"""The default namespace of the agents' Leases, each named after its node."""
+SCHEDULER_NAME = "numawise"
+"""What pods give as `schedulerName`, and the name of that kube-scheduler's Lease."""
+ELECTION_NAMESPACE = "kube-system"
+
+
+class Purpose(Flag):
+    """What a kind is read from the API server for. From files, every kind is read."""
+
+    NONE = 0
+    AUDIT = auto()
+    PLACING = auto()
+    MOVING = auto()
+    """`defrag` and snapshots also need what decides who may be evicted."""
+    SCHEDULER = auto()
+    ALL = AUDIT | PLACING | MOVING | SCHEDULER
+
+
+class Kind(Struct, frozen=True, eq=False):
+    group: str
+    version: str
+    plural: str
+    kind: str
+    decode: Callable[[Item], object] = lambda _: None
+    kept: Keys = {}
+    """A snapshot keeps these keys of it, and no others."""
+    purposes: Purpose = Purpose.NONE
+    optional: bool = True
+    """A cluster may lack an optional kind, or forbid listing it."""
+    decode_raw: Callable[[Item], RawReport] | None = None
+    """The audit reads a node report this way, as it is written."""
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        parts = ["/apis" if self.group else "/api", self.api_version]
+        if namespace:
+            parts += "namespaces", quote(namespace, safe="")
+        parts += self.plural, quote(name, safe=""), subresource
+        return "/".join(filter(None, parts))
+
+    def reference(self, namespace: str, name: str, uid: str) -> dict[str, str]:
+        """How an Event names one of its objects."""
+        where = {"namespace": namespace} if namespace else {}
+        return {
+            "apiVersion": self.api_version,
+            "kind": self.kind,
+            **where,
+            "name": name,
+            "uid": uid,
+        }
+
+
+class PriorityClass(Wire):
+    metadata: Named
+    value: int
+    global_default: bool = False
+
+
+def _report(
+    where: tuple[str, str, str],
+    kind: ReportKind,
+    parse: Callable[[Document], Report],
+    parse_raw: Callable[[Document], RawReport],
+) -> Kind:
+    """Make the row of another project's report."""
+    return Kind(
+        *where,
+        str(kind),
+        lambda item: with_prediction(parse(item.document), item.document),
+        REPORTS[kind],
+        Purpose.ALL,
+        decode_raw=lambda item: parse_raw(item.document),
+    )
+
+
+EVENTS = Kind("", "v1", "events", "Event")
+LEASES = Kind("coordination.k8s.io", "v1", "leases", "Lease")
+NODES = Kind("", "v1", "nodes", "Node", decode_node, kept.NODES, Purpose.ALL, optional=False)
+PODS = Kind("", "v1", "pods", "Pod", decode_pod, kept.PODS, Purpose.ALL, optional=False)
+NODE_TOPOLOGIES = Kind(
+    *("numawise.io", "v1alpha1", "nodetopologies", "NodeTopology"),
+    lambda item: decode_node_topology(item.content),
+    REPORTS[ReportKind.NODE_TOPOLOGY],
+    Purpose.ALL,
+    decode_raw=lambda item: raw_node_topology(decode_node_topology(item.content)),
+)
+NUMATOPOLOGIES = _report(
+    ("nodeinfo.volcano.sh", "v1alpha1", "numatopologies"),
+    ReportKind.NUMATOPOLOGY,
+    parse_numatopology,
+    raw_numatopology,
+)
+CUSTOM_NODE_RESOURCES = _report(
+    ("node.katalyst.kubewharf.io", "v1alpha1", "customnoderesources"),
+    ReportKind.CUSTOM_NODE_RESOURCE,
+    parse_custom_node_resource,
+    raw_custom_node_resource,
+)
+NODE_RESOURCE_TOPOLOGIES = _report(
+    ("topology.node.k8s.io", "v1alpha2", "noderesourcetopologies"),
+    ReportKind.NODE_RESOURCE_TOPOLOGY,
+    parse_node_resource_topology,
+    raw_node_resource_topology,
+)
+REPORT_KINDS = NODE_TOPOLOGIES, NUMATOPOLOGIES, CUSTOM_NODE_RESOURCES, NODE_RESOURCE_TOPOLOGIES
+DISRUPTION_BUDGETS = Kind(
+    *("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget"),
+    decode_budget,
+    kept.BUDGETS,
+    Purpose.MOVING | Purpose.SCHEDULER,
+)
+PRIORITY_CLASSES = Kind(
+    *("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass"),
+    lambda item: item.read(PriorityClass),
+    kept.PRIORITY_CLASSES,
+    Purpose.MOVING,
+)
+SILENT_AGENTS = Kind("", "", "", "SilentAgent", lambda i: i.read(SilentAgent), kept.SILENT_AGENTS)
+UNREAD_KINDS = Kind("", "", "", "UnreadKind", lambda i: i.read(UnreadKind), kept.UNREAD_KINDS)
+
+# They are listed in this order: reports before pods, so that a pod bound meanwhile is counted.
+KINDS = {
+    row.kind: row
+    for row in (
+        *(NODES, *REPORT_KINDS, PODS, DISRUPTION_BUDGETS, PRIORITY_CLASSES),
+        *(Kind("", "", "", name, decode_workload, kept.WORKLOADS) for name in WORKLOAD_KINDS),
+        *(SILENT_AGENTS, UNREAD_KINDS),
+    )
+}
+
+
+def kinds_for(purpose: Purpose) -> list[Kind]:
+    return [kind for kind in KINDS.values() if kind.purposes & purpose]
+
+
+def decode(item: Item) -> object:
+    """Return the object's value, or None for a kind that no decision needs."""
+    if kind := KINDS.get(item.kind):
+        return kind.decode(item)
+    check_kind(item.kind, KINDS)
+    return None

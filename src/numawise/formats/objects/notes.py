@@ -1,0 +1,24 @@
+"""Objects of our own that record how a live cluster was found."""
+
+from numawise.formats.files.wire import Metadata, Wire
+from numawise.model.cluster import ReportKind
+
+
+class SilentAgent(Wire):
+    """The node of this name has a NodeTopology, but its agent holds no Lease in this namespace."""
+
+    metadata: Metadata
+
+
+class UnreadKind(Wire):
+    """The API server would not list the kind of this name."""
+
+    metadata: Metadata
+    cause: str = "listing them was forbidden"
+
+    @property
+    def warning(self) -> str:
+        if (name := self.metadata.name) == "Lease":
+            return f"reports may be stale, as no Lease can be read: {self.cause}"
+        what = "reports" if name in list(ReportKind) else "objects"
+        return f"{name} {what} are not read: {self.cause}"
