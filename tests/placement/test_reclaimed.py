@@ -14,7 +14,7 @@ from numawise.placement.prediction import predict
 from numawise.placement.preemption import preemption_on
 from numawise.planning.place import place
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.node import Reservation
+from numawise.scheduler.ledger.reservations import Reservation
 from tests.batch_files import batch, offer, reclaimed
 from tests.cluster_files import fit_of, node, view
 from tests.placement import fleets
@@ -100,9 +100,9 @@ def test_holds_take_headroom_and_a_cnr_serves_beside_our_report():
     assert not ledger.best(first)
     report = parse_custom_node_resource(offer("a", 4000))
     ledger.put_report(report.kind, "a", report, 0)
-    ledger.reserve(Reservation(first, "a", 10))
+    ledger.reservations.restore(Reservation(first, "a", 10))
     assert not ledger.best(second)
-    ledger.expire_reservations(10)
+    ledger.reservations.expire(10)
     assert ledger.best(second)
 
 

@@ -11,6 +11,7 @@ from aiohttp import web
 from numawise.kube.client import connect_with
 from numawise.kube.credentials import Credentials
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
+from numawise.scheduler.extender.routes import extender_routes
 from numawise.scheduler.service import Scheduler, Settings
 from numawise.service import serve
 from tests.cluster_files import node, nrt, pod
@@ -115,7 +116,7 @@ async def scheduling(shadow=False, **free):
             tasks.create_task(scheduler.run())
             await until(lambda: scheduler.ready)
             async with (
-                serve(scheduler.routes(), "127.0.0.1:0") as ours,
+                serve(extender_routes(scheduler), "127.0.0.1:0") as ours,
                 aiohttp.ClientSession() as http,
             ):
                 cluster.url, cluster.http = f"http://127.0.0.1:{ours}", http

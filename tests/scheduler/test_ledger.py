@@ -15,7 +15,8 @@ from numawise.model.resources import NO_RESOURCES
 from numawise.placement.prediction import came_true, predict
 from numawise.placement.preemption import preemption_on
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.node import RESERVED, UNACKNOWLEDGED, Reservation
+from numawise.scheduler.ledger.node import RESERVED, UNACKNOWLEDGED
+from numawise.scheduler.ledger.reservations import Reservation
 from tests.admission.test_search import random_node, random_pod, seeds
 from tests.builders import make_container, make_node, make_pod, running
 
@@ -191,12 +192,12 @@ def test_each_container_keeps_its_recorded_numa_node():
 
 def test_a_hold_keeps_room_until_it_expires():
     ledger = ledger_of(make_node())
-    ledger.reserve(Reservation(make_pod("a", cpu=8), "n", expires=10))
+    ledger.reservations.restore(Reservation(make_pod("a", cpu=8), "n", expires=10))
     assert not ledger.best(make_pod("b", cpu=8))
-    assert not ledger.expire_reservations(9)
-    ledger.roomier.clear()
-    assert ledger.expire_reservations(10)
-    assert ledger.roomier == {"n"}
+    assert not ledger.reservations.expire(9)
+    ledger.freed_nodes.clear()
+    assert ledger.reservations.expire(10)
+    assert ledger.freed_nodes == {"n"}
     assert ledger.best(make_pod("b", cpu=8))
 
 
@@ -236,7 +237,7 @@ def test_pods_that_are_leaving_are_waited_for_and_their_room_is_kept():
     assert victims(ledger, 7) == []
     urgent = replace(make_pod("urgent", cpu=7), priority=10)
     assert not ledger.entry("n").check(urgent).fits
-    ledger.reserve(Reservation(urgent, "n", expires=10, preempting=True))
+    ledger.reservations.restore(Reservation(urgent, "n", expires=10, preempting=True))
     assert ledger.entry("n").check(make_pod("small", cpu=1)).reason == RESERVED
 
 
@@ -244,30 +245,30 @@ def test_of_two_preemptors_with_room_for_one_the_older_goes():
     ledger = full_node((7, 20))
     older, newer = (replace(make_pod(name, cpu=5), priority=10, created=name) for name in "12")
     for pod in newer, older:
-        ledger.reserve(Reservation(pod, "n", expires=10, preempting=True))
+        ledger.reservations.restore(Reservation(pod, "n", expires=10, preempting=True))
     assert ledger.entry("n").check(newer).reason == RESERVED
     assert ledger.entry("n").check(older).fits
 
 
 def test_a_preemptor_whose_room_was_taken_keeps_nobody_out():
     ledger = full_node((5, 20), (8, 20))
-    hold = Reservation(
+    reservation = Reservation(
         replace(make_pod("urgent", cpu=7), priority=10), "n", expires=10, preempting=True
     )
-    ledger.reserve(hold)
+    ledger.reservations.restore(reservation)
     assert ledger.entry("n").check(make_pod("small", cpu=1)).fits
-    assert ledger.entry("n").is_futile(hold)
+    assert ledger.entry("n").is_futile(reservation)
 
 
 def test_whatever_may_let_a_pod_in_marks_the_node():
     ledger = full_node((5, 1))
     old, urgent = ledger.pods["default/t0"], replace(make_pod("urgent", cpu=2), priority=10)
-    ledger.reserve(Reservation(urgent, "n", expires=10, preempting=True))
+    ledger.reservations.restore(Reservation(urgent, "n", expires=10, preempting=True))
     shrunk = replace(old, shape=make_pod("t0", cpu="500m").shape)
     for pod in shrunk, replace(shrunk, terminating=True), replace(urgent, node_name="n"):
-        ledger.roomier.clear()
+        ledger.freed_nodes.clear()
         ledger.put_pod(pod, 0)
-        assert ledger.roomier == {"n"}
+        assert ledger.freed_nodes == {"n"}
 
 
 def test_a_hold_is_not_futile_while_its_victims_have_yet_to_be_seen_leaving():

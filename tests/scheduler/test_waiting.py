@@ -36,7 +36,7 @@ async def test_a_call_back_leaves_the_choice_to_soft_affinity():
 
 @in_loop
 async def test_a_nomination_does_not_outlive_its_hold(monkeypatch):
-    monkeypatch.setattr("numawise.scheduler.waiting.RESERVATION_SECONDS", 0)
+    monkeypatch.setattr("numawise.scheduler.ledger.reservations.RESERVATION_SECONDS", 0)
     monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_CHORE", 1)
     async with scheduling(a=(2, 3)) as cluster:
         await cluster.filter(await cluster.create("p", preemptionPolicy="Never"), "a")

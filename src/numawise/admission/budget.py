@@ -9,12 +9,14 @@ class NoAnswer(Exception):
 
 
 class Budget:
-    __slots__ = ("_left", "_steps")
+    """It counts work and not time, so that the same input gives the same answer."""
 
-    def __init__(self, steps: int = WORK_BUDGET) -> None:
-        self._steps = self._left = steps
+    __slots__ = ("limit", "spent")
+
+    def __init__(self, limit: int = WORK_BUDGET) -> None:
+        self.limit, self.spent = limit, 0
 
     def spend(self, steps: int = 1) -> None:
-        self._left -= steps
-        if self._left < 0:
-            raise NoAnswer(f"the search ran past its work budget of {self._steps:,} steps")
+        if self.spent + steps > self.limit:
+            raise NoAnswer(f"the search ran past its work budget of {self.limit:,} steps")
+        self.spent += steps

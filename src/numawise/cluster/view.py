@@ -35,7 +35,7 @@ class NodeView(Struct, frozen=True):
     requested: Resources
     """By those pods, and by use that the report shows beyond them."""
     headroom: Headroom | None = None
-    held: tuple[Pod, ...] = ()
+    reserved: tuple[Pod, ...] = ()
     """Not bound yet, but counted in `states` and `requested`."""
 
     @property

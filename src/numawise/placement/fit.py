@@ -102,7 +102,7 @@ def bind(view: NodeView, pod: Pod, found: Fit) -> NodeView:
         (*view.pods, replace(pod, node_name=view.node.name)),
         view.requested + pod.shape.requests,
         view.headroom,
-        view.held,
+        view.reserved,
     )
 
 

@@ -74,7 +74,7 @@ def numa_choices(view: NodeView, shape: PodShape) -> list[IdSet] | Insufficient 
 def _free_by_numa(view: NodeView) -> dict[int, dict[str, int]]:
     """Of the resources that each NUMA node has a figure for. Unbound pods count only in total."""
     free = {node: dict(offer) for node, offer in view.headroom.by_numa} if view.headroom else {}
-    for pod in (*view.pods, *view.held):
+    for pod in (*view.pods, *view.reserved):
         if pod.shape.qos.numa_binding and pod.shape.uses_headroom:
             # A pod that no record places yet is taken to be where it would be put.
             width = max(pod.shape.qos.numa_count, 1)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.formats.objects.kinds import PODS
@@ -13,7 +14,6 @@ from numawise.formats.objects.prediction import prediction_annotations
 from numawise.kube.client import Api, ApiError
 from numawise.model.pod import Pod
 from numawise.placement.prediction import predict
-from numawise.scheduler.extender.wire import BindRequest
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
@@ -22,6 +22,14 @@ log = logging.getLogger(__name__)
 
 _PAUSE = 0.5
 _MOST_REFUSALS = 6  # a broken webhook answers 500 for good
+
+
+class BindRequest(Struct, frozen=True):
+    pod_name: str
+    pod_namespace: str
+    pod_uid: str
+    """Empty for whichever pod has the name."""
+    node: str
 
 
 class Binder:
@@ -47,7 +55,7 @@ class Binder:
                 error, result = str(failure), "failed"
         self._metrics.bindings.labels(result).inc()
         if error:
-            self._ledger.unreserve(request.pod_uid)
+            self._ledger.reservations.release(request.pod_uid)
             pod = f"{request.pod_namespace}/{request.pod_name}"
             log.info("not bound", extra={"pod": pod, "node": request.node, "why": error})
         return error

@@ -1,18 +1,17 @@
-"""The filter and prioritize verbs: which of the offered nodes a pod may go to."""
+"""Which of the offered nodes a pod may go to, and how they score. It knows no protocol."""
 
 import time
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec import Struct
 
 from numawise.admission.pins import may_need_alignment
 from numawise.model.pod import Pod
 from numawise.placement.constraints import is_discouraged
-from numawise.scheduler.extender.wire import FilterReply
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.node import Reservation
+from numawise.scheduler.ledger.reservations import Reservation
 from numawise.scheduler.preemptor import Preemptor
-from numawise.scheduler.waiting import RESERVATION_SECONDS, Waiting
+from numawise.scheduler.waiting import Waiting
 
 SMALLEST_SAMPLE = 100
 """kube-scheduler offers fewer nodes than this only when it has looked at them all."""
@@ -21,28 +20,43 @@ _NO_ROOM = "had no room that their kubelet would admit the pod to"
 _NO_HEADROOM = "had no headroom or room for the pod"
 
 
+class Refusal(Struct, frozen=True):
+    message: str
+    permanent: bool = False
+    """This is true if no pod's exit would help."""
+
+
+class Choice(Struct, frozen=True):
+    """The nodes that a pod may go to, the best first, and why others were refused."""
+
+    nodes: list[str] = []
+    refusals: dict[str, Refusal] = {}
+    error: str = ""
+    """This says why no choice could be made, if so."""
+
+
 class Chooser:
     def __init__(self, ledger: Ledger, waiting: Waiting, preemptor: Preemptor) -> None:
         self._ledger, self._waiting, self._preemptor = ledger, waiting, preemptor
         self._asked_nominee = ""
 
-    def answer(self, pod: Pod, offered: list[str]) -> FilterReply:
+    def answer(self, pod: Pod, offered: list[str]) -> Choice:
         """For a pod that is not to be placed: nothing is held, awaited or evicted."""
         if (node := self._ledger.node_of(pod.key)) and node in offered:
-            return FilterReply([node])  # an earlier bind landed after kube-scheduler gave up on it
-        return self._reply(pod, offered, list(self._ledger.fitting(pod, offered)))
+            return Choice([node])  # an earlier bind landed after kube-scheduler gave up on it
+        return self._choice(pod, offered, list(self._ledger.fitting(pod, offered)))
 
-    async def filter(self, pod: Pod, offered: list[str]) -> FilterReply:
+    async def filter(self, pod: Pod, offered: list[str]) -> Choice:
         ledger = self._ledger
         if ledger.node_of(pod.key):
             return self.answer(pod, offered)
-        earlier = ledger.holds.get(pod.key)
+        earlier = ledger.reservations.of(pod.key)
         if earlier and earlier.preempting and earlier.node in offered and ledger.is_ready(earlier):
             # The room is its own, even if a later preemptor's hold has taken it in the books.
             self._waiting.remove(pod.key)
-            ledger.reserve(replace(earlier, expires=time.monotonic() + RESERVATION_SECONDS))
-            return FilterReply([earlier.node])
-        ledger.unreserve(pod.key)
+            ledger.reservations.reserve(pod, earlier.node, time.monotonic())
+            return Choice([earlier.node])
+        ledger.reservations.release(pod.key)
         if self._has_preferences(pod, offered):
             names = list(ledger.fitting(pod, offered))
         else:
@@ -50,19 +64,15 @@ class Chooser:
         if not names:
             return await self._refuse(pod, offered, earlier)
         self._waiting.remove(pod.key)
-        reply = self._reply(pod, offered, names)
+        choice = self._choice(pod, offered, names)
         if len(names) == 1:
-            ledger.reserve(Reservation(pod, names[0], time.monotonic() + RESERVATION_SECONDS))
-        return reply
+            ledger.reservations.reserve(pod, names[0], time.monotonic())
+        return choice
 
     def prioritize(self, pod: Pod, offered: list[str]) -> dict[str, int]:
         """Alignment counts for much and the strategy for little, beside kube-scheduler's scores."""
-        hold = self._ledger.unreserve(pod.key, freeing=False)
-        try:
+        with self._ledger.reservations.set_aside(pod.key):
             return self._scores(pod, offered)
-        finally:
-            if hold:
-                self._ledger.reserve(hold)
 
     def _scores(self, pod: Pod, offered: list[str]) -> dict[str, int]:
         tiers = self._ledger.fitting(pod, offered)
@@ -85,37 +95,35 @@ class Chooser:
         entries = map(self._ledger.entry, tainted and tainted.intersection(offered))
         return any(e and e.node and is_discouraged(e.node, pod.constraints) for e in entries)
 
-    async def _refuse(
-        self, pod: Pod, offered: list[str], earlier: Reservation | None
-    ) -> FilterReply:
-        reply = self._reply(pod, offered, [])
+    async def _refuse(self, pod: Pod, offered: list[str], earlier: Reservation | None) -> Choice:
+        choice = self._choice(pod, offered, [])
         # Nodes are offered only if the pod fits them by totals, headroom aside.
         otherwise = pod.constraints.invalid or pod.shape.uses_headroom
         self._waiting.add(pod, on_numa=bool(offered) and not otherwise)
         if earlier and earlier.preempting and not self._ledger.is_futile(earlier):
-            self._ledger.reserve(earlier)
+            self._ledger.reservations.restore(earlier)
             if self._ledger.is_ready(earlier):  # yet it was not offered
                 self._waiting.bar(pod, earlier.node)
-            return _with_note(reply, earlier.node)
+            return _with_note(choice, earlier.node)
         sampled = len(offered) >= SMALLEST_SAMPLE
         tried = not sampled or self._waiting.was_nominated(pod)
         if earlier and tried and earlier.node not in offered:
             self._waiting.bar(pod, earlier.node)
         if sampled and self._waiting.call_back(pod):
-            return reply
+            return choice
         if offered == [pod.nominated_node] and self._asked_nominee != pod.key:
             self._asked_nominee = pod.key
-            return reply  # kube-scheduler asks again at once, about all nodes
+            return choice  # kube-scheduler asks again at once, about all nodes
         self._asked_nominee = ""
         if self._preemptor.may_evict_for(pod):
             # Room may have appeared that kube-scheduler has yet to hear of.
             if not pod.constraints.has_unevaluated_rules and self._waiting.call_back(pod):
-                return reply
+                return choice
             if plan := await self._preemptor.make_room(pod, self._open_to(pod, offered)):
-                return _with_note(reply, plan.node)
-        if pod.nominated_node and pod.key not in self._ledger.holds:
+                return _with_note(choice, plan.node)
+        if pod.nominated_node and not self._ledger.reservations.of(pod.key):
             self._waiting.nominate(pod, None)
-        return reply
+        return choice
 
     def _open_to(self, pod: Pod, offered: list[str]) -> list[str]:
         """The nodes that kube-scheduler would allow, given room."""
@@ -124,28 +132,23 @@ class Chooser:
         closed = set(self._waiting.barred(pod)).difference(offered)
         return [name for name in self._ledger.names() if name not in closed]
 
-    def _reply(self, pod: Pod, offered: list[str], names: list[str]) -> FilterReply:
+    def _choice(self, pod: Pod, offered: list[str], names: list[str]) -> Choice:
         """kube-scheduler shows reasons only if no node is left. For a few, they cost little."""
         if names and len(offered) > EXPLAINED_NODES:
-            return FilterReply(names)
+            return Choice(names)
         lack = _NO_HEADROOM if pod.shape.uses_headroom else _NO_ROOM
-        others = dict.fromkeys((n for n in offered if n not in names), f"node(s) {lack}")
-        reply = FilterReply(names, others)
-        for name in list(others)[:EXPLAINED_NODES]:
-            found = self._ledger.why_not(pod, name)
-            if found is None:
-                reply.failed_nodes[name] = "node(s) were not yet known to numawise"
+        refusals = dict.fromkeys((n for n in offered if n not in names), Refusal(f"node(s) {lack}"))
+        for name in list(refusals)[:EXPLAINED_NODES]:
+            if (found := self._ledger.why_not(pod, name)) is None:
+                refusals[name] = Refusal("node(s) were not yet known to numawise")
             elif found.fits:
-                del reply.failed_nodes[name]
-            elif found.permanent:
-                del reply.failed_nodes[name]
-                reply.failed_and_unresolvable_nodes[name] = f"{found.reason}: {found.message}"
+                del refusals[name]
             else:
-                reply.failed_nodes[name] = f"{found.reason}: {found.message}"
-        return reply
+                refusals[name] = Refusal(f"{found.reason}: {found.message}", found.permanent)
+        return Choice(names, refusals)
 
 
-def _with_note(reply: FilterReply, node: str) -> FilterReply:
-    if node in reply.failed_nodes:
-        reply.failed_nodes[node] += "; room is being made for the pod"
-    return reply
+def _with_note(choice: Choice, node: str) -> Choice:
+    if (refusal := choice.refusals.get(node)) and not refusal.permanent:
+        choice.refusals[node] = Refusal(f"{refusal.message}; room is being made for the pod")
+    return choice

@@ -33,7 +33,7 @@ class Metrics:
         )
         self.failures = counter("admission_failures", "Pods that a kubelet failed at admission.")
         self.waiting = gauge("pods_waiting_on_numa", "Pods that fit by totals but not by NUMA.")
-        self.holds = gauge("holds", "Pods for which room is kept until they are bound.")
+        self.reservations = gauge("holds", "Pods for which room is kept until they are bound.")
         self.unknown_nodes = gauge("unknown_nodes", "Nodes with no usable report.")
         self.leading = gauge("leader", "1 while this replica may bind.")
         self.seconds = Histogram(

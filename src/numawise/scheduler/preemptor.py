@@ -12,15 +12,12 @@ from numawise.kube.events import Recorder
 from numawise.kube.eviction import evict
 from numawise.model.pod import Pod
 from numawise.placement.preemption import Preemption, preemption_on
-from numawise.scheduler.extender.wire import Victims
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.node import Reservation
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.waiting import Waiting
 
 log = logging.getLogger(__name__)
 
-PREEMPTOR_SECONDS = 120.0
 SEARCH_SECONDS = 1.5  # kube-scheduler waits, and gives up after 5
 _PAUSE_AFTER_FAILURE = 2.0
 _SPARED_SECONDS = 30.0
@@ -52,40 +49,31 @@ class Preemptor:
         """Choose victims on one of these nodes, hold their room, and start evicting them."""
         best = await self._search(pod, names)
         # The search let events in, so its choice is made again for things as they are now.
-        if best is None or pod.key not in self._waiting or pod.key in self._ledger.holds:
+        if best is None or pod.key not in self._waiting or self._ledger.reservations.of(pod.key):
             return None
         if (plan := self._plan(pod, best.node)) is None:
             return None
-        self.hold(pod, plan.node, plan.victims)
+        self._ledger.reservations.reserve_for_preemptor(
+            pod, plan.node, time.monotonic(), plan.victims
+        )
         self._waiting.nominate(pod, plan.node)
         if plan.victims:
             self._tasks.create_task(self._evict_all(pod, plan))
         return plan
 
-    def hold(self, pod: Pod, node: str, victims: Sequence[Pod] = ()) -> None:
-        entry = self._ledger.entry(node)
-        for other in list(entry.holds.values()) if entry else ():
-            if other.pod.priority < pod.priority:
-                self._ledger.unreserve(other.pod.key)
-        expires = time.monotonic() + PREEMPTOR_SECONDS
-        self._ledger.reserve(
-            Reservation(pod, node, expires, True, tuple(one.key for one in victims))
-        )
-        self._ledger.roomier.add(node)
-
-    def review(self, pod: Pod, proposed: Mapping[str, Victims]) -> dict[str, Victims]:
-        """Of kube-scheduler's own choices, those that help, with other victims where needed."""
-        if pod.key in self._ledger.holds:
+    def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+        """Keep those of kube-scheduler's choices that help, with other victims where needed."""
+        if self._ledger.reservations.of(pod.key):
             return {}
         helpful, deadline = {}, time.monotonic() + SEARCH_SECONDS
-        for node, victims in proposed.items():
-            besides = [self._ledger.pods[uid] for uid in victims.uids if uid in self._ledger.pods]
+        for node, uids in proposed.items():
+            besides = [self._ledger.pods[uid] for uid in uids if uid in self._ledger.pods]
             # Its victims may lie on the wrong NUMA node. They must go only for rules of its own.
             ours = None if pod.constraints.has_unevaluated_rules else self._plan(pod, node)
             if ours and ours.victims:
-                helpful[node] = Victims().plus([victim.uid for victim in ours.victims])
-            elif (plan := self._plan(pod, node, besides)) and (victims.uids or plan.victims):
-                helpful[node] = victims.plus([victim.uid for victim in plan.victims])
+                helpful[node] = [victim.uid for victim in ours.victims]
+            elif (plan := self._plan(pod, node, besides)) and (uids or plan.victims):
+                helpful[node] = [*uids, *(victim.uid for victim in plan.victims)]
             if time.monotonic() > deadline:
                 break
         return helpful
@@ -130,8 +118,8 @@ class Preemptor:
             for victim in plan.victims:  # so that none goes in vain
                 await evict(self._api, victim, dry_run=True)
             for victim in plan.victims:
-                hold = self._ledger.holds.get(pod.key)
-                if hold is None or victim.key not in hold.victims:
+                reservation = self._ledger.reservations.of(pod.key)
+                if reservation is None or victim.key not in reservation.victims:
                     return  # the pod has gone or found other room, or we no longer lead
                 await evict(self._api, victim)
                 self._metrics.evictions.inc()
@@ -143,7 +131,7 @@ class Preemptor:
                 )
         except ApiError as error:
             log.warning("a preemption failed", extra=fields | {"why": str(error)})
-            self._ledger.unreserve(pod.key)
+            self._ledger.reservations.release(pod.key)
             self._spared.add(victim.key)
             await self._retry_later(pod)
             await asyncio.sleep(_SPARED_SECONDS)

@@ -1,38 +1,31 @@
-"""The scheduler as a whole: its parts, its routes, and when it may act."""
+"""The scheduler as a whole: its parts, when it may act, and what a front end can ask of it."""
 
 import asyncio
 import logging
 import ssl
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-import msgspec
-from aiohttp import web
 from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.formats.objects.kinds import ELECTION_NAMESPACE, LEASES, SCHEDULER_NAME
-from numawise.kube.client import Api, ApiError, connect
+from numawise.kube.client import Api, ApiError
 from numawise.kube.watch import Watch
-from numawise.model.errors import InputError
 from numawise.model.pod import Pod
 from numawise.placement.index.strategy import AnyStrategy
 from numawise.scheduler.agreement import Agreement
-from numawise.scheduler.binder import Binder
-from numawise.scheduler.chooser import Chooser
+from numawise.scheduler.binder import Binder, BindRequest
+from numawise.scheduler.chooser import Choice, Chooser
 from numawise.scheduler.election import Election
-from numawise.scheduler.extender import wire
 from numawise.scheduler.feed import Feed
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.preemptor import Preemptor
 from numawise.scheduler.waiting import Waiting
-from numawise.service import serve, status_routes
 from numawise.service.garbage import loading
-from numawise.service.listen import MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +34,6 @@ _TICKS_PER_CHORE = 20
 _NODES_PER_STEP = 20  # re-indexed before other work gets a turn
 _PATIENCE_SECONDS = 2.0  # how long a call waits for us to be ready
 _SHADOW = "this scheduler runs with --shadow, and binds nothing"
-_TOO_LARGE = f"the body is past the limit of {MAX_REQUEST_BYTES >> 20} MiB: is nodeCacheCapable on?"
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -88,7 +80,7 @@ class Scheduler:
         """The term of the election for which the ledger has caught up."""
         self._leading = False
         metrics.waiting.set_function(lambda: self._waiting.on_numa)
-        metrics.holds.set_function(lambda: len(ledger.holds))
+        metrics.reservations.set_function(lambda: len(ledger.reservations))
         metrics.unknown_nodes.set_function(ledger.unknown_count)
         metrics.leading.set_function(lambda: not self._blocked_reason())
 
@@ -116,12 +108,14 @@ class Scheduler:
     def _do_chores(self) -> None:
         now = time.monotonic()
         self._feed.leases.expire()
-        expired = self._ledger.expire_reservations(now)
-        self._waiting.retry_preemptors([hold.pod.key for hold in expired if hold.preempting])
-        for hold in expired:
+        expired = self._ledger.reservations.expire(now)
+        self._waiting.retry_preemptors(
+            [reservation.pod.key for reservation in expired if reservation.preempting]
+        )
+        for reservation in expired:
             # kube-scheduler keeps room for a nominee, and only its preemption clears the field.
-            if not hold.pod.may_preempt and hold.pod.key in self._waiting:
-                self._waiting.nominate(hold.pod, None)
+            if not reservation.pod.may_preempt and reservation.pod.key in self._waiting:
+                self._waiting.nominate(reservation.pod, None)
         self._ledger.tidy(now)
 
     async def _refresh(self) -> None:
@@ -152,13 +146,12 @@ class Scheduler:
     def _take_stock(self) -> None:
         """Pods that an earlier leader turned away wait for a call that only we can make now."""
         self._waiting.clear()
-        for key in list(self._ledger.holds):
-            self._ledger.unreserve(key)
+        self._ledger.reservations.expire()
         if self._leading:
             for pod in self._ledger.pods.values():
                 if _is_ours_to_place(pod):
                     self._waiting.add(pod, on_numa=False)
-                    _surviving(partial(self._hold_if_preempting, pod))
+                    _surviving(partial(self._reserve_if_preempting, pod))
             self._waiting.retry_all()
 
     def _on_pod(self, pod: Pod) -> None:
@@ -167,19 +160,21 @@ class Scheduler:
             self._waiting.remove(pod.key)
             self._preemptor.forget(pod.key)
         elif self._leading and _is_ours_to_place(pod):
-            self._hold_if_preempting(pod)
+            self._reserve_if_preempting(pod)
 
-    def _hold_if_preempting(self, pod: Pod) -> None:
+    def _reserve_if_preempting(self, pod: Pod) -> None:
         """For kube-scheduler's own preemptions, and an earlier leader's."""
         entry = self._ledger.entry(pod.nominated_node)
-        view = entry.view() if entry and pod.key not in self._ledger.holds else None
+        view = entry.view() if entry and not self._ledger.reservations.of(pod.key) else None
         leaving = (p for p in view.pods if p.priority < pod.priority) if view else ()
         if (
             pod.may_preempt
             and not self._ledger.node_of(pod.key)
             and any(p.terminating for p in leaving)
         ):
-            self._preemptor.hold(pod, pod.nominated_node)
+            self._ledger.reservations.reserve_for_preemptor(
+                pod, pod.nominated_node, time.monotonic()
+            )
 
     def _blocked_reason(self) -> str:
         """Why we may not act; empty if we may."""
@@ -198,76 +193,36 @@ class Scheduler:
             await asyncio.sleep(_TICK_SECONDS)
         return self._blocked_reason()
 
-    def routes(self) -> list[web.RouteDef]:
-        verbs = [self._filter, self._prioritize, self._bind, self._preempt]
-        return [self._route(verb.__name__.lstrip("_"), verb) for verb in verbs]
+    def knows(self, pod: Pod) -> bool:
+        return pod.key in self._ledger.pods
 
-    def _route(self, verb: str, answer: Callable[[bytes], Awaitable[object]]) -> web.RouteDef:
-        seconds = self.metrics.seconds.labels(verb)
-
-        async def handle(request: web.Request) -> web.Response:
-            with seconds.time():
-                try:
-                    reply = await answer(await request.read())
-                except InputError as error:
-                    return _bad_request(verb, 400, str(error))
-                except web.HTTPRequestEntityTooLarge:
-                    return _bad_request(verb, 413, _TOO_LARGE)
-            return web.Response(body=msgspec.json.encode(reply), content_type="application/json")
-
-        return web.post(f"/{verb}", handle)
-
-    def _check(self, pod: Pod) -> None:
-        """A pod that the API server took is no malformed request: it is refused with the reason."""
-        if pod.unreadable and pod.key not in self._ledger.pods:
-            raise InputError(f"Pod: {pod.constraints.invalid}")
-
-    async def _filter(self, body: bytes) -> object:
-        request = wire.parse_nodes_request(body)
-        self._check(request.pod)
+    async def choose(self, pod: Pod, offered: list[str]) -> Choice:
+        """Choose among the offered nodes. Room is reserved if only one is left."""
         if self._shadow:
-            reply = wire.FilterReply(request.names)
-        elif blocked_reason := await self._wait_until_unblocked():
-            reply = wire.FilterReply(error=blocked_reason)
-        else:
-            reply = await self._choose(request.pod, request.names)
-        return wire.filter_reply(request, reply)
-
-    async def _choose(self, pod: Pod, offered: list[str]) -> wire.FilterReply:
+            return Choice(offered)
+        if blocked_reason := await self._wait_until_unblocked():
+            return Choice(error=blocked_reason)
         try:
             stored = await self._lookup.find(pod.namespace, pod.name, pod.uid)
         except ApiError as error:
-            return wire.FilterReply(error=f"cannot read the pod: {error}")
+            return Choice(error=f"cannot read the pod: {error}")
         pod = replace(pod, uid=stored.uid) if stored else pod
         if stored and _is_pending(stored):
             return await self._chooser.filter(pod, offered)
         return self._chooser.answer(pod, offered)
 
-    async def _prioritize(self, body: bytes) -> object:
-        request = wire.parse_nodes_request(body)
-        self._check(request.pod)
-        scores = (
-            {} if self._blocked_reason() else self._chooser.prioritize(request.pod, request.names)
-        )
-        return wire.prioritize_reply(scores)
+    def score(self, pod: Pod, offered: list[str]) -> dict[str, int]:
+        """Score each node from 0 to 10."""
+        return {} if self._blocked_reason() else self._chooser.prioritize(pod, offered)
 
-    async def _bind(self, body: bytes) -> object:
-        request = wire.parse_bind_request(body)
-        if blocked_reason := _SHADOW if self._shadow else await self._wait_until_unblocked():
-            return wire.bind_reply(blocked_reason)
-        return wire.bind_reply(await asyncio.shield(self._binder.bind(request)))
+    async def bind(self, request: BindRequest) -> str:
+        """Return why the pod was not bound, or nothing if it was."""
+        blocked_reason = _SHADOW if self._shadow else await self._wait_until_unblocked()
+        return blocked_reason or await asyncio.shield(self._binder.bind(request))
 
-    async def _preempt(self, body: bytes) -> object:
-        pod, proposed = wire.parse_preempt_request(body)
-        self._check(pod)
-        helpful = {} if self._blocked_reason() else self._preemptor.review(pod, proposed)
-        return wire.preempt_reply(helpful)
-
-
-def _bad_request(verb: str, status: int, cause: str) -> web.Response:
-    """Logged, as kube-scheduler shows only the status of such a reply."""
-    log.warning("bad request", extra={"verb": verb, "error": cause})
-    return web.json_response({"Error": cause}, status=status)
+    def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+        """Correct another scheduler's choice of victims, which are UIDs by node."""
+        return {} if self._blocked_reason() else self._preemptor.review(pod, proposed)
 
 
 def _surviving(step: Callable[[], object]) -> object:
@@ -285,14 +240,3 @@ def _is_pending(pod: Pod) -> bool:
 
 def _is_ours_to_place(pod: Pod) -> bool:
     return _is_pending(pod) and pod.scheduler_name == SCHEDULER_NAME
-
-
-async def run_scheduler(settings: Settings) -> None:
-    async with connect(settings.kubeconfig, settings.context) as api, asyncio.TaskGroup() as tasks:
-        scheduler = Scheduler(api, settings, tasks)
-        status = status_routes(scheduler.metrics.registry, lambda: scheduler.ready)
-        async with (
-            serve([*scheduler.routes(), *status], settings.listen, settings.tls),
-            serve(status, settings.status_listen) if settings.status_listen else nullcontext(),
-        ):
-            await scheduler.run()

@@ -15,12 +15,10 @@ from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api, ApiError
 from numawise.model.pod import Pod
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.node import Reservation
 
 log = logging.getLogger(__name__)
 
 RETRY = "numawise.io/retry"
-RESERVATION_SECONDS = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 _PATCH_PAUSES = 0.5, 5.0
 
@@ -81,7 +79,7 @@ class Waiting:
         fitting = self._ledger.best(pod, wanted + len(waiter.barred), among)
         nodes = [n for c in fitting if (n := c.view.node.name) not in waiter.barred][:wanted]
         if nodes:
-            self._ledger.reserve(Reservation(pod, nodes[0], time.monotonic() + RESERVATION_SECONDS))
+            self._ledger.reservations.reserve(pod, nodes[0], time.monotonic())
             self._retry(waiter, nodes[0] if len(nodes) == 1 else None)
         return bool(nodes)
 
@@ -91,36 +89,36 @@ class Waiting:
     def wake(self) -> None:
         """Call back those for whom room has appeared, the most important first."""
         ledger = self._ledger
-        roomier, ledger.roomier = ledger.roomier, set()
-        roomier.update(self._unbarred())
-        if not roomier:
+        freed_nodes, ledger.freed_nodes = ledger.freed_nodes, set()
+        freed_nodes.update(self._unbarred())
+        if not freed_nodes:
             return
         hopeless: set[Hashable] = set()
         asleep = (waiter for waiter in self._waiters.values() if not waiter.called)
         for waiter in sorted(asleep, key=lambda w: (-w.pod.priority, w.pod.created)):
             pod = waiter.pod
             kind = pod.shape, pod.constraints, frozenset(waiter.barred)
-            if hold := ledger.holds.get(pod.key):
+            if reservation := ledger.reservations.of(pod.key):
                 if (
-                    hold.node in roomier
-                    and hold.node not in waiter.barred
-                    and ledger.is_ready(hold)
+                    reservation.node in freed_nodes
+                    and reservation.node not in waiter.barred
+                    and ledger.is_ready(reservation)
                 ):
-                    self._retry(waiter, hold.node)
-            elif kind not in hopeless and not self.call_back(pod, roomier):
+                    self._retry(waiter, reservation.node)
+            elif kind not in hopeless and not self.call_back(pod, freed_nodes):
                 hopeless.add(kind)
 
     def retry_all(self) -> None:
         """Only a filter call tells why a pod waits, so each is sent through one."""
         for waiter in self._waiters.values():
-            hold = self._ledger.holds.get(waiter.pod.key)
-            self._retry(waiter, hold.node if hold else None)
+            reservation = self._ledger.reservations.of(waiter.pod.key)
+            self._retry(waiter, reservation.node if reservation else None)
 
     def retry_preemptors(self, among: Collection[str] | None = None) -> None:
         """For when pods may be evicted that could not be before."""
         for key in self._waiters if among is None else self._waiters.keys() & among:
             waiter = self._waiters[key]
-            idle = not (waiter.called or key in self._ledger.holds)
+            idle = not (waiter.called or self._ledger.reservations.of(key))
             if idle and waiter.pod.may_preempt and self._ledger.outranks_any(waiter.pod):
                 self._retry(waiter, None)
 

@@ -48,7 +48,8 @@ def scheduler(
     import socket
 
     from numawise.formats.objects.kinds import AGENT_NAMESPACE
-    from numawise.scheduler.service import Settings, run_scheduler
+    from numawise.scheduler.run import run_scheduler
+    from numawise.scheduler.service import Settings
     from numawise.service import is_loopback, mutual_tls, parse_listen, run_service
 
     tls = None

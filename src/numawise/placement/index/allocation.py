@@ -96,7 +96,9 @@ class AllocationScorer:
                 continue  # removed, and barred by the fleet
             requested = view.requested.amount(name)
             if self._has_defaults and (name in _DEFAULTS or name in RECLAIMED):
-                requested += sum(_assumed(p.shape).amount(name) for p in (*view.pods, *view.held))
+                requested += sum(
+                    _assumed(p.shape).amount(name) for p in (*view.pods, *view.reserved)
+                )
             column.allocatable[row] = min(view.allocatable.amount(name), _LARGEST)
             column.requested[row] = min(requested, _LARGEST)
         column.written[stale] = self._changed[stale]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from math import inf
 
+from numawise.admission.budget import Budget, NoAnswer
 from numawise.cluster.view import NodeView, without
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES
@@ -14,8 +15,6 @@ from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
 from numawise.planning.defrag.steps import (
     ENGINE_COST,
-    Meter,
-    OutOfBudget,
     Step,
     Steps,
     evictions,
@@ -33,8 +32,8 @@ _SHARES = 5
 
 
 class Chains:
-    def __init__(self, rooms: Sequence[Room], rules: Rules, meter: Meter) -> None:
-        self._rules, self._meter = rules, meter
+    def __init__(self, rooms: Sequence[Room], rules: Rules, budget: Budget) -> None:
+        self._rules, self._budget = rules, budget
         self._first = {room.view.node.name: room for room in rooms}
         views = [room.view for room in rooms]
         self._index = NodeIndex(views, mix=cluster_mix(views, ()))
@@ -45,14 +44,14 @@ class Chains:
     def plan_for(self, pod: Pod, least: int) -> Steps | None:
         """The shortest first. Each try gets a share of the budget, so none starves the rest."""
         counts = [len(room.movable) for room in self._first.values()]
-        widest, limit = max(counts), self._meter.limit
+        widest, limit = max(counts), self._budget.limit
         for total in range(least, min(sum(counts), widest + _LONGEST_CHAIN) + 1):
             for extra in range(max(total - widest, 0), min(total - least, _LONGEST_CHAIN) + 1):
-                self._meter.limit = self._meter.spent + (limit - self._meter.spent) // _SHARES
+                self._budget.limit = self._budget.spent + (limit - self._budget.spent) // _SHARES
                 try:
                     if steps := self._open_for(pod, (), total - extra, extra, ()):
                         return steps
-                except OutOfBudget:
+                except NoAnswer:
                     first = (room.view for room in self._first.values())
                     self._put(*(view for view in first if self._views[view.node.name] is not view))
         return None
@@ -81,7 +80,7 @@ class Chains:
         return len(whole_zones(self._views[name])) - len(whole_zones(self._first[name].view))
 
     def _free(self, name: str, zone: int, extra: int, done: Steps) -> Steps | None:
-        self._meter.spend()
+        self._budget.spend()
         view = self._views[name]
         keys = zone_holders(view)[zone]
         leaving = [pod for pod in self._room(name, done).movable if pod.key in keys]
@@ -111,9 +110,9 @@ class Chains:
     def _homes(self, pod: Pod) -> Iterator[tuple[NodeView, NodeView]]:
         seen = tried = 0
         for count in _HOMES_SEEN:
-            self._meter.spend(2 * ENGINE_COST)
+            self._budget.spend(2 * ENGINE_COST)
             candidates = self._index.best(pod, count)
-            self._meter.spend(len(candidates) * ENGINE_COST)
+            self._budget.spend(len(candidates) * ENGINE_COST)
             for one in candidates[seen:]:
                 after = bind(one.view, pod, one.fit)
                 if tried < _HOMES_TRIED and self._is_harmless(one.view, after):
@@ -129,13 +128,13 @@ class Chains:
         new, gone = recreated(pod), moved(done)
         for name in self._worth_a_look(new, size, done):
             view = self._views[name]
-            self._meter.spend()
-            for leaving in self._room(name, done).exits(new, size, self._meter):
+            self._budget.spend()
+            for leaving in self._room(name, done).exits(new, size, self._budget):
                 if not self._rules.allow([*gone, *leaving]):
                     continue
                 if not extra and self._strands_one(view, new, leaving, done):
                     continue
-                self._meter.spend(2 * ENGINE_COST)
+                self._budget.spend(2 * ENGINE_COST)
                 found = fit(emptier := without(view, leaving), new)
                 if found.permanent:
                     break
@@ -166,7 +165,7 @@ class Chains:
     def _prospects_of(self, pod: Pod) -> list[tuple[float, str]]:
         """The nodes as they first were, by the exits that the pod needs there at least."""
         if (kind := (pod.shape, pod.constraints)) not in self._prospects:
-            self._meter.spend(len(self._first))
+            self._budget.spend(len(self._first))
             prices = ((room.least_exits(pod), name) for name, room in self._first.items())
             self._prospects[kind] = sorted((p for p in prices if p[0] < inf), key=lambda p: p[0])
         return self._prospects[kind]
@@ -176,7 +175,7 @@ class Chains:
         first, view = self._first[name], self._views[name]
         if view is first.view:
             return first
-        self._meter.spend(ENGINE_COST)
+        self._budget.spend(ENGINE_COST)
         gone = {step.pod.key for step in done}
         return Room(view, [pod for pod in first.movable if pod.key not in gone])
 

@@ -8,12 +8,13 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from msgspec import Struct
 
+from numawise.admission.budget import Budget
 from numawise.cluster.states import state_key
 from numawise.model.pod import Pod
 from numawise.planning.defrag.goals import Goal
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
-from numawise.planning.defrag.steps import ENGINE_COST, Meter, Step, Steps, carried_out, moved
+from numawise.planning.defrag.steps import ENGINE_COST, Step, Steps, carried_out, moved
 
 
 class _Node:
@@ -31,8 +32,8 @@ class _Position(Struct, frozen=True):
 
 
 class Exhaustive:
-    def __init__(self, rooms: Sequence[Room], goal: Goal, rules: Rules, meter: Meter) -> None:
-        self._goal, self._rules, self._meter = goal, rules, meter
+    def __init__(self, rooms: Sequence[Room], goal: Goal, rules: Rules, budget: Budget) -> None:
+        self._goal, self._rules, self._budget = goal, rules, budget
         self._first = {room.view.node.name: _Node(room, goal.prices(room)) for room in rooms}
         self._prices = Counter(price for node in self._first.values() for price in node.prices)
         self._nodes: dict[Hashable, _Node] = {}
@@ -68,7 +69,7 @@ class Exhaustive:
                     yield _Position(at.changed | {node.name: after}, rest, (*at.steps, step))
 
     def _after(self, node: _Node, step: Step) -> _Node | None:
-        self._meter.spend()
+        self._budget.spend()
         if (key := (step.pod.key, step.evicts)) not in node.after:
             node.after[key] = self._stepped(node, step)
         return node.after[key]
@@ -76,7 +77,7 @@ class Exhaustive:
     def _stepped(self, node: _Node, step: Step) -> _Node | None:
         if not step.evicts and node.room.least_exits(step.pod):
             return None
-        self._meter.spend(2 * ENGINE_COST)
+        self._budget.spend(2 * ENGINE_COST)
         view, _ = carried_out(node.room.view, step)
         if view is None:
             return None

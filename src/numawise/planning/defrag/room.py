@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from math import inf
 
+from numawise.admission.budget import Budget
 from numawise.admission.free import free_by_numa, held_by_numa, needed_on_one_numa
 from numawise.cluster.view import NodeView
 from numawise.model.pod import Pod
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.fit import policy_mismatch
-from numawise.planning.defrag.steps import Meter
 
 Amounts = dict[tuple[int, str], int]
 """By NUMA node, or `_TOTAL`, and resource."""
@@ -30,18 +30,18 @@ class Room:
         """No fewer can make room for the pod; infinite if none can."""
         return min(map(self._least, self._lacks(pod)), default=inf)
 
-    def exits(self, pod: Pod, size: int, meter: Meter) -> Iterator[tuple[Pod, ...]]:
+    def exits(self, pod: Pod, size: int, budget: Budget) -> Iterator[tuple[Pod, ...]]:
         """Every set of this size that leaves enough room by count."""
         seen = set()
         for lack in self._lacks(pod):
             if self._least(lack) <= size:
-                for chosen in self._covers(lack, 0, size, meter):
+                for chosen in self._covers(lack, 0, size, budget):
                     if chosen not in seen:
                         seen.add(chosen)
                         yield tuple(self.movable[i] for i in chosen)
 
     def _covers(
-        self, lack: Amounts, start: int, size: int, meter: Meter
+        self, lack: Amounts, start: int, size: int, budget: Budget
     ) -> Iterator[tuple[int, ...]]:
         if any(amount > sum(self._sorted(key)[:size]) for key, amount in lack.items()):
             return
@@ -49,9 +49,9 @@ class Room:
             yield ()
             return
         for i in range(start, len(self.movable) - size + 1):
-            meter.spend()
+            budget.spend()
             rest = {key: amount - self._frees[i].get(key, 0) for key, amount in lack.items()}
-            yield from ((i, *more) for more in self._covers(rest, i + 1, size - 1, meter))
+            yield from ((i, *more) for more in self._covers(rest, i + 1, size - 1, budget))
 
     def _least(self, lack: Amounts) -> float:
         least = 0

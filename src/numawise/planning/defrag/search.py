@@ -7,6 +7,7 @@ from math import inf
 
 from msgspec import Struct
 
+from numawise.admission.budget import Budget, NoAnswer
 from numawise.cluster.view import NodeView
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU
@@ -17,8 +18,6 @@ from numawise.planning.defrag.goals import Goal, count_whole, exceeds_totals
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
 from numawise.planning.defrag.steps import (
-    Meter,
-    OutOfBudget,
     Step,
     Steps,
     moved,
@@ -39,22 +38,22 @@ class Answer(Struct, frozen=True):
     """With no plan for all the NUMA nodes asked for, the most that one was found for."""
 
 
-def let_in(views: Sequence[NodeView], pod: Pod, rules: Rules, budget: int) -> Answer:
+def let_in(views: Sequence[NodeView], pod: Pod, rules: Rules, limit: int) -> Answer:
     """The fewest moves after which the pod and every moved pod are admitted."""
     pod = recreated(pod)
     if best := NodeIndex(views).best(pod):
         return Answer((Step(pod, best[0].view.node.name),), True, 0)
     if exceeds_totals(views, pod):
         return Answer(None, True, None)
-    return _search(views, Goal(pod), 1, rules, budget)
+    return _search(views, Goal(pod), 1, rules, limit)
 
 
-def free_zones(views: Sequence[NodeView], count: int, rules: Rules, budget: int) -> Answer:
+def free_zones(views: Sequence[NodeView], count: int, rules: Rules, limit: int) -> Answer:
     """The fewest moves after which `count` more NUMA nodes have nothing pinned on them."""
-    return _search(views, Goal(None, count_whole(views) + count), count, rules, budget)
+    return _search(views, Goal(None, count_whole(views) + count), count, rules, limit)
 
 
-def _search(views: Sequence[NodeView], goal: Goal, more: int, rules: Rules, budget: int) -> Answer:
+def _search(views: Sequence[NodeView], goal: Goal, more: int, rules: Rules, limit: int) -> Answer:
     rooms = [Room(view, _movable(view, rules)) for view in views]
     bound = goal.least_moves(Counter(price for room in rooms for price in goal.prices(room)))
     if bound == inf:
@@ -66,21 +65,21 @@ def _search(views: Sequence[NodeView], goal: Goal, more: int, rules: Rules, budg
             return after is not None
         return count_whole(after.values()) - count_whole(map(by_name.__getitem__, after)) >= more
 
-    meter = Meter(budget * 3 // 4)
-    best, opened = _quick_plan(Chains(rooms, rules, meter), goal, least, more)
+    budget = Budget(limit * 3 // 4)
+    best, opened = _quick_plan(Chains(rooms, rules, budget), goal, least, more)
     best = best if opened >= more else None
-    meter.limit = budget
+    budget.limit = limit
     most = len(moved(best)) - 1 if best else sum(len(room.movable) for room in rooms)
-    with suppress(OutOfBudget):
-        exhaustive = Exhaustive(rooms, goal, rules, meter) if least <= most else None
+    with suppress(NoAnswer):
+        exhaustive = Exhaustive(rooms, goal, rules, budget) if least <= most else None
         while exhaustive and least <= most:
             if shorter := exhaustive.plan(least):
                 best, most = shorter, least - 1
             else:
                 least += 1
     if best is None:
-        return Answer(None, least > most, None if least > most else least, meter.spent, opened)
-    return Answer(next(filter(achieves, _orders(best))), least > most, least, meter.spent)
+        return Answer(None, least > most, None if least > most else least, budget.spent, opened)
+    return Answer(next(filter(achieves, _orders(best))), least > most, least, budget.spent)
 
 
 def _quick_plan(chains: Chains, goal: Goal, least: int, more: int) -> tuple[Steps | None, int]:
@@ -88,7 +87,7 @@ def _quick_plan(chains: Chains, goal: Goal, least: int, more: int) -> tuple[Step
     if goal.pod:
         return (steps := chains.plan_for(goal.pod, least)), int(steps is not None)
     found: tuple[Steps | None, int] = None, 0
-    with suppress(OutOfBudget):
+    with suppress(NoAnswer):
         for longer in chains.plans_to_free(more):
             found = longer
     return found

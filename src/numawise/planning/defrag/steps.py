@@ -23,22 +23,6 @@ class Step(Struct, frozen=True):
 Steps = tuple[Step, ...]
 
 
-class OutOfBudget(Exception):
-    pass
-
-
-class Meter:
-    """Counts work and not time, so that the same input gives the same plan."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit, self.spent = limit, 0
-
-    def spend(self, cost: int = 1) -> None:
-        if self.spent + cost > self.limit:
-            raise OutOfBudget
-        self.spent += cost
-
-
 def evictions(pods: Iterable[Pod], node: str) -> Steps:
     return tuple(Step(pod, node, evicts=True) for pod in pods)
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence, Sized
 from typing import TypeVar
 
-import msgspec
 from msgspec import Raw, Struct
 
 from numawise.formats.files.wire import Metadata, decode_json, text_of
@@ -12,6 +11,8 @@ from numawise.formats.objects.pods import decode_pod
 from numawise.formats.reports.fields import NamedObject
 from numawise.model.errors import InputError, located
 from numawise.model.pod import Pod
+from numawise.scheduler.binder import BindRequest
+from numawise.scheduler.chooser import Choice
 
 T = TypeVar("T")
 Nodes = TypeVar("Nodes", bound=Sized)
@@ -28,23 +29,12 @@ class NodesRequest(Struct, frozen=True):
     """Whole Nodes, which come and go unless the extender is `nodeCacheCapable`."""
 
 
-class BindRequest(Struct, frozen=True):
-    pod_name: str
-    pod_namespace: str
-    pod_uid: str
-    """Empty for whichever pod has the name."""
-    node: str
-
-
 class Victims(Struct, frozen=True):
     uids: tuple[str, ...] = ()
     violations: int = 0
 
-    def plus(self, uids: Sequence[str]) -> "Victims":
-        return Victims((*self.uids, *uids), self.violations)
 
-
-class FilterReply(Struct, rename="pascal"):
+class _FilterReply(Struct, rename="pascal"):
     node_names: list[str] = []
     failed_nodes: dict[str, str] = {}
     failed_and_unresolvable_nodes: dict[str, str] = {}
@@ -115,11 +105,14 @@ def _victims(raw: Raw) -> Victims:
     return Victims(tuple(uids), fields.get("NumPDBViolations", int) or 0)
 
 
-def filter_reply(request: NodesRequest, reply: FilterReply) -> object:
-    if request.objects is None:
-        return reply
-    items = [request.objects[name] for name in reply.node_names]
-    return msgspec.structs.replace(reply, nodes={"items": items})
+def filter_reply(request: NodesRequest, choice: Choice) -> object:
+    reply = _FilterReply(choice.nodes, error=choice.error)
+    for node, refusal in choice.refusals.items():
+        failed = reply.failed_and_unresolvable_nodes if refusal.permanent else reply.failed_nodes
+        failed[node] = refusal.message
+    if request.objects is not None:
+        reply.nodes = {"items": [request.objects[name] for name in choice.nodes]}
+    return reply
 
 
 def prioritize_reply(scores: Mapping[str, int]) -> object:
@@ -130,9 +123,13 @@ def bind_reply(error: str) -> object:
     return {"Error": error}
 
 
-def preempt_reply(victims: Mapping[str, Victims]) -> object:
+def preempt_reply(proposed: Mapping[str, Victims], chosen: Mapping[str, Sequence[str]]) -> object:
+    """Our own victims break no disruption budget, so only kube-scheduler's can count."""
     by_node = {
-        node: {"Pods": [{"UID": uid} for uid in found.uids], "NumPDBViolations": found.violations}
-        for node, found in victims.items()
+        node: {
+            "Pods": [{"UID": uid} for uid in uids],
+            "NumPDBViolations": proposed[node].violations * (set(proposed[node].uids) <= set(uids)),
+        }
+        for node, uids in chosen.items()
     }
     return {"NodeNameToMetaVictims": by_node}

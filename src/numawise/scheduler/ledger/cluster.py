@@ -15,7 +15,8 @@ from numawise.placement.fit import Fit, fit
 from numawise.placement.index.demand import mix_of
 from numawise.placement.index.nodes import Candidate, NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
-from numawise.scheduler.ledger.node import TOMBSTONE_SECONDS, NodeLedger, Reservation
+from numawise.scheduler.ledger.node import TOMBSTONE_SECONDS, NodeLedger
+from numawise.scheduler.ledger.reservations import Reservation, Reservations
 
 _Key = TypeVar("_Key")
 _MIX_DRIFT = 0.25  # the share of pods that must come or go before the mix is worked out again
@@ -28,11 +29,11 @@ class Ledger:
         """Unfinished ones by key, bound or not, as the API server has them."""
         self.others: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         """These are the decoded objects of every further kind, by kind and key."""
-        self.holds: dict[str, Reservation] = {}
-        self.roomier: set[str] = set()
+        self.reservations = Reservations(self._on_reservations)
+        self.freed_nodes: set[str] = set()
         """Nodes that may take a pod that they did not before. The reader empties it."""
         self.softly_tainted: set[str] = set()
-        self._nodes: defaultdict[str, NodeLedger] = defaultdict(NodeLedger)
+        self._nodes: dict[str, NodeLedger] = {}
         self._assumed: dict[str, str] = {}
         self._index = NodeIndex(strategy=strategy)
         self._stale: dict[str, None] = {}
@@ -44,22 +45,22 @@ class Ledger:
     # Events
 
     def put_node(self, name: str, node: Node | None) -> None:
-        if self._nodes[name].node != node:
-            self._nodes[name].node = node
+        if self._node(name).node != node:
+            self._node(name).node = node
             self.softly_tainted.discard(name)
             if node and any(taint.effect == "PreferNoSchedule" for taint in node.taints):
                 self.softly_tainted.add(name)
-            self._changed(name, roomier=True)
+            self._changed(name, freed=True)
 
     def put_report(self, kind: ReportKind, name: str, report: Report | None, now: float) -> None:
-        self._nodes[name].put_report(kind, report, now)
-        self._changed(name, roomier=True)
+        self._node(name).put_report(kind, report, now)
+        self._changed(name, freed=True)
 
     def put_liveness(self, name: str, alive: bool) -> bool:
         """Return whether that is news."""
-        if changed := self._nodes[name].agent_alive != alive:
-            self._nodes[name].agent_alive = alive
-            self._changed(name, roomier=alive)
+        if changed := self._node(name).agent_alive != alive:
+            self._node(name).agent_alive = alive
+            self._changed(name, freed=alive)
         return changed
 
     def put_other(self, kind: str, key: str, value: object) -> object:
@@ -84,23 +85,23 @@ class Ledger:
             if self._assumed.get(pod.key) != pod.node_name:
                 self.unassume(pod.key)
             self._assumed.pop(pod.key, None)
-            self.unreserve(pod.key, freeing=not self._is_held_at(pod))
-            if self._nodes[pod.node_name].has(pod):  # just as it was assumed
+            self.reservations.fulfil(pod)
+            if self._node(pod.node_name).has(pod):  # just as it was assumed
                 return
-            self._nodes[pod.node_name].put_pod(pod, now)
+            self._node(pod.node_name).put_pod(pod, now)
             before = old if old and old.node_name else pod
             changed = (before.shape, before.terminating) != (pod.shape, pod.terminating)
-            self._changed(pod.node_name, roomier=changed)
+            self._changed(pod.node_name, freed=changed)
 
     def remove_pod(self, pod: Pod, now: float) -> None:
         """It was deleted, or has finished."""
         self._count(old := self.pods.pop(pod.key, None), -1)
         self._drift += old is not None
-        self.unreserve(pod.key)
+        self.reservations.release(pod.key)
         if name := pod.node_name or self._assumed.get(pod.key):
             self._assumed.pop(pod.key, None)
-            self._nodes[name].end_pod(pod, now)
-            self._changed(name, roomier=True)
+            self._node(name).end_pod(pod, now)
+            self._changed(name, freed=True)
 
     def tidy(self, now: float) -> None:
         if now < self._tidied + TOMBSTONE_SECONDS / 2:
@@ -115,39 +116,20 @@ class Ledger:
 
     def assume(self, pod: Pod, now: float) -> None:
         """Count a pod as bound to its `node_name` before the API server says so."""
-        self.unreserve(pod.key, freeing=not self._is_held_at(pod))
+        self.reservations.fulfil(pod)
         self._assumed[pod.key] = pod.node_name
-        self._nodes[pod.node_name].put_pod(pod, now)
-        self._changed(pod.node_name, roomier=False)
+        self._node(pod.node_name).put_pod(pod, now)
+        self._changed(pod.node_name, freed=False)
 
     def unassume(self, key: str) -> None:
         if name := self._assumed.pop(key, None):
-            self._nodes[name].forget_pod(key)
-            self._changed(name, roomier=True)
+            self._node(name).forget_pod(key)
+            self._changed(name, freed=True)
 
     def node_of(self, key: str) -> str:
         """Where the pod is bound or assumed; empty if nowhere."""
         pod = self.pods.get(key)
         return self._assumed.get(key) or (pod.node_name if pod else "")
-
-    def reserve(self, hold: Reservation) -> None:
-        self.unreserve(hold.pod.key)
-        self.holds[hold.pod.key] = self._nodes[hold.node].holds[hold.pod.key] = hold
-        self._stale[hold.node] = None
-
-    def unreserve(self, key: str, *, freeing: bool = True) -> Reservation | None:
-        if hold := self.holds.pop(key, None):
-            del self._nodes[hold.node].holds[key]
-            self._stale[hold.node] = None
-            if freeing:
-                self.roomier.add(hold.node)
-        return hold
-
-    def expire_reservations(self, now: float) -> list[Reservation]:
-        expired = [hold for hold in self.holds.values() if hold.expires <= now]
-        for hold in expired:
-            self.unreserve(hold.pod.key)
-        return expired
 
     # Questions
 
@@ -180,7 +162,7 @@ class Ledger:
         while True:
             fitting = self.index(among).best(pod, asked, among)
             found = [
-                one for one in fitting if not self._nodes[one.view.node.name].blocked_reason(pod)
+                one for one in fitting if not self._node(one.view.node.name).blocked_reason(pod)
             ]
             if len(found) >= count or len(fitting) < asked:
                 return found[:count]
@@ -190,17 +172,17 @@ class Ledger:
         """All that `best` would find, the best first, each with its tier."""
         tiers = self.index(among).fitting(pod, among)
         return {
-            name: tier for name, tier in tiers.items() if not self._nodes[name].blocked_reason(pod)
+            name: tier for name, tier in tiers.items() if not self._node(name).blocked_reason(pod)
         }
 
-    def is_ready(self, hold: Reservation) -> bool:
+    def is_ready(self, reservation: Reservation) -> bool:
         """Whether the pod could be bound to its held room now."""
-        entry = self.entry(hold.node)
-        return bool(entry and (found := entry.check(hold.pod)) and found.fits)
+        entry = self.entry(reservation.node)
+        return bool(entry and (found := entry.check(reservation.pod)) and found.fits)
 
-    def is_futile(self, hold: Reservation) -> bool:
-        entry = self.entry(hold.node)
-        return entry is None or entry.is_futile(hold)
+    def is_futile(self, reservation: Reservation) -> bool:
+        entry = self.entry(reservation.node)
+        return entry is None or entry.is_futile(reservation)
 
     def why_not(self, pod: Pod, name: str) -> Fit | None:
         """The verdict behind `best` for one node; None if the node is not known."""
@@ -208,8 +190,8 @@ class Ledger:
             return None
         found = fit(view, pod)
         if found.fits:
-            return self._nodes[name].blocked_reason(pod) or found
-        held = self._nodes[name].holds.keys() - {pod.key}
+            return self._node(name).blocked_reason(pod) or found
+        held = [one for one in self.reservations.on(name) if one.pod.key != pod.key]
         note = f"; counting room held for {len(held)} more pod(s)" if held else ""
         return replace(found, message=found.message + note)
 
@@ -231,7 +213,7 @@ class Ledger:
             del self._stale[name]
             indexed = False
             try:
-                if view := self._nodes[name].reserved_view():
+                if view := self._node(name).reserved_view():
                     self._index.put(view)
                     indexed = True
             finally:
@@ -241,16 +223,21 @@ class Ledger:
             self._drift = 0
             self._index.expect(mix_of(self._shapes))
 
-    def _is_held_at(self, pod: Pod) -> bool:
-        """Whether binding it frees nothing. A preemptor's hold keeps out more than its room."""
-        hold = self.holds.get(pod.key)
-        return hold is not None and hold.node == pod.node_name and not hold.preempting
+    def _node(self, name: str) -> NodeLedger:
+        if (entry := self._nodes.get(name)) is None:
+            entry = self._nodes[name] = NodeLedger(name, self.reservations)
+        return entry
 
-    def _changed(self, name: str, *, roomier: bool) -> None:
-        self._nodes[name].invalidate()
+    def _on_reservations(self, name: str, freed: bool) -> None:
         self._stale[name] = None
-        if roomier:
-            self.roomier.add(name)
+        if freed:
+            self.freed_nodes.add(name)
+
+    def _changed(self, name: str, *, freed: bool) -> None:
+        self._node(name).invalidate()
+        self._stale[name] = None
+        if freed:
+            self.freed_nodes.add(name)
 
     def _count(self, pod: Pod | None, step: int) -> None:
         if pod is not None:

@@ -18,23 +18,13 @@ from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeState
 from numawise.placement.fit import UNKNOWN_TOPOLOGY, Fit, bind, fit
+from numawise.scheduler.ledger.reservations import Reservation, Reservations
 
 UNACKNOWLEDGED = "UnacknowledgedPods"
 RESERVED = "ReservedForPreemptor"
 TOMBSTONE_SECONDS = 60.0
 """How long a report may still list a pod that has ended."""
 _WATCH_SKEW_SECONDS = 1.0
-
-
-class Reservation(Struct, frozen=True):
-    """Room kept for a pod that is not bound yet."""
-
-    pod: Pod
-    node: str
-    expires: float
-    preempting: bool = False
-    victims: tuple[str, ...] = ()
-    """The keys of the pods that are being evicted for it."""
 
 
 class _Tenant(Struct):
@@ -50,11 +40,11 @@ class _Tenant(Struct):
 
 
 class NodeLedger:
-    def __init__(self) -> None:
+    def __init__(self, name: str, reservations: Reservations) -> None:
+        self._name, self._reservations = name, reservations
         self.node: Node | None = None
         self.reports: dict[ReportKind, Report] = {}
         self.agent_alive = False
-        self.holds: dict[str, Reservation] = {}
         self._tenants: dict[str, _Tenant] = {}
         self._events = 0
         self._reported_at = 0.0
@@ -62,8 +52,12 @@ class NodeLedger:
         self._unlisted: set[PodShape] = set()  # worked out with the view
 
     @property
+    def reserved(self) -> Collection[Reservation]:
+        return self._reservations.on(self._name)
+
+    @property
     def is_empty(self) -> bool:
-        return not (self.node or self.reports or self._tenants or self.holds or self.agent_alive)
+        return not (self.node or self.reports or self._tenants or self.reserved or self.agent_alive)
 
     @property
     def report(self) -> Report | None:
@@ -140,20 +134,25 @@ class NodeLedger:
     def reserved_view(self) -> NodeView | None:
         """With the held room taken too."""
         view = self.view()
-        return view and _with_holds(view, self.holds.values())
+        return view and _with_reserved(view, self.reserved)
 
     def future_view(self, priority: int) -> NodeView | None:
         """For a preemptor: those that are leaving have left, and holds not below it are taken."""
         view = self.view()
-        holds = [hold for hold in self.holds.values() if hold.pod.priority >= priority]
-        return view and _with_holds(without(view, _leaving(view, holds)), holds)
+        reservations = [
+            reservation for reservation in self.reserved if reservation.pod.priority >= priority
+        ]
+        return view and _with_reserved(without(view, _leaving(view, reservations)), reservations)
 
-    def is_futile(self, hold: Reservation) -> bool:
+    def is_futile(self, reservation: Reservation) -> bool:
         """Whether the pod does not fit, and there is no exit or late report left to wait for."""
         view, report = self.view(), self.report
         if not (view and view.states and report and report.is_exact):
             return False
-        return not _leaving(view, [hold, *self.holds.values()]) and not fit(view, hold.pod).fits
+        return (
+            not _leaving(view, [reservation, *self.reserved])
+            and not fit(view, reservation.pod).fits
+        )
 
     def check(self, pod: Pod) -> Fit | None:
         """Whether the pod may be bound here now. Only a preemptor's hold counts against it."""
@@ -177,20 +176,13 @@ class NodeLedger:
         ):
             message = "not now: its kubelet has yet to acknowledge earlier pods"
             return Fit(fits=False, reason=UNACKNOWLEDGED, message=message)
-        for hold in self.holds.values():
-            if self._comes_first(hold, pod) and not self.is_futile(hold):
+        for reservation in self._reservations.ahead_of(pod, self._name):
+            if not self.is_futile(reservation):
                 after = bind(view, pod, fit(view, pod))
-                if not fit(without(after, _leaving(view, self.holds.values())), hold.pod).fits:
+                if not fit(without(after, _leaving(view, self.reserved)), reservation.pod).fits:
                     message = "not now: the room is held for a pod that preempted others"
                     return Fit(fits=False, reason=RESERVED, message=message)
         return None
-
-    def _comes_first(self, hold: Reservation, pod: Pod) -> bool:
-        """Of two equal preemptors the older does, or each could wait for the other."""
-        other, own = hold.pod, self.holds.get(pod.key)
-        if own and own.preempting and other.priority == pod.priority:
-            return hold.preempting and (other.created, other.key) < (pod.created, pod.key)
-        return hold.preempting and other.key != pod.key and other.priority >= pod.priority
 
     def _history(self, report: Report | None) -> list[Pod]:
         if report and report.is_exact:
@@ -234,16 +226,19 @@ def _as_bound(tenant: _Tenant) -> Pod:
     return pod
 
 
-def _leaving(view: NodeView, holds: Iterable[Reservation]) -> list[Pod]:
-    victims = {key for hold in holds for key in hold.victims}
+def _leaving(view: NodeView, reservations: Iterable[Reservation]) -> list[Pod]:
+    victims = {key for reservation in reservations for key in reservation.victims}
     return [pod for pod in view.pods if pod.terminating or pod.key in victims]
 
 
-def _with_holds(view: NodeView, holds: Collection[Reservation]) -> NodeView:
-    for hold in holds:
-        after = (then for state in view.states for then in _with(state, hold.pod))
-        requested, held = view.requested + hold.pod.shape.requests, (*view.held, hold.pod)
-        view = replace(view, states=possible_states(after), requested=requested, held=held)
+def _with_reserved(view: NodeView, reservations: Collection[Reservation]) -> NodeView:
+    for reservation in reservations:
+        after = (then for state in view.states for then in _with(state, reservation.pod))
+        requested, pods = (
+            view.requested + reservation.pod.shape.requests,
+            (*view.reserved, reservation.pod),
+        )
+        view = replace(view, states=possible_states(after), requested=requested, reserved=pods)
     return view
 
 

@@ -1,0 +1,107 @@
+"""Room that is kept for pods until they are bound. Only `Reservations` changes it."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.model.pod import Pod
+
+RESERVATION_SECONDS = 10.0
+PREEMPTOR_SECONDS = 120.0  # its victims need time to stop
+
+
+class Reservation(Struct, frozen=True):
+    pod: Pod
+    node: str
+    expires: float
+    preempting: bool = False
+    victims: tuple[str, ...] = ()
+    """These are the keys of the pods that are being evicted for it."""
+
+
+class Reservations:
+    """It calls `on_change(node, freed)` whenever the reservations of a node change."""
+
+    def __init__(self, on_change: Callable[[str, bool], None]) -> None:
+        self._on_change = on_change
+        self._by_pod: dict[str, Reservation] = {}
+        self._by_node: dict[str, dict[str, Reservation]] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_pod)
+
+    def of(self, key: str) -> Reservation | None:
+        return self._by_pod.get(key)
+
+    def on(self, node: str) -> Collection[Reservation]:
+        return self._by_node.get(node, {}).values()
+
+    def reserve(self, pod: Pod, node: str, now: float) -> None:
+        """Keep room for a pod that is about to be bound there."""
+        own = self.of(pod.key)
+        kept = own if own and own.preempting and own.node == node else Reservation(pod, node, 0)
+        self.restore(replace(kept, expires=now + RESERVATION_SECONDS))
+
+    def reserve_for_preemptor(
+        self, pod: Pod, node: str, now: float, victims: Iterable[Pod] = ()
+    ) -> None:
+        """Keep the room that its victims will leave. Less important pods lose theirs there."""
+        for other in [one for one in self.on(node) if one.pod.priority < pod.priority]:
+            self.release(other.pod.key)
+        keys = tuple(victim.key for victim in victims)
+        self.restore(Reservation(pod, node, now + PREEMPTOR_SECONDS, True, keys))
+        self._on_change(node, True)
+
+    def restore(self, reservation: Reservation) -> None:
+        """Put back what `release` returned."""
+        key = reservation.pod.key
+        self.release(key)
+        self._by_pod[key] = self._by_node.setdefault(reservation.node, {})[key] = reservation
+        self._on_change(reservation.node, False)
+
+    def release(self, key: str, *, freed: bool = True) -> Reservation | None:
+        if reservation := self._by_pod.pop(key, None):
+            del (here := self._by_node[reservation.node])[key]
+            if not here:
+                del self._by_node[reservation.node]
+            self._on_change(reservation.node, freed)
+        return reservation
+
+    def fulfil(self, bound: Pod) -> None:
+        """The pod takes its room. A preemptor's reservation had kept out more than that."""
+        own = self.of(bound.key)
+        self.release(bound.key, freed=not own or own.node != bound.node_name or own.preempting)
+
+    @contextmanager
+    def set_aside(self, key: str) -> Iterator[None]:
+        """Show the cluster for a moment without this pod's own reservation."""
+        own = self.release(key, freed=False)
+        try:
+            yield
+        finally:
+            if own:
+                self.restore(own)
+
+    def expire(self, now: float = math.inf) -> list[Reservation]:
+        expired = [one for one in self._by_pod.values() if one.expires <= now]
+        for one in expired:
+            self.release(one.pod.key)
+        return expired
+
+    def ahead_of(self, pod: Pod, node: str) -> Iterator[Reservation]:
+        """Give the preemptors on this node whose room the pod must leave alone.
+
+        Of two equal preemptors the older comes first, or each could wait for the other.
+        """
+        own = self.of(pod.key)
+        for one in self.on(node):
+            other = one.pod
+            if own and own.preempting and other.priority == pod.priority:
+                first = (other.created, other.key) < (pod.created, pod.key)
+            else:
+                first = other.key != pod.key and other.priority >= pod.priority
+            if one.preempting and first:
+                yield one

@@ -1,0 +1,20 @@
+"""The scheduler's process, which serves each front end's routes."""
+
+import asyncio
+from contextlib import nullcontext
+
+from numawise.kube.client import connect
+from numawise.scheduler.extender.routes import extender_routes
+from numawise.scheduler.service import Scheduler, Settings
+from numawise.service import serve, status_routes
+
+
+async def run_scheduler(settings: Settings) -> None:
+    async with connect(settings.kubeconfig, settings.context) as api, asyncio.TaskGroup() as tasks:
+        scheduler = Scheduler(api, settings, tasks)
+        status = status_routes(scheduler.metrics.registry, lambda: scheduler.ready)
+        async with (
+            serve([*extender_routes(scheduler), *status], settings.listen, settings.tls),
+            serve(status, settings.status_listen) if settings.status_listen else nullcontext(),
+        ):
+            await scheduler.run()
