@@ -10,7 +10,7 @@ from numawise.admission.engine import admit
 from numawise.admission.managed.pools import Assignment, assignments
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.errors import InputError
-from numawise.model.event import PodDeleted, PodEvent
+from numawise.model.event import PodDeleted, PodEvent, PodSeen
 from numawise.model.pod import Pod
 from numawise.model.state import NodeState
 
@@ -139,3 +139,14 @@ class _Kubelet:
         self.verdicts.append(Verdict(pod, decision))
         self._by_key[pod.key] = self.verdicts[-1]
         self._key_by_name[pod.full_name] = pod.key
+
+
+def retried(events: list[PodEvent]) -> tuple[list[PodEvent], list[str]]:
+    """Whoever gives nothing but failed pods wants to know why they failed. With warnings."""
+    failed = [event.pod for event in events if isinstance(event, PodSeen) and event.pod.failure]
+    if len(failed) < len(events):
+        return events, []
+    again: list[PodEvent] = [PodSeen(replace(pod, finished=False)) for pod in failed]
+    return again, [
+        f"{pod.full_name} failed with {pod.failure}, and is tried again" for pod in failed
+    ]

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from numawise.admission.accounting import add_pod, unassign
 from numawise.admission.kubelet.features import in_effect
 from numawise.admission.kubelet.restart import restart
-from numawise.admission.kubelet.setup import empty_node, reserved_cpus, startup_errors
+from numawise.admission.kubelet.setup import empty_node, node_setup, reserved_cpus, startup_errors
 from numawise.admission.kubelet.versions import MEMORY_MANAGER_GATE, is_on
+from numawise.admission.warnings import setup_warnings
 from numawise.audit.preflight_checkpoints import (
     CPU_FILE,
     MEMORY_FILE,
@@ -26,7 +27,7 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
-from numawise.model.records import Checkpoints, Damage
+from numawise.model.records import Checkpoints, Damage, KubeletState
 from numawise.model.resources import Resources
 from numawise.model.state import NodeSetup, PodAllocation
 
@@ -200,3 +201,29 @@ def lost_pods(proposal: Proposal, decisions: Sequence[tuple[Pod, Decision]]) -> 
         expected = "the restarted kubelet admits it again"
         remedy = "move it to another node first: the kubelet stops the pods that it refuses"
         yield proposal.finding(rule, severity, expected, seen, remedy, pods=(pod.full_name,))
+
+
+def unchecked(saved: KubeletState | None) -> list[str]:
+    if saved is None:
+        return ["no --state: this holds for a kubelet without checkpoints"]
+    found = {CPU_FILE: saved.checkpoints.cpu_policy, MEMORY_FILE: saved.checkpoints.memory_policy}
+    damaged = {one.file for one in saved.damage}
+    return [
+        f"no {file}: this holds for a kubelet without one"
+        for file, policy in found.items()
+        if policy is None and file not in damaged
+    ]
+
+
+def rehearse(
+    proposal: Proposal, saved: "KubeletState | None"
+) -> tuple[list[tuple[Pod, Decision]] | None, list[str]]:
+    """The decision on each running pod, if those are known, and warnings."""
+    setup = node_setup(proposal.machine, proposal.config)
+    warnings = [text for text in setup_warnings(setup) if not text.startswith("full-pcpus-only")]
+    if saved is None:
+        return None, warnings
+    if saved.pods is None:
+        return None, [*warnings, "no pods.json in --state: the running pods are not checked"]
+    allocatable = saved.node.allocatable if saved.node else None
+    return readmissions(setup, saved.checkpoints, saved.pods, allocatable), warnings

@@ -1,11 +1,11 @@
 """Every rule about node reports, by name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from numawise.audit import agreement, freshness, ownership, pods, sums
 from numawise.audit.node_data import NodeData
-from numawise.model.finding import Finding
+from numawise.model.finding import Finding, Severity
 
 RULES: dict[str, Callable[[NodeData], Iterable[Finding]]] = {
     freshness.MALFORMED_REPORT: freshness.malformed_report,
@@ -47,3 +47,12 @@ class FindingKey(NamedTuple):
 def finding_keys(finding: Finding) -> set[FindingKey]:
     """What makes a later finding the same one, while its figures and other pods change."""
     return {FindingKey(finding.node, finding.rule, one) for one in finding.pods or [finding.zone]}
+
+
+def lasting(first: Sequence[Finding], look_again: Callable[[], list[Finding]]) -> list[Finding]:
+    """Keep the warnings and errors that a second look confirms. A late report catches up."""
+    doubts = {
+        key for one in first if one.severity is not Severity.INFO for key in finding_keys(one)
+    }
+    again = look_again() if doubts else first
+    return [one for one in again if one.severity is Severity.INFO or finding_keys(one) & doubts]

@@ -125,10 +125,14 @@ def best_report(reports: Iterable[Report]) -> Report | None:
     return min((one for one in reports if one.has_zones), key=_inexactness, default=None)
 
 
+def headroom_report(reports: Iterable[Report]) -> Report | None:
+    """Prefer our agent's offer to another project's, whichever report the states rest on."""
+    offering = (one for one in reports if one.headroom)
+    return min(offering, key=lambda one: _EXACTNESS[one.kind], default=None)
+
+
 def best_headroom(reports: Iterable[Report]) -> Headroom | None:
-    """Our agent's before another project's, whichever report the states rest on."""
-    offering = [one for one in reports if one.headroom]
-    return min(offering, key=lambda one: _EXACTNESS[one.kind]).headroom if offering else None
+    return report.headroom if (report := headroom_report(reports)) else None
 
 
 def _inexactness(report: Report) -> tuple[bool, bool, bool, int]:

@@ -161,3 +161,12 @@ def _holding(view: NodeView, pod: Pod, zones: dict[int, int]) -> NodeView:
     requests = Resources((name, total * amount) for name, amount in pod.shape.requests.items())
     after = assign(state, PodAllocation("replicas", requests, tuple(parts)))
     return replace(view, states=(after,), requested=view.requested + requests)
+
+
+def stranded_by_reason(nodes: list[NodeCapacity]) -> dict[str, list[NodeCapacity]]:
+    """Group the nodes that strand replicas. The reason that strands the most comes first."""
+    groups: dict[str, list[NodeCapacity]] = {}
+    for one in nodes:
+        if one.stranded and one.refusal:
+            groups.setdefault(one.refusal.reason or "", []).append(one)
+    return dict(sorted(groups.items(), key=lambda item: -sum(one.stranded for one in item[1])))

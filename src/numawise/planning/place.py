@@ -7,6 +7,7 @@ from msgspec import Struct
 from numawise.cluster.view import NodeView
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.pod import Pod
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, is_extended
 from numawise.placement.fit import bind
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
@@ -35,6 +36,18 @@ class Plan(Struct, frozen=True):
     """The nodes afterwards."""
     order: tuple[int, ...]
     """The positions in `outcomes` of the pods placed, in the order that they must be bound."""
+
+    @property
+    def totals(self) -> list[tuple[str, int, int]]:
+        """Return what is requested and allocatable of CPU, memory and the devices asked for."""
+        requested = sum((view.requested for view in self.views), NO_RESOURCES)
+        allocatable = sum((view.allocatable for view in self.views), NO_RESOURCES)
+        asked = set(requested).union(*{outcome.pod.shape.requests for outcome in self.outcomes})
+        return [
+            (name, requested.amount(name), allocatable[name])
+            for name in (CPU, MEMORY, *sorted(filter(is_extended, asked)))
+            if allocatable.amount(name)
+        ]
 
 
 def place(

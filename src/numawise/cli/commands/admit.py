@@ -12,18 +12,14 @@ from numawise.cli.options.node import (
     KubeletConfigOption,
     KubeletVersionOption,
     MachineOption,
-    assumptions,
     check_one_stdin,
-    check_pods,
-    load_devices,
     load_settings,
-    machine_for,
     with_version,
 )
 from numawise.cli.views.output import Exit, Format, OutputOption, print_table, printable, show, warn
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
 from numawise.model.errors import InputError, located
-from numawise.model.event import PodEvent, PodSeen
+from numawise.model.event import PodSeen
 from numawise.model.kubelet import AffinityRule, OperatingSystem
 from numawise.model.machine import Device
 from numawise.model.shape import ContainerKind
@@ -70,11 +66,12 @@ def admit(
 ) -> None:
     """Predict what a kubelet does with these pods, in order."""
     from numawise.admission.kubelet.versions import is_approximate
-    from numawise.admission.replay import replay
+    from numawise.admission.replay import replay, retried
     from numawise.admission.warnings import setup_warnings
     from numawise.cli.views.decisions import decision_json
     from numawise.formats.files.text import source_name
     from numawise.formats.machines.machine import describe_machine
+    from numawise.formats.machines.requirements import check_pods
     from numawise.formats.objects.pod_events import read_pod_events
 
     check_one_stdin(pods, kubelet_config, machine, devices)
@@ -85,8 +82,8 @@ def admit(
     start = _read_start(found, kubelet_config, devices, kubelet_version, state, manage, windows)
     setup = start.state.setup
     events, skipped = read_pod_events(pods)
-    events, retried = _retried(events)
-    skipped += retried
+    events, again = retried(events)
+    skipped += again
     warn(skipped)
     if not events:
         raise InputError(f"no pods in {', '.join(map(source_name, pods))}")
@@ -109,27 +106,12 @@ def admit(
         raise typer.Exit(Exit.REFUSED)
 
 
-def _retried(events: list[PodEvent]) -> tuple[list[PodEvent], list[str]]:
-    """Whoever gives nothing but failed pods wants to know why they failed. With warnings."""
-    failed = [event.pod for event in events if isinstance(event, PodSeen) and event.pod.failure]
-    if len(failed) < len(events):
-        return events, []
-    again: list[PodEvent] = [PodSeen(replace(pod, finished=False)) for pod in failed]
-    return again, [
-        f"{pod.full_name} failed with {pod.failure}, and is tried again" for pod in failed
-    ]
-
-
 def _add_affinities(
     answers: list[dict[str, Any]], result: "Replay", rule: AffinityRule
 ) -> tuple[list[dict[str, str]], list[str]]:
     """Put them into the JSON; give them as text for the table, and the warnings."""
-    from numawise.cli.views.affinities import (
-        affinities,
-        affinity_json,
-        affinity_text,
-        overlap_warnings,
-    )
+    from numawise.admission.affinities import affinities, overlap_warnings
+    from numawise.cli.views.affinities import affinity_json, affinity_text
 
     found = affinities(result, rule)
     for answer, own in zip(answers, found, strict=True):
@@ -153,6 +135,8 @@ def _read_start(
     from numawise.admission.kubelet.windows import on_windows
     from numawise.admission.replay import Start
     from numawise.formats.kubelet.config import parse_kubelet_config
+    from numawise.formats.kubelet.devices import load_devices
+    from numawise.formats.machines.requirements import assumptions, machine_for
 
     if manage and state is not None:
         raise InputError("--state holds what a kubelet pinned, so it cannot go with --manage")

@@ -1,6 +1,6 @@
 """`numawise audit`: is what nodes report true?"""
 
-from collections.abc import Callable
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -76,7 +76,7 @@ def audit(
     if live or node_name or kubelet_dir:
         raise InputError("--live, --node-name and --kubelet-dir need --host")
 
-    from numawise.audit.rules import RULES
+    from numawise.audit.rules import RULES, lasting
     from numawise.audit.silence import Silences
     from numawise.audit.store import AuditStore
     from numawise.formats.objects.audit import fill
@@ -98,28 +98,14 @@ def audit(
     findings, silenced = store.audit()
     audited = len(store.reported())
     del store  # so that a second look does not double the memory
+
+    def look_again() -> list[Finding]:
+        note(f"looking again in {grace:g} s, in case a report is only behind")
+        time.sleep(grace)
+        return look()[0].audit()[0]
+
     if not sources and grace:
-        findings = _lasting(findings, grace, lambda: look()[0].audit()[0])
+        findings = lasting(findings, look_again)
     if silenced:
         note(f"silenced findings: {silenced}")
     report_findings(findings, output, fail_on, {"audited": audited, "silenced": silenced})
-
-
-def _lasting(
-    first: list[Finding], grace: float, look_again: Callable[[], list[Finding]]
-) -> list[Finding]:
-    """A report that was only a moment behind has caught up by the second look."""
-    import time
-
-    from numawise.audit.rules import finding_keys
-
-    doubts = {
-        key for one in first if one.severity is not Severity.INFO for key in finding_keys(one)
-    }
-    if not doubts:
-        return first
-    note(f"looking again in {grace:g} s, in case a report is only behind")
-    time.sleep(grace)
-    return [
-        one for one in look_again() if one.severity is Severity.INFO or finding_keys(one) & doubts
-    ]

@@ -40,13 +40,13 @@ def capacity(
     Changes nothing. Exits with 1 if not one more fits.
     """
     from numawise.cluster.view import node_views
-    from numawise.planning.capacity import capacities
+    from numawise.planning.capacity import capacities, stranded_by_reason
 
     source = ClusterSource(sources, kubeconfig, context, agent_namespace)
     cluster, subject = load_with_pod(pod, source, namespace)
     warn_unevaluated([subject])
     nodes = capacities(node_views(cluster), subject)
-    replicas = sum(one.replicas for one in nodes)
+    replicas, by_reason = sum(one.replicas for one in nodes), stranded_by_reason(nodes)
     data = {
         "name": subject.name,
         "namespace": subject.namespace,
@@ -60,21 +60,13 @@ def capacity(
                 "replicas": (lost := sum(one.stranded for one in group)),
                 "resources": {r: format_quantity(r, n) for r, n in _worth(subject, lost)},
             }
-            for reason, group in _by_reason(nodes).items()
+            for reason, group in by_reason.items()
         ],
         "nodes": [] if output is Format.TABLE else list(map(_entry, nodes)),
     }
-    show(output, data, lambda: _draw(subject, nodes))
+    show(output, data, lambda: _draw(subject, nodes, by_reason))
     if not replicas:
         raise typer.Exit(Exit.REFUSED)
-
-
-def _by_reason(nodes: list["NodeCapacity"]) -> dict[str, list["NodeCapacity"]]:
-    groups: dict[str, list[NodeCapacity]] = {}
-    for one in nodes:
-        if one.stranded and one.refusal:
-            groups.setdefault(one.refusal.reason or "", []).append(one)
-    return dict(sorted(groups.items(), key=lambda item: -sum(one.stranded for one in item[1])))
 
 
 def _worth(pod: "Pod", replicas: int) -> list[tuple[str, int]]:
@@ -94,7 +86,9 @@ def _entry(one: "NodeCapacity") -> dict[str, object]:
     }
 
 
-def _draw(pod: "Pod", nodes: list["NodeCapacity"]) -> None:
+def _draw(
+    pod: "Pod", nodes: list["NodeCapacity"], by_reason: dict[str, list["NodeCapacity"]]
+) -> None:
     replicas, by_totals = sum(n.replicas for n in nodes), sum(n.by_totals for n in nodes)
     print(printable(f"{replicas:,} more of {pod.full_name} would be admitted"), end="")
     print(f"; {by_totals:,} would fit by totals.\n")
@@ -106,7 +100,7 @@ def _draw(pod: "Pod", nodes: list["NodeCapacity"]) -> None:
             f"{(lost := sum(one.stranded for one in group)):,}",
             ", ".join(f"{describe_amount(r, n)} {r}" for r, n in _worth(pod, lost)),
         ]
-        for reason, group in _by_reason(nodes).items()
+        for reason, group in by_reason.items()
     ]
     if rows:
         print()

@@ -23,7 +23,7 @@ from numawise.model.resources import (
 )
 
 if TYPE_CHECKING:
-    from numawise.model.cluster import Cluster, Report
+    from numawise.model.cluster import Cluster
 
 Json = dict[str, Any]
 
@@ -62,13 +62,10 @@ def headroom(
         raise typer.Exit(Exit.REFUSED)
 
 
-def _best_report(node: str, cluster: "Cluster") -> "Report | None":
-    reports = (one for one in cluster.reports if one.node_name == node and one.headroom)
-    return max(reports, key=lambda report: report.is_exact, default=None)
-
-
 def _answer(node: str, cluster: "Cluster") -> Json:
-    report = _best_report(node, cluster)
+    from numawise.cluster.view import headroom_report
+
+    report = headroom_report(one for one in cluster.reports if one.node_name == node)
     found = report.headroom if report else None
     here = (
         pod.shape.requests for pod in cluster.pods if pod.node_name == node and not pod.finished

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from numawise.audit.host.host_data import HostAudit
 from numawise.audit.host.locality import Locality
-from numawise.audit.host.rules import RULE_NAMES, host_findings
+from numawise.audit.host.rules import RULE_NAMES, host_findings, missing_sources
 from numawise.audit.silence import Silences
 from numawise.cli.views.findings import report_findings
 from numawise.cli.views.output import Format, note, print_table, warn
@@ -52,7 +52,7 @@ def audit_host(
     with located("--silence"):
         silences = Silences.parse(silence, RULE_NAMES)
     audit = HostAudit(_read(sources))
-    found, missing = host_findings(audit), list(_missing(audit))
+    found, missing = host_findings(audit), list(missing_sources(audit))
     findings = [one for one in found if not silences.cover(one)]
     if silenced := len(found) - len(findings):
         note(f"silenced findings: {silenced}")
@@ -119,33 +119,6 @@ def _with_podresources(host: Host, folder: Path) -> Host:
             kubelet.close()
 
     return asyncio.run(ask())
-
-
-def _missing(audit: HostAudit) -> Iterator[str]:
-    host, saved = audit.host, audit.host.checkpoints
-    sources = {
-        "cpu_manager_state": saved.cpu_policy,
-        "memory_manager_state": saved.memory_policy,
-        "kubelet_internal_checkpoint": saved.registered,
-        "podresources": host.listed,
-        "cgroups": host.cgroups,
-        "Pods": host.pods,
-        "a node report": host.reports or None,
-        "interrupts": host.interrupts,
-        "isolcpus and nohz_full": host.isolation,
-    }
-    yield from (name for name, found in sources.items() if found is None)
-    if host.reports and not (audit.kubelet_pins or host.managed):
-        yield "a record of pinned CPUs to hold the report against"
-    if host.cgroups is None:
-        return
-    if host.cgroups and not any(one.name for one in host.cgroups):
-        yield "containers' names, from Pods or var/log/containers"
-    for one in (place.container for place in audit.localities):
-        if not (one.cgroup and one.cgroup.cpus):
-            yield f"the cgroup of {one.pod} ({one.name})"
-        elif one.cgroup.memory is None:
-            yield f"numa_maps of {one.pod} ({one.name})"
 
 
 def _pods_json(places: Sequence[Locality]) -> list[dict[str, object]]:

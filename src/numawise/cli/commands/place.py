@@ -20,7 +20,7 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
 from numawise.cli.views.output import Exit, Format, OutputOption, note, print_table, progress, show
-from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, describe_amount, is_extended
+from numawise.model.resources import describe_amount
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
 
 if TYPE_CHECKING:
@@ -108,18 +108,6 @@ def _entry(outcome: "Outcome", order: int | None) -> dict[str, object]:
     }
 
 
-def _totals(plan: "Plan") -> list[tuple[str, int, int]]:
-    """Requested and allocatable afterwards, of CPU, memory and the devices that pods ask for."""
-    requested = sum((view.requested for view in plan.views), NO_RESOURCES)
-    allocatable = sum((view.allocatable for view in plan.views), NO_RESOURCES)
-    asked = set(requested).union(*{outcome.pod.shape.requests for outcome in plan.outcomes})
-    return [
-        (name, requested.amount(name), allocatable[name])
-        for name in (CPU, MEMORY, *sorted(filter(is_extended, asked)))
-        if allocatable.amount(name)
-    ]
-
-
 def _summary(plan: "Plan") -> dict[str, object]:
     unplaced = sum(outcome.node is None for outcome in plan.outcomes)
     return {
@@ -127,7 +115,7 @@ def _summary(plan: "Plan") -> dict[str, object]:
         "unplaced": unplaced,
         "resources": {
             name: {"requested": requested, "allocatable": allocatable}
-            for name, requested, allocatable in _totals(plan)
+            for name, requested, allocatable in plan.totals
         },
     }
 
@@ -157,7 +145,7 @@ def _draw(plan: "Plan") -> None:
         ["RESOURCE", "REQUESTED", "ALLOCATABLE", "SHARE"],
         (
             [r, describe_amount(r, used), describe_amount(r, of), f"{used * 1000 // of / 10}%"]
-            for r, used, of in _totals(plan)
+            for r, used, of in plan.totals
         ),
     )
     if reasons := Counter(outcome.reason for outcome in left_out if outcome.reason):

@@ -10,10 +10,8 @@ from numawise.cli.options.node import (
     KubeletConfigOption,
     KubeletVersionOption,
     MachineOption,
-    assumptions,
     check_one_stdin,
     load_settings,
-    machine_for,
     with_version,
 )
 from numawise.cli.views.findings import FailOnOption, report_findings
@@ -45,7 +43,14 @@ def preflight(
 ) -> None:
     """Check that the kubelet will start with these settings, and keep its pods."""
     from numawise.admission.kubelet.versions import is_modelled
-    from numawise.audit.preflight import causes, cautions, lost_pods, never_pinned
+    from numawise.audit.preflight import (
+        causes,
+        cautions,
+        lost_pods,
+        never_pinned,
+        rehearse,
+        unchecked,
+    )
     from numawise.formats.kubelet.state import read_kubelet_state
 
     check_one_stdin(machine, kubelet_config)
@@ -54,8 +59,8 @@ def preflight(
     saved = None if state is None else read_kubelet_state(state, salvage=True)
     proposal, assumed = _read_proposal(machine, kubelet_config, kubelet_version, saved)
     stops = list(causes(proposal))
-    decisions, warnings = (None, []) if stops else _rehearse(proposal, saved)
-    warnings = assumed + _unchecked(saved) + warnings
+    decisions, warnings = (None, []) if stops else rehearse(proposal, saved)
+    warnings = assumed + unchecked(saved) + warnings
     by_intent, left_over = never_pinned(proposal)
     unpinned = None if proposal.refused else str(by_intent | left_over)
     pods = None if decisions is None else [_pod_json(*pair) for pair in decisions]
@@ -88,6 +93,7 @@ def _read_proposal(
     from numawise.audit.preflight import Proposal
     from numawise.formats.kubelet.config import proposed_config
     from numawise.formats.machines.machine import describe_machine
+    from numawise.formats.machines.requirements import assumptions, machine_for
 
     settings = load_settings(sources, saved)
     config, refused = proposed_config(settings.values)
@@ -104,38 +110,6 @@ def _read_proposal(
         damage=saved.damage,
         names={uid: pod.full_name for uid, pod in (saved.pods or {}).items()},
     ), assumed
-
-
-def _unchecked(saved: "KubeletState | None") -> list[str]:
-    from numawise.audit.preflight_checkpoints import CPU_FILE, MEMORY_FILE
-
-    if saved is None:
-        return ["no --state: this holds for a kubelet without checkpoints"]
-    found = {CPU_FILE: saved.checkpoints.cpu_policy, MEMORY_FILE: saved.checkpoints.memory_policy}
-    damaged = {one.file for one in saved.damage}
-    return [
-        f"no {file}: this holds for a kubelet without one"
-        for file, policy in found.items()
-        if policy is None and file not in damaged
-    ]
-
-
-def _rehearse(
-    proposal: "Proposal", saved: "KubeletState | None"
-) -> tuple[list[tuple["Pod", Decision]] | None, list[str]]:
-    """The decision on each running pod, if those are known, and warnings."""
-    from numawise.admission.kubelet.setup import node_setup
-    from numawise.admission.warnings import setup_warnings
-    from numawise.audit.preflight import readmissions
-
-    setup = node_setup(proposal.machine, proposal.config)
-    warnings = [text for text in setup_warnings(setup) if not text.startswith("full-pcpus-only")]
-    if saved is None:
-        return None, warnings
-    if saved.pods is None:
-        return None, [*warnings, "no pods.json in --state: the running pods are not checked"]
-    allocatable = saved.node.allocatable if saved.node else None
-    return readmissions(setup, saved.checkpoints, saved.pods, allocatable), warnings
 
 
 def _pod_json(pod: "Pod", decision: Decision) -> dict[str, object]:

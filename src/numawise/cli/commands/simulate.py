@@ -23,11 +23,9 @@ from numawise.cli.views.output import (
     show,
     warn,
 )
-from numawise.model.errors import InputError, located, quoted
 
 if TYPE_CHECKING:
     from numawise.simulation.results import Simulation
-    from numawise.simulation.variant import Variant
 
 _IDLE_SHARE = 0.1
 
@@ -81,9 +79,10 @@ def simulate(
       blind                                              schedule by totals alone
     """
     from numawise.formats.simulation.scenario import read_scenario, scenario_of
+    from numawise.formats.simulation.variants import parse_variants
     from numawise.simulation import simulate as simulating
 
-    columns = _variants(variants or [], common, baselines=baselines)
+    columns = parse_variants(variants or [], common, baselines=baselines)
     source = ClusterSource(sources, kubeconfig, context, agent_namespace)
     if sources and not source.names_a_cluster:
         scenario, warnings = read_scenario(sources)
@@ -102,26 +101,6 @@ def simulate(
 
 def _common_note(common: str | None) -> list[str]:
     return [f"Every variant has {common}, unless it says otherwise."] if common else []
-
-
-def _variants(texts: list[str], common: str | None, *, baselines: bool) -> list["Variant"]:
-    from msgspec.structs import replace
-
-    from numawise.formats.simulation.variants import AS_IS, BLIND, parse_variant
-
-    with located("--all"):
-        base = None if common is None else parse_variant(common)
-    found = {}
-    if baselines:
-        plain = parse_variant(AS_IS, base)
-        found = {BLIND: replace(plain, name=BLIND, blind=True, strategy=None), AS_IS: plain}
-    for text in texts:
-        with located(f"--variant {quoted(text)}"):
-            variant = parse_variant(text, base)
-        found[variant.name] = variant
-    if not found:
-        raise InputError("--no-baselines leaves nothing to run: add a --variant")
-    return list(found.values())
 
 
 def _draw(answer: "Simulation") -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from numawise.cli.options.node import MACHINE_HELP, assumptions, check_one_stdin
+from numawise.cli.options.node import MACHINE_HELP, check_one_stdin
 from numawise.cli.views.output import Format, OutputOption, show, warn
 from numawise.model.machine import Machine
 
@@ -23,6 +23,7 @@ def topo(
     """Show a machine's sockets, NUMA nodes, memory, GPUs and NICs."""
     from numawise.formats.machines.listings.topo import topo_document
     from numawise.formats.machines.machine import describe_machine
+    from numawise.formats.machines.requirements import assumptions
 
     check_one_stdin(machine)
     found = describe_machine(machine or ())

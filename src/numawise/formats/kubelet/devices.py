@@ -1,7 +1,7 @@
 """What device plugins offer, in the form of the podresources API."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import field
 
@@ -14,6 +14,7 @@ from numawise.formats.files.text import (
     source_name,
 )
 from numawise.formats.files.wire import Wire, convert
+from numawise.formats.machines.machine import Description
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.idset import IdSet
 from numawise.model.machine import Device, Machine, PciDevice
@@ -88,3 +89,24 @@ def _offers(document: object) -> list[object]:
     if isinstance(document, dict) and "devices" in document:
         document = document["devices"] or []
     return document if isinstance(document, list) else [document]
+
+
+def load_devices(
+    sources: Sequence[str] | None, found: Description, *, has_state: bool
+) -> tuple[tuple[Device, ...] | None, list[str]]:
+    """With warnings. A matrix in the machine's paste counts if nothing else lists devices."""
+    if not sources and (has_state or not found.nvidia_gpus):
+        return None, []
+    offers = [read_devices(source, found.machine) for source in sources or ()]
+    devices: dict[tuple[str, str], Device] = {}
+    for source, offer in zip(sources or (), offers, strict=True):
+        for device in offer:
+            if devices.setdefault((device.resource, device.id), device) is not device:
+                where = f"{source_name(source)}: {device.resource}"
+                raise InputError(f"{where}: the device {quoted(device.id)} is listed twice")
+    offered = tuple(devices.values()) if sources else nvidia_offer(found.nvidia_gpus)
+    gpus = [device for device in offered if is_from_matrix(device)]
+    warnings = [f"assumed: each GPU is offered whole, as one {NVIDIA_GPU}"] if gpus else []
+    if len(found.machine.numa_nodes) > 1 and (loose := [gpu.id for gpu in gpus if not gpu.numa]):
+        warnings.append(f"assumed: {', '.join(loose)} can go with any NUMA node, as none is shown")
+    return offered, warnings

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from numawise.model.errors import InputError, quoted
+from numawise.model.errors import InputError, located, quoted
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, Scope, TopologyPolicy
 from numawise.placement.index.strategy import Strategy
@@ -133,3 +133,19 @@ def _unknown(word: str) -> InputError:
         + ", ".join(f"{key}=" for key in _KEYS)
     )
     return InputError(f"unknown setting {quoted(word)}: {advice}")
+
+
+def parse_variants(texts: list[str], common: str | None, *, baselines: bool) -> list[Variant]:
+    with located("--all"):
+        base = None if common is None else parse_variant(common)
+    found = {}
+    if baselines:
+        plain = parse_variant(AS_IS, base)
+        found = {BLIND: replace(plain, name=BLIND, blind=True, strategy=None), AS_IS: plain}
+    for text in texts:
+        with located(f"--variant {quoted(text)}"):
+            variant = parse_variant(text, base)
+        found[variant.name] = variant
+    if not found:
+        raise InputError("--no-baselines leaves nothing to run: add a --variant")
+    return list(found.values())
