@@ -5,23 +5,18 @@ import json
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 from aiohttp import web
-from grpclib.const import Cardinality, Handler
-from grpclib.server import Server
 
 from numawise.agent.manage.service import ManageOptions, Managing
 from numawise.agent.service import Agent, Options
 from numawise.formats.kubelet.checkpoints import DEVICE_FILE
-from numawise.formats.kubelet.podresources import AllocatableReply, ListReply, Request
 from numawise.formats.objects.qos import CPU_ENHANCEMENT, MEMORY_ENHANCEMENT, QOS_LEVEL
 from numawise.formats.reports.node_topology import decode_node_topology
-from numawise.formats.rpc.protobuf import decode
-from numawise.host.grpc import StructCodec
 from numawise.host.kubelet import SOCKET
 from numawise.kube.client import connect_with
 from numawise.kube.credentials import Credentials
 from numawise.model.cluster import ReportKind
-from oracle.wire import encode
 from tests.agent.fake_runtime import FakeRuntime
+from tests.agent.grpc_server import Methods
 from tests.builders import GPU
 from tests.kube.fake_api import FakeApi, status, until
 from tests.machine_files import SYSTEM, write_folder
@@ -88,23 +83,11 @@ class Cluster(FakeApi):
         return await FakeApi.handle(other.get(request.path.rpartition("/")[2], self), request)
 
 
-class PodResources:
-    """It offers one GPU on each NUMA node."""
-
-    def __mapping__(self):
-        gpus = [{1: GPU, 2: f"gpu{node}", 3: {1: {1: node}}} for node in (0, 1)]
-        replies = {"GetAllocatableResources": decode(encode({1: gpus}), AllocatableReply)}
-        return {
-            f"/v1.PodResourcesLister/{method}": self._handler(reply)
-            for method, reply in (replies | {"List": ListReply()}).items()
-        }
-
-    def _handler(self, reply):
-        async def answer(stream):
-            await stream.recv_message()
-            await stream.send_message(reply)
-
-        return Handler(answer, Cardinality.UNARY_UNARY, Request, type(reply))
+def pod_resources():
+    """Return a podresources server that offers one GPU on each NUMA node."""
+    gpus = [{1: GPU, 2: f"gpu{node}", 3: {1: {1: node}}} for node in (0, 1)]
+    methods = {"GetAllocatableResources": lambda _: {1: gpus}, "List": lambda _: {}}
+    return Methods("v1.PodResourcesLister", methods)
 
 
 class ManagedNode:
@@ -196,7 +179,6 @@ async def managed_node(folder, **options):
         await node.runtime.listen()
         stack.callback(node.runtime.stop)
         (node.kubelet_dir / SOCKET).parent.mkdir()
-        kubelet = stack.enter_context(closing(Server([PodResources()], codec=StructCodec())))
-        await kubelet.start(path=str(node.kubelet_dir / SOCKET))
+        await pod_resources().serve(str(node.kubelet_dir / SOCKET), stack)
         stack.push_async_callback(node.kill)
         yield node

@@ -7,14 +7,12 @@ import sys
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from grpclib.client import Channel, UnaryUnaryMethod
-from grpclib.const import Cardinality, Handler, Status
-from grpclib.encoding.base import CodecBase
+from grpclib.const import Status
 from grpclib.exceptions import GRPCError
-from grpclib.server import Server
 
 from numawise.formats.reports.node_topology import decode_node_topology
 from numawise.host.kubelet import PIPE, SOCKET
-from oracle.wire import Message, encode
+from tests.agent.grpc_server import Methods, Raw
 from tests.agent.managed_node import CONFIG, Cluster
 from tests.machine_files import SYSTEM, write_folder
 
@@ -24,47 +22,12 @@ CREATED, RUNNING, EXITED = 0, 1, 2
 UNKNOWN_FIELD = {999: "from a later CRI"}
 
 
-class Raw(CodecBase):
-    __content_subtype__ = "proto"
-
-    def encode(self, message, message_type):
-        return encode(message)
-
-    def decode(self, data, message_type):
-        return Message(data)
-
-
 class PipeChannel(Channel):
     async def _create_connection(self):
         loop = asyncio.get_running_loop()
         _, protocol = await loop.create_pipe_connection(self._protocol_factory, self._path)
         await asyncio.sleep(0)  # for connection_made
         return protocol
-
-
-class Methods:
-    """Serves functions from a Message to fields, by name."""
-
-    def __init__(self, service, methods):
-        self._service, self._methods = service, methods
-
-    def __mapping__(self):
-        def handler(method):
-            async def answer(stream):
-                await stream.send_message(method(await stream.recv_message()))
-
-            return Handler(answer, Cardinality.UNARY_UNARY, None, None)
-
-        return {f"/{self._service}/{name}": handler(one) for name, one in self._methods.items()}
-
-    async def serve(self, path, stack):
-        server = Server([self], codec=Raw())
-        if WINDOWS:
-            loop = asyncio.get_running_loop()
-            (server,) = await loop.start_serving_pipe(server._protocol_factory, path)
-        else:
-            await server.start(path=path)
-        stack.callback(server.close)
 
 
 class RecordingRuntime(Methods):

@@ -8,8 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from unittest.mock import patch
 
-from msgspec.structs import replace
-
+from numawise.agent.manage.nri import living
 from numawise.formats.files.archive import decompressed, tar_members
 from numawise.formats.files.filetree import ArchiveTree
 from numawise.formats.files.paste import outputs_of
@@ -20,7 +19,7 @@ from numawise.formats.kubelet.flags import parse_flags
 from numawise.formats.machines.machine import describe_machine
 from numawise.formats.objects import qos
 from numawise.formats.rpc import cri
-from numawise.formats.rpc.protobuf import decode, edited, encode
+from numawise.formats.rpc.protobuf import decode, message_class
 from numawise.formats.simulation.traces import parse_trace
 from numawise.host.nri import frames, messages
 from numawise.model.errors import InputError
@@ -82,15 +81,15 @@ def ttrpc(data):
 
 
 def protobuf(data):
-    for kind in (messages.SynchronizeRequest, podresources.ListReply, cri.CreateRequest):
-        with suppress(InputError):
-            message = decode(data, kind)
-            assert again(decode, encode(message), kind) == message
-    before, pin = decode(data, cri.CreateRequest), cri.LinuxResources(cpus="1-2")
-    after = again(decode, edited(data, cri.CREATE_PATHS[type(pin)], pin), cri.CreateRequest)
-    config = before.config or cri.ContainerConfig()
-    linux = cri.LinuxConfig(replace(config.linux.resources, cpus=pin.cpus))
-    assert after == replace(before, config=replace(config, linux=linux))
+    with suppress(InputError):
+        podresources.listed_pods(decode(data, message_class(podresources.ListReply)))
+    with suppress(InputError):
+        request = decode(data, messages.SynchronizeRequest)
+        living(request.sandboxes, request.containers)
+    edited, expected = decode(data, cri.CreateRequest), decode(data, cri.CreateRequest)
+    cri.set_resources(edited, cri.LinuxResources(cpus="1-2"))
+    expected.config.linux.resources.cpus = "1-2"
+    assert again(decode, edited.SerializeToString(), cri.CreateRequest) == expected
 
 
 def tar(data):
@@ -128,7 +127,7 @@ def _texts(*texts):
 
 _FLAGS = "--cpu-manager-policy=static --reserved-cpus 0-1 --reserved-memory '0:memory=1Gi'"
 _MAPS = "--kube-reserved=cpu=1 --eviction-hard=memory.available<1Gi --feature-gates=A=true"
-_REQUEST = encode(frames.Request("a", "Synchronize", b"\x18\x01", 9))
+_REQUEST = wire.encode({1: "a", 2: "Synchronize", 3: b"\x18\x01", 4: 9})
 _CPU = {"cpuset_pool": "a", "numa_number": 2, "numa_ids": "0-1", "full_pcpus_pairing": True}
 _MEMORY = {"numa_binding": "true", "numa_exclusive": "false"}
 _LISTINGS = pastes.LSCPU, pastes.PARSABLE, pastes.EXTENDED, pastes.OLD_JSON, pastes.NUMACTL

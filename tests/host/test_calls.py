@@ -14,7 +14,7 @@ from numawise.host.cri_lists import living_containers, sandboxes
 from numawise.host.grpc import RpcError
 from numawise.host.kubelet import SOCKET, Kubelet
 from numawise.host.relay import Upstream
-from tests.agent.proxied_node import Methods
+from tests.agent.grpc_server import Methods
 from tests.kube.fake_api import in_loop
 
 LIMITED = GRPCError(Status.RESOURCE_EXHAUSTED, "rejected by rate limit")
@@ -55,7 +55,7 @@ async def test_a_reply_past_grpcs_usual_4_mib_with_fields_of_a_newer_kubelet():
     assert str(pod.containers[0].cpus) == "2-3"
 
 
-@pytest.mark.parametrize("answer", [GRPCError(Status.UNIMPLEMENTED), {1: 7}])
+@pytest.mark.parametrize("answer", [GRPCError(Status.UNIMPLEMENTED), {1: b"\x0a\x05cut"}])
 @in_loop
 async def test_other_failures_and_garbled_replies_fail_the_call_at_once(answer):
     with pytest.raises(RpcError, match="List: "):

@@ -2,14 +2,10 @@ import asyncio
 import socket
 
 import pytest
+from google.protobuf.empty_pb2 import Empty
 from grpclib.protocol import H2Protocol
-from msgspec import Struct
 
 from numawise.host.grpc import Client, RpcError
-
-
-class Empty(Struct):
-    pass
 
 
 def test_a_server_that_dies_as_it_is_reached_is_a_failed_call(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from itertools import combinations, islice
 from random import Random
 
 import pytest
+from google.protobuf.empty_pb2 import Empty
 from grpclib import GRPCError, Status
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,13 +17,13 @@ from numawise.admission.kubelet.setup import empty_node
 from numawise.agent.manage.allocator import Allocator
 from numawise.formats.machines.machine import read_machine
 from numawise.formats.rpc import qrm as wire
-from numawise.formats.rpc.protobuf import encode
 from numawise.host.grpc import Client, RpcError
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
 from numawise.qrm.plugin import Plugin
 from numawise.qrm.replies import MAX_HINTS
 from numawise.qrm.service import plugin_setup, run_plugin
+from oracle.wire import Message as Fields
 from tests.admission import slow
 from tests.builders import make_container, make_machine, make_pod
 from tests.paths import KUBELET_CASES, ROOT
@@ -42,8 +43,8 @@ def request(uid, cpus, name="app", numa=(), init=False, **more):
         "pod_namespace": "team",
         "pod_name": f"{uid}-0",
         "resource_name": "cpu",
-        "resource_requests": (wire.RequestEntry("cpu", cpus),),
-        "hint": wire.TopologyHint(tuple(numa)),
+        "resource_requests": {"cpu": cpus},
+        "hint": wire.TopologyHint(nodes=numa),
     }
     if name is None:
         return wire.PodRequest(**fields | more)
@@ -55,11 +56,11 @@ def hints(plugin, *args, **more):
     asked = request(*args, **more)
     method = plugin.pod_hints if isinstance(asked, wire.PodRequest) else plugin.hints
     entries = method(asked).resource_hints
-    return [(hint.nodes, hint.preferred) for hint in entries[0].hints.hints] if entries else None
+    return [(tuple(h.nodes), h.preferred) for h in entries["cpu"].hints] if entries else None
 
 
 def cpus_in(allocation):
-    return IdSet.parse(allocation.resources[0].info.allocation_result)
+    return IdSet.parse(allocation.resources["cpu"].allocation_result)
 
 
 def allocate(plugin, *args, **more):
@@ -70,9 +71,9 @@ def allocate(plugin, *args, **more):
 
 def everything(plugin):
     return {
-        (pod.uid, one.name): str(cpus_in(one.allocation))
-        for pod in plugin.allocations(wire.Message()).pods
-        for one in pod.containers.containers
+        (uid, name): str(cpus_in(allocation))
+        for uid, pod in plugin.allocations(Empty()).pods.items()
+        for name, allocation in pod.containers.items()
     }
 
 
@@ -141,9 +142,9 @@ def test_uneven_cores_never_give_a_cpu_twice(name):
 def test_no_preference_omits_the_key_and_no_room_is_an_empty_list():
     plugin = start()
     for shared in (request("a", 1.5), request("a", 0), request("a", 2, native_qos_class="")):
-        assert plugin.hints(shared).resource_hints == ()
-    (entry,) = plugin.hints(request("a", 16)).resource_hints
-    assert encode(entry) == b"\x0a\x03cpu\x12\x00"  # Go reads an absent value as no preference
+        assert plugin.hints(shared).resource_hints == {}
+    (entry,) = Fields(plugin.hints(request("a", 16)).SerializeToString()).raw[10]
+    assert entry == b"\x0a\x03cpu\x12\x00"  # Go reads an absent value as no preference
 
 
 def test_the_shared_pool_follows_exclusive_cpus():
@@ -151,9 +152,12 @@ def test_the_shared_pool_follows_exclusive_cpus():
     assert str(allocate(plugin, "web", 2, native_qos_class="Burstable")) == "0-15"
     allocate(plugin, "db", 4, numa=[1])
     assert everything(plugin) == {("web", "app"): "0-7,12-15", ("db", "app"): "8-11"}
-    assert plugin.usage(wire.UsageRequest("web", "app")).container.resources == ()
+    assert (
+        plugin.usage(wire.UsageRequest(pod_uid="web", container_name="app")).container.resources
+        == {}
+    )
     for _ in range(2):
-        plugin.remove_pod(wire.AboutPod("db"))
+        plugin.remove_pod(wire.RemovePodRequest(pod_uid="db"))
     assert everything(plugin) == {("web", "app"): "0-15"}
 
 
@@ -195,7 +199,7 @@ def test_a_pod_that_turns_out_burstable_gives_its_cpus_back():
         (wire.ContainerRequest(), "pod_uid is empty"),
         (request("a", 1, ""), "container_name is empty"),
         (request("a", 1, resource_name="memory"), "serves cpu, not 'memory'"),
-        (request("a", 1, resource_requests=()), "expected only cpu"),
+        (request("a", 1, resource_requests={}), "expected only cpu"),
         (request("a", 1, numa=[2**63]), "there is no NUMA node"),
         *((request("a", float(n)), "not a number of CPUs") for n in ("-1", "nan", "inf", "1e300")),
     ],
@@ -244,7 +248,7 @@ def test_a_dead_or_removed_socket_is_replaced_and_a_live_one_is_not(tmp_path, mo
         with closing(Client(path, wire.REGISTRATION)) as client:
             while True:
                 try:
-                    return (await client.call("GetInfo", wire.Message(), wire.PluginInfo)).name
+                    return (await client.call("GetInfo", Empty(), wire.PluginInfo)).name
                 except RpcError:
                     await asyncio.sleep(0.01)
 

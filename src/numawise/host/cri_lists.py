@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from grpclib.const import Status
 
 from numawise.formats.rpc import cri
-from numawise.host.grpc import M, RpcError
+from numawise.formats.rpc.protobuf import M
+from numawise.host.grpc import RpcError
 from numawise.host.relay import Upstream
 
 
@@ -22,7 +23,7 @@ async def living_containers(runtime: Upstream) -> dict[str, cri.Container]:
 async def sandboxes(runtime: Upstream) -> dict[str, cri.SandboxConfig]:
     replies = await _list(runtime, "ListPodSandbox", cri.Sandboxes, (cri.READY,))
     found = (one for reply in replies for one in reply.items)
-    return {one.id: cri.SandboxConfig(one.metadata, one.annotations) for one in found}
+    return {s.id: cri.SandboxConfig(metadata=s.metadata, annotations=s.annotations) for s in found}
 
 
 async def _list(runtime: Upstream, method: str, reply: type[M], states: Sequence[int]) -> list[M]:
@@ -31,5 +32,5 @@ async def _list(runtime: Upstream, method: str, reply: type[M], states: Sequence
     except RpcError as error:
         if error.status is not Status.RESOURCE_EXHAUSTED:
             raise
-    requests = (cri.ListRequest(cri.Filter(cri.State(state))) for state in states)
+    requests = (cri.ListRequest(filter=cri.Filter(state=cri.State(state=one))) for one in states)
     return [await runtime.call(method, request, reply) for request in requests]

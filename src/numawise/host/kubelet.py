@@ -5,7 +5,9 @@ import os
 import random
 import sys
 from pathlib import Path
+from typing import TypeVar, cast
 
+from google.protobuf.empty_pb2 import Empty
 from grpclib.const import Status
 
 from numawise.formats.files.text import read_bytes
@@ -13,11 +15,11 @@ from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, parse_checkpo
 from numawise.formats.kubelet.podresources import (
     AllocatableReply,
     ListReply,
-    Request,
     listed_pods,
     offer_of,
 )
-from numawise.host.grpc import Client, M, RpcError
+from numawise.formats.rpc.protobuf import message_class
+from numawise.host.grpc import Client, RpcError
 from numawise.host.relay import Upstream
 from numawise.model.records import Checkpoints, ListedPod, Offer
 
@@ -27,6 +29,7 @@ _SERVICE = "v1.PodResourcesLister"
 # All of a node's clients share 100 calls a second, in bursts of 10, and the rest are turned away.
 _PAUSES = 0.02, 0.05, 0.1, 0.2, 0.4
 
+Reply = TypeVar("Reply", AllocatableReply, ListReply)
 Stamp = tuple[int, int, int] | None
 """What tells one version of a file from the next; None if it is absent."""
 
@@ -63,15 +66,19 @@ class Kubelet:
     def close(self) -> None:
         self._client.close()
 
-    async def _ask(self, method: str, reply: type[M]) -> M:
+    async def _ask(self, method: str, reply: type[Reply]) -> Reply:
         for pause in _PAUSES:
             try:
-                return await self._client.call(method, Request(), reply)
+                return await self._call(method, reply)
             except RpcError as error:
                 if error.status is not Status.RESOURCE_EXHAUSTED:
                     raise
             await asyncio.sleep(pause * random.uniform(0.5, 1))
-        return await self._client.call(method, Request(), reply)
+        return await self._call(method, reply)
+
+    async def _call(self, method: str, reply: type[Reply]) -> Reply:
+        # The protobuf class has the same attributes as the Struct that it is made from.
+        return cast(Reply, await self._client.call(method, Empty(), message_class(reply)))
 
 
 def _stamp(path: str) -> Stamp:

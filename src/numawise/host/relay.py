@@ -4,14 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
-from typing import TypeVar
 from urllib.parse import quote, unquote
 
+from google.protobuf.message import Message
 from grpclib.const import Status
 from h2.errors import ErrorCodes
-from msgspec import Struct
 
-from numawise.formats.rpc import protobuf
+from numawise.formats.rpc.protobuf import M, decode
 from numawise.host.endpoints import connect, listening
 from numawise.host.grpc import RpcError
 from numawise.host.http2 import Broken, Connection, Part, Stream
@@ -19,7 +18,6 @@ from numawise.model.errors import InputError
 
 log = logging.getLogger(__name__)
 
-M = TypeVar("M", bound=Struct)
 Forward = Callable[[bytes], Awaitable[bytes | None]]
 """Sends a request on. Gives the reply, or None if the call failed; the caller gets either as is."""
 Hook = Callable[[bytes, Forward], Awaitable[object]]
@@ -65,15 +63,15 @@ class Upstream:
                 await stream.send(Part(data=data, ends=True))
             return await _rest(stream)
 
-    async def call(self, method: str, request: Struct, reply: type[M], timeout: float = 10) -> M:
+    async def call(self, method: str, request: Message, reply: type[M], timeout: float = 10) -> M:
         """A call of our own. Raises RpcError."""
         headers = [(b":method", b"POST"), (b":scheme", b"http"), (b":authority", b"localhost")]
         headers += [(b":path", f"/{self._service}/{method}".encode()), _CONTENT_TYPE]
         try:
             async with asyncio.timeout(timeout):
                 first = Part([*headers, (b"te", b"trailers")])
-                answer = await self.exchange(first, protobuf.encode(request))
-            return protobuf.decode(_reply(answer), reply)
+                answer = await self.exchange(first, request.SerializeToString())
+            return decode(_reply(answer), reply)
         except Failure as failure:
             raise RpcError(f"{method}: {failure}", failure.status) from None
         except (Broken, InputError, TimeoutError) as error:

@@ -2,6 +2,7 @@
 
 import logging
 
+from google.protobuf.empty_pb2 import Empty
 from grpclib import GRPCError, Status
 
 from numawise.admission.managed import per_container
@@ -30,21 +31,21 @@ class Plugin:
             if key not in self._holdings.names:
                 log.warning("dropped, as its CPUs are gone or reserved", extra={"pod": name})
 
-    def info(self, _: wire.Message) -> wire.PluginInfo:
-        return wire.PluginInfo("ResourcePlugin", CPU, ("v1alpha1",))
+    def info(self, _: Empty) -> wire.PluginInfo:
+        return wire.PluginInfo(type="ResourcePlugin", name=CPU, supported_versions=["v1alpha1"])
 
-    def registered(self, status: wire.RegistrationStatus) -> wire.Message:
+    def registered(self, status: wire.RegistrationStatus) -> Empty:
         if status.plugin_registered:
             log.info("registered")
         else:
             log.error("the caller did not register the plugin", extra={"error": status.error})
-        return wire.Message()
+        return Empty()
 
-    def options(self, _: wire.Message) -> wire.Options:
+    def options(self, _: Empty) -> wire.Options:
         return wire.Options(with_topology_alignment=True, need_reconcile=True)
 
-    def pre_start(self, _: wire.Message) -> wire.Message:
-        return wire.Message()
+    def pre_start(self, _: Empty) -> Empty:
+        return Empty()
 
     def hints(self, request: wire.ContainerRequest) -> wire.ContainerHints:
         return replies.echo(request, wire.ContainerHints, resource_hints=self._hints(request))
@@ -59,22 +60,19 @@ class Plugin:
     def allocate_pod(self, request: wire.PodRequest) -> wire.PodAllocated:
         return replies.echo(request, wire.PodAllocated, allocation_result=self._allocate(request))
 
-    def remove_pod(self, request: wire.AboutPod) -> wire.Message:
+    def remove_pod(self, request: wire.RemovePodRequest) -> Empty:
         if name := self._holdings.names.get(required("pod_uid", request.pod_uid)):
             self._store(without(self._holdings, [request.pod_uid]))
             log.info("removed", extra={"pod": name})
-        return wire.Message()
+        return Empty()
 
-    def allocations(self, _: wire.Message) -> wire.AllAllocations:
-        state, pods = self._state, []
+    def allocations(self, _: Empty) -> wire.AllAllocations:
+        state, pods = self._state, {}
         for pod in state.pods:
-            containers = tuple(
-                wire.ContainerEntry(one.name, replies.allocation(state, one.cpus))
-                for one in pod.containers
-                if one.name != WHOLE_POD
-            )
-            pods.append(wire.PodEntry(pod.key, wire.Containers(containers)))
-        return wire.AllAllocations(tuple(pods))
+            held = (one for one in pod.containers if one.name != WHOLE_POD)
+            containers = {one.name: replies.allocation(state, one.cpus) for one in held}
+            pods[pod.key] = wire.Containers(containers=containers)
+        return wire.AllAllocations(pods=pods)
 
     def usage(self, request: wire.UsageRequest) -> wire.UsageReply:
         key = required("pod_uid", request.pod_uid)
@@ -85,10 +83,10 @@ class Plugin:
             cause = f"pod {quoted(key)} has no allocation for {quoted(request.container_name)}"
             raise GRPCError(Status.NOT_FOUND, cause)
         namespace, _, name = self._holdings.names[key].rpartition("/")
-        used = replies.usage(self._state.setup.machine, held.cpus)
-        return wire.UsageReply(key, name, namespace, wire.ContainerUsage(held.name, used))
+        used = replies.usage(self._state.setup.machine, held.name, held.cpus)
+        return wire.UsageReply(pod_uid=key, pod_name=name, pod_namespace=namespace, container=used)
 
-    def allocatable(self, _: wire.Message) -> wire.AllocatableReply:
+    def allocatable(self, _: Empty) -> wire.AllocatableReply:
         return replies.allocatable(self._state.setup)
 
     @property
@@ -100,7 +98,7 @@ class Plugin:
     def _state(self) -> NodeState:
         return self._holdings.state
 
-    def _hints(self, request: Request) -> tuple[wire.HintsEntry, ...]:
+    def _hints(self, request: Request) -> dict[str, wire.HintList]:
         return replies.hint_entries(per_container.hints_for(self._state, ask_of(request)))
 
     def _allocate(self, request: Request) -> wire.Allocation:

@@ -34,11 +34,10 @@ def ask_of(request: Request) -> CpuRequest:
 
 def numa_of(request: Request, machine: Machine) -> IdSet:
     """The nodes of the caller's hint; empty for anywhere."""
-    nodes = request.hint.nodes if request.hint else ()
-    for node in nodes:
+    for node in request.hint.nodes:
         if node not in machine.numa_ids:
             raise InputError(f"hint: there is no NUMA node {node}, only {machine.numa_ids}")
-    return IdSet.of(nodes)
+    return IdSet.of(request.hint.nodes)
 
 
 def _cpus(request: Request) -> float:
@@ -46,9 +45,9 @@ def _cpus(request: Request) -> float:
         raise InputError(
             f"resource_name: this plugin serves cpu, not {quoted(request.resource_name)}"
         )
-    quantities = {entry.resource: entry.quantity for entry in request.resource_requests}
+    quantities = dict(request.resource_requests)
     if quantities.keys() != {CPU}:
-        raise InputError(f"resource_requests: expected only cpu, got {quoted(list(quantities))}")
+        raise InputError(f"resource_requests: expected only cpu, got {quoted(sorted(quantities))}")
     if not 0 <= (cpus := quantities[CPU]) * 1000 <= MAX_AMOUNT:
         raise InputError(f"resource_requests: {cpus} is not a number of CPUs")
     return cpus

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from google.protobuf.message import DecodeError
 from grpclib import GRPCError, Status
 from grpclib.const import Cardinality, Handler
 from grpclib.server import Server, Stream
@@ -14,7 +15,6 @@ from grpclib.server import Server, Stream
 from numawise.admission.kubelet.setup import node_setup
 from numawise.agent.manage.allocator import Allocator
 from numawise.formats.rpc.qrm import REGISTRATION, RESOURCE_PLUGIN
-from numawise.host.grpc import StructCodec
 from numawise.host.unix_socket import OwnSocket
 from numawise.model.errors import InputError, located
 from numawise.model.idset import IdSet
@@ -46,7 +46,7 @@ async def run_plugin(setup: NodeSetup, path: Path, state_dir: Path) -> None:
             routes = _Routes(Plugin(setup, allocator))
         while True:
             # Not waiting for the server to close: its callers never hang up.
-            server = Server([routes], codec=StructCodec())
+            server = Server([routes])
             with closing(OwnSocket(path)) as own:
                 await server.start(sock=own.for_server())
                 with closing(server):
@@ -87,7 +87,7 @@ async def _answer(route: str, method: Method, stream: Stream[Any, Any]) -> None:
         if (request := await stream.recv_message()) is None:
             raise InputError("the call has no request")
         reply = method(request)
-    except InputError as error:
+    except (DecodeError, InputError) as error:
         raise _logged(route, GRPCError(Status.INVALID_ARGUMENT, str(error))) from None
     except GRPCError as error:
         raise _logged(route, error) from None

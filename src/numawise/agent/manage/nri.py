@@ -7,9 +7,8 @@ from numawise.agent.manage.enforcer import Enforcer, Updates
 from numawise.agent.manage.limits import RuntimeContainer, RuntimePod
 from numawise.agent.manage.metrics import ManageMetrics
 from numawise.formats.objects.qos import parse_qos
-from numawise.formats.rpc.protobuf import encode
 from numawise.host.nri import messages
-from numawise.host.nri.messages import Container, Event, LinuxResources, Number, Sandbox, Update
+from numawise.host.nri.messages import Container, Event, LinuxResources, Sandbox, Update
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.limits import PERIOD, UNLIMITED, Limits
@@ -34,8 +33,10 @@ class NriPlugin:
         with self._seconds.labels("create").time():
             container = _container(_pod(request.sandbox), request.container)
             limits, updates = await self._enforcer.create(container, patience)
-            adjustment = messages.Adjustment(messages.LinuxAdjustment(_resources(limits)))
-            return messages.CreateReply(adjustment if limits else None, tuple(nri_updates(updates)))
+            reply = messages.CreateReply(updates=nri_updates(updates))
+            if limits:
+                reply.adjustment.linux.resources.CopyFrom(_resources(limits))
+            return reply
 
     def update(self, request: messages.ContainerRequest) -> list[Update]:
         with self._seconds.labels("update").time():
@@ -61,19 +62,21 @@ def living(sandboxes: Sequence[Sandbox], containers: Sequence[Container]) -> lis
 
 def nri_updates(updates: Updates, needed: str = "") -> list[Update]:
     """A container that exits meanwhile must not fail the call. Cgroups are read back instead."""
-    return [Update(key, _encoded(limits), key != needed) for key, limits in updates.items()]
+    return [
+        Update(container_id=key, linux=_encoded(limits), ignore_failure=key != needed)
+        for key, limits in updates.items()
+    ]
 
 
 def quota_of(cpu: messages.Cpu) -> int | None:
-    if not (cpu.quota and cpu.quota.value):
+    if not cpu.quota.value:
         return None
-    period = (cpu.period and cpu.period.value) or PERIOD
+    period = cpu.period.value or PERIOD
     return UNLIMITED if cpu.quota.value < 0 else cpu.quota.value * PERIOD // period
 
 
 def _pod(sandbox: Sandbox) -> RuntimePod:
-    annotations = {pair.key: pair.value for pair in sandbox.annotations}
-    parent = sandbox.linux.cgroup_parent
+    annotations, parent = sandbox.annotations, sandbox.linux.cgroup_parent
     is_own = sandbox.uid and sandbox.uid.replace("_", "-") in parent.replace("_", "-")
     return RuntimePod(
         uid=sandbox.uid,
@@ -90,18 +93,17 @@ def _container(
     pod: RuntimePod, container: Container, asked: LinuxResources | None = None
 ) -> RuntimeContainer:
     now = container.linux.resources
-    cpu, memory = (asked or now).cpu, now.memory.limit
+    cpu = (asked or now).cpu
+    memory = now.memory.limit.value if now.memory.HasField("limit") else None
     quota = quota_of(cpu)
     return RuntimeContainer(
         id=container.id,
         name=container.name,
         pod=pod,
         cgroup=container.linux.cgroups_path,
-        millicpu=-(-cpu.shares.value * 1000 // _SHARES_PER_CPU) if cpu.shares else 0,
+        millicpu=-(-cpu.shares.value * 1000 // _SHARES_PER_CPU),
         own_quota=quota,
-        limits=Limits(
-            _ids(now.cpu.cpus), _ids(now.cpu.mems), quota, memory.value if memory else None
-        ),
+        limits=Limits(_ids(now.cpu.cpus), _ids(now.cpu.mems), quota, memory),
     )
 
 
@@ -115,13 +117,15 @@ def _ids(text: str) -> IdSet:
 
 @lru_cache(maxsize=1024)
 def _encoded(limits: Limits) -> bytes:
-    return encode(messages.LinuxUpdate(_resources(limits)))
+    return messages.LinuxUpdate(resources=_resources(limits)).SerializeToString()
 
 
 def _resources(limits: Limits) -> LinuxResources:
-    quota = None if limits.quota is None else Number(limits.quota)
-    period = Number(PERIOD) if quota and quota.value != UNLIMITED else None
-    return LinuxResources(
-        messages.Memory(None if limits.memory is None else Number(limits.memory)),
-        messages.Cpu(quota=quota, period=period, cpus=str(limits.cpus), mems=str(limits.mems)),
-    )
+    cpu, memory = messages.Cpu(cpus=str(limits.cpus), mems=str(limits.mems)), messages.Memory()
+    if limits.quota is not None:
+        cpu.quota.value = limits.quota
+        if limits.quota != UNLIMITED:
+            cpu.period.value = PERIOD
+    if limits.memory is not None:
+        memory.limit.value = limits.memory
+    return LinuxResources(memory=memory, cpu=cpu)

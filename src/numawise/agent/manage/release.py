@@ -129,7 +129,7 @@ class _Releaser:
         now = cgroup.read(Limits(quota=UNLIMITED, idle=False))
         if now.idle:
             cgroup.write(Limits(idle=False))
-            cgroup.set_shares(first.shares.value if first.shares else 0)  # idle forgets the weight
+            cgroup.set_shares(first.shares.value)  # idle forgets the weight
         if now.quota == UNLIMITED and (quota := quota_of(first) or UNLIMITED) != UNLIMITED:
             # A resize may have raised it since, which the runtime is not told.
             members = (one for one in self._containers if one.pod.uid == container.pod.uid)

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from numawise.admission.kubelet.windows import GROUP_SIZE, affinity, group_masks
 from numawise.formats.rpc import cri
-from numawise.formats.rpc.protobuf import Unsigned
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import AffinityRule
@@ -58,8 +57,8 @@ class Windows:
         return Limits(affinity(self.machine, planned.cpus, EMPTY, planned.mems, self._rule))
 
     def fields(self, pin: Limits) -> cri.WindowsResources:
-        masks = (cri.GroupAffinity(Unsigned(m), Unsigned(g)) for g, m in group_masks(pin.cpus))
-        return cri.WindowsResources(affinity_cpus=tuple(masks))
+        masks = [cri.GroupAffinity(mask=mask, group=group) for group, mask in group_masks(pin.cpus)]
+        return cri.WindowsResources(affinity_cpus=masks)
 
 
 Dialect = Linux | Windows

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
+from google.protobuf.empty_pb2 import Empty
 from grpclib.const import Status
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from numawise.agent.manage.metrics import ManageMetrics
 from numawise.agent.proxy.dialects import Dialect
 from numawise.formats.objects.qos import parse_qos
 from numawise.formats.rpc import cri
-from numawise.formats.rpc.protobuf import decode, edited
+from numawise.formats.rpc.protobuf import decode
 from numawise.host.cri_lists import living_containers, sandboxes
 from numawise.host.grpc import RpcError
 from numawise.host.relay import Failure, Forward, Hook, Upstream
@@ -102,9 +103,10 @@ class Pinner:
 
     async def _create(self, raw: bytes, forward: Forward) -> None:
         request = decode(raw, cri.CreateRequest)
-        if (config := request.config) is None or request.sandbox is None:
+        if not (request.HasField("config") and request.HasField("sandbox")):
             raise InputError("the request needs a config and a sandbox_config")
-        resources = cri.Resources(config.linux.resources, config.windows.resources)
+        config = request.config
+        resources = cri.Resources(linux=config.linux.resources, windows=config.windows.resources)
         draft = f"draft {next(self._drafts)}"  # until the runtime has given it an id
         container = self._container(draft, config.metadata.name, request.sandbox, resources)
         if self._manager.allocator.state is None:
@@ -118,8 +120,8 @@ class Pinner:
             await self._enforcer.create(container)
             self._wanted(container)  # a failed look-up must move nobody
             await self._make_room(container)
-            fields = self._dialect.fields(pin := self._wanted(container))
-            reply = await forward(edited(raw, cri.CREATE_PATHS[type(fields)], fields))
+            cri.set_resources(request, self._dialect.fields(pin := self._wanted(container)))
+            reply = await forward(request.SerializeToString())
             if reply is not None:
                 key = decode(reply, cri.Id).id
                 self._containers[key], self._pins[key] = replace(container, id=key), pin
@@ -137,18 +139,18 @@ class Pinner:
             await forward(raw)
 
     async def _update(self, raw: bytes, forward: Forward) -> None:
-        request, usual = decode(raw, cri.UpdateRequest), cri.Resources()
-        key, asked = request.id, (request.linux or usual.linux, request.windows or usual.windows)
+        request = decode(raw, cri.UpdateRequest)
+        key, asked = request.id, cri.Resources(linux=request.linux, windows=request.windows)
         if (container := await self._known(key)) is None or self._enforcer.is_frozen():
             await forward(raw)
             return
-        millicpu, _ = self._dialect.size(cri.Resources(*asked))
+        millicpu, _ = self._dialect.size(asked)
         self._enforcer.update(replace(container, millicpu=millicpu or container.millicpu))
         await self._make_room(container)
         async with self._lock(key):
-            fields = self._dialect.fields(pin := self._wanted(container))
+            cri.set_resources(request, self._dialect.fields(pin := self._wanted(container)))
             self._doubt(key, pin)
-            if await forward(edited(raw, cri.UPDATE_PATHS[type(fields)], fields)) is not None:
+            if await forward(request.SerializeToString()) is not None:
                 self._confirm(key, pin)
 
     async def _known(self, key: str) -> RuntimeContainer | None:
@@ -199,10 +201,10 @@ class Pinner:
         if not self._is_due(key):
             return ""
         try:
-            fields = self._dialect.fields(pin := self._planned(self._containers[key]))
+            update, pin = cri.UpdateRequest(id=key), self._planned(self._containers[key])
+            cri.set_resources(update, self._dialect.fields(pin))
             self._doubt(key, pin)
-            update = cri.update_request(key, fields)
-            await self._runtime.call("UpdateContainerResources", update, cri.Nothing)
+            await self._runtime.call("UpdateContainerResources", update, Empty)
         except (InputError, RpcError) as error:
             return str(error)
         self._confirm(key, pin)
@@ -261,7 +263,8 @@ class Pinner:
         for one in listed:
             resources = cri.Resources()
             with suppress(RpcError):  # it then counts as running anywhere, until it is moved
-                reply = await self._runtime.call("ContainerStatus", cri.Id(one.id), cri.StatusReply)
+                request = cri.Id(id=one.id)
+                reply = await self._runtime.call("ContainerStatus", request, cri.StatusReply)
                 resources = reply.status.resources
             if pod := pods.get(one.sandbox_id):
                 found.append(self._container(one.id, one.metadata.name, pod, resources))
@@ -271,12 +274,11 @@ class Pinner:
         self, key: str, name: str, sandbox: cri.SandboxConfig, resources: cri.Resources
     ) -> RuntimeContainer:
         millicpu, memory_limit = self._dialect.size(resources)
-        annotations = {pair.key: pair.value for pair in sandbox.annotations}
         pod = RuntimePod(
             uid=sandbox.metadata.uid,
             full_name=f"{sandbox.metadata.namespace}/{sandbox.metadata.name}",
-            qos=parse_qos(annotations),
-            static=annotations.get(_SOURCE, "api") != "api",
+            qos=parse_qos(sandbox.annotations),
+            static=sandbox.annotations.get(_SOURCE, "api") != "api",
             # A guess where there is no cgroup to go by. It only decides who waits for the watch.
             guaranteed=bool(memory_limit) and "burstable" not in sandbox.linux.cgroup_parent,
             cgroup="",

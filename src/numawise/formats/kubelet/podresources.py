@@ -1,4 +1,8 @@
-"""Replies of the kubelet's podresources API, as protobuf or as JSON."""
+"""Replies of the kubelet's podresources API, as protobuf or as JSON.
+
+These Structs read the JSON without importing protobuf. `host.kubelet` makes protobuf classes from
+their field numbers, and the functions below accept either form.
+"""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -6,7 +10,6 @@ from typing import Annotated
 from msgspec import field
 
 from numawise.formats.files.wire import Wire
-from numawise.formats.rpc.protobuf import Unsigned
 from numawise.model.idset import IdSet
 from numawise.model.machine import Device
 from numawise.model.records import ListedPod, Offer
@@ -29,7 +32,7 @@ class _Devices(Wire):
 
 class _Memory(Wire):
     memory_type: Annotated[str, 1] = ""
-    size: Annotated[Unsigned, 2] = Unsigned(0)
+    size: Annotated[int, 2, "uint64"] = 0
     topology: Annotated[_Topology | None, 3] = None
 
 
@@ -44,10 +47,6 @@ class _Pod(Wire):
     name: Annotated[str, 1] = ""
     namespace: Annotated[str, 2] = ""
     containers: Annotated[tuple[_Container, ...], 3] = ()
-
-
-class Request(Wire):
-    """Neither call takes arguments."""
 
 
 class ListReply(Wire):

@@ -1,149 +1,167 @@
 """The fields of CRI's `runtime.v1` that numawise uses."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from msgspec import Struct
+from google.protobuf.message import Message
 
-from numawise.formats.rpc.protobuf import Unsigned
+from numawise.formats.rpc.protobuf import UNSET, message
 
 SERVICE = "runtime.v1.RuntimeService"
 CREATED, RUNNING, EXITED, UNKNOWN = range(4)  # a container's states
 READY = 0  # a sandbox's
 
 
-class Nothing(Struct, frozen=True):
-    pass
-
-
-class Id(Struct, frozen=True):
+@message
+class Id(Message):
     """Any request or reply that begins with a container's id."""
 
     id: Annotated[str, 1] = ""
 
 
-class Pair(Struct, frozen=True):
-    key: Annotated[str, 1] = ""
-    value: Annotated[str, 2] = ""
-
-
-class LinuxResources(Struct, frozen=True):
+@message
+class LinuxResources(Message):
     cpu_shares: Annotated[int, 3] = 0
     memory_limit: Annotated[int, 4] = 0
     cpus: Annotated[str, 6] = ""
     mems: Annotated[str, 7] = ""
 
 
-class GroupAffinity(Struct, frozen=True):
-    mask: Annotated[Unsigned, 1] = Unsigned(0)
-    group: Annotated[Unsigned, 2] = Unsigned(0)
+@message
+class GroupAffinity(Message):
+    mask: Annotated[int, 1, "uint64"] = 0
+    group: Annotated[int, 2, "uint64"] = 0
 
 
-class WindowsResources(Struct, frozen=True):
+@message
+class WindowsResources(Message):
     cpu_maximum: Annotated[int, 3] = 0
     """Of all the machine's CPUs, in ten thousandths."""
     memory_limit: Annotated[int, 4] = 0
-    affinity_cpus: Annotated[tuple[GroupAffinity, ...], 6] = ()
+    affinity_cpus: Annotated[Sequence[GroupAffinity], 6] = ()
 
 
-class Resources(Struct, frozen=True):
-    linux: Annotated[LinuxResources, 1] = LinuxResources()
-    windows: Annotated[WindowsResources, 2] = WindowsResources()
+@message
+class Resources(Message):
+    linux: Annotated[LinuxResources, 1] = UNSET
+    windows: Annotated[WindowsResources, 2] = UNSET
 
 
-class PodMetadata(Struct, frozen=True):
+@message
+class PodMetadata(Message):
     name: Annotated[str, 1] = ""
     uid: Annotated[str, 2] = ""
     namespace: Annotated[str, 3] = ""
 
 
-class LinuxPod(Struct, frozen=True):
+@message
+class LinuxPod(Message):
     cgroup_parent: Annotated[str, 1] = ""
 
 
-class SandboxConfig(Struct, frozen=True):
-    metadata: Annotated[PodMetadata, 1] = PodMetadata()
-    annotations: Annotated[tuple[Pair, ...], 7] = ()
-    linux: Annotated[LinuxPod, 8] = LinuxPod()
+@message
+class SandboxConfig(Message):
+    metadata: Annotated[PodMetadata, 1] = UNSET
+    annotations: Annotated[Mapping[str, str], 7] = UNSET
+    linux: Annotated[LinuxPod, 8] = UNSET
 
 
-class ContainerMetadata(Struct, frozen=True):
+@message
+class ContainerMetadata(Message):
     name: Annotated[str, 1] = ""
 
 
-class LinuxConfig(Struct, frozen=True):
-    resources: Annotated[LinuxResources, 1] = LinuxResources()
+@message
+class LinuxConfig(Message):
+    resources: Annotated[LinuxResources, 1] = UNSET
 
 
-class WindowsConfig(Struct, frozen=True):
-    resources: Annotated[WindowsResources, 1] = WindowsResources()
+@message
+class WindowsConfig(Message):
+    resources: Annotated[WindowsResources, 1] = UNSET
 
 
-class ContainerConfig(Struct, frozen=True):
-    metadata: Annotated[ContainerMetadata, 1] = ContainerMetadata()
-    linux: Annotated[LinuxConfig, 15] = LinuxConfig()
-    windows: Annotated[WindowsConfig, 16] = WindowsConfig()
+@message
+class ContainerConfig(Message):
+    metadata: Annotated[ContainerMetadata, 1] = UNSET
+    linux: Annotated[LinuxConfig, 15] = UNSET
+    windows: Annotated[WindowsConfig, 16] = UNSET
 
 
-class CreateRequest(Struct, frozen=True):
-    config: Annotated[ContainerConfig | None, 2] = None
-    sandbox: Annotated[SandboxConfig | None, 3] = None
+@message
+class CreateRequest(Message):
+    config: Annotated[ContainerConfig, 2] = UNSET
+    sandbox: Annotated[SandboxConfig, 3] = UNSET
 
 
-class UpdateRequest(Struct, frozen=True):
+@message
+class UpdateRequest(Message):
     id: Annotated[str, 1] = ""
-    linux: Annotated[LinuxResources | None, 2] = None
-    windows: Annotated[WindowsResources | None, 3] = None
+    linux: Annotated[LinuxResources, 2] = UNSET
+    windows: Annotated[WindowsResources, 3] = UNSET
 
 
-def update_request(container_id: str, fields: LinuxResources | WindowsResources) -> UpdateRequest:
-    if isinstance(fields, LinuxResources):
-        return UpdateRequest(container_id, linux=fields)
-    return UpdateRequest(container_id, windows=fields)
+def set_resources(
+    request: CreateRequest | UpdateRequest, changes: LinuxResources | WindowsResources
+) -> None:
+    """Overwrite the resources that `changes` sets, and leave the rest of the request as it is."""
+    if isinstance(request, CreateRequest):
+        linux, windows = request.config.linux.resources, request.config.windows.resources
+    else:
+        linux, windows = request.linux, request.windows
+    resources = linux if isinstance(changes, LinuxResources) else windows
+    for field, _ in changes.ListFields():
+        resources.ClearField(field.name)  # merging would append to a repeated field
+    resources.MergeFromString(changes.SerializeToString())
 
 
-CREATE_PATHS = {LinuxResources: (2, 15, 1), WindowsResources: (2, 16, 1)}
-UPDATE_PATHS = {LinuxResources: (2,), WindowsResources: (3,)}
-"""The field numbers that lead to the resources in each request."""
-
-
-class State(Struct, frozen=True):
+@message
+class State(Message):
     state: Annotated[int, 1] = 0
 
 
-class Filter(Struct, frozen=True):
-    state: Annotated[State | None, 2] = None
+@message
+class Filter(Message):
+    state: Annotated[State, 2] = UNSET
 
 
-class ListRequest(Struct, frozen=True):
+@message
+class ListRequest(Message):
     """For containers or sandboxes."""
 
-    filter: Annotated[Filter | None, 1] = None
+    filter: Annotated[Filter, 1] = UNSET
 
 
-class Sandbox(Struct, frozen=True):
+@message
+class Sandbox(Message):
     id: Annotated[str, 1] = ""
-    metadata: Annotated[PodMetadata, 2] = PodMetadata()
-    annotations: Annotated[tuple[Pair, ...], 6] = ()
+    metadata: Annotated[PodMetadata, 2] = UNSET
+    annotations: Annotated[Mapping[str, str], 6] = UNSET
 
 
-class Sandboxes(Struct, frozen=True):
-    items: Annotated[tuple[Sandbox, ...], 1] = ()
+@message
+class Sandboxes(Message):
+    items: Annotated[Sequence[Sandbox], 1] = ()
 
 
-class Container(Struct, frozen=True):
+@message
+class Container(Message):
     id: Annotated[str, 1] = ""
     sandbox_id: Annotated[str, 2] = ""
-    metadata: Annotated[ContainerMetadata, 3] = ContainerMetadata()
+    metadata: Annotated[ContainerMetadata, 3] = UNSET
     state: Annotated[int, 6] = 0
 
 
-class Containers(Struct, frozen=True):
-    items: Annotated[tuple[Container, ...], 1] = ()
+@message
+class Containers(Message):
+    items: Annotated[Sequence[Container], 1] = ()
 
 
-class ContainerStatus(Struct, frozen=True):
-    resources: Annotated[Resources, 16] = Resources()
+@message
+class ContainerStatus(Message):
+    resources: Annotated[Resources, 16] = UNSET
 
 
-class StatusReply(Struct, frozen=True):
-    status: Annotated[ContainerStatus, 1] = ContainerStatus()
+@message
+class StatusReply(Message):
+    status: Annotated[ContainerStatus, 1] = UNSET

@@ -1,211 +1,190 @@
 """The messages of the kubelet's plugin registration and of Katalyst's resource plugin API."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from msgspec import Struct
+from google.protobuf.message import Message
 
-from numawise.formats.rpc.protobuf import Unsigned
+from numawise.formats.rpc.protobuf import UNSET, message
 
 REGISTRATION = "pluginregistration.Registration"
 RESOURCE_PLUGIN = "resourceplugin.v1alpha1.ResourcePlugin"
 INIT_CONTAINER = 0
 
 
-class Message(Struct, frozen=True):
-    """On its own, any of the messages that have no fields."""
-
-
-class PluginInfo(Message, frozen=True):
+@message
+class PluginInfo(Message):
     type: Annotated[str, 1] = ""
     name: Annotated[str, 2] = ""
-    supported_versions: Annotated[tuple[str, ...], 4] = ()
+    supported_versions: Annotated[Sequence[str], 4] = ()
 
 
-class RegistrationStatus(Message, frozen=True):
+@message
+class RegistrationStatus(Message):
     plugin_registered: Annotated[bool, 1] = False
     error: Annotated[str, 2] = ""
 
 
-class Options(Message, frozen=True):
+@message
+class Options(Message):
     with_topology_alignment: Annotated[bool, 2] = False
     need_reconcile: Annotated[bool, 3] = False
 
 
-class TextEntry(Message, frozen=True):
-    key: Annotated[str, 1] = ""
-    value: Annotated[str, 2] = ""
-
-
-class RequestEntry(Message, frozen=True):
-    resource: Annotated[str, 1] = ""
-    quantity: Annotated[float, 2] = 0.0
-
-
-class TopologyHint(Message, frozen=True):
-    nodes: Annotated[tuple[Unsigned, ...], 1] = ()
+@message
+class TopologyHint(Message):
+    nodes: Annotated[Sequence[int], 1, "uint64"] = ()
     preferred: Annotated[bool, 2] = False
 
 
-class HintList(Message, frozen=True):
-    hints: Annotated[tuple[TopologyHint, ...], 1] = ()
+@message
+class HintList(Message):
+    hints: Annotated[Sequence[TopologyHint], 1] = ()
 
 
-class HintsEntry(Message, frozen=True):
-    resource: Annotated[str, 1] = ""
-    hints: Annotated[HintList | None, 2] = None
-
-
-class AssignmentEntry(Message, frozen=True):
-    node: Annotated[int, 1] = 0
-    count: Annotated[int, 2] = 0
-
-
-class AllocationInfo(Message, frozen=True):
+@message
+class AllocationInfo(Message):
     oci_property_name: Annotated[str, 1] = ""
     is_scalar_resource: Annotated[bool, 3] = False
     allocated_quantity: Annotated[float, 4] = 0.0
     allocation_result: Annotated[str, 5] = ""
-    resource_hints: Annotated[HintList | None, 8] = None
-    topology_assignments: Annotated[tuple[AssignmentEntry, ...], 9] = ()
+    resource_hints: Annotated[HintList, 8] = UNSET
+    topology_assignments: Annotated[Mapping[int, int], 9] = UNSET
 
 
-class AllocationEntry(Message, frozen=True):
-    resource: Annotated[str, 1] = ""
-    info: Annotated[AllocationInfo | None, 2] = None
+@message
+class Allocation(Message):
+    resources: Annotated[Mapping[str, AllocationInfo], 1] = UNSET
 
 
-class Allocation(Message, frozen=True):
-    resources: Annotated[tuple[AllocationEntry, ...], 1] = ()
+@message
+class RemovePodRequest(Message):
+    pod_uid: Annotated[str, 1] = ""
 
 
-class AboutPod(Message, frozen=True):
+class _PodIdentity(Message):
     pod_uid: Annotated[str, 1] = ""
     pod_namespace: Annotated[str, 2] = ""
     pod_name: Annotated[str, 3] = ""
 
 
-class _ContainerScope(AboutPod, frozen=True):
+class _ContainerScope(_PodIdentity):
     container_name: Annotated[str, 4] = ""
     container_type: Annotated[int, 5] = INIT_CONTAINER
-    container_index: Annotated[Unsigned, 6] = Unsigned(0)
+    container_index: Annotated[int, 6, "uint64"] = 0
     pod_role: Annotated[str, 7] = ""
     pod_type: Annotated[str, 8] = ""
     resource_name: Annotated[str, 9] = ""
 
 
-class ContainerRequest(_ContainerScope, frozen=True):
-    hint: Annotated[TopologyHint | None, 10] = None
-    resource_requests: Annotated[tuple[RequestEntry, ...], 11] = ()
-    labels: Annotated[tuple[TextEntry, ...], 12] = ()
-    annotations: Annotated[tuple[TextEntry, ...], 13] = ()
+@message
+class ContainerRequest(_ContainerScope):
+    hint: Annotated[TopologyHint, 10] = UNSET
+    resource_requests: Annotated[Mapping[str, float], 11] = UNSET
+    labels: Annotated[Mapping[str, str], 12] = UNSET
+    annotations: Annotated[Mapping[str, str], 13] = UNSET
     native_qos_class: Annotated[str, 14] = ""
 
 
-class _ContainerReply(_ContainerScope, frozen=True):
-    labels: Annotated[tuple[TextEntry, ...], 11] = ()
-    annotations: Annotated[tuple[TextEntry, ...], 12] = ()
+class _ContainerReply(_ContainerScope):
+    labels: Annotated[Mapping[str, str], 11] = UNSET
+    annotations: Annotated[Mapping[str, str], 12] = UNSET
     native_qos_class: Annotated[str, 13] = ""
 
 
-class ContainerHints(_ContainerReply, frozen=True):
-    resource_hints: Annotated[tuple[HintsEntry, ...], 10] = ()
+@message
+class ContainerHints(_ContainerReply):
+    resource_hints: Annotated[Mapping[str, HintList], 10] = UNSET
 
 
-class ContainerAllocated(_ContainerReply, frozen=True):
-    allocation_result: Annotated[Allocation | None, 10] = None
+@message
+class ContainerAllocated(_ContainerReply):
+    allocation_result: Annotated[Allocation, 10] = UNSET
 
 
-class _PodScope(AboutPod, frozen=True):
+class _PodScope(_PodIdentity):
     pod_role: Annotated[str, 4] = ""
     pod_type: Annotated[str, 5] = ""
     resource_name: Annotated[str, 6] = ""
 
 
-class PodRequest(_PodScope, frozen=True):
-    hint: Annotated[TopologyHint | None, 7] = None
-    resource_requests: Annotated[tuple[RequestEntry, ...], 8] = ()
-    labels: Annotated[tuple[TextEntry, ...], 9] = ()
-    annotations: Annotated[tuple[TextEntry, ...], 10] = ()
+@message
+class PodRequest(_PodScope):
+    hint: Annotated[TopologyHint, 7] = UNSET
+    resource_requests: Annotated[Mapping[str, float], 8] = UNSET
+    labels: Annotated[Mapping[str, str], 9] = UNSET
+    annotations: Annotated[Mapping[str, str], 10] = UNSET
 
 
-class _PodReply(_PodScope, frozen=True):
-    labels: Annotated[tuple[TextEntry, ...], 8] = ()
-    annotations: Annotated[tuple[TextEntry, ...], 9] = ()
+class _PodReply(_PodScope):
+    labels: Annotated[Mapping[str, str], 8] = UNSET
+    annotations: Annotated[Mapping[str, str], 9] = UNSET
 
 
-class PodHints(_PodReply, frozen=True):
-    resource_hints: Annotated[tuple[HintsEntry, ...], 7] = ()
+@message
+class PodHints(_PodReply):
+    resource_hints: Annotated[Mapping[str, HintList], 7] = UNSET
 
 
-class PodAllocated(_PodReply, frozen=True):
-    allocation_result: Annotated[Allocation | None, 7] = None
+@message
+class PodAllocated(_PodReply):
+    allocation_result: Annotated[Allocation, 7] = UNSET
 
 
-class ContainerEntry(Message, frozen=True):
-    name: Annotated[str, 1] = ""
-    allocation: Annotated[Allocation | None, 2] = None
+@message
+class Containers(Message):
+    containers: Annotated[Mapping[str, Allocation], 1] = UNSET
 
 
-class Containers(Message, frozen=True):
-    containers: Annotated[tuple[ContainerEntry, ...], 1] = ()
+@message
+class AllAllocations(Message):
+    pods: Annotated[Mapping[str, Containers], 1] = UNSET
 
 
-class PodEntry(Message, frozen=True):
-    uid: Annotated[str, 1] = ""
-    containers: Annotated[Containers | None, 2] = None
-
-
-class AllAllocations(Message, frozen=True):
-    pods: Annotated[tuple[PodEntry, ...], 1] = ()
-
-
-class NumaQuantity(Message, frozen=True):
+@message
+class NumaQuantity(Message):
     value: Annotated[float, 1] = 0.0
     node: Annotated[int, 2] = 0
 
 
-class UsageRequest(Message, frozen=True):
+@message
+class UsageRequest(Message):
     pod_uid: Annotated[str, 1] = ""
     container_name: Annotated[str, 2] = ""
 
 
-class Usage(Message, frozen=True):
+@message
+class Usage(Message):
     is_scalar_resource: Annotated[bool, 2] = False
     quantity: Annotated[float, 3] = 0.0
     original_quantity: Annotated[float, 4] = 0.0
-    by_numa: Annotated[tuple[NumaQuantity, ...], 5] = ()
-    original_by_numa: Annotated[tuple[NumaQuantity, ...], 6] = ()
+    by_numa: Annotated[Sequence[NumaQuantity], 5] = ()
+    original_by_numa: Annotated[Sequence[NumaQuantity], 6] = ()
 
 
-class UsageEntry(Message, frozen=True):
-    resource: Annotated[str, 1] = ""
-    usage: Annotated[Usage | None, 2] = None
-
-
-class ContainerUsage(Message, frozen=True):
+@message
+class ContainerUsage(Message):
     name: Annotated[str, 1] = ""
-    resources: Annotated[tuple[UsageEntry, ...], 2] = ()
+    resources: Annotated[Mapping[str, Usage], 2] = UNSET
 
 
-class UsageReply(Message, frozen=True):
+@message
+class UsageReply(Message):
     pod_uid: Annotated[str, 1] = ""
     pod_name: Annotated[str, 2] = ""  # before the namespace, unlike in the other messages
     pod_namespace: Annotated[str, 3] = ""
-    container: Annotated[ContainerUsage | None, 4] = None
+    container: Annotated[ContainerUsage, 4] = UNSET
 
 
-class Allocatable(Message, frozen=True):
+@message
+class Allocatable(Message):
     is_scalar_resource: Annotated[bool, 2] = False
     allocatable: Annotated[float, 3] = 0.0
-    allocatable_by_numa: Annotated[tuple[NumaQuantity, ...], 4] = ()
+    allocatable_by_numa: Annotated[Sequence[NumaQuantity], 4] = ()
     capacity: Annotated[float, 5] = 0.0
-    capacity_by_numa: Annotated[tuple[NumaQuantity, ...], 6] = ()
+    capacity_by_numa: Annotated[Sequence[NumaQuantity], 6] = ()
 
 
-class AllocatableEntry(Message, frozen=True):
-    resource: Annotated[str, 1] = ""
-    allocatable: Annotated[Allocatable | None, 2] = None
-
-
-class AllocatableReply(Message, frozen=True):
-    resources: Annotated[tuple[AllocatableEntry, ...], 1] = ()
+@message
+class AllocatableReply(Message):
+    resources: Annotated[Mapping[str, Allocatable], 1] = UNSET

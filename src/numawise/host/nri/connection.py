@@ -12,9 +12,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NoReturn, Protocol
 
-from msgspec import Struct
+from google.protobuf.message import Message
 
-from numawise.formats.rpc.protobuf import decode, encode
+from numawise.formats.rpc.protobuf import decode
 from numawise.host.nri import frames, messages
 from numawise.host.nri.frames import Channel, Frame, Request, Response, Status
 from numawise.host.nri.messages import Container, ContainerRequest, Event, Sandbox, Update
@@ -72,8 +72,10 @@ class Connection:
         """Ends with OSError, or with InputError if the peer refuses us or does not speak NRI."""
         self._parts, self._was_synchronized = [], False
         reader, writer = await asyncio.open_unix_connection(str(self._socket))
-        registration = encode(messages.Registration(NAME, INDEX))
-        hello = encode(Request(messages.RUNTIME_SERVICE, "RegisterPlugin", registration))
+        registration = messages.Registration(name=NAME, index=INDEX).SerializeToString()
+        hello = Request(
+            service=messages.RUNTIME_SERVICE, method="RegisterPlugin", payload=registration
+        ).SerializeToString()
         incoming = frames.FrameReader()
         try:
             with closing(writer):
@@ -87,10 +89,10 @@ class Connection:
 
     async def _receive(self, frame: Frame, writer: asyncio.StreamWriter) -> None:
         if frame.channel is Channel.RUNTIME:
-            if (status := decode(frame.body, Response).status) and status.code:
+            if (status := decode(frame.body, Response).status).code:
                 raise InputError(f"the runtime refuses the plugin: {status.message}")
         elif frame.kind == frames.REQUEST:
-            body = encode(await self._answer(decode(frame.body, Request)))
+            body = (await self._answer(decode(frame.body, Request))).SerializeToString()
             if not writer.is_closing():
                 reply = Frame(Channel.PLUGIN, frame.stream, frames.RESPONSE, body)
                 writer.write(frames.encode_frame(reply))
@@ -101,25 +103,26 @@ class Connection:
         try:
             reply = await self._call(request)
         except Denied as denial:
-            return Response(Status(frames.UNKNOWN, f"{NAME}: {denial}"))
+            return Response(status=Status(code=frames.UNKNOWN, message=f"{NAME}: {denial}"))
         except NotImplementedError:
-            return Response(Status(frames.UNIMPLEMENTED, f"{NAME} has no {request.method}"))
-        return Response(payload=encode(reply) if reply else b"")
+            cause = f"{NAME} has no {request.method}"
+            return Response(status=Status(code=frames.UNIMPLEMENTED, message=cause))
+        return Response(payload=reply.SerializeToString() if reply else b"")
 
-    async def _call(self, request: Request) -> Struct | None:
+    async def _call(self, request: Request) -> Message | None:
         plugin, method, payload = self._plugin, request.method, request.payload
         if method == "CreateContainer":
             # The time-out is a setting of the runtime, which drops a late plugin and fails open.
             patience = request.timeout_nanoseconds / 1e9 / 2 or math.inf
             return await plugin.create(decode(payload, ContainerRequest), patience)
         if method == "UpdateContainer":
-            return messages.UpdatesReply(tuple(plugin.update(decode(payload, ContainerRequest))))
+            return messages.UpdatesReply(updates=plugin.update(decode(payload, ContainerRequest)))
         if method == "Synchronize":
             return self._synchronize(decode(payload, messages.SynchronizeRequest))
         if method == "Configure":
             peer = decode(payload, messages.ConfigureRequest)
             log.info("connected", extra={"runtime": peer.runtime, "version": peer.version})
-            return messages.ConfigureReply(sum(1 << event - 1 for event in Event))
+            return messages.ConfigureReply(events=sum(1 << event - 1 for event in Event))
         if method == "StateChange":  # how older runtimes send most notices
             change = decode(payload, messages.StateChange)
             if change.event in _NOTICES.values():
@@ -141,4 +144,4 @@ class Connection:
         )
         self.synchronized.set()
         self._was_synchronized = True
-        return messages.UpdatesReply(tuple(updates))
+        return messages.UpdatesReply(updates=updates)

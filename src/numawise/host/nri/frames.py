@@ -4,8 +4,9 @@ import struct
 from enum import IntEnum
 from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from google.protobuf.message import Message
 
+from numawise.formats.rpc.protobuf import UNSET, message
 from numawise.model.errors import InputError
 
 MAX_MESSAGE = 4 << 20
@@ -30,20 +31,23 @@ class Frame(NamedTuple):
     body: bytes
 
 
-class Request(Struct):
+@message
+class Request(Message):
     service: Annotated[str, 1] = ""
     method: Annotated[str, 2] = ""
     payload: Annotated[bytes, 3] = b""
     timeout_nanoseconds: Annotated[int, 4] = 0
 
 
-class Status(Struct):
+@message
+class Status(Message):
     code: Annotated[int, 1] = 0
     message: Annotated[str, 2] = ""
 
 
-class Response(Struct):
-    status: Annotated[Status | None, 1] = None
+@message
+class Response(Message):
+    status: Annotated[Status, 1] = UNSET
     payload: Annotated[bytes, 2] = b""
 
 

@@ -1,9 +1,12 @@
 """The fields of `nri.pkg.api.v1alpha1` that numawise uses."""
 
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Annotated
 
-from msgspec import Struct
+from google.protobuf.message import Message
+
+from numawise.formats.rpc.protobuf import UNSET, message
 
 PLUGIN_SERVICE = "nri.pkg.api.v1alpha1.Plugin"
 RUNTIME_SERVICE = "nri.pkg.api.v1alpha1.Runtime"
@@ -18,128 +21,145 @@ class Event(IntEnum):
     REMOVE = 11
 
 
-class Number(Struct, frozen=True):
+@message
+class Number(Message):
     value: Annotated[int, 1] = 0
 
 
-class Pair(Struct, frozen=True):
-    key: Annotated[str, 1] = ""
-    value: Annotated[str, 2] = ""
+@message
+class Memory(Message):
+    limit: Annotated[Number, 1] = UNSET
 
 
-class Memory(Struct, frozen=True):
-    limit: Annotated[Number | None, 1] = None
-
-
-class Cpu(Struct, frozen=True):
-    shares: Annotated[Number | None, 1] = None
-    quota: Annotated[Number | None, 2] = None
-    period: Annotated[Number | None, 3] = None
+@message
+class Cpu(Message):
+    shares: Annotated[Number, 1] = UNSET
+    quota: Annotated[Number, 2] = UNSET
+    period: Annotated[Number, 3] = UNSET
     cpus: Annotated[str, 6] = ""
     mems: Annotated[str, 7] = ""
 
 
-class LinuxResources(Struct, frozen=True):
-    memory: Annotated[Memory, 1] = Memory()
-    cpu: Annotated[Cpu, 2] = Cpu()
+@message
+class LinuxResources(Message):
+    memory: Annotated[Memory, 1] = UNSET
+    cpu: Annotated[Cpu, 2] = UNSET
 
 
-class LinuxPod(Struct, frozen=True):
-    resources: Annotated[LinuxResources, 2] = LinuxResources()
+@message
+class LinuxPod(Message):
+    resources: Annotated[LinuxResources, 2] = UNSET
     cgroup_parent: Annotated[str, 3] = ""
 
 
-class Sandbox(Struct, frozen=True):
+@message
+class Sandbox(Message):
     id: Annotated[str, 1] = ""
     name: Annotated[str, 2] = ""
     uid: Annotated[str, 3] = ""
     namespace: Annotated[str, 4] = ""
-    annotations: Annotated[tuple[Pair, ...], 6] = ()
-    linux: Annotated[LinuxPod, 8] = LinuxPod()
+    annotations: Annotated[Mapping[str, str], 6] = UNSET
+    linux: Annotated[LinuxPod, 8] = UNSET
 
 
-class LinuxContainer(Struct, frozen=True):
-    resources: Annotated[LinuxResources, 3] = LinuxResources()
+@message
+class LinuxContainer(Message):
+    resources: Annotated[LinuxResources, 3] = UNSET
     cgroups_path: Annotated[str, 5] = ""
 
 
-class Container(Struct, frozen=True):
+@message
+class Container(Message):
     id: Annotated[str, 1] = ""
     sandbox_id: Annotated[str, 2] = ""
     name: Annotated[str, 3] = ""
     state: Annotated[int, 4] = 0
-    linux: Annotated[LinuxContainer, 11] = LinuxContainer()
+    linux: Annotated[LinuxContainer, 11] = UNSET
 
 
-class Registration(Struct, frozen=True):
+@message
+class Registration(Message):
     name: Annotated[str, 1] = ""
     index: Annotated[str, 2] = ""
 
 
-class ConfigureRequest(Struct, frozen=True):
+@message
+class ConfigureRequest(Message):
     runtime: Annotated[str, 2] = ""
     version: Annotated[str, 3] = ""
 
 
-class ConfigureReply(Struct, frozen=True):
+@message
+class ConfigureReply(Message):
     events: Annotated[int, 2] = 0
 
 
-class SynchronizeRequest(Struct, frozen=True):
-    sandboxes: Annotated[tuple[Sandbox, ...], 1] = ()
-    containers: Annotated[tuple[Container, ...], 2] = ()
+@message
+class SynchronizeRequest(Message):
+    sandboxes: Annotated[Sequence[Sandbox], 1] = ()
+    containers: Annotated[Sequence[Container], 2] = ()
     more: Annotated[bool, 3] = False
 
 
-class ContainerRequest(Struct, frozen=True):
+@message
+class ContainerRequest(Message):
     """Any call about one container. Only an update has `resources`."""
 
-    sandbox: Annotated[Sandbox, 1] = Sandbox()
-    container: Annotated[Container, 2] = Container()
-    resources: Annotated[LinuxResources, 3] = LinuxResources()
+    sandbox: Annotated[Sandbox, 1] = UNSET
+    container: Annotated[Container, 2] = UNSET
+    resources: Annotated[LinuxResources, 3] = UNSET
 
 
-class ContainerId(Struct, frozen=True):
+@message
+class ContainerId(Message):
     id: Annotated[str, 1] = ""
 
 
-class Notice(Struct, frozen=True):
+@message
+class Notice(Message):
     """A ContainerRequest, read only as far as the container's id."""
 
-    container: Annotated[ContainerId, 2] = ContainerId()
+    container: Annotated[ContainerId, 2] = UNSET
 
 
-class StateChange(Struct, frozen=True):
+@message
+class StateChange(Message):
     event: Annotated[int, 1] = 0
-    container: Annotated[ContainerId, 3] = ContainerId()
+    container: Annotated[ContainerId, 3] = UNSET
 
 
-class LinuxUpdate(Struct, frozen=True):
-    resources: Annotated[LinuxResources, 1] = LinuxResources()
+@message
+class LinuxUpdate(Message):
+    resources: Annotated[LinuxResources, 1] = UNSET
 
 
-class Update(Struct, frozen=True):
+@message
+class Update(Message):
     container_id: Annotated[str, 1] = ""
     linux: Annotated[bytes, 2] = b""
     """An encoded LinuxUpdate, which all members of a pool have in common."""
     ignore_failure: Annotated[bool, 3] = False
 
 
-class UpdatesReply(Struct, frozen=True):
+@message
+class UpdatesReply(Message):
     """To Synchronize and UpdateContainer."""
 
-    updates: Annotated[tuple[Update, ...], 1] = ()
+    updates: Annotated[Sequence[Update], 1] = ()
     more: Annotated[bool, 2] = False
 
 
-class LinuxAdjustment(Struct, frozen=True):
-    resources: Annotated[LinuxResources, 2] = LinuxResources()
+@message
+class LinuxAdjustment(Message):
+    resources: Annotated[LinuxResources, 2] = UNSET
 
 
-class Adjustment(Struct, frozen=True):
-    linux: Annotated[LinuxAdjustment, 6] = LinuxAdjustment()
+@message
+class Adjustment(Message):
+    linux: Annotated[LinuxAdjustment, 6] = UNSET
 
 
-class CreateReply(Struct, frozen=True):
-    adjustment: Annotated[Adjustment | None, 1] = None
-    updates: Annotated[tuple[Update, ...], 2] = ()
+@message
+class CreateReply(Message):
+    adjustment: Annotated[Adjustment, 1] = UNSET
+    updates: Annotated[Sequence[Update], 2] = ()
