@@ -14,7 +14,7 @@ from grpclib.exceptions import GRPCError
 from numawise.agent.manage import service
 from numawise.agent.proxy.service import PinOptions, serve_pinning
 from numawise.agent.service import Options
-from numawise.host.relay import Upstream
+from numawise.host.grpc import Client
 from numawise.kube.client import connect_with
 from numawise.kube.credentials import Credentials
 from numawise.model.cluster import ReportKind
@@ -57,7 +57,7 @@ async def proxy(node, ready=True):
     written = node.cluster.written["nodetopologies"]
     written.clear()
     async with connect_with(load, patient=True) as api:
-        runtime = Upstream(node.runtime_socket, SERVICE)
+        runtime = Client(node.runtime_socket, SERVICE)
         task = asyncio.create_task(serve_pinning(api, node.socket, runtime, options))
         try:
             await until(lambda: task.done() or (written if ready else Path(node.socket).exists()))

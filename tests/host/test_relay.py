@@ -11,7 +11,8 @@ import grpc
 import pytest
 
 from numawise.host.endpoints import listening, parse_endpoint
-from numawise.host.relay import Upstream, relaying
+from numawise.host.grpc import Client
+from numawise.host.relay import relaying
 from numawise.model.errors import InputError
 from tests.kube.fake_api import in_loop, until
 
@@ -56,7 +57,7 @@ async def relayed(folder, hooks=None):
     await echo.start(folder / "runtime")
     try:
         async with (
-            relaying(str(folder / "proxy"), Upstream(str(folder / "runtime"), ""), hooks or {}),
+            relaying(str(folder / "proxy"), Client(str(folder / "runtime"), ""), hooks or {}),
             grpc.aio.insecure_channel(f"unix:{folder}/proxy", LIMITS) as channel,
         ):
             yield echo, channel

@@ -245,7 +245,7 @@ def test_a_dead_or_removed_socket_is_replaced_and_a_live_one_is_not(tmp_path, mo
         dead.bind(str(path))
 
     async def name():
-        with closing(Client(path, wire.REGISTRATION)) as client:
+        with closing(Client(str(path), wire.REGISTRATION)) as client:
             while True:
                 try:
                     return (await client.call("GetInfo", Empty(), wire.PluginInfo)).name

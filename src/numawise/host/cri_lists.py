@@ -10,23 +10,22 @@ from grpclib.const import Status
 
 from numawise.formats.rpc import cri
 from numawise.formats.rpc.protobuf import M
-from numawise.host.grpc import RpcError
-from numawise.host.relay import Upstream
+from numawise.host.grpc import Client, RpcError
 
 
-async def living_containers(runtime: Upstream) -> dict[str, cri.Container]:
+async def living_containers(runtime: Client) -> dict[str, cri.Container]:
     states = cri.CREATED, cri.RUNNING, cri.UNKNOWN  # in this order, one that starts is not missed
     replies = await _list(runtime, "ListContainers", cri.Containers, states)
     return {one.id: one for reply in replies for one in reply.items if one.state != cri.EXITED}
 
 
-async def sandboxes(runtime: Upstream) -> dict[str, cri.SandboxConfig]:
+async def sandboxes(runtime: Client) -> dict[str, cri.SandboxConfig]:
     replies = await _list(runtime, "ListPodSandbox", cri.Sandboxes, (cri.READY,))
     found = (one for reply in replies for one in reply.items)
     return {s.id: cri.SandboxConfig(metadata=s.metadata, annotations=s.annotations) for s in found}
 
 
-async def _list(runtime: Upstream, method: str, reply: type[M], states: Sequence[int]) -> list[M]:
+async def _list(runtime: Client, method: str, reply: type[M], states: Sequence[int]) -> list[M]:
     try:
         return [await runtime.call(method, cri.ListRequest(), reply)]
     except RpcError as error:

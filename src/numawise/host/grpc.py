@@ -1,13 +1,22 @@
-"""gRPC over a Unix socket, with messages as `formats.protobuf` defines them."""
+"""A gRPC client for Unix sockets and Windows named pipes."""
 
-from pathlib import Path
+import asyncio
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from urllib.parse import unquote
 
-from google.protobuf.message import DecodeError, Message
-from grpclib.client import Channel, UnaryUnaryMethod
+from google.protobuf.message import Message
 from grpclib.const import Status
-from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 
-from numawise.formats.rpc.protobuf import M
+from numawise.formats.rpc.protobuf import M, decode
+from numawise.host.endpoints import connect
+from numawise.host.http2 import Broken, Connection, Part, Stream
+from numawise.model.errors import InputError
+
+MAX_MESSAGE_BYTES = 32 << 20  # twice what the kubelet sends or accepts
+CONTENT_TYPE = b"content-type", b"application/grpc"
+_PREFIX = 5  # before each message: whether it is compressed, and its length
+_STATUSES = {b"%d" % status.value: status for status in Status}
 
 
 class RpcError(Exception):
@@ -18,31 +27,86 @@ class RpcError(Exception):
         self.status = status
 
 
+class Failure(RpcError):
+    """A gRPC status other than OK."""
+
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(message, status)
+
+
 class Client:
-    """Connects at the first call, and again after one that got no answer."""
+    """A client that connects at its first call, and again after the connection is lost."""
 
-    def __init__(self, socket: Path, service: str) -> None:
-        self._socket, self._service = socket, service
-        self._channel: Channel | None = None
+    def __init__(self, path: str, service: str) -> None:
+        self.path, self._service = path, service
+        self._connection: Connection | None = None
+        self._connecting = asyncio.Lock()
 
-    async def call(self, method: str, request: Message, reply: type[M], timeout: float = 3) -> M:
-        self._channel = self._channel or Channel(path=str(self._socket))
-        send = UnaryUnaryMethod(self._channel, f"/{self._service}/{method}", type(request), reply)
+    async def open(self, first: Part) -> Stream:
         try:
-            return await send(request, timeout=timeout)
-        except AttributeError as error:
-            if error.name != "_transport":
-                raise
-            self.close()  # grpclib trips over a connection that was lost as soon as it was made
-            raise RpcError(f"{self._socket}: {method}: Connection lost") from None
-        except GRPCError as error:
-            cause = f"{error.status.name}: {error.message or 'no cause given'}"
-            raise RpcError(f"{self._socket}: {method}: {cause}", error.status) from None
-        except (OSError, DecodeError, ProtocolError, StreamTerminatedError) as error:
-            self.close()
-            raise RpcError(f"{self._socket}: {method}: {str(error) or 'no answer'}") from None
+            return await (await self._connect()).open(first)
+        except OSError as error:
+            cause = f"cannot connect to {self.path}: {error.strerror or error}"
+            raise Failure(Status.UNAVAILABLE, cause) from None
+
+    async def exchange(self, first: Part, request: bytes) -> list[Part]:
+        """A unary call's whole answer."""
+        with closing(await self.open(first)) as stream:
+            with suppress(Broken):  # it may have answered without reading
+                data = len(request).to_bytes(_PREFIX) + request
+                await stream.send(Part(data=data, ends=True))
+            return await read_parts(stream)
+
+    async def call(self, method: str, request: Message, reply: type[M], timeout: float = 10) -> M:
+        """A call of our own. Raises RpcError."""
+        headers = [(b":method", b"POST"), (b":scheme", b"http"), (b":authority", b"localhost")]
+        headers += [(b":path", f"/{self._service}/{method}".encode()), CONTENT_TYPE]
+        try:
+            async with asyncio.timeout(timeout):
+                await self._connect()
+                first = Part([*headers, (b"te", b"trailers")])
+                answer = await self.exchange(first, request.SerializeToString())
+            return decode(reply_in(answer), reply)
+        except Failure as failure:
+            cause = f"{failure.status.name}: {failure}"
+            raise RpcError(f"{self.path}: {method}: {cause}", failure.status) from None
+        except (Broken, InputError, OSError) as error:
+            raise RpcError(f"{self.path}: {method}: {str(error) or 'no answer'}") from None
 
     def close(self) -> None:
-        if self._channel:
-            self._channel.close()
-        self._channel = None
+        if self._connection:
+            self._connection.close()
+
+    async def _connect(self) -> Connection:
+        async with self._connecting:
+            if self._connection is None or self._connection.is_lost:
+                await connect(self.path, connection := Connection())
+                self._connection = connection
+            return self._connection
+
+
+async def read_parts(stream: Stream) -> list[Part]:
+    parts, size = [await stream.receive()], 0
+    while not parts[-1].ends:
+        if (size := size + len(parts[-1].data)) > MAX_MESSAGE_BYTES:
+            limit = f"a message is past the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
+            raise Failure(Status.RESOURCE_EXHAUSTED, limit)
+        parts.append(await stream.receive())
+    return parts
+
+
+def message_in(parts: Iterable[Part]) -> bytes:
+    data = b"".join(part.data for part in parts)
+    if data[:1] == b"\1":
+        raise Failure(Status.UNIMPLEMENTED, "numawise cannot read a compressed message")
+    if int.from_bytes(data[:_PREFIX]) != len(data) - _PREFIX:
+        raise Failure(Status.INTERNAL, "a unary call must have exactly one message")
+    return data[_PREFIX:]
+
+
+def reply_in(answer: list[Part]) -> bytes:
+    trailers = dict(answer[-1].headers or ())
+    if (status := trailers.get(b"grpc-status", b"none")) != b"0":
+        said = unquote(trailers.get(b"grpc-message", b"status " + status))
+        raise Failure(_STATUSES.get(status, Status.UNKNOWN), said)
+    return message_in(answer)

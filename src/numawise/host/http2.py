@@ -34,7 +34,7 @@ class Broken(Exception):
     """The other side reset the stream with `code`, or the connection is lost."""
 
     def __init__(self, code: int | None = None) -> None:
-        super().__init__("the connection is lost" if code is None else "the call was reset")
+        super().__init__("Connection lost" if code is None else "the call was reset")
         self.code = code
 
 

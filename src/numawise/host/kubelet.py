@@ -20,12 +20,12 @@ from numawise.formats.kubelet.podresources import (
 )
 from numawise.formats.rpc.protobuf import message_class
 from numawise.host.grpc import Client, RpcError
-from numawise.host.relay import Upstream
 from numawise.model.records import Checkpoints, ListedPod, Offer
 
 SOCKET = "pod-resources/kubelet.sock"
 PIPE = r"\\.\pipe\kubelet-pod-resources"  # on Windows
 _SERVICE = "v1.PodResourcesLister"
+_TIMEOUT_SECONDS = 3
 # All of a node's clients share 100 calls a second, in bursts of 10, and the rest are turned away.
 _PAUSES = 0.02, 0.05, 0.1, 0.2, 0.4
 
@@ -38,11 +38,7 @@ class Kubelet:
     def __init__(self, folder: Path) -> None:
         self._paths = {name: str(folder / name) for name in CHECKPOINT_FILES}
         self._socket = str(folder / SOCKET)
-        self._client: Client | Upstream = (
-            Upstream(PIPE, _SERVICE)
-            if sys.platform == "win32"
-            else Client(folder / SOCKET, _SERVICE)
-        )
+        self._client = Client(PIPE if sys.platform == "win32" else self._socket, _SERVICE)
 
     def incarnation(self) -> Stamp:
         """It changes when the kubelet restarts, which makes its socket anew."""
@@ -78,7 +74,8 @@ class Kubelet:
 
     async def _call(self, method: str, reply: type[Reply]) -> Reply:
         # The protobuf class has the same attributes as the Struct that it is made from.
-        return cast(Reply, await self._client.call(method, Empty(), message_class(reply)))
+        answer = await self._client.call(method, Empty(), message_class(reply), _TIMEOUT_SECONDS)
+        return cast(Reply, answer)
 
 
 def _stamp(path: str) -> Stamp:

@@ -20,8 +20,8 @@ from numawise.formats.objects.qos import parse_qos
 from numawise.formats.rpc import cri
 from numawise.formats.rpc.protobuf import decode
 from numawise.host.cri_lists import living_containers, sandboxes
-from numawise.host.grpc import RpcError
-from numawise.host.relay import Failure, Forward, Hook, Upstream
+from numawise.host.grpc import Client, Failure, RpcError
+from numawise.host.relay import Forward, Hook
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.limits import NO_LIMITS, Denied, Limits
@@ -36,7 +36,7 @@ class Pinner:
     """The enforcer says what is allowed. This keeps track of what the runtime has been told."""
 
     def __init__(
-        self, manager: Manager, runtime: Upstream, dialect: Dialect, metrics: ManageMetrics
+        self, manager: Manager, runtime: Client, dialect: Dialect, metrics: ManageMetrics
     ) -> None:
         self.synchronized = asyncio.Event()
         self._manager, self._runtime, self._dialect = manager, runtime, dialect

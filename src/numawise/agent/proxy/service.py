@@ -15,8 +15,8 @@ from numawise.agent.proxy.pinner import Pinner
 from numawise.agent.service import Agent, Options
 from numawise.formats.machines.machine import read_machine
 from numawise.formats.rpc import cri
-from numawise.host.grpc import RpcError
-from numawise.host.relay import Upstream, relaying
+from numawise.host.grpc import Client, RpcError
+from numawise.host.relay import relaying
 from numawise.kube.client import Api, connect
 from numawise.model.kubelet import AffinityRule, OperatingSystem
 from numawise.service.run import input_error, run_service
@@ -35,7 +35,7 @@ class PinOptions(Struct, frozen=True, kw_only=True):
 
 def run_proxy(endpoint: str, runtime: str, pinning: PinOptions | None) -> None:
     async def main() -> None:
-        upstream = Upstream(runtime, cri.SERVICE)
+        upstream = Client(runtime, cri.SERVICE)
         if pinning is None:
             async with relaying(endpoint, upstream, {}):
                 await asyncio.Event().wait()
@@ -46,7 +46,7 @@ def run_proxy(endpoint: str, runtime: str, pinning: PinOptions | None) -> None:
     run_service("cri-proxy", main)
 
 
-async def serve_pinning(api: Api, endpoint: str, runtime: Upstream, options: PinOptions) -> None:
+async def serve_pinning(api: Api, endpoint: str, runtime: Client, options: PinOptions) -> None:
     with closing(Proxying(options, runtime)) as proxying:
         hooks = proxying.pinner.hooks()
         async with relaying(endpoint, runtime, hooks):
@@ -61,7 +61,7 @@ async def serve_pinning(api: Api, endpoint: str, runtime: Upstream, options: Pin
 class Proxying(FrontEnd):
     detached = "the runtime does not answer"
 
-    def __init__(self, options: PinOptions, runtime: Upstream) -> None:
+    def __init__(self, options: PinOptions, runtime: Client) -> None:
         machine = read_machine(options.agent.host_root)
         super().__init__(options.state_dir, options.agent.kubelet_dir)
         windows = options.system is OperatingSystem.WINDOWS
