@@ -10,7 +10,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from numawise.formats.files.text import decode_text
+from numawise.formats.files.text import OR_CP1252, decode_text
 from numawise.model.errors import InputError, quoted
 
 MAX_ROWS = 1_000_000
@@ -53,20 +53,13 @@ def parse_table(data: bytes, is_header: Callable[[list[str]], bool]) -> Table | 
     """None if no line near the top is a header."""
     if max(data.count(b"\n"), data.count(b"\r")) > MAX_ROWS + _TITLE_LINES:
         raise InputError(f"past the limit of {MAX_ROWS:,} rows")
-    text = unicodedata.normalize("NFKC", _decoded(data))
+    text = unicodedata.normalize("NFKC", decode_text(data, OR_CP1252))
     for skipped, line in enumerate(islice(io.StringIO(text), _TITLE_LINES)):
         for delimiter in _DELIMITERS:
             columns = [_column(cell) for cell in line[:10_000].split(delimiter)]
             if is_header(columns):
                 return _table(list(_rows(text, delimiter, skipped)), delimiter)
     return None
-
-
-def _decoded(data: bytes) -> str:
-    try:
-        return decode_text(data)
-    except InputError:  # Excel's plain CSV on Windows
-        return decode_text(data.decode("cp1252", "replace").encode())
 
 
 def _column(cell: str) -> str:

@@ -1,6 +1,7 @@
 """Users' files as bytes and as text."""
 
 import codecs
+import json
 import os
 import sys
 from pathlib import Path
@@ -14,12 +15,16 @@ MAX_FILE_BYTES = 1 << 30
 MAX_NODE_FILE_BYTES = 64 << 20
 """For what describes one node: settings, devices, checkpoints."""
 _CHUNK_BYTES = 1 << 20
-_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+OR_CP1252 = "numawise.cp1252"
+"""The codec error handler for CSV, which Excel on Windows saves in cp1252."""
+
+
+def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(OR_CP1252, _as_cp1252)
 
 
 def source_name(source: Source) -> str:
@@ -60,22 +65,10 @@ def _read_stream(stream: BinaryIO, limit: int) -> bytes | None:
     return b"".join(chunks)
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 with no mark shows in the zero bytes of its first ASCII characters.
-    zeros = [byte == 0 for byte in data[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else "utf-8-sig"
-
-
-def decode_text(data: bytes) -> str:
-    """Text from UTF-8, UTF-16 or UTF-32, with no byte order mark and only LF between lines."""
-    encoding = _encoding(data)
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Decode UTF-8, UTF-16 or UTF-32 to text with no byte order mark and only LF between lines."""
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not valid UTF-8 or UTF-16 text") from None

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from numawise.formats.files.documents import SUFFIXES, files_of
-from numawise.formats.files.text import Source, read_bytes, source_name
+from numawise.formats.files.text import Source, decode_text, read_bytes, source_name
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item, objects_in
 from numawise.formats.objects.pod_events import is_watch_event, watched_events
@@ -20,7 +20,7 @@ from numawise.simulation.scenario import Scenario, hosts_of, steps_of
 from numawise.simulation.variant import MAX_NODES
 
 _CSV_SUFFIXES = (".csv", ".tsv")
-_OBJECT_KEY = re.compile(rb"""(kind|apiVersion|metadata|items|object)["']?\s*:""")
+_OBJECT_KEY = re.compile(r"""(kind|apiVersion|metadata|items|object)["']?\s*:""")
 _SNIFFED_BYTES = 1 << 16
 
 
@@ -52,7 +52,7 @@ def _is_csv(file: Source, data: bytes) -> bool:
     suffix = Path(os.fspath(file)).suffix.lower()
     if suffix in SUFFIXES + _CSV_SUFFIXES:
         return suffix in _CSV_SUFFIXES
-    return not _OBJECT_KEY.search(data[:_SNIFFED_BYTES].replace(b"\0", b""))
+    return not _OBJECT_KEY.search(decode_text(data[:_SNIFFED_BYTES], "replace"))
 
 
 def scenario_of(
