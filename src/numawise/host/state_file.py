@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from numawise.host.atomic_write import write_atomically
 from numawise.model.errors import InputError
 
 
@@ -36,17 +37,7 @@ class StateFile:
 
     def write(self, data: bytes) -> None:
         """After an OSError the file is as it was."""
-        draft = self.path.with_suffix(".new")
-        try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path)
-        except OSError:
-            with suppress(OSError):
-                draft.unlink()
-            raise
+        write_atomically(self.path, data, self.path.with_suffix(".new"))
         if self._lock is not None:
             with suppress(OSError):  # not every file system can
                 os.fsync(self._lock)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from numawise.cli.commands.snapshot import check_destination, write_whole
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
@@ -18,6 +17,7 @@ from numawise.cli.options.cluster import (
     warn_about_nodes,
     warn_unevaluated,
 )
+from numawise.cli.options.destination import check_destination, write_whole
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
 from numawise.cli.views.output import Exit, Format, OutputOption, note, print_table, progress, show
 from numawise.model.resources import describe_amount

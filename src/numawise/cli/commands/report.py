@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
-from numawise.cli.commands.snapshot import check_destination, write_whole
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
@@ -15,6 +14,7 @@ from numawise.cli.options.cluster import (
     ContextOption,
     KubeconfigOption,
 )
+from numawise.cli.options.destination import check_destination, write_whole
 from numawise.cli.views.output import Format, note
 from numawise.model.errors import InputError
 
