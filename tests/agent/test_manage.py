@@ -36,7 +36,7 @@ def folder(monkeypatch):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(enforcer, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(enforcer, "POD_WAIT_SECONDS", 0)
 
 
 async def known(node, *pods):
@@ -294,7 +294,7 @@ async def test_release_undoes_it_all(folder):
 
 @in_loop
 async def test_a_creation_never_waits_past_the_runtimes_time_out(folder, monkeypatch):
-    monkeypatch.setattr(enforcer, "PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr(enforcer, "POD_WAIT_SECONDS", 3600)
     async with managed_node(folder) as node:
         await node.start()
         node.runtime.timeout = 50_000_000

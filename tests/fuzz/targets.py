@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from unittest.mock import patch
 
-from numawise.agent.manage.nri import living
+from numawise.agent.manage.nri import live_containers
 from numawise.formats.files.archive import decompressed, tar_members
 from numawise.formats.files.filetree import ArchiveTree
 from numawise.formats.files.paste import outputs_of
@@ -85,7 +85,7 @@ def protobuf(data):
         podresources.listed_pods(decode(data, message_class(podresources.ListReply)))
     with suppress(InputError):
         request = decode(data, messages.SynchronizeRequest)
-        living(request.sandboxes, request.containers)
+        live_containers(request.sandboxes, request.containers)
     edited, expected = decode(data, cri.CreateRequest), decode(data, cri.CreateRequest)
     cri.set_resources(edited, cri.LinuxResources(cpus="1-2"))
     expected.config.linux.resources.cpus = "1-2"

@@ -10,7 +10,7 @@ from grpclib.exceptions import GRPCError
 
 from numawise.formats.rpc import cri
 from numawise.host import kubelet as module
-from numawise.host.cri_lists import living_containers, sandboxes
+from numawise.host.cri_lists import live_containers, sandboxes
 from numawise.host.grpc import Client, RpcError
 from numawise.host.kubelet import SOCKET, Kubelet
 from tests.agent.grpc_server import Methods
@@ -71,5 +71,5 @@ async def test_a_list_too_long_for_cri_is_asked_for_by_state():
     methods = {"ListContainers": by_state, "ListPodSandbox": by_state}
     async with serving(cri.SERVICE, methods) as folder:
         with closing(Client(str(folder / SOCKET), cri.SERVICE)) as runtime:
-            assert list(await living_containers(runtime)) == ["in 0", "in 1", "in 3"]
+            assert list(await live_containers(runtime)) == ["in 0", "in 1", "in 3"]
             assert list(await sandboxes(runtime)) == ["in 0"]

@@ -135,7 +135,7 @@ async def test_only_a_dead_socket_is_replaced(folder):
     assert not path.exists()
 
 
-def test_endpoints():
+def test_an_endpoint_is_a_socket_path_or_address():
     assert parse_endpoint("unix:///run/a.sock") == parse_endpoint("/run/a.sock") == "/run/a.sock"
     for text in ("", "tcp://localhost:1", "npipe:////./pipe/a", r"\\.\pipe\a"):
         with pytest.raises(InputError, match="not a Unix socket"):

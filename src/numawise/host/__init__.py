@@ -1,1 +1,1 @@
-"""Talking to one machine: its kubelet and its files."""
+"""This package talks to one machine: its kubelet, its runtime, its cgroups and its files."""

@@ -1,4 +1,4 @@
-"""Replacing a file so that no reader sees it half written."""
+"""This module replaces a file so that no reader sees it half written."""
 
 import os
 import shutil

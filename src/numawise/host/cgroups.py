@@ -1,4 +1,4 @@
-"""A container's or a pod's cgroup: v1 or v2, named as the cgroupfs or the systemd driver does."""
+"""This module reads and writes cgroups, v1 or v2, under the cgroupfs or the systemd driver."""
 
 import mmap
 import os
@@ -16,7 +16,7 @@ _ids = lru_cache(maxsize=1024)(IdSet.parse)
 
 
 def cgroup_path(name: str) -> str:
-    """Below the root, from a runtime's `cgroupsPath` or a pod's parent; empty if it has none."""
+    """Turn a `cgroupsPath` or a pod's cgroup parent into a path below the root, or "" if none."""
     if name.count(":") == 2 and "/" not in name:
         parent, prefix, leaf = name.split(":")
         return f"{cgroup_path(parent or 'system.slice')}/{prefix}-{leaf}.scope".lstrip("/")
@@ -33,19 +33,19 @@ class Cgroups:
             raise InputError(f"{root}: no cgroups are mounted here; give --cgroup-root")
 
     def find(self, name: str) -> "Cgroup | None":
-        """It need not exist yet."""
+        """Return the cgroup, which need not exist yet, or None if the name gives no path."""
         path = cgroup_path(name)
         return Cgroup(str(self._root), path, self._unified) if path else None
 
 
 class Cgroup:
-    """Its methods raise FileNotFoundError once it is gone, and other OSErrors if refused."""
+    """Methods raise FileNotFoundError if the cgroup is gone, and OSError if the kernel refuses."""
 
     def __init__(self, root: str, path: str, unified: bool) -> None:
         self._root, self.path, self.unified = root, path, unified
 
     def read(self, wanted: Limits) -> Limits:
-        """The present value of each setting that `wanted` has."""
+        """Return the current value of each setting that `wanted` has."""
         return Limits(
             _ids(self.text("cpuset.cpus")) if wanted.cpus else EMPTY,
             _ids(self.text("cpuset.mems")) if wanted.mems else EMPTY,
@@ -76,7 +76,7 @@ class Cgroup:
             self._put("cpu.shares", shares)
 
     def text(self, file: str) -> str:
-        """Any short file of the cgroup. On v1 its name tells the hierarchy."""
+        """Read a short file of the cgroup. On v1, the file's name selects the hierarchy."""
         descriptor = os.open(self._file(file), os.O_RDONLY)  # polled, and open() costs thrice this
         try:
             return os.read(descriptor, 1 << 14).decode().strip()

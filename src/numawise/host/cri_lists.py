@@ -1,4 +1,4 @@
-"""A runtime's containers and sandboxes.
+"""This module lists a runtime's containers and sandboxes.
 
 CRI has no pages, and a runtime refuses to send over 16 MiB. What has ended can fill that on its
 own, so a list that is too long is asked for again, by state.
@@ -13,7 +13,7 @@ from numawise.formats.rpc.protobuf import M
 from numawise.host.grpc import Client, RpcError
 
 
-async def living_containers(runtime: Client) -> dict[str, cri.Container]:
+async def live_containers(runtime: Client) -> dict[str, cri.Container]:
     states = cri.CREATED, cri.RUNNING, cri.UNKNOWN  # in this order, one that starts is not missed
     replies = await _list(runtime, "ListContainers", cri.Containers, states)
     return {one.id: one for reply in replies for one in reply.items if one.state != cri.EXITED}

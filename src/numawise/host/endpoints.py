@@ -1,4 +1,4 @@
-"""Local endpoints as the kubelet names them: Unix sockets, and named pipes on Windows."""
+"""This module connects to and listens on Unix sockets, or named pipes on Windows."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ Factory = Callable[[], asyncio.Protocol]
 
 
 def parse_endpoint(text: str) -> str:
-    """The path of a socket or a pipe, from that or from a `unix://` or `npipe://` address."""
+    """Return the path of a socket or pipe, given as a path, `unix://` or `npipe://` address."""
     text = text.strip()
     if sys.platform == "win32":
         path = "\\\\" + text.removeprefix("npipe:").replace("/", "\\").lstrip("\\")
@@ -30,7 +30,7 @@ def parse_endpoint(text: str) -> str:
 
 
 async def connect(path: str, protocol: asyncio.Protocol) -> asyncio.BaseTransport:
-    """Raises OSError."""
+    """Connect the protocol to a socket or named pipe, or raise OSError."""
     loop = asyncio.get_running_loop()
     if sys.platform == "win32":
         transport, _ = await loop.create_pipe_connection(lambda: protocol, path)

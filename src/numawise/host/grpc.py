@@ -1,4 +1,4 @@
-"""A gRPC client for Unix sockets and Windows named pipes."""
+"""This gRPC client works over Unix sockets and Windows named pipes."""
 
 import asyncio
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from grpclib.const import Status
 
 from numawise.formats.rpc.protobuf import M, decode
 from numawise.host.endpoints import connect
-from numawise.host.http2 import Broken, Connection, Part, Stream
+from numawise.host.http2 import Connection, Part, Stream, StreamError
 from numawise.model.errors import InputError
 
 MAX_MESSAGE_BYTES = 32 << 20  # twice what the kubelet sends or accepts
@@ -27,15 +27,15 @@ class RpcError(Exception):
         self.status = status
 
 
-class Failure(RpcError):
-    """A gRPC status other than OK."""
+class StatusError(RpcError):
+    """A call ends with this gRPC status, which is not OK."""
 
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message, status)
 
 
 class Client:
-    """A client that connects at its first call, and again after the connection is lost."""
+    """The client connects at its first call, and again after the connection is lost."""
 
     def __init__(self, path: str, service: str) -> None:
         self.path, self._service = path, service
@@ -47,18 +47,18 @@ class Client:
             return await (await self._connect()).open(first)
         except OSError as error:
             cause = f"cannot connect to {self.path}: {error.strerror or error}"
-            raise Failure(Status.UNAVAILABLE, cause) from None
+            raise StatusError(Status.UNAVAILABLE, cause) from None
 
     async def exchange(self, first: Part, request: bytes) -> list[Part]:
-        """A unary call's whole answer."""
+        """Send one serialized request, and return the reply's headers, data and trailers."""
         with closing(await self.open(first)) as stream:
-            with suppress(Broken):  # it may have answered without reading
+            with suppress(StreamError):  # it may have answered without reading
                 data = len(request).to_bytes(_PREFIX) + request
                 await stream.send(Part(data=data, ends=True))
             return await read_parts(stream)
 
     async def call(self, method: str, request: Message, reply: type[M], timeout: float = 10) -> M:
-        """A call of our own. Raises RpcError."""
+        """Make a unary call and return its reply, or raise RpcError."""
         headers = [(b":method", b"POST"), (b":scheme", b"http"), (b":authority", b"localhost")]
         headers += [(b":path", f"/{self._service}/{method}".encode()), CONTENT_TYPE]
         try:
@@ -67,10 +67,10 @@ class Client:
                 first = Part([*headers, (b"te", b"trailers")])
                 answer = await self.exchange(first, request.SerializeToString())
             return decode(reply_in(answer), reply)
-        except Failure as failure:
+        except StatusError as failure:
             cause = f"{failure.status.name}: {failure}"
             raise RpcError(f"{self.path}: {method}: {cause}", failure.status) from None
-        except (Broken, InputError, OSError) as error:
+        except (StreamError, InputError, OSError) as error:
             raise RpcError(f"{self.path}: {method}: {str(error) or 'no answer'}") from None
 
     def close(self) -> None:
@@ -90,7 +90,7 @@ async def read_parts(stream: Stream) -> list[Part]:
     while not parts[-1].ends:
         if (size := size + len(parts[-1].data)) > MAX_MESSAGE_BYTES:
             limit = f"a message is past the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
-            raise Failure(Status.RESOURCE_EXHAUSTED, limit)
+            raise StatusError(Status.RESOURCE_EXHAUSTED, limit)
         parts.append(await stream.receive())
     return parts
 
@@ -98,9 +98,9 @@ async def read_parts(stream: Stream) -> list[Part]:
 def message_in(parts: Iterable[Part]) -> bytes:
     data = b"".join(part.data for part in parts)
     if data[:1] == b"\1":
-        raise Failure(Status.UNIMPLEMENTED, "numawise cannot read a compressed message")
+        raise StatusError(Status.UNIMPLEMENTED, "numawise cannot read a compressed message")
     if int.from_bytes(data[:_PREFIX]) != len(data) - _PREFIX:
-        raise Failure(Status.INTERNAL, "a unary call must have exactly one message")
+        raise StatusError(Status.INTERNAL, "a unary call must have exactly one message")
     return data[_PREFIX:]
 
 
@@ -108,5 +108,5 @@ def reply_in(answer: list[Part]) -> bytes:
     trailers = dict(answer[-1].headers or ())
     if (status := trailers.get(b"grpc-status", b"none")) != b"0":
         said = unquote(trailers.get(b"grpc-message", b"status " + status))
-        raise Failure(_STATUSES.get(status, Status.UNKNOWN), said)
+        raise StatusError(_STATUSES.get(status, Status.UNKNOWN), said)
     return message_in(answer)

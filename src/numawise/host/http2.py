@@ -1,6 +1,6 @@
-"""HTTP/2 streams as sequences of parts, in both roles, over any asyncio transport.
+"""This module carries HTTP/2 streams, as client or server, over any asyncio transport.
 
-A relay is built on this, since gRPC libraries rewrite headers and lack named pipes.
+The gRPC client and relay use it, since gRPC libraries rewrite headers and lack named pipes.
 """
 
 import asyncio
@@ -23,14 +23,14 @@ Headers = Sequence[tuple[bytes, bytes]]
 
 
 class Part(NamedTuple):
-    """Headers or trailers, or else data."""
+    """A part of a stream holds headers, trailers or data."""
 
     headers: Headers | None = None
     data: bytes = b""
     ends: bool = False
 
 
-class Broken(Exception):
+class StreamError(Exception):
     """The other side reset the stream with `code`, or the connection is lost."""
 
     def __init__(self, code: int | None = None) -> None:
@@ -43,12 +43,12 @@ class Stream:
         self.on_broken: Callable[[], object] = lambda: None
         self.has_sent = False
         self._connection, self._number = connection, number
-        self._parts: asyncio.Queue[tuple[Part, int] | Broken] = asyncio.Queue()
-        self._broken: Broken | None = None
+        self._parts: asyncio.Queue[tuple[Part, int] | StreamError] = asyncio.Queue()
+        self._broken: StreamError | None = None
 
     async def receive(self) -> Part:
-        """Raises Broken, once all that came before has been received."""
-        if isinstance(item := await self._parts.get(), Broken):
+        """Return the next part. Raise StreamError only after all earlier parts were returned."""
+        if isinstance(item := await self._parts.get(), StreamError):
             raise item
         part, size = item
         if size and not part.ends and not self._broken:
@@ -58,7 +58,7 @@ class Stream:
         return part
 
     async def send(self, part: Part) -> None:
-        """Raises Broken."""
+        """Send a part, waiting for flow control, or raise StreamError."""
         h2, self.has_sent = self._connection.h2, True
         try:
             if part.headers is not None:
@@ -67,11 +67,11 @@ class Stream:
             else:
                 await self._send_data(part)
         except ProtocolError:
-            raise self._broken or Broken() from None
+            raise self._broken or StreamError() from None
         self._connection.flush()
 
     def close(self, code: int = ErrorCodes.CANCEL) -> None:
-        """Resets it, unless both sides have ended."""
+        """Reset the stream, unless both sides have ended it."""
         if self._connection.streams.pop(self._number, None) and not self._broken:
             with suppress(ProtocolError):
                 self._connection.h2.reset_stream(self._number, code)
@@ -81,7 +81,7 @@ class Stream:
     def deliver(self, part: Part, size: int = 0) -> None:
         self._parts.put_nowait((part, size))
 
-    def fail(self, error: Broken) -> None:
+    def fail(self, error: StreamError) -> None:
         self._broken = error
         self._parts.put_nowait(error)
         self.on_broken()
@@ -109,17 +109,17 @@ class Stream:
 
 class Connection(asyncio.Protocol):
     def __init__(self, accept: Callable[[Stream], None] | None = None) -> None:
-        """A server if it has `accept`, which is given each new stream; or else a client."""
+        """Act as a server that passes each new stream to `accept`, or as a client without it."""
         self.streams: dict[int, Stream] = {}
         self.changed = asyncio.Event()
-        """Set, and replaced, when there may be room for more data or another stream."""
+        """This event is set and replaced when there may be room for more data or streams."""
         self.is_lost = False
         self._accept = accept
         self._transport: asyncio.Transport | None = None
         self.h2 = _state_machine(is_client=accept is None)
 
     async def open(self, first: Part) -> Stream:
-        """Raises Broken."""
+        """Start a stream with these headers, or raise StreamError."""
         assert first.headers is not None
         while not self.is_lost:
             try:
@@ -133,7 +133,7 @@ class Connection(asyncio.Protocol):
                 self.streams[number] = Stream(self, number)
                 self.flush()
                 return self.streams[number]
-        raise Broken
+        raise StreamError
 
     def flush(self) -> None:
         if self._transport and not self._transport.is_closing():
@@ -155,7 +155,7 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         streams, self.streams, self.is_lost = self.streams, {}, True
         for stream in streams.values():
-            stream.fail(Broken())
+            stream.fail(StreamError())
         self.wake()
 
     def data_received(self, data: bytes) -> None:
@@ -188,7 +188,7 @@ class Connection(asyncio.Protocol):
                 part = Part(data=event.data, ends=event.stream_ended is not None)
                 stream.deliver(part, event.flow_controlled_length)
             case events.StreamReset():
-                stream.fail(Broken(event.error_code))
+                stream.fail(StreamError(event.error_code))
 
 
 def _state_machine(*, is_client: bool) -> H2Connection:

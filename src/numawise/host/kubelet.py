@@ -1,4 +1,4 @@
-"""Reading a running kubelet's checkpoints and its podresources socket."""
+"""This module reads a running kubelet's checkpoints and calls its podresources API."""
 
 import asyncio
 import os
@@ -31,7 +31,7 @@ _PAUSES = 0.02, 0.05, 0.1, 0.2, 0.4
 
 Reply = TypeVar("Reply", AllocatableReply, ListReply)
 Stamp = tuple[int, int, int] | None
-"""What tells one version of a file from the next; None if it is absent."""
+"""A stamp is a file's inode, modification time and size, or None if the file is absent."""
 
 
 class Kubelet:
@@ -41,14 +41,14 @@ class Kubelet:
         self._client = Client(PIPE if sys.platform == "win32" else self._socket, _SERVICE)
 
     def incarnation(self) -> Stamp:
-        """It changes when the kubelet restarts, which makes its socket anew."""
+        """Return the stamp of the podresources socket, which changes when the kubelet restarts."""
         return _stamp(self._socket)
 
     def stamps(self) -> tuple[Stamp, ...]:
         return tuple(map(_stamp, self._paths.values()))
 
     def checkpoints(self, stamps: tuple[Stamp, ...]) -> Checkpoints | None:
-        """The three files as of one moment, that of `stamps`; None if one has changed since."""
+        """Read the three checkpoints, or return None if one has changed since `stamps`."""
         present = zip(self._paths.items(), stamps, strict=True)
         files = {name: read_bytes(path) for (name, path), stamp in present if stamp}
         return parse_checkpoints(files) if self.stamps() == stamps else None

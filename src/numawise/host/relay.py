@@ -1,4 +1,4 @@
-"""Passing gRPC calls on as they are, but for the unary methods that have a hook."""
+"""The relay passes gRPC calls on unchanged, except for unary methods that have a hook."""
 
 import asyncio
 import logging
@@ -10,20 +10,20 @@ from grpclib.const import Status
 from h2.errors import ErrorCodes
 
 from numawise.host.endpoints import listening
-from numawise.host.grpc import CONTENT_TYPE, Client, Failure, message_in, read_parts, reply_in
-from numawise.host.http2 import Broken, Connection, Part, Stream
+from numawise.host.grpc import CONTENT_TYPE, Client, StatusError, message_in, read_parts, reply_in
+from numawise.host.http2 import Connection, Part, Stream, StreamError
 
 log = logging.getLogger(__name__)
 
 Forward = Callable[[bytes], Awaitable[bytes | None]]
-"""Sends a request on. Gives the reply, or None if the call failed; the caller gets either as is."""
+"""This sends a request upstream and returns the reply, or None if the call failed."""
 Hook = Callable[[bytes, Forward], Awaitable[object]]
-"""Gets a request, and forwards one or raises Failure."""
+"""A hook gets a request, and either forwards a request or raises StatusError."""
 
 
 @asynccontextmanager
 async def relaying(path: str, upstream: Client, hooks: Mapping[str, Hook]) -> AsyncIterator[None]:
-    """Serves while inside. `hooks` are by `/service/method`, and looked up at each call."""
+    """Relay calls until the block ends. Each call looks up its hook by `/service/method`."""
     calls: set[asyncio.Task[None]] = set()
     connections: set[Connection] = set()
 
@@ -57,9 +57,9 @@ async def _serve(caller: Stream, upstream: Client, hooks: Mapping[str, Hook]) ->
             await _intercept(caller, first, upstream, hook)
         else:
             await _pass(caller, first, upstream)
-    except Failure as failure:
+    except StatusError as failure:
         await _fail(caller, failure.status, str(failure))
-    except Broken as error:
+    except StreamError as error:
         if error.code is None:
             await _fail(caller, Status.UNAVAILABLE, f"{upstream.path}: {error}")
         else:
@@ -71,7 +71,7 @@ async def _serve(caller: Stream, upstream: Client, hooks: Mapping[str, Hook]) ->
 
 async def _pass(caller: Stream, first: Part, upstream: Client) -> None:
     async def upwards() -> None:
-        with suppress(Broken):  # the other direction tells
+        with suppress(StreamError):  # the other direction tells
             if not first.ends:
                 await _pump(caller, callee)
 
@@ -91,14 +91,14 @@ async def _pump(source: Stream, sink: Stream) -> None:
 
 
 async def _intercept(caller: Stream, first: Part, upstream: Client, hook: Hook) -> None:
-    """The answer is held back until the hook is done, as the caller's next call counts on it."""
+    """Run the hook and only then reply, since the caller's next call relies on the hook's work."""
     answer: list[Part] = []
 
     async def forward(request: bytes) -> bytes | None:
         answer[:] = await upstream.exchange(first, request)
         try:
             return reply_in(answer)
-        except Failure:
+        except StatusError:
             return None
 
     await hook(message_in(await read_parts(caller)), forward)
@@ -110,5 +110,5 @@ async def _fail(caller: Stream, status: Status, message: str) -> None:
     start = [] if caller.has_sent else [(b":status", b"200"), CONTENT_TYPE]
     text = quote(message, safe=" :/,", errors="replace").encode()
     trailers = [(b"grpc-status", b"%d" % status.value), (b"grpc-message", text)]
-    with suppress(Broken):
+    with suppress(StreamError):
         await caller.send(Part([*start, *trailers], ends=True))

@@ -1,4 +1,4 @@
-"""A file that one process owns, and that is never seen half written."""
+"""A state file belongs to one process, and is never seen half written."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ class StateFile:
         self._lock: int | None = None
 
     def lock(self) -> None:
-        """Until `close`, or the end of the process. Raises InputError if another has it."""
+        """Lock the folder until `close` or exit. Raise InputError if another process holds it."""
         folder = self.path.parent
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -36,14 +36,14 @@ class StateFile:
         self._lock = None
 
     def write(self, data: bytes) -> None:
-        """After an OSError the file is as it was."""
+        """Replace the file durably. After an OSError, the file is as it was."""
         write_atomically(self.path, data, self.path.with_suffix(".new"))
         if self._lock is not None:
             with suppress(OSError):  # not every file system can
                 os.fsync(self._lock)
 
     def keep_aside(self) -> Path:
-        """Under a name that no earlier one has."""
+        """Rename a corrupt file to an unused name, and return its new path."""
         number = 1
         while (aside := self.path.with_suffix(f".corrupt-{number}")).exists():
             number += 1

@@ -1,4 +1,4 @@
-"""A Unix socket to serve on, which replaces a dead one but never a live one."""
+"""This module listens on a Unix socket, replacing a stale socket file but never a live one."""
 
 import asyncio
 import socket
@@ -11,14 +11,14 @@ _POLL_SECONDS = 0.5
 
 
 class OwnSocket:
-    """Listening, and for our own user alone: its callers decide where containers run."""
+    """Only our user may connect to this socket, since its callers decide where containers run."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._inode: int | None = None
         self._socket = socket.socket(socket.AF_UNIX)
         try:
-            _make_way(path)
+            _remove_stale_socket(path)
             self._socket.bind(str(path))
             self._inode = path.stat().st_ino
             path.chmod(0o600)
@@ -28,11 +28,11 @@ class OwnSocket:
             raise InputError(f"cannot listen on {path}: {error.strerror or error}") from None
 
     def for_server(self) -> socket.socket:
-        """A copy, as servers close theirs. While ours is open, no other file gets its inode."""
+        """Return a duplicate for a server to close. Ours stays open so its inode is not reused."""
         return self._socket.dup()
 
     async def lost(self) -> None:
-        """Returns once something has removed or replaced the file."""
+        """Wait until something removes or replaces the socket file."""
         while self._is_there():
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -49,7 +49,7 @@ class OwnSocket:
             return False
 
 
-def _make_way(path: Path) -> None:
+def _remove_stale_socket(path: Path) -> None:
     if path.is_socket():
         with socket.socket(socket.AF_UNIX) as probe:
             probe.setblocking(False)

@@ -1,4 +1,4 @@
-"""Usage and pressure from cgroups (v1 or v2), sysfs and procfs. It only reads."""
+"""This module reads usage and pressure from cgroups (v1 or v2), sysfs and procfs."""
 
 import mmap
 import os
@@ -15,7 +15,7 @@ from numawise.model.usage import NumaUsage, PodUsage, Usage
 T = TypeVar("T")
 
 MEMORY_SECONDS = 2.0
-"""Memory moves more slowly than CPU load, and costs more to read."""
+"""Memory is read less often than CPU load, since it changes slowly and costs more to read."""
 SYSTEM_READINGS = 6
 """Daemons work in bursts and can run anywhere, so their use is a mean over several readings."""
 WATERMARK_SECONDS = 60.0  # reading them takes each zone's lock
@@ -29,7 +29,7 @@ class Unmeasurable(Exception):
 
 
 class _Counters(Struct, frozen=True):
-    """Microseconds since each cgroup was made."""
+    """These counters are microseconds of CPU and stall time since each cgroup was created."""
 
     at: float
     system: int
@@ -54,7 +54,7 @@ class UsageReader:
         self._watermarks: Counter[tuple[int, str]] = Counter()
 
     def read(self, now: float) -> Usage | None:
-        """Since the last call; None the first time, and after a failure. Raises Unmeasurable."""
+        """Return the usage since the last good reading, or None without one. Raise Unmeasurable."""
         try:
             self._kubepods = self._kubepods or self._find_kubepods()
             pods = self._pod_cgroups()
@@ -87,7 +87,7 @@ class UsageReader:
         return Usage(pods, round(system * 1000), self._numa, stalled)
 
     def _find_kubepods(self) -> str:
-        """Under either cgroup driver, and under a `cgroupRoot` of the kubelet's."""
+        """Find the kubepods cgroup under either cgroup driver, also below a `cgroupRoot`."""
         for pattern in ("*kubepods", "*kubepods.slice", "*/*kubepods", "*/*kubepods.slice"):
             for found in sorted(Path(self._cpu).glob(pattern)):
                 return str(found.relative_to(self._cpu))
@@ -146,7 +146,7 @@ class UsageReader:
         return usage
 
     def _working_set(self, path: str) -> dict[int, int]:
-        """As the kubelet counts it, and divided as the pod's pages are."""
+        """Return the pod's working set as the kubelet counts it, split by NUMA node."""
         folder = f"{self._memory}/{path}"
         used, idle = (
             ("memory.current", "inactive_file")
@@ -160,7 +160,7 @@ class UsageReader:
 
 
 def _or_none(read: Callable[[str], T], path: str) -> T | None:
-    """A pod may end while it is read, and a kernel may lack a file."""
+    """Return what `read` gives, or None if the pod has ended or the kernel lacks the file."""
     try:
         return read(path)
     except (OSError, ValueError, LookupError):
@@ -181,12 +181,12 @@ def _fields(file: str) -> dict[str, int]:
 
 
 def _stall_time(file: str) -> int:
-    """The `some` line comes first."""
+    """Return the total of a pressure file's first line, which is `some`."""
     return int(_text(file).split("total=")[1].split()[0])
 
 
 def _pages(file: str) -> Counter[int]:
-    """Only the proportions count: v1 gives pages and v2 bytes."""
+    """Return memory by NUMA node. Only the ratios count, since v1 gives pages and v2 bytes."""
     wanted = ("hierarchical_total=", "anon ", "active_file ", "shmem ")
     counts: Counter[int] = Counter()
     for line in _text(file).splitlines():
@@ -196,7 +196,7 @@ def _pages(file: str) -> Counter[int]:
 
 
 def _watermarks(zoneinfo: str) -> Counter[tuple[int, str]]:
-    """Bytes by NUMA node and name, summed over the zones."""
+    """Return the watermarks in bytes by NUMA node and name, summed over the zones."""
     marks: Counter[tuple[int, str]] = Counter()
     node = 0
     for header, name, pages in _WATERMARK.findall(zoneinfo):

@@ -1,1 +1,1 @@
-"""A CPU plugin for Katalyst's QoS resource manager. The engine decides; this only translates."""
+"""This package serves the engine's decisions as a CPU plugin of Katalyst's resource manager."""

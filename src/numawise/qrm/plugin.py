@@ -1,4 +1,4 @@
-"""The plugin's methods. Each runs to its end before the next, and stores before it replies."""
+"""The plugin's methods run one at a time, and each saves its changes before it replies."""
 
 import logging
 
@@ -15,7 +15,7 @@ from numawise.model.idset import EMPTY
 from numawise.model.resources import CPU
 from numawise.model.state import NodeSetup, NodeState
 from numawise.qrm import replies
-from numawise.qrm.requests import Request, ask_of, is_guaranteed, numa_of, required
+from numawise.qrm.requests import Request, cpu_request_of, is_guaranteed, numa_of, required
 
 log = logging.getLogger(__name__)
 
@@ -99,23 +99,25 @@ class Plugin:
         return self._holdings.state
 
     def _hints(self, request: Request) -> dict[str, wire.HintList]:
-        return replies.hint_entries(per_container.hints_for(self._state, ask_of(request)))
+        return replies.hint_entries(per_container.hints_for(self._state, cpu_request_of(request)))
 
     def _allocate(self, request: Request) -> wire.Allocation:
-        state, ask = self._state, ask_of(request)
+        state, wanted = self._state, cpu_request_of(request)
         name = f"{request.pod_namespace}/{request.pod_name}"
         if not is_guaranteed(request):  # which a request for the whole pod could not tell
-            state = per_container.forget(state, ask.key, WHOLE_POD)
+            state = per_container.forget(state, wanted.key, WHOLE_POD)
         try:
-            state = per_container.serve(state, ask, numa_of(request, state.setup.machine))
+            state = per_container.serve(state, wanted, numa_of(request, state.setup.machine))
         except Shortage as error:
-            who = f"container {ask.container} of pod {name}" if ask.container else f"pod {name}"
+            who = (
+                f"container {wanted.container} of pod {name}" if wanted.container else f"pod {name}"
+            )
             raise GRPCError(Status.RESOURCE_EXHAUSTED, f"{who} {error}") from None
-        held = per_container.held(state, ask.key, ask.container)
-        cpus = held.cpus if held and ask.count else EMPTY
+        held = per_container.held(state, wanted.key, wanted.container)
+        cpus = held.cpus if held and wanted.count else EMPTY
         if state is not self._state:
-            self._store(Holdings(state, {**self._holdings.names, ask.key: name}))
-            fields = {"pod": name, "container": ask.container, "cpus": str(cpus) or "shared"}
+            self._store(Holdings(state, {**self._holdings.names, wanted.key: name}))
+            fields = {"pod": name, "container": wanted.container, "cpus": str(cpus) or "shared"}
             log.info("allocated", extra=fields)
         return replies.allocation(state, cpus)
 

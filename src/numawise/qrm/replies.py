@@ -1,4 +1,4 @@
-"""The engine's answers as messages."""
+"""These functions turn the engine's answers into QRM messages."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -16,11 +16,11 @@ from numawise.model.resources import CPU
 from numawise.model.state import NodeSetup, NodeState
 
 MAX_HINTS = 4096
-"""Every subset of 12 NUMA nodes."""
+"""This many hints cover every subset of 12 NUMA nodes."""
 
 
 def echo(request: Message, reply: type[M], **answer: Any) -> M:
-    """A reply repeats the fields that it shares with its request."""
+    """Build a reply that repeats the fields that it shares with its request."""
     names = reply.DESCRIPTOR.fields_by_name
     shared = {field.name: value for field, value in request.ListFields() if field.name in names}
     return reply(**shared | {"resource_name": CPU}, **answer)
@@ -32,7 +32,7 @@ def hint_entries(hints: Hints | None) -> dict[str, wire.HintList]:
 
 
 def allocation(state: NodeState, exclusive: IdSet) -> wire.Allocation:
-    """Those CPUs, or with none the shared pool as it is now."""
+    """Return an allocation of the exclusive CPUs, or of the shared pool if there are none."""
     machine = state.setup.machine
     cpus = exclusive or machine.cpus - state.taken_cpus
     info = wire.AllocationInfo(
@@ -78,6 +78,6 @@ def _hint_list(hints: Iterable[Hint]) -> wire.HintList:
 
 
 def _by_numa(machine: Machine, cpus: IdSet, among: IdSet | None = None) -> list[wire.NumaQuantity]:
-    """A count for each NUMA node that has any of `among`, by default of `cpus`."""
+    """Count `cpus` on each NUMA node that has any of `among`, which defaults to `cpus`."""
     nodes = (node for node in machine.numa_nodes if node.cpus & (among or cpus))
     return [wire.NumaQuantity(value=len(node.cpus & cpus), node=node.id) for node in nodes]

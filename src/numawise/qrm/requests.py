@@ -1,4 +1,4 @@
-"""What a request asks of the engine. InputError names the field at fault."""
+"""These functions read QRM requests for the engine. An InputError names the field at fault."""
 
 from numawise.admission.managed.per_container import CpuRequest
 from numawise.formats.rpc import qrm as wire
@@ -18,11 +18,11 @@ def required(field: str, value: str) -> str:
 
 
 def is_guaranteed(request: Request) -> bool:
-    """A request for a whole pod has no QoS class, so it gets the benefit of the doubt."""
+    """Tell whether the pod is Guaranteed. A pod-level request has no class, and counts as such."""
     return isinstance(request, wire.PodRequest) or request.native_qos_class == "Guaranteed"
 
 
-def ask_of(request: Request) -> CpuRequest:
+def cpu_request_of(request: Request) -> CpuRequest:
     key, cpus = required("pod_uid", request.pod_uid), _cpus(request)
     count = int(cpus) if is_guaranteed(request) and cpus == int(cpus) else 0
     if isinstance(request, wire.PodRequest):
@@ -33,7 +33,7 @@ def ask_of(request: Request) -> CpuRequest:
 
 
 def numa_of(request: Request, machine: Machine) -> IdSet:
-    """The nodes of the caller's hint; empty for anywhere."""
+    """Return the NUMA nodes of the caller's hint. An empty set allows any node."""
     for node in request.hint.nodes:
         if node not in machine.numa_ids:
             raise InputError(f"hint: there is no NUMA node {node}, only {machine.numa_ids}")

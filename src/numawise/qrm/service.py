@@ -1,4 +1,4 @@
-"""Both gRPC services on one Unix socket."""
+"""This module serves plugin registration and the resource plugin API on one Unix socket."""
 
 import logging
 from collections.abc import Callable
@@ -29,7 +29,7 @@ Method = Callable[[Any], Any]
 
 
 def plugin_setup(machine: Machine, reserved: IdSet) -> NodeSetup:
-    """Raises InputError about the reserved CPUs."""
+    """Return the node's setup, or raise InputError if the reserved CPUs are not valid."""
     if not reserved:
         raise InputError("reserve at least one CPU, or the shared pool could run empty")
     if missing := reserved - machine.cpus:

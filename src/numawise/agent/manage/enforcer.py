@@ -1,4 +1,4 @@
-"""Making the runtime's containers match the plan.
+"""The enforcer makes the runtime's containers match the plan.
 
 There are two routes. Limits in an answer to the runtime go into its record of the container and
 survive the agent. Between its calls, cgroups are written directly, and the record catches up with
@@ -22,14 +22,14 @@ from numawise.model.limits import NO_LIMITS, Denied, Limits
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 0.5
-"""For news of a pod. The runtime allows 2 s, and the kubelet retries only after 10 or more."""
+POD_WAIT_SECONDS = 0.5
+"""A create waits this long for its pod. The runtime allows 2 s, and a retry takes 10 or more."""
 READ_BACK_SECONDS = 5.0
 _RESIZE_SECONDS = 0.5  # after an update, the kubelet may go on to set the pod's quota
 _SLICE_SECONDS = 0.001
 
 Updates = dict[str, Limits]
-"""By container id, in the order to apply them."""
+"""Updates are keyed by container id, in the order in which to apply them."""
 
 
 class Enforcer:
@@ -41,7 +41,7 @@ class Enforcer:
         *,
         dry_run: bool = False,
     ) -> None:
-        """With no cgroups there is only the first route."""
+        """Without `cgroups`, limits reach containers only through answers to the runtime."""
         self.containers: dict[str, RuntimeContainer] = {}
         self._manager, self._cgroups, self._metrics = manager, cgroups, metrics
         self._dry_run = dry_run
@@ -51,7 +51,7 @@ class Enforcer:
         self._read_back_at = 0.0
 
     def synchronize(self, containers: Iterable[RuntimeContainer]) -> Updates:
-        """All that the runtime has, on each connection."""
+        """Take the runtime's full list of containers, and return the updates that they need."""
         self.containers = {container.id: container for container in containers}
         self._verified, self._failures, self._read_back_at = {}, {}, 0.0
         self._note_running()
@@ -66,13 +66,13 @@ class Enforcer:
         return self._updates(self._manager.plan())
 
     async def create(
-        self, container: RuntimeContainer, patience: float = math.inf
+        self, container: RuntimeContainer, timeout: float = math.inf
     ) -> tuple[Limits, Updates]:
-        """Its own limits, and the moves that must be made before it starts. Raises Denied."""
+        """Return a new container's limits and the updates to others, or raise Denied."""
         self.containers[container.id] = container
         self._note_running()
         try:
-            plan = await self._plan_with(container, min(patience, PATIENCE_SECONDS))
+            plan = await self._plan_with(container, min(timeout, POD_WAIT_SECONDS))
         except Denied:
             self.forget(container.id)
             raise
@@ -83,7 +83,7 @@ class Enforcer:
         return wanted, self._updates(plan) if plan.is_exclusive(container) else {}
 
     def update(self, container: RuntimeContainer) -> Updates:
-        """The kubelet resizes it, and it has the limits that the kubelet asks for."""
+        """Return the updates for a resize. `container` has the limits that the kubelet asks for."""
         manager, uid = self._manager, container.pod.uid
         is_in_spec = manager.note_resize(container)
         plan = manager.plan()
@@ -100,7 +100,7 @@ class Enforcer:
         return self._updates(plan, None if plan.is_exclusive(container) else container.id)
 
     def start(self, container_id: str) -> None:
-        """A move that failed looks like success, so read it back. Raises Denied."""
+        """Check the cgroups before a start, as the runtime hides failed updates. Raise Denied."""
         if (container := self.containers.get(container_id)) is None:
             return
         plan = self._manager.plan()
@@ -119,13 +119,13 @@ class Enforcer:
                 self.deny(container, f"cannot move {where} off CPUs {shared}")
 
     def forget(self, container_id: str) -> None:
-        """Its pod keeps what it holds, for the container's next run."""
+        """Drop a container. Its pod keeps its allocation for the container's next run."""
         for table in (self.containers, self._verified, self._failures):
             table.pop(container_id, None)
         self._note_running()
 
     async def sweep(self) -> None:
-        """Follow a new plan, and every so often read every cgroup back."""
+        """Apply a new plan, and periodically check every cgroup for drift."""
         now = time.monotonic()
         reads_back = now >= self._read_back_at
         plan = self._manager.plan()
@@ -141,9 +141,9 @@ class Enforcer:
             if container := self.containers.get(listed.id):
                 self._repair(plan, container, reads_back)
 
-    async def _plan_with(self, container: RuntimeContainer, patience: float) -> Plan:
+    async def _plan_with(self, container: RuntimeContainer, timeout: float) -> Plan:
         manager, pod = self._manager, container.pod
-        deadline = time.monotonic() + (0 if self._dry_run else patience)
+        deadline = time.monotonic() + (0 if self._dry_run else timeout)
         while True:
             plan = manager.plan()
             if (pod.uid, container.name) in plan.assignments or pod.static:
@@ -171,14 +171,14 @@ class Enforcer:
         self._manager.running = frozenset([one.pod.uid for one in self.containers.values()])
 
     def is_frozen(self) -> bool:
-        """While pins wait to be adopted, the plan may be wrong about any container."""
+        """Tell whether cpusets await adoption, while the plan may be wrong for any container."""
         cpusets = self._manager.cpusets
         return bool(cpusets) and any(
             one.pod.uid in cpusets and not one.pod.static for one in self.containers.values()
         )
 
     def _updates(self, plan: Plan, only: str | None = None) -> Updates:
-        """Pool members come first, to leave CPUs before their new owners enter."""
+        """Return the updates due. Containers in pools come first, to free CPUs for new owners."""
         updates: Updates = {}
         if self._dry_run or self.is_frozen():
             return updates
@@ -192,7 +192,7 @@ class Enforcer:
         return updates
 
     def _cpusets(self, container: RuntimeContainer, assumed: Limits) -> Limits:
-        """Those in force, or else those assumed."""
+        """Return the cpusets in the container's cgroup, or `assumed` if they cannot be read."""
         cgroup = self._cgroups.find(container.cgroup) if self._cgroups else None
         try:
             return cgroup.read(Limits(assumed.cpus, assumed.mems)) if cgroup else assumed
@@ -200,7 +200,7 @@ class Enforcer:
             return assumed
 
     def _repair(self, plan: Plan, container: RuntimeContainer, reads_back: bool = False) -> bool:
-        """False if the kernel refused."""
+        """Make the container's cgroups match the plan. Return False if the kernel refuses."""
         wanted = plan.limits(container), plan.pod_limits(container)
         before = self._verified.get(container.id)
         if before == wanted and (self._dry_run or not reads_back):

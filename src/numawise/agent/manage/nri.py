@@ -1,4 +1,4 @@
-"""The enforcer as an NRI plugin: messages to and from the model."""
+"""The NRI plugin translates between the runtime's messages and the enforcer."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -25,14 +25,14 @@ class NriPlugin:
         self, sandboxes: Sequence[Sandbox], containers: Sequence[Container]
     ) -> list[Update]:
         with self._seconds.labels("synchronize").time():
-            return nri_updates(self._enforcer.synchronize(living(sandboxes, containers)))
+            return nri_updates(self._enforcer.synchronize(live_containers(sandboxes, containers)))
 
     async def create(
-        self, request: messages.ContainerRequest, patience: float
+        self, request: messages.ContainerRequest, timeout: float
     ) -> messages.CreateReply:
         with self._seconds.labels("create").time():
             container = _container(_pod(request.sandbox), request.container)
-            limits, updates = await self._enforcer.create(container, patience)
+            limits, updates = await self._enforcer.create(container, timeout)
             reply = messages.CreateReply(updates=nri_updates(updates))
             if limits:
                 reply.adjustment.linux.resources.CopyFrom(_resources(limits))
@@ -43,7 +43,7 @@ class NriPlugin:
             container = _container(_pod(request.sandbox), request.container, request.resources)
             return nri_updates(self._enforcer.update(container), needed=container.id)
 
-    def notice(self, event: Event, container_id: str) -> None:
+    def on_event(self, event: Event, container_id: str) -> None:
         if event is Event.START:
             with self._seconds.labels("start").time():
                 self._enforcer.start(container_id)
@@ -51,7 +51,9 @@ class NriPlugin:
             self._enforcer.forget(container_id)
 
 
-def living(sandboxes: Sequence[Sandbox], containers: Sequence[Container]) -> list[RuntimeContainer]:
+def live_containers(
+    sandboxes: Sequence[Sandbox], containers: Sequence[Container]
+) -> list[RuntimeContainer]:
     pods = {sandbox.id: _pod(sandbox) for sandbox in sandboxes}
     return [
         _container(pods[container.sandbox_id], container)
@@ -61,7 +63,7 @@ def living(sandboxes: Sequence[Sandbox], containers: Sequence[Container]) -> lis
 
 
 def nri_updates(updates: Updates, needed: str = "") -> list[Update]:
-    """A container that exits meanwhile must not fail the call. Cgroups are read back instead."""
+    """Build updates of which only `needed` can fail the call, as other containers may exit."""
     return [
         Update(container_id=key, linux=_encoded(limits), ignore_failure=key != needed)
         for key, limits in updates.items()

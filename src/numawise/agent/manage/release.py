@@ -1,4 +1,4 @@
-"""`agent --release`: undo all that managing has done to the running containers."""
+"""`agent --release` undoes all that manage mode has done to the running containers."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from pathlib import Path
 from numawise.admission.managed.classes import quota_for
 from numawise.agent.manage.limits import RuntimeContainer
 from numawise.agent.manage.manager import check_owner
-from numawise.agent.manage.nri import living, nri_updates, quota_of
+from numawise.agent.manage.nri import live_containers, nri_updates, quota_of
 from numawise.agent.manage.service import ManageOptions
 from numawise.formats.host.allocations import FILE
 from numawise.formats.machines.machine import read_machine
@@ -41,7 +41,7 @@ def run_release(options: ManageOptions, host_root: Path, kubelet_dir: Path) -> N
 
 
 async def release(options: ManageOptions, machine: Machine) -> None:
-    """The checkpoint is deleted last, and only if every cgroup was set."""
+    """Reset every container's cgroup, and delete the checkpoint only if all were reset."""
     plugin = _Releaser(machine, Cgroups(options.cgroup_root), options.dry_run)
     with closing(StateFile(options.state_dir / FILE)) as file:
         if not options.dry_run:
@@ -74,7 +74,7 @@ class _Releaser:
     def synchronize(
         self, sandboxes: Sequence[Sandbox], containers: Sequence[Container]
     ) -> list[Update]:
-        self._containers = living(sandboxes, containers)
+        self._containers = live_containers(sandboxes, containers)
         self._pods = {sandbox.uid: sandbox.linux.resources.cpu for sandbox in sandboxes}
         wanted = {
             one.id: self._limits(one)
@@ -84,18 +84,18 @@ class _Releaser:
         return [] if self._dry_run else nri_updates(wanted)
 
     async def create(
-        self, request: messages.ContainerRequest, patience: float
+        self, request: messages.ContainerRequest, timeout: float
     ) -> messages.CreateReply:
         return messages.CreateReply()
 
     def update(self, request: messages.ContainerRequest) -> list[Update]:
         return []
 
-    def notice(self, event: messages.Event, container_id: str) -> None:
+    def on_event(self, event: messages.Event, container_id: str) -> None:
         pass
 
     def write(self) -> list[str]:
-        """The runtime does not say whether its updates worked, and never sets a pod's cgroup."""
+        """Write the cgroups and return the errors. The runtime hides its own, and skips pods."""
         failures = []
         for container in self._containers:
             fields = {"pod": container.pod.full_name, "container": container.name}

@@ -1,4 +1,4 @@
-"""What CRI's resources mean on Linux and on Windows."""
+"""A dialect reads and writes CRI's container resources for Linux or for Windows."""
 
 from contextlib import suppress
 
@@ -16,7 +16,7 @@ _WHOLE_MACHINE = 10_000
 
 class Linux:
     def size(self, resources: cri.Resources) -> tuple[int, int]:
-        """Millicores and the memory limit; 0 if it does not say."""
+        """Return the millicores and the memory limit. Each is 0 if it is not set."""
         own = resources.linux
         return -(-own.cpu_shares * 1000 // _SHARES_PER_CPU), own.memory_limit
 
@@ -37,7 +37,7 @@ class Windows:
         self.machine, self._rule = machine, rule
 
     def size(self, resources: cri.Resources) -> tuple[int, int]:
-        """CRI has only the CPU limit, as a share of the machine that is rounded down."""
+        """Return the millicores and memory limit. CRI gives CPU as a rounded-down share."""
         own, count = resources.windows, len(self.machine.cpus)
         whole = -(-own.cpu_maximum * count // _WHOLE_MACHINE)
         is_whole = whole * _WHOLE_MACHINE // count == own.cpu_maximum
@@ -50,9 +50,9 @@ class Windows:
         return Limits(IdSet.union(IdSet(one.mask << one.group * GROUP_SIZE) for one in masks))
 
     def pin_for(self, planned: Limits) -> Limits:
-        """Raises InputError for a NUMA node that the machine lacks.
+        """Return the affinity to set, or raise InputError for a NUMA node that does not exist.
 
-        A pool counts as its member's own CPUs: left unset, the member would run on everyone's.
+        A container in a pool is pinned to the pool, or it would also run on exclusive CPUs.
         """
         return Limits(affinity(self.machine, planned.cpus, EMPTY, planned.mems, self._rule))
 

@@ -1,4 +1,4 @@
-"""Making the runtime's containers match the plan, through CRI alone."""
+"""The pinner makes the runtime's containers match the plan, through CRI alone."""
 
 import asyncio
 import itertools
@@ -19,8 +19,8 @@ from numawise.agent.proxy.dialects import Dialect
 from numawise.formats.objects.qos import parse_qos
 from numawise.formats.rpc import cri
 from numawise.formats.rpc.protobuf import decode
-from numawise.host.cri_lists import living_containers, sandboxes
-from numawise.host.grpc import Client, Failure, RpcError
+from numawise.host.cri_lists import live_containers, sandboxes
+from numawise.host.grpc import Client, RpcError, StatusError
 from numawise.host.relay import Forward, Hook
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
@@ -33,7 +33,7 @@ _MOVES_AT_ONCE = 8  # the runtime starts a program for each
 
 
 class Pinner:
-    """The enforcer says what is allowed. This keeps track of what the runtime has been told."""
+    """The pinner tracks the CPUs that the runtime was given. The enforcer decides on them."""
 
     def __init__(
         self, manager: Manager, runtime: Client, dialect: Dialect, metrics: ManageMetrics
@@ -42,12 +42,12 @@ class Pinner:
         self._manager, self._runtime, self._dialect = manager, runtime, dialect
         self._metrics, self._enforcer = metrics, Enforcer(manager, None, metrics)
         self._pins: dict[str, Limits] = {}  # of every container that the runtime has
-        self._doubts: dict[str, IdSet] = {}  # CPUs of updates that may or may not have worked
+        self._unconfirmed: dict[str, IdSet] = {}  # CPUs of updates that may or may not have worked
         self._failures: dict[str, str] = {}
         # An update that meets a start can be lost, and two updates can overtake each other.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._listing, self._moving = asyncio.Lock(), asyncio.Semaphore(_MOVES_AT_ONCE)
-        self._drafts = itertools.count()
+        self._placeholders = itertools.count()
 
     def hooks(self) -> dict[str, Hook]:
         return {
@@ -57,16 +57,16 @@ class Pinner:
         }
 
     async def synchronize(self) -> None:
-        """Learn of containers that have come or gone unseen. Raises RpcError."""
+        """Find containers that came or went without passing the proxy, or raise RpcError."""
         async with self._listing:
             known = set(self._pins)
             try:
-                living = await living_containers(self._runtime)
-                found = await self._look_up([living[key] for key in living.keys() - known])
+                live = await live_containers(self._runtime)
+                found = await self._look_up([live[key] for key in live.keys() - known])
             except RpcError:
                 self.synchronized.clear()
                 raise
-            for key in known - living.keys():
+            for key in known - live.keys():
                 self._forget(key)
             found = [one for one in found if one.id not in self._pins]
             self._pins |= {one.id: one.limits for one in found}
@@ -75,7 +75,7 @@ class Pinner:
             self.synchronized.set()
 
     async def sweep(self) -> None:
-        """Follow the plan. Pool members come first, to leave CPUs before new owners enter."""
+        """Apply the plan. Containers in pools move first, to free CPUs for their new owners."""
         plan = self._manager.plan()
         for exclusive in (False, True):
             listed = self._containers.items()
@@ -91,13 +91,13 @@ class Pinner:
                 with self._metrics.seconds.labels(name).time():
                     await hook(request, forward)
             except Denied as denial:
-                raise Failure(Status.FAILED_PRECONDITION, f"numawise: {denial}") from None
+                raise StatusError(Status.FAILED_PRECONDITION, f"numawise: {denial}") from None
             except InputError as error:
-                raise Failure(Status.INVALID_ARGUMENT, f"numawise: {error}") from None
-            except Failure:
+                raise StatusError(Status.INVALID_ARGUMENT, f"numawise: {error}") from None
+            except StatusError:
                 raise
             except RpcError as error:
-                raise Failure(Status.UNAVAILABLE, f"numawise: {error}") from None
+                raise StatusError(Status.UNAVAILABLE, f"numawise: {error}") from None
 
         return guarded
 
@@ -107,8 +107,10 @@ class Pinner:
             raise InputError("the request needs a config and a sandbox_config")
         config = request.config
         resources = cri.Resources(linux=config.linux.resources, windows=config.windows.resources)
-        draft = f"draft {next(self._drafts)}"  # until the runtime has given it an id
-        container = self._container(draft, config.metadata.name, request.sandbox, resources)
+        placeholder = (
+            f"placeholder {next(self._placeholders)}"  # until the runtime has given it an id
+        )
+        container = self._container(placeholder, config.metadata.name, request.sandbox, resources)
         if self._manager.allocator.state is None:
             if container.seems_to_need_pinning and not container.pod.static:
                 self._enforcer.deny(container, "the node's settings are not known yet")
@@ -126,10 +128,10 @@ class Pinner:
                 key = decode(reply, cri.Id).id
                 self._containers[key], self._pins[key] = replace(container, id=key), pin
         finally:
-            self._enforcer.forget(draft)
+            self._enforcer.forget(placeholder)
 
     async def _start(self, raw: bytes, forward: Forward) -> None:
-        """The plan may have changed since the container was created."""
+        """Pin the container again before it starts, since the plan may have changed."""
         key = decode(raw, cri.Id).id
         if container := await self._known(key):
             await self._make_room(container)
@@ -149,7 +151,7 @@ class Pinner:
         await self._make_room(container)
         async with self._lock(key):
             cri.set_resources(request, self._dialect.fields(pin := self._wanted(container)))
-            self._doubt(key, pin)
+            self._mark_unconfirmed(key, pin)
             if await forward(request.SerializeToString()) is not None:
                 self._confirm(key, pin)
 
@@ -159,7 +161,7 @@ class Pinner:
         return self._containers.get(key) if key in self._pins else None
 
     async def _make_room(self, container: RuntimeContainer) -> None:
-        """Move other pods off its exclusive CPUs. Raises Denied."""
+        """Move other pods off the container's exclusive CPUs, or raise Denied."""
         plan = self._manager.plan()
         if not plan.is_exclusive(container):
             return
@@ -167,7 +169,7 @@ class Pinner:
 
         def overlap(key: str) -> IdSet:
             pinned = self._pins[key].cpus or cpus
-            return (pinned | self._doubts.get(key, pinned)) & cpus
+            return (pinned | self._unconfirmed.get(key, pinned)) & cpus
 
         others = (key for key in self._pins if self._containers[key].pod.uid != container.pod.uid)
         for key, failure in (await self._move(filter(overlap, others))).items():
@@ -176,13 +178,13 @@ class Pinner:
             self._enforcer.deny(container, f"cannot move {where}: {failure}")
 
     async def _move(self, keys: Iterable[str]) -> dict[str, str]:
-        """Returns why, for each container that could not be moved and is still there."""
+        """Move containers to their planned CPUs. Return the error of each live one that failed."""
 
         async def move(key: str) -> str:
             async with self._lock(key), self._moving:
                 return await self._apply(key)
 
-        due = [key for key in keys if self._is_due(key)]
+        due = [key for key in keys if self._needs_update(key)]
         failures = dict(zip(due, await asyncio.gather(*map(move, due)), strict=True))
         if any(failures.values()):
             with suppress(RpcError):
@@ -197,24 +199,26 @@ class Pinner:
         return failures
 
     async def _apply(self, key: str) -> str:
-        """With its lock held. Returns why it failed, if it did."""
-        if not self._is_due(key):
+        """Update one container, whose lock the caller holds. Return the error, or "" if none."""
+        if not self._needs_update(key):
             return ""
         try:
             update, pin = cri.UpdateRequest(id=key), self._planned(self._containers[key])
             cri.set_resources(update, self._dialect.fields(pin))
-            self._doubt(key, pin)
+            self._mark_unconfirmed(key, pin)
             await self._runtime.call("UpdateContainerResources", update, Empty)
         except (InputError, RpcError) as error:
             return str(error)
         self._confirm(key, pin)
         return ""
 
-    def _is_due(self, key: str) -> bool:
+    def _needs_update(self, key: str) -> bool:
         if key not in self._pins or self._enforcer.is_frozen():
             return False
         with suppress(InputError):
-            return key in self._doubts or self._planned(self._containers[key]) != self._pins[key]
+            return (
+                key in self._unconfirmed or self._planned(self._containers[key]) != self._pins[key]
+            )
         return True
 
     def _planned(self, container: RuntimeContainer) -> Limits:
@@ -222,7 +226,7 @@ class Pinner:
         return self._dialect.pin_for(self._manager.plan().limits(now))
 
     def _wanted(self, container: RuntimeContainer) -> Limits:
-        """Raises Denied."""
+        """Return the container's planned pin, or raise Denied."""
         try:
             pin = self._planned(container)
         except InputError as error:
@@ -234,18 +238,18 @@ class Pinner:
             log.warning("the union rule gives it others' exclusive CPUs", extra=fields)
         return pin
 
-    def _doubt(self, key: str, pin: Limits) -> None:
+    def _mark_unconfirmed(self, key: str, pin: Limits) -> None:
         if key in self._pins:
-            self._doubts[key] = self._doubts.get(key, pin.cpus) | pin.cpus
+            self._unconfirmed[key] = self._unconfirmed.get(key, pin.cpus) | pin.cpus
 
     def _confirm(self, key: str, pin: Limits) -> None:
         if key in self._pins:
             self._pins[key] = pin
-        self._doubts.pop(key, None)
+        self._unconfirmed.pop(key, None)
         self._failures.pop(key, None)
 
     def _forget(self, key: str) -> None:
-        for table in (self._pins, self._doubts, self._failures):
+        for table in (self._pins, self._unconfirmed, self._failures):
             table.pop(key, None)
         self._enforcer.forget(key)
 

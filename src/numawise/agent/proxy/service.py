@@ -1,4 +1,4 @@
-"""The proxy's parts, put together. The runtime is served first: the kubelet needs it to start."""
+"""This module runs the proxy. It relays first, since the kubelet needs its runtime to start."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""CSV files as spreadsheets and people write them."""
+"""This module reads CSV files as spreadsheets and people write them."""
 
 import csv
 import io
@@ -26,13 +26,13 @@ _NUMBER = re.compile(r"[0-9]{1,20}(?:\.[0-9]{0,20})?(?:[eE]\+?[0-9]{1,2})?|\.[0-
 
 class Table(Struct, frozen=True):
     columns: tuple[str, ...]
-    """In lower case, with underscores between words."""
+    """Column names are in lower case, with underscores between words."""
     rows: list[tuple[int, dict[str, str]]]
-    """Each after its line number, without its blank cells."""
+    """Each row is its line number and its cells by column name. Blank cells are left out."""
     delimiter: str
 
     def number(self, text: str) -> Fraction:
-        """Not negative. A mark that may be for thousands or for decimals is an error."""
+        """Parse a number of 0 or more. Refuse a separator that may mark thousands or decimals."""
         if len(text) < 20 and text.isascii() and text.isdigit():
             return Fraction(int(text))
         plain = _SPACING.sub("", text.removeprefix("+"))
@@ -50,7 +50,7 @@ class Table(Struct, frozen=True):
 
 
 def parse_table(data: bytes, is_header: Callable[[list[str]], bool]) -> Table | None:
-    """None if no line near the top is a header."""
+    """Parse CSV, or return None if no line near the top is a header."""
     if max(data.count(b"\n"), data.count(b"\r")) > MAX_ROWS + _TITLE_LINES:
         raise InputError(f"past the limit of {MAX_ROWS:,} rows")
     text = unicodedata.normalize("NFKC", decode_text(data, OR_CP1252))

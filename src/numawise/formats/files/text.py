@@ -1,4 +1,4 @@
-"""Users' files as bytes and as text."""
+"""This module reads users' files as bytes and decodes them to text."""
 
 import codecs
 import json
@@ -13,10 +13,10 @@ Source = str | os.PathLike[str]
 STDIN = "-"
 MAX_FILE_BYTES = 1 << 30
 MAX_NODE_FILE_BYTES = 64 << 20
-"""For what describes one node: settings, devices, checkpoints."""
+"""This limit is for files that describe one node: settings, devices and checkpoints."""
 _CHUNK_BYTES = 1 << 20
 OR_CP1252 = "numawise.cp1252"
-"""The codec error handler for CSV, which Excel on Windows saves in cp1252."""
+"""This codec error handler is for CSV, which Excel on Windows saves in cp1252."""
 
 
 def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
@@ -28,13 +28,13 @@ codecs.register_error(OR_CP1252, _as_cp1252)
 
 
 def source_name(source: Source) -> str:
-    """What messages call it."""
+    """Return the name that error messages use for the source."""
     name = os.fspath(source)
     return "standard input" if name == STDIN else name
 
 
 def read_bytes(source: Source, limit: int = MAX_FILE_BYTES) -> bytes:
-    """A whole file, or standard input for `-`. Its errors name the source."""
+    """Read a whole file, or standard input for `-`. Errors name the source."""
     try:
         is_stdin = os.fspath(source) == STDIN
         data = _read_stream(sys.stdin.buffer, limit) if is_stdin else _read_file(source, limit)
@@ -56,7 +56,7 @@ def _read_file(source: Source, limit: int) -> bytes | None:
 
 
 def _read_stream(stream: BinaryIO, limit: int) -> bytes | None:
-    """None past the limit. Pipes and files in /proc do not tell their size beforehand."""
+    """Read a stream of unknown size, such as a pipe, or return None if it passes the limit."""
     chunks, size = [], 0
     while chunk := stream.read(_CHUNK_BYTES):
         chunks.append(chunk)

@@ -1,4 +1,4 @@
-"""Replies of the kubelet's podresources API, as protobuf or as JSON.
+"""This module reads replies of the kubelet's podresources API, as protobuf or as JSON.
 
 These Structs read the JSON without importing protobuf. `host.kubelet` makes protobuf classes from
 their field numbers, and the functions below accept either form.
@@ -76,7 +76,7 @@ def _container(wire: _Container) -> ContainerAllocation:
 
 
 def _devices(groups: Iterable[_Devices]) -> tuple[Device, ...]:
-    """A device on several NUMA nodes is listed once for each."""
+    """Merge the kubelet's entries, which list a device once for each of its NUMA nodes."""
     places: dict[tuple[str, str], IdSet] = {}
     for group in groups:
         for name in group.device_ids:

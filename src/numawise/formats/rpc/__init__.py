@@ -1,1 +1,1 @@
-"""The protobuf messages that the node services exchange."""
+"""This package declares the protobuf messages that the node services exchange."""

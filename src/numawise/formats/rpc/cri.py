@@ -1,4 +1,4 @@
-"""The fields of CRI's `runtime.v1` that numawise uses."""
+"""These messages declare the fields of CRI's `runtime.v1` that numawise uses."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated
@@ -14,7 +14,7 @@ READY = 0  # a sandbox's
 
 @message
 class Id(Message):
-    """Any request or reply that begins with a container's id."""
+    """This reads any request or reply whose first field is a container's id."""
 
     id: Annotated[str, 1] = ""
 
@@ -36,7 +36,7 @@ class GroupAffinity(Message):
 @message
 class WindowsResources(Message):
     cpu_maximum: Annotated[int, 3] = 0
-    """Of all the machine's CPUs, in ten thousandths."""
+    """The CPU limit is in ten-thousandths of all the machine's CPUs."""
     memory_limit: Annotated[int, 4] = 0
     affinity_cpus: Annotated[Sequence[GroupAffinity], 6] = ()
 
@@ -127,7 +127,7 @@ class Filter(Message):
 
 @message
 class ListRequest(Message):
-    """For containers or sandboxes."""
+    """ListContainers and ListPodSandbox both take this request."""
 
     filter: Annotated[Filter, 1] = UNSET
 

@@ -1,4 +1,4 @@
-"""Protobuf message classes, made at import from typed declarations so that nothing needs protoc.
+"""This module makes protobuf classes at import from typed declarations, so nothing needs protoc.
 
     @message
     class Pod(Message):

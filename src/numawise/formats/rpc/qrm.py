@@ -1,4 +1,4 @@
-"""The messages of the kubelet's plugin registration and of Katalyst's resource plugin API."""
+"""These are the messages of kubelet plugin registration and Katalyst's resource plugin API."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated

@@ -1,1 +1,1 @@
-"""The Node Resource Interface of containerd and CRI-O, from the plugin's side."""
+"""This package is the plugin's side of the Node Resource Interface of containerd and CRI-O."""

@@ -1,4 +1,4 @@
-"""One plugin's connection to the runtime.
+"""This module connects one NRI plugin to the runtime.
 
 The plugin only ever answers. It never calls UpdateContainers, which can deadlock a runtime built
 on an older NRI: that call and the runtime's own events take two locks in opposite orders.
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 NAME, INDEX = "numawise", "40"
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
-_NOTICES = {
+_EVENT_METHODS = {
     "StartContainer": Event.START,
     "StopContainer": Event.STOP,
     "RemoveContainer": Event.REMOVE,
@@ -37,39 +37,39 @@ class Plugin(Protocol):
         self, sandboxes: Sequence[Sandbox], containers: Sequence[Container]
     ) -> Sequence[Update]: ...
 
-    async def create(self, request: ContainerRequest, patience: float) -> messages.CreateReply: ...
+    async def create(self, request: ContainerRequest, timeout: float) -> messages.CreateReply: ...
 
     def update(self, request: ContainerRequest) -> Sequence[Update]: ...
 
-    def notice(self, event: Event, container_id: str) -> None: ...
+    def on_event(self, event: Event, container_id: str) -> None: ...
 
 
 class Connection:
     def __init__(self, socket: Path, plugin: Plugin) -> None:
         self.synchronized = asyncio.Event()
-        """Set from the reply to Synchronize until the connection is lost."""
+        """This event is set from the reply to Synchronize until the connection is lost."""
         self._socket, self._plugin = socket, plugin
         self._parts: list[messages.SynchronizeRequest] = []
         self._was_synchronized = False
 
     async def keep(self) -> NoReturn:
         """Serve, and connect again whenever the runtime goes away."""
-        pause, trouble = FIRST_PAUSE, ""
+        pause, last_error = FIRST_PAUSE, ""
         while True:
             try:
                 await self.serve()
             except (OSError, InputError) as error:
                 if self._was_synchronized:
-                    pause, trouble = FIRST_PAUSE, ""
-                if str(error) != trouble:
+                    pause, last_error = FIRST_PAUSE, ""
+                if str(error) != last_error:
                     fields = {"socket": str(self._socket), "error": str(error)}
                     log.warning("cannot reach the runtime: containers start unpinned", extra=fields)
-                trouble = str(error)
+                last_error = str(error)
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
 
     async def serve(self) -> NoReturn:
-        """Ends with OSError, or with InputError if the peer refuses us or does not speak NRI."""
+        """Serve until an OSError, or an InputError if the peer refuses us or is not NRI."""
         self._parts, self._was_synchronized = [], False
         reader, writer = await asyncio.open_unix_connection(str(self._socket))
         registration = messages.Registration(name=NAME, index=INDEX).SerializeToString()
@@ -99,7 +99,7 @@ class Connection:
                 await writer.drain()
 
     async def _answer(self, request: Request) -> Response:
-        """Any other failure ends the connection, so that our fault stops nobody's container."""
+        """Answer a call. An unexpected error ends the connection, so it blocks no container."""
         try:
             reply = await self._call(request)
         except Denied as denial:
@@ -113,8 +113,8 @@ class Connection:
         plugin, method, payload = self._plugin, request.method, request.payload
         if method == "CreateContainer":
             # The time-out is a setting of the runtime, which drops a late plugin and fails open.
-            patience = request.timeout_nanoseconds / 1e9 / 2 or math.inf
-            return await plugin.create(decode(payload, ContainerRequest), patience)
+            timeout = request.timeout_nanoseconds / 1e9 / 2 or math.inf
+            return await plugin.create(decode(payload, ContainerRequest), timeout)
         if method == "UpdateContainer":
             return messages.UpdatesReply(updates=plugin.update(decode(payload, ContainerRequest)))
         if method == "Synchronize":
@@ -123,12 +123,14 @@ class Connection:
             peer = decode(payload, messages.ConfigureRequest)
             log.info("connected", extra={"runtime": peer.runtime, "version": peer.version})
             return messages.ConfigureReply(events=sum(1 << event - 1 for event in Event))
-        if method == "StateChange":  # how older runtimes send most notices
+        if method == "StateChange":  # how older runtimes send most events
             change = decode(payload, messages.StateChange)
-            if change.event in _NOTICES.values():
-                plugin.notice(Event(change.event), change.container.id)
-        elif method in _NOTICES:
-            plugin.notice(_NOTICES[method], decode(payload, messages.Notice).container.id)
+            if change.event in _EVENT_METHODS.values():
+                plugin.on_event(Event(change.event), change.container.id)
+        elif method in _EVENT_METHODS:
+            plugin.on_event(
+                _EVENT_METHODS[method], decode(payload, messages.ContainerEvent).container.id
+            )
         elif method != "Shutdown":
             raise NotImplementedError
         return None

@@ -1,4 +1,4 @@
-"""NRI's framing, with no I/O: ttrpc messages inside two multiplexed byte streams."""
+"""NRI frames ttrpc messages inside two multiplexed byte streams. This module does no I/O."""
 
 import struct
 from enum import IntEnum
@@ -18,7 +18,7 @@ UNKNOWN, UNIMPLEMENTED = 2, 12  # gRPC's status codes
 
 
 class Channel(IntEnum):
-    """Named after the side that answers."""
+    """Each channel is named after the side that answers on it."""
 
     PLUGIN = 1
     RUNTIME = 2
@@ -58,7 +58,7 @@ def encode_frame(frame: Frame) -> bytes:
 
 
 class FrameReader:
-    """Bytes in, whole messages out. After an InputError the connection is of no more use."""
+    """The reader turns bytes into whole frames. After an InputError, drop the connection."""
 
     def __init__(self) -> None:
         self._pending = bytearray()

@@ -1,4 +1,4 @@
-"""The fields of `nri.pkg.api.v1alpha1` that numawise uses."""
+"""These messages declare the fields of `nri.pkg.api.v1alpha1` that numawise uses."""
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
@@ -103,7 +103,7 @@ class SynchronizeRequest(Message):
 
 @message
 class ContainerRequest(Message):
-    """Any call about one container. Only an update has `resources`."""
+    """Every call about one container takes this request. Only an update has `resources`."""
 
     sandbox: Annotated[Sandbox, 1] = UNSET
     container: Annotated[Container, 2] = UNSET
@@ -116,8 +116,8 @@ class ContainerId(Message):
 
 
 @message
-class Notice(Message):
-    """A ContainerRequest, read only as far as the container's id."""
+class ContainerEvent(Message):
+    """This reads only the container's id from a ContainerRequest."""
 
     container: Annotated[ContainerId, 2] = UNSET
 
@@ -137,13 +137,13 @@ class LinuxUpdate(Message):
 class Update(Message):
     container_id: Annotated[str, 1] = ""
     linux: Annotated[bytes, 2] = b""
-    """An encoded LinuxUpdate, which all members of a pool have in common."""
+    """This is a serialized LinuxUpdate, so that all containers of a pool can share one."""
     ignore_failure: Annotated[bool, 3] = False
 
 
 @message
 class UpdatesReply(Message):
-    """To Synchronize and UpdateContainer."""
+    """Synchronize and UpdateContainer both return this reply."""
 
     updates: Annotated[Sequence[Update], 1] = ()
     more: Annotated[bool, 2] = False
