@@ -32,14 +32,14 @@ def pod(name, cpu=2, gpus=0, phase="Running", uid=None, on="a", metadata=None, *
 
 
 def bound(name, cpu=2, exclusive=False, level="dedicated_cores", **options):
-    """A numa_binding pod."""
+    """Return a numa_binding pod."""
     asked = {"numa_binding": "true", "numa_exclusive": str(exclusive).lower()}
     annotations = {QOS_LEVEL: level, MEMORY_ENHANCEMENT: json.dumps(asked)}
     return pod(name, cpu, metadata={"annotations": annotations}, **options)
 
 
 def cnr(zero=(), one=(), cpus=("7", "8"), name="a"):
-    """`zero` and `one` are each NUMA node's (pod, CPUs)."""
+    """Return a CustomNodeResource. `zero` and `one` are each NUMA node's (pod, CPUs)."""
     held = [[(f"default/{pod}/u-{pod}", cpu) for pod, cpu in zone] for zone in (zero, one)]
     made = cluster_files.cnr(name, held)
     for zone, cpu in zip(zones(made), cpus, strict=True):
@@ -52,7 +52,7 @@ def zones(custom_node_resource):
 
 
 def volcano(free, **held):
-    """`held` has each pod's CPUs, or its containers' by name."""
+    """Return a Numatopology. `held` has each pod's CPUs, or its containers' by name."""
     pods = [
         {
             "uid": f"u-{name}",
@@ -68,7 +68,7 @@ def volcano(free, **held):
 
 
 def our_reports(*pods, managed=False, **settings):
-    """The three that our agent writes once these pods are admitted."""
+    """Return the three reports that our agent writes once these pods are admitted."""
     config = make_config(**settings)
     config = replace(config, cpu_policy=CpuPolicy.NONE) if managed else config
     setup = node_setup(make_machine(gib=32), config, make_devices(0, 1), managed=managed)
@@ -95,5 +95,5 @@ def findings(*objects):
 
 
 def raised(*objects):
-    """The rules that warn or worse."""
+    """Return the rules that raised a warning or worse."""
     return sorted({one.rule for one in findings(*objects) if one.severity != "info"})

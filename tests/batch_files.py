@@ -22,7 +22,7 @@ def batch(name="new", millicpu=None, memory=None, *, bound=False, **spec):
 
 
 def offer(name="a", millicpu=None, memory=None, by_numa=None):
-    """It has zones only if `by_numa` gives their millicores."""
+    """Return a CustomNodeResource with headroom, and with zones if `by_numa` gives millicores."""
     document = cnr(name)
     document["status"]["resources"] = {"allocatable": reclaimed(millicpu, memory)}
     if by_numa is None:

@@ -1,4 +1,4 @@
-"""Runs commands under caps on memory and CPU time, in one process that starts only once.
+"""A runner of commands under caps on memory and CPU time, all in one process.
 
 Standard input has a JSON list of argument lists. Standard output gets a result for each.
 """
@@ -30,7 +30,7 @@ class Endless(io.RawIOBase):
 
 
 def run_capped(commands, folder, memory=MEMORY):
-    """The exit status and the standard error of each. `-` never ends."""
+    """Return each command's exit status and standard error. Standard input never ends."""
     child = subprocess.run(
         [sys.executable, "-m", "tests.capped", str(memory)],
         input=json.dumps([list(map(str, command)) for command in commands]),

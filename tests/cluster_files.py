@@ -43,7 +43,7 @@ def amounts(name, allocatable, available, capacity=None):
 
 
 def nrt(name="a", free=(7, 8), gpus=None, memory=None, policy="single-numa-node", **attributes):
-    """`gpus` and `memory` are (allocatable, available) for each zone."""
+    """Return a NodeResourceTopology. `gpus` and `memory` are (allocatable, available) by zone."""
     zones = [
         {
             "name": f"node-{n}",
@@ -65,7 +65,7 @@ def nrt(name="a", free=(7, 8), gpus=None, memory=None, policy="single-numa-node"
 
 
 def cnr(name="a", held=((), ()), policy="SingleNUMANodeContainerLevel"):
-    """`held` is (consumer, CPUs) pairs for each zone."""
+    """Return a CustomNodeResource. `held` is (consumer, CPUs) pairs for each zone."""
     sockets = [
         {
             "type": "Socket",

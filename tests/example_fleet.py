@@ -39,7 +39,7 @@ def _node(name, state, work, random):
 
 
 def example_fleet(gpu_nodes=25, cpu_nodes=15):
-    """Kubernetes objects. Three pods wait, and one report lists a pod that is gone."""
+    """Return the fleet's objects. Three pods are pending, and one report lists a deleted pod."""
     random = Random(3)
     gpus = [Device(GPU, f"gpu{i}", d.numa) for i, d in enumerate(make_devices(*"00001111"))]
     with_gpus = make_node(make_machine((16, 16), 2, 256), gpus, reserved="0,32")

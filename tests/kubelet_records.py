@@ -17,7 +17,7 @@ MACHINE = KUBELET_CASES / "machines" / "xeon-2s-snc2.tar.gz"
 
 @cache
 def sample():
-    """The saved files, and the node's setup."""
+    """Return the kubelet's saved files and the node's setup."""
     saved = read_kubelet_state(str(SAMPLES))
     config = replace(read_kubelet_config(saved.config_file), version=saved.node.kubelet_version)
     return saved, restored_setup(read_machine(MACHINE), config, saved.checkpoints, saved.offer)

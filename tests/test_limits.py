@@ -57,13 +57,13 @@ def header(name, size=0):
     return member.tobuf(tarfile.GNU_FORMAT)
 
 
-def laughs():
+def alias_bomb():
     levels = (f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 900)}]\n" for n in range(9))
     return f"kind: Pod\na0: &a0 {'x' * 640}\n" + "".join(levels)
 
 
 def cases():
-    """A file's name and content, the commands to give it to, and the cause that they must name."""
+    """Return each file's name and content, the commands to give it to, and the expected cause."""
     wide = nrt()
     wide["zones"][0]["resources"][0] |= dict.fromkeys(("capacity", "allocatable"), "1e9")
     greedy = [{"name": "a", "resources": {"limits": {f"a.b/r{n}": 1 for n in range(1001)}}}]
@@ -78,7 +78,7 @@ def cases():
         ("large.yaml", 65 << 20, [*SETTINGS, *DEVICES], "64 MiB"),
         ("deep.json", '{"kind":' + "[" * 100_000, DOCUMENTS, "nested deeper"),
         ("deep.yaml", "kind:\n" + "- " * 100_000, DOCUMENTS, "100 levels"),
-        ("laughs.yaml", laughs(), DOCUMENTS, "1,000,000 values"),
+        ("laughs.yaml", alias_bomb(), DOCUMENTS, "1,000,000 values"),
         ("echo.yaml", f"kind: &a {'x' * 99_999}\nb: [{'*a,' * 999}]", PODS, "1,000,000 values"),
         ("prompts.yaml", "$ a\n" * 10_001, [PODS[0], SETTINGS[0], MACHINE[0]], "10,000 prompts"),
         ("objects.json", "[" + "0," * 1_000_000 + "0]", CLUSTER[:1], "1,000,000 objects"),
@@ -130,7 +130,7 @@ def folder(tmp_path):
 
 
 def faults(folder, trials, **caps):
-    """Each command that was not refused with exit status 2 and one short line with the cause."""
+    """List the commands that did not exit with status 2 and one short line with the cause."""
     results = run_capped([command.split() for command, _ in trials], folder, **caps)
     return [
         f"{command}: {status}: {said[-400:]}"

@@ -57,7 +57,7 @@ def test_an_object_given_twice_counts_once():
     assert found.warnings == ("in.yaml: Pod new: it replaces an earlier object of that name",)
 
 
-def test_strays_are_ignored_with_a_warning():
+def test_objects_of_unknown_nodes_are_ignored_with_a_warning():
     found = cluster(node("a"), nrt("gone"), pod("lost", on="elsewhere"))
     assert ([one.name for one in found.nodes], found.reports) == (["a"], ())
     assert [warning.rpartition(": ")[2] for warning in found.warnings] == ["gone", "default/lost"]

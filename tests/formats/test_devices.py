@@ -11,12 +11,12 @@ GPU = {"resourceName": "a.io/gpu", "deviceIds": [0]}
     ("topology", "numa"),
     [(None, ""), ({"nodes": [{}]}, "0"), ({"nodes": [{"ID": "3"}, {"ID": 1}]}, "1,3")],
 )
-def test_numa_affinity(topology, numa):
+def test_a_device_has_the_numa_nodes_of_its_topology(topology, numa):
     [device] = parse_devices([GPU | {"topology": topology}])
     assert (device.resource, device.id, str(device.numa)) == ("a.io/gpu", "0", numa)
 
 
-def test_a_podresources_reply():
+def test_devices_are_read_from_a_podresources_reply():
     devices = read_devices(KUBELET_CASES / "samples" / "podresources-allocatable.json")
     assert sum(device.resource == "example.com/gpu" for device in devices) == 4
 
@@ -31,6 +31,6 @@ def test_a_podresources_reply():
         ("gpu", "expected object"),
     ],
 )
-def test_bad_devices(document, cause):
+def test_bad_devices_are_refused_with_the_cause(document, cause):
     with pytest.raises(InputError, match=cause):
         parse_devices(document)

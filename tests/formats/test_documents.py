@@ -20,7 +20,7 @@ from numawise.model.errors import InputError
         "---\n# nothing\n---\na: 1\n---\n---\na: 2\n...\n",
     ],
 )
-def test_every_form_of_a_stream(text):
+def test_every_form_of_a_stream_gives_the_same_documents(text):
     assert parse_documents(text) == [{"a": 1}, {"a": 2}]
 
 

@@ -24,7 +24,7 @@ def check(tree):
     assert [tree.names(path) for path in ("b", "b/link", "c")] == [["gone", "link"], ["text"], []]
 
 
-def test_a_folder(tmp_path):
+def test_a_folder_is_read_as_a_tree(tmp_path):
     check(FolderTree(write_folder(tmp_path, FILES)))
 
 
@@ -32,7 +32,7 @@ def test_a_folder(tmp_path):
 @pytest.mark.parametrize(
     "tar_format", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT]
 )
-def test_an_archive(compression, tar_format):
+def test_an_archive_is_read_as_a_tree(compression, tar_format):
     check(tree_of(tar_bytes(FILES, compression, "./", tar_format)))
 
 

@@ -28,7 +28,7 @@ def test_a_whole_configz_reply_with_no_thresholds_has_none():
     assert parse_kubelet_config(reply).memory_eviction == Threshold()
 
 
-def test_a_typed_file_among_other_documents(tmp_path):
+def test_a_handwritten_config_is_found_among_other_documents(tmp_path):
     (tmp_path / "kubeadm.yaml").write_text("""
 kind: ClusterConfiguration
 ---
@@ -65,7 +65,7 @@ reservedMemory:
         ("", Threshold(100 << 20)),
     ],
 )
-def test_the_memory_threshold(text, threshold):
+def test_eviction_hard_sets_the_memory_threshold(text, threshold):
     assert parse(f"evictionHard: {text}").memory_eviction == threshold
 
 

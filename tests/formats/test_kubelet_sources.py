@@ -64,7 +64,7 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
-def test_it_merges_as_the_real_kubelet_did(read, tmp_path, case):
+def test_settings_merge_as_the_real_kubelet_did(read, tmp_path, case):
     for name, text in case["files"].items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -112,7 +112,7 @@ def test_a_prompt_right_after_configz_and_a_typed_command(read):
         ([CONFIG_MAP.replace("maxPods", "maxPod")], "did you mean maxPods"),
         ([f"$ cat a\n{FILE}\tx: 1\n$"], "line 5: not valid YAML"),
     ],
-    ids=range(17),
+    ids=lambda value: value if isinstance(value, str) else "input",
 )
 def test_refusals_give_the_cause(read, texts, cause):
     with pytest.raises(InputError, match=cause):

@@ -31,7 +31,7 @@ def numa(machine):
     return {node.id: str(node.cpus) for node in machine.numa_nodes}
 
 
-@pytest.mark.parametrize("text", LAYOUTS, ids=range(len(LAYOUTS)))
+@pytest.mark.parametrize("text", LAYOUTS, ids=["lscpu", "old lscpu", "-p", "-e", "old JSON"])
 def test_every_layout_gives_the_same_cpus(describe, text):
     found = describe(text)
     assert numa(found.machine) == {0: "0-1,4-5", 1: "2-3,6-7"}
@@ -67,7 +67,7 @@ def test_sources_combine_in_any_order_and_in_one_paste(describe, tmp_path):
         read_machine(tmp_path / "0.txt")
 
 
-def test_topo_reads_its_own_answer_and_keeps_its_doubts(describe, tmp_path):
+def test_topo_reads_its_own_answer_and_keeps_its_assumptions(describe, tmp_path):
     whole = read_machine(write_folder(tmp_path / "root", sysfs_files()))
     again = describe(json.dumps(topo_document(whole, {})))
     assert (again.machine, again.assumed) == (whole, {})
@@ -87,12 +87,16 @@ def test_topo_reads_its_own_answer_and_keeps_its_doubts(describe, tmp_path):
     ],
     ids=["in a row", "offline", "wrapped", "offline row", "chosen columns"],
 )
-def test_cores(describe, text, cores):
+def test_cores_are_inferred_from_the_listing(describe, text, cores):
     assert " ".join(map(str, describe(text).machine.cores)) == cores
 
 
-@pytest.mark.parametrize("text", [LSCPU, OLD_LSCPU, OLD_JSON, NUMACTL, PARSABLE], ids=range(5))
-def test_no_cut_changes_the_numa_layout_unseen(monkeypatch, text):
+@pytest.mark.parametrize(
+    "text",
+    [LSCPU, OLD_LSCPU, OLD_JSON, NUMACTL, PARSABLE],
+    ids=["lscpu", "old lscpu", "old JSON", "numactl", "-p"],
+)
+def test_no_truncation_silently_changes_the_numa_layout(monkeypatch, text):
     def describe(part):
         monkeypatch.setattr("numawise.formats.machines.machine.read_bytes", lambda _: part.encode())
         return describe_machine(["-"])
@@ -128,7 +132,7 @@ def test_no_cut_changes_the_numa_layout_unseen(monkeypatch, text):
         (('{"numa": {"0": "0-1"}, "coreCpu": ["0-1"]}',), "did you mean coreCpus"),
         (('{"numa": {"0": "0-1"}, "coreCpus": ["0"]}',), "exactly one core"),
     ],
-    ids=range(11),
+    ids=lambda value: value if isinstance(value, str) else "input",
 )
 def test_refusals_say_where_and_why(describe, texts, cause):
     with pytest.raises(InputError, match=cause):
@@ -150,14 +154,14 @@ def test_refusals_say_where_and_why(describe, texts, cause):
     ],
     ids=["spaces", "no NUMA column", "all CPUs", "N/A", "a range", "an empty cell"],
 )
-def test_gpus(describe, tmp_path, text, nodes):
+def test_gpus_get_their_numa_nodes_from_nvidia_smi(describe, tmp_path, text, nodes):
     (tmp_path / "gpus").write_text(text)
     devices = read_devices(tmp_path / "gpus", describe(LSCPU).machine)
     assert [(d.resource, str(d.numa)) for d in devices] == [("nvidia.com/gpu", n) for n in nodes]
 
 
 def lscpu_agrees(archive, folder, describe, forms, *tar_options):
-    """False if lscpu cannot read the copy."""
+    """Assert that lscpu's output gives the same machine. Return False if lscpu cannot read it."""
     if not shutil.which("lscpu"):
         (pytest.fail if os.environ.get("NUMAWISE_NO_SKIPS") else pytest.skip)("no lscpu")
     folder.mkdir()

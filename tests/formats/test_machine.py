@@ -32,7 +32,7 @@ def test_xml_as_people_save_it_on_standard_input(monkeypatch, data):
     assert read_machine("-") == read_hwloc(HWLOC_XML)
 
 
-def test_the_running_machine():
+def test_the_running_machine_has_every_online_cpu():
     assert len(read_machine().cpus) == os.sysconf("SC_NPROCESSORS_ONLN")
 
 

@@ -28,7 +28,7 @@ def test_the_first_revision_still_opens():
     assert read_cluster([SAMPLE]).reports == (sample_report(),)
 
 
-def test_round_trip():
+def test_a_written_report_reads_back_equal():
     assert read(node_topology(sample_report())) == sample_report()
     for path in CASES[::10]:
         state = empty_node(setup_of(json.loads(path.read_text())))
@@ -36,13 +36,13 @@ def test_round_trip():
         assert read(node_topology(report)) == report
 
 
-def test_books_that_wrapped_around_survive():
+def test_a_memory_state_that_wrapped_around_survives():
     state = make_node(memory_gib=100)
     assert state.memory[0].free[MEMORY] >> 63
     assert read(node_topology(Report(ReportKind.NODE_TOPOLOGY, "n", state))).state == state
 
 
-def test_unknown_fields_are_ignored_and_like_nodes_share_a_setup():
+def test_unknown_fields_are_ignored_and_equal_nodes_share_a_setup():
     document = json.loads(SAMPLE.read_text())
     first = read(document)
     for part in (document, document["spec"], document["status"]["pods"][0]):
@@ -81,8 +81,8 @@ def test_garbage_is_bad_input(kind, raw):
 
 
 @pytest.mark.parametrize("write", [node_resource_topology, custom_node_resource])
-def test_other_projects_reports_show_the_same_room(write):
-    def room(state):
+def test_other_projects_reports_show_the_same_free_resources(write):
+    def free_resources(state):
         nodes = state.setup.machine.numa_nodes
         devices = sorted(
             (d.resource, str(d.numa)) for d in set(state.setup.devices) - state.taken_devices
@@ -96,6 +96,6 @@ def test_other_projects_reports_show_the_same_room(write):
         )
 
     ours = sample_report()
-    assert room(read(write(ours)).state) == room(ours.state)
+    assert free_resources(read(write(ours)).state) == free_resources(ours.state)
     unpinned = replace(ours, state=make_node(scope="pod"), holders=())
-    assert room(read(write(unpinned)).state) == room(unpinned.state)
+    assert free_resources(read(write(unpinned)).state) == free_resources(unpinned.state)

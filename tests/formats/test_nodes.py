@@ -12,14 +12,14 @@ def parse_node(document):
     return decode_node(Item("Node", document))
 
 
-def test_a_real_node():
+def test_a_node_from_the_api_server_is_decoded():
     node = parse_node(read_documents(KUBELET_CASES / "samples" / "node.json")[0])
     assert (node.allocatable["cpu"], node.allocatable["example.com/gpu"]) == (94_000, 4)
     assert node.taints == (Taint("node.kubernetes.io/not-ready", "NoSchedule"),)
     assert (node.kubelet_version, node.cordoned) == ("v1.34.3", False)
 
 
-def test_a_typed_node():
+def test_a_handwritten_node_may_omit_quotes_and_allocatable():
     node = parse_node(
         {
             "metadata": {"name": "n", "labels": {"rack": 7}},
@@ -39,6 +39,6 @@ def test_a_typed_node():
         ({"spec": {"taints": [{"key": "a", "effect": "Never"}]}}, "not one of NoSchedule"),
     ],
 )
-def test_bad_nodes(fields, cause):
+def test_bad_nodes_are_refused_with_the_cause(fields, cause):
     with pytest.raises(InputError, match=cause):
         parse_node({"metadata": {"name": "n"}} | fields)

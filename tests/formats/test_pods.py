@@ -39,7 +39,7 @@ def test_requests_default_to_limits_and_numbers_need_no_quotes():
     assert (pod.key, pinnable(KubeletConfig(), pod.shape).memory) == ("default/p", False)
 
 
-def test_like_pods_share_one_shape_and_one_set_of_constraints():
+def test_equal_pods_share_one_shape_and_one_set_of_constraints():
     one = parse_pod(manifest(container(limits={"cpu": 1}), nodeSelector={"a": "b"}))
     other = parse_pod(manifest(container(limits={"cpu": "1000m"}), nodeSelector={"a": "b"}))
     assert one.shape is other.shape
@@ -84,7 +84,7 @@ def test_the_api_servers_bytes_decode_as_a_document_does():
     assert [one.pod for one in found] == [parse_pod(item) for item in items]
 
 
-def test_constraints():
+def test_selectors_affinity_and_tolerations_are_decoded():
     constraints = parse_pod(
         manifest(
             metadata={"annotations": {VOLCANO_POLICY: "restricted", "other": 1}},
@@ -187,6 +187,6 @@ def test_workloads_expand_to_the_pods_that_run_at_once(document, numbers):
     ("spec", "cause"),
     [({"replicas": 10**9}, "150,000"), ({"replicas": -1}, "outside"), ({"replica": 2}, "replicas")],
 )
-def test_bad_replica_counts(spec, cause):
+def test_bad_replica_counts_are_refused(spec, cause):
     with pytest.raises(InputError, match=cause):
         parse_pods(workload("Deployment", **spec))

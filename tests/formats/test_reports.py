@@ -51,7 +51,7 @@ def test_every_kind_of_report_gives_the_same_answers(report):
         ("none", "none", "container"),
     ],
 )
-def test_one_word_policies(word, policy, scope):
+def test_one_word_gives_both_policy_and_scope(word, policy, scope):
     for report in (nrt(policy=None) | {"topologyPolicies": [word]}, cnr(policy=word)):
         config = state_of(report).setup.config
         assert (config.topology_policy, config.scope) == (policy, scope)

@@ -22,7 +22,7 @@ def cpus_by_id(groups):
     return {group.id: str(group.cpus) for group in groups}
 
 
-def test_it_sees_online_cpus_under_the_kernels_ids(read):
+def test_online_cpus_are_read_under_the_kernels_ids(read):
     machine = read()
     assert cpus_by_id(machine.numa_nodes) == {0: "0-1,4-5", 1: "2-3,6", 4: ""}
     assert cpus_by_id(machine.sockets) == {36: "0-1,4-5", 37: "2-3,6"}

@@ -22,7 +22,7 @@ ROW = Row("a", 1500, 2 << 30, 1, start=5)
         b"pod,cpu,memory,gpu,start\na,1500m,2Gi,1,1970-01-01T01:00:05+01:00\n",
     ],
 )
-def test_as_people_save_it(data):
+def test_every_csv_dialect_gives_the_same_row(data):
     assert parse_trace(data).pods == (ROW,)
 
 
@@ -46,7 +46,7 @@ def test_as_people_save_it(data):
         ("node,cpu,memory\na,32000,1Gi", "past the limit of 8,192 CPUs"),
     ],
 )
-def test_bad_input(text, message):
+def test_a_bad_trace_is_refused_with_the_cause(text, message):
     with pytest.raises(InputError, match=message):
         parse_trace(text.encode())
 
@@ -59,7 +59,7 @@ def test_an_exit_precedes_the_arrivals_of_its_moment_but_not_its_own():
     assert order == ["early", "-default/early", "late", "-default/late"]
 
 
-def test_alibaba_as_published(outside_data):
+def test_alibabas_trace_is_read_as_published(outside_data):
     machines, pods = (
         parse_trace(f.read_bytes()) for f in sorted(outside_data.glob("traces/*.csv"))
     )

@@ -1,4 +1,4 @@
-"""What is fuzzed. A target may return or raise InputError; anything else is a finding."""
+"""The fuzz targets. A target may return or raise InputError; anything else is a finding."""
 
 import io
 import json
@@ -39,8 +39,8 @@ class Target(NamedTuple):
             self.check(data)
 
 
-def again(parse, *arguments):
-    """What we wrote ourselves must not be refused."""
+def must_parse(parse, *arguments):
+    """Parse our own output, and fail if it is refused."""
     try:
         return parse(*arguments)
     except InputError as error:
@@ -49,13 +49,13 @@ def again(parse, *arguments):
 
 def cpu_list(data):
     ids = IdSet.parse(decode_text(data))
-    assert again(IdSet.parse, str(ids)) == ids
+    assert must_parse(IdSet.parse, str(ids)) == ids
 
 
 def quantity(data):
     for resource in (MEMORY, CPU):
         amount = parse_amount(resource, decode_text(data))
-        assert again(parse_amount, resource, format_quantity(resource, amount)) == amount
+        assert must_parse(parse_amount, resource, format_quantity(resource, amount)) == amount
 
 
 def machine_paste(data):
@@ -74,8 +74,8 @@ def kubelet_command(data):
 def ttrpc(data):
     whole, reader = frames.FrameReader().feed(data), frames.FrameReader()
     pieces = (data[at : at + 7] for at in range(0, len(data), 7))
-    assert [frame for piece in pieces for frame in again(reader.feed, piece)] == whole
-    assert again(frames.FrameReader().feed, b"".join(map(frames.encode_frame, whole))) == whole
+    assert [frame for piece in pieces for frame in must_parse(reader.feed, piece)] == whole
+    assert must_parse(frames.FrameReader().feed, b"".join(map(frames.encode_frame, whole))) == whole
     for frame in whole:
         decode(frame.body, frames.Request)
 
@@ -89,7 +89,7 @@ def protobuf(data):
     edited, expected = decode(data, cri.CreateRequest), decode(data, cri.CreateRequest)
     cri.set_resources(edited, cri.LinuxResources(cpus="1-2"))
     expected.config.linux.resources.cpus = "1-2"
-    assert again(decode, edited.SerializeToString(), cri.CreateRequest) == expected
+    assert must_parse(decode, edited.SerializeToString(), cri.CreateRequest) == expected
 
 
 def tar(data):
@@ -102,7 +102,7 @@ def tar(data):
 
 
 def tar_round_trip(data):
-    """The standard library writes a name and a link, in each of its long forms."""
+    """Read back a name and a link that `tarfile` wrote in each of its long forms."""
     name = "a" + data.decode(errors="replace").replace("\0", "") + "b"
     files = {name: "1", "link": Link(name)}
     for tar_format in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT):
@@ -112,7 +112,7 @@ def tar_round_trip(data):
 
 def annotations(data):
     values = data.decode(errors="replace").split("\n")
-    again(qos.qos_of, *[*values, "", "", "", ""][:5])
+    must_parse(qos.qos_of, *[*values, "", "", "", ""][:5])
 
 
 def _tar(tar_format, compression=""):

@@ -1,4 +1,4 @@
-"""The fuzzer's seeds, and what it or a reading has found. None of this needs atheris."""
+"""The fuzzer's seeds, and regression inputs from fuzzing or review. None needs atheris."""
 
 import pytest
 
@@ -13,7 +13,7 @@ FINDINGS = {
 
 
 @pytest.mark.parametrize("name", FINDINGS)
-def test_a_finding_stays_mended(name):
+def test_an_input_that_once_failed_passes(name):
     target, data = FINDINGS[name]
     TARGETS[target].check(data)
 

@@ -30,7 +30,7 @@ def pressure(total):
 
 
 def files(version, driver, seconds):
-    """The pod uses 1.5 CPUs, daemons 0.5, and it waits a quarter of the time."""
+    """Return files in which the pod uses 1.5 CPUs and stalls 25%, and daemons use 0.5."""
     kubepods, pod = PATHS[driver]
     times = {"": 2_000_000 * seconds, kubepods: 1_500_000 * seconds, pod: 1_500_000 * seconds}
     found = {"proc/zoneinfo": "".join(map(ZONE.format, (0, 0, 1)))}

@@ -1,4 +1,4 @@
-"""As much of an API server as lists and watches need, with faults to order."""
+"""A fake API server for lists and watches, with injectable faults."""
 
 import asyncio
 import functools
@@ -32,7 +32,7 @@ def status(code, reason="Failure", **headers):
 
 
 class FakeApi:
-    """Every path holds the same objects."""
+    """A server that returns the same objects at every path."""
 
     def __init__(self):
         self.token, self.port = "first", 0
@@ -124,7 +124,7 @@ class FakeApi:
 
 @asynccontextmanager
 async def fake_api():
-    """The server, and a client whose token is `server.issued`."""
+    """Yield the server, and a client whose token is `server.issued`."""
     server = FakeApi()
     server.issued = server.token
     await server.start()
@@ -141,7 +141,7 @@ async def fake_api():
 
 @asynccontextmanager
 async def watching(api, kind, **options):
-    """A running watch. Its `seen` lists each key delivered, with a minus if it was deleted."""
+    """Yield a running watch. Its `seen` lists each key delivered, with a minus if deleted."""
 
     def on_change(key, raw):
         watch.seen.append(key if raw else f"-{key}")

@@ -20,7 +20,7 @@ async def failure(call):
     return caught.value
 
 
-def test_paths():
+def test_api_paths_are_built_and_escaped():
     assert NODES.path() == "/api/v1/nodes"
     assert PODS.path("ns", "a", "binding") == "/api/v1/namespaces/ns/pods/a/binding"
     assert LEASES.path("ns", "a/b") == "/apis/coordination.k8s.io/v1/namespaces/ns/leases/a%2Fb"

@@ -27,7 +27,7 @@ def test_only_an_address_of_this_machine_gets_the_token(monkeypatch):
         ("--kubelet-address 127.0.0.1:1 --kubelet-config c", "give either"),
     ],
 )
-def test_bad_addresses(flags, cause, tmp_path):
+def test_a_bad_kubelet_address_is_refused(flags, cause, tmp_path):
     command = ["agent", "--node-name=a", f"--host-root={tmp_path}", *flags.split()]
     with pytest.raises(InputError, match=cause):
         CliRunner().invoke(app, command, catch_exceptions=False)

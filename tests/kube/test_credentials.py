@@ -81,7 +81,7 @@ async def test_token_files_and_exec_plugins(tmp_path):
     ],
 )
 @in_loop
-async def test_bad_kubeconfigs(tmp_path, text, cause):
+async def test_a_bad_kubeconfig_is_refused_with_the_cause(tmp_path, text, cause):
     (tmp_path / "config").write_text(text)
     with pytest.raises(InputError, match=cause):
         await read_kubeconfig(str(tmp_path / "config"), "")
@@ -92,7 +92,7 @@ async def test_bad_kubeconfigs(tmp_path, text, cause):
     [({"server": "https://127.0.0.1:x"}, "is not a URL"), ({"token": "a\nb"}, "a line break")],
 )
 @in_loop
-async def test_bad_values(tmp_path, given, cause):
+async def test_a_bad_server_or_token_is_refused(tmp_path, given, cause):
     with pytest.raises(InputError, match=cause):
         await read_kubeconfig(kubeconfig(tmp_path / "config", **given), "")
 

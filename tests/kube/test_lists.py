@@ -38,7 +38,7 @@ async def test_an_expired_list_goes_on_where_the_server_says():
 
 @pytest.mark.parametrize(("token", "snapshot"), [("new", True), ("", False), ("old", False)])
 @in_loop
-async def test_an_expired_list_that_cannot_go_on(token, snapshot):
+async def test_an_expired_list_that_cannot_resume_fails(token, snapshot):
     with pytest.raises(ApiError, match="410 Expired"):
         await listed([page([1], "old"), expired(token)], snapshot=snapshot)
 

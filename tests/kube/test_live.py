@@ -37,7 +37,7 @@ def read_live_cluster(kubeconfig):
 
 @pytest.fixture
 def read(monkeypatch):
-    """Takes each plural's objects, or its status code."""
+    """Return a function that reads a fake cluster, given each plural's objects or status code."""
 
     async def run(reader=read_live_cluster, **served):
         def answer(request):

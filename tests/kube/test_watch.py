@@ -158,7 +158,7 @@ async def test_an_optional_kind_is_empty_until_it_appears(code, warnings, caplog
 
 
 @in_loop
-async def test_only_a_lasting_denial_empties_an_optional_kind(monkeypatch):
+async def test_only_a_persistent_denial_empties_an_optional_kind(monkeypatch):
     async with fake_api() as (server, api), watching(api, NODES, optional=True) as watch:
         server.put("a")
         await until(lambda: server.streams)

@@ -37,7 +37,7 @@ def start(machine=None, reserved="0", allocator=None):
 
 
 def request(uid, cpus, name="app", numa=(), init=False, **more):
-    """For the whole pod if `name` is None."""
+    """Return a request for a container, or for the whole pod if `name` is None."""
     fields = {
         "pod_uid": uid,
         "pod_namespace": "team",

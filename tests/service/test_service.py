@@ -101,7 +101,7 @@ async def test_mutual_tls_lets_in_only_a_signed_client(tmp_path):
         mutual_tls(cert, key, key)
 
 
-def test_addresses():
+def test_listen_addresses_are_parsed_and_loopback_is_recognised():
     given = "localhost:80", "[::1]:80", "127.0.0.2:80", ":80", "0.0.0.0:80", "example.com:80"
     assert [is_loopback(parse_listen(one)[0]) for one in given] == [True] * 3 + [False] * 3
     for bad in ("8888", "::1:80", "a:65536", "http://a:80", "a:"):

@@ -1,1 +1,1 @@
-"""Outside documents, to and from the model."""
+"""Readers and writers that convert between external formats and the model."""

@@ -57,7 +57,7 @@ def parse_shape(text: str) -> RatioShape:
 
 
 def _pairs(text: str, form: str) -> Iterator[tuple[str, str]]:
-    """Set apart by commas, semicolons or spaces, and joined by `=` or `:`. JSON passes too."""
+    """Yield pairs joined by `=` or `:`, between commas, semicolons or spaces. JSON works too."""
     tight = re.sub(r" ?[=:] ?", "=", " ".join(re.sub(r"""["'{}\[\]]""", " ", text).split()))
     for item in re.findall(r"[^,; ]+", tight) or [""]:
         left, _, right = item.partition("=")
@@ -67,7 +67,7 @@ def _pairs(text: str, form: str) -> Iterator[tuple[str, str]]:
 
 
 def _whole(text: str, what: str, most: int, least: int = 0) -> int:
-    """0 always passes."""
+    """Parse a whole number up to `most`. `least` is only for the message, so 0 always passes."""
     if not re.fullmatch(r"\+?[0-9]{1,9}", text) or int(text) > most:
         raise InputError(f"{what} is a whole number from {least} to {most}, not {quoted(text)}")
     return int(text)

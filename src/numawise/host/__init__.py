@@ -1,1 +1,1 @@
-"""This package talks to one machine: its kubelet, its runtime, its cgroups and its files."""
+"""Access to one machine: its kubelet, its runtime, its cgroups and its files."""

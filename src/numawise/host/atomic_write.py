@@ -1,5 +1,3 @@
-"""This module replaces a file so that no reader sees it half written."""
-
 import os
 import shutil
 from contextlib import suppress

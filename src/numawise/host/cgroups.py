@@ -1,4 +1,4 @@
-"""This module reads and writes cgroups, v1 or v2, under the cgroupfs or the systemd driver."""
+"""Access to cgroups, v1 or v2, under the cgroupfs or the systemd driver."""
 
 import mmap
 import os

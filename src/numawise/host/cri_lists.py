@@ -1,4 +1,4 @@
-"""This module lists a runtime's containers and sandboxes.
+"""Lists of a runtime's containers and sandboxes.
 
 CRI has no pages, and a runtime refuses to send over 16 MiB. What has ended can fill that on its
 own, so a list that is too long is asked for again, by state.

@@ -1,4 +1,4 @@
-"""This module connects to and listens on Unix sockets, or named pipes on Windows."""
+"""Clients and listeners for Unix sockets, or named pipes on Windows."""
 
 import asyncio
 import os

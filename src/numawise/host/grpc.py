@@ -1,4 +1,4 @@
-"""This gRPC client works over Unix sockets and Windows named pipes."""
+"""A gRPC client for Unix sockets and Windows named pipes."""
 
 import asyncio
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""This module carries HTTP/2 streams, as client or server, over any asyncio transport.
+"""HTTP/2 streams, as client or server, over any asyncio transport.
 
 The gRPC client and relay use it, since gRPC libraries rewrite headers and lack named pipes.
 """
@@ -112,7 +112,7 @@ class Connection(asyncio.Protocol):
         """Act as a server that passes each new stream to `accept`, or as a client without it."""
         self.streams: dict[int, Stream] = {}
         self.changed = asyncio.Event()
-        """This event is set and replaced when there may be room for more data or streams."""
+        """An event that is set and replaced when there may be room for more data or streams."""
         self.is_lost = False
         self._accept = accept
         self._transport: asyncio.Transport | None = None

@@ -1,4 +1,4 @@
-"""This module reads a running kubelet's checkpoints and calls its podresources API."""
+"""A running kubelet's checkpoints and podresources API."""
 
 import asyncio
 import os
@@ -31,7 +31,7 @@ _PAUSES = 0.02, 0.05, 0.1, 0.2, 0.4
 
 Reply = TypeVar("Reply", AllocatableReply, ListReply)
 Stamp = tuple[int, int, int] | None
-"""A stamp is a file's inode, modification time and size, or None if the file is absent."""
+"""A file's inode, modification time and size, or None if the file is absent."""
 
 
 class Kubelet:

@@ -16,7 +16,7 @@ from numawise.host.http2 import Connection, Part, Stream, StreamError
 log = logging.getLogger(__name__)
 
 Forward = Callable[[bytes], Awaitable[bytes | None]]
-"""This sends a request upstream and returns the reply, or None if the call failed."""
+"""A function that sends a request upstream and returns the reply, or None if the call failed."""
 Hook = Callable[[bytes, Forward], Awaitable[object]]
 """A hook gets a request, and either forwards a request or raises StatusError."""
 

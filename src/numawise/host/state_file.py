@@ -1,4 +1,4 @@
-"""A state file belongs to one process, and is never seen half written."""
+"""A state file that one process owns, and that no reader sees half written."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""This module listens on a Unix socket, replacing a stale socket file but never a live one."""
+"""A listening Unix socket, which replaces a stale socket file but never a live one."""
 
 import asyncio
 import socket

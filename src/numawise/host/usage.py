@@ -1,4 +1,4 @@
-"""This module reads usage and pressure from cgroups (v1 or v2), sysfs and procfs."""
+"""Usage and pressure, read from cgroups (v1 or v2), sysfs and procfs."""
 
 import mmap
 import os
@@ -29,7 +29,7 @@ class Unmeasurable(Exception):
 
 
 class _Counters(Struct, frozen=True):
-    """These counters are microseconds of CPU and stall time since each cgroup was created."""
+    """Microseconds of CPU and stall time since each cgroup was created."""
 
     at: float
     system: int

@@ -1,1 +1,1 @@
-"""Talking to the API server."""
+"""The client for the Kubernetes API server."""

@@ -26,12 +26,12 @@ Params = Mapping[str, str | int]
 
 
 class ApiError(Exception):
-    """Status 0 means that no answer came, so a write may or may not have landed."""
+    """A failed request. Status 0 means that no answer came, so a write may have landed or not."""
 
     retry_after = 0
-    """Seconds that the server asks for, if the request is safe to send again."""
+    """The server's Retry-After in seconds, if the request is safe to send again."""
     next_page = ""
-    """Where a list that has expired can go on, with newer objects."""
+    """The continue token with which an expired list can resume, with newer objects."""
 
     def __init__(self, status: int, reason: str, message: str) -> None:
         super().__init__(status, reason, message)
@@ -47,8 +47,6 @@ class ListMetadata(Struct, rename="camel", frozen=True):
 
 
 class Status(Struct):
-    """How the API server describes a failure."""
-
     code: int
     reason: str = ""
     message: str = ""
@@ -56,7 +54,7 @@ class Status(Struct):
 
 
 class Api:
-    """Made by `connect`."""
+    """A session with the API server, made by `connect`."""
 
     def __init__(self, session: aiohttp.ClientSession, load: Loader, first: Credentials) -> None:
         self._session, self._load, self._credentials = session, load, first
@@ -77,7 +75,7 @@ class Api:
         content_type: str = JSON,
         timeout: float = TIMEOUT,
     ) -> bytes:
-        """`body` is bytes, or a value to send as JSON. `timeout` covers every attempt.
+        """Send `body`, as bytes or as JSON, and return the reply. `timeout` covers every attempt.
 
         A write is sent again only if it was turned away unread: for its token, or for load.
         """
@@ -106,7 +104,7 @@ class Api:
     async def lines(
         self, path: str, params: Params, silence: float
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        """A reply's lines as they come. So many seconds of silence count as no answer."""
+        """Stream a reply's lines. After `silence` seconds without data, the request fails."""
         limit = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=silence)
         async with self._open("GET", path, params, limit) as response:
             yield _whole_lines(response.content)
@@ -157,7 +155,7 @@ class Api:
             raise _no_answer(error) from None
 
     async def _reloaded(self, old: Credentials) -> Credentials:
-        """One reload serves all who held `old`. Fruitless ones are spaced out."""
+        """Reload credentials once for all users of `old`. Back off while nothing changes."""
         async with self._loading:
             if self._credentials is old and time.monotonic() >= self._reload_after:
                 try:
@@ -176,7 +174,7 @@ class Api:
 async def _only_once(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp would repeat a PUT or a DELETE whose connection broke."""
+    """Stop aiohttp from repeating a PUT or a DELETE whose connection broke."""
     try:
         return await send(request)
     except aiohttp.ClientError as error:
@@ -212,7 +210,7 @@ async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
 
 
 async def _whole_lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """aiohttp's own lines have a limit. A last line that was cut short is dropped."""
+    """Yield lines of any length, unlike aiohttp's own. Drop an incomplete last line."""
     start: list[bytes] = []
     while chunk := await content.readany():
         *lines, rest = chunk.split(b"\n")
@@ -226,9 +224,9 @@ async def _whole_lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 async def connect(
     kubeconfig: str | None, context: str | None = None, *, patient: bool = False
 ) -> AsyncIterator[Api]:
-    """Raises InputError if there are no credentials, or no server that takes them.
+    """Connect, or raise InputError if there are no credentials or no server accepts them.
 
-    A `patient` caller has work to do while the server is away, so that is not tried first.
+    `patient` skips the check of the server, for a caller that has work to do while it is down.
     """
     async with connect_with(find_credentials(kubeconfig, context), patient) as api:
         yield api

@@ -1,4 +1,4 @@
-"""A kubelet's /configz, asked for directly: that takes `nodes/configz`, and not `nodes/proxy`."""
+"""A kubelet's /configz, fetched directly, which needs `nodes/configz` and not `nodes/proxy`."""
 
 import ipaddress
 import socket
@@ -11,7 +11,7 @@ from numawise.model.errors import InputError, quoted
 
 
 def own_kubelet_url(host: str, port: int) -> str:
-    """Most kubelets sign their own certificate, so our token must never leave this machine."""
+    """Return the URL if `host` is local. Most kubelets self-sign, so our token must stay here."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
@@ -27,7 +27,7 @@ def own_kubelet_url(host: str, port: int) -> str:
 
 
 async def read_configz(url: str, kubeconfig: str | None) -> bytes:
-    """With the credentials that the API server knows us by. Raises ApiError."""
+    """Fetch /configz with our API server credentials, or raise ApiError."""
     load = find_credentials(kubeconfig)
 
     async def for_kubelet() -> Credentials:

@@ -1,4 +1,4 @@
-"""Where the API server is, and how to be known to it."""
+"""The API server's address, and the credentials for it."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ _TOKEN_SECONDS = 60  # the kubelet replaces a pod's token well before it expires
 
 
 class Trust(Struct, frozen=True):
-    """Certificates and keys are PEM."""
+    """TLS settings. Certificates and keys are PEM."""
 
     authority: str = ""
     certificate_and_key: str = ""
@@ -34,7 +34,7 @@ class Credentials(Struct, frozen=True):
     server_name: str | None = None
     proxy: str | None = None
     stale_at: float | None = None
-    """When to load them again, on the monotonic clock. None: once the server refuses them."""
+    """When to reload, on the monotonic clock. None means only after the server refuses them."""
 
     def __repr__(self) -> str:
         return f"Credentials({self.server!r}, ...)"
@@ -44,7 +44,7 @@ Loader = Callable[[], Awaitable[Credentials]]
 
 
 def find_credentials(kubeconfig: str | None, context: str | None = None) -> Loader:
-    """The file given, else $KUBECONFIG, else the pod's service account, else ~/.kube/config."""
+    """Use the given file, else $KUBECONFIG, else the service account, else ~/.kube/config."""
     paths = kubeconfig or os.environ.get("KUBECONFIG")
     in_cluster = os.environ.get("KUBERNETES_SERVICE_HOST") and (SERVICE_ACCOUNT / "token").exists()
     if in_cluster and not paths and not context:
@@ -70,7 +70,7 @@ async def _from_service_account() -> Credentials:
 
 
 async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
-    """In a passing process, since the client library would hold 40 MiB for good."""
+    """Read a kubeconfig in a subprocess, since the client library would keep 40 MiB for good."""
     command = sys.executable, "-P", "-Xutf8", "-m", "numawise.kube.kubeconfig", paths, context or ""
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
     try:

@@ -1,4 +1,4 @@
-"""Events, as `kubectl describe` shows them. They are a courtesy, so none is waited for."""
+"""Kubernetes Events. They are best effort, so no caller waits for one."""
 
 import asyncio
 import logging
@@ -27,7 +27,7 @@ class Recorder:
     def record(
         self, involved: Mapping[str, str], reason: str, message: str, warning: bool = False
     ) -> None:
-        """`involved` has the object's `apiVersion`, `kind`, `name`, `uid` and any `namespace`.
+        """Record an Event. `involved` has `apiVersion`, `kind`, `name`, `uid` and any `namespace`.
 
         A repeat within five minutes is dropped, and so is what exceeds the rate.
         """

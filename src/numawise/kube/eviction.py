@@ -10,7 +10,7 @@ from numawise.model.pod import Pod
 async def evict(
     api: Api, pod: Pod, *, dry_run: bool = False, labels: Mapping[str, str] | None = None
 ) -> None:
-    """A pod that is gone or replaced counts as evicted. A budget's refusal is an ApiError 429."""
+    """Evict the pod, unless it is gone or replaced. A budget's refusal is an ApiError 429."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

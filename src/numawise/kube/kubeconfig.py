@@ -1,4 +1,4 @@
-"""A program that prints a kubeconfig's credentials as JSON, or else the cause, and exits with 1."""
+"""A program that prints a kubeconfig's credentials as JSON, or prints an error and exits 1."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ MAX_KUBECONFIG_BYTES = 16 << 20
 
 
 async def read_kubeconfig(paths: str, context: str) -> Credentials:
-    """Runs the user's exec plugin, if there is one."""
+    """Read a context's credentials, running the user's exec plugin if there is one."""
     try:
         files = _merged(paths)
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may be a secret
@@ -58,7 +58,7 @@ async def read_kubeconfig(paths: str, context: str) -> Credentials:
 
 
 def _merged(paths: str) -> KubeConfigMerger:
-    """The library reads without a limit. A pipe can be read only once, so it gets a copy."""
+    """Merge the files within a size limit, which the library lacks. A pipe is copied first."""
     with tempfile.TemporaryDirectory() as private:
         checked = []
         for number, name in enumerate(filter(None, paths.split(os.pathsep))):
@@ -71,7 +71,7 @@ def _merged(paths: str) -> KubeConfigMerger:
 
 
 def _context(files: KubeConfigMerger, wanted: str) -> str:
-    """The first file's current context wins, as for kubectl; the library would take the last."""
+    """Pick the context. The first file's wins, as for kubectl; the library would take the last."""
     configs = files.config_files.values()
     name = wanted or next(filter(None, (config.get("current-context") for config in configs)), "")
     known = [context["name"] for config in configs for context in config.get("contexts") or ()]
@@ -97,6 +97,6 @@ if __name__ == "__main__":
     logging.disable()
     try:
         sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(read_kubeconfig(*sys.argv[1:]))))
-    except Exception as error:  # the library raises many kinds, and all are the user's to mend
+    except Exception as error:  # the library raises many kinds, and all mean bad input
         sys.stdout.buffer.write(str(error).encode(errors="replace"))
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""When a Lease that another holds runs out."""
+"""The expiry of Leases that other processes hold."""
 
 import time
 from collections.abc import Callable
@@ -14,11 +14,11 @@ from numawise.formats.objects.leases import LeaseSpec, WireLease
 class LeaseState(Struct, frozen=True):
     spec: LeaseSpec
     expires: float
-    """By our monotonic clock."""
+    """The expiry time, on our monotonic clock."""
 
 
 def lease_state(lease: Item, earlier: LeaseState | None) -> LeaseState:
-    """A renewal that we witness counts from now, so that clocks need not agree."""
+    """Compute the expiry. An observed renewal counts from now, so that clocks need not agree."""
     spec = lease.read(WireLease).spec or LeaseSpec()
     if earlier is None:
         return LeaseState(spec, time.monotonic() + spec.seconds_left(datetime.now(UTC)))
@@ -28,7 +28,7 @@ def lease_state(lease: Item, earlier: LeaseState | None) -> LeaseState:
 
 
 class AgentLeases:
-    """It follows the agents' Leases, and calls `on_liveness(node, alive)` with what they show."""
+    """A tracker of the agents' Leases, which calls `on_liveness(node, alive)`."""
 
     def __init__(self, on_liveness: Callable[[str, bool], None]) -> None:
         self._on_liveness = on_liveness

@@ -1,4 +1,4 @@
-"""Lists, a page at a time."""
+"""Paginated list requests."""
 
 from collections.abc import AsyncIterator
 
@@ -15,13 +15,13 @@ ABSENT, FORBIDDEN = 404, 403
 class Page(Struct):
     metadata: ListMetadata
     items: list[Raw] | None = None
-    """Those of built-in kinds have no `kind` or `apiVersion`."""
+    """The objects. Those of built-in kinds have no `kind` or `apiVersion`."""
 
 
 async def pages(
     api: Api, kind: Kind, namespace: str = "", field_selector: str = "", *, snapshot: bool = False
 ) -> AsyncIterator[Page]:
-    """Everything stored before the call, once each.
+    """Yield pages that have every object stored before the call, once each.
 
     A list expires after about five minutes, and then goes on with newer objects. For a `snapshot`
     that is a 410 instead, which means: start again.

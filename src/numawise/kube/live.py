@@ -1,4 +1,4 @@
-"""The one lister: a cluster's objects, read once from the API server. Nothing is written."""
+"""A cluster's objects, listed once from the API server. Nothing is written."""
 
 import asyncio
 import time
@@ -32,7 +32,7 @@ def live_objects(
     purpose: Purpose = Purpose.PLACING,
     node: str | None = None,
 ) -> Iterator[Item]:
-    """Give the objects as `read_objects` does, of the whole cluster or of one node.
+    """Yield the objects of the whole cluster or of one node, as `read_objects` does for files.
 
     Only one page is in memory at a time.
     """

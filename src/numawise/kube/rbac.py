@@ -1,4 +1,4 @@
-"""The accounts that the services run as, and all that each may do."""
+"""The services' ServiceAccounts and RBAC rules."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -57,7 +57,7 @@ _AGENT_EXTRAS = {
 
 
 def _watcher(account: str, namespace: str, purpose: Purpose, more: list[Json]) -> Iterator[Json]:
-    """An account that follows every node's pods, reports and Lease."""
+    """Yield an account that may watch every node's pods, reports and Lease."""
     yield _object("v1", "ServiceAccount", account, namespace)
     kinds = sorted(kinds_for(purpose), key=lambda kind: kind is not PODS)
     rules = [_rule(kind, "list watch") for kind in kinds]
@@ -87,7 +87,7 @@ def _scheduler(namespace: str, one_pod: bool) -> Iterator[Json]:
 
 
 def _kube_scheduler(account: str, namespace: str) -> Iterator[Json]:
-    """What the cluster's own kube-scheduler may do, with a Lease of another name."""
+    """Grant what the cluster's own kube-scheduler may do, with a Lease of another name."""
     name = KUBE_SCHEDULER
     yield _binding(name, account, namespace, "system:kube-scheduler")
     yield _binding(f"{name}-volumes", account, namespace, "system:volume-scheduler")
@@ -100,7 +100,7 @@ def _kube_scheduler(account: str, namespace: str) -> Iterator[Json]:
 
 
 def access_by_part(namespace: str, *, one_pod: bool = False) -> dict[str, list[Json]]:
-    """The chart installs only the parts that its values call for.
+    """Return the RBAC objects by part, so that the chart can install only those it needs.
 
     With `one_pod`, kube-scheduler shares the extender's account, as a pod has only one.
     """
@@ -117,7 +117,7 @@ def access_by_part(namespace: str, *, one_pod: bool = False) -> dict[str, list[J
 
 
 def access_objects(namespace: str) -> list[Json]:
-    """In the order to apply them. The accounts and the agents' Leases live in `namespace`."""
+    """Return all RBAC objects in apply order. Accounts and agents' Leases are in `namespace`."""
     # Deleting what is printed must not take one of Kubernetes' own namespaces with it.
     built_in = namespace == "default" or namespace.startswith("kube-")
     return [
@@ -129,7 +129,7 @@ def access_objects(namespace: str) -> list[Json]:
 def _grant(
     account: str, namespace: str, rules: list[Json], within: str = "", suffix: str = ""
 ) -> Iterator[Json]:
-    """A role and its binding, for one namespace or else for the whole cluster."""
+    """Yield a role and its binding, for one namespace or else for the whole cluster."""
     name = f"{account}-{suffix}" if suffix else account
     kind = "Role" if within else "ClusterRole"
     yield _object(f"{_GROUP}/v1", kind, name, within) | {"rules": rules}

@@ -10,7 +10,7 @@ _QPS, _BURST = 1000, 2000  # the default of 50 would cap it at 50 pods a second
 
 
 def scheduler_config(url: str, kubeconfig: str | None, tls: Mapping[str, str]) -> dict[str, Any]:
-    """`tls` has any of `caFile`, `certFile` and `keyFile`."""
+    """Build a KubeSchedulerConfiguration. `tls` has any of `caFile`, `certFile` and `keyFile`."""
     extender: dict[str, object] = {
         "urlPrefix": url,
         "filterVerb": "filter",

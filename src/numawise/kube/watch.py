@@ -1,4 +1,4 @@
-"""Following one kind of object: list, then watch, and list again when the watch cannot go on."""
+"""A list and watch of one kind of object, which relists when the watch cannot resume."""
 
 import asyncio
 import logging
@@ -50,7 +50,7 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 
 class Watch:
-    """Calls `on_change(key, raw)` for each real change, in order; `raw` is None once deleted.
+    """A watch that calls `on_change(key, raw)` per change, in order. `raw` is None if deleted.
 
     The key is `namespace/name` or `name`. An object replaced under its name is deleted first.
     An `optional` kind that is absent or forbidden counts as empty until it appears.
@@ -68,7 +68,7 @@ class Watch:
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
-        """Set, for good, once the first list has been delivered."""
+        """An event that is set, and stays set, once the first list has been delivered."""
         self._api, self._on_change, self._optional = api, on_change, optional
         self._namespace, self._field_selector = namespace, field_selector
         self._known: dict[str, tuple[str, str]] = {}  # UID and version, by key
@@ -79,7 +79,7 @@ class Watch:
         self._denied_since: float | None = None
 
     async def run(self) -> None:
-        """Runs until it is cancelled."""
+        """List and watch until cancelled."""
         pause = FIRST_PAUSE
         while True:
             started, asked = time.monotonic(), 0
@@ -88,7 +88,7 @@ class Watch:
                     await self._list()
                 await self._stream_until_list_wanted()
             except ApiError as error:
-                self._note(error)
+                self._on_error(error)
                 asked = min(error.retry_after, _LONGEST_ASKED_PAUSE)
             if time.monotonic() - started > LONGEST_PAUSE:
                 pause = FIRST_PAUSE
@@ -98,11 +98,11 @@ class Watch:
             pause = min(2 * pause, LONGEST_PAUSE)
 
     def version_of(self, key: str) -> str:
-        """Of the object last delivered under this key; empty once it is deleted."""
+        """Return the resourceVersion last delivered for this key, or "" once it is deleted."""
         return self._known.get(key, ("", ""))[1]
 
     async def catch_up(self) -> None:
-        """Returns once everything stored before the call has been delivered. It costs a list.
+        """Wait until everything stored before the call has been delivered. This costs a list.
 
         A stream cannot tell: it is silent both when it is up to date and when it is behind.
         """
@@ -117,7 +117,7 @@ class Watch:
             try:
                 await self._read_list()
             except ApiError as error:
-                self._note(error)
+                self._on_error(error)
                 if not self._counts_as_empty(error):
                     await asyncio.sleep(LONGEST_PAUSE * random.uniform(0.25, 1))
                     continue
@@ -219,8 +219,8 @@ class Watch:
         except Exception:
             log.exception("cannot handle a change", extra={"kind": self.kind.kind, "key": key})
 
-    def _note(self, error: ApiError) -> None:
-        """Logs a failure once while it lasts, and decides whether the stream can resume."""
+    def _on_error(self, error: ApiError) -> None:
+        """Log a failure once while it lasts, and decide whether the stream can resume."""
         denied = self._optional and error.status in (ABSENT, FORBIDDEN)
         if denied or error.status in _VERSION_LOST or error.reason == "BadAnswer":
             self._version = ""

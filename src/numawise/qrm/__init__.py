@@ -1,1 +1,1 @@
-"""This package serves the engine's decisions as a CPU plugin of Katalyst's resource manager."""
+"""A CPU plugin for Katalyst's resource manager, which serves the engine's decisions."""

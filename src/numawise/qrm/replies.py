@@ -1,4 +1,4 @@
-"""These functions turn the engine's answers into QRM messages."""
+"""QRM replies, built from the engine's answers."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -16,7 +16,7 @@ from numawise.model.resources import CPU
 from numawise.model.state import NodeSetup, NodeState
 
 MAX_HINTS = 4096
-"""This many hints cover every subset of 12 NUMA nodes."""
+"""Enough hints for every subset of 12 NUMA nodes."""
 
 
 def echo(request: Message, reply: type[M], **answer: Any) -> M:

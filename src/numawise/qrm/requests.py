@@ -1,4 +1,4 @@
-"""These functions read QRM requests for the engine. An InputError names the field at fault."""
+"""QRM requests, read for the engine. An InputError names the field at fault."""
 
 from numawise.admission.managed.per_container import CpuRequest
 from numawise.formats.rpc import qrm as wire

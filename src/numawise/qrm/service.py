@@ -1,4 +1,4 @@
-"""This module serves plugin registration and the resource plugin API on one Unix socket."""
+"""The server for plugin registration and the resource plugin API, on one Unix socket."""
 
 import logging
 from collections.abc import Callable

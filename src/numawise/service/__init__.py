@@ -1,4 +1,4 @@
-"""What the long-running services share: start and stop, logs, and an HTTP port."""
+"""Shared parts of the long-running services: start and stop, logs, and an HTTP port."""
 
 from numawise.service.listen import is_loopback, mutual_tls, parse_listen, serve
 from numawise.service.run import run_service

@@ -1,20 +1,20 @@
-"""How often a service looks for garbage."""
+"""Garbage collector thresholds for the services."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_PROMPTLY, _SELDOM = 700, 100_000  # new objects between two searches
+_PROMPTLY, _SELDOM = 700, 100_000  # new objects between two collections
 
 
 def collect_promptly() -> None:
-    """At a command's pace, the cycles that each failed call leaves would pile up for hours."""
+    """Collect often. At the CLI's threshold, cycles from failed calls would pile up for hours."""
     gc.set_threshold(_PROMPTLY)
 
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """While a large cluster is read, it would be searched again and again for nothing."""
+    """Collect rarely while a large cluster loads, since each pass would rescan it for nothing."""
     gc.set_threshold(_SELDOM)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Listening for HTTP, in the clear or with mutual TLS."""
+"""An HTTP server, in the clear or with mutual TLS."""
 
 import ipaddress
 import logging
@@ -21,7 +21,7 @@ _BACKLOG = 1024  # binds arrive in bursts, each on a connection of its own
 
 
 def parse_listen(listen: str) -> tuple[str, int]:
-    """`HOST:PORT` or `[IPV6]:PORT`. An empty host means every address."""
+    """Parse `HOST:PORT` or `[IPV6]:PORT`. An empty host means every address."""
     match = _ADDRESS.fullmatch(listen.strip())
     if not match or int(match[3]) > 65535:
         raise InputError(f"{quoted(listen)} is not an address such as 127.0.0.1:8888 or [::1]:8888")
@@ -38,7 +38,7 @@ def is_loopback(host: str) -> bool:
 def mutual_tls(
     cert: str | os.PathLike[str], key: str | os.PathLike[str], client_ca: str | os.PathLike[str]
 ) -> ssl.SSLContext:
-    """Lets in only clients whose certificate `client_ca` signed."""
+    """Return a TLS context that accepts only clients whose certificate `client_ca` signed."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.verify_mode = ssl.CERT_REQUIRED
     try:
@@ -56,7 +56,7 @@ def mutual_tls(
 async def serve(
     routes: Iterable[web.AbstractRouteDef], listen: str, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[int]:
-    """Serves while inside, and gives the port, which the system picks if it is 0."""
+    """Serve until the block ends. Yield the port, which the system picks if it is 0."""
     host, port = parse_listen(listen)
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.add_routes(routes)

@@ -1,5 +1,3 @@
-"""A service's life, from start to signal."""
-
 import asyncio
 import logging
 import signal

@@ -1,4 +1,4 @@
-"""The routes that probes and Prometheus ask for."""
+"""The health, readiness and metrics endpoints."""
 
 from collections.abc import Callable
 

@@ -1,1 +1,1 @@
-"""Users' files, from bytes to documents and tables."""
+"""Readers that turn a user's files into documents and tables."""

@@ -25,12 +25,12 @@ _BUFFER = 1 << 16
 _NOT_READ = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 Member = tuple[str, bytes | str]
-"""A path with a file's content, or with a link's target."""
+"""An archive member: its path, and the file's content or the link's target."""
 
 
 @contextmanager
 def decompressed(data: bytes) -> Iterator[io.BufferedReader]:
-    """The data as a stream, through gzip, bzip2 or xz if it begins as they do."""
+    """Open the data as a stream, decompressing gzip, bzip2 or xz by its magic number."""
     packed = io.BytesIO(data)
     stream: Any = packed
     damage: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
@@ -78,7 +78,7 @@ def _size(header: bytes) -> int:
 
 
 def _entries(stream: io.BufferedReader) -> Iterator[tuple[bytes, bytes]]:
-    """Headers with their data, of which no more is kept than shows that it is past the limit."""
+    """Yield each header and its data. Data is cut off one byte past the size limit."""
     unpacked = 0
     for _ in range(MAX_MEMBERS + 1):
         header = _take(stream, _BLOCK)
@@ -100,7 +100,7 @@ def _entries(stream: io.BufferedReader) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _pax_fields(data: bytes) -> dict[bytes, bytes]:
-    """From records such as `12 path=a/b`, which start with their length and end a line."""
+    """Parse pax records such as `12 path=a/b`, which start with their length and end a line."""
     fields, at = {}, 0
     for _ in range(_MAX_PAX_RECORDS):
         if not (record := _PAX_RECORD.match(data, at)):
@@ -120,7 +120,7 @@ def _path(raw: bytes) -> str:
 
 
 def tar_members(stream: io.BufferedReader) -> Iterator[Member]:
-    """The files and links of a ustar, pax or GNU archive. Folders are implied by them."""
+    """Yield the files and links of a ustar, pax or GNU archive. Their paths imply the folders."""
     long: dict[bytes, bytes] = {}
     for header, data in _entries(stream):
         kind = header[156:157]

@@ -25,7 +25,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def read_documents(source: Source) -> list[Any]:
-    """The documents of a JSON or YAML file, without the empty ones. Its errors name the source."""
+    """Read a JSON or YAML file's non-empty documents. Errors name the source."""
     return documents_in(source, read_bytes(source))
 
 
@@ -58,7 +58,7 @@ def _parse(text: str) -> list[Any]:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Decoding makes no cycles, and looking for them would double its time."""
+    """Pause the garbage collector, which would double the time to decode and find no cycles."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -118,7 +118,7 @@ def files_of(source: Source, suffixes: tuple[str, ...] = SUFFIXES) -> list[Sourc
     if not files:
         raise InputError(f"{source_name(source)}: holds no file ending in {', '.join(suffixes)}")
     for file in files:
-        if file.exists() and not file.is_file():  # nobody may ever write to a pipe found by chance
+        if file.exists() and not file.is_file():  # reading a stray named pipe could block forever
             raise InputError(f"{file}: not a regular file")
     return [*sorted(files)]
 

@@ -13,13 +13,13 @@ _PIECE = 1 << 16
 
 
 class FileTree(Protocol):
-    """Paths are relative and use `/`. Symbolic links are followed."""
+    """A read-only tree of files. Paths are relative and use `/`. Symbolic links are followed."""
 
     def read(self, path: str) -> str | None:
-        """The text without NUL bytes and outer white space; None if there is no such file."""
+        """Return a file's text, stripped and without NUL bytes, or None if it is missing."""
 
     def names(self, path: str) -> list[str]:
-        """What a folder holds, sorted; empty if there is no such folder."""
+        """Return a folder's sorted entries, or an empty list if it is missing."""
 
 
 def _text(path: str, data: bytes, limit: int = MAX_FILE_BYTES) -> str:
@@ -54,11 +54,11 @@ class FolderTree:
 
 
 _Folder = dict[str, "_Folder | bytes | str"]
-"""By name: a folder, a file's content or a link's target."""
+"""A folder's entries by name. Each is a folder, a file's content or a link's target."""
 
 
 class ArchiveTree:
-    """Links lead only to other members, never to this machine's files."""
+    """A tar archive in memory. Its links lead only to other members, never to local files."""
 
     def __init__(self, members: Iterable[Member]) -> None:
         self._root: _Folder = {}

@@ -21,7 +21,7 @@ _PROMPT = (
     r"|[$%❯➜λ](?= |$))"  # noqa: RUF001
 )
 _BREAK = re.compile(rf"^(?:```[\w-]*[ \t]*$|{_PROMPT}((?:.*\\\n)*.*))", re.MULTILINE)
-_GLUED = re.compile(r'^\{".*[^}\],\s][ \t]*$', re.MULTILINE)
+_JSON_THEN_PROMPT = re.compile(r'^\{".*[^}\],\s][ \t]*$', re.MULTILINE)
 _STARTS_WITH_PROMPT = re.compile(_PROMPT)
 MAX_PROMPTS = 10_000
 _TYPED_BYTES = 1 << 20
@@ -29,7 +29,7 @@ _EDGE_BYTES = 4096
 
 
 class Output(Struct, frozen=True):
-    """What stands between two prompts."""
+    """One command's output: the text between two prompts."""
 
     text: str
     line: int = 1
@@ -37,18 +37,18 @@ class Output(Struct, frozen=True):
 
     @property
     def in_place(self) -> str:
-        """With the line numbers of the whole paste."""
+        """The text, padded with blank lines so that line numbers match the whole paste."""
         return "\n" * (self.line - 1) + self.text
 
 
 def outputs_of(text: str) -> list[Output]:
-    """The text without colour codes, cut at its prompts and code fences."""
-    if len(text) > _TYPED_BYTES and not _shows_a_terminal(text):
+    """Remove colour codes and split the text at its prompts and code fences."""
+    if len(text) > _TYPED_BYTES and not _looks_pasted(text):
         return [Output(text)]
     if "\x1b" in text or text.lstrip("\n").startswith(("^[", "␛")):
         text = _COLOUR.sub("", text)
     if len(text) <= _TYPED_BYTES:
-        text = _GLUED.sub(_unglued, text)
+        text = _JSON_THEN_PROMPT.sub(_split_off_prompt, text)
     outputs: list[Output] = []
     start, line, command = 0, 1, ""
     for found in _BREAK.finditer(text):
@@ -61,14 +61,14 @@ def outputs_of(text: str) -> list[Output]:
     return [output for output in outputs if output.command or output.text.strip()]
 
 
-def _shows_a_terminal(text: str) -> bool:
-    """A large file is searched only if its ends do."""
+def _looks_pasted(text: str) -> bool:
+    """Tell whether either end has a prompt or colour code. This spares searching a large file."""
     ends = text[:_EDGE_BYTES], text[-_EDGE_BYTES:].partition("\n")[2]
     return any("\x1b" in end or _BREAK.search(end) for end in ends)
 
 
-def _unglued(line: re.Match[str]) -> str:
-    """`kubectl get --raw` ends without a line break, so the next prompt follows its JSON."""
+def _split_off_prompt(line: re.Match[str]) -> str:
+    """Split off a prompt that follows JSON, as `kubectl get --raw` prints no final newline."""
     try:
         _, end = json.JSONDecoder().raw_decode(line[0])
     except (ValueError, RecursionError):
@@ -78,7 +78,7 @@ def _unglued(line: re.Match[str]) -> str:
 
 
 def plain_lines(text: str) -> list[str]:
-    """For a program's printout, where no value has odd spaces or the remains of colour codes."""
+    """Split a program's output into lines, without odd spaces, `>` quoting or colour codes."""
     text = re.sub(r"[\ufffd←]?\[[0-9;]{1,12}m", "", _COLOUR.sub("", text))
     text = re.sub("[\u200b\ufeff]", "", text).replace("\xa0", " ")
     return [re.sub(r"^(?:> ?)+", "", line).rstrip(" ") for line in text.split("\n")]

@@ -1,4 +1,4 @@
-"""This module reads CSV files as spreadsheets and people write them."""
+"""CSV files, as spreadsheets and people write them."""
 
 import csv
 import io

@@ -1,5 +1,3 @@
-"""This module reads users' files as bytes and decodes them to text."""
-
 import codecs
 import json
 import os
@@ -13,10 +11,10 @@ Source = str | os.PathLike[str]
 STDIN = "-"
 MAX_FILE_BYTES = 1 << 30
 MAX_NODE_FILE_BYTES = 64 << 20
-"""This limit is for files that describe one node: settings, devices and checkpoints."""
+"""The limit for files that describe one node: settings, devices and checkpoints."""
 _CHUNK_BYTES = 1 << 20
 OR_CP1252 = "numawise.cp1252"
-"""This codec error handler is for CSV, which Excel on Windows saves in cp1252."""
+"""The codec error handler for CSV, which Excel on Windows saves in cp1252."""
 
 
 def _as_cp1252(error: UnicodeError) -> tuple[str, int]:

@@ -1,4 +1,4 @@
-"""What the readers of Kubernetes documents share: typed fields, scalars and spelling."""
+"""Helpers for reading Kubernetes documents: typed fields, scalars and spelling checks."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ T = TypeVar("T")
 Choice = TypeVar("Choice", bound=StrEnum)
 
 Scalar = str | int | float | bool | None
-"""What Kubernetes wants as a string, and people leave unquoted."""
+"""A value that Kubernetes wants as a string, but people leave unquoted."""
 Scalars = dict[str, Scalar] | None
 
 TOO_DEEP = "nested deeper than the limit of about 1,000 levels"
@@ -27,7 +27,7 @@ _FALSE = frozenset(("false", "f", "0", "no", "n", "off"))
 
 
 class Wire(Struct, rename="camel", gc=False):
-    """The fields that we need of a Kubernetes type. Others are skipped."""
+    """The base of structs that declare only the fields we need of a Kubernetes type."""
 
 
 class Metadata(Wire):
@@ -40,7 +40,7 @@ class Metadata(Wire):
 
 
 def convert(document: object, wire_type: type[T]) -> T:
-    """The document as this type, or an InputError that names the field."""
+    """Convert the document to this type, or raise an InputError that names the field."""
     try:
         return msgspec.convert(document, wire_type, strict=False)
     except msgspec.ValidationError as error:
@@ -50,7 +50,7 @@ def convert(document: object, wire_type: type[T]) -> T:
 
 
 def decode_json(raw: bytes | msgspec.Raw, wire_type: type[T]) -> T:
-    """`convert` for JSON that a program wrote."""
+    """Decode machine-written JSON as this type, or raise an InputError that names the field."""
     try:
         return msgspec.json.decode(raw, type=wire_type, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -73,7 +73,7 @@ def text_of(value: Scalar) -> str:
 
 
 def text_pairs(scalars: Scalars) -> tuple[tuple[str, str], ...]:
-    """Labels or a selector, sorted by key."""
+    """Return labels or a selector as pairs of strings, sorted by key."""
     return tuple(
         sorted(zip(scalars, map(text_of, scalars.values()), strict=True) if scalars else ())
     )
@@ -117,14 +117,14 @@ def keys_of(wire_type: type[Struct]) -> tuple[str, ...]:
 
 
 def check_spelling(document: Mapping[str, Any], keys: tuple[str, ...], within: str = "") -> None:
-    """Refuse a key that is nearly one of these: to skip it would change the answer unseen."""
+    """Refuse a near miss of a known key, since ignoring it would silently change the answer."""
     if miss := _near_miss(tuple(document), keys):
         where = f"{within}: " if within else ""
         raise InputError(f"{where}unknown key {quoted(miss[0])}: did you mean {miss[1]}?")
 
 
 def check_kind(kind: str, kinds: Iterable[str]) -> None:
-    """Other kinds are skipped, but not one of these as kubectl's arguments spell it."""
+    """Refuse a known kind spelt as a kubectl argument, such as `pods`. Other kinds pass."""
     for known in kinds:
         if kind != known and kind.strip().lower() in (known.lower(), f"{known.lower()}s"):
             raise InputError(f"unknown kind {quoted(kind)}: did you mean {known}?")

@@ -1,4 +1,4 @@
-"""YAML to plain values, straight from libyaml's events.
+"""A YAML parser that builds plain values straight from libyaml's events.
 
 PyYAML's own constructor is several times slower, recurses without a limit, lets a repeated key
 win in silence, and applies YAML 1.1, where `1:30` is 90 and `no` is false. Here a bare word becomes
@@ -27,7 +27,7 @@ _MERGE_KEY = "<<"
 
 
 class _BareWords(dict[str, Any]):
-    """The value of each unquoted scalar, worked out once."""
+    """A cache of the values of unquoted scalars."""
 
     def __missing__(self, word: str) -> Any:
         value: Any = word
@@ -43,7 +43,7 @@ def _problem(event: Any, message: str) -> InputError:
 
 
 def _size(value: Any, limit: int) -> int:
-    """How many values this holds with its aliases expanded, counted no further than `limit`."""
+    """Count the values inside `value` with aliases expanded, stopping past `limit`."""
     size, level = 1, [value]
     for _ in range(MAX_DEPTH):
         below: list[Any] = []
@@ -129,7 +129,7 @@ def _merged(start: Any, mapping: dict[str, Any]) -> dict[str, Any]:
 
 
 def parse_yaml(text: str) -> list[Any]:
-    """Every document, with None for an empty one. Keys are always text."""
+    """Parse every document, giving None for an empty one. Keys are always strings."""
     try:
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
         return _Builder(loader.get_event).documents()

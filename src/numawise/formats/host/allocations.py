@@ -1,4 +1,4 @@
-"""numawise's own checkpoint: a NodeTopology, and what each of its pods requests."""
+"""numawise's own checkpoint: a NodeTopology, and each of its pods' requests."""
 
 import msgspec
 from msgspec import Raw, Struct

@@ -1,4 +1,4 @@
-"""A node's own files: its root, or a copy as a folder or tar archive."""
+"""A node's files, read from its root or from a copy in a folder or tar archive."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -34,9 +34,7 @@ _OBJECT_FILES = [
 ]
 
 
-class _Within:
-    """A folder of a tree."""
-
+class _Subtree:
     def __init__(self, tree: FileTree, folder: str) -> None:
         self._tree, self._folder = tree, folder
 
@@ -48,7 +46,7 @@ class _Within:
 
 
 def open_host(source: str) -> FileTree | None:
-    """None if it is neither a tar archive nor a folder with `sys` in it."""
+    """Open a tar archive or a folder that contains `sys`. Return None for anything else."""
     tree: FileTree
     if source != STDIN and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir can raise
         tree = FolderTree(Path(source), MAX_NODE_FILE_BYTES)
@@ -60,19 +58,19 @@ def open_host(source: str) -> FileTree | None:
             tree = ArchiveTree(tar_members(stream))
     names = [name for name in tree.names("") if not name.startswith(".")]
     if len(names) == 1 and names != ["sys"]:
-        tree = _Within(tree, names[0])
+        tree = _Subtree(tree, names[0])
     return tree if isinstance(tree, ArchiveTree) or "sys" in tree.names("") else None
 
 
-def _beside(tree: FileTree, name: str) -> str | None:
-    """A file of the kubelet's folder, which a copy may also have at its top."""
+def _kubelet_file(tree: FileTree, name: str) -> str | None:
+    """Read a file from the kubelet's directory, or else from the top of the copy."""
     short = name.rpartition("/")[2]
     paths = (f"{KUBELET_DIR}/{name}", f"{KUBELET_DIR}/{short}", short)
     return next((text for text in map(tree.read, paths) if text is not None), None)
 
 
 def read_host(tree: FileTree, kubelet: FileTree | None = None) -> Host:
-    """A source that cannot be read is noted as damage, and the others are still read."""
+    """Read all of a node's data. An unreadable source is recorded as damage and skipped."""
     damage: list[Damage] = []
 
     def attempt(source: str, read: Callable[[], T]) -> T | None:
@@ -83,12 +81,12 @@ def read_host(tree: FileTree, kubelet: FileTree | None = None) -> Host:
             return None
 
     def saved(name: str) -> bytes | None:
-        text = attempt(name, lambda: kubelet.read(name) if kubelet else _beside(tree, name))
+        text = attempt(name, lambda: kubelet.read(name) if kubelet else _kubelet_file(tree, name))
         return None if text is None else text.encode()
 
     machine = read_sysfs(tree)
     files = {name: data for name in CHECKPOINT_FILES if (data := saved(name)) is not None}
-    checkpoints, torn = salvage_checkpoints(files)
+    checkpoints, corrupt = salvage_checkpoints(files)
     own = attempt(allocations.FILE, lambda: tree.read(AGENT_CHECKPOINT))
     managed = listed = None
     if own is not None:
@@ -116,19 +114,19 @@ def read_host(tree: FileTree, kubelet: FileTree | None = None) -> Host:
         names=names,
         interrupts=attempt("interrupts", lambda: kernel.read_interrupts(tree)),
         isolation=attempt("isolation", lambda: kernel.read_isolation(tree)),
-        damage=(*torn, *damage),
+        damage=(*corrupt, *damage),
     )
 
 
 def saved_objects(tree: FileTree) -> Iterator[Item]:
-    """The Node, Pods and reports that were put with a copy."""
+    """Yield the Node, Pods and reports that were saved with a copy of the node's files."""
     for name in _OBJECT_FILES:
-        if text := _beside(tree, name):
+        if text := _kubelet_file(tree, name):
             yield from objects_in(name, text.encode())
 
 
 def with_objects(host: Host, items: Iterable[Item], name: str | None = None) -> Host:
-    """Add this node's share of these Pods and reports. They can tell which node it is."""
+    """Add this node's Pods and reports. Without a name, infer the node from the objects."""
     pods: dict[str, Pod] = {}
     container_names, nodes, reports = dict[str, str](), set(), []
     for item in items:
@@ -141,7 +139,11 @@ def with_objects(host: Host, items: Iterable[Item], name: str | None = None) -> 
                 nodes.add(owner := item.read(NamedObject).metadata.name)
                 reports += [(owner, item)] if item.kind != NODES.kind else []
     uids = {held.key for held in host.checkpoints.pods} | {one.uid for one in host.cgroups or ()}
-    name = name or host.name or _only([{p.node_name for u, p in pods.items() if u in uids}, nodes])
+    name = (
+        name
+        or host.name
+        or _node_name([{p.node_name for u, p in pods.items() if u in uids}, nodes])
+    )
     own = {uid: pod for uid, pod in pods.items() if pod.node_name == name}
     host = replace(host, name=name, pods=own or None, cgroups=_named(host, container_names))
     for item in (item for owner, item in reports if owner == name):
@@ -158,8 +160,8 @@ def _named(host: Host, names: Mapping[str, str]) -> tuple[ContainerCgroup, ...] 
     return tuple(replace(one, name=one.name or names.get(one.id, "")) for one in host.cgroups)
 
 
-def _only(clues: list[set[str]]) -> str:
-    names = next(filter(None, (clue - {""} for clue in clues)), {""})
+def _node_name(candidates: list[set[str]]) -> str:
+    names = next(filter(None, (names - {""} for names in candidates)), {""})
     if len(names) > 1:
         raise InputError(f"the objects are of {len(names)} nodes: give --node-name")
     return names.pop()

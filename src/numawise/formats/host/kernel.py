@@ -1,4 +1,4 @@
-"""What the kernel says of containers and CPUs: cgroups, numa_maps, interrupts and isolation."""
+"""Kernel data on containers and CPUs: cgroups, numa_maps, interrupts and isolation."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ _MAX_DEPTH = 4
 
 
 def _ids(tree: FileTree, folder: str, *files: str) -> IdSet:
-    """From the first file that has any."""
+    """Parse the id list in the first of these files that is not empty."""
     for path in (f"{folder}/{file}" for file in files):
         if (text := tree.read(path)) and text != "(null)":
             with located(path):
@@ -31,7 +31,7 @@ def _ids(tree: FileTree, folder: str, *files: str) -> IdSet:
 
 
 def read_cgroups(tree: FileTree) -> dict[str, ContainerCgroup] | None:
-    """By path, without sandboxes. None if there is no kubepods cgroup."""
+    """Return containers' cgroups by path, without sandboxes, or None if kubepods is missing."""
     top = f"{CGROUPS}/cpuset" if tree.names(f"{CGROUPS}/cpuset") else CGROUPS
     # A kubelet's `cgroupRoot` puts them one level down.
     places = [top, *(f"{top}/{name}" for name in tree.names(top))]
@@ -58,7 +58,7 @@ def _pods(tree: FileTree, folder: str, depth: int) -> Iterator[tuple[str, str]]:
 
 
 def _processes(tree: FileTree, cgroup: str, depth: int = _MAX_DEPTH) -> Iterator[str]:
-    """Its own and those of its children. One in another PID namespace shows as 0."""
+    """Yield the PIDs in a cgroup's subtree. Those in another PID namespace show as 0: skip them."""
     listed = (tree.read(f"{cgroup}/cgroup.procs") or "").split()
     yield from (pid for pid in listed if pid.isdecimal() and pid != "0")
     for name in tree.names(cgroup) if depth else ():
@@ -74,7 +74,7 @@ def _is_sandbox(tree: FileTree, cgroup: str) -> bool:
 
 
 def read_memory(tree: FileTree, cgroup: str) -> dict[int, int] | None:
-    """Bytes by NUMA node. None unless every process could be read: a part would mislead."""
+    """Return bytes by NUMA node, or None if any process is unreadable, as a part would mislead."""
     try:
         maps = {pid: tree.read(f"proc/{pid}/numa_maps") for pid in _processes(tree, cgroup)}
         ended = {pid for pid, text in maps.items() if not text and not tree.names(f"proc/{pid}")}
@@ -87,7 +87,7 @@ def read_memory(tree: FileTree, cgroup: str) -> dict[int, int] | None:
 
 
 def parse_numa_maps(text: str) -> Counter[int]:
-    """Bytes of anonymous memory and hugepages. Other pages of files are shared between pods."""
+    """Sum anonymous memory and hugepages by NUMA node. Other file pages are shared by pods."""
     sizes = Counter[int]()
     for line in text.splitlines():
         fields = {name: int(value) for name, value in _FIELD.findall(line)}
@@ -101,13 +101,13 @@ def parse_numa_maps(text: str) -> Counter[int]:
 
 
 def read_log_names(tree: FileTree) -> dict[str, tuple[str, str]]:
-    """By container id, its pod's `namespace/name` and its own name."""
+    """Map each container id to its pod's `namespace/name` and the container's name."""
     matches = filter(None, map(_LOG.fullmatch, tree.names("var/log/containers")))
     return {match[4]: (f"{match[2]}/{match[1]}", match[3]) for match in matches}
 
 
 def read_interrupts(tree: FileTree) -> tuple[Interrupt, ...] | None:
-    """Those with a handler, which are the ones in /proc/interrupts, and where each is routed."""
+    """Return the interrupts that have a handler (those in /proc/interrupts) and their CPUs."""
     numbers = sorted(int(name) for name in tree.names("proc/irq") if name.isdecimal())
     rows = (line.split() for line in (tree.read("proc/interrupts") or "").splitlines())
     names = {row[0].removesuffix(":"): row[-1] for row in rows if row}
@@ -132,7 +132,7 @@ def read_isolation(tree: FileTree) -> Isolation | None:
 
 
 def _parameter(value: str) -> IdSet:
-    """With flags but without `domain`, isolcpus leaves the scheduler alone."""
+    """Parse a CPU list such as `isolcpus`. With flags but no `domain`, no CPU is isolated."""
     flags = re.findall(r"([a-z_]+),", value)
     with located("proc/cmdline"):
         cpus = IdSet.parse(re.sub(r"[a-z_]+,", "", value))

@@ -21,7 +21,7 @@ CPU_FILE = "cpu_manager_state"
 MEMORY_FILE = "memory_manager_state"
 DEVICE_FILE = "device-plugins/kubelet_internal_checkpoint"
 CHECKPOINT_FILES = (CPU_FILE, MEMORY_FILE, DEVICE_FILE)
-"""Within the kubelet's directory."""
+"""The checkpoints' paths, relative to the kubelet's directory."""
 
 _Count = Annotated[int, Meta(ge=0)]
 
@@ -95,7 +95,7 @@ class _Entries:
 
 
 def parse_checkpoints(files: Mapping[str, bytes]) -> Checkpoints:
-    """From the content of those of CHECKPOINT_FILES that exist."""
+    """Parse the checkpoints. `files` has the content of each of CHECKPOINT_FILES that exists."""
     found, entries = Checkpoints(), _Entries()
     for name, add in ((CPU_FILE, _cpus), (MEMORY_FILE, _memory), (DEVICE_FILE, _devices)):
         if name in files:
@@ -105,7 +105,7 @@ def parse_checkpoints(files: Mapping[str, bytes]) -> Checkpoints:
 
 
 def salvage_checkpoints(files: Mapping[str, bytes]) -> tuple[Checkpoints, tuple[Damage, ...]]:
-    """What can be read of them, and the files that are torn or fail their checksum."""
+    """Parse the readable checkpoints, and list those that are corrupt or fail their checksum."""
     readable, damage = {}, []
     for name, data in files.items():
         short = name.rpartition("/")[2]

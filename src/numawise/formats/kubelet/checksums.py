@@ -1,6 +1,6 @@
 """The checksums of the CPU and memory checkpoints: FNV-1a of the way Go prints their structs.
 
-A file with fields that kubelets up to 1.34 lack has another struct, and is not judged.
+A file with fields that kubelets up to 1.34 lack has another struct, and is not checked.
 """
 
 from collections.abc import Callable, Mapping

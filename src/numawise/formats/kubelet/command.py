@@ -20,7 +20,7 @@ _DOCUMENT = re.compile(r"""^\s*(?:[{\[]\s*["{]|(?:- )?["']?[a-z]\w*["']?:(?:\s|$
 
 
 def command_text(output: Output) -> str:
-    """Empty unless the output, or the command before it, is about a kubelet's flags."""
+    """Return the output or its command if that has a kubelet's flags, or else ""."""
     if _PROGRAM.match(output.command.removeprefix("sudo ").rpartition("/bin/")[2]):
         return output.command
     if len(output.text) > MAX_CHARACTERS or _DOCUMENT.search(output.text):
@@ -37,7 +37,7 @@ def command_text(output: Output) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    """Without comments. A line that starts with a flag continues the one before it."""
+    """Split into lines, without comments. A line that starts with a flag joins the previous."""
     lines: list[list[str]] = []
     continues = False
     for line in map(str.strip, plain_lines(text.replace("\0", " "))):
@@ -61,7 +61,7 @@ def _words(text: str) -> list[str]:
 
 
 def kubelet_arguments(texts: Sequence[str], warnings: list[str]) -> list[str]:
-    """A unit's ExecStart or a process's line, or else the variables and bare flags in order."""
+    """Return the arguments of ExecStart or a ps line, or else the variables and bare flags."""
     unit: dict[str, list[str]] = {}
     variables: dict[str, str] = {}
     commands: dict[str, None] = {}

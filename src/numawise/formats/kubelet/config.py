@@ -105,12 +105,12 @@ def read_kubelet_config(source: Source) -> KubeletConfig:
 
 
 def read_settings(sources: Sequence[Source]) -> Settings:
-    """Files, drop-in folders and flags, merged as the kubelet merges them."""
+    """Merge files, drop-in folders and flags as the kubelet does."""
     return merged_settings(sources, _settings)
 
 
 def proposed_config(settings: Mapping[str, Any]) -> tuple[KubeletConfig, dict[str, str]]:
-    """The settings without those that the kubelet refuses, and by key why it refuses those."""
+    """Return the config without the settings that the kubelet refuses, and its reasons by key."""
     refused: dict[str, str] = {}
     for key in keys_of(_Settings):
         alone = {"kind": KIND, key: settings.get(key)}
@@ -127,7 +127,7 @@ def proposed_config(settings: Mapping[str, Any]) -> tuple[KubeletConfig, dict[st
 
 
 def _unquoted(key: str, value: object) -> dict[str, str]:
-    """Other commands read a bare number or boolean as its text. The kubelet does not."""
+    """Report unquoted numbers and booleans, which we read as strings but the kubelet refuses."""
     values = value if isinstance(value, dict) else {"": value}
     bare = [
         f"{name}: {text_of(one)}".removeprefix(": ")
@@ -212,7 +212,7 @@ def _count(name: str, count: int | None) -> int:
 
 
 def _option_is_on(field: str, value: str) -> bool:
-    """Options are strings that the kubelet reads with Go's ParseBool, so `yes` will not do."""
+    """Parse a policy option as the kubelet does with Go's ParseBool, which refuses `yes`."""
     if value not in (*_ON, *_OFF):
         raise InputError(f"{field}: {quoted(value)} is not true or false")
     return value in _ON
@@ -273,7 +273,7 @@ def _reserved_memory(reservations: list[_Reservation]) -> tuple[tuple[int, Resou
 
 
 def _memory_eviction(wire: _Settings) -> tuple[Threshold, bool]:
-    """The threshold, and whether it comes from merging."""
+    """Return the memory eviction threshold, and whether it is a merged-in default."""
     merge = parse_flag("mergeDefaultEvictionSettings", wire.merge_default_eviction_settings or 0)
     thresholds = {}
     for signal, text in text_pairs(wire.eviction_hard):

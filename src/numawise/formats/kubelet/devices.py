@@ -40,7 +40,7 @@ class _Offer(Wire, forbid_unknown_fields=True):
 
 
 def read_devices(source: Source, machine: Machine | None = None) -> tuple[Device, ...]:
-    """With a machine to place its GPUs on, the source can also be `nvidia-smi topo -m`."""
+    """Read a list of devices. Given a machine, the source may also be `nvidia-smi topo -m`."""
     data, name = read_bytes(source, MAX_NODE_FILE_BYTES), source_name(source)
     with located(name):
         text = decode_text(data)
@@ -58,17 +58,17 @@ def read_devices(source: Source, machine: Machine | None = None) -> tuple[Device
 
 
 def nvidia_offer(devices: Iterable[PciDevice]) -> tuple[Device, ...]:
-    """As NVIDIA's plugin offers whole GPUs."""
+    """Return the GPUs as NVIDIA's device plugin advertises them, each as one whole device."""
     return tuple(Device(NVIDIA_GPU, one.address, one.numa) for one in devices if one.kind == "gpu")
 
 
 def is_from_matrix(device: Device) -> bool:
-    """The plugin's own ids are UUIDs or bare numbers."""
+    """Tell whether a GPU came from `nvidia-smi topo -m`. The plugin's ids are UUIDs or numbers."""
     return device.resource == NVIDIA_GPU and bool(_MATRIX.match(device.id))
 
 
 def parse_devices(document: object) -> tuple[Device, ...]:
-    """From a list of `resourceName`, `deviceIds` and `topology`, bare or under `devices`."""
+    """Parse a list of `resourceName`, `deviceIds` and `topology`, bare or under `devices`."""
     devices: dict[tuple[str, str], Device] = {}
     for offer in convert(_offers(document), list[_Offer]):
         resource = offer.resource_name
@@ -94,7 +94,7 @@ def _offers(document: object) -> list[object]:
 def load_devices(
     sources: Sequence[str] | None, found: Description, *, has_state: bool
 ) -> tuple[tuple[Device, ...] | None, list[str]]:
-    """With warnings. A matrix in the machine's paste counts if nothing else lists devices."""
+    """Return devices and warnings. With no other list, use the machine's `nvidia-smi topo -m`."""
     if not sources and (has_state or not found.nvidia_gpus):
         return None, []
     offers = [read_devices(source, found.machine) for source in sources or ()]

@@ -26,7 +26,7 @@ def _last(texts: Sequence[str]) -> str:
 
 
 def _count(texts: Sequence[str]) -> int:
-    """Go reads 010 as octal."""
+    """Parse the flag's last value as Go parses an integer, where 010 is octal."""
     if not (found := _INTEGER.fullmatch(texts[-1])):
         raise InputError(f"{quoted(texts[-1])} is not a whole number")
     return int(found[1], 16 if "x" in found[1].lower() else 8 if found[1][0] == "0" else 10)
@@ -39,7 +39,7 @@ def _max_pods(texts: Sequence[str]) -> int:
 
 
 def _options(texts: Sequence[str], sign: str = "=") -> dict[str, str]:
-    """One pair for each use of the flag."""
+    """Parse one NAME=VALUE pair from each use of the flag."""
     pairs = [text.partition(sign) for text in texts]
     if odd := [name for name, found, _ in pairs if not found]:
         raise InputError(f"{quoted(odd[0])} is not of the form NAME{sign}VALUE")
@@ -96,7 +96,7 @@ def parse_flags(arguments: Sequence[str]) -> Flags:
 
 
 def _named(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The flags that bear on admission. The others, and their values, are skipped."""
+    """Yield the name and value of each flag that affects admission, and skip the rest."""
     words = iter(arguments)
     for word in words:
         if not word.startswith(tuple(DASHES)):

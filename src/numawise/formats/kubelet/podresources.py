@@ -1,4 +1,4 @@
-"""This module reads replies of the kubelet's podresources API, as protobuf or as JSON.
+"""Replies of the kubelet's podresources API, as protobuf or as JSON.
 
 These Structs read the JSON without importing protobuf. `host.kubelet` makes protobuf classes from
 their field numbers, and the functions below accept either form.

@@ -1,4 +1,4 @@
-"""Where a kubelet's settings come from: a file, drop-ins and flags, in rising precedence."""
+"""The sources of a kubelet's settings: a file, drop-ins and flags, in rising precedence."""
 
 import os
 import re
@@ -37,12 +37,12 @@ Check = Callable[[object], Values]
 class Settings(Struct, frozen=True):
     name: str
     values: Values
-    """As in one KubeletConfiguration."""
+    """The merged settings, as one KubeletConfiguration."""
     warnings: tuple[str, ...] = ()
 
 
 def merged_settings(sources: Sequence[Source], check: Check) -> Settings:
-    """The first file is the kubelet's own. Later ones and folders are drop-ins, in this order."""
+    """Merge the sources in order. The first file is the kubelet's own; the rest are drop-ins."""
     name = " + ".join(map(source_name, sources))
     base: Values | None = None
     drop_ins: list[Values] = []
@@ -84,7 +84,7 @@ def _without_a_file(flags: Flags, commands: Sequence[str], drop_ins: Sequence[Va
 
 
 def _file_documents(text: str, commands: list[str]) -> list[object]:
-    """At most one from each output. Command lines are added to `commands`."""
+    """Return at most one configuration per pasted output, and add command lines to `commands`."""
     outputs, found, before = outputs_of(text), [], len(commands)
     for output in outputs:
         if command := command_text(output):
@@ -97,7 +97,7 @@ def _file_documents(text: str, commands: list[str]) -> list[object]:
 
 
 def _configurations(documents: list[Any], *, is_alone: bool) -> list[object]:
-    """Among other documents, in a List, or in kubeadm's ConfigMap."""
+    """Find the KubeletConfiguration among documents, in a List, or in kubeadm's ConfigMap."""
     found: list[object] = []
     for document in documents:
         items = document.get("items") if isinstance(document, dict) else None
@@ -126,7 +126,7 @@ def _is_configuration(document: object) -> bool:
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
-    """By name, with a folder's files where its name sorts."""
+    """Yield files in name order, with a subfolder's files where its name sorts."""
     for path in sorted(folder.iterdir(), key=lambda path: os.fsencode(path.name)):
         yield from _files_under(path) if path.is_dir() and not path.is_symlink() else [path]
 
@@ -149,7 +149,7 @@ def _drop_ins(folder: Path, check: Check, warnings: list[str]) -> Iterator[Value
 
 
 def _layered(base: Values | None, drop_ins: Sequence[Values], flags: Values) -> Values:
-    """Default thresholds come with the first file alone, before anything is laid over it."""
+    """Apply drop-ins and flags. Default eviction thresholds go into the base file, before them."""
     values = {_THRESHOLDS: {}} if base is None else dict(base)
     merges = values.get(_MERGE) or False
     if any(_THRESHOLDS in layer for layer in (*drop_ins, flags)):
@@ -168,7 +168,7 @@ def _layered(base: Values | None, drop_ins: Sequence[Values], flags: Values) -> 
 
 
 def _patched(values: object, patch: Values) -> Values:
-    """A JSON merge patch: maps merge, null removes, and all else replaces."""
+    """Apply a JSON merge patch: maps merge, null removes, and all else replaces."""
     result = dict(values) if isinstance(values, dict) else {}
     for key, value in patch.items():
         if value is None:

@@ -31,7 +31,7 @@ T = TypeVar("T", bound=Struct)
 
 
 def read_kubelet_state(source: str, *, salvage: bool = False) -> KubeletState:
-    """With `salvage`, checkpoints that are damaged or absent are no error."""
+    """Read the copy. With `salvage`, a damaged or missing checkpoint is not an error."""
     folder = Path(source)
     try:
         if not source or not folder.is_dir():
@@ -92,7 +92,7 @@ def _reply(path: Path | None, reply: type[T]) -> T | None:
 
 
 def _pods(path: Path, node: Node | None, checkpoints: Checkpoints) -> dict[str, Pod]:
-    """Those of this node, from a list that may cover the cluster."""
+    """Return this node's pods by kubelet UID, from a list that may cover the whole cluster."""
     pods = {}
     for item in read_objects([path]):
         if item.kind in ("", "Pod"):

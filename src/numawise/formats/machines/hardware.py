@@ -1,4 +1,4 @@
-"""What the machine readers share: numbers, CPU masks, PCI ids, and assembling a Machine."""
+"""Helpers for the machine readers: numbers, CPU masks, PCI ids, and assembling a Machine."""
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -45,7 +45,7 @@ def parse_count(text: str) -> int:
 
 
 def parse_mask(text: str) -> IdSet:
-    """Hexadecimal words of 32 bits between commas, the highest first. hwloc omits zero words."""
+    """Parse comma-separated 32-bit hexadecimal words, highest first. hwloc omits zero words."""
     if text.count(",") > MAX_ID // 32:
         raise InputError(f"the mask has ids outside 0-{MAX_ID}")
     bits = 0
@@ -57,7 +57,7 @@ def parse_mask(text: str) -> IdSet:
 
 
 def pci_kind(pci_class: int, vendor: int, device: int) -> Literal["gpu", "nic"] | None:
-    """By the class and subclass. A VGA adapter is usually just a BMC's or hypervisor's console."""
+    """Classify a PCI device. A VGA adapter is usually just a BMC's or hypervisor's console."""
     if pci_class >> 8 == 0x02 or pci_class == 0x0C06:  # the latter is InfiniBand
         return "nic"
     if pci_class in (0x0300, 0x0380):
@@ -74,7 +74,7 @@ def pci_name(vendor: int, device: int) -> str:
 
 
 def numa_near(cpus: IdSet, nodes: Sequence[NumaNode]) -> IdSet:
-    """Where a device is, given its local CPUs. All of them stand for an unknown place."""
+    """Return the NUMA nodes of a device's local CPUs, or none if every CPU is local to it."""
     near = IdSet.of(node.id for node in nodes if node.cpus & cpus)
     return IdSet() if len(near) > 1 and all(node.cpus <= cpus for node in nodes) else near
 
@@ -98,7 +98,7 @@ def _lowest(cpus: IdSet) -> int:
 
 
 def cpu_groups(found: Iterable[tuple[int | None, IdSet]]) -> tuple[CpuGroup, ...]:
-    """Sockets or caches. Those with one id are one; if any lacks an id, all are numbered."""
+    """Build sockets or caches, merging equal ids. If any id is missing, renumber them all."""
     groups = sorted((pair for pair in found if pair[1]), key=lambda pair: _lowest(pair[1]))
     cpus_of: dict[int, IdSet] = {}
     for group_id, cpus in groups:

@@ -57,7 +57,7 @@ def _parse(text: str) -> Element:
 
 
 def _distances(root: Element, node_ids: list[int]) -> dict[int, tuple[int, ...]]:
-    """From the first latency matrix that covers every NUMA node."""
+    """Read NUMA distances from the first latency matrix that covers every NUMA node."""
     for matrix in root.iterfind("distances2[@type='NUMANode']"):
         with located("distances2"):
             ids, values = (
@@ -83,7 +83,7 @@ def _hugepages(node: Element) -> Resources:
 
 
 def _numa_nodes(root: Element, elements: list[Element], online: IdSet) -> Iterator[NumaNode]:
-    """hwloc lends nearby CPUs to a node without any, so give each to its closest DRAM."""
+    """Give each CPU to its closest DRAM node, as hwloc also lists it on nearby CPU-less nodes."""
     found = [(_need(e, "os_index", parse_count), _cpus(e) & online, e) for e in elements]
     distances = _distances(root, sorted(node_id for node_id, _, _ in found))
     found.sort(key=lambda n: (len(n[1]), n[2].get("subtype", "DRAM") != "DRAM", n[0]))
@@ -99,7 +99,7 @@ def _numa_nodes(root: Element, elements: list[Element], online: IdSet) -> Iterat
 
 
 def _parts(elements: list[Element], online: IdSet) -> list[tuple[int | None, IdSet]]:
-    """Packages, caches or cores, which must not overlap."""
+    """Return the id and CPUs of each package, cache or core. They must not overlap."""
     parts, seen = [], EMPTY
     for element in elements:
         if cpus := _cpus(element) & online:

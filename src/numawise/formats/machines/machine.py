@@ -34,9 +34,9 @@ class Description(Struct, frozen=True):
     name: str
     machine: Machine
     assumed: Mapping[str, str] = {}
-    """A sentence for each gap in the sources, by the key of `topo -o json` that it is about."""
+    """A sentence for each assumption, by the key of `topo -o json` that it concerns."""
     nvidia_gpus: tuple[PciDevice, ...] = ()
-    """Those of a pasted `nvidia-smi topo -m`."""
+    """The GPUs of a pasted `nvidia-smi topo -m`."""
 
     def require(self, keys: Sequence[str], asker: str) -> None:
         """Refuse if any of these had to be assumed."""
@@ -57,7 +57,7 @@ def read_machine(source: str | os.PathLike[str] | None = None) -> Machine:
 
 
 def describe_machine(sources: Sequence[Source]) -> Description:
-    """All the sources together; with none, this host."""
+    """Combine the sources into one description. With no source, describe this host."""
     name = " + ".join(map(source_name, sources)) or "this machine"
     parts = [(source, _read(source)) for source in sources] or [("", _running_machine())]
     if len(parts) == 1 and isinstance(whole := parts[0][1], Machine):

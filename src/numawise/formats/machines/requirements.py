@@ -1,4 +1,4 @@
-"""Whether a description of a machine says enough for the settings and the pods at hand."""
+"""Checks that a machine's description is complete enough for the given settings and pods."""
 
 from collections.abc import Iterable, Iterator
 
@@ -23,7 +23,7 @@ _RESTS_ON = {
 def machine_for(
     found: Description, config: KubeletConfig, *, managed: bool = False, has_state: bool = False
 ) -> Machine:
-    """The machine, unless these settings make the answer rest on what had to be assumed."""
+    """Return the machine, or refuse if under these settings the answer rests on an assumption."""
     machine, policy = found.machine, f"memoryManagerPolicy {config.memory_policy}"
     with located(found.name):
         for option, key in _RESTS_ON.items():

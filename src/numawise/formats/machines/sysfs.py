@@ -22,7 +22,7 @@ _MEM_TOTAL = re.compile(r"MemTotal:\s*([0-9]{1,16}) kB")
 
 
 class _Folder(Struct, frozen=True):
-    """A place in a file tree. Errors in a file's content name the file."""
+    """A folder in a file tree. Errors in a file's content name the file."""
 
     tree: FileTree
     parts: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class _Folder(Struct, frozen=True):
         return self.tree.names("/".join(self.parts))
 
     def numbered(self, prefix: str, suffix: str = "") -> list[int]:
-        """The numbers of entries such as `cpu12`, ascending."""
+        """Return the numbers of entries such as `cpu12`, in ascending order."""
         pattern = re.compile(f"{prefix}(0|[1-9][0-9]{{0,9}}){suffix}")
         return sorted(int(match[1]) for match in map(pattern.fullmatch, self.names()) if match)
 
@@ -54,7 +54,7 @@ class _Folder(Struct, frozen=True):
         return value
 
     def cpus(self, list_name: str, mask_name: str) -> IdSet | None:
-        """Old kernels have only the mask."""
+        """Read a CPU list, or else the mask, which is all that old kernels have."""
         listed = self.get(list_name, IdSet.parse)
         return self.get(mask_name, parse_mask) if listed is None else listed
 
@@ -86,7 +86,7 @@ def _systems_in(top: _Folder) -> Iterator[_Folder]:
 
 
 def _find_system(tree: FileTree) -> _Folder:
-    """`sys/devices/system`, of which the tree may lack the start, or have it in a top folder."""
+    """Find `sys/devices/system`. The tree may start partway along it, or wrap it in a folder."""
     top = _Folder(tree)
     while not (found := list(_systems_in(top))):
         names = [name for name in top.names() if not name.startswith(".")]
@@ -132,7 +132,7 @@ def _numa_node(node_id: int, folder: _Folder, online: IdSet) -> NumaNode:
 
 
 def _nodes_without_numa(sockets: tuple[CpuGroup, ...], sys: _Folder, memory: int) -> list[NumaNode]:
-    """cAdvisor makes a node of each socket. The kernel's one pool of memory goes to the first."""
+    """Make a NUMA node of each socket, as cAdvisor does. The first gets all the memory."""
     first, *rest = (NumaNode(max(socket.id, 0), socket.cpus) for socket in sockets)
     hugepages = _hugepages(sys / "kernel/mm/hugepages")
     return [replace(first, memory=memory, hugepages=hugepages), *rest]
@@ -208,7 +208,7 @@ def read_sysfs(tree: FileTree) -> Machine:
 
 
 def read_sysfs_folder(folder: Path) -> Machine:
-    """Given `sys` or a folder on the way to `system`, start above it, where `proc` is."""
+    """Read sysfs. Given `sys` or a folder on the way to `system`, start above it to see `proc`."""
     folder = folder.resolve()
     for depth in range(1, len(_SYSTEM) + 1):
         if folder.parts[-depth:] == _SYSTEM[:depth]:

@@ -20,7 +20,7 @@ _GROUP_COUNT_AT = {_CORE: 22, _PACKAGE: 22, _NUMA_NODE: 22, _NUMA_NODE_EX: 22, _
 def parse_processor_information(
     buffer: bytes, memory: int, memory_of: Callable[[int], int]
 ) -> Machine:
-    """From the records that 64-bit Windows gives for RelationAll."""
+    """Parse the records that 64-bit Windows returns for RelationAll."""
     groups: defaultdict[int, list[IdSet]] = defaultdict(list)
     nodes: defaultdict[int, IdSet] = defaultdict(IdSet)
     try:
@@ -31,8 +31,8 @@ def parse_processor_information(
                 groups[relation].append(_cpus(relation, body))
     except struct.error:
         raise InputError("the processor information is cut short") from None
-    if homeless := IdSet.union(groups[_CORE]) - IdSet.union(nodes.values()):
-        raise InputError(f"Windows gives no NUMA node for CPUs {homeless}")
+    if stray := IdSet.union(groups[_CORE]) - IdSet.union(nodes.values()):
+        raise InputError(f"Windows gives no NUMA node for CPUs {stray}")
     return assemble(
         [NumaNode(node, cpus, memory_of(node)) for node, cpus in nodes.items()],
         cpu_groups((None, cpus) for cpus in groups[_PACKAGE]),
@@ -62,7 +62,7 @@ def _cpus(relation: int, body: bytes) -> IdSet:
 if sys.platform == "win32":
 
     def read_windows_machine() -> Machine:
-        """Windows tells only how much of a NUMA node's memory is free, as it tells the kubelet."""
+        """Read this machine. As for the kubelet, a NUMA node's memory is only its free memory."""
         import ctypes
 
         kernel = ctypes.WinDLL("kernel32", use_last_error=True)

@@ -1,4 +1,4 @@
-"""Nodes, Pods and reports for the audit, to which a malformed one is a finding, not an error."""
+"""The audit's reader of Nodes, Pods and reports. A malformed one is a finding, not an error."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ from numawise.model.resources import NO_RESOURCES
 
 
 class AuditReader:
-    """It fills the store from the objects of a whole cluster."""
+    """A reader that fills the store from the objects of a whole cluster."""
 
     def __init__(self, store: AuditStore) -> None:
         self.warnings: list[str] = []
@@ -38,7 +38,7 @@ class AuditReader:
 
 
 def fill(store: AuditStore, items: Iterable[Item]) -> list[str]:
-    """Enter all these objects, and return warnings."""
+    """Put these objects in the store, and return warnings."""
     reader = AuditReader(store)
     with collector_paused():
         for item in items:

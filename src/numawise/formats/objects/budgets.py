@@ -1,5 +1,3 @@
-"""PodDisruptionBudget objects."""
-
 from numawise.formats.files.wire import Metadata, Scalars, Wire, text_pairs
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.pod_constraints import WireRequirement, requirement_of
@@ -27,7 +25,7 @@ class _Budget(Wire):
 
 
 def decode_budget(item: Item) -> DisruptionBudget:
-    """One with no status allows nothing, as on the API server."""
+    """Decode a PodDisruptionBudget. With no status it allows nothing, as on the API server."""
     wire = item.read(_Budget)
     selector = wire.spec.selector if wire.spec else None
     return DisruptionBudget(

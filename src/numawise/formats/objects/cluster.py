@@ -31,8 +31,6 @@ _REPORT_CONTENT = {
 
 
 class _Source(Struct, frozen=True):
-    """A Pod or a workload, in its place in the input."""
-
     found: Pod | Workload
     owners: tuple[Owner, ...]
     priority_class: str | None
@@ -43,7 +41,7 @@ def read_cluster(sources: Iterable[Source]) -> Cluster:
 
 
 def parse_cluster(items: Iterable[Item]) -> Cluster:
-    """Ignore unrelated kinds. A malformed report is only a warning if it is live or still blank."""
+    """Build a cluster, skipping other kinds. A bad report that is live or blank is a warning."""
     return parse_traced(items)[0]
 
 
@@ -61,7 +59,7 @@ def parse_traced(items: Iterable[Item]) -> tuple[Cluster, list[int]]:
 
 
 def _is_blank(report: Item) -> bool:
-    """An exporter may create its object before it has anything to say."""
+    """Tell whether a report is empty, as an exporter may create it before it has any data."""
     return not any(report.get(*path.split()) for path in _REPORT_CONTENT.get(report.kind, ("",)))
 
 
@@ -147,15 +145,15 @@ class _Reader:
             "reports for nodes that are not given are ignored",
             [n for n in totals if n not in nodes],
         )
-        astray = [p for p in pods if p.node_name and p.node_name not in nodes and not p.finished]
+        orphans = [p for p in pods if p.node_name and p.node_name not in nodes and not p.finished]
         self._warn(
-            "pods bound to nodes that are not given are ignored", [pod.full_name for pod in astray]
+            "pods bound to nodes that are not given are ignored", [pod.full_name for pod in orphans]
         )
-        heard = nodes.keys() - self._silent.keys()
+        reporting = nodes.keys() - self._silent.keys()
         cluster = Cluster(
             tuple(_completed(node, totals.get(name)) for name, node in nodes.items()),
             pods,
-            tuple(report for report in self._reports.values() if report.node_name in heard),
+            tuple(report for report in self._reports.values() if report.node_name in reporting),
             tuple(self.warnings),
             tuple(self._others.values()),
         )
@@ -186,7 +184,7 @@ class _Reader:
 
 
 def _uniquely_named(pods: list[Pod]) -> Iterator[Pod]:
-    """Made-up names can collide, and allocations are filed under them."""
+    """Rename pods whose generated names collide, since allocations are keyed by name."""
     taken = {pod.full_name for pod in pods}
     seen: set[str] = set()
     numbers = count(2)
@@ -199,7 +197,7 @@ def _uniquely_named(pods: list[Pod]) -> Iterator[Pod]:
 
 
 def _completed(node: Node, reported: Resources | None) -> Node:
-    """A Node with no status has its report's totals, and a pod limit if none is written."""
+    """Fill in a missing allocatable from the node's report, and a missing pod limit."""
     if PODS in node.allocatable:
         return node
     return replace(node, allocatable=_with_pod_limit(node.allocatable or reported or NO_RESOURCES))

@@ -27,7 +27,7 @@ class Item(Struct, frozen=True, dict=True):
     kind: str
     content: Document | bytes
     live: bool = False
-    """A live object exists whatever we think of it, so its faults are noted and not raised."""
+    """Whether it exists on the API server. If so, its faults are recorded and not raised."""
     file: str = ""
     number: int = 0
 
@@ -45,7 +45,7 @@ class Item(Struct, frozen=True, dict=True):
         )
 
     def get(self, *path: str) -> object:
-        """Return what stands at this path in an object of any shape, or None."""
+        """Return the value at this path, or None if the object has none."""
         found: Any = self.document
         for key in path:
             found = found.get(key) if isinstance(found, Mapping) else None
@@ -140,7 +140,7 @@ def _flatten(documents: list[Any], name: str) -> Iterator[Any]:
 
 
 def _items(document: dict[str, Any]) -> list[Any] | None:
-    """None unless it is a list. The API server leaves the kind out of a PodList's items."""
+    """Return a list's items, or None for another object. Fill in the kind, which PodList omits."""
     kind = document.get("kind", "List")
     if "items" not in document or not isinstance(kind, str) or not kind.endswith("List"):
         return None

@@ -39,12 +39,12 @@ from numawise.model.raw_report import RawReport
 AGENT_NAMESPACE = "numawise"
 """The default namespace of the agents' Leases, each named after its node."""
 SCHEDULER_NAME = "numawise"
-"""What pods give as `schedulerName`, and the name of that kube-scheduler's Lease."""
+"""The pods' `schedulerName`, which is also the name of that kube-scheduler's Lease."""
 ELECTION_NAMESPACE = "kube-system"
 
 
 class Purpose(Flag):
-    """What a kind is read from the API server for. From files, every kind is read."""
+    """The reasons to read a kind from the API server. From files, every kind is read."""
 
     NONE = 0
     AUDIT = auto()
@@ -62,12 +62,12 @@ class Kind(Struct, frozen=True, eq=False):
     kind: str
     decode: Callable[[Item], object] = lambda _: None
     kept: Keys = {}
-    """A snapshot keeps these keys of it, and no others."""
+    """The only keys that a snapshot keeps."""
     purposes: Purpose = Purpose.NONE
     optional: bool = True
-    """A cluster may lack an optional kind, or forbid listing it."""
+    """Whether a cluster may lack the kind, or forbid listing it."""
     decode_raw: Callable[[Item], RawReport] | None = None
-    """The audit reads a node report this way, as it is written."""
+    """The decoder that gives the audit a node report as it is written."""
 
     @property
     def api_version(self) -> str:
@@ -81,7 +81,7 @@ class Kind(Struct, frozen=True, eq=False):
         return "/".join(filter(None, parts))
 
     def reference(self, namespace: str, name: str, uid: str) -> dict[str, str]:
-        """How an Event names one of its objects."""
+        """Return the ObjectReference by which an Event names an object of this kind."""
         where = {"namespace": namespace} if namespace else {}
         return {
             "apiVersion": self.api_version,
@@ -104,7 +104,7 @@ def _report(
     parse: Callable[[Document], Report],
     parse_raw: Callable[[Document], RawReport],
 ) -> Kind:
-    """Make the row of another project's report."""
+    """Make the row of `KINDS` for another project's node report."""
     return Kind(
         *where,
         str(kind),

@@ -1,5 +1,3 @@
-"""Lease objects."""
-
 from datetime import datetime
 
 from numawise.formats.files.wire import Wire
@@ -12,11 +10,11 @@ class LeaseSpec(Wire):
 
     @property
     def seconds(self) -> int:
-        """How long it lasts from its renewal. One that was given up has an empty holder."""
+        """The duration from the last renewal, or 0 for a released Lease, whose holder is empty."""
         return 0 if self.holder_identity == "" else self.lease_duration_seconds or 0
 
     def seconds_left(self, now: datetime) -> float:
-        """By the holder's clock against ours, so best used only for a Lease at first sight."""
+        """Return the time left. This trusts the holder's clock, so use it only at first sight."""
         if self.renew_time is None:
             return 0
         age = max((now - self.renew_time).total_seconds(), 0)

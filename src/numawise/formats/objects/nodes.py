@@ -1,5 +1,3 @@
-"""Node objects."""
-
 import re
 from functools import lru_cache
 
@@ -63,7 +61,7 @@ class _Node(Wire):
 
 
 def decode_node(item: Item) -> Node:
-    """Allocatable falls back to capacity, and is empty for a node with no status."""
+    """Decode a Node. Allocatable falls back to capacity, and is empty without a status."""
     wire = item.read(_Node)
     for key, known in () if item.live else (("spec", _NodeSpec), ("status", _NodeStatus)):
         check_spelling(item.document.get(key) or {}, keys_of(known), key)

@@ -5,13 +5,13 @@ from numawise.model.cluster import ReportKind
 
 
 class SilentAgent(Wire):
-    """The node of this name has a NodeTopology, but its agent holds no Lease in this namespace."""
+    """A record of a node that has a NodeTopology, but no agent's Lease in this namespace."""
 
     metadata: Metadata
 
 
 class UnreadKind(Wire):
-    """The API server would not list the kind of this name."""
+    """A record of a kind that the API server refused to list."""
 
     metadata: Metadata
     cause: str = "listing them was forbidden"

@@ -10,7 +10,7 @@ from numawise.model.errors import InputError
 from numawise.model.pod import Pod
 
 Owner = tuple[str, str, str]
-"""An owner goes by kind, namespace and name."""
+"""An owner's kind, namespace and name."""
 
 
 class _Reference(Wire):
@@ -24,7 +24,7 @@ class OwnedMetadata(Metadata):
 
     @property
     def owners(self) -> tuple[Owner, ...]:
-        """A ReplicaSet, which is often left out of a dump, also stands for its Deployment."""
+        """The owners. A ReplicaSet, which dumps often leave out, also implies its Deployment."""
         namespace = self.namespace or "default"
         owners = [(owner.kind, namespace, owner.name) for owner in self.owner_references or ()]
         if not all(kind and name for kind, _, name in owners):
@@ -41,7 +41,7 @@ class Workload(Struct, frozen=True):
 
 
 class Replicas:
-    """Counts the pods of each owner, to tell what a workload still lacks."""
+    """A count of each owner's pods, which shows the replicas that a workload still lacks."""
 
     def __init__(self, pods: Iterable[tuple[Pod, tuple[Owner, ...]]]) -> None:
         self._names: set[str] = set()

@@ -1,4 +1,4 @@
-"""What limits a pod's choice of node, besides resources."""
+"""A pod's scheduling constraints, other than resources."""
 
 import re
 from functools import lru_cache
@@ -56,18 +56,18 @@ class WireAffinity(Wire, forbid_unknown_fields=True):
 
 
 class ConstraintSpec(Wire):
-    """All that constraints are made from."""
+    """The parts of a pod that decide its constraints."""
 
     node_selector: Scalars
     affinity: WireAffinity | None
     tolerations: list[WireToleration] | None
     topology_policy: TopologyPolicy | None
     unevaluated: list[str]
-    """Besides those in `affinity`."""
+    """The names of constraints that we do not evaluate, other than those in `affinity`."""
 
 
 def constraints_of(spec: ConstraintSpec) -> Constraints:
-    """Like pods get the very same object."""
+    """Return the constraints. Pods with equal specs share one object."""
     return _decode_constraints(msgspec.json.encode(spec))
 
 

@@ -28,7 +28,7 @@ class _Deleted(Wire):
 
 
 def read_pod_events(sources: Iterable[Source]) -> tuple[list[PodEvent], list[str]]:
-    """The events in order, and a warning for each object that was skipped but has pods."""
+    """Return the events in order, and a warning for each skipped object that has pods."""
     events: list[PodEvent] = []
     warnings = []
     replicas, containers, numbers = 0, 0, count()

@@ -39,7 +39,7 @@ class WirePort(Wire):
 class WireContainer(Wire):
     name: str
     resources: dict[str, Any] | None = None
-    """Checked once for each shape, not once for each pod."""
+    """The raw resources, which are validated once per shape and not once per pod."""
     restart_policy: str | None = None
     ports: list[WirePort] | None = None
 
@@ -61,7 +61,7 @@ class ShapeSpec(Wire):
 
 
 def shape_of(spec: ShapeSpec, qos: Qos) -> PodShape:
-    """Like pods get the very same object, and pay for the checks once."""
+    """Return the pod's shape. Pods with equal specs share one object, validated once."""
     own = ShapeSpec(
         spec.containers, spec.init_containers, spec.overhead, spec.resources, spec.resource_claims
     )
@@ -82,14 +82,14 @@ def _decode_shape(encoded: bytes, qos: Qos) -> PodShape:
 
 
 def units_mistake(spec: ShapeSpec) -> str:
-    """What is plainly wrong in how a valid pod writes reclaimed resources; empty if nothing."""
+    """Describe a wrong unit in a valid pod's reclaimed resources, or return ""."""
     listed = (spec.init_containers or []) + (spec.containers or [])
     return wrong_units((wire.name, wire.resources) for wire in listed)
 
 
 @lru_cache(maxsize=8192)
 def _shared(shape: PodShape) -> PodShape:
-    """One object for shapes that were only spelt differently."""
+    """Return one shared object for equal shapes that were spelt differently."""
     return shape
 
 

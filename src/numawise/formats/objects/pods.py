@@ -1,5 +1,3 @@
-"""Pod manifests."""
-
 import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -139,14 +137,14 @@ class _Pod(Wire):
 
 
 class PodObject(Struct, frozen=True):
-    """A pod, with what its object says beyond that. Few readers need that, so it is read late."""
+    """A pod and its object's other fields, which few callers need and so are decoded lazily."""
 
     pod: Pod
     _wire: _Pod
 
     @property
     def kubelet_uid(self) -> str:
-        """A mirror pod goes by the UID of the static pod that it stands for."""
+        """The UID that the kubelet uses, which for a mirror pod is that of its static pod."""
         return text_of((self._wire.metadata.annotations or _NONE_OF_OURS).mirror) or self.pod.key
 
     @property
@@ -164,7 +162,7 @@ class PodObject(Struct, frozen=True):
 
     @property
     def priority_class(self) -> str | None:
-        """This is None if the pod states its priority, and empty if it takes the default."""
+        """The priority class: None if the pod sets a priority, and "" for the default class."""
         spec = self._wire.spec
         return None if spec.priority is not None else spec.priority_class_name or ""
 
@@ -174,12 +172,12 @@ class PodObject(Struct, frozen=True):
 
     @property
     def is_decided(self) -> bool:
-        """The kubelet first writes a pod's status once it has admitted or refused it."""
+        """Whether the kubelet has admitted or refused the pod, which is when it writes a status."""
         return bool(self._status.start_time)
 
     @property
     def container_names(self) -> dict[str, str]:
-        """Map the runtime's ids to names."""
+        """The containers' names, by the runtime's container id."""
         return {text_of(c.container_id).rpartition("/")[2]: c.name for c in self._status.containers}
 
     @property
@@ -277,7 +275,7 @@ def _pod(wire: _Pod, live: bool) -> Pod:
 
 
 def _in_effect(spec: _PodSpec, status: _PodStatus) -> _PodSpec:
-    """The spec keeps a resize that the kubelet has turned down, as it does any of a pinned pod."""
+    """Undo an infeasible resize, which stays in the spec. Any resize of a pinned pod is one."""
     conditions = status.conditions or ()
     if not any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in conditions):
         return spec

@@ -1,4 +1,4 @@
-"""A prediction, as annotations on the pod. Later releases must read these."""
+"""A NUMA prediction, as annotations on the pod. Later releases must still read them."""
 
 from functools import lru_cache
 
@@ -22,7 +22,7 @@ def prediction_annotations(prediction: Prediction) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def parse_prediction(numa: str, containers: str, report_version: str) -> Prediction | None:
-    """None if it is malformed: anyone who may edit the pod can edit these."""
+    """Parse the annotations, or return None if malformed: anyone who edits the pod can set them."""
     try:
         pairs = (part.partition("=") for part in containers.split(";") if part)
         return Prediction(

@@ -31,13 +31,13 @@ _MAX_NAME = 63
 
 
 def parse_qos(annotations: Mapping[str, Scalar]) -> Qos:
-    """Never raises: the cause of a malformed annotation is in `Qos.invalid`."""
+    """Parse a pod's QoS annotations. A malformed one sets `Qos.invalid` and does not raise."""
     return qos_of(*(text_of(annotations.get(name)) for name in _ANNOTATIONS))
 
 
 @lru_cache(maxsize=4096)
 def qos_of(level: str, memory: str, cpu: str, policy: str, volcano_policy: str) -> Qos:
-    """From the annotations' values; empty for one that is absent."""
+    """Parse the values of the QoS annotations, with "" for an absent one."""
     try:
         qos = Qos(level=parse_choice(QOS_LEVEL, level, QosClass) if level else None)
         with located(MEMORY_ENHANCEMENT):
@@ -53,7 +53,7 @@ def qos_of(level: str, memory: str, cpu: str, policy: str, volcano_policy: str) 
 
 
 def _enhancement(text: str, keys: tuple[str, ...]) -> dict[str, Scalar]:
-    """Katalyst wants strings, and drops the whole object for a bare `true`. We read it."""
+    """Parse an enhancement's JSON. We accept a bare `true`, for which Katalyst drops the object."""
     try:
         values = msgspec.json.decode(text or "{}", type=dict[str, Scalar])
     except (msgspec.DecodeError, RecursionError):

@@ -18,7 +18,7 @@ _COUNTS = "the resource counts millicores"
 
 
 def wrong_units(containers: Iterable[tuple[str, Mapping[str, Any] | None]]) -> str:
-    """The first mistake in how containers, by name, write their `resources`; empty if none."""
+    """Describe the first wrong unit in these containers' `resources`, or return ""."""
     for container, resources in containers:
         for field in ("requests", "limits"):
             for name, value in ((resources or {}).get(field) or {}).items():
@@ -28,7 +28,7 @@ def wrong_units(containers: Iterable[tuple[str, Mapping[str, Any] | None]]) -> s
 
 
 def wrong_unit(name: str, text: str) -> str:
-    """`text` is a valid quantity."""
+    """Describe a wrong unit or resource name, or return "". `text` must be a valid quantity."""
     if name in _MISNAMED:
         return f"no node offers that name: write {_MISNAMED[name]}"
     if name not in RECLAIMED or not (value := parse_quantity(text)):
@@ -50,7 +50,7 @@ def wrong_unit(name: str, text: str) -> str:
 
 
 def too_few_millicores(containers: Iterable[Container]) -> str:
-    """The API server stores `4000m` as `4`, so this is all that is left of that mistake."""
+    """Describe an implausibly low request, or return "". The API server stores `4000m` as `4`."""
     for container in containers:
         if 0 < (amount := container.requests.amount(RECLAIMED_MILLICPU)) < _LEAST_MILLICPU:
             return (

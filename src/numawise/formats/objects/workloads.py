@@ -53,14 +53,14 @@ def pods_in(item: Item) -> tuple[Pod, ...]:
 
 
 def decode_workload(item: Item) -> Workload:
-    """Its replicas are the pods that it runs at once, named NAME-0, NAME-1 and so on."""
+    """Decode a workload into the pods that it runs at once, named NAME-0, NAME-1 and so on."""
     workload = item.read(_Workload)
     check_spelling(item.document["spec"], keys_of(_WorkloadSpec), "spec")
     spec, name = workload.spec, name_of(workload.metadata)
     if len(name) > _MAX_NAME:  # each replica has a copy
         raise InputError(f"metadata.name: past the limit of {_MAX_NAME} characters")
     with located("spec.template"):
-        template = {"spec": spec.template.get("spec"), "metadata": _inherited(workload)}
+        template = {"spec": spec.template.get("spec"), "metadata": _pod_metadata(workload)}
         found = decode_pod(Item("Pod", template))
     pod = found.pod
     if spec.volume_claim_templates:
@@ -75,8 +75,7 @@ def decode_workload(item: Item) -> Workload:
     return Workload(identity, workload.metadata.owners, replicas, found.priority_class)
 
 
-def _inherited(workload: _Workload) -> dict[str, Any]:
-    """The metadata of its pods."""
+def _pod_metadata(workload: _Workload) -> dict[str, Any]:
     own = workload.spec.template.get("metadata")
     return {
         "name": name_of(workload.metadata),

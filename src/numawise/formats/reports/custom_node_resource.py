@@ -127,7 +127,7 @@ def _numa_zones(top: list[_Zone]) -> Iterator[tuple[int, _Zone]]:
 
 
 def _zone(numa: _Zone, socket: int) -> tuple[Zone, list[tuple[str, Resources]]]:
-    """Child zones, such as GPUs, add only the devices that the NUMA zone does not count itself."""
+    """Read a NUMA zone and its allocations. Its children add only devices that it lacks itself."""
     capacity = allocatable = NO_RESOURCES
     allocations: list[tuple[str, Resources]] = []
     listed = (numa.resources and numa.resources.allocatable) or {}
@@ -146,7 +146,7 @@ def _zone(numa: _Zone, socket: int) -> tuple[Zone, list[tuple[str, Resources]]]:
 
 
 def _amounts(field: str, quantities: Scalars, counted: set[str] | None) -> Resources:
-    """`counted` is None for a NUMA zone, and for its child what the NUMA zone has already."""
+    """Parse amounts. `counted` is None for a NUMA zone, or for a child what its parent counts."""
     wanted = {
         name: quantity
         for name, quantity in (quantities or {}).items()
@@ -167,7 +167,7 @@ def _distances(numa: _Zone) -> tuple[int, ...]:
 
 
 def _holder(consumer: str) -> tuple[str, str]:
-    """Its key, and its namespace/name."""
+    """Return a consumer's pod key and its `namespace/name`."""
     if consumer.count("/") != 2:
         raise InputError(f"the consumer {quoted(consumer)} is not namespace/name/uid")
     name, _, uid = consumer.rpartition("/")
@@ -175,7 +175,7 @@ def _holder(consumer: str) -> tuple[str, str]:
 
 
 def raw_custom_node_resource(document: Mapping[str, Any]) -> RawReport:
-    """A zone or an allocation that cannot be read is a flaw, and the rest is still stated."""
+    """Read the raw report. An unreadable zone or allocation is recorded as a flaw and skipped."""
     wire = convert(document, _CustomNodeResource)
     status, kind = wire.status, ReportKind.CUSTOM_NODE_RESOURCE
     ours = (wire.metadata.labels or {}).get("app.kubernetes.io/managed-by") == "numawise"
@@ -183,7 +183,7 @@ def raw_custom_node_resource(document: Mapping[str, Any]) -> RawReport:
     listed = [numa for _, numa in _numa_zones(status.topology_zone or [])]
     if not listed and status.resources and status.resources.allocatable:
         return bare
-    reader = _StatementReader()
+    reader = _RawZoneReader()
     with located("status.topologyZone"):
         zones = [reader.zone(numa, may_be_bare=ours) for numa in listed]
         totals = totals_of(zones)
@@ -220,7 +220,7 @@ def _settings(name: str | None) -> tuple[tuple[str, str], ...]:
     return (TOPOLOGY_POLICY, policy), (SCOPE, scope)
 
 
-class _StatementReader:
+class _RawZoneReader:
     def __init__(self) -> None:
         self.flaws: list[str] = []
         self.is_whole = True
@@ -278,6 +278,6 @@ class _StatementReader:
 
 @lru_cache(maxsize=4096)
 def _whole_units(requests: tuple[tuple[str, Scalar], ...]) -> Resources:
-    """A share of a device is left out: rounded up, two halves would overfill it."""
+    """Parse requests without fractional devices: rounded up, two halves would overfill one."""
     whole = {r: q for r, q in requests if not (is_extended(r) and text_of(q).endswith("m"))}
     return _amounts("requests", whole, None)

@@ -1,4 +1,4 @@
-"""Other projects' reports, written from ours."""
+"""Exports of our node report as a NodeResourceTopology or a CustomNodeResource."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -39,12 +39,12 @@ def node_resource_topology(report: Report) -> dict[str, Any]:
         "kind": str(ReportKind.NODE_RESOURCE_TOPOLOGY),
         "metadata": {"name": report.node_name},
         "attributes": _attributes(attributes.items()),
-        "zones": [_counted_zone(state, node) for node in state.setup.machine.numa_nodes],
+        "zones": [_topology_zone(state, node) for node in state.setup.machine.numa_nodes],
     }
 
 
 def custom_node_resource(report: Report) -> dict[str, Any]:
-    """It lists only what the kubelet pins, as it has no field for the managers' policies."""
+    """Export a CustomNodeResource. It has no field for policies, so list only what is pinned."""
     state, config = report.state, report.state.setup.config
     machine, uses = state.setup.machine, _uses(report)
     sockets: dict[int, list[dict[str, Any]]] = {socket.id: [] for socket in machine.sockets}
@@ -53,7 +53,7 @@ def custom_node_resource(report: Report) -> dict[str, Any]:
         # A NUMA node without CPUs has no socket, but its memory must be listed under one.
         socket = max(machine.sockets, key=lambda socket: len(socket.cpus & node.cpus))
         sockets[socket.id].append(
-            _held_zone(state, node, uses[node.id], offers.get(node.id, NO_RESOURCES))
+            _katalyst_zone(state, node, uses[node.id], offers.get(node.id, NO_RESOURCES))
         )
     total = quantities(report.headroom.total) if report.headroom else None
     policy = _KATALYST_POLICIES.get(config.topology_policy)
@@ -78,12 +78,12 @@ def _attributes(pairs: Iterable[tuple[str, object]]) -> list[dict[str, str]]:
 
 
 def _count(devices: Iterable[Device], node: NumaNode) -> Counter[str]:
-    """A device on several NUMA nodes counts on the lowest, and one on none nowhere."""
+    """Count a NUMA node's devices. One with several nodes counts on the lowest of them."""
     return Counter(d.resource for d in devices if d.numa and min(d.numa) == node.id)
 
 
 def _totals(state: NodeState, node: NumaNode) -> tuple[Resources, Resources, Resources]:
-    """Capacity, allocatable and available."""
+    """Return a NUMA node's capacity, allocatable and available resources."""
     setup = state.setup
     memory = node.hugepages | {MEMORY: node.memory}
     numa_memory = next((one for one in state.memory if one.id == node.id), None)
@@ -101,7 +101,7 @@ def _totals(state: NodeState, node: NumaNode) -> tuple[Resources, Resources, Res
     )
 
 
-def _counted_zone(state: NodeState, node: NumaNode) -> dict[str, Any]:
+def _topology_zone(state: NodeState, node: NumaNode) -> dict[str, Any]:
     capacity, allocatable, available = _totals(state, node)
     others = zip(state.setup.machine.numa_nodes, node.distances, strict=False)
     return {
@@ -120,7 +120,7 @@ def _counted_zone(state: NodeState, node: NumaNode) -> dict[str, Any]:
     }
 
 
-def _held_zone(
+def _katalyst_zone(
     state: NodeState, node: NumaNode, uses: dict[str, Counter[str]], offer: Resources
 ) -> dict[str, Any]:
     capacity, allocatable, _ = (amounts | offer for amounts in _totals(state, node))
@@ -149,7 +149,7 @@ def _held_zone(
 
 
 def _uses(report: Report) -> dict[int, defaultdict[str, Counter[str]]]:
-    """By NUMA node and consumer. Blocks over several nodes share out what the books show there."""
+    """Return use by NUMA node and consumer. A multi-node block is split as the memory state is."""
     state = report.state
     nodes = state.setup.machine.numa_nodes
     consumers = {key: f"{name}/{key}" for key, name in report.holders}

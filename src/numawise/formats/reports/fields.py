@@ -1,5 +1,3 @@
-"""Fields that the kinds of report have in common."""
-
 from numawise.formats.files.wire import Scalar, Wire
 
 

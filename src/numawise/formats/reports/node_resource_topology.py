@@ -85,7 +85,7 @@ def _attributes(wire: _Topology) -> tuple[dict[str, str], Fingerprint | None]:
 
 @lru_cache(maxsize=256)
 def _config(pairs: tuple[tuple[str, str], ...], policies: tuple[str, ...] | None) -> KubeletConfig:
-    """Attributes win over the older `topologyPolicies`. A manager not named is taken to be on."""
+    """Read the policies. Attributes override `topologyPolicies`; an unnamed manager is on."""
     stated = {name: value for name, value in pairs if value}
     policy, scope = TopologyPolicy.NONE, Scope.CONTAINER
     if policies and not {"topologyManagerPolicy", "topologyManagerScope"} <= stated.keys():
@@ -147,7 +147,7 @@ def raw_node_resource_topology(document: Mapping[str, Any]) -> RawReport:
     settings = {k: v for k, v in settings.items() if attributes.get(k) or wire.topology_policies}
     settings |= {k: attributes[k] for k in (CPU_POLICY, MEMORY_POLICY) if attributes.get(k)}
     with located("zones"):
-        zones = tuple(_stated_zone(zone) for zone in wire.zones if zone.type == "Node")
+        zones = tuple(_raw_zone(zone) for zone in wire.zones if zone.type == "Node")
         totals = Resources(
             (name, amount)
             for name, amount in totals_of(zones).items()
@@ -168,7 +168,7 @@ def raw_node_resource_topology(document: Mapping[str, Any]) -> RawReport:
 
 
 @lru_cache(maxsize=4096)
-def _stated_zone(wire: _Zone) -> RawZone:
+def _raw_zone(wire: _Zone) -> RawZone:
     zone, _ = _zone(wire, ())
     if wire.resources is None:
         raise InputError(f"{wire.name}: resources is missing")

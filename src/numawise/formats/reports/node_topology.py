@@ -57,7 +57,7 @@ class _Topology(Struct, gc=False):
 
 
 def node_topology(report: Report) -> dict[str, Any]:
-    """The object for a report whose `holders` name each of its allocations."""
+    """Build the NodeTopology object. The report's `holders` must name every allocation."""
     state, names = report.state, dict(report.holders)
     pods = [_stored_pod(pod, names[pod.key]) for pod in state.pods]
     status = StoredStatus(
@@ -103,13 +103,13 @@ def _free_by_numa(state: NodeState) -> str:
     return "+".join(str(len(node.cpus & free)) for node in state.setup.machine.numa_nodes)
 
 
-def _stored_numa_memory(memory_state: NumaMemory) -> StoredNumaMemory:
+def _stored_numa_memory(numa_memory: NumaMemory) -> StoredNumaMemory:
     return StoredNumaMemory(
-        numa=memory_state.id,
-        group=str(memory_state.group),
-        allocatable=quantities(memory_state.allocatable),
-        free=quantities(memory_state.free),
-        blocks=memory_state.blocks,
+        numa=numa_memory.id,
+        group=str(numa_memory.group),
+        allocatable=quantities(numa_memory.allocatable),
+        free=quantities(numa_memory.free),
+        blocks=numa_memory.blocks,
     )
 
 

@@ -1,5 +1,3 @@
-"""A NodeTopology's `status.headroom`."""
-
 from numawise.formats.reports.node_topology_schema import StoredHeadroom, StoredOffer
 from numawise.formats.reports.node_topology_setup import amount, amounts, quantities, quantity
 from numawise.model.errors import InputError

@@ -1,4 +1,4 @@
-"""A NodeTopology for the audit. Its `Report` loses nothing, so the statement is made from that."""
+"""A NodeTopology as the audit's raw report, built from its `Report`, which loses nothing."""
 
 from collections import Counter
 from functools import lru_cache
@@ -43,7 +43,7 @@ def raw_node_topology(report: Report) -> RawReport:
 def _zone(state: NodeState, node: NumaNode, holders: tuple[Holder, ...]) -> RawZone:
     setup = state.setup
     allocatable: Counter[str] = Counter()
-    for device in setup.devices + setup.unhealthy_devices:  # a pod keeps one that falls ill
+    for device in setup.devices + setup.unhealthy_devices:  # a pod keeps an unhealthy one
         allocatable[device.resource] += device.numa.bits == 1 << node.id
     for numa_memory in state.memory:
         if numa_memory.id == node.id:

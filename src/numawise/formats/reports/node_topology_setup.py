@@ -1,4 +1,4 @@
-"""A NodeTopology's `spec` to and from a NodeSetup."""
+"""Conversion between a NodeTopology's `spec` and a NodeSetup."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -46,7 +46,7 @@ def stored_spec(setup: NodeSetup) -> StoredSpec:
 
 @lru_cache(maxsize=1024)
 def decode_setup(raw: bytes) -> NodeSetup:
-    """Cached by the bytes, which like nodes and successive reports of a node have in common."""
+    """Decode a `spec`. It is cached, since similar nodes and successive reports repeat it."""
     spec = decode_json(raw, StoredSpec)
     if spec.revision > REVISION:
         raise InputError(f"revision {spec.revision} needs a newer numawise")
@@ -80,7 +80,7 @@ def ids(text: Text) -> IdSet:
 
 
 def amount(resource: str, text: Text) -> int:
-    """Unlike a quantity, the kubelet's memory books can use all 64 bits."""
+    """Parse an amount. Unlike a quantity, the kubelet's memory state can use all 64 bits."""
     text = str(text)
     if resource != CPU and len(text) <= 20 and text.isdecimal():
         return int(text)

@@ -168,7 +168,7 @@ def _config(spec: _Spec) -> KubeletConfig:
 
 @lru_cache(maxsize=256)
 def _empty_state(cpus: tuple[tuple[int, _Cpu], ...], config: KubeletConfig) -> NodeState:
-    """The report gives a count of reserved CPUs, so we take those that the kubelet would."""
+    """Build the empty node. The report only counts reserved CPUs, so pick as the kubelet does."""
     with located("spec.cpuDetail"):
         machine = _machine(cpus)
     reserved = config.kube_reserved.amount(CPU)

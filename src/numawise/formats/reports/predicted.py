@@ -14,12 +14,12 @@ from numawise.model.errors import located
 from numawise.model.state import NOBODY
 
 PREDICTED_STATUS = "predictedStatus"
-"""A NodeTopology's status inside another project's report, whose own fields could not hold it."""
+"""The key for a NodeTopology status inside another project's report, which has no such field."""
 _NOBODY_UID = "/"  # an empty namespace and name, as the stored form allows no empty UID
 
 
 def predicted_report(document: Mapping[str, Any], report: Report, view: NodeView) -> dict[str, Any]:
-    """The object that `report` was read from, with the first of the view's states."""
+    """Return the report's object, updated to the first of the view's states."""
     state = view.states[0]
     names = dict(report.holders) | {pod.key: pod.full_name for pod in view.pods}
     pods = tuple(replace(p, key=_NOBODY_UID) if p.key == NOBODY else p for p in state.pods)

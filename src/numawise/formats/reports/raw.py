@@ -1,4 +1,4 @@
-"""What the readers of statements share."""
+"""Helpers for building the audit's raw reports."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ from numawise.model.state import ContainerAllocation, NodeSetup
 
 
 def totals_of(zones: Sequence[RawZone]) -> Resources:
-    """Without the resources of which no zone has any."""
+    """Sum the zones' allocatable resources, and drop those that total zero."""
     if not zones:
         raise InputError("it lists no NUMA zone")
     if len({zone.id for zone in zones}) < len(zones):

@@ -1,4 +1,4 @@
-"""From counts per NUMA zone to a node state, on a made-up machine that has those counts."""
+"""A node state from counts per NUMA zone, on a synthetic machine that has those counts."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -32,12 +32,12 @@ from numawise.model.state import (
 )
 
 MAX_ZONE_ID = 1023
-"""The highest that Linux allows."""
+"""The highest NUMA node id that Linux allows."""
 MAX_DEVICES = 2048
 """A resource with more units is a quantity, such as bandwidth, and is checked by totals."""
 MAX_RESOURCES = 64
 UNREPORTED_MEMORY = 1 << 50
-"""So much that memory which a report does not list constrains nothing."""
+"""The size assumed for memory that a report omits: large enough to constrain nothing."""
 
 _POLICY_NAME = re.compile("(none|besteffort|restricted|singlenumanode|numeric)(container|pod)?")
 _POLICIES = {policy.replace("-", ""): policy for policy in TopologyPolicy}
@@ -55,7 +55,7 @@ class Zone(Struct, frozen=True):
 
 class Use(Struct, frozen=True):
     key: str
-    """The holder's; empty if the report names nobody."""
+    """The key of the pod that holds the amounts, or "" if the report names no pod."""
     zone: int
     amounts: Resources
 
@@ -69,19 +69,19 @@ def zone_id(name: str, prefix: str = "") -> int:
 
 
 def policy_and_scope(name: str) -> tuple[TopologyPolicy, Scope]:
-    """From one word for both, such as `SingleNUMANodePodLevel`."""
+    """Parse a word that gives both policy and scope, such as `SingleNUMANodePodLevel`."""
     if not (match := _POLICY_NAME.fullmatch(name.lower().removesuffix("level"))):
         raise InputError(f"{quoted(name)} is not a policy such as SingleNUMANodeContainerLevel")
     return _POLICIES[match[1]], Scope(match[2] or Scope.CONTAINER)
 
 
 def zoned_state(zones: Iterable[Zone], config: KubeletConfig, uses: Iterable[Use]) -> NodeState:
-    """A manager that is on in `config` is taken to be off if no zone lists its resource."""
+    """Build the node state. A manager counts as off if no zone lists its resource."""
     state = _empty_state(tuple(sorted(zones, key=lambda zone: zone.id)), config)
-    shelves = _Shelves(state)
+    picker = _Picker(state)
     parts: dict[str, list[ContainerAllocation]] = {}
     for use in uses:
-        part = shelves.take(use)
+        part = picker.take(use)
         if part.cpus or part.memory or part.devices:
             parts.setdefault(use.key, []).append(part)
     for key, containers in parts.items():
@@ -110,7 +110,7 @@ def _empty_state(zones: tuple[Zone, ...], config: KubeletConfig) -> NodeState:
 
 
 def _machine(zones: tuple[Zone, ...], *, lists_memory: bool) -> tuple[Machine, IdSet]:
-    """CPUs numbered zone by zone, without SMT; the first of each zone are the reserved ones."""
+    """Build a machine without SMT, and its reserved CPUs, which are the first of each zone."""
     nodes, first = [], 0
     reserved: list[int] = []
     for zone in zones:
@@ -137,7 +137,7 @@ def _machine(zones: tuple[Zone, ...], *, lists_memory: bool) -> tuple[Machine, I
 
 
 def _devices(zones: tuple[Zone, ...]) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
-    """The healthy ones, and the unhealthy: those in capacity but not in allocatable."""
+    """Return the healthy devices, and the unhealthy: those in capacity but not in allocatable."""
     capacities = [zone.capacity.at_least(zone.allocatable) for zone in zones]
     totals = sum(capacities, NO_RESOURCES)
     healthy: list[Device] = []
@@ -152,8 +152,8 @@ def _devices(zones: tuple[Zone, ...]) -> tuple[tuple[Device, ...], tuple[Device,
     return tuple(healthy), tuple(unhealthy)
 
 
-class _Shelves:
-    """Turns amounts into particular CPUs and devices. Use beyond allocatable fills the zone."""
+class _Picker:
+    """A picker of specific CPUs and devices for amounts. Use beyond allocatable fills the zone."""
 
     def __init__(self, state: NodeState) -> None:
         self._state = state
@@ -176,7 +176,7 @@ class _Shelves:
         return ContainerAllocation("", cpus=cpus, memory=tuple(memory), devices=tuple(devices))
 
     def _take_cpus(self, zone: int, millicores: int) -> IdSet:
-        """Fractions add up within a zone before they are rounded up."""
+        """Take whole CPUs. Fractions add up within a zone before they are rounded up."""
         if self._state.setup.config.cpu_policy is CpuPolicy.NONE:
             return IdSet()
         count, self._spare_millicores[zone] = divmod(

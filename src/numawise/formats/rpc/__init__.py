@@ -1,1 +1,1 @@
-"""This package declares the protobuf messages that the node services exchange."""
+"""The protobuf messages that the node services exchange."""

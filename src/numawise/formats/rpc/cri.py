@@ -1,4 +1,4 @@
-"""These messages declare the fields of CRI's `runtime.v1` that numawise uses."""
+"""The fields of CRI's `runtime.v1` that numawise uses."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated
@@ -14,7 +14,7 @@ READY = 0  # a sandbox's
 
 @message
 class Id(Message):
-    """This reads any request or reply whose first field is a container's id."""
+    """Any request or reply whose first field is a container's id."""
 
     id: Annotated[str, 1] = ""
 

@@ -1,4 +1,4 @@
-"""This module makes protobuf classes at import from typed declarations, so nothing needs protoc.
+"""Protobuf classes made at import from typed declarations, so that nothing needs protoc.
 
     @message
     class Pod(Message):

@@ -1,4 +1,4 @@
-"""These are the messages of kubelet plugin registration and Katalyst's resource plugin API."""
+"""The messages of kubelet plugin registration and Katalyst's resource plugin API."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The answer of `simulate -o json` or `-o yaml`, read back."""
+"""A reader for the saved output of `simulate -o json` or `-o yaml`."""
 
 from numawise.formats.files.documents import read_documents
 from numawise.formats.files.text import Source, source_name

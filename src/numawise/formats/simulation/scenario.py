@@ -1,4 +1,4 @@
-"""What `simulate` replays, from any mix of cluster files, watch events and CSV traces."""
+"""The scenario that `simulate` replays, from cluster files, watch events and CSV traces."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _SNIFFED_BYTES = 1 << 16
 
 
 def read_scenario(sources: Iterable[Source]) -> tuple[Scenario, tuple[str, ...]]:
-    """The scenario, and warnings."""
+    """Return the scenario and any warnings."""
     objects: list[Item] = []
     events: list[PodEvent] = []
     machines: list[Row] = []

@@ -46,7 +46,7 @@ class Row(Struct, frozen=True):
     memory: int
     gpus: int
     model: str = ""
-    """Of a machine's GPUs; for a pod, those that it accepts, with | between them."""
+    """A machine's GPU model, or the models that a pod accepts, separated by `|`."""
     shares_gpu: bool = False
     start: float = 0
     end: float | None = None
@@ -62,7 +62,7 @@ class Trace(Struct, frozen=True):
 
 
 def parse_trace(data: bytes) -> Trace:
-    """One file, which lists either machines or pods."""
+    """Parse one CSV file, which lists either machines or pods."""
     table = parse_table(data, lambda columns: sum(name in _READ for name in columns) > 1)
     if table is None:
         raise InputError(
@@ -81,7 +81,7 @@ def parse_trace(data: bytes) -> Trace:
 
 
 def _check_spelling(columns: set[str]) -> None:
-    """A column that is left out means 0 or never, so a misspelt one would change the answer."""
+    """Refuse a misspelt column, which would count as absent and so mean 0 or never."""
     for group in (_GPUS, _STARTS, _ENDS):
         for column in () if columns.intersection(group) else sorted(columns.difference(_READ)):
             if near := get_close_matches(column, group, 1, 0.8):
@@ -173,7 +173,7 @@ def host_of(row: Row) -> Host:
 
 
 def events_of(rows: list[Row]) -> list[PodEvent]:
-    """By time. At one moment exits come first, except those of pods that arrive just then."""
+    """Return events by time. On a tie deletions go first, except of pods created just then."""
     timed: list[tuple[float, int, PodEvent]] = []
     for number, row in enumerate(rows):
         shape = _shape(row.cpus, row.memory, row.gpus)

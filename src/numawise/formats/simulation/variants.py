@@ -68,7 +68,7 @@ _SWITCHES = {"true": True, "false": False}
 
 
 def parse_variant(text: str, common: Variant | None = None) -> Variant:
-    """Its settings go on top of `common`."""
+    """Parse a variant, whose settings override those of `common`."""
     items = list(_items(text))
     if not items:
         raise InputError("it is empty: give settings such as restricted,pod,nps=2")
@@ -99,7 +99,7 @@ def parse_variant(text: str, common: Variant | None = None) -> Variant:
 
 
 def _items(text: str) -> Iterator[str]:
-    """A comma before a digit is inside a list of CPUs."""
+    """Split a variant into settings. A comma before a digit belongs to a list of CPUs."""
     tight = re.sub(r" ?([=,;]) ?", r"\1", " ".join(text.lower().replace("_", "-").split()))
     return filter(None, re.split(r"[; ]|,(?![0-9])", tight))
 

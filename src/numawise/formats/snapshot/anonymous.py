@@ -1,4 +1,4 @@
-"""A snapshot with every name replaced, such that all that matched still does."""
+"""Anonymised snapshots: every name is replaced, and names that matched still do."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from numawise.model.pod import Pod
 
 
 def anonymised(snapshot: Snapshot) -> list[Json]:
-    """Names are numbered in their own order, so what is sorted by name keeps its order."""
+    """Replace every name. Aliases are numbered in name order, so sorted lists keep their order."""
     found: defaultdict[str, set[str]] = defaultdict(set)
 
     def note(role: str, name: str) -> str:
@@ -49,7 +49,7 @@ def _aliases(role: str, names: set[str]) -> dict[str, str]:
 
 
 def _ranks(values: set[str]) -> dict[str, str]:
-    """Gt and Lt compare labels as numbers, so numbers become their ranks. 7 and 07 stay apart."""
+    """Replace numbers with their ranks, as Gt and Lt compare labels. 7 and 07 stay distinct."""
     numbers = {text: number for text in sorted(values) if (number := _number(text)) is not None}
     ranks = {number: rank for rank, number in enumerate(sorted(set(numbers.values())), 1)}
     spellings: Counter[int] = Counter()
@@ -68,7 +68,7 @@ def _number(text: str) -> int | None:
 
 
 def _fingerprinted_sets(snapshot: Snapshot) -> Iterator[list[Pod]]:
-    """The pods that each fingerprint may stand for, in placement and in the audit."""
+    """Yield each set of pods that a fingerprint may cover, in placement or in the audit."""
     running: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in snapshot.cluster.pods:
         if not pod.finished:

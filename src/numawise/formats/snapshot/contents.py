@@ -41,7 +41,7 @@ def pruned(document: Mapping[str, Any], rename: Rename = unchanged) -> Json:
 
 
 def take_snapshot(items: Iterable[Item], *, keep_bad_reports: bool = False) -> Snapshot:
-    """The objects are checked whole, since pruning would hide a misspelt key."""
+    """Validate the objects and then prune them, since pruning would hide a misspelt key."""
     documents: list[Json] = []
 
     def noted() -> Iterator[Item]:
@@ -78,7 +78,7 @@ def _pod_object(pod: Pod, source: Json) -> Json:
 def after_placing(
     snapshot: Snapshot, bindings: Mapping[str, str], views: Iterable[NodeView]
 ) -> list[Json]:
-    """`bindings` has a node for each placed pod's key, in bind order; `views` are the result."""
+    """Return the objects after placement. `bindings` maps pod keys to nodes, in bind order."""
     nodes = set(bindings.values())
     changed = {(v.source, v.node.name): v for v in views if v.node.name in nodes and v.states}
     reports = {(report.kind, report.node_name): report for report in snapshot.cluster.reports}
@@ -100,6 +100,6 @@ def after_placing(
 
 
 def _bound(pod: Json, node: str) -> Json:
-    """Pods without a creation time count as a node's newest, in the order of the file."""
+    """Bind the pod. Without a creation time, pods count as a node's newest, in file order."""
     metadata = {key: value for key, value in pod["metadata"].items() if key != "creationTimestamp"}
     return pod | {"metadata": metadata, "spec": pod["spec"] | {"nodeName": node}}

@@ -16,7 +16,7 @@ LIVE = "live"
 
 
 def encode_snapshot(objects: Iterable[Mapping[str, Any]], *, anonymised: bool = False) -> bytes:
-    """JSON with one object on each line, for grep and diff."""
+    """Encode a snapshot as JSON with one object on each line, for grep and diff."""
     head = msgspec.json.encode({"kind": KIND, "version": VERSION, "anonymised": anonymised})
     return head[:-1] + b',"items":[\n' + b",\n".join(map(msgspec.json.encode, objects)) + b"\n]}\n"
 

@@ -38,13 +38,13 @@ _PRIORITY_CLASS = named("priority-class", but=BUILT_IN_PRIORITIES)
 _LABELS = each(_VALUE, _KEY)
 _EXPRESSIONS: Rule = [{"key": _KEY, "operator": keep, "values": [_VALUE]}]
 _PRESENCE: Rule = [{}]
-"""For a list that matters only by being there."""
+"""The rule for a list whose items' content does not matter."""
 
 _ENHANCEMENTS: Rule = {**dict.fromkeys(qos.ENHANCEMENT_KEYS, keep), "cpuset_pool": POOL}
 
 
 def _enhancement(value: Any, rename: Rename) -> Any:
-    """JSON within an annotation. One that is invalid stays invalid."""
+    """Prune the JSON inside an enhancement annotation. An invalid one stays invalid."""
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
     if all(qos.qos_of("", *pair, "", "").invalid for pair in ((text, ""), ("", text))):
         return text if rename is unchanged else MALFORMED

@@ -99,7 +99,7 @@ _OFFER: Rule = {"allocatable": AMOUNTS, "capacity": AMOUNTS}
 
 
 def _katalyst_zones(levels: int) -> Rule:
-    """Sockets, their NUMA nodes, and the devices on those."""
+    """Return the rule for sockets, their NUMA nodes, and the devices on those."""
     zone: dict[str, Rule] = {
         **kept("type name"),
         "resources": _OFFER,

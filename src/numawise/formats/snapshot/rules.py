@@ -1,4 +1,4 @@
-"""The terms that the allow-list is written in. One walk both prunes and renames."""
+"""The rules that make up a snapshot's allow-list. One walk both prunes and renames."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from numawise.formats.files.wire import text_of
 
 Rename = Callable[[str, str], str]
-"""From the kind of name, such as `node`, and the name."""
+"""A function from a role, such as `node`, and a name to the name's replacement."""
 Leaf = Callable[[Any, Rename], Any]
 Rule: TypeAlias = "Mapping[str, Rule] | list[Rule] | Leaf"
 """The keys to keep of an object, the rule for each item of a list, or a function of the value."""
@@ -14,7 +14,7 @@ Rule: TypeAlias = "Mapping[str, Rule] | list[Rule] | Leaf"
 Keys: TypeAlias = "Mapping[str, Rule]"
 
 MALFORMED = "malformed"
-"""Stands for a value of the wrong type, which could hold anything."""
+"""The placeholder for a value of the wrong type, which could contain anything."""
 
 
 def unchanged(_: str, name: str) -> str:
@@ -34,7 +34,7 @@ def apply(rule: Rule, value: Any, rename: Rename) -> Any:
 
 
 def keep(value: Any, _: Rename) -> Any:
-    """A scalar that names nothing."""
+    """Keep a scalar that contains no name."""
     return MALFORMED if isinstance(value, dict | list) else value
 
 
@@ -43,7 +43,7 @@ def kept(keys: str) -> dict[str, Rule]:
 
 
 def named(role: str, *, but: Collection[str] = ()) -> Leaf:
-    """A name. Those in `but` have a meaning of their own, and stay."""
+    """Return the rule for a name. Names in `but` have a built-in meaning, and are not replaced."""
 
     def leaf(value: Any, rename: Rename) -> Any:
         text = text_of(keep(value, rename))
@@ -53,7 +53,7 @@ def named(role: str, *, but: Collection[str] = ()) -> Leaf:
 
 
 def each(value_rule: Rule, key_rule: Leaf = keep) -> Leaf:
-    """An object with keys of any name."""
+    """Return the rule for a map with arbitrary keys."""
 
     def leaf(value: Any, rename: Rename) -> Any:
         if not isinstance(value, dict):
@@ -64,14 +64,14 @@ def each(value_rule: Rule, key_rule: Leaf = keep) -> Leaf:
 
 
 def chosen(choose: Callable[[dict[str, Any]], Rule]) -> Leaf:
-    """An object whose rule depends on its content."""
+    """Return a rule that `choose` picks from the object's content."""
     return lambda value, rename: apply(
         choose(value) if isinstance(value, dict) else {}, value, rename
     )
 
 
 def only(wanted: Callable[[dict[str, Any]], object], rule: Rule) -> Leaf:
-    """A list without the objects that are not wanted."""
+    """Return the rule for a list, which drops the objects that are not `wanted`."""
 
     def leaf(value: Any, rename: Rename) -> Any:
         if isinstance(value, list):
@@ -82,7 +82,7 @@ def only(wanted: Callable[[dict[str, Any]], object], rule: Rule) -> Leaf:
 
 
 def parts(separator: str, *rules: Leaf) -> Leaf:
-    """Names joined in one text. The last rule serves all further parts."""
+    """Return the rule for names joined in one string. The last rule covers any further parts."""
 
     def leaf(value: Any, rename: Rename) -> Any:
         found = enumerate(text_of(keep(value, rename)).split(separator))
@@ -99,5 +99,5 @@ _FULL_NAME = parts("/", NAMESPACE, POD)
 
 
 def uid(value: Any, rename: Rename) -> Any:
-    """A pod without one is filed under `namespace/name`."""
+    """Rename a pod's UID, which is `namespace/name` for a pod that has none."""
     return (_FULL_NAME if "/" in str(value) else _UID)(value, rename)

@@ -1,1 +1,1 @@
-"""This package is the plugin's side of the Node Resource Interface of containerd and CRI-O."""
+"""The plugin's side of the Node Resource Interface of containerd and CRI-O."""

@@ -1,4 +1,4 @@
-"""This module connects one NRI plugin to the runtime.
+"""One NRI plugin's connection to the runtime.
 
 The plugin only ever answers. It never calls UpdateContainers, which can deadlock a runtime built
 on an older NRI: that call and the runtime's own events take two locks in opposite orders.
@@ -47,7 +47,7 @@ class Plugin(Protocol):
 class Connection:
     def __init__(self, socket: Path, plugin: Plugin) -> None:
         self.synchronized = asyncio.Event()
-        """This event is set from the reply to Synchronize until the connection is lost."""
+        """An event that is set from the reply to Synchronize until the connection is lost."""
         self._socket, self._plugin = socket, plugin
         self._parts: list[messages.SynchronizeRequest] = []
         self._was_synchronized = False

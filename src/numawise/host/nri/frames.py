@@ -1,4 +1,4 @@
-"""NRI frames ttrpc messages inside two multiplexed byte streams. This module does no I/O."""
+"""NRI's framing, without I/O: ttrpc messages inside two multiplexed byte streams."""
 
 import struct
 from enum import IntEnum

@@ -1,4 +1,4 @@
-"""These messages declare the fields of `nri.pkg.api.v1alpha1` that numawise uses."""
+"""The fields of `nri.pkg.api.v1alpha1` that numawise uses."""
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
@@ -117,7 +117,7 @@ class ContainerId(Message):
 
 @message
 class ContainerEvent(Message):
-    """This reads only the container's id from a ContainerRequest."""
+    """A ContainerRequest, of which only the container's id is read."""
 
     container: Annotated[ContainerId, 2] = UNSET
 
@@ -137,7 +137,7 @@ class LinuxUpdate(Message):
 class Update(Message):
     container_id: Annotated[str, 1] = ""
     linux: Annotated[bytes, 2] = b""
-    """This is a serialized LinuxUpdate, so that all containers of a pool can share one."""
+    """A serialized LinuxUpdate, so that all containers of a pool can share one."""
     ignore_failure: Annotated[bool, 3] = False
 
 

@@ -1,1 +1,1 @@
-"""What lscpu, numactl, nvidia-smi and `topo` print about a machine, and how those add up."""
+"""Parsers for the output of lscpu, numactl, nvidia-smi and `topo`, and how it is combined."""

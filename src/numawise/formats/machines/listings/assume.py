@@ -1,4 +1,4 @@
-"""A whole machine from facts with gaps, and a sentence for each gap that had to be filled."""
+"""The assumptions that complete a machine from partial facts."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -11,7 +11,7 @@ from numawise.model.machine import CpuGroup, Machine, NumaNode
 from numawise.model.resources import NO_RESOURCES
 
 Assumed = dict[str, str]
-"""Sentences, by the key of `topo -o json` that each is about."""
+"""A sentence for each assumption, by the key of `topo -o json` that it concerns."""
 
 
 def complete(facts: Facts) -> tuple[Machine, Assumed]:
@@ -29,7 +29,7 @@ def complete(facts: Facts) -> tuple[Machine, Assumed]:
     _check_parts("socket", [socket.cpus for socket in sockets], cpus)
     caches = facts.l3_caches or _numbered(_caches(facts.l3_count, sockets, nodes, cores, assumed))
     if facts.is_open_ended:
-        _check_the_end(cpus, nodes, cores, assumed)
+        _check_not_truncated(cpus, nodes, cores, assumed)
     numa = facts.numa or {max(socket.id, 0): socket.cpus for socket in sockets}
     if not facts.numa:
         assumed["numa"] = "no NUMA node is listed, so each socket is one, as for the kubelet"
@@ -107,7 +107,7 @@ def _in_rounds(cpus: Sequence[int], threads: int) -> list[IdSet]:
 
 
 def _regrouped(count: int, nodes: Sequence[IdSet], cores: Sequence[IdSet]) -> list[IdSet]:
-    """That many even groups, of whole nodes or within them; none if they do not come out even."""
+    """Form `count` equal groups, of whole NUMA nodes or within them. Return [] if uneven."""
     if len(nodes) % count == 0:
         return _runs(nodes, count)
     each, rest = divmod(count, len(nodes))
@@ -152,10 +152,10 @@ def _caches(
     return found
 
 
-def _check_the_end(
+def _check_not_truncated(
     cpus: IdSet, nodes: Sequence[IdSet], cores: Sequence[IdSet], assumed: Assumed
 ) -> None:
-    """A table has no total, so only its unevenness can show that rows are missing."""
+    """Check for missing rows. lscpu's table has no total, so only uneven sizes reveal them."""
     has_rounds = any(b - a > 1 for core in cores for a, b in pairwise(core))
     mixed = len({len(core) for core in cores}) > 1
     if mixed and has_rounds and len(cpus) == max(cpus) + 1:

@@ -20,7 +20,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     cpus: IdSet | None = None
     offline: IdSet | None = None
     numa: Mapping[int, IdSet] | None = None
-    """The nodes that have CPUs. Empty on a kernel without NUMA."""
+    """The CPUs of each NUMA node that has any. A kernel without NUMA has no entry."""
     numa_ids: IdSet | None = None
     sockets: tuple[CpuGroup, ...] | None = None
     cores: tuple[IdSet, ...] | None = None
@@ -58,7 +58,7 @@ def facts_of(machine: Machine) -> Facts:
 
 
 def combined(listings: Sequence[Facts]) -> Facts:
-    """Each fact from the fullest listing that has it. They must agree."""
+    """Take each fact from the fullest listing that has it. The listings must agree."""
     ranked = sorted(listings, key=lambda facts: facts.hugepages is None)
     said: dict[str, tuple[str, str | int]] = {}
     for facts in listings:
@@ -88,7 +88,7 @@ def _shown(value: str | int) -> str:
 
 
 def _claims(facts: Facts) -> Iterable[tuple[str, str | int]]:
-    """By subject. Ids of sockets and caches are left out, as lscpu makes up its own."""
+    """Yield the facts to compare, by subject. Socket and cache ids are omitted: lscpu renumbers."""
     if facts.cpus is not None:
         yield "the online CPUs", str(facts.cpus)
     if facts.numa_ids is not None:

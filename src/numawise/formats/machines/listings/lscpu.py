@@ -64,7 +64,7 @@ def _summary(pairs: Sequence[tuple[str, str]]) -> Facts:
         raise InputError("it shows masks: run lscpu without -x")
 
     def count(key: str) -> int | None:
-        """A machine with two kinds of core has these fields once for each."""
+        """Return a field's number, or None if it repeats, as it does with two kinds of core."""
         values = [value for name, value in pairs if name == key and value not in ("", "-")]
         with located(key):
             return parse_count(values[0]) if len(values) == 1 else None
@@ -117,7 +117,7 @@ def _nodes(
 
 
 def table_columns(line: str) -> list[str] | None:
-    """The names in a table's heading, if this is one."""
+    """Return the column names if the line is a table's heading, or else None."""
     text = line.strip().lower()
     names = [n.strip() for n in text[1:].split(",")] if text.startswith("#") else text.split()
     if len(names) < 2 or not (ours := _COLUMNS.intersection(names)):
@@ -181,7 +181,7 @@ def _table(rows: Sequence[Mapping[str, str]]) -> Facts:
 
 
 def _cells(row: Mapping[str, str]) -> dict[str, str]:
-    """With a cell for each cache, and without empty ones."""
+    """Return the row's non-empty cells, with the combined cache column split up."""
     pairs = (zip(key.split(":"), text.split(":"), strict=False) for key, text in row.items())
     return {key: text for some in pairs for key, text in some if key and text not in ("", "-")}
 

@@ -1,4 +1,4 @@
-"""`numactl --hardware`."""
+"""A parser for the output of `numactl --hardware`."""
 
 import re
 from collections.abc import Sequence

@@ -24,7 +24,7 @@ class Gpu(Struct, frozen=True):
     cpus: IdSet
     numa: IdSet
     nics: tuple[str, ...]
-    """Those on its NUMA node."""
+    """The NICs on the GPU's NUMA node."""
 
 
 class Matrix(Struct, frozen=True):
@@ -73,7 +73,7 @@ def _gpu(row: str, columns: Sequence[str], extras: int) -> Gpu:
 
 
 def _numa_of(gpu: Gpu, machine: Machine) -> IdSet:
-    """The kernel gives a device one node or none, whatever range the driver shows."""
+    """Return the GPU's NUMA node. The kernel gives one or none, whatever range the driver shows."""
     by_cpus = machine.numa_of(gpu.cpus)
     if not gpu.numa <= machine.numa_ids:
         raise InputError(f"it is on NUMA node {gpu.numa}, but the machine has {machine.numa_ids}")
@@ -90,7 +90,7 @@ def _numa_of(gpu: Gpu, machine: Machine) -> IdSet:
 
 
 def devices_of(matrices: Sequence[Matrix], machine: Machine) -> tuple[PciDevice, ...]:
-    """Named as in the matrix, which has no addresses."""
+    """Return the GPUs and NICs, with their names for addresses, as the matrix shows none."""
     for one, other in pairwise(matrices):
         if one.gpus != other.gpus:
             raise InputError(f"{one.source} and {other.source} disagree on the GPUs")

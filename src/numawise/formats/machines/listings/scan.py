@@ -1,4 +1,4 @@
-"""Finding the listings in a paste. Lines that belong to none are skipped."""
+"""A scanner that finds the listings in a paste, and skips all other lines."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _NO_JSON = re.compile(r'(?<=": )(?:-|[0-9]+,[0-9]+)(?=,?$)', re.MULTILINE)
 
 
 def listings_in(text: str, name: str) -> list[Listing]:
-    """Its errors and each listing's source have the name, the line and the program."""
+    """Parse every listing. Errors and each `source` name the file, the line and the program."""
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{name}: past the limit of {MAX_LINES:,} lines for a paste")
     found: list[Listing] = []
@@ -41,7 +41,7 @@ def listings_in(text: str, name: str) -> list[Listing]:
 
 
 def _starts(line: str, current: str) -> str | None:
-    """The kind of listing that starts here. A row starts one only if its heading is missing."""
+    """Return the kind of listing that starts here. A row starts one only if it has no heading."""
     if line.startswith("{") or (not current and line.lstrip().startswith("{")):
         return _JSON
     if _YAML_START.match(line) and current != _YAML:
