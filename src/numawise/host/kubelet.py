@@ -12,12 +12,7 @@ from grpclib.const import Status
 
 from numawise.formats.files.text import read_bytes
 from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, parse_checkpoints
-from numawise.formats.kubelet.podresources import (
-    AllocatableReply,
-    ListReply,
-    listed_pods,
-    offer_of,
-)
+from numawise.formats.kubelet.podresources import AllocatableReply, ListReply, listed_pods, offer_of
 from numawise.formats.rpc.protobuf import message_class
 from numawise.host.grpc import Client, RpcError
 from numawise.model.records import Checkpoints, ListedPod, Offer

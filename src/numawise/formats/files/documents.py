@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from numawise.formats.files.paste import Output, outputs_of
-from numawise.formats.files.text import STDIN, Source, decode_text, read_bytes, source_name
+from numawise.formats.files.text import Source, decode_text, is_folder, read_bytes, source_name
 from numawise.formats.files.wire import TOO_DEEP
 from numawise.model.errors import InputError, located, quoted
 
@@ -108,7 +108,7 @@ def _check_keys(pairs: list[tuple[str, Any]]) -> None:
 
 
 def files_of(source: Source, suffixes: tuple[str, ...] = SUFFIXES) -> list[Source]:
-    if os.fspath(source) in (STDIN, "") or not os.path.isdir(source):  # noqa: PTH112, never raises
+    if not is_folder(source):
         return [source]
     files: list[Path] = []
     for folder, folders, names in os.walk(source, onerror=_unreadable):

@@ -31,6 +31,10 @@ def source_name(source: Source) -> str:
     return "standard input" if name == STDIN else name
 
 
+def is_folder(source: Source) -> bool:
+    return os.fspath(source) != STDIN and os.path.isdir(source)  # noqa: PTH112 - is_dir can raise
+
+
 def read_bytes(source: Source, limit: int = MAX_FILE_BYTES) -> bytes:
     """Read a whole file, or standard input for `-`. Errors name the source."""
     try:

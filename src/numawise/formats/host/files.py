@@ -1,6 +1,5 @@
 """A node's files, read from its root or from a copy in a folder or tar archive."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar, cast
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from numawise.formats.files.archive import decompressed, is_tar, tar_members
 from numawise.formats.files.filetree import ArchiveTree, FileTree, FolderTree
-from numawise.formats.files.text import MAX_NODE_FILE_BYTES, STDIN, read_bytes, source_name
+from numawise.formats.files.text import MAX_NODE_FILE_BYTES, is_folder, read_bytes, source_name
 from numawise.formats.files.wire import decode_json
 from numawise.formats.host import allocations, kernel
 from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, salvage_checkpoints
@@ -48,7 +47,7 @@ class _Subtree:
 def open_host(source: str) -> FileTree | None:
     """Open a tar archive or a folder that contains `sys`. Return None for anything else."""
     tree: FileTree
-    if source != STDIN and os.path.isdir(source):  # noqa: PTH112 - Path.is_dir can raise
+    if is_folder(source):
         tree = FolderTree(Path(source), MAX_NODE_FILE_BYTES)
     else:
         data = read_bytes(source)

@@ -12,9 +12,9 @@ from numawise.formats.files.documents import documents_of, parse_documents, read
 from numawise.formats.files.paste import outputs_of
 from numawise.formats.files.text import (
     MAX_NODE_FILE_BYTES,
-    STDIN,
     Source,
     decode_text,
+    is_folder,
     read_bytes,
     source_name,
 )
@@ -50,7 +50,7 @@ def merged_settings(sources: Sequence[Source], check: Check) -> Settings:
     warnings: list[str] = []
     has_folder = False
     for source in sources:
-        if os.fspath(source) not in (STDIN, "") and os.path.isdir(source):  # noqa: PTH112
+        if is_folder(source):
             drop_ins += _drop_ins(Path(source), check, warnings)
             has_folder = True
             continue

@@ -8,11 +8,7 @@ from msgspec import Struct
 
 from numawise.formats.files.documents import read_documents
 from numawise.formats.files.text import MAX_NODE_FILE_BYTES, read_bytes
-from numawise.formats.files.wire import (
-    check_spelling,
-    convert,
-    keys_of,
-)
+from numawise.formats.files.wire import check_spelling, convert, keys_of
 from numawise.formats.kubelet.checkpoints import (
     CHECKPOINT_FILES,
     parse_checkpoints,

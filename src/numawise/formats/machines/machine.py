@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from numawise.formats.files.archive import decompressed, is_tar, tar_members
 from numawise.formats.files.filetree import ArchiveTree
 from numawise.formats.files.paste import outputs_of
-from numawise.formats.files.text import STDIN, Source, decode_text, read_bytes, source_name
+from numawise.formats.files.text import Source, decode_text, is_folder, read_bytes, source_name
 from numawise.formats.machines.sysfs import read_sysfs, read_sysfs_folder
 from numawise.model.errors import InputError, located
 from numawise.model.machine import Machine, PciDevice
@@ -88,14 +88,14 @@ def _from_listings(listings: Sequence["Listing"], name: str) -> Description:
 
 
 def _read(source: Source) -> "Machine | list[Listing]":
-    name = os.fspath(source)
-    if name not in (STDIN, "") and os.path.isdir(name):  # noqa: PTH112 - Path.is_dir can raise
+    name = source_name(source)
+    if is_folder(source):
         with located(name):
             return read_sysfs_folder(Path(name))
     data = read_bytes(source)
-    with located(source_name(source)):
+    with located(name):
         found = _from_bytes(data)
-    return found if isinstance(found, Machine) else _from_text(found, source_name(source))
+    return found if isinstance(found, Machine) else _from_text(found, name)
 
 
 def _running_machine() -> Machine:

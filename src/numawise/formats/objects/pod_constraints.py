@@ -12,8 +12,8 @@ from numawise.model.pod import Constraints, Requirement, SelectorTerm, Toleratio
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -40,13 +40,13 @@ class _NodeSelector(Wire):
 
 
 class _NodeAffinity(Wire, forbid_unknown_fields=True):
-    required: _NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
-    preferred: list[Wire] | None = msgspec.field(default=None, name=_PREFERRED)
+    required: _NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
+    preferred: list[Wire] | None = msgspec.field(default=None, name=PREFERRED)
 
 
 class _PodAffinity(Wire):
-    required: list[Wire] | None = msgspec.field(default=None, name=_REQUIRED)
-    preferred: list[Wire] | None = msgspec.field(default=None, name=_PREFERRED)
+    required: list[Wire] | None = msgspec.field(default=None, name=REQUIRED)
+    preferred: list[Wire] | None = msgspec.field(default=None, name=PREFERRED)
 
 
 class WireAffinity(Wire, forbid_unknown_fields=True):

@@ -120,20 +120,19 @@ def _init_kind(wire: WireContainer) -> ContainerKind:
 
 def _container(wire: WireContainer, kind: ContainerKind) -> Container:
     with located(f"container {wire.name}: resources"):
-        requests, limits = _requirements(wire.resources)
+        written = convert(wire.resources or {}, _Requirements)
+        requests, limits = _requirements(written)
         requests = Resources(sorted((limits | requests).items()))
         _check_requests(requests, limits)
-    return Container(wire.name, requests, limits, kind, _has_fractional_memory(wire.resources))
+    return Container(wire.name, requests, limits, kind, _has_fractional_memory(written))
 
 
-def _has_fractional_memory(resources: dict[str, Any] | None) -> bool:
-    wire = convert(resources or {}, _Requirements)
+def _has_fractional_memory(wire: _Requirements) -> bool:
     memory = ((wire.limits or {}) | (wire.requests or {})).get(MEMORY)
     return memory is not None and parse_quantity(text_of(memory)).denominator != 1
 
 
-def _requirements(resources: dict[str, Any] | None) -> tuple[Resources, Resources]:
-    wire = convert(resources or {}, _Requirements)
+def _requirements(wire: _Requirements) -> tuple[Resources, Resources]:
     return _amounts("requests", wire.requests), _amounts("limits", wire.limits)
 
 
@@ -171,7 +170,7 @@ def _check_requests(requests: Resources, limits: Resources) -> None:
 def _pod_level(
     resources: dict[str, Any] | None, containers: tuple[Container, ...]
 ) -> tuple[Resources, Resources]:
-    requests, limits = _requirements(resources)
+    requests, limits = _requirements(convert(resources or {}, _Requirements))
     if not requests and not limits:
         return NO_RESOURCES, NO_RESOURCES
     for name in requests | limits:

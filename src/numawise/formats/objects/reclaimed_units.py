@@ -4,12 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from numawise.formats.files.wire import text_of
-from numawise.model.resources import (
-    RECLAIMED,
-    RECLAIMED_MEMORY,
-    RECLAIMED_MILLICPU,
-    parse_quantity,
-)
+from numawise.model.resources import RECLAIMED, RECLAIMED_MEMORY, RECLAIMED_MILLICPU, parse_quantity
 from numawise.model.shape import Container
 
 _LEAST_MILLICPU = 10  # the kernel's smallest quota

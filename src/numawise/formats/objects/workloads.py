@@ -4,12 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import (
-    Scalar,
-    Wire,
-    check_spelling,
-    keys_of,
-)
+from numawise.formats.files.wire import Scalar, Wire, check_spelling, keys_of
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.owners import OwnedMetadata, Workload
 from numawise.formats.objects.pods import Condition, decode_pod, is_on, name_of

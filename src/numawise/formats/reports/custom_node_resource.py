@@ -8,8 +8,15 @@ from msgspec.structs import replace
 
 from numawise.formats.files.wire import Scalar, Scalars, Wire, convert, parse_resources, text_of
 from numawise.formats.reports.fields import Attribute, Named
-from numawise.formats.reports.raw import pinning_of, totals_of, used_in
-from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
+from numawise.formats.reports.raw import pinning_of, used_in
+from numawise.formats.reports.zones import (
+    Use,
+    Zone,
+    policy_and_scope,
+    totals_of,
+    zone_id,
+    zoned_state,
+)
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.headroom import Headroom

@@ -15,8 +15,15 @@ from numawise.formats.files.wire import (
     text_of,
 )
 from numawise.formats.reports.fields import Attribute, Named
-from numawise.formats.reports.raw import pinning_of, totals_of
-from numawise.formats.reports.zones import Use, Zone, policy_and_scope, zone_id, zoned_state
+from numawise.formats.reports.raw import pinning_of
+from numawise.formats.reports.zones import (
+    Use,
+    Zone,
+    policy_and_scope,
+    totals_of,
+    zone_id,
+    zoned_state,
+)
 from numawise.model.cluster import Fingerprint, Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, Scope, TopologyPolicy

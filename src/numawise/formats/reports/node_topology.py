@@ -21,9 +21,6 @@ from numawise.formats.reports.node_topology_schema import (
     StoredPod,
     StoredStatus,
 )
-from numawise.formats.reports.node_topology_schema import (
-    custom_resource_definition as custom_resource_definition,
-)
 from numawise.formats.reports.node_topology_setup import (
     amount,
     amounts,

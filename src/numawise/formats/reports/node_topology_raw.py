@@ -3,7 +3,8 @@
 from collections import Counter
 from functools import lru_cache
 
-from numawise.formats.reports.raw import holder_of, totals_of, used_in
+from numawise.formats.reports.raw import holder_of, used_in
+from numawise.formats.reports.zones import totals_of
 from numawise.model.cluster import Report
 from numawise.model.kubelet import CpuPolicy
 from numawise.model.machine import NumaNode

@@ -1,28 +1,18 @@
 """Helpers for building the audit's raw reports."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec.structs import replace
 
-from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.machine import Device, Machine
-from numawise.model.raw_report import PINS_NOTHING, Holder, RawZone
-from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources, may_be_device
+from numawise.model.raw_report import PINS_NOTHING, Holder
+from numawise.model.resources import CPU, MEMORY, Resources, may_be_device
 from numawise.model.shape import ContainerKind
 from numawise.model.state import ContainerAllocation, NodeSetup
-
-
-def totals_of(zones: Sequence[RawZone]) -> Resources:
-    """Sum the zones' allocatable resources, and drop those that total zero."""
-    if not zones:
-        raise InputError("it lists no NUMA zone")
-    if len({zone.id for zone in zones}) < len(zones):
-        raise InputError("it lists a NUMA zone twice")
-    return sum((zone.allocatable for zone in zones), NO_RESOURCES) - NO_RESOURCES
 
 
 @lru_cache(maxsize=256)

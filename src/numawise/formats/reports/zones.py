@@ -1,7 +1,7 @@
 """A node state from counts per NUMA zone, on a synthetic machine that has those counts."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -14,6 +14,7 @@ from numawise.model.errors import InputError, quoted
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy, Scope, TopologyPolicy
 from numawise.model.machine import MAX_CPUS, CpuGroup, Device, Machine, NumaNode
+from numawise.model.raw_report import RawZone
 from numawise.model.resources import (
     CPU,
     MEMORY,
@@ -75,6 +76,15 @@ def policy_and_scope(name: str) -> tuple[TopologyPolicy, Scope]:
     return _POLICIES[match[1]], Scope(match[2] or Scope.CONTAINER)
 
 
+def totals_of(zones: Sequence[Zone | RawZone]) -> Resources:
+    """Sum the zones' allocatable resources, and drop those that total zero."""
+    if not zones:
+        raise InputError("it lists no NUMA zone")
+    if len({zone.id for zone in zones}) < len(zones):
+        raise InputError("it lists a NUMA zone twice")
+    return sum((zone.allocatable for zone in zones), NO_RESOURCES) - NO_RESOURCES
+
+
 def zoned_state(zones: Iterable[Zone], config: KubeletConfig, uses: Iterable[Use]) -> NodeState:
     """Build the node state. A manager counts as off if no zone lists its resource."""
     state = _empty_state(tuple(sorted(zones, key=lambda zone: zone.id)), config)
@@ -91,11 +101,7 @@ def zoned_state(zones: Iterable[Zone], config: KubeletConfig, uses: Iterable[Use
 
 @lru_cache(maxsize=4096)
 def _empty_state(zones: tuple[Zone, ...], config: KubeletConfig) -> NodeState:
-    if not zones:
-        raise InputError("it lists no NUMA zone")
-    if len({zone.id for zone in zones}) < len(zones):
-        raise InputError("it lists a NUMA zone twice")
-    totals = sum((zone.allocatable for zone in zones), NO_RESOURCES) - NO_RESOURCES
+    totals = totals_of(zones)
     if len(totals) > MAX_RESOURCES:
         raise InputError(f"its {len(totals)} resources are past the limit of {MAX_RESOURCES}")
     if CPU not in totals:

@@ -118,10 +118,8 @@ def _set(fields: dict[str, Any], key: str, value: str) -> None:
     field, parse = _KEYS[key]
     if field in fields:
         raise InputError(f"{key} is set twice: give --variant once for each variant")
-    try:
+    with located(key):
         fields[field] = parse(value)
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
 
 
 def _unknown(word: str) -> InputError:

@@ -6,6 +6,7 @@ import msgspec
 
 from numawise.formats.objects import prediction, qos
 from numawise.formats.objects.nodes import SILENCE
+from numawise.formats.objects.pod_constraints import PREFERRED, REQUIRED
 from numawise.formats.objects.pods import BUILT_IN_PRIORITIES, DO_NOT_MOVE
 from numawise.formats.snapshot.reports import POOL
 from numawise.formats.snapshot.rules import (
@@ -30,8 +31,6 @@ from numawise.formats.snapshot.rules import (
 )
 from numawise.model.cluster import POOL_LABELS
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _KEY = named("key", but=("node.kubernetes.io/unschedulable", *POOL_LABELS))
 _VALUE, _OWNER = named("value"), named("owner")
 _PRIORITY_CLASS = named("priority-class", but=BUILT_IN_PRIORITIES)
@@ -77,7 +76,7 @@ _NODE_TERM: Rule = {
     "matchExpressions": _EXPRESSIONS,
     "matchFields": [{**kept("key operator"), "values": [NODE]}],
 }
-_POD_AFFINITY: Rule = {_REQUIRED: _PRESENCE, _PREFERRED: _PRESENCE}
+_POD_AFFINITY: Rule = {REQUIRED: _PRESENCE, PREFERRED: _PRESENCE}
 _CLAIMS: dict[str, Rule] = {"persistentVolumeClaim": {}, "ephemeral": {}}
 _POD_SPEC: Rule = {
     "nodeName": NODE,
@@ -91,7 +90,7 @@ _POD_SPEC: Rule = {
     "runtimeClassName": named("runtime-class"),
     "nodeSelector": _LABELS,
     "affinity": {
-        "nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [_NODE_TERM]}, _PREFERRED: _PRESENCE},
+        "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [_NODE_TERM]}, PREFERRED: _PRESENCE},
         "podAffinity": _POD_AFFINITY,
         "podAntiAffinity": _POD_AFFINITY,
     },

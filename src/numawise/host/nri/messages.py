@@ -8,7 +8,6 @@ from google.protobuf.message import Message
 
 from numawise.formats.rpc.protobuf import UNSET, message
 
-PLUGIN_SERVICE = "nri.pkg.api.v1alpha1.Plugin"
 RUNTIME_SERVICE = "nri.pkg.api.v1alpha1.Runtime"
 STOPPED = 4  # a container's state
 
