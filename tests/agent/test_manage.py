@@ -72,7 +72,10 @@ async def test_pools_make_way_for_a_dedicated_pod_and_come_back(folder):
         await until(lambda: node.report() and node.report().holders)
         (held,) = node.report().state.pods
         assert node.report().state.setup.managed
-        assert held.containers == node.managing.manager.plan().state.allocation("uid-db").containers
+        assert (
+            held.containers
+            == node.managing.manager.reconcile().state.allocation("uid-db").containers
+        )
 
         await runtime.exit("db")  # a crash: its CPUs wait for it
         await node.run(pod("late"), runtime.pods["db"])
@@ -121,7 +124,7 @@ async def test_pods_are_placed_in_bind_order_beside_their_devices(folder, impati
     async with managed_node(folder) as node:
         await node.start()
         await known(node, trainer := pod("trainer", 4, **{GPU: "1"}), after := pod("after", 3))
-        assert not node.managing.manager.plan().state.pods
+        assert not node.managing.manager.reconcile().state.pods
         with pytest.raises(Failed, match="no devices"):
             await node.runtime.run(trainer)
         node.give_gpus(trainer=1)
@@ -137,7 +140,7 @@ async def test_a_resize_waits_for_the_kubelet_and_may_be_refused(folder):
         runtime = node.runtime
         await node.run(pod("web"), granted(pod("a", 1), 1))
         await known(node, larger := granted(pod("a", 3), 1))
-        assert node.managing.manager.plan().state.taken_cpus == IdSet.parse("1")
+        assert node.managing.manager.reconcile().state.taken_cpus == IdSet.parse("1")
         await runtime.resize(larger)
         assert node.cpus() == {"web": "4-7", "a": "1-3"}
         await until(lambda: runtime.read("a", "cpu.max", of_pod=True).startswith("max"))

@@ -66,7 +66,9 @@ class Reclaimer:
         """Returns the seconds until the next."""
         manager, last = self._managing.manager, self._round
         usage = self._measure(now)
-        self._round = this = next_round(last, manager.plan().state, usage, now, self._thresholds)
+        self._round = this = next_round(
+            last, manager.reconcile().state, usage, now, self._thresholds
+        )
         manager.headroom = this.headroom
         self._metrics.show(this.headroom, this.loan.cpus)
         if not last or this.allowance != last.allowance:

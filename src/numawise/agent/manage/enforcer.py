@@ -61,9 +61,8 @@ class Enforcer:
         for one in self.containers.values():
             if one.limits.cpus and one.pod.uid not in recorded and one.seems_to_need_pinning:
                 cpusets.setdefault(one.pod.uid, {})[one.name] = self._cpusets(one, one.limits)
-        self._manager.cpusets = cpusets
-        self._manager.changed.set()
-        return self._updates(self._manager.plan())
+        self._manager.queue_adoption(cpusets)
+        return self._updates(self._manager.reconcile())
 
     async def create(
         self, container: RuntimeContainer, timeout: float = math.inf
@@ -86,7 +85,7 @@ class Enforcer:
         """Return the updates for a resize. `container` has the limits that the kubelet asks for."""
         manager, uid = self._manager, container.pod.uid
         is_in_spec = manager.note_resize(container)
-        plan = manager.plan()
+        plan = manager.reconcile()
         self._verified.pop(container.id, None)
         self._read_back_at = min(self._read_back_at, time.monotonic() + _RESIZE_SECONDS)
         if is_in_spec and (refusal := manager.refusal(uid)) and plan.state.allocation(uid):
@@ -96,14 +95,14 @@ class Enforcer:
         limits = known.limits | Limits(quota=container.limits.quota)
         self.containers[container.id] = replace(container, limits=limits, stored=False)
         self._note_running()
-        manager.changed.set()
+        manager.mark_changed()
         return self._updates(plan, None if plan.is_exclusive(container) else container.id)
 
     def start(self, container_id: str) -> None:
         """Check the cgroups before a start, as the runtime hides failed updates. Raise Denied."""
         if (container := self.containers.get(container_id)) is None:
             return
-        plan = self._manager.plan()
+        plan = self._manager.reconcile()
         self._repair(plan, container)
         if not plan.is_exclusive(container) or self.is_frozen():
             return
@@ -128,7 +127,7 @@ class Enforcer:
         """Apply a new plan, and periodically check every cgroup for drift."""
         now = time.monotonic()
         reads_back = now >= self._read_back_at
-        plan = self._manager.plan()
+        plan = self._manager.reconcile()
         if (plan is self._swept and not reads_back) or self.is_frozen():
             return
         if reads_back:
@@ -137,7 +136,7 @@ class Enforcer:
         for listed in sorted(self.containers.values(), key=plan.is_exclusive):
             if time.monotonic() > now + _SLICE_SECONDS:
                 await asyncio.sleep(0)  # the runtime must not wait for a sweep
-                now, plan = time.monotonic(), self._manager.plan()
+                now, plan = time.monotonic(), self._manager.reconcile()
             if container := self.containers.get(listed.id):
                 self._repair(plan, container, reads_back)
 
@@ -145,7 +144,7 @@ class Enforcer:
         manager, pod = self._manager, container.pod
         deadline = time.monotonic() + (0 if self._dry_run else timeout)
         while True:
-            plan = manager.plan()
+            plan = manager.reconcile()
             if (pod.uid, container.name) in plan.assignments or pod.static:
                 return plan
             if plan.state.allocation(pod.uid):
@@ -168,7 +167,7 @@ class Enforcer:
             raise Denied(message)
 
     def _note_running(self) -> None:
-        self._manager.running = frozenset([one.pod.uid for one in self.containers.values()])
+        self._manager.set_running([one.pod.uid for one in self.containers.values()])
 
     def is_frozen(self) -> bool:
         """Tell whether cpusets await adoption, while the plan may be wrong for any container."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -61,10 +61,20 @@ class Manager:
         self._plan: Plan | None = None
         self.read_kubelet()
 
+    def set_running(self, uids: Iterable[str]) -> None:
+        self.running = frozenset(uids)
+
+    def queue_adoption(self, cpusets: Mapping[str, Cpusets]) -> None:
+        self.cpusets = cpusets
+        self.mark_changed()
+
+    def mark_changed(self) -> None:
+        self.changed.set()
+
     def confine(self, allowance: Allowance | None) -> None:
         """Keep reclaimed pods and services apart, or with None let them share again."""
         self._allowance = allowance
-        self.changed.set()
+        self.mark_changed()
 
     def read_kubelet(self) -> None:
         """Raises KubeletPins. It costs three `stat` calls if nothing has changed."""
@@ -94,8 +104,11 @@ class Manager:
             self._resized[container.pod.uid], self._inputs = seen.pod.shape, ()
         return True
 
-    def plan(self) -> Plan:
-        """Up to date with every input. The same object for as long as nothing changes."""
+    def reconcile(self) -> Plan:
+        """Allocate for changed inputs, which may fsync the checkpoint, and return the plan.
+
+        The same object is returned for as long as nothing changes.
+        """
         self.read_kubelet()
         holdings = self.allocator.holdings
         assert holdings, "the node's setup comes first"

@@ -56,7 +56,7 @@ class SetupReader:
             seen.machine, config, seen.devices, allocatable=seen.allocatable, managed=True
         )
         manager.allocator.set_up(replace(setup, unhealthy_devices=seen.unhealthy_devices))
-        manager.changed.set()
+        manager.mark_changed()
 
 
 class Reporter:
@@ -72,7 +72,7 @@ class Reporter:
         manager, self.is_current = self._manager, False
         if trouble := self._trouble():
             raise StateUnavailable(trouble)
-        inputs = manager.plan().state, manager.pods.seen, manager.headroom
+        inputs = manager.reconcile().state, manager.pods.seen, manager.headroom
         if inputs != self._made_from and manager.allocator.holdings:
             self._made_from = inputs
             report = self._by_api_uid(manager.allocator.holdings.report(node.name))

@@ -76,7 +76,7 @@ class Pinner:
 
     async def sweep(self) -> None:
         """Apply the plan. Containers in pools move first, to free CPUs for their new owners."""
-        plan = self._manager.plan()
+        plan = self._manager.reconcile()
         for exclusive in (False, True):
             listed = self._containers.items()
             await self._move([key for key, one in listed if plan.is_exclusive(one) is exclusive])
@@ -162,7 +162,7 @@ class Pinner:
 
     async def _make_room(self, container: RuntimeContainer) -> None:
         """Move other pods off the container's exclusive CPUs, or raise Denied."""
-        plan = self._manager.plan()
+        plan = self._manager.reconcile()
         if not plan.is_exclusive(container):
             return
         cpus = plan.limits(container).cpus
@@ -223,7 +223,7 @@ class Pinner:
 
     def _planned(self, container: RuntimeContainer) -> Limits:
         now = replace(container, limits=self._pins.get(container.id, container.limits))
-        return self._dialect.pin_for(self._manager.plan().limits(now))
+        return self._dialect.pin_for(self._manager.reconcile().limits(now))
 
     def _wanted(self, container: RuntimeContainer) -> Limits:
         """Return the container's planned pin, or raise Denied."""
@@ -232,7 +232,7 @@ class Pinner:
         except InputError as error:
             self._enforcer.deny(container, f"cannot look up its CPUs: {error}")
             raise
-        plan = self._manager.plan()
+        plan = self._manager.reconcile()
         if taken := (pin.cpus - plan.limits(container).cpus) & plan.state.taken_cpus:
             fields = {"pod": container.pod.full_name, "cpus": str(taken)}
             log.warning("the union rule gives it others' exclusive CPUs", extra=fields)

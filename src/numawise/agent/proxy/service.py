@@ -76,7 +76,7 @@ class Proxying(FrontEnd):
     async def _follow(self) -> None:
         list_at, swept = 0.0, None
         while True:
-            plan = self.manager.plan()
+            plan = self.manager.reconcile()
             # A checkpoint's machine may be gone. Once the kubelet has answered, it has been read.
             if isinstance(self._dialect, Windows) and self._setup and not self._setup.trouble:
                 self._dialect.machine = plan.state.setup.machine
