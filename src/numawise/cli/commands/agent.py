@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from numawise.cli.options.cluster import KubeconfigOption
 from numawise.colocation.thresholds import Thresholds
 from numawise.model.errors import InputError, located
 
@@ -20,10 +21,6 @@ KubeletConfigOption = Annotated[
         help="Read the kubelet's settings here, which misses its flags and drop-ins."
         " [default: its /configz, through the API server]",
     ),
-]
-KubeconfigOption = Annotated[
-    str | None,
-    typer.Option(metavar="FILE", help="[default: the service account, or $KUBECONFIG]"),
 ]
 ListenOption = Annotated[
     str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")

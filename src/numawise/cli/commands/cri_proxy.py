@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from numawise.cli.commands.agent import (
-    KubeconfigOption,
     KubeletConfigOption,
     LeaseSecondsOption,
     ListenOption,
     NamespaceOption,
     NodeNameOption,
 )
+from numawise.cli.options.cluster import KubeconfigOption
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import AffinityRule, OperatingSystem
 
