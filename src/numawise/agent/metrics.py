@@ -7,21 +7,26 @@ from numawise.model.idset import IdSet
 from numawise.model.state import NodeState
 
 
-class Metrics:
+class _Registered:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.registry = registry
+
+    def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
+        return Gauge(f"numawise_agent_{name}", text, labels, registry=self.registry)
+
+    def _counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(f"numawise_agent_{name}", text, labels, registry=self.registry)
+
+
+class Metrics(_Registered):
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"numawise_agent_{name}", text, labels, registry=registry)
-
-        def counter(name: str, text: str) -> Counter:
-            return Counter(f"numawise_agent_{name}", text, ["kind"], registry=registry)
-
+        super().__init__(CollectorRegistry())
+        ProcessCollector(registry=self.registry)
+        gauge, counter = self._gauge, self._counter
         self.current = gauge("report_current", "1 while the published report can be trusted.")
         self.foreign = gauge("foreign_report", "1 if another writer has the object.", "kind")
-        self.writes = counter("writes", "Objects written, by kind.")
-        self.failures = counter("write_failures", "Failed attempts to write, by kind.")
+        self.writes = counter("writes", "Objects written, by kind.", "kind")
+        self.failures = counter("write_failures", "Failed attempts to write, by kind.", "kind")
         self._holders = gauge("holders", "Pods that hold CPUs, pinned memory or devices.")
         self._free_cpus = gauge("free_cpus", "CPUs neither reserved nor exclusive.", "numa")
 
@@ -31,19 +36,15 @@ class Metrics:
             self._free_cpus.labels(node.id).set(len(node.cpus & state.free_cpus))
 
 
-class ReclaimMetrics:
+class ReclaimMetrics(_Registered):
     def __init__(self, registry: CollectorRegistry) -> None:
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"numawise_agent_{name}", text, labels, registry=registry)
-
+        super().__init__(registry)
+        gauge, counter = self._gauge, self._counter
         self._offer = gauge("headroom", "Millicores or bytes on offer.", "resource", "numa")
         self._stale = gauge("headroom_stale", "1 while usage cannot be measured.")
         self._lent = gauge("batch_cpus", "CPUs that the shared pool has lent to reclaimed pods.")
-        self.evictions = Counter(
-            "numawise_agent_evictions",
-            "Reclaimed pods picked for eviction.",
-            ["reason", "result"],
-            registry=registry,
+        self.evictions = counter(
+            "evictions", "Reclaimed pods picked for eviction.", "reason", "result"
         )
 
     def show(self, headroom: Headroom, lent: IdSet) -> None:

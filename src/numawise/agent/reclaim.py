@@ -16,6 +16,7 @@ from numawise.colocation.cores import Allowance
 from numawise.colocation.eviction import Trigger, victims
 from numawise.colocation.round import Round, next_round
 from numawise.colocation.thresholds import Thresholds
+from numawise.formats.objects.kinds import PODS
 from numawise.host.usage import Unmeasurable, UsageReader
 from numawise.kube.client import Api, ApiError
 from numawise.kube.events import Recorder
@@ -116,9 +117,8 @@ class Evictor:
             return
         self._leaving &= pods.keys()
         self._refused_at = {k: at for k, at in self._refused_at.items() if now - at < RETRY_SECONDS}
-        for pod, trigger in list(
-            islice(victims(due, pods, self._leaving, self._refused_at), BURST)
-        ):
+        chosen = list(islice(victims(due, pods, self._leaving, self._refused_at), BURST))
+        for pod, trigger in chosen:
             self._burst_at = now
             try:
                 if not self._dry_run:
@@ -134,7 +134,7 @@ class Evictor:
     def _tell(self, pod: Pod, trigger: Trigger, result: str, reason: str, more: str = "") -> None:
         lasted = f", for {trigger.wait:g} s" if trigger.wait else ""
         message = f"{trigger.reason}: {trigger.numbers}{lasted}{more}"
-        involved = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace}
-        self._recorder.record(involved | {"name": pod.name, "uid": pod.uid}, reason, message, True)
+        involved = PODS.reference(pod.namespace, pod.name, pod.uid)
+        self._recorder.record(involved, reason, message, warning=True)
         self._metrics.evictions.labels(trigger.reason, result).inc()
         log.warning(reason, extra={"pod": pod.full_name, "cause": message})

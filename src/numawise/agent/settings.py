@@ -8,9 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.restore import restored_setup
-from numawise.formats.files.wire import (
-    decode_json,
-)
+from numawise.formats.files.wire import decode_json
 from numawise.formats.kubelet.config import parse_kubelet_config, read_kubelet_config
 from numawise.formats.machines.machine import read_machine
 from numawise.formats.objects.kinds import NODES

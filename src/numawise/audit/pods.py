@@ -51,12 +51,9 @@ def _fate(node_data: NodeData, holder: Holder) -> str:
     return "no such pod is bound to this node"
 
 
-def _held(holder: Holder) -> Resources:
-    return sum((Resources({name: amount}) for _, name, amount in holder.amounts), NO_RESOURCES)
-
-
 def _held_text(holder: Holder) -> str:
-    return _amounts_text(_held(holder)) or "an allocation"
+    held = sum((Resources({name: amount}) for _, name, amount in holder.amounts), NO_RESOURCES)
+    return _amounts_text(held) or "an allocation"
 
 
 def _amounts_text(amounts: Resources) -> str:

@@ -17,7 +17,6 @@ MACHINE_MEMORY = "MachineMemoryPressure"
 NUMA_MEMORY = "NumaMemoryPressure"
 NO_CPU = "NoCPUForBatch"
 OVERCOMMIT = "ReclaimedOvercommit"
-REASONS = (MACHINE_MEMORY, NUMA_MEMORY, NO_CPU, OVERCOMMIT)
 
 MEMORY_SECONDS = 5.0
 MEMORY_STALLED = 0.1
@@ -112,16 +111,13 @@ def _numa_memory(usage: Usage, batch: list[PodAllocation]) -> Iterator[Trigger]:
     for node, memory in usage.numa.items():
         if memory.available < memory.high_watermark:
             urgent = memory.available < memory.min_watermark
-            name, mark = (
-                ("min", memory.min_watermark) if urgent else ("high", memory.high_watermark)
-            )
+            name = "min" if urgent else "high"
+            mark = memory.min_watermark if urgent else memory.high_watermark
             numbers = f"NUMA node {node} has {_bytes(memory.available)} available,"
             numbers += f" under its {name} watermark of {_bytes(mark)}"
             relief = {pod.key: _memory_of(usage, pod, node) for pod in batch}
-            shortfall, wait = (
-                memory.high_watermark - memory.available,
-                0 if urgent else MEMORY_SECONDS,
-            )
+            shortfall = memory.high_watermark - memory.available
+            wait = 0 if urgent else MEMORY_SECONDS
             yield Trigger(NUMA_MEMORY, str(node), numbers, wait, shortfall, relief)
 
 
@@ -132,9 +128,8 @@ def _no_cpu(
     machine = state.setup.machine
     for pod in batch:
         numa = bound_numa(pod)
-        near, where = (
-            (machine.cpus_of(numa), f"NUMA {numa}") if numa else (machine.cpus, "the node")
-        )
+        near = machine.cpus_of(numa) if numa else machine.cpus
+        where = f"NUMA {numa}" if numa else "the node"
         if not loan.cpus & near:
             shared = len(loan.shared & near)
             numbers = f"no core is left for batch work on {where}: of {len(near)} CPUs,"

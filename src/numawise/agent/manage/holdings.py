@@ -47,7 +47,7 @@ class Holdings(Struct, frozen=True):
     warnings: Mapping[str, Remark] = {}
 
     def report(self, node_name: str = "") -> Report:
-        pods = tuple(pod for pod in self.state.pods if pod.key in self.names)
+        pods = tuple(self.holders())
         requested = sum((pod.requests for pod in pods), NO_RESOURCES)
         state = replace(self.state, pods=pods, requested=requested)
         holders = tuple((pod.key, self.names[pod.key]) for pod in pods)

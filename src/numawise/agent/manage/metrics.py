@@ -1,6 +1,6 @@
 """What a managing agent adds to the agent's metrics."""
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Histogram
 
 from numawise.agent.metrics import Metrics
 
@@ -10,13 +10,7 @@ _BUCKETS = 0.001, 0.002, 0.005, 0.01, 0.05, 0.2, 0.5, 1, 2
 class ManageMetrics(Metrics):
     def __init__(self) -> None:
         super().__init__()
-
-        def gauge(name: str, text: str) -> Gauge:
-            return Gauge(f"numawise_agent_{name}", text, registry=self.registry)
-
-        def counter(name: str, text: str) -> Counter:
-            return Counter(f"numawise_agent_{name}", text, registry=self.registry)
-
+        gauge, counter = self._gauge, self._counter
         self.connected = gauge("runtime_connected", "1 while the runtime asks the agent.")
         self.refused = gauge("refused_pods", "Pods that cannot be placed or resized at present.")
         self.unsaved = gauge("checkpoint_failing", "1 while the checkpoint cannot be written.")

@@ -16,6 +16,7 @@ from numawise.agent.manage.nri import NriPlugin
 from numawise.agent.manage.reporter import Reporter, SetupReader
 from numawise.agent.settings import Settings
 from numawise.agent.waiting import wait_at_most
+from numawise.formats.objects.kinds import PODS
 from numawise.host.cgroups import Cgroups
 from numawise.host.kubelet import Kubelet
 from numawise.host.nri.connection import Connection
@@ -77,8 +78,7 @@ class FrontEnd(ABC):
         manager, recorder = self.manager, Recorder(api, "numawise-agent")
 
         def record(pod: Pod, remark: Remark) -> None:
-            involved = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace}
-            involved |= {"name": pod.name, "uid": pod.uid}
+            involved = PODS.reference(pod.namespace, pod.name, pod.uid)
             recorder.record(involved, remark.reason, remark.message, warning=True)
 
         manager.pods_listed = pods_listed

@@ -107,9 +107,7 @@ class Pinner:
             raise InputError("the request needs a config and a sandbox_config")
         config = request.config
         resources = cri.Resources(linux=config.linux.resources, windows=config.windows.resources)
-        placeholder = (
-            f"placeholder {next(self._placeholders)}"  # until the runtime has given it an id
-        )
+        placeholder = f"placeholder {next(self._placeholders)}"  # until the runtime gives an id
         container = self._container(placeholder, config.metadata.name, request.sandbox, resources)
         if self._manager.allocator.state is None:
             if container.seems_to_need_pinning and not container.pod.static:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from numawise.cli.commands.explain import shortfall_entry
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
     ClusterArgument,
@@ -16,6 +15,7 @@ from numawise.cli.options.cluster import (
     warn_unevaluated,
 )
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pod
+from numawise.cli.views.decisions import shortfall_json
 from numawise.cli.views.output import Exit, Format, OutputOption, note, print_table, printable, show
 from numawise.model.resources import PODS, describe_amount, format_quantity
 
@@ -81,7 +81,7 @@ def _entry(one: "NodeCapacity") -> dict[str, object]:
         "byTotals": one.by_totals,
         "reason": refusal.reason if refusal else None,
         "message": refusal.message if refusal else None,
-        "shortfalls": list(map(shortfall_entry, refusal.shortfalls)) if refusal else [],
+        "shortfalls": list(map(shortfall_json, refusal.shortfalls)) if refusal else [],
         "approximate": one.approximate,
     }
 

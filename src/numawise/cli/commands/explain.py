@@ -17,6 +17,7 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pod
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.views.decisions import shortfall_json
 from numawise.cli.views.output import (
     Exit,
     Format,
@@ -30,7 +31,6 @@ from numawise.cli.views.output import (
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
 
 if TYPE_CHECKING:
-    from numawise.model.decision import Shortfall
     from numawise.planning.explain import Explanation
     from numawise.planning.ranking import Ranked
 
@@ -91,18 +91,7 @@ def _entry(ranked: "Ranked") -> dict[str, object]:
         "permanent": found.permanent,
         "approximate": found.approximate,
         "report": ranked.view.source,
-        "shortfalls": [shortfall_entry(one) for one in found.shortfalls],
-    }
-
-
-def shortfall_entry(one: "Shortfall") -> dict[str, object]:
-    from numawise.model.resources import format_quantity
-
-    return {
-        "resource": one.resource,
-        "need": format_quantity(one.resource, one.need),
-        "free": format_quantity(one.resource, one.free),
-        "freeByNuma": {str(zone): format_quantity(one.resource, n) for zone, n in one.free_by_numa},
+        "shortfalls": [shortfall_json(one) for one in found.shortfalls],
     }
 
 

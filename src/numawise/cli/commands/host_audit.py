@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
@@ -110,13 +111,11 @@ def _with_podresources(host: Host, folder: Path) -> Host:
     from numawise.host.kubelet import Kubelet
 
     async def ask() -> Host:
-        kubelet = Kubelet(folder)
         try:
-            return replace(host, listed=await kubelet.listed())
+            with closing(Kubelet(folder)) as kubelet:
+                return replace(host, listed=await kubelet.listed())
         except RpcError as error:
             return replace(host, damage=(*host.damage, Damage("podresources", str(error))))
-        finally:
-            kubelet.close()
 
     return asyncio.run(ask())
 

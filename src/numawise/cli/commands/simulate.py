@@ -92,15 +92,12 @@ def simulate(
     if not exits:
         scenario = scenario.without_exits()
     warn_unevaluated(step.pod for step in scenario.steps if not step.leaves)
+    assumed = [f"Every variant has {common}, unless it says otherwise."] if common else []
     with progress("Simulating", len(scenario.steps) * len(columns)) as advance:
-        answer = simulating.simulate(scenario, columns, advance, _common_note(common))
+        answer = simulating.simulate(scenario, columns, advance, assumed)
     show(output, answer, lambda: _draw(answer))
     if any(result.error for result in answer.variants):
         raise typer.Exit(Exit.REFUSED)
-
-
-def _common_note(common: str | None) -> list[str]:
-    return [f"Every variant has {common}, unless it says otherwise."] if common else []
 
 
 def _draw(answer: "Simulation") -> None:

@@ -7,9 +7,7 @@ import typer
 from msgspec.structs import replace
 
 from numawise.model.errors import InputError, quoted
-from numawise.model.kubelet import (
-    KubeletConfig,
-)
+from numawise.model.kubelet import KubeletConfig
 
 if TYPE_CHECKING:
     from numawise.formats.kubelet.sources import Settings

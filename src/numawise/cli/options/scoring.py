@@ -7,9 +7,7 @@ import typer
 from numawise.cli.views.output import warn
 from numawise.formats.scoring import parse_shape, parse_weights
 from numawise.model.errors import located
-from numawise.model.resources import (
-    Resources,
-)
+from numawise.model.resources import Resources
 from numawise.placement.index.strategy import DEFAULT_SHAPE, Scoring, Strategy
 
 StrategyOption = Annotated[

@@ -38,13 +38,10 @@ def seconds(value: float) -> float:
 
 
 def report_findings(
-    findings: Sequence[Finding],
-    output: Format,
-    fail_on: Severity,
-    more: Mapping[str, object] | None = None,
+    findings: Sequence[Finding], output: Format, fail_on: Severity, more: Mapping[str, object]
 ) -> None:
     """Print them with `more` beside them in JSON, and exit accordingly."""
-    show(output, {"findings": findings, **(more or {})}, lambda: _draw(findings))
+    show(output, {"findings": findings, **more}, lambda: _draw(findings))
     if any(finding.severity.reaches(fail_on) for finding in findings):
         raise typer.Exit(Exit.REFUSED)
 

@@ -11,6 +11,14 @@ def percent(share: float) -> str:
     return f"{int(share * 1000 + 1e-9) / 10:g}%"
 
 
+def resource_label(resource: str) -> str:
+    return "CPUs" if resource == CPU else resource
+
+
+def whole_units(resource: str, amount: int) -> int:
+    return round(amount / 1000) if resource == CPU else amount
+
+
 def simulation_rows(results: Sequence[Result]) -> Iterator[list[str]]:
     """A label, and then a cell for each result."""
 
@@ -31,11 +39,11 @@ def simulation_rows(results: Sequence[Result]) -> Iterator[list[str]]:
         yield counts("  pods left to chance", lambda result: result.alignment_unknown)
     for name in dict.fromkeys(name for result in results for name in result.resources):
         usages = [result.resources.get(name, Usage(0, 0, 0)) for result in results]
-        label = "CPUs" if name == CPU else name
+        label = resource_label(name)
         yield [f"{label} in use", *(_part(name, u.requested, u.allocatable) for u in usages)]
         yield [f"{label} stranded", *(_part(name, u.stranded, u.allocatable) for u in usages)]
 
 
 def _part(resource: str, amount: int, whole: int) -> str:
-    units = f"{round(amount / 1000) if resource == CPU else amount:,}"
+    units = f"{whole_units(resource, amount):,}"
     return f"{units} ({percent(amount / whole)})" if whole else units

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from numawise.model.resources import CPU
+from numawise.cli.views.simulation_rows import resource_label, whole_units
 from numawise.simulation.results import Result, Sample, Simulation
 
 WIDTH, HEIGHT = 440, 160
@@ -32,14 +32,6 @@ class Lines(Struct, frozen=True):
     """For each variant, as an SVG polyline has them."""
 
 
-def _label(resource: str) -> str:
-    return "CPUs" if resource == CPU else resource
-
-
-def _units(resource: str, amount: int) -> int:
-    return round(amount / 1000) if resource == CPU else amount
-
-
 def bar_charts(results: Sequence[Result]) -> Iterator[Bars]:
     pods = [(r.name, (r.placed or 0, r.refused or 0, r.waiting or 0)) for r in results]
     yield _bars("Pods", ("placed", "refused", "left waiting"), pods)
@@ -49,8 +41,8 @@ def bar_charts(results: Sequence[Result]) -> Iterator[Bars]:
             if usage := result.resources.get(name):
                 usable = usage.allocatable - usage.requested - usage.stranded
                 amounts = usage.requested, usage.stranded, usable
-                rows.append((result.name, tuple(_units(name, amount) for amount in amounts)))
-        yield _bars(f"{_label(name)} at the peak", ("in use", "stranded", "usable"), rows)
+                rows.append((result.name, tuple(whole_units(name, amount) for amount in amounts)))
+        yield _bars(f"{resource_label(name)} at the peak", ("in use", "stranded", "usable"), rows)
 
 
 def _bars(title: str, labels: tuple[str, ...], rows: Sequence[tuple[str, Sequence[int]]]) -> Bars:
@@ -78,7 +70,9 @@ def line_charts(simulation: Simulation, results: Sequence[Result]) -> Iterator[L
         return Lines(title, top, steps, points)
 
     def in_use(name: str) -> Lines:
-        return lines(f"{_label(name)} in use", lambda s: _units(name, s.requested.get(name, 0)))
+        return lines(
+            f"{resource_label(name)} in use", lambda s: whole_units(name, s.requested.get(name, 0))
+        )
 
     yield lines("Pods waiting, or refused so far", lambda s: s.waiting + s.refused)
     yield from map(in_use, dict.fromkeys(name for r in results for name in r.resources))
