@@ -66,11 +66,13 @@ def repeat(state, pod):
 
 def main():
     one_gpu = make_pod("timed", cpu=8, memory="4Gi", gpu=1)
-    f8 = [36, 36] + [0] * 32
+    sparse = [36, 36] + [0] * 32
     rows = {
         "8 nodes, restricted, empty": repeat(gpu_node([8] * 8, range(8), "restricted"), one_gpu),
-        "34 nodes (2 with CPUs), restricted": repeat(gpu_node(f8, [0], "restricted"), one_gpu),
-        "34 nodes (2 with CPUs), best-effort": repeat(gpu_node(f8, [0], "best-effort"), one_gpu),
+        "34 nodes (2 with CPUs), restricted": repeat(gpu_node(sparse, [0], "restricted"), one_gpu),
+        "34 nodes (2 with CPUs), best-effort": repeat(
+            gpu_node(sparse, [0], "best-effort"), one_gpu
+        ),
     }
     for policy in ("restricted", "best-effort"):
         for nodes in (8, 16, 34, 64):

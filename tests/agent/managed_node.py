@@ -1,4 +1,4 @@
-"""All that a managing agent talks to, made up: sysfs, a kubelet, an API server and a runtime."""
+"""Fakes of all that a managing agent talks to: sysfs, a kubelet, an API server and a runtime."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ CONFIG["apiVersion"] = "kubelet.config.k8s.io/v1beta1"
 
 
 def pod(name, cpu=None, level=None, *, memory=None, pool=None, annotations=(), **limits):
-    """Guaranteed if it has `cpu`. `memory` lists the memory enhancements that are on."""
+    """Build a pod, Guaranteed if it has `cpu`. `memory` lists its memory enhancements."""
     annotations = dict(annotations) | ({QOS_LEVEL: f"{level}_cores"} if level else {})
     if memory:
         annotations[MEMORY_ENHANCEMENT] = json.dumps(dict.fromkeys(memory.split(), "true"))
@@ -54,7 +54,7 @@ def sysfs(cpus_per_node):
 
 
 class Cluster(FakeApi):
-    """It holds the pods itself. `written` has the bodies of all writes, by plural."""
+    """A fake API server that stores pods. `written` has the bodies of all writes, by plural."""
 
     def __init__(self):
         super().__init__()
@@ -91,7 +91,7 @@ def pod_resources():
 
 
 class ManagedNode:
-    """Two NUMA nodes, with CPU 0 reserved."""
+    """A node with two NUMA nodes and CPU 0 reserved."""
 
     def __init__(self, folder, cpus_per_node=4):
         self.folder, self.kubelet_dir = folder, folder / "kubelet"

@@ -1,4 +1,4 @@
-"""All that the CRI proxy talks to, made up. It runs on Windows too, over named pipes."""
+"""Fakes of all that the CRI proxy talks to. They run on Windows too, over named pipes."""
 
 import asyncio
 import json
@@ -98,7 +98,7 @@ def write_machine(folder, nodes):
 
 
 class ProxiedNode:
-    """CPU 0 is reserved. Its methods play the kubelet."""
+    """A node with CPU 0 reserved, whose methods play the kubelet."""
 
     def __init__(self, folder, nodes, windows):
         self.folder, self.count = folder, sum(map(len, nodes))

@@ -82,7 +82,7 @@ def test_a_pod_on_a_newly_reserved_cpu_is_placed_anew():
     assert list(after.names) == ["web"] and not after.state.taken_cpus
 
 
-def lasting_cpus(held):
+def non_init_cpus(held):
     return {c.name: c.cpus for c in held.containers if c.kind is not ContainerKind.INIT}
 
 
@@ -148,7 +148,7 @@ class Node(RuleBasedStateMachine):
     def crash(self, loses_checkpoint):
         before, pins = self.holdings, {}
         for (key, name), given in Plan(before.state).assignments.items():
-            if name in lasting_cpus(before.state.allocation(key)):
+            if name in non_init_cpus(before.state.allocation(key)):
                 pins.setdefault(key, {})[name] = Limits(given.cpus, given.mems)
         self.allocator.close()
         if loses_checkpoint:
@@ -157,11 +157,11 @@ class Node(RuleBasedStateMachine):
         for held in before.holders():
             if held.cpus and held.key not in before.refusals:
                 after = self.holdings.state.allocation(held.key)
-                if self.is_full and not after and not any(lasting_cpus(held).values()):
+                if self.is_full and not after and not any(non_init_cpus(held).values()):
                     # Only its init container had CPUs, so no cpuset shows them.
                     assert self.holdings.refusals[held.key].reason == "CheckpointFailed"
                     continue
-                assert after and lasting_cpus(after) == lasting_cpus(held)
+                assert after and non_init_cpus(after) == non_init_cpus(held)
 
     @invariant()
     def no_cpu_has_two_owners(self):

@@ -85,7 +85,7 @@ async def test_pools_make_way_for_a_dedicated_pod_and_come_back(folder):
 
 
 @in_loop
-async def test_a_failed_move_is_made_good_or_stops_the_start(folder):
+async def test_a_failed_move_is_repaired_or_stops_the_start(folder):
     async with managed_node(folder) as node:
         await node.start()
         await node.run(pod("web"))
@@ -272,7 +272,7 @@ async def test_a_dry_run_only_logs(folder, caplog):
 
 
 @in_loop
-async def test_release_undoes_it_all(folder):
+async def test_release_resets_every_cgroup(folder):
     async with managed_node(folder) as node:
         await node.start()
         runtime, machine = node.runtime, read_machine(folder)

@@ -147,7 +147,7 @@ async def test_a_missing_numa_node_fails_that_create_alone(folder):
         bound = node.cluster.store(pod("db", 4, "dedicated", memory="numa_binding"))
         async with proxy(node):
             await until(lambda: node.report().holders)
-        node.cluster.nodes.delete("n")  # so that only the checkpoint tells of the machine
+        node.cluster.nodes.delete("n")  # so that only the checkpoint describes the machine
         node.machine = write_machine(folder / "smaller", NODES[:1])
         async with proxy(node, ready=False):
             error = await failure(node.create(bound))

@@ -19,7 +19,7 @@ def seen(*pods):
     return {one.pod.key: one for one in pods}
 
 
-def test_an_earlier_reading_stands_until_the_verdict_is_known():
+def test_an_earlier_reading_is_used_until_the_verdict_is_known():
     pods = seen(SeenPod(A, True, 0), SeenPod(B, False, 1))
     assert not is_settled(reading(A, B), reading(A, B), pods)
     assert is_settled(reading(A), reading(A, B), pods)
@@ -31,7 +31,7 @@ def test_a_half_admitted_pod_spoils_a_reading_even_once_it_is_admitted():
     assert is_settled(reading(A, B), reading(A, B), pods)
 
 
-def test_a_pod_that_the_watch_has_not_told_of_is_waited_for():
+def test_a_pod_that_the_watch_has_not_delivered_is_waited_for():
     pods, latest = seen(SeenPod(A, True, 0)), reading(A, B)
     assert not is_settled(latest, latest, pods)
     pods[B.key] = SeenPod(None, True, 1, 1)

@@ -21,7 +21,7 @@ from tests.audit_files import (
 from tests.cluster_files import GPU, container, nrt, numatopology
 
 ENDING = {"deletionTimestamp": "2025-01-01T00:00:00Z"}
-F10 = pod("mixed", containers=[container(2, name="a"), container("500m", name="b")])
+MIXED = pod("mixed", containers=[container(2, name="a"), container("500m", name="b")])
 WITH_INIT = pod("p", 2, initContainers=[container(4, name="init")])
 
 
@@ -39,7 +39,7 @@ def listed(topology, number=0):
 )
 def test_our_own_reports_are_healthy_together_and_alone(settings):
     sidecar = container(1, name="side") | {"restartPolicy": "Always"}
-    pods = [F10, WITH_INIT, pod("gpu", 1, gpus=1, initContainers=[sidecar]), pod("small", "500m")]
+    pods = [MIXED, WITH_INIT, pod("gpu", 1, gpus=1, initContainers=[sidecar]), pod("small", "500m")]
     if settings.get("managed"):
         pods.append(bound("db", containers=[container(2), container("100m", name="proxy")]))
     for seed in range(3):
@@ -64,7 +64,7 @@ def test_an_exclusive_pod_shares_its_zone():
     assert raised(node(), bound("own"), other, report) == []
 
 
-def test_only_pods_that_still_hold_count_and_by_uid():
+def test_only_unfinished_pods_count_and_are_matched_by_uid():
     own, report = bound("own", exclusive=True), cnr([("own", 6), ("b", 6)])
     assert raised(node(), own, bound("b", phase="Succeeded"), report) == ["OrphanedAllocation"]
     one = the_finding(node(), own, bound("b", uid="new", phase="Pending"), report)
@@ -172,14 +172,14 @@ def test_a_static_pod_is_no_orphan():
     assert raised(node(), mirror, report) == raised(node(), pod("other"), report) == []
 
 
-def test_the_missing_two_cpus_of_a_mixed_pod():
+def test_a_report_that_omits_a_mixed_pods_cpus_is_found():
     for report in (nrt(free=(7, 8)), numatopology()):
-        one = the_finding(node(), F10, pod("small", "500m"), report)
+        one = the_finding(node(), MIXED, pod("small", "500m"), report)
         assert (one.rule, one.node, one.zone) == ("PodMissingFromReport", "a", 0)
         assert one.pods == ("default/mixed",)
         assert "2 CPUs missing" in one.seen
-    assert findings(node(), F10, nrt(free=(5, 8))) == []
-    assert findings(node(), F10, nrt(free=(7, 6))) == []
+    assert findings(node(), MIXED, nrt(free=(5, 8))) == []
+    assert findings(node(), MIXED, nrt(free=(7, 6))) == []
 
 
 def test_pods_that_a_listing_lacks():
@@ -231,10 +231,10 @@ def test_a_report_whose_writer_is_down():
 
 
 def test_two_reports_disagree():
-    topology = our_reports(F10)[0]
-    found = findings(node(), F10, topology, nrt(free=(7, 6)))
+    topology = our_reports(MIXED)[0]
+    found = findings(node(), MIXED, topology, nrt(free=(7, 6)))
     assert [(one.rule, one.zone) for one in found] == [("ReportsDisagree", n) for n in (0, 1)]
-    assert raised(node(), F10, topology, nrt(free=(5, 8)), cnr()) == []
+    assert raised(node(), MIXED, topology, nrt(free=(5, 8)), cnr()) == []
     assert "restricted" in the_finding(cnr(), nrt(policy="restricted")).seen
     assert "NUMA 1" in the_finding(topology, cnr(one=[("mixed", 2)])).seen
     # podresources does not show the 2 CPUs that the init container keeps.

@@ -34,7 +34,7 @@ def explain(run):
     return lambda *objects: json.loads(run("explain new", *objects).stdout)
 
 
-def test_f1_enough_in_total_but_not_in_one_place(run, place, explain):
+def test_enough_cpus_in_total_but_on_no_single_numa_node(run, place, explain):
     x, y = pod("x", 5, on="a"), pod("y", 5, on="a")
     objects = node(), nrt(free=(2, 3)), x, y, pod(cpu=4)
     assert run("explain new", *objects).exit_code == 1
@@ -53,7 +53,7 @@ def test_f1_enough_in_total_but_not_in_one_place(run, place, explain):
     assert place(node(), nrt(free=(7, 3)), y, pod(cpu=4))[0]["node"] == "a"
 
 
-def test_f2_gpus_scattered(place, explain):
+def test_gpus_scattered_over_numa_nodes_do_not_fit(place, explain):
     used = (
         node("a", gpus=8),
         nrt("a", free=(6, 7), gpus=[(4, 3), (4, 3)], topologyManagerScope="pod"),
@@ -67,7 +67,7 @@ def test_f2_gpus_scattered(place, explain):
     assert [p["node"] for p in place(*empty, *used, pod("p", 1, 1), pod("q", 1, 1))] == ["a", "a"]
 
 
-def test_f6_admitted_but_far_from_the_device(place, explain):
+def test_admitted_but_far_from_the_device(place, explain):
     def machine(name, free, policy="best-effort"):
         return node(name, gpus=4), nrt(name, free, gpus=[(0, 0), (4, 4)], policy=policy)
 
@@ -81,7 +81,7 @@ def test_f6_admitted_but_far_from_the_device(place, explain):
     assert place(*strict, wanted)[0]["reason"] == "TopologyAffinityError"
 
 
-def test_f7_containers_compete_within_one_pod(place, explain):
+def test_containers_compete_within_one_pod(place, explain):
     pair = pod(containers=[container(3, name="first"), container(3, name="second")])
     assert "container second" in explain(node(), nrt(free=(4, 2)), pair)["nodes"][0]["message"]
     after_refusal = place(node(), nrt(free=(4, 2)), pair, pod("next", 4))
@@ -93,7 +93,7 @@ def test_f7_containers_compete_within_one_pod(place, explain):
 
 
 @pytest.mark.parametrize("command", ["place", "explain new"])
-def test_f8_34_numa_nodes_get_an_answer_and_a_warning(run, command):
+def test_34_numa_nodes_get_an_answer_and_a_warning(run, command):
     report = nrt(policy="best-effort", gpus=[(1, 1), (0, 0)])
     report["zones"] += [{"name": f"node-{n}", "type": "Node"} for n in range(2, 34)]
     result = run(command, node(gpus=1), report, pod(gpus=1))

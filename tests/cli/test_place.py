@@ -22,7 +22,7 @@ def run(*arguments):
     return CliRunner().invoke(app, ["place", *map(str, arguments)])
 
 
-def test_json(cluster):
+def test_json_gives_each_pods_placement(cluster):
     result = run(cluster, "-o", "json")
     answer = json.loads(result.stdout)
     assert result.exit_code == 1
@@ -43,7 +43,7 @@ def test_json(cluster):
     assert answer["summary"]["resources"][GPU] == {"requested": 1, "allocatable": 2}
 
 
-def test_table(cluster):
+def test_the_table_gives_each_pods_placement(cluster):
     lines = [" ".join(line.split()) for line in run(cluster).stdout.splitlines()]
     assert "default/pod-0 node-0 aligned on NUMA 0" in lines
     assert {"Placed 2 of 3.", f"{GPU} 1 2 50.0%", "TopologyAffinityError 1"} <= set(lines)

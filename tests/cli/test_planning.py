@@ -29,7 +29,7 @@ def fragmented(metadata=OWNED, **spec):
     ]
 
 
-def test_capacity(run):
+def test_capacity_counts_replicas_that_would_be_admitted(run):
     objects = [node("a"), nrt("a"), node("b"), node("c", unschedulable=True), pod("new", 5)]
     result = run("capacity", "-o", "json", "new", objects=objects)
     answer = json.loads(result.stdout)
@@ -44,7 +44,7 @@ def test_capacity(run):
     assert result.exit_code == 1 and "free 4 on NUMA 0, 4 on NUMA 1" in result.stdout
 
 
-def test_defrag(run):
+def test_defrag_finds_the_moves_that_let_a_pod_in(run):
     answer = json.loads(run("defrag", "-o", "json", "new", objects=fragmented()).stdout)
     assert answer["proven"] and answer["moves"] == [
         {

@@ -1,4 +1,4 @@
-"""What the page does in a browser is in tests/e2e/test_report.py."""
+"""`numawise report`. The browser tests are in tests/e2e/test_report.py."""
 
 import json
 import re

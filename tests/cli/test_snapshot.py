@@ -70,7 +70,7 @@ def objects():
         k.node("acme-volcano", taints=[taint]),
         k.node("acme-own", labels={"acme/rack": "11"}),
         k.node("acme-silent"),
-        # It shows less than its pod holds, which only a matching fingerprint lets stand.
+        # The report shows less than its pod holds, so it needs a matching fingerprint.
         k.nrt("acme-nrt", free=(5, 7), nodeTopologyPodsFingerprint=digest, zone="hunter2"),
         k.cnr("acme-cnr", held=([("acme-ns/acme-named/uid-acme-named", "5")], [])),
         k.numatopology("acme-volcano", free="0-5,10-15", podAllocations=[listed]),

@@ -18,26 +18,26 @@ STATE = node(*PODS)
 BY_KEY = {pod.key: pod for pod in PODS}
 
 
-def going(this, pods=BY_KEY, **options):
+def evicted(this, pods=BY_KEY, **options):
     return [(pod.name, trigger.reason) for pod, trigger in victims(this.due, pods, **options)]
 
 
 def names(*arguments, **options):
-    return [name for name, _ in going(*arguments, **options)]
+    return [name for name, _ in evicted(*arguments, **options)]
 
 
-def holding(**gib_by_numa):
+def memory_usage(**gib_by_numa):
     return {
         name: PodUsage(0, 0.0, {numa: gib * GIB for numa, gib in enumerate(sizes)})
         for name, sizes in gib_by_numa.items()
     }
 
 
-def test_lasting_overcommit_evicts_just_enough_in_order():
+def test_sustained_overcommit_evicts_just_enough_in_order():
     clock, busy = settled(STATE, usage(STATE)), usage(STATE, web=28)
     assert not clock.run(STATE, busy, USUAL.evict_seconds).due and clock.cpus == 8
     this = clock.run(STATE, busy)
-    assert going(this) == [("large", "ReclaimedOvercommit"), ("young", "ReclaimedOvercommit")]
+    assert evicted(this) == [("large", "ReclaimedOvercommit"), ("young", "ReclaimedOvercommit")]
     assert "22000 of reclaimed_millicpu, over 150% of the 8000" in this.due[0].numbers
     assert names(this, leaving={"default/large"}) == ["young"]
     assert names(this, spared={"default/large"}) == ["young", "old", "precious"]
@@ -53,19 +53,19 @@ def test_a_spike_or_missing_data_evicts_nobody():
     assert not any(one.due for one in rounds)
 
 
-def test_f12_with_every_cpu_exclusive_batch_work_goes_at_once():
+def test_with_every_cpu_exclusive_batch_work_goes_at_once():
     state = running(node(*PODS[1:]), make_pod("db", cpu=44))
     this = Clock().run(state, None)
-    assert {reason for _, reason in going(this)} == {"NoCPUForBatch"} and len(going(this)) == 4
+    assert {reason for _, reason in evicted(this)} == {"NoCPUForBatch"} and len(evicted(this)) == 4
     assert "48 are exclusive or reserved" in this.due[0].numbers
 
 
 @pytest.mark.parametrize(("available", "seconds"), [(150 * MIB, 6), (50 * MIB, 1)])
 def test_pressure_on_one_numa_node_evicts_who_has_memory_there(available, seconds):
-    memory = holding(web=(0, 50), large=(9, 0), old=(0, 2), young=(0, 1), precious=(0, 5))
+    memory = memory_usage(web=(0, 50), large=(9, 0), old=(0, 2), young=(0, 1), precious=(0, 5))
     clock, measured = Clock(), usage(STATE, (50 * GIB, available), **memory)
     assert seconds == 1 or not clock.run(STATE, measured, seconds - 1).due
-    assert going(clock.run(STATE, measured)) == [("old", "NumaMemoryPressure")]
+    assert evicted(clock.run(STATE, measured)) == [("old", "NumaMemoryPressure")]
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,6 @@ def test_pressure_on_one_numa_node_evicts_who_has_memory_there(available, second
     [(2, None, ["large", "old"]), (5, 0.05, []), (5, 0.3, ["large", "old"]), (30, 0.9, [])],
 )
 def test_pressure_on_the_machine(gib, stalled, expected):
-    memory = holding(web=(50, 50), large=(1, 1), old=(1, 0))
+    memory = memory_usage(web=(50, 50), large=(1, 1), old=(1, 0))
     this = Clock().run(STATE, usage(STATE, (gib * GIB,) * 2, memory_stalled=stalled, **memory))
-    assert going(this) == [(name, "MachineMemoryPressure") for name in expected]
+    assert evicted(this) == [(name, "MachineMemoryPressure") for name in expected]

@@ -21,7 +21,7 @@ def confined(state, loan):
     return {key.partition("/")[2]: loan.applied(one, machine) for (key, _), one in found}
 
 
-def test_f14_the_offer_falls_at_once_and_is_withdrawn_when_usage_stops():
+def test_the_offer_falls_at_once_and_is_withdrawn_when_usage_stops():
     clock = settled(node(), usage(node()))
     assert clock.cpus == 40
 
@@ -119,7 +119,7 @@ def test_services_lose_only_the_cores_that_batch_work_can_use_and_quotas_shrink_
     assert (str(given["a"].cpus), given["a"].quota, len(given["web"].cpus)) == ("47", 1000, 44)
 
 
-def test_f12_batch_work_leaves_exclusive_cpus_even_between_rounds():
+def test_batch_work_leaves_exclusive_cpus_even_between_rounds():
     machine = make_machine((8, 8), gib=64)
     state = node(service("web"), batch("job", "16000"), machine=machine, reserved="0-2")
     clock = settled(state, usage(state))

@@ -58,7 +58,7 @@ class Churn:
         shapes = Random(1)
         self._coming = (mixed_pod(shapes, f"pod-{n:03}", scheduler) for n in range(BURSTS * BURST))
         self.seen = {}
-        """Each pod as it last was, by name, deleted or not."""
+        """The last version of each pod, by name, deleted or not."""
 
     def burst(self, midway=lambda: None):
         doomed = self._some_bound(self.look(), BURST // 2)
@@ -83,7 +83,7 @@ class Churn:
         wait_for("the backlog to shrink", short_enough)
 
     def look(self):
-        """The pods now. Failed ones are noted, deleted and left out."""
+        """Return the current pods. Failed ones are noted, deleted and left out."""
         pods = self.cluster.pods()
         self.seen |= pods
         for name in [name for name, one in pods.items() if one["status"]["phase"] == "Failed"]:

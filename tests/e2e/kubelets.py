@@ -62,7 +62,7 @@ class Kubelets:
         return node
 
     def start_all(self, *arguments):
-        """Several at once; each argument is a dict of what `start` takes."""
+        """Start several kubelets at once; each argument is a dict of what `start` takes."""
         for one in arguments:
             self.machine(one.get("machine", "small-2s"))
         with ThreadPoolExecutor(len(arguments)) as pool:

@@ -161,7 +161,7 @@ class CriWorkload(Workload):
             self.runtime.start_container(self.create(pod))
 
     def create(self, pod):
-        """Returns a container that has not started yet."""
+        """Return a container that has not started yet."""
         self.runtime.run_sandbox(self.submit(pod))
         return self.runtime.create_container(pod["metadata"]["name"])
 

@@ -28,7 +28,7 @@ def cpus_of(numa):
 
 
 def anonymous_pages(runtime, name):
-    """By NUMA node, for the process that holds the buffer."""
+    """Return the pages by NUMA node of the process that has the buffer."""
     filled = "until [ -s /filled ]; do sleep 1; done"
     maps = runtime.exec(runtime.find(name), f"{filled}; cat /proc/$(pidof dd)/numa_maps")
     pages = Counter()
@@ -66,7 +66,7 @@ def test_cpus_and_memory_are_where_predicted(cluster, services):
     before = check(pods, "Pools alone")
     assert before["batch"].cpus == pods.all_cpus - before["system"].cpus
 
-    # F12: batch has left by the time that the container exists, before it starts.
+    # Batch has left by the time that the container exists, before it starts.
     # The pod takes the NUMA node that has batch's memory, so those pages must move too.
     ((busiest, _),) = anonymous_pages(runtime, "batch").most_common(1)
     ids = {f"{KATALYST}numa_ids": str(busiest or 1)}  # node 0 has the reserved CPUs

@@ -34,7 +34,7 @@ def report(cluster, node, kind=NODE_TOPOLOGIES):
 
 
 def listing(cluster, node, *names):
-    """The report, once it lists just these pods."""
+    """Wait until the report lists just these pods, and return it."""
 
     def found():
         one = report(cluster, node)
@@ -160,7 +160,7 @@ def test_every_report_during_a_burst_is_a_prefix_of_whole_pods(cluster, kubelets
         assert used == len(held) << 30
 
 
-def test_a_blind_agent_stops_vouching_and_recovers(cluster, kubelets, services):
+def test_an_unreadable_node_stops_lease_renewals_until_it_recovers(cluster, kubelets, services):
     node = kubelets.start()
     agent = services.agent(node, "--lease-seconds", "1")
     cluster.create(pod("a", nodeName=node.name))
@@ -189,7 +189,7 @@ def test_a_blind_agent_stops_vouching_and_recovers(cluster, kubelets, services):
     agent.wait_ready()
 
 
-def test_a_restarted_kubelet_is_vouched_for_only_after_its_first_list(cluster, kubelets, services):
+def test_the_lease_waits_for_a_restarted_kubelets_first_pod_list(cluster, kubelets, services):
     node = kubelets.start()
     agent = services.agent(node, "--lease-seconds", "600")
     cluster.create(pod("gone", cpu=6, nodeName=node.name))

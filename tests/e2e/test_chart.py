@@ -1,4 +1,4 @@
-"""What Helm renders from the chart. test_install.py runs it."""
+"""The manifests that Helm renders from the chart. test_install.py runs them."""
 
 import subprocess
 from functools import cache

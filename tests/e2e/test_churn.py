@@ -28,7 +28,7 @@ def nodes(kubelets):
 
 
 def wait_quiet(churn):
-    """Until no bound pod is starting or ending; returns the pods that wait."""
+    """Wait until no bound pod is starting or ending, and return the unbound pods."""
 
     def quiet():
         pods = churn.look().values()

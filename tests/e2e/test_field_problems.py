@@ -22,7 +22,7 @@ from tests.e2e.scheduling import (
 )
 
 
-def test_enough_in_total_but_not_in_one_place(cluster, kubelets, services):
+def test_enough_cpus_in_total_but_on_no_single_numa_node(cluster, kubelets, services):
     services.controllers("deployment", "replicaset")
     node = kubelets.start()
     scheduler, _ = start_scheduling(services, node)
@@ -96,7 +96,7 @@ def test_containers_compete_within_one_pod(cluster, kubelets, services):
     cluster.create(pod("pair", containers=pair, **on(each)))
     wait_refused(cluster, "pair", "container second")
 
-    # The refused pod's first container has not stayed booked.
+    # The refused pod's first container did not keep its CPUs.
     assert prediction(bind(cluster, "four", cpu=4, **on(each))) == "0"
     wait_running(cluster, "four")
     cluster.delete_pod("four")

@@ -78,7 +78,7 @@ def test_each_class_runs_where_predicted_as_a_dedicated_pod_comes_and_goes(node,
     assert before["system"].cpus == RESERVED
     assert {name: pods.at_start(name) for name in before} == {n: c[:2] for n, c in before.items()}
 
-    # F12: the dedicated container's first act is to read the batch container's cpuset.
+    # The dedicated container's first act is to read the batch container's cpuset.
     batch = node.containerd.cgroup_file(node.running("batch"), "cpuset.cpus")
     inside = f"/{batch.relative_to(node.host.path('/'))}"
     volume = {"name": "batch", "hostPath": {"path": inside}}
@@ -195,7 +195,7 @@ def test_pins_outlast_the_agent_its_checkpoint_the_kubelet_and_containerd(node, 
     assert pods.at_start("next") == pods.check()["next"][:2] == before["dedicated"][:2]
 
 
-def test_f13_a_dedicated_pod_that_started_unseen_is_pinned_and_reported(cluster, node, agent, pods):
+def test_a_dedicated_pod_that_started_unseen_is_pinned_and_reported(cluster, node, agent, pods):
     pods.add(qos_pod("plain"))
     agent.kill()
     pods.add(dedicated())
@@ -210,7 +210,7 @@ def test_f13_a_dedicated_pod_that_started_unseen_is_pinned_and_reported(cluster,
     wait_for("the report to show its CPU", lambda: reported() == own, 30)
 
 
-def test_f13_a_restart_among_100_containers_moves_only_the_newcomer(cluster, containerd, tmp_path):
+def test_a_restart_among_100_containers_moves_only_the_newcomer(cluster, containerd, tmp_path):
     node = CriNode(containerd)
     pods = CriWorkload(cluster, node, tmp_path)
     cluster.add_node(NODE, cpu=len(pods.all_cpus) - 1)
@@ -268,7 +268,7 @@ def test_an_ordinary_pod_starts_with_the_api_server_down(cluster, node, agent, p
     assert pods.check() == before
 
 
-def test_f11_the_agent_refuses_a_node_whose_kubelet_pins(cluster, real_node, tmp_path):
+def test_the_agent_refuses_a_node_whose_kubelet_pins(cluster, real_node, tmp_path):
     node = real_node(cpuManagerPolicy="static")
     pods = Workload(cluster, node, tmp_path)
     pods.add(qos_pod("system", "system"))

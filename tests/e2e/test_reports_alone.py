@@ -131,7 +131,7 @@ def test_soft_affinity_and_spreading_keep_their_effect(cluster, services):
     assert zones == {"x": 1, "y": 1, "z": 1}
 
 
-def test_two_replicas_trade_the_lease_and_book_nothing_twice(cluster, services):
+def test_two_replicas_trade_the_lease_and_reserve_nothing_twice(cluster, services):
     nodes = [f"n{number}" for number in range(12)]
     for name in nodes:
         add_reported_node(cluster, name)

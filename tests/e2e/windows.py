@@ -1,4 +1,4 @@
-"""For Python on Windows, with numawise installed from its wheel. `make e2e-windows` uses wine."""
+"""Tests of the installed wheel on Windows. `make e2e-windows` runs them under wine."""
 
 import asyncio
 import json

@@ -38,7 +38,7 @@ LAYOUTS = {
 
 @asynccontextmanager
 async def running_proxy(node, *flags):
-    """Gives the lines of its log."""
+    """Run the proxy, and give the lines of its log."""
     command = [sys.executable, "-m", "numawise", "cri-proxy", "--socket", node.socket]
     command += ["--runtime-endpoint", node.runtime_socket, *map(str, flags)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)

@@ -36,7 +36,7 @@ class Rig:
         return self.wait(0)
 
     def wait(self, seconds):
-        """Returns the nodes that were checked."""
+        """Return the nodes that were checked."""
         self.now += seconds
         self.checker.tick(self.now)
         checked, self.store.changed = self.store.changed, set()

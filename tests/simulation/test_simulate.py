@@ -24,7 +24,7 @@ GIB = 1 << 30
 
 
 def machine(name="m", cpus=16, gpus=0):
-    """With 6 and 8 CPUs to give."""
+    """Build a machine with 6 and 8 allocatable CPUs on its NUMA nodes."""
     return Row(name, cpus * 1000, 64 * GIB, gpus)
 
 

@@ -1,4 +1,4 @@
-"""The Lease by which readers know that a node's report can be trusted."""
+"""The Lease that tells readers that a node's report is current."""
 
 from datetime import UTC, datetime
 
@@ -9,7 +9,7 @@ from numawise.model.cluster import Node
 
 
 async def write_lease(api: Api, namespace: str, node: Node, seconds: int) -> None:
-    """Creates it if need be. For 0 seconds it is given up, as Kubernetes' own programs do it."""
+    """Create or renew the Lease. 0 seconds releases it, as Kubernetes' own programs do."""
     lease = {
         "apiVersion": LEASES.api_version,
         "kind": LEASES.kind,

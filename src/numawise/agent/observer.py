@@ -1,4 +1,4 @@
-"""Observe mode: follow the kubelet's records, and keep the newest report that is consistent."""
+"""Observe mode: follows the kubelet's checkpoints, and keeps the newest consistent report."""
 
 import asyncio
 import time
@@ -17,15 +17,15 @@ from numawise.model.errors import InputError
 PROBE_SECONDS = 3.0
 """How often a kubelet whose files do not change is asked whether it is alive."""
 BALANCE_SECONDS = 0.7
-"""Totals that miss their entries for this long are the kubelet's own drift, not half a write."""
+"""Totals that differ from their entries this long are kubelet drift, not a partial write."""
 WATCH_LAG_SECONDS = 0.3
-"""A recorded pod that the watch has not told of by then is looked for in a list."""
+"""How long to wait for the watch to deliver a checkpointed pod before listing the pods."""
 _LIST_SECONDS = 5.0
 _READINGS_KEPT = 256
 
 
 class StateUnavailable(Exception):
-    """The node's state cannot be told at present."""
+    """The node's state cannot be determined at present."""
 
 
 class Observer:
@@ -38,21 +38,21 @@ class Observer:
     ) -> None:
         self.report: Report | None = None
         self.is_current = False
-        """Whether `report` is of the kubelet's records as they were last seen."""
+        """True if `report` reflects the latest checkpoints."""
         self._kubelet, self._settings, self._pods = kubelet, settings, pods
         self._catch_up = catch_up
-        self._readings: deque[Reading] = deque(maxlen=_READINGS_KEPT)  # from that of `report` on
+        self._readings: deque[Reading] = deque(maxlen=_READINGS_KEPT)  # starts at that of `report`
         self._incarnation: Stamp = None
         self._has_first_list = False
         self._stamps: tuple[Stamp, ...] = ()
         self._changed_at = self._probe_at = 0.0
         self._drift: tuple[int, ...] = ()
         self._node: Node | None = None
-        self._judged: Mapping[str, SeenPod] | None = None
-        self._strangers: dict[str, float] = {}
+        self._checked_pods: Mapping[str, SeenPod] | None = None
+        self._unknown_pods: dict[str, float] = {}
 
     async def step(self, node: Node) -> None:
-        """Look once. It costs four `stat` calls if nothing has changed."""
+        """Refresh the report. This costs four `stat` calls if nothing has changed."""
         was_current, self.is_current = self.is_current, False
         try:
             await self._step(node, was_current)
@@ -82,11 +82,11 @@ class Observer:
             if not await self._read(node, seen):
                 return
             self._node, self._probe_at = node, now + PROBE_SECONDS
-        elif was_current and seen is self._judged:
+        elif was_current and seen is self._checked_pods:
             self.is_current = True
             return
         self._choose(node, seen)
-        await self._ask_about_strangers()
+        await self._list_unknown_pods()
 
     async def _read(self, node: Node, seen: Mapping[str, SeenPod]) -> bool:
         if (checkpoints := self._kubelet.checkpoints(self._stamps)) is None:
@@ -106,13 +106,13 @@ class Observer:
         return True
 
     def _lacks_listing(self, seen: Mapping[str, SeenPod]) -> bool:
-        """As when a mirror pod is deleted, which changes none of the kubelet's files."""
-        if seen is self._judged or not self._readings:
+        """Tell whether podresources is needed though no file changed, as when a mirror pod goes."""
+        if seen is self._checked_pods or not self._readings:
             return False
         return self._readings[-1].listed is None and _has_podless_entries(self._readings[-1], seen)
 
     def _choose(self, node: Node, seen: Mapping[str, SeenPod]) -> None:
-        readings, self._judged = self._readings, seen
+        readings, self._checked_pods = self._readings, seen
         chosen = next((r for r in reversed(readings) if is_settled(r, readings[-1], seen)), None)
         if chosen is None:
             return
@@ -124,15 +124,15 @@ class Observer:
             self.report = report
         self.is_current = len(readings) == 1
 
-    async def _ask_about_strangers(self) -> None:
+    async def _list_unknown_pods(self) -> None:
         now = time.monotonic()
         recorded = {pod.key for reading in self._readings for pod in reading.checkpoints.pods}
-        self._strangers = {
-            uid: self._strangers.get(uid, now) for uid in recorded - self._pods.seen.keys()
+        self._unknown_pods = {
+            uid: self._unknown_pods.get(uid, now) for uid in recorded - self._pods.seen.keys()
         }
-        if self._strangers and now - min(self._strangers.values()) >= WATCH_LAG_SECONDS:
+        if self._unknown_pods and now - min(self._unknown_pods.values()) >= WATCH_LAG_SECONDS:
             await asyncio.wait_for(self._catch_up(), _LIST_SECONDS)
-            self._pods.note_absent(self._strangers)
+            self._pods.note_absent(self._unknown_pods)
 
 
 def _has_podless_entries(reading: Reading, seen: Mapping[str, SeenPod]) -> bool:

@@ -1,4 +1,4 @@
-"""The node's pods as the API server tells of them, under the kubelet's UIDs."""
+"""The node's pods from the API server's watch, keyed by the kubelet's UIDs."""
 
 import logging
 import time
@@ -20,7 +20,7 @@ _REMEMBER_SECONDS = 60.0  # a lagging kubelet may still admit a pod that is dele
 class NodePods:
     def __init__(self) -> None:
         self.seen: dict[str, SeenPod] = {}
-        """Replaced at each change, never changed in place."""
+        """The pods by UID. Each change replaces the dict and never mutates it."""
         self._uids: dict[str, str] = {}  # by namespace/name, for the objects that exist
 
     def on_change(self, key: str, raw: bytes | None) -> None:
@@ -55,7 +55,7 @@ class NodePods:
             self.seen = self.seen | {uid: after}
 
     def note_absent(self, uids: Iterable[str]) -> None:
-        """Call it after a list that began later than the kubelet recorded these."""
+        """Mark pods as deleted, after a list that began after the kubelet checkpointed them."""
         now = time.monotonic()
         self.seen = {uid: SeenPod(None, True, now, now) for uid in uids} | self.seen
 

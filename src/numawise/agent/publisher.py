@@ -1,4 +1,4 @@
-"""Keeping one report object equal to what the agent sees."""
+"""Keeps one report object in the API server up to date."""
 
 import logging
 from collections import deque
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 MANAGED_BY = {"app.kubernetes.io/managed-by": "numawise"}
-_NOT_RIVALS = ("numawise", "kubectl")  # field managers; a person's edit is repaired
+_OWN_MANAGERS = ("numawise", "kubectl")  # field managers; a person's edit is repaired
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 _TIMEOUT = 5.0
 
@@ -34,7 +34,7 @@ class Format(Struct, frozen=True):
     kind: Kind
     write: Callable[[Report], Json]
     shared: bool = False
-    """Whether other projects' agents write this kind too."""
+    """True if other projects' agents write this kind too."""
     has_status_subresource: bool = False
 
 
@@ -50,7 +50,7 @@ FORMATS = {
 
 
 class Publisher:
-    """Every write names the version that it replaces, so none lands on an unseen change."""
+    """A report's writer. Each write has a resourceVersion, so none overwrites an unseen change."""
 
     def __init__(self, api: Api, form: Format, metrics: Metrics) -> None:
         self.kind, self._api, self._form, self._metrics = form.kind, api, form, metrics
@@ -64,7 +64,7 @@ class Publisher:
         self._watched = _version(decode_json(raw, Json)) if raw else ""
 
     async def publish(self, report: Report, node: Node) -> None:
-        """Sends nothing unless the report or the object has changed. Raises ApiError."""
+        """Write the report if it or the stored object has changed, or raise ApiError."""
         watched, self._watched = self._watched, None
         if watched is not None and watched not in self._versions:
             self._stored = self._done = None
@@ -130,12 +130,12 @@ def _version(stored: Json) -> str:
 
 
 def _is_foreign(metadata: Json) -> bool:
-    """Made by another, or taken over by an agent that kept our label."""
+    """Tell whether another agent created the object, or took it over and kept our label."""
     if not MANAGED_BY.items() <= metadata.get("labels", {}).items():
         return True
     for entry in metadata.get("managedFields", ()):
         fields = entry.get("fieldsV1", {})
         has_zones = "f:zones" in fields or "f:topologyZone" in fields.get("f:status", {})
-        if has_zones and not entry.get("manager", "").startswith(_NOT_RIVALS):
+        if has_zones and not entry.get("manager", "").startswith(_OWN_MANAGERS):
             return True
     return False

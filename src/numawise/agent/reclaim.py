@@ -64,7 +64,7 @@ class Reclaimer:
             await self._managing.enforcer.sweep()
 
     def _step(self, now: float) -> float:
-        """Returns the seconds until the next."""
+        """Run one round, and return the seconds until the next."""
         manager, last = self._managing.manager, self._round
         usage = self._measure(now)
         self._round = this = next_round(
@@ -95,7 +95,7 @@ class Reclaimer:
         return usage
 
     async def _keep_evicting(self) -> None:
-        """Apart from the rounds, which must not wait for the API server."""
+        """Evict in a task of its own, since rounds must not wait for the API server."""
         while True:
             await asyncio.sleep(ROUND_SECONDS)
             if self._round and self._round.due:
@@ -125,13 +125,13 @@ class Evictor:
                     await evict(self._api, pod, labels=MANAGED_BY)  # for the chart's policy
             except ApiError as error:
                 self._refused_at[pod.key] = now
-                self._tell(pod, trigger, "refused", "EvictionRefused", f"; {error}")
+                self._record(pod, trigger, "refused", "EvictionRefused", f"; {error}")
             else:
                 self._leaving.add(pod.key)
                 outcome = ("dry_run", "WouldEvict") if self._dry_run else ("evicted", "Evicted")
-                self._tell(pod, trigger, *outcome)
+                self._record(pod, trigger, *outcome)
 
-    def _tell(self, pod: Pod, trigger: Trigger, result: str, reason: str, more: str = "") -> None:
+    def _record(self, pod: Pod, trigger: Trigger, result: str, reason: str, more: str = "") -> None:
         lasted = f", for {trigger.wait:g} s" if trigger.wait else ""
         message = f"{trigger.reason}: {trigger.numbers}{lasted}{more}"
         involved = PODS.reference(pod.namespace, pod.name, pod.uid)

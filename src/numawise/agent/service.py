@@ -1,4 +1,4 @@
-"""The agent's loops: one finds the node's report, others publish it and vouch for it."""
+"""The agent's loops, which build the node's report, publish it and renew the Lease."""
 
 import asyncio
 import logging
@@ -41,13 +41,13 @@ BUSY_SECONDS = 0.05  # also keeps us under podresources' limit of 100 calls a se
 RETRY_SECONDS = 0.5
 LONGEST_RETRY_SECONDS = 5.0
 STALE_SECONDS = 5.0
-"""A report that has not advanced for this long, while the kubelet has, is not vouched for."""
+"""The Lease is not renewed while the report lags the kubelet by more than this."""
 
 
 class Options(Struct, frozen=True, kw_only=True):
     node_name: str
     host_root: Path | None
-    """Or anything else that describes the machine. None is the running one."""
+    """The host's root or another machine description. None means the running machine."""
     kubelet_dir: Path
     kubelet_config: Path | None
     kubeconfig: str | None
@@ -88,7 +88,7 @@ class Agent:
         self._report: Report | None = None
         self._observed_at = -math.inf  # when the report last advanced, or was found current
         self._unpublished_since: float | None = -math.inf
-        self._look, self._blind = asyncio.Event(), asyncio.Event()
+        self._wake_observer, self._unavailable = asyncio.Event(), asyncio.Event()
         self._publish = {kind: asyncio.Event() for kind in options.reports}
         self._troubles: dict[str, str] = {}
 
@@ -99,11 +99,11 @@ class Agent:
     async def run(self) -> None:
         api, options = self._api, self._options
         named = f"metadata.name={options.node_name}"
-        on_pod = _then(self._pods.on_change, self._look)
+        on_pod = _then(self._pods.on_change, self._wake_observer)
         if managing := self._managing:
             on_pod = _then(on_pod, managing.manager.changed)
         pods = Watch(api, PODS, on_pod, field_selector=f"spec.nodeName={options.node_name}")
-        node = Watch(api, NODES, _then(self._on_node, self._look), field_selector=named)
+        node = Watch(api, NODES, _then(self._on_node, self._wake_observer), field_selector=named)
         async with (
             serve(status_routes(self._metrics.registry, self.is_current), options.listen),
             asyncio.TaskGroup() as tasks,
@@ -146,7 +146,7 @@ class Agent:
     async def _keep_observing(self, observer: Observer | Reporter) -> None:
         pause = RETRY_SECONDS
         while True:
-            self._look.clear()
+            self._wake_observer.clear()
             try:
                 if self._node is None:
                     raise StateUnavailable(
@@ -155,19 +155,19 @@ class Agent:
                 await observer.step(self._node)
             except StateUnavailable as error:
                 self._observed_at = -math.inf
-                self._blind.set()
+                self._unavailable.set()
                 self._trouble("observe the node", error)
                 await asyncio.sleep(pause)
                 pause = min(1.2 * pause, LONGEST_RETRY_SECONDS)
                 continue
             pause = RETRY_SECONDS
-            self._blind.clear()
+            self._unavailable.clear()
             self._trouble("observe the node", None)
             if observer.is_current or observer.report is not self._report:
                 self._advance(observer.report)
             await asyncio.sleep(BUSY_SECONDS)
             if observer.is_current:
-                await wait_at_most(self._look, IDLE_SECONDS - BUSY_SECONDS)
+                await wait_at_most(self._wake_observer, IDLE_SECONDS - BUSY_SECONDS)
 
     def _advance(self, report: Report | None) -> None:
         self._observed_at = time.monotonic()
@@ -178,12 +178,12 @@ class Agent:
 
     async def _keep_published(self, publisher: Publisher, wake: asyncio.Event) -> None:
         kind, pause = publisher.kind.kind, BUSY_SECONDS
-        is_vouched_for = publisher.kind is NODE_TOPOLOGIES
+        has_lease = publisher.kind is NODE_TOPOLOGIES
         while await wake.wait():
             wake.clear()
             if self._report is None or self._node is None:
                 continue
-            if is_vouched_for and self._unpublished_since is None:
+            if has_lease and self._unpublished_since is None:
                 self._unpublished_since = time.monotonic()
             try:
                 await publisher.publish(self._report, self._node)
@@ -196,15 +196,15 @@ class Agent:
                 continue
             pause = BUSY_SECONDS
             self._trouble(f"write the {kind}", None)
-            if is_vouched_for:
+            if has_lease:
                 self._unpublished_since = None
 
     async def _keep_lease(self) -> None:
-        """Left to run out, it would draw pods for that long to a kubelet that is down."""
+        """Renew the Lease, or release it at once so that a dead kubelet attracts no pods."""
         given_up = False
         while True:
             seconds = self._options.lease_seconds if self.is_current() else 0
-            if self._node is None or not (seconds or (self._blind.is_set() and not given_up)):
+            if self._node is None or not (seconds or (self._unavailable.is_set() and not given_up)):
                 await asyncio.sleep(2 * BUSY_SECONDS)
                 continue
             try:
@@ -217,10 +217,10 @@ class Agent:
             self._metrics.writes.labels(LEASES.kind).inc()
             self._trouble("renew the Lease", None)
             given_up = not seconds
-            await wait_at_most(self._blind, seconds / 3)
+            await wait_at_most(self._unavailable, seconds / 3)
 
     def _trouble(self, what: str, error: Exception | None) -> None:
-        """Logs a failure once while it lasts, and its end."""
+        """Log a failure once, and log again when it ends."""
         before, self._troubles[what] = self._troubles.get(what, ""), str(error or "")
         if error and str(error) != before:
             log.warning(f"cannot {what}", extra={"error": str(error)})

@@ -1,4 +1,4 @@
-"""What is fixed while one kubelet runs: its machine, its settings and its Node."""
+"""The machine and kubelet configuration, cached until the kubelet restarts."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable

@@ -1,8 +1,8 @@
-"""Which reading of the kubelet's records may be published. Pure: times are arguments.
+"""Decides which reading of the kubelet's checkpoints is safe to publish.
 
-The memory manager's books cannot be wound back exactly, so a reading that shows a pod still in
-doubt is not corrected. It waits until the API server has the kubelet's verdict, and meanwhile an
-earlier reading stands. As the kubelet admits one pod at a time, each holds a prefix of its work.
+The memory manager's state cannot be rolled back exactly, so a reading with an undecided pod is not
+corrected. An earlier reading is used until the API server has the kubelet's verdict. The kubelet
+admits one pod at a time, so each reading is a prefix of its work.
 """
 
 from collections.abc import Iterable, Mapping
@@ -21,14 +21,14 @@ class Reading(Struct, frozen=True):
     setup: NodeSetup
     checkpoints: Checkpoints
     listed: tuple[ListedPod, ...] | None = None
-    """Asked for only while the checkpoints have a pod that the API server has not."""
+    """The podresources list, fetched only while the API server lacks a checkpointed pod."""
 
 
 class SeenPod(Struct, frozen=True):
-    """What the API server has said of one of the kubelet's UIDs."""
+    """The API server's view of one of the kubelet's pod UIDs."""
 
     pod: Pod | None
-    """None if it has no such pod. One that was deleted counts as finished."""
+    """The pod, or None if the API server has none. A deleted pod counts as finished."""
     decided: bool
     arrived: float
     ended: float | None = None
@@ -37,9 +37,9 @@ class SeenPod(Struct, frozen=True):
 
 
 def has_first_list(listed: Iterable[ListedPod], seen: Mapping[str, SeenPod]) -> bool:
-    """Whether a kubelet has had its pods from the API server, as far as can be told.
+    """Tell whether the kubelet seems to have received its first pod list from the API server.
 
-    It admits that first list with the checkpoints unswept, so pods that are long gone count.
+    The kubelet admits that list before it prunes its checkpoints, so deleted pods still count.
     """
     bound = {
         one.pod.full_name
@@ -50,7 +50,7 @@ def has_first_list(listed: Iterable[ListedPod], seen: Mapping[str, SeenPod]) -> 
 
 
 def is_settled(reading: Reading, latest: Reading, seen: Mapping[str, SeenPod]) -> bool:
-    """`seen` must be older than `latest`, so that a pod admitted by then shows in it."""
+    """Tell whether `reading` is safe. `latest` must postdate `seen`, to show its admissions."""
     held = {pod.key: pod for pod in reading.checkpoints.pods}
     if any(uid not in seen or not seen[uid].decided for uid in held):
         return False
@@ -63,7 +63,7 @@ def is_settled(reading: Reading, latest: Reading, seen: Mapping[str, SeenPod]) -
         if one.pod
         and one.ended is None
         and not is_checkpointed(reading.setup, one.pod.shape, held.get(uid))
-        # Admitted and yet not whole even now: released, and the API server will hear of it.
+        # An admitted pod that is still incomplete was released; its status will follow.
         and (not one.decided or is_checkpointed(latest.setup, one.pod.shape, held_now.get(uid)))
     }
     if not awaited:

@@ -1,11 +1,11 @@
-"""Waiting for an event, but not for ever."""
+"""Waiting for an event with a timeout."""
 
 import asyncio
 from contextlib import suppress
 
 
 async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
-    """Unlike `asyncio.wait_for` before Python 3.12, it never swallows a cancellation."""
+    """Wait without swallowing a cancellation, as `asyncio.wait_for` can before Python 3.12."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -1,1 +1,1 @@
-"""Rules: pure functions from what nodes report to findings."""
+"""The audit's rules: pure functions from node reports to findings."""

@@ -19,7 +19,7 @@ _Difference = tuple[int | None, list[str], str, str]
 
 
 def settings_of(reports: Iterable[RawReport]) -> dict[str, str]:
-    """Each from the most exact report that states it."""
+    """Return each setting from the most exact report that has it."""
     return {name: value for one in reversed(list(reports)) for name, value in one.settings}
 
 
@@ -31,7 +31,7 @@ def pool_drift(node_data: NodeData) -> Iterator[Finding]:
         if own.get(name, usual) != usual:
             yield node_data.finding(
                 POOL_DRIFT,
-                # Machines of one type may well serve different ends.
+                # Machines of one type may well have different purposes.
                 Severity.INFO if pool.label == INSTANCE_TYPE else Severity.WARNING,
                 expected=f"{name}: {usual}, as is usual where {pool.label}={pool.name}",
                 seen=f"{name}: {own[name]}",
@@ -117,7 +117,7 @@ def _both(resource: str, one: int, other: int, state: str) -> tuple[str, str]:
 
 
 def _slack(node_data: NodeData, report: RawReport, resource: str) -> int:
-    """How far honest reports can differ: podresources hides what init containers keep."""
+    """Return how far correct reports can differ: podresources hides what init containers keep."""
     if resource == CPU and report.holders and report.shared_cpus is not None:
         return sum(len(stranded(h, node_data.pod_of(h))) for h in report.holders) * 1000
     ranges = (holding_range(report.pinning, pod.shape) for pod in node_data.running)

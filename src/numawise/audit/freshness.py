@@ -16,7 +16,7 @@ MALFORMED_OBJECT = "MalformedObject"
 STALE_REPORT = "StaleReport"
 STALE_FINGERPRINT = "StaleFingerprint"
 _MOST_IN_FLUX = 6
-"""Each subset of the pods that are starting or ending is tried."""
+"""The most starting or terminating pods to allow for, since every subset is tried."""
 
 
 def malformed_report(node_data: NodeData) -> Iterator[Finding]:
@@ -83,7 +83,7 @@ def stale_fingerprint(node_data: NodeData) -> Iterator[Finding]:
 
 
 def fingerprinted(node_data: NodeData, report: RawReport) -> list[Pod] | None:
-    """The pods that its fingerprint stands for; None if no current set of pods gives it."""
+    """Return the pods that match the report's fingerprint, or None if no current set does."""
     if report.fingerprint is None:
         return None
     for pods in _coverings(node_data, report):
@@ -108,7 +108,7 @@ def _in_flux(node_data: NodeData, pods: list[Pod]) -> list[str]:
 
 
 def _coverings(node_data: NodeData, report: RawReport) -> list[list[Pod]]:
-    """The sets of pods that exporters fingerprint, the likeliest first."""
+    """Return the sets of pods that an exporter may have fingerprinted, the likeliest first."""
     pods = list(node_data.pods or ())
     if not (report.fingerprint and report.fingerprint.exclusive_only):
         return [pods]

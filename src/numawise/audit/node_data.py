@@ -1,4 +1,4 @@
-"""All that is known of one node, and what its pods should hold."""
+"""The audit's data on one node, and what its pods should have allocated."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
@@ -22,22 +22,22 @@ class Pool(Struct, frozen=True):
     label: str
     name: str
     settings: tuple[tuple[str, str], ...] = ()
-    """The commonest value of each."""
+    """The most common value of each setting in the pool."""
 
 
 class NodeData(Struct, frozen=True, kw_only=True, dict=True):
     name: str
     reports: tuple[RawReport, ...] = ()
-    """The most exact first."""
+    """The node's reports, the most exact first."""
     node: Node | None = None
     nodes_given: bool = True
     pods: tuple[Pod, ...] | None = None
-    """Those bound here, finished or not. None if the input has no Pods."""
+    """The pods bound to the node, finished or not. None if the input has no Pods."""
     starting: frozenset[str] = frozenset()
     """The names of Pending pods, which the kubelet may not have admitted yet."""
     unreadable: tuple[Unreadable, ...] = ()
     agent_alive: bool | None = None
-    """None if Leases are unknown."""
+    """Whether the agent's Lease is current, or None if Leases are unknown."""
     pool: Pool | None = None
 
     @cached_property
@@ -50,7 +50,6 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def settled(self) -> list[Pod]:
-        """Those that surely hold what they ask for."""
         return [p for p in self.running if not p.terminating and p.full_name not in self.starting]
 
     @cached_property
@@ -62,7 +61,7 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
         return {pod.uid: pod for pod in self.pods or () if pod.uid}
 
     def pod_of(self, holder: Holder) -> Pod | None:
-        """By UID. By name if one side has none, or for a static pod, whose mirror has another."""
+        """Find the pod by UID, or by name if a UID is missing or the pod is a mirror pod."""
         if pod := self._by_uid.get(holder.uid):
             return pod
         pod = self.by_name.get(holder.name)
@@ -70,7 +69,7 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def listings(self) -> list[tuple[RawReport, list[Held]]]:
-        """Each report that names pods, with those of its holders that are not known to be gone."""
+        """Each report that lists pods, with its entries whose pods may still be running."""
         return [
             (one, list(self._living(one.holders)))
             for one in self.reports
@@ -112,7 +111,7 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
 
 
 def is_bound(pod: Pod | None) -> bool:
-    """Whether it is `numa_binding`. Batch and system pods may run beside any other."""
+    """Tell whether the pod is `numa_binding`. Batch and system pods may run beside any other."""
     if pod is None:
         return False
     qos = pod.shape.qos
@@ -120,14 +119,14 @@ def is_bound(pod: Pod | None) -> bool:
 
 
 def belongs_in(report: RawReport, pod: Pod) -> bool:
-    """Whether a report that names pods must name this one."""
+    """Tell whether a report that lists pods must list this one."""
     least, _ = holding_range(report.pinning, pod.shape)
     return bool(least) or (report.binding_only and is_bound(pod))
 
 
 @lru_cache(maxsize=8192)
 def holding_range(setup: NodeSetup, shape: PodShape) -> tuple[Resources, Resources]:
-    """The least and the most that a report may show of a running pod.
+    """Return the least and the most that a report may show for a running pod.
 
     podresources hides what init containers keep, and the kubelet may reuse none of it.
     """
@@ -139,7 +138,7 @@ def holding_range(setup: NodeSetup, shape: PodShape) -> tuple[Resources, Resourc
 
 
 def amount_text(resource: str, amount: int) -> str:
-    """Such as `2 CPUs`, `1Gi of memory` or `3 example.com/gpu`."""
+    """Return text such as `2 CPUs`, `1Gi of memory` or `3 example.com/gpu`."""
     number = describe_amount(resource, amount)
     if resource == CPU:
         return f"{number} CPU" + "s" * (amount != 1000)

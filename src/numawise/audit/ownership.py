@@ -35,8 +35,8 @@ def only(zones: IdSet) -> int | None:
     return min(zones) if len(zones) == 1 else None
 
 
-def _lasting(holder: Holder, pod: Pod | None) -> list[ContainerAllocation]:
-    """Without init containers, which a Numatopology does not mark."""
+def _non_init(holder: Holder, pod: Pod | None) -> list[ContainerAllocation]:
+    """Drop the init containers, using the Pod since a Numatopology does not mark them."""
     inits = [c.name for c in pod.shape.containers if c.kind is ContainerKind.INIT] if pod else []
     return [
         c for c in holder.containers if c.kind is not ContainerKind.INIT and c.name not in inits
@@ -46,7 +46,7 @@ def _lasting(holder: Holder, pod: Pod | None) -> list[ContainerAllocation]:
 def stranded(holder: Holder, pod: Pod | None) -> IdSet:
     if len(holder.containers) < 2 and not (pod and len(pod.shape.containers) > 1):
         return EMPTY
-    return cpus_of(holder) - IdSet.union(container.cpus for container in _lasting(holder, pod))
+    return cpus_of(holder) - IdSet.union(container.cpus for container in _non_init(holder, pod))
 
 
 def double_ownership(node_data: NodeData) -> Iterator[Finding]:
@@ -78,10 +78,10 @@ def _shared_cpus(report: RawReport, held: list[Held]) -> Iterator[_Clash]:
         once, twice = once | cpus, twice | (once & cpus)
         if loose := cpus & (report.shared_cpus or EMPTY):
             yield clash(loose, [holder.name], f"{holder.name} and the shared pool")
-        # A dedicated pod's small containers run on its CPUs; only a Pod tells Volcano's inits.
-        told = pod is not None or report.kind is ReportKind.NODE_TOPOLOGY
-        if len(holder.containers) > 1 and told and not report.pinning.managed:
-            for first, second in combinations(_lasting(holder, pod), 2):
+        # A dedicated pod's small containers run on its CPUs; Volcano does not mark inits.
+        has_kinds = pod is not None or report.kind is ReportKind.NODE_TOPOLOGY
+        if len(holder.containers) > 1 and has_kinds and not report.pinning.managed:
+            for first, second in combinations(_non_init(holder, pod), 2):
                 if both := first.cpus & second.cpus:
                     yield clash(both, [holder.name], f"containers {first.name} and {second.name}")
     if twice:
@@ -126,8 +126,8 @@ def reserved_cpu_allocated(node_data: NodeData) -> Iterator[Finding]:
 
 
 def misaligned_pod(node_data: NodeData) -> Iterator[Finding]:
-    """A warning where alignment was promised and two resources share no NUMA node."""
-    told: set[tuple[str, Severity]] = set()
+    """Find unaligned pods. Warn if alignment was promised and two resources share no NUMA node."""
+    emitted: set[tuple[str, Severity]] = set()
     for report, held in node_data.listings:
         for holder, pod in held:
             for who, places in _places(report, holder, pod):
@@ -136,9 +136,9 @@ def misaligned_pod(node_data: NodeData) -> Iterator[Finding]:
                     continue
                 broken = any(not a & b for a, b in pairs) and _promised(report, holder, pod)
                 severity = Severity.WARNING if broken else Severity.INFO
-                if (holder.name, severity) in told:
+                if (holder.name, severity) in emitted:
                     continue
-                told.add((holder.name, severity))
+                emitted.add((holder.name, severity))
                 where = ", ".join(f"{name} on NUMA {zones}" for name, zones in places.items())
                 yield node_data.finding(
                     MISALIGNED_POD,
@@ -155,7 +155,7 @@ def misaligned_pod(node_data: NodeData) -> Iterator[Finding]:
 def _places(
     report: RawReport, holder: Holder, pod: Pod | None
 ) -> Iterator[tuple[str, dict[str, IdSet]]]:
-    """The NUMA nodes of each resource, by container where the report has containers."""
+    """Yield the NUMA nodes of each resource, by container if the report has containers."""
     if not holder.containers:
         found: dict[str, IdSet] = {}
         counts = not report.binding_only or (pod and may_need_alignment(pod.shape))
@@ -204,7 +204,7 @@ def stranded_cpus(node_data: NodeData) -> Iterator[Finding]:
 
 
 def _stranded(node_data: NodeData) -> Iterator[tuple[str, int | None, str]]:
-    """By the ids of the most exact report that has them, or else by the pods' specs."""
+    """Find idle CPUs from the most exact report that has CPU ids, or else from pod specs."""
     for report, held in node_data.listings:
         if report.shared_cpus is not None:
             for holder, pod in held:

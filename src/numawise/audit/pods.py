@@ -1,4 +1,4 @@
-"""Rules that hold a report against the node's pods."""
+"""Rules that compare a report with the node's pods."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def orphaned_allocation(node_data: NodeData) -> Iterator[Finding]:
         for holder in report.holders or ():
             if id(holder) not in living:
                 zones = holder.zones or IdSet.of(zone for zone, _, _ in holder.amounts)
-                seen = f"lists {_held_text(holder)} for it, but {_fate(node_data, holder)}"
+                seen = f"lists {_held_text(holder)} for it, but {_orphan_cause(node_data, holder)}"
                 yield _orphan(node_data, report, seen, only(zones), [holder.name])
         if report.shared_cpus is not None:
             named = IdSet.union(c.cpus for one in report.holders or () for c in one.containers)
@@ -43,7 +43,7 @@ def orphaned_allocation(node_data: NodeData) -> Iterator[Finding]:
             yield from _unexplained_use(node_data, report)
 
 
-def _fate(node_data: NodeData, holder: Holder) -> str:
+def _orphan_cause(node_data: NodeData, holder: Holder) -> str:
     if node_data.pod_of(holder):
         return "the pod has finished"
     if namesake := node_data.by_name.get(holder.name):
@@ -148,7 +148,7 @@ def _unlisted(node_data: NodeData, report: RawReport, held: list[Held]) -> Itera
 
 
 def _is_partly_unzoned(node_data: NodeData, report: RawReport, resource: str) -> bool:
-    """Devices without NUMA affinity are on the Node, and in no zone."""
+    """Tell whether some devices have no NUMA affinity, and so are on the Node but in no zone."""
     offered = node_data.node.allocatable.amount(resource) if node_data.node else 0
     is_device = resource in report.pinning.devices_by_resource
     return is_device and offered > report.totals.amount(resource)
@@ -165,7 +165,7 @@ def _may_be_unzoned(node_data: NodeData, report: RawReport, pod: Pod) -> bool:
 
 
 def _uncounted(node_data: NodeData, report: RawReport) -> Iterator[Finding]:
-    """A report of counts alone shows less in use than the pods hold."""
+    """Find resources of which a counts-only report shows less in use than the pods have."""
     holdings = [(pod, holding_range(report.pinning, pod.shape)[0]) for pod in node_data.settled]
     used = _used(report)
     for resource in sorted({name for _, least in holdings for name in least}):
@@ -198,7 +198,7 @@ def _uncounted(node_data: NodeData, report: RawReport) -> Iterator[Finding]:
 
 
 def _zone_of(node_data: NodeData, report: RawReport, pod: Pod) -> tuple[int | None, str]:
-    """Where a pod that the report omits is, and a remark if that is only inferred."""
+    """Return the NUMA node of a pod that the report omits, and a note if it is only inferred."""
     for other, held in node_data.listings:
         for holder, owner in held if other is not report else ():
             if owner is pod and holder.zones:

@@ -1,4 +1,4 @@
-"""Whether a kubelet will start with these settings, this machine and these checkpoints."""
+"""Predicts whether a kubelet will start with given settings, machine and checkpoints."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,7 +39,7 @@ _READS = {
     "reservedMemory": ("evictionHard", *_RESERVATIONS),
     CPU_FILE: ("cpuManagerPolicyOptions", "reservedSystemCPUs", *_RESERVATIONS),
 }
-"""The other settings that the checks of each one read."""
+"""For each setting, the other settings that its checks depend on."""
 
 
 class Proposal(Struct, frozen=True, kw_only=True):
@@ -47,14 +47,14 @@ class Proposal(Struct, frozen=True, kw_only=True):
     machine: Machine
     config: KubeletConfig
     refused: Mapping[str, str] = {}
-    """By key, why the kubelet refuses its value. `config` has the default instead."""
+    """The error for each key that the kubelet rejects. `config` has the default instead."""
     checkpoints: Checkpoints = Checkpoints()
     damage: tuple[Damage, ...] = ()
     names: Mapping[str, str] = {}
-    """`namespace/name` by the kubelet's UID."""
+    """Each pod's `namespace/name`, by the kubelet's UID."""
 
     def knows(self, key: str) -> bool:
-        """A check that rests on a stand-in default would name a false cause."""
+        """Tell whether `key` can be checked. A substituted default would give a false cause."""
         return self.refused.keys().isdisjoint((key, *_READS.get(key, ())))
 
     def finding(
@@ -81,7 +81,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
 
 
 def causes(proposal: Proposal) -> Iterator[Finding]:
-    """Everything that keeps the kubelet from starting."""
+    """Yield everything that keeps the kubelet from starting."""
     for key, cause in proposal.refused.items():
         expected = "a value that the kubelet accepts"
         yield proposal.finding("InvalidSetting", Severity.ERROR, expected, cause, f"correct {key}")
@@ -127,13 +127,13 @@ def _reserved(proposal: Proposal) -> IdSet:
     try:
         return reserved_cpus(proposal.machine, proposal.config)
     except InputError:
-        if any(startup_errors(proposal.machine, proposal.config)):  # which name the cause
+        if any(startup_errors(proposal.machine, proposal.config)):  # these name the cause
             return EMPTY
         raise
 
 
 def never_pinned(proposal: Proposal) -> tuple[IdSet, IdSet]:
-    """The CPUs that no container can have for itself: by intent, and as left-over threads."""
+    """Return the CPUs that cannot be exclusive: those reserved, and their left-over siblings."""
     machine, config = proposal.machine, proposal.config
     if config.cpu_policy is not CpuPolicy.STATIC:
         return machine.cpus, EMPTY
@@ -143,7 +143,7 @@ def never_pinned(proposal: Proposal) -> tuple[IdSet, IdSet]:
 
 
 def cautions(proposal: Proposal) -> Iterator[Finding]:
-    """What is wrong but does not stop the kubelet."""
+    """Yield the problems that do not stop the kubelet."""
     reserved, left_over = never_pinned(proposal)
     if left_over:
         yield proposal.finding(
@@ -167,9 +167,9 @@ def cautions(proposal: Proposal) -> Iterator[Finding]:
 def readmissions(
     setup: NodeSetup, checkpoints: Checkpoints, pods: Mapping[str, Pod], totals: Resources | None
 ) -> list[tuple[Pod, Decision]]:
-    """The decision on each running pod, oldest first, of a kubelet that starts.
+    """Return a restarted kubelet's decision on each running pod, oldest first.
 
-    `pods` are by the kubelet's UID. `totals` are the Node's, which has more kinds of resource.
+    `pods` are keyed by the kubelet's UID. `totals` come from the Node, which lists more resources.
     """
     live = {uid: pod for uid, pod in pods.items() if not pod.finished and not pod.terminating}
     offered = Counter(device.resource for device in checkpoints.registered or ())
@@ -215,10 +215,10 @@ def unchecked(saved: KubeletState | None) -> list[str]:
     ]
 
 
-def rehearse(
+def predict_restart(
     proposal: Proposal, saved: "KubeletState | None"
 ) -> tuple[list[tuple[Pod, Decision]] | None, list[str]]:
-    """The decision on each running pod, if those are known, and warnings."""
+    """Return the decision on each running pod, or None if the pods are unknown, and warnings."""
     setup = node_setup(proposal.machine, proposal.config)
     warnings = [text for text in setup_warnings(setup) if not text.startswith("full-pcpus-only")]
     if saved is None:

@@ -1,4 +1,4 @@
-"""What makes a starting kubelet refuse its own checkpoints."""
+"""The checks by which a starting kubelet rejects its own checkpoints."""
 
 from collections.abc import Iterator, Mapping
 
@@ -21,10 +21,9 @@ class Mismatch(Struct, frozen=True):
     rule: str
     file: str
     expected: str
-    """What the file has, or must have."""
     seen: str
     instead: str = ""
-    """A remedy that spares the drain."""
+    """A remedy that avoids draining the node."""
     zone: int | None = None
     keys: tuple[str, ...] = ()
 
@@ -39,7 +38,7 @@ def policy_mismatch(file: str, recorded: str | None, setting: str) -> Iterator[M
 def cpu_mismatches(
     machine: Machine, config: KubeletConfig, reserved: IdSet, checkpoints: Checkpoints
 ) -> Iterator[Mismatch]:
-    """For a checkpoint and settings that both have the static policy."""
+    """Compare a CPU checkpoint with the settings, when both have the static policy."""
     shared, held = checkpoints.shared_cpus, IdSet.union(pod.cpus for pod in checkpoints.pods)
 
     def holders(cpus: IdSet) -> tuple[str, ...]:
@@ -84,7 +83,7 @@ def cpu_mismatches(
 def memory_mismatches(
     machine: Machine, config: KubeletConfig, checkpoints: Checkpoints
 ) -> Iterator[Mismatch]:
-    """For a checkpoint and settings that both have the Static policy."""
+    """Compare a memory checkpoint with the settings, when both have the Static policy."""
     recorded = IdSet.of(node.id for node in checkpoints.memory)
     has_blocks = any(one.memory for pod in checkpoints.pods for one in pod.containers)
     if recorded != machine.numa_ids:
@@ -93,7 +92,7 @@ def memory_mismatches(
             seen = f"NUMA nodes {machine.numa_ids}"
             yield Mismatch("NUMANodesChanged", MEMORY_FILE, expected, seen)
         return
-    yield from list(_sizes(machine, config, checkpoints)) or _books(machine, config, checkpoints)
+    yield from list(_sizes(machine, config, checkpoints)) or _sums(machine, config, checkpoints)
 
 
 def _sizes(machine: Machine, config: KubeletConfig, checkpoints: Checkpoints) -> Iterator[Mismatch]:
@@ -124,8 +123,8 @@ def _amount(name: str, amount: int | None) -> str:
     return f"{format_quantity(name, amount)} of {name}" + f" ({amount} bytes)" * bool(amount)
 
 
-def _books(machine: Machine, config: KubeletConfig, checkpoints: Checkpoints) -> Iterator[Mismatch]:
-    """The kubelet books every entry again on an empty node, and wants its totals back."""
+def _sums(machine: Machine, config: KubeletConfig, checkpoints: Checkpoints) -> Iterator[Mismatch]:
+    """Replay every entry on an empty node and compare the totals, as the kubelet does."""
     rebuilt = empty_node(NodeSetup(machine, config, NO_RESOURCES)).memory
     for block in (b for pod in checkpoints.pods for one in pod.containers for b in one.memory):
         rebuilt = charge_memory(rebuilt, block)

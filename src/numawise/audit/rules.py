@@ -45,14 +45,14 @@ class FindingKey(NamedTuple):
 
 
 def finding_keys(finding: Finding) -> set[FindingKey]:
-    """What makes a later finding the same one, while its figures and other pods change."""
+    """Return keys that identify a finding over time, while its figures and other pods change."""
     return {FindingKey(finding.node, finding.rule, one) for one in finding.pods or [finding.zone]}
 
 
-def lasting(first: Sequence[Finding], look_again: Callable[[], list[Finding]]) -> list[Finding]:
-    """Keep the warnings and errors that a second look confirms. A late report catches up."""
-    doubts = {
+def confirmed(first: Sequence[Finding], look_again: Callable[[], list[Finding]]) -> list[Finding]:
+    """Keep the warnings and errors that a second audit confirms, as a report may only lag."""
+    suspected = {
         key for one in first if one.severity is not Severity.INFO for key in finding_keys(one)
     }
-    again = look_again() if doubts else first
-    return [one for one in again if one.severity is Severity.INFO or finding_keys(one) & doubts]
+    again = look_again() if suspected else first
+    return [one for one in again if one.severity is Severity.INFO or finding_keys(one) & suspected]

@@ -13,11 +13,11 @@ ALL = "all"
 
 class Silences(Struct, frozen=True):
     entries: tuple[tuple[str, str], ...] = ()
-    """A rule in lower case, and a pattern of node names."""
+    """Pairs of a lower-case rule name and a pattern of node names."""
 
     @classmethod
     def parse(cls, texts: Iterable[str], rules: Collection[str]) -> "Silences":
-        """From `RULE[,RULE...][@NODE]`."""
+        """Parse `RULE[,RULE...][@NODE]`."""
         known, entries = {ALL, *map(str.lower, rules)}, []
         for text in texts:
             names, at, node = (part.strip() for part in text.partition("@"))
@@ -30,7 +30,7 @@ class Silences(Struct, frozen=True):
         return cls(tuple(entries))
 
     def cover(self, finding: Finding, annotated: Iterable[str] = ()) -> bool:
-        """`annotated` are the rules that the finding's Node names in its annotation."""
+        """Tell whether the finding is silenced here or by `annotated`, its Node's annotation."""
         names = ALL, finding.rule.lower()
         return any(name.lower() in names for name in annotated) or any(
             name in names and fnmatchcase(finding.node, node) for name, node in self.entries

@@ -1,4 +1,4 @@
-"""The evidence on every node, kept current one object at a time."""
+"""The audit's data on every node, updated one object at a time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from numawise.model.raw_report import RawReport, Unreadable
 _PoolName = tuple[str, str]
 
 
-class _File:
+class _Entry:
     def __init__(self) -> None:
         self.node: Node | None = None
         self.reports: dict[ReportKind, RawReport] = {}
@@ -31,7 +31,7 @@ class _File:
 
 
 class _Tally:
-    """The settings of one pool's nodes."""
+    """The number of nodes in one pool that have each value of each setting."""
 
     def __init__(self) -> None:
         self.members: set[str] = set()
@@ -45,20 +45,20 @@ class _Tally:
 class AuditStore:
     def __init__(self, silences: Silences | None = None, pool_labels: Sequence[str] = ()) -> None:
         self.changed: set[str] = set()
-        """The nodes whose evidence has changed. Whoever checks them takes them out."""
+        """The nodes whose data has changed. The caller removes those that it has checked."""
         self.has_pods = self.has_nodes = False
         self.live_agents: set[str] | None = None
-        """None if Leases are unknown."""
+        """The nodes whose agent has a current Lease, or None if Leases are unknown."""
         self._silences, self._pool_labels = silences or Silences(), pool_labels or POOL_LABELS
-        self._files: defaultdict[str, _File] = defaultdict(_File)
+        self._entries: defaultdict[str, _Entry] = defaultdict(_Entry)
         self._node_of: dict[str, str] = {}
         self._pools: defaultdict[_PoolName, _Tally] = defaultdict(_Tally)
 
     def reported(self) -> list[str]:
-        return [name for name, file in self._files.items() if file.reports]
+        return [name for name, entry in self._entries.items() if entry.reports]
 
     def unreported(self) -> list[str]:
-        return [name for name, file in self._files.items() if file.node and not file.reports]
+        return [name for name, entry in self._entries.items() if entry.node and not entry.reports]
 
     def gaps(self) -> Iterator[str]:
         """Say what could not be checked."""
@@ -71,50 +71,50 @@ class AuditStore:
 
     def bound(self, pod_name: str) -> Pod | None:
         node = self._node_of.get(pod_name)
-        return self._files[node].pods.get(pod_name) if node else None
+        return self._entries[node].pods.get(pod_name) if node else None
 
     def put_node(self, node: Node) -> None:
-        self.has_nodes, file = True, self._files[node.name]
-        if file.unreadable.pop(node.name, None) or file.node != node:
-            file.node = node
+        self.has_nodes, entry = True, self._entries[node.name]
+        if entry.unreadable.pop(node.name, None) or entry.node != node:
+            entry.node = node
             self._touch(node.name)
 
     def drop_node(self, name: str) -> None:
-        file = self._files[name]
-        file.node = None
-        file.unreadable.pop(name, None)
+        entry = self._entries[name]
+        entry.node = None
+        entry.unreadable.pop(name, None)
         self._touch(name)
 
     def put_report(self, report: RawReport) -> None:
-        file = self._files[report.node_name]
-        if file.reports.get(report.kind) != report:
-            file.reports[report.kind] = report
+        entry = self._entries[report.node_name]
+        if entry.reports.get(report.kind) != report:
+            entry.reports[report.kind] = report
             self._touch(report.node_name)
 
     def drop_report(self, kind: ReportKind, name: str) -> None:
-        self._files[name].reports.pop(kind, None)
+        self._entries[name].reports.pop(kind, None)
         self._touch(name)
 
     def put_pod(self, pod: Pod, *, starting: bool) -> None:
         self.has_pods, name = True, pod.full_name
         if name in self._node_of:
-            known = self._files[self._node_of[name]]
+            known = self._entries[self._node_of[name]]
             if known.pods.get(name) == pod and (name in known.starting) == starting:
                 return
             self.drop_pod(name)
         if pod.node_name:
-            file = self._files[pod.node_name]
-            file.pods[name], self._node_of[name] = pod, pod.node_name
+            entry = self._entries[pod.node_name]
+            entry.pods[name], self._node_of[name] = pod, pod.node_name
             if starting:
-                file.starting.add(name)
+                entry.starting.add(name)
             self.changed.add(pod.node_name)
 
     def drop_pod(self, name: str) -> None:
         if node := self._node_of.pop(name, None):
-            file = self._files[node]
-            file.pods.pop(name, None)
-            file.unreadable.pop(name, None)
-            file.starting.discard(name)
+            entry = self._entries[node]
+            entry.pods.pop(name, None)
+            entry.unreadable.pop(name, None)
+            entry.starting.discard(name)
             self.changed.add(node)
             self._forget_if_empty(node)
 
@@ -122,7 +122,7 @@ class AuditStore:
         if what.kind == "Pod":
             self.drop_pod(what.name)
             self.has_pods, self._node_of[what.name] = True, node
-        self._files[node].unreadable[what.name] = what
+        self._entries[node].unreadable[what.name] = what
         self.changed.add(node)
 
     def put_liveness(self, node: str, alive: bool) -> None:
@@ -131,46 +131,45 @@ class AuditStore:
             self.changed.add(node)
 
     def node_data(self, name: str) -> NodeData:
-        file = self._files.get(name) or _File()
+        entry = self._entries.get(name) or _Entry()
         return NodeData(
             name=name,
-            reports=file.by_exactness(),
-            node=file.node,
+            reports=entry.by_exactness(),
+            node=entry.node,
             nodes_given=self.has_nodes,
-            pods=tuple(file.pods.values()) if self.has_pods else None,
-            starting=frozenset(file.starting),
-            unreadable=tuple(file.unreadable.values()),
+            pods=tuple(entry.pods.values()) if self.has_pods else None,
+            starting=frozenset(entry.starting),
+            unreadable=tuple(entry.unreadable.values()),
             agent_alive=None if self.live_agents is None else name in self.live_agents,
-            pool=Pool(*file.pool, self._pools[file.pool].usual()) if file.pool else None,
+            pool=Pool(*entry.pool, self._pools[entry.pool].usual()) if entry.pool else None,
         )
 
     def findings(self, node_data: NodeData) -> tuple[list[Finding], int]:
-        """Those that are not silenced, and the number that are."""
+        """Return the findings that are not silenced, and the number that are."""
         found, annotated = findings_of(node_data), node_data.node.silenced if node_data.node else ()
-        heard = [one for one in found if not self._silences.cover(one, annotated)]
-        return heard, len(found) - len(heard)
+        kept = [one for one in found if not self._silences.cover(one, annotated)]
+        return kept, len(found) - len(kept)
 
     def audit(self) -> tuple[list[Finding], int]:
-        """`findings` for every node, in order of name."""
-        results = [self.findings(self.node_data(name)) for name in sorted(self._files)]
+        results = [self.findings(self.node_data(name)) for name in sorted(self._entries)]
         return [one for found, _ in results for one in found], sum(n for _, n in results)
 
     def _touch(self, name: str) -> None:
-        """After a change to the Node or a report, which can alter what is usual in a pool."""
+        """Mark a node as changed, and its whole pool if the pool's usual settings change."""
         self.changed.add(name)
-        file = self._files[name]
-        labels = dict(file.node.labels) if file.node else {}
+        entry = self._entries[name]
+        labels = dict(entry.node.labels) if entry.node else {}
         pool = next(((key, labels[key]) for key in self._pool_labels if key in labels), None)
-        settings = settings_of(file.by_exactness())
-        if (pool, settings) != (file.pool, file.settings):
-            before = {key: self._pools[key].usual() for key in (file.pool, pool) if key}
-            if file.pool:
-                self._pools[file.pool].members.discard(name)
-                self._pools[file.pool].votes.subtract(file.settings.items())
+        settings = settings_of(entry.by_exactness())
+        if (pool, settings) != (entry.pool, entry.settings):
+            before = {key: self._pools[key].usual() for key in (entry.pool, pool) if key}
+            if entry.pool:
+                self._pools[entry.pool].members.discard(name)
+                self._pools[entry.pool].votes.subtract(entry.settings.items())
             if pool:
                 self._pools[pool].members.add(name)
                 self._pools[pool].votes.update(settings.items())
-            file.pool, file.settings = pool, settings
+            entry.pool, entry.settings = pool, settings
             for key, usual in before.items():
                 if not self._pools[key].members:
                     del self._pools[key]
@@ -179,6 +178,6 @@ class AuditStore:
         self._forget_if_empty(name)
 
     def _forget_if_empty(self, name: str) -> None:
-        file = self._files[name]
-        if not (file.node or file.reports or file.pods or file.unreadable):
-            del self._files[name]
+        entry = self._entries[name]
+        if not (entry.node or entry.reports or entry.pods or entry.unreadable):
+            del self._entries[name]

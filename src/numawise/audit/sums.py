@@ -1,4 +1,4 @@
-"""Katalyst's three rules, under their own names."""
+"""Katalyst's three anomaly rules, under Katalyst's names."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What kubectl's users expect of a plugin: its flags in any place, and completion."""
+"""Support for running as a kubectl plugin: global flags in any place, and completion."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ _GLOBAL_FLAGS = ("--context", "--kubeconfig", "--namespace", "-n")
 
 
 def prepare_completion() -> None:
-    """Typer does this for its own two options, which would edit the user's shell profile."""
+    """Enable completion without Typer's own options, which would edit the shell profile."""
     if os.environ.get(COMPLETE_VARIABLE):
         from typer._completion_classes import completion_init
 
@@ -17,7 +17,7 @@ def prepare_completion() -> None:
 
 
 def ask_for_completion(words: Sequence[str]) -> None:
-    """kubectl passes the words so far, and reads one completion a line, as bash does."""
+    """Request bash completion for kubectl's words, since both read one completion a line."""
     words = command_first(words or [""])
     os.environ[COMPLETE_VARIABLE] = "complete_bash"
     os.environ["COMP_WORDS"] = shlex.join(["numawise", *words])
@@ -25,7 +25,7 @@ def ask_for_completion(words: Sequence[str]) -> None:
 
 
 def command_first(arguments: Sequence[str]) -> list[str]:
-    """kubectl takes --context and the like before the command too."""
+    """Move --context and the like after the command, since kubectl accepts them before it."""
     end = 0
     while end < len(arguments) and arguments[end].partition("=")[0] in _GLOBAL_FLAGS:
         end += 1 if "=" in arguments[end] else 2

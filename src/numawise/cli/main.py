@@ -23,12 +23,12 @@ COMMANDS = (
     *("audit", "preflight", "headroom", "scheduler", "monitor", "agent", "cri-proxy", "qrm"),
     *("manifests", "completion"),
 )
-"""Each is a function, or a group, in the module of the same name in `commands`."""
-_COLLECT_EVERY = 20_000  # by default, modules and a large cluster are searched again and again
+"""Each command is a function or group in the module of the same name in `commands`."""
+_COLLECT_EVERY = 20_000  # the default threshold rescans a large cluster too often
 
 
 class _OnDemand(TyperGroup):
-    """Setting up every command would take a third of a short run."""
+    """A group that loads commands lazily, as loading all would take a third of a short run."""
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)

@@ -1,1 +1,1 @@
-"""Batch work on the capacity that services leave: how much, on which cores, and who must go."""
+"""Batch work on capacity that services leave idle: headroom, cores and evictions."""

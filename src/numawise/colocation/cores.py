@@ -1,4 +1,4 @@
-"""Which cores batch work gets, and what that leaves to the shared pool."""
+"""Divides the shared CPUs between batch work and the shared pool."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from numawise.model.state import NodeState, PodAllocation
 
 
 def shared_cpus(state: NodeState) -> IdSet:
-    """Those that services and batch work divide: not exclusive, reserved or in a named pool."""
+    """Return the CPUs that are not exclusive, reserved or in a named pool."""
     return default_assignment(state).cpus & state.free_cpus
 
 
@@ -27,30 +27,30 @@ def is_batch(pod: PodAllocation) -> bool:
 
 
 def bound_numa(pod: PodAllocation) -> IdSet:
-    """Where the whole pod is confined to; empty if any of it may run anywhere."""
+    """Return the NUMA nodes that the pod is bound to, or none if a container may run anywhere."""
     sets = [container.mems for container in pod.containers]
     return IdSet.union(sets) if all(sets) else EMPTY
 
 
 def cpu_limit(pod: PodAllocation) -> int | None:
-    """The most millicores that its containers without CPUs of their own can use at once."""
-    starting = lasting = 0
+    """Return the most millicores that the pod's non-exclusive containers can use at once."""
+    init = steady = 0
     for container in pod.containers:
         if container.cpus or container.membership is None:
             continue
         if (quota := container.membership.quota) is None:
             return None
         if container.kind is ContainerKind.INIT:
-            starting = max(starting, quota)
+            init = max(init, quota)
         else:
-            lasting += quota
-    return max(starting, lasting) * 1000 // PERIOD
+            steady += quota
+    return max(init, steady) * 1000 // PERIOD
 
 
 def spare_cores(machine: Machine, node: NumaNode, shared: IdSet, millicpu: int) -> list[IdSet]:
-    """Whole cores that add up to no more than `millicpu`.
+    """Return whole cores that add up to no more than `millicpu`.
 
-    They come from the highest down, which exclusive containers reach last.
+    The highest cores come first, since exclusive containers take those last.
     """
     cores, here = [], shared & node.cpus
     for core in reversed(machine.cores):
@@ -61,11 +61,10 @@ def spare_cores(machine: Machine, node: NumaNode, shared: IdSet, millicpu: int) 
 
 
 class Allowance(Struct, frozen=True):
-    """What batch work may have of the shared CPUs, as those were when it was worked out."""
+    """Batch work's share of the CPUs in `shared`, the shared CPUs when it was computed."""
 
     shared: IdSet = EMPTY
     millicpu: Mapping[int, int] = {}
-    """By NUMA node."""
 
 
 class Loan(Struct, frozen=True):
@@ -74,7 +73,7 @@ class Loan(Struct, frozen=True):
     shared: IdSet
     cpus: IdSet = EMPTY
     fraction: float = 1.0
-    """Of its own quota that a reclaimed container keeps."""
+    """The fraction of its quota that a reclaimed container keeps."""
 
     def applied(self, assignment: Assignment, machine: Machine) -> Assignment:
         if assignment.exclusive:
@@ -91,7 +90,7 @@ class Loan(Struct, frozen=True):
 
 
 def lend(state: NodeState, allowance: Allowance) -> Loan:
-    """As much of the allowance as the reclaimed pods' limits can use."""
+    """Lend as much of the allowance as the reclaimed pods' limits can use."""
     machine, shared = state.setup.machine, shared_cpus(state)
     left = {}
     for node in machine.numa_nodes:

@@ -1,4 +1,4 @@
-"""What everything but batch work needs. Whatever was not measured counts at its request."""
+"""Estimates the demand of all but batch work. Anything unmeasured counts at its request."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ from numawise.model.usage import UNMEASURED, PodUsage, Usage
 
 DEFAULT_MILLICPU = 1000
 DEFAULT_MEMORY = 1 << 30
-"""For a pod with neither a measurement nor a request."""
+"""These defaults are for a pod with neither a measurement nor a request."""
 MEMORY_GROWTH = 0.1
 SATURATED = 0.9
 
@@ -23,13 +23,13 @@ class Need(Struct, frozen=True):
     term: str
     amount: float
     numa: IdSet = EMPTY
-    """Empty if it may be met anywhere."""
+    """The NUMA nodes that can meet the need; empty means any."""
 
 
 def cpu_needs(
     state: NodeState, usage: Usage, shared: IdSet, lent: IdSet, new: Collection[str], margin: float
 ) -> Iterator[Need]:
-    """In millicores of the shared CPUs, of which services now lack those that are `lent`."""
+    """Yield needs in millicores of the shared CPUs, of which services now lack the `lent` ones."""
     pools, elsewhere = Pools(state), 0
     services = {uid: PodAllocation(uid) for uid, one in usage.pods.items() if one.millicpu}
     for pod in state.pods:
@@ -52,7 +52,7 @@ def cpu_needs(
 def _pod_cpu(
     pod: PodAllocation, usage: PodUsage, full: bool, is_new: bool, margin: float
 ) -> Iterator[Need]:
-    """A squeezed service cannot use more than its CPUs, so its waiting counts as demand too."""
+    """Count waiting as demand too, since a starved service cannot use more than its CPUs."""
     numa, limit = bound_numa(pod), cpu_limit(pod) if pod.containers else None
     used = usage.millicpu or 0
     # While it is stalled, at least one task waits. Without PSI, a full pool is the only sign.
@@ -69,7 +69,7 @@ def _pod_cpu(
 
 
 def memory_needs(state: NodeState, usage: Usage, new: Collection[str]) -> Iterator[Need]:
-    """In bytes. What no measured pod accounts for is the system's, hugepages included."""
+    """Yield needs in bytes. Memory outside measured pods is the system's, hugepages included."""
     batch = {pod.key for pod in state.pods if is_batch(pod)}
     in_pods: Counter[int] = Counter()
     for uid, one in usage.pods.items():

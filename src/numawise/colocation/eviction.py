@@ -1,4 +1,4 @@
-"""When reclaimed pods must go, and which go first."""
+"""Decides when to evict reclaimed pods, and in what order."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -25,19 +25,19 @@ MEMORY_STALLED = 0.1
 class Trigger(Struct, frozen=True):
     reason: str
     subject: str
-    """Tells triggers of one reason apart."""
+    """The NUMA node, pod or resource that distinguishes triggers with one reason."""
     numbers: str
     wait: float
-    """Seconds that it must last."""
+    """The seconds that the condition must last before an eviction."""
     shortfall: int
     relief: Mapping[str, int]
-    """How much of the shortfall each reclaimed pod's going would cover."""
+    """How much of the shortfall each reclaimed pod's eviction would cover."""
 
 
 def triggers(
     state: NodeState, usage: Usage | None, offer: Headroom, loan: Loan, thresholds: Thresholds
 ) -> Iterator[Trigger]:
-    """Those that hold now, the most urgent first. Missing usage data evicts nobody."""
+    """Yield the active triggers, the most urgent first. Missing usage data evicts nobody."""
     batch = list(filter(is_batch, state.pods))
     if usage:
         yield from _machine_memory(state, usage, batch, thresholds)
@@ -48,11 +48,11 @@ def triggers(
         yield from _overcommit(offer, batch, thresholds)
 
 
-def lasting_since(
-    before: Mapping[tuple[str, str], float], holding: Iterable[Trigger], now: float
+def active_since(
+    before: Mapping[tuple[str, str], float], active: Iterable[Trigger], now: float
 ) -> dict[tuple[str, str], float]:
-    """When each began. One that lapses for a moment starts again."""
-    return {(t.reason, t.subject): before.get((t.reason, t.subject), now) for t in holding}
+    """Return when each active trigger began. One that lapses for a moment starts again."""
+    return {(t.reason, t.subject): before.get((t.reason, t.subject), now) for t in active}
 
 
 def victims(
@@ -61,7 +61,7 @@ def victims(
     leaving: Collection[str] = (),
     spared: Collection[str] = (),
 ) -> Iterator[tuple[Pod, Trigger]]:
-    """The lowest priority first, then the greatest relief, then the newest; no more than needed.
+    """Yield just enough pods: the lowest priority first, then the most relief, then the newest.
 
     Pods that are already leaving count as relief.
     """
@@ -92,7 +92,7 @@ def _bytes(amount: int) -> str:
 def _machine_memory(
     state: NodeState, usage: Usage, batch: list[PodAllocation], thresholds: Thresholds
 ) -> Iterator[Trigger]:
-    """It must come before the kubelet's own eviction, which takes services too."""
+    """Trigger before the kubelet's own eviction, which takes services too."""
     nodes = [
         usage.numa[n.id] for n in state.setup.machine.numa_nodes if n.id in usage.numa and n.cpus
     ]
@@ -107,7 +107,7 @@ def _machine_memory(
 
 
 def _numa_memory(usage: Usage, batch: list[PodAllocation]) -> Iterator[Trigger]:
-    """Free memory alone would not do: page cache keeps it near the watermarks on a healthy node."""
+    """Go by available memory: page cache keeps free memory low even on a healthy node."""
     for node, memory in usage.numa.items():
         if memory.available < memory.high_watermark:
             urgent = memory.available < memory.min_watermark
@@ -124,7 +124,7 @@ def _numa_memory(usage: Usage, batch: list[PodAllocation]) -> Iterator[Trigger]:
 def _no_cpu(
     state: NodeState, loan: Loan, batch: list[PodAllocation], thresholds: Thresholds
 ) -> Iterator[Trigger]:
-    """Services may calm down, but CPUs that are exclusive will not come back soon."""
+    """Trigger for pods with no core, at once if all are exclusive: those will not return soon."""
     machine = state.setup.machine
     for pod in batch:
         numa = bound_numa(pod)

@@ -1,4 +1,4 @@
-"""The sum: each NUMA node's capacity, less all that is not for batch work."""
+"""Computes headroom: each NUMA node's capacity, less all that is not for batch work."""
 
 import math
 from collections import Counter
@@ -23,7 +23,7 @@ from numawise.model.usage import Usage
 Slot = tuple[int, str]
 """A NUMA node and a reclaimed resource."""
 Sums = dict[Slot, dict[str, int]]
-"""Amounts by term."""
+"""The amount of each term, by slot."""
 
 MEMORY_STEPS = 64
 
@@ -35,7 +35,7 @@ def sums(
     lent: IdSet = EMPTY,
     new: Collection[str] = (),
 ) -> Sums:
-    """`lent` is what batch work had while `usage` was measured; `new` pods are still warming up."""
+    """Return the terms. Batch work had `lent` during `usage`; `new` pods are still warming up."""
     cpu = _cpu(state, usage, thresholds, lent, new)
     memory = _memory(state, usage, thresholds, new)
     return {
@@ -51,7 +51,7 @@ def spare(terms: Mapping[str, int]) -> int:
 
 
 def headroom(state: NodeState, measured: Sums | None, offer: Mapping[Slot, int]) -> Headroom:
-    """For the report. With nothing measured it is stale, and offers nothing."""
+    """Build the report's headroom. With nothing measured it is stale, and offers nothing."""
     by_numa = tuple(
         (node.id, Resources({r: offer.get((node.id, r), 0) if measured else 0 for r in RECLAIMED}))
         for node in state.setup.machine.numa_nodes
@@ -67,7 +67,7 @@ def headroom(state: NodeState, measured: Sums | None, offer: Mapping[Slot, int])
 
 
 def kubelet_threshold(state: NodeState) -> int:
-    """The available memory below which the kubelet evicts pods of any class."""
+    """Return the available memory below which the kubelet evicts pods of any class."""
     threshold = state.setup.config.memory_eviction
     return threshold.amount or int(state.setup.machine.memory * threshold.percent / 100)
 
@@ -95,7 +95,7 @@ def _cpu(
 def _memory(
     state: NodeState, usage: Usage, thresholds: Thresholds, new: Collection[str]
 ) -> dict[int, dict[str, int]]:
-    """NUMA nodes without CPUs are left out: theirs is a device's memory, or a slower tier."""
+    """Return memory terms, skipping NUMA nodes without CPUs: device memory or a slower tier."""
     machine, owned = state.setup.machine, owned_numa(state)
     nodes = {n.id: usage.numa[n.id] for n in machine.numa_nodes if n.cpus and n.id in usage.numa}
     terms = {
@@ -115,7 +115,7 @@ def _memory(
 
 
 def _charge(terms: dict[int, dict[str, int]], needs: Iterable[Need], closed: IdSet = EMPTY) -> None:
-    """A need with a choice of NUMA nodes is spread by the room that narrower ones leave."""
+    """Add needs to `terms`. One with a choice of NUMA nodes is spread by the room left on each."""
     grouped: dict[IdSet, Counter[str]] = {}
     for need in needs:
         grouped.setdefault(need.numa, Counter())[need.term] += math.ceil(need.amount)
@@ -125,7 +125,7 @@ def _charge(terms: dict[int, dict[str, int]], needs: Iterable[Need], closed: IdS
         for name, amount in grouped[numa].items():
             left = sum(room.values())
             for node in allowed:
-                # A margin is never nothing, so that services keep a core on each NUMA node.
+                # A margin is never zero, so that services keep a core on each NUMA node.
                 share = max(amount * room[node] // left, int(name == "margin"))
                 terms[node][name] = terms[node].get(name, 0) + share
                 amount, left = amount - share, left - room[node]

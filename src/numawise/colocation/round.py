@@ -1,4 +1,4 @@
-"""One round of colocation: from what was measured to the offer, the loan and who must go."""
+"""One round of colocation: from measured usage to the offer, the lent cores and evictions."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from numawise.colocation.cores import Allowance, Loan, is_batch, lend, shared_cpus
-from numawise.colocation.eviction import Trigger, lasting_since, triggers
+from numawise.colocation.eviction import Trigger, active_since, triggers
 from numawise.colocation.headroom import Slot, headroom, spare, sums
 from numawise.colocation.smoothing import Level
 from numawise.colocation.thresholds import Thresholds
@@ -17,26 +17,26 @@ from numawise.model.state import NodeState
 from numawise.model.usage import Usage
 
 TERMS_SECONDS = 300.0
-"""How old the report's terms may get while the offer stands still."""
+"""How old the report's terms may get while the offer is unchanged."""
 
 
 class Round(Struct, frozen=True, kw_only=True):
     headroom: Headroom
-    """The very object of the round before, unless the report is to be written."""
+    """The previous round's object, unless the report must be written again."""
     allowance: Allowance
     loan: Loan
     due: tuple[Trigger, ...]
     """The triggers that have lasted long enough."""
     levels: Mapping[Slot, Level]
     arrived: Mapping[str, float]
-    troubled_since: Mapping[tuple[str, str], float]
+    active_since: Mapping[tuple[str, str], float]
     reported_at: float
 
 
 def next_round(
     last: Round | None, state: NodeState, usage: Usage | None, now: float, thresholds: Thresholds
 ) -> Round:
-    """`usage` is None if it is stale, and `now` is in seconds on any steady clock."""
+    """Run a round. `usage` is None if it is stale, and `now` is in monotonic seconds."""
     arrived = {p.key: last.arrived.get(p.key, now) if last else -math.inf for p in state.pods}
     new = {key for key, at in arrived.items() if now - at < thresholds.rise_seconds}
     measured = (
@@ -53,8 +53,8 @@ def next_round(
     millicpu = {node: one.amount(RECLAIMED_MILLICPU) for node, one in offer.by_numa}
     allowance = Allowance(shared_cpus(state), millicpu)
     loan = lend(state, allowance)
-    holding = list(triggers(state, usage, offer, loan, thresholds))
-    since = lasting_since(last.troubled_since if last else {}, holding, now)
+    active = list(triggers(state, usage, offer, loan, thresholds))
+    since = active_since(last.active_since if last else {}, active, now)
     reported_at = now
     if last and now - last.reported_at < TERMS_SECONDS and _same_offer(last.headroom, offer):
         offer, reported_at = last.headroom, last.reported_at
@@ -62,16 +62,16 @@ def next_round(
         headroom=offer,
         allowance=allowance,
         loan=loan,
-        due=tuple(one for one in holding if now - since[one.reason, one.subject] >= one.wait),
+        due=tuple(one for one in active if now - since[one.reason, one.subject] >= one.wait),
         levels=levels,
         arrived=arrived,
-        troubled_since=since,
+        active_since=since,
         reported_at=reported_at,
     )
 
 
 def _first_level(state: NodeState, terms: Mapping[str, int]) -> Level:
-    """After a restart or a gap in the data, running batch work does not wait for the slow rise."""
+    """Skip the slow rise if batch work already runs, as after a restart or a gap in the data."""
     return Level(spare(terms) if any(map(is_batch, state.pods)) else 0)
 
 

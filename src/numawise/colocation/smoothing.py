@@ -6,12 +6,12 @@ from msgspec import Struct
 class Level(Struct, frozen=True):
     value: int = 0
     higher_since: float | None = None
-    """Since when every measurement has been above the value."""
+    """The time since which every measurement has been above `value`."""
     lowest: int = 0
     """The least of those measurements."""
 
     def after(self, measured: int, now: float, rise_seconds: float) -> "Level":
-        """It rises only to what has been spare for a whole period, so jitter leaves it still."""
+        """Fall at once, but rise only to what was spare for a whole period, to ignore jitter."""
         if measured <= self.value:
             return Level(measured)
         if self.higher_since is None:

@@ -1,11 +1,11 @@
-"""What an operator may tune."""
+"""The colocation settings that an operator may tune."""
 
 from msgspec import Struct
 
 
 class Thresholds(Struct, frozen=True, kw_only=True):
     cpu_margin: int = 25
-    """Percent added to what services are measured to want."""
+    """Percent added to the services' measured CPU demand."""
     memory_reserve: int = 10
     """Percent of each NUMA node's memory that is never offered."""
     rise_seconds: int = 30

@@ -1,1 +1,1 @@
-"""The audit as a service: changes in; metrics and events out."""
+"""The audit as a service, which turns watch events into metrics and Events."""

@@ -1,4 +1,4 @@
-"""Objects in, metrics and events out. It does no I/O, and is told the time."""
+"""Audits nodes as their objects change. The caller does the I/O and passes in the time."""
 
 import logging
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from numawise.formats.objects.audit import enter
 from numawise.formats.objects.items import Item
 from numawise.model.cluster import Node, ReportKind
 from numawise.model.finding import Finding, Severity
-from numawise.monitor.latency import Stopwatches
+from numawise.monitor.latency import LatencyTimers
 from numawise.monitor.metrics import Metrics
 from numawise.monitor.tracker import FindingTracker
 
@@ -29,10 +29,10 @@ class Checker:
         latency_timeout: float,
     ) -> None:
         self.synced = False
-        """Until then, pods are from the first list, and when they were bound is unknown."""
+        """False during the first list, whose pods were bound at unknown times."""
         self._store, self._metrics, self._announce = store, metrics, announce
         self._tracker, self._timeout = FindingTracker(grace), latency_timeout
-        self._stopwatches = Stopwatches(latency_timeout)
+        self._timers = LatencyTimers(latency_timeout)
         self._announced: dict[str, set[FindingKey]] = {}
         self._audited: set[str] = set()
         store.has_nodes = store.has_pods = True
@@ -44,7 +44,7 @@ class Checker:
             if problem := enter(store, Item(kind, raw, live=True)):
                 log.warning("cannot read an object", extra={"why": problem})
             if self.synced and not was_bound and (pod := store.bound(key)) and not pod.mirror:
-                self._stopwatches.start(pod, now)
+                self._timers.start(pod, now)
         elif kind == "Pod":
             store.drop_pod(key)
         elif kind == "Node":
@@ -53,31 +53,30 @@ class Checker:
             store.drop_report(ReportKind(kind), key)
 
     def tick(self, now: float) -> None:
-        """Marks the nodes that time alone has changed."""
-        self._store.changed.update(self._tracker.due(now), self._stopwatches.due(now))
+        self._store.changed.update(self._tracker.due(now), self._timers.due(now))
         self._metrics.expire(now)
 
     def check(self, name: str, now: float) -> None:
         node_data, metrics = self._store.node_data(name), self._metrics
         metrics.checks.inc()
-        for pod, seconds in self._stopwatches.read(node_data, now):
+        for pod, seconds in self._timers.read(node_data, now):
             taken = self._timeout if seconds is None else seconds
             metrics.observe_latency(pod, taken, timed_out=seconds is None, now=now)
         found = self._store.findings(node_data)[0] if node_data.node else []
-        lasting = self._tracker.update(name, found, now)
+        confirmed = self._tracker.update(name, found, now)
         self._audited.discard(name)
         announced = self._announced.pop(name, set())
         if node_data.node is None:
             metrics.forget_node(name)
         else:
-            metrics.set_findings(name, lasting)
-            self._tell(node_data.node, lasting, announced)
+            metrics.set_findings(name, confirmed)
+            self._notify(node_data.node, confirmed, announced)
             if node_data.reports:
                 self._audited.add(name)
         metrics.nodes.set(len(self._audited))
 
-    def _tell(self, node: Node, lasting: list[Finding], announced: set[FindingKey]) -> None:
-        raised = [one for one in lasting if one.severity is not Severity.INFO]
+    def _notify(self, node: Node, confirmed: list[Finding], announced: set[FindingKey]) -> None:
+        raised = [one for one in confirmed if one.severity is not Severity.INFO]
         for one in raised:
             if not finding_keys(one) & announced:
                 log.warning("finding", extra=msgspec.to_builtins(one))

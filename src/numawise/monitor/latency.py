@@ -8,7 +8,7 @@ from numawise.audit.node_data import NodeData, belongs_in
 from numawise.model.pod import Pod
 
 
-class Stopwatches:
+class LatencyTimers:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._started: dict[str, dict[str, float]] = {}  # by node and pod key
@@ -19,13 +19,12 @@ class Stopwatches:
         self._deadlines.append((now + self._timeout, pod.node_name))
 
     def due(self, now: float) -> Iterator[str]:
-        """The nodes on which a pod's time is up."""
         while self._deadlines and self._deadlines[0][0] <= now:
             if (node := self._deadlines.popleft()[1]) in self._started:
                 yield node
 
     def read(self, node_data: NodeData, now: float) -> list[tuple[Pod, float | None]]:
-        """Stops those that are done: each pod with its seconds, or None if it timed out."""
+        """Stop finished timers. Return each pod with its seconds, or with None if it timed out."""
         started = self._started.pop(node_data.name, None)
         if not started:
             return []
@@ -52,7 +51,7 @@ def _shown(node_data: NodeData) -> set[str]:
 
 
 def _is_awaited(node_data: NodeData, pod: Pod) -> bool:
-    """Most pods hold nothing that a report would show."""
+    """Tell whether a report should show the pod. Most pods have nothing that one would show."""
     return any(
         belongs_in(one, pod)
         for one in node_data.reports

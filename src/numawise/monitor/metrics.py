@@ -1,4 +1,4 @@
-"""What the monitor exports."""
+"""The monitor's Prometheus metrics."""
 
 from collections import Counter as Tally
 

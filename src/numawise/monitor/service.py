@@ -54,7 +54,7 @@ class Monitor:
             for kind in kinds_for(Purpose.AUDIT)
         ]
         self._leases = AgentLeases(store.put_liveness)
-        # Not waited for: if Leases are forbidden, every agent would seem to be dead.
+        # This watch is not awaited: if Leases are forbidden, every agent would seem to be dead.
         self._lease_watch = Watch(
             api, LEASES, self._leases.on_change, namespace=settings.agent_namespace
         )

@@ -10,7 +10,7 @@ _SOURCE = {"type": "prometheus", "uid": "${source}"}
 
 
 def _latency(quantile: float) -> str:
-    """From the histogram, or under --per-pod-latency from the gauge."""
+    """Return PromQL that reads the histogram, or under --per-pod-latency the gauge."""
     rates = 'sum by (le) (rate(cnr_report_latency_bucket{time_out="false"}[10m]))'
     gauge = f'quantile({quantile}, cnr_report_latency{{time_out="false"}})'
     return f"histogram_quantile({quantile}, {rates}) or {gauge}"
@@ -61,7 +61,6 @@ def alert_groups() -> Json:
 
 
 def prometheus_rule() -> Json:
-    """The same rules, for the Prometheus Operator."""
     return {
         "apiVersion": "monitoring.coreos.com/v1",
         "kind": "PrometheusRule",

@@ -1,1 +1,1 @@
-"""What if: the same arrivals and exits, replayed under other settings."""
+"""Replays the same pod arrivals and exits under different settings."""

@@ -1,4 +1,4 @@
-"""Machines that nobody has described: made up from totals, or with other NUMA nodes per socket."""
+"""Synthetic machines, built from a Node's totals or with a new NUMA count per socket."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -33,13 +33,13 @@ _LOCAL, _SAME_SOCKET, _REMOTE = 10, 12, 32
 
 
 def _shares(items: Sequence[T], parts: int) -> list[Sequence[T]]:
-    """As equal as can be; the first has any odd one."""
+    """Split `items` as evenly as possible. The first part gets any odd item."""
     ends = [-(-len(items) * part // parts) for part in range(parts + 1)]
     return [items[ends[part] : ends[part + 1]] for part in range(parts)]
 
 
 def setup_from_totals(allocatable: Resources) -> NodeSetup:
-    """For a Node with no report, whose CPUs are taken to be the next multiple of four."""
+    """Guess the setup of a Node with no report, rounding its CPUs up to a multiple of four."""
     whole = min(max(-(-allocatable.amount(CPU) // 1000), 1), MAX_CPUS)
     cpus = whole if whole < 3 else -(-whole // 4) * 4
     return assumed_setup(cpus, max(cpus - whole, 1), allocatable)
@@ -72,7 +72,6 @@ def assumed_setup(cpus: int, reserved: int, allocatable: Resources) -> NodeSetup
 
 
 def _split(whole: NumaNode, cpus: Sequence[IdSet]) -> list[NumaNode]:
-    """Equal parts of its memory, in whole pages."""
     pages = {}
     for name, size in whole.hugepages.items():
         page = parse_amount(MEMORY, name.partition("-")[2]) or 1
@@ -85,7 +84,7 @@ def _split(whole: NumaNode, cpus: Sequence[IdSet]) -> list[NumaNode]:
 
 
 def _with_distances(nodes: Sequence[NumaNode], sockets: Sequence[int]) -> tuple[NumaNode, ...]:
-    """Numbered in their order. `sockets` has each one's."""
+    """Number the nodes in order and add distances. `sockets` has each node's socket."""
 
     def distances(i: int) -> tuple[int, ...]:
         near = (_SAME_SOCKET if other == sockets[i] else _REMOTE for other in sockets)
@@ -95,7 +94,7 @@ def _with_distances(nodes: Sequence[NumaNode], sockets: Sequence[int]) -> tuple[
 
 
 def with_numa_per_socket(setup: NodeSetup, count: int) -> NodeSetup:
-    """Each socket's cores, memory and devices in `count` equal parts, as NPS and SNC make them."""
+    """Split each socket's cores, memory and devices into `count` parts, as NPS and SNC do."""
     machine = setup.machine
     spans = [machine.numa_of(socket.cpus) for socket in machine.sockets]
     if sum(map(len, spans)) > len(IdSet.union(spans)):

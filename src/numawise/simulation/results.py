@@ -1,4 +1,4 @@
-"""What a simulation answers. These are also its JSON, which `report` reads back."""
+"""A simulation's results. These types also define its JSON, which `report` reads back."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 class Sample(Struct, frozen=True, rename="camel"):
     step: int
-    """Arrivals and exits so far."""
+    """The number of arrivals and exits so far."""
     running: int
     waiting: int
     refused: int
@@ -15,7 +15,7 @@ class Sample(Struct, frozen=True, rename="camel"):
 
 
 class Usage(Struct, frozen=True):
-    """At the peak, in millicores or devices."""
+    """One resource's amounts at the peak, in millicores or devices."""
 
     allocatable: int
     requested: int
@@ -25,12 +25,12 @@ class Usage(Struct, frozen=True):
 class Result(Struct, frozen=True, kw_only=True, rename="camel"):
     name: str
     error: str | None = None
-    """Why it could not run. It then has no figures."""
+    """Why the variant could not run, in which case it has no figures."""
     nodes: int | None = None
     pods: int | None = None
     placed: int | None = None
     delayed: int | None = None
-    """Of those placed, the ones that had to wait."""
+    """The number of placed pods that had to wait."""
     refused: int | None = None
     waiting: int | None = None
     aligned: int | None = None
@@ -38,7 +38,7 @@ class Result(Struct, frozen=True, kw_only=True, rename="camel"):
     alignment_unknown: int | None = None
     aligned_share: float | None = None
     reasons: dict[str, int] = {}
-    """For the refusals."""
+    """The number of refusals for each reason."""
     resources: dict[str, Usage] = {}
     timeline: tuple[Sample, ...] = ()
 

@@ -22,12 +22,12 @@ from numawise.placement.index.strategy import DEFAULT_STRATEGY, Strategy
 from numawise.simulation.results import Result, Sample, Usage
 from numawise.simulation.scenario import Host
 from numawise.simulation.schedulers import Aware, Blind
-from numawise.simulation.stranded import holds, stranded
+from numawise.simulation.stranded import fits, stranded
 from numawise.simulation.variant import Variant
 
 
 class Run:
-    """Every node is in one known state: where its kubelet picks at random, it takes the first."""
+    """A replay. Each node has one state: where a kubelet picks at random, this takes the first."""
 
     def __init__(
         self,
@@ -38,9 +38,9 @@ class Run:
     ) -> None:
         self._name, self._shapes, self._resources = variant.name, shapes, resources
         self._views = {host.node.name: _empty(host) for host in hosts}
-        self._homes: dict[str, str] = {}
+        self._node_of: dict[str, str] = {}
         self._queues: dict[Hashable, dict[str, tuple[int, Pod]]] = {}
-        """Waiting pods that are alike, by key, each after its number of arrival."""
+        """Waiting pods, grouped by kind and then by key, each with its arrival number."""
         self._arrivals = self._placed = self._delayed = 0
         self._alignment: Counter[bool | None] = Counter()
         self._reasons: Counter[str] = Counter()
@@ -66,24 +66,24 @@ class Run:
             self._queues.setdefault(_kind(pod), {})[pod.key] = self._arrivals, pod
 
     def leave(self, pod: Pod) -> None:
-        if (home := self._homes.pop(pod.key, None)) is None:
+        if (node := self._node_of.pop(pod.key, None)) is None:
             self._dequeue(pod)
             return
-        view = self._views[home]
+        view = self._views[node]
         self._requested.subtract(pod.shape.requests)
         pods = tuple(other for other in view.pods if other is not pod)
         self._put(view, release(view.states[0], pod.key), pods)
-        self.retry(home)
+        self.retry(node)
 
     def retry(self, vacated: str | None = None) -> None:
-        """Give waiting pods a turn, by priority and then by age; perhaps only for one node."""
+        """Retry waiting pods by priority and age, or only those that fit the `vacated` node."""
         room = self._room(vacated)
         heads = (next(iter(queue.values())) for queue in self._queues.values())
-        turns = [(-p.priority, age, p) for age, p in heads if room is None or holds(room, p.shape)]
+        turns = [(-p.priority, age, p) for age, p in heads if room is None or fits(room, p.shape)]
         heapify(turns)
         while turns:
             pod = heappop(turns)[2]
-            if (room is None or holds(room, pod.shape)) and (bound := self._scheduler.choose(pod)):
+            if (room is None or fits(room, pod.shape)) and (bound := self._scheduler.choose(pod)):
                 self._delayed += self._settle(bound[0], pod, bound[1])
                 self._dequeue(pod)
                 room = self._room(vacated)
@@ -93,7 +93,7 @@ class Run:
     def sample(self, step: int) -> Sample:
         waiting = sum(map(len, self._queues.values()))
         requested = {name: self._requested[name] for name in self._resources}
-        return Sample(step, len(self._homes), waiting, self._reasons.total(), requested)
+        return Sample(step, len(self._node_of), waiting, self._reasons.total(), requested)
 
     def usage(self) -> dict[str, Usage]:
         views = self._views.values()
@@ -130,14 +130,14 @@ class Run:
             del self._queues[_kind(pod)]
 
     def _settle(self, view: NodeView, pod: Pod, decision: Decision) -> bool:
-        """Whether the pod runs."""
+        """Record the kubelet's decision, and tell whether the pod runs."""
         if not isinstance(decision, Admitted):
             self._reasons[decision.reason if isinstance(decision, Refused) else UNKNOWN] += 1
             if isinstance(decision, Refused) and decision.state != view.states[0]:
                 self._put(view, decision.state, view.pods)
             return False
         self._placed += 1
-        self._homes[pod.key] = view.node.name
+        self._node_of[pod.key] = view.node.name
         self._requested.update(pod.shape.requests)
         if may_need_alignment(pod.shape):
             self._alignment[decision.aligned] += 1

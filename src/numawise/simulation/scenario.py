@@ -28,7 +28,7 @@ class Step(Struct, frozen=True):
 
 
 class Scenario(Struct, frozen=True):
-    """No two arrivals share a `Pod.key`, and an exit follows its arrival."""
+    """Hosts and steps. No two arrivals share a `Pod.key`, and an exit follows its arrival."""
 
     hosts: tuple[Host, ...] = ()
     steps: tuple[Step, ...] = ()
@@ -39,7 +39,7 @@ class Scenario(Struct, frozen=True):
 
 
 def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
-    """The cluster's nodes, and what had to be assumed about them."""
+    """Return the cluster's nodes, and what had to be assumed about them."""
     hosts, unreported, approximate = [], 0, 0
     for view in node_views(cluster):
         node = view.node
@@ -67,7 +67,7 @@ def _is_resident(pod: Pod) -> bool:
 
 
 def steps_of(pods: Sequence[Pod], events: Iterable[PodEvent] = ()) -> list[Step]:
-    """A cluster's pods, oldest first, and then the events that are news."""
+    """Return steps for the cluster's pods, oldest first, and then for events that change them."""
     timeline = _Timeline()
     for pod in sorted(pods, key=lambda pod: (not pod.created, pod.created)):
         if not (pod.finished or pod.terminating or _is_resident(pod)):
@@ -103,7 +103,7 @@ class _Timeline:
             self.steps.append(Step(pod, leaves=True))
 
     def _find(self, full_name: str, uid: str) -> Pod | None:
-        """By UID where both sides have one, and otherwise by name."""
+        """Find a pod by UID if both sides have one, and otherwise by name."""
         its_uid, named = self._by_name.get(full_name, ("", None))
         found = self._by_uid.get(uid) or (None if uid and its_uid else named)
         return found if found and found.key not in self._gone else None

@@ -1,4 +1,4 @@
-"""The two schedulers of a simulation. Each chooses a node, and the engine then has its say."""
+"""The two simulated schedulers. Each chooses a node, whose kubelet may still refuse the pod."""
 
 from collections.abc import Iterable, Sequence
 
@@ -24,13 +24,13 @@ MAX_NODES_SEARCHED = 100
 
 
 def is_hasty(setups: Iterable[NodeSetup]) -> bool:
-    """Where no kubelet aligns, only asking about every node shows where a pod would land well."""
+    """Tell whether to skip the search for alignment: if no kubelet aligns, it tries every node."""
     aligning = [s.managed or s.config.topology_policy is not TopologyPolicy.NONE for s in setups]
     return len(aligning) > MAX_NODES_SEARCHED and not any(aligning)
 
 
 class Aware:
-    """Ours, as in `place`."""
+    """The NUMA-aware scheduler, as in `place`."""
 
     def __init__(self, views: Sequence[NodeView], strategy: Strategy, mix: Mix) -> None:
         self._index = NodeIndex(

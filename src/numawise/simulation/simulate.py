@@ -21,7 +21,7 @@ def simulate(
     advance: Callable[[], None] = lambda: None,
     given: Sequence[str] = (),
 ) -> Simulation:
-    """`advance` is called once for each step of each variant. `given` are further assumptions."""
+    """Run all variants, calling `advance` at each step. `given` are further assumptions."""
     exits, peak = sum(step.leaves for step in scenario.steps), _peak(scenario)
     assumptions = [*scenario.assumptions, *given, *_assumptions(scenario, variants, exits > 0)]
     results = []
@@ -50,7 +50,7 @@ def simulate(
 
 
 def _peak(scenario: Scenario) -> int:
-    """The last step after which pods, placed or not, ask for the most CPU."""
+    """Return the last step after which pods, placed or not, ask for the most CPU."""
     changes = (s.pod.shape.requests.amount(CPU) * (-1 if s.leaves else 1) for s in scenario.steps)
     return max((asked, step) for step, asked in enumerate(accumulate(changes, initial=0)))[1]
 

@@ -12,17 +12,17 @@ from numawise.model.resources import Resources
 from numawise.model.shape import PodShape
 
 SHAPES = 32
-"""The commonest that ask for each resource stand for all."""
+"""The number of most common pod shapes that stand for all that request a resource."""
 
 
-def holds(room: Resources, shape: PodShape) -> bool:
+def fits(room: Resources, shape: PodShape) -> bool:
     return all(need <= room.amount(name) for name, need in shape.requests.items())
 
 
 def stranded(
     views: Iterable[NodeView], shapes: Counter[PodShape], resources: Sequence[str]
 ) -> dict[str, int]:
-    """Each node's free amount, times the share of the pods asking for it that it would turn away.
+    """Sum each node's free amount, weighted by the share of requesting pods that it would refuse.
 
     Pods that are larger than the whole node do not count against it.
     """
@@ -46,14 +46,14 @@ def _on_node(view: NodeView, askers: dict[str, list[tuple[PodShape, int]]]) -> d
 
     def admits(shape: PodShape) -> bool:
         if shape not in verdicts:
-            verdicts[shape] = holds(free, shape) and isinstance(
+            verdicts[shape] = fits(free, shape) and isinstance(
                 admit(view.states[0], Pod(name="", shape=shape)), Admitted
             )
         return verdicts[shape]
 
     amounts = {}
     for name in askers.keys() & free.keys():
-        counted = [(shape, n) for shape, n in askers[name] if holds(view.allocatable, shape)]
+        counted = [(shape, n) for shape, n in askers[name] if fits(view.allocatable, shape)]
         if counted:
             turned_away = sum(n for shape, n in counted if not admits(shape))
             amounts[name] = free[name] * turned_away / sum(n for _, n in counted)

@@ -32,7 +32,7 @@ class NodeCount(Struct, frozen=True):
 
 
 class Variant(Struct, frozen=True, kw_only=True):
-    """None leaves a setting as each node has it."""
+    """Overrides of the nodes' settings. None leaves a setting as each node has it."""
 
     name: str = ""
     blind: bool = False
@@ -43,14 +43,13 @@ class Variant(Struct, frozen=True, kw_only=True):
     options_on: frozenset[CpuOption] = frozenset()
     options_off: frozenset[CpuOption] = frozenset()
     reserved: IdSet | int | None = None
-    """The CPUs, or how many."""
     numa_per_socket: int | None = None
     max_numa_nodes: int | None = None
     nodes: NodeCount | None = None
 
 
 def hosts_under(variant: Variant, hosts: Sequence[Host]) -> list[Host]:
-    """Raises InputError, naming a node, if it cannot be built or its kubelet would not start."""
+    """Apply the variant, or raise InputError naming a node that cannot be built or started."""
 
     @cache
     def changed(setup: NodeSetup) -> NodeSetup:
@@ -66,7 +65,7 @@ def hosts_under(variant: Variant, hosts: Sequence[Host]) -> list[Host]:
 
 
 def _resized(hosts: Sequence[Host], count: int) -> list[Host]:
-    """Machines are dropped or copied at even steps through each kind, which keeps the mix."""
+    """Drop or copy machines at even steps through each kind, which keeps the mix."""
     if not 1 <= count <= MAX_NODES:
         raise InputError(f"that makes {count:,} nodes, and there can be 1 to {MAX_NODES:,}")
     kinds: dict[NodeSetup, list[int]] = {}

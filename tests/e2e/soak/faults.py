@@ -43,7 +43,7 @@ class Target:
         self.process.start(wait=False)
 
     def had_to_exit(self):
-        """kube-scheduler does on losing the Lease, and ours if they start with no API server."""
+        """kube-scheduler exits on losing its Lease, and ours at a start with no API server."""
         if self.role in ("scheduler", "agent") and self.popen.returncode == 2:
             return self.process.output().splitlines()[-1].startswith("error: cannot connect")
         return self.role == "kube-scheduler"
@@ -139,7 +139,7 @@ class Faults:
                     self._draw()
 
     def _draw(self):
-        """From a shuffled deck, so that each role meets each kind."""
+        """Draw faults from a shuffled list, so that each role meets each kind."""
         if not self._deck:
             self._deck = [(role, kind) for role, n in ROLES.items() for kind in KINDS * n]
             self._rng.shuffle(self._deck)

@@ -22,9 +22,9 @@ class Load:
         self._journal = journal
         self.created = 0
         self.seen = {}
-        """Each pod as it last was, by name, deleted or not."""
+        """The last version of each pod, by name, deleted or not."""
         self.ran = set()
-        """The names of those that were seen running."""
+        """The names of the pods that were seen running."""
         self.leaders = []
         """The replicas in the order that they held the Lease."""
 
@@ -69,7 +69,7 @@ class Load:
         waiting = [name for name, one in staying.items() if not node_of(one)]
         doomed += self._some_running(pods.values(), len(staying) - POPULATION)
         young = [name for name, one in staying.items() if not runs(one)]
-        if young and self._choices.random() < 0.05:  # perhaps held for, or not yet admitted
+        if young and self._choices.random() < 0.05:  # perhaps reserved for, or not yet admitted
             doomed.append(self._choices.choice(young))
         coming = min(due - self.created, MOST_WAITING - len(waiting), BURST)
         while doomed or coming > 0:

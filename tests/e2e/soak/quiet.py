@@ -11,7 +11,7 @@ from tests.e2e.soak import witness
 from tests.e2e.soak.load import runs
 
 REPORTS = "/apis/numawise.io/v1alpha1/nodetopologies"
-STILL = 20  # seconds: twice as long as a hold, and as kube-scheduler's longest back-off
+STILL = 20  # seconds: twice as long as a reservation, or kube-scheduler's longest back-off
 PATIENCE = 120
 
 
@@ -34,7 +34,7 @@ class Quiet:
         """Delete everything. Then all room must be free in the reports, and be given out again."""
         self._clear(self._load.look())
         self._expect_none("leak", lambda: self._reservations(WAITING), STILL)
-        # A kubelet clears its books of deleted pods only when it next admits one.
+        # A kubelet drops deleted pods from its checkpoints only when it next admits one.
         self._run([pod(f"sweep-{n.name}", cpu="100m", **on(n)) for n in self._nodes])
         self._expect_none("report", self._misreported_cpus, STILL)
         self._expect_none("report", self._misreported_totals, STILL)

@@ -87,7 +87,7 @@ def test_soak(cluster, kubelets, services, logs, tmp_path):
 
 
 def _goes_on(seconds, share, pods):
-    """Whether the round that ends at this share of the run does. The last waits for its pods."""
+    """Tell whether the round ending at `share` of the run goes on. The last awaits its pods."""
     if share == 1 and MINUTES >= FULL_MINUTES and pods < FULL_PODS:
         share = MOST_OVERTIME
     return seconds < 60 * MINUTES * share

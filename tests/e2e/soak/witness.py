@@ -110,13 +110,13 @@ def checkpoint(node, name):
 
 
 def exclusive_cpus(node):
-    """By pod UID and container. A pod that has gone stays until the next admission."""
+    """Return entries by pod UID and container. Deleted pods stay until the next admission."""
     entries = checkpoint(node, "cpu_manager_state").get("entries", {})
     return {(uid, name): ids(cpus) for uid, pod in entries.items() for name, cpus in pod.items()}
 
 
 def free_memory(node):
-    """By NUMA node, in bytes; empty unless the kubelet pins memory."""
+    """Return bytes by NUMA node; empty unless the kubelet pins memory."""
     state = checkpoint(node, "memory_manager_state").get("machineState", {})
     return {
         int(numa): numa_memory["memoryMap"]["memory"]["free"] for numa, numa_memory in state.items()
@@ -124,7 +124,7 @@ def free_memory(node):
 
 
 def unreserved_cpus(node):
-    """How many each NUMA node has."""
+    """Return the number of unreserved CPUs on each NUMA node."""
     reserved = ids(node.config["reservedSystemCPUs"])
     lists = sorted((node.root / "sys/devices/system/node").glob("node*/cpulist"))
     return [len(ids(path.read_text().strip()) - reserved) for path in lists]

@@ -1,4 +1,4 @@
-"""Rebuilding holdings from the cpusets that are in force, so that nothing right is moved. Pure."""
+"""Rebuilds allocations from running containers' cpusets, so that correct pins do not move."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,13 +16,13 @@ from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup, PodAllocation
 
 Cpusets = Mapping[str, Limits]
-"""Of one pod's running containers, by name."""
+"""The cpusets of one pod's running containers, by container name."""
 
 
 def adopt(
     holdings: Holdings, requests: Sequence[PodRequest], cpusets: Mapping[str, Cpusets]
 ) -> Holdings:
-    """Pods whose cpusets could not be theirs are left out, to be placed as new ones."""
+    """Record the cpusets in use. A pod with an impossible one is left out, to be placed anew."""
     setup = holdings.state.setup
     found = [
         request
@@ -40,7 +40,7 @@ def adopt(
 
 
 def _exclusive(setup: NodeSetup, shape: PodShape, cpusets: Cpusets) -> dict[str, IdSet]:
-    """The cpusets that are as large as their containers' claims."""
+    """Return the cpusets whose size equals their container's number of exclusive CPUs."""
     found = {}
     for container, count in zip(shape.containers, pins(setup, shape).cpus, strict=True):
         cpus = cpusets.get(container.name, NO_LIMITS).cpus
@@ -52,7 +52,7 @@ def _exclusive(setup: NodeSetup, shape: PodShape, cpusets: Cpusets) -> dict[str,
 def _adopt(
     holdings: Holdings, request: PodRequest, cpusets: Cpusets, others: IdSet
 ) -> Holdings | None:
-    """The engine places the pod on the same NUMA nodes, and its CPUs are then exchanged."""
+    """Place the pod on its current NUMA nodes, then swap in the CPUs that it really has."""
     state, shape = holdings.state, request.pod.shape
     machine, own = state.setup.machine, _exclusive(state.setup, shape, cpusets)
     numa = machine.numa_of(IdSet.union(own.values()))
@@ -74,7 +74,7 @@ def _adopt(
 
 
 def _exchanged(held: PodAllocation, own: Mapping[str, IdSet]) -> PodAllocation | None:
-    """One to one, so that containers which share CPUs, as init containers do, still share them."""
+    """Swap CPUs one to one, so that init containers still share theirs with the others."""
     moves: dict[int, int] = {}
     for container in held.containers:
         if container.name in own:

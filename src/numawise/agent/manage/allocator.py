@@ -1,4 +1,4 @@
-"""Holdings that outlive the process: nothing is given out before it is on disk."""
+"""Checkpointed allocations. Nothing is given out before it is on disk."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from numawise.agent.manage.adoption import Cpusets, adopt
 from numawise.agent.manage.holdings import (
     Holdings,
     PodRequest,
-    Remark,
+    Problem,
     under_setup,
     with_requests,
     without,
@@ -29,10 +29,10 @@ UNSAVED = "CheckpointFailed"
 
 class Allocator:
     def __init__(self, folder: Path | None) -> None:
-        """With no folder, nothing is read or stored. Raises InputError if it is in use."""
+        """Lock and load `folder`, if one is given. Raise InputError if it is in use."""
         self.holdings: Holdings | None = None
         self.failure = ""
-        """Why the checkpoint is behind, if it is."""
+        """The error of the last checkpoint write, or "" if it succeeded."""
         self._file = StateFile(folder / FILE) if folder else None
         self._saved: tuple[NodeSetup, list[PodAllocation]] | None = None
         if self._file:
@@ -53,36 +53,36 @@ class Allocator:
     def update(
         self, requests: Sequence[PodRequest], ended: Iterable[str], cpusets: Mapping[str, Cpusets]
     ) -> Holdings:
-        """`requests` are in bind order. `cpusets` are in force, and are kept wherever they fit."""
+        """Place `requests`, given in bind order, keeping the running `cpusets` where they fit."""
         assert self.holdings, "set_up comes first"
-        # These two need no disk: after a crash, the pods and the runtime tell the same again.
+        # These two need no disk: after a crash, the pods and the runtime give the same result.
         known = adopt(without(self.holdings, ended), requests, cpusets)
         after = with_requests(known, requests)
         if not self._save(after):
-            after = self._held_back(known, after, requests)
+            after = self._refuse_unsaved(known, after, requests)
         self.holdings = after
         return after
 
     def commit(self, holdings: Holdings) -> bool:
-        """Take holdings that the caller worked out, unless they cannot be stored."""
+        """Store and use the caller's allocations. Return False if they cannot be stored."""
         if saved := self._save(holdings):
             self.holdings = holdings
         return saved
 
-    def _held_back(
+    def _refuse_unsaved(
         self, known: Holdings, after: Holdings, requests: Sequence[PodRequest]
     ) -> Holdings:
-        """Only the pods that need no record get their way."""
+        """Refuse the pods that need a checkpoint write, and place the others."""
         unsaved = {
-            key: Remark(UNSAVED, self.failure)
+            key: Problem(UNSAVED, self.failure)
             for key in (*known.names, *after.names)
             if known.state.allocation(key) != after.state.allocation(key)
         }
-        barred = unsaved | dict(after.refusals)
+        refused = unsaved | dict(after.refusals)
         rest = with_requests(
-            known, [request for request in requests if request.pod.key not in barred]
+            known, [request for request in requests if request.pod.key not in refused]
         )
-        return replace(rest, refusals=barred | dict(rest.refusals))
+        return replace(rest, refusals=refused | dict(rest.refusals))
 
     def _save(self, holdings: Holdings) -> bool:
         content = holdings.state.setup, holdings.holders()

@@ -29,7 +29,7 @@ _RESIZE_SECONDS = 0.5  # after an update, the kubelet may go on to set the pod's
 _SLICE_SECONDS = 0.001
 
 Updates = dict[str, Limits]
-"""Updates are keyed by container id, in the order in which to apply them."""
+"""Limits by container id, in the order in which to apply them."""
 
 
 class Enforcer:
@@ -45,7 +45,7 @@ class Enforcer:
         self.containers: dict[str, RuntimeContainer] = {}
         self._manager, self._cgroups, self._metrics = manager, cgroups, metrics
         self._dry_run = dry_run
-        self._verified: dict[str, tuple[Limits, Limits]] = {}  # its own and its pod's, as read back
+        self._verified: dict[str, tuple[Limits, Limits]] = {}  # container's and pod's, read back
         self._failures: dict[str, str] = {}
         self._swept: Plan | None = None
         self._read_back_at = 0.0

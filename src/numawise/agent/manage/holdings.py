@@ -1,4 +1,4 @@
-"""Who holds what on a managed node, as pods come, change and go. Pure."""
+"""A managed node's allocations, as pods are created, resized and deleted."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -19,32 +19,31 @@ from numawise.model.state import NodeSetup, NodeState, PodAllocation
 
 
 class PodRequest(Struct, frozen=True):
-    """A living pod of the node, under the kubelet's UID for it."""
+    """An unfinished pod of the node, keyed by the kubelet's UID for it."""
 
     pod: Pod
     devices: Mapping[str, Sequence[Device]] | None = {}
-    """By container; None until the kubelet has picked them."""
+    """Devices by container name, or None until the kubelet has picked them."""
     admitted: bool = False
-    """Whether the kubelet is known to have admitted it."""
+    """True once the kubelet is known to have admitted the pod."""
     awaits_resize: bool = False
 
 
-class Remark(Struct, frozen=True):
+class Problem(Struct, frozen=True):
     reason: str
     message: str
 
 
 class Holdings(Struct, frozen=True):
-    """All maps are by pod key."""
+    """A node's allocations and refusals. Every map is keyed by pod key."""
 
     state: NodeState
     names: Mapping[str, str] = {}
-    """Of the pods that take something from others. Only those are stored and reported."""
+    """The names of pods with pins or devices. Only these are stored and reported."""
     shapes: Mapping[str, PodShape] = {}
-    """What each pod was placed as, where that is known."""
-    refusals: Mapping[str, Remark] = {}
+    refusals: Mapping[str, Problem] = {}
     """A pod that is in `state` too was refused a change, and keeps what it had."""
-    warnings: Mapping[str, Remark] = {}
+    warnings: Mapping[str, Problem] = {}
 
     def report(self, node_name: str = "") -> Report:
         pods = tuple(self.holders())
@@ -69,13 +68,13 @@ def without(holdings: Holdings, keys: Iterable[str]) -> Holdings:
         state,
         {key: name for key, name in holdings.names.items() if key not in gone},
         {key: shape for key, shape in holdings.shapes.items() if key not in gone},
-        {key: remark for key, remark in holdings.refusals.items() if key not in gone},
-        {key: remark for key, remark in holdings.warnings.items() if key not in gone},
+        {key: problem for key, problem in holdings.refusals.items() if key not in gone},
+        {key: problem for key, problem in holdings.warnings.items() if key not in gone},
     )
 
 
 def under_setup(holdings: Holdings, setup: NodeSetup) -> Holdings:
-    """A pod is dropped, to be placed anew, if what it holds has gone or become reserved."""
+    """Apply a setup. Pods on removed or newly reserved hardware are dropped, to be placed anew."""
     if setup == holdings.state.setup:
         return holdings
     state, lost = empty_node(setup), []
@@ -88,8 +87,8 @@ def under_setup(holdings: Holdings, setup: NodeSetup) -> Holdings:
 
 
 def with_requests(holdings: Holdings, requests: Sequence[PodRequest]) -> Holdings:
-    """Place what is new, resized or was refused. `requests` are in bind order."""
-    waiting = [c for c in _in_turn(requests) if _is_open(holdings, c)]
+    """Place new, resized and previously refused pods. `requests` are in bind order."""
+    waiting = [c for c in _ready_prefix(requests) if _needs_placing(holdings, c)]
     while True:
         refusals = {}
         for request in waiting:
@@ -98,7 +97,7 @@ def with_requests(holdings: Holdings, requests: Sequence[PodRequest]) -> Holding
                 holdings = placed(holdings, request.pod, decision)
             else:
                 reason = decision.reason if isinstance(decision, Refused) else UNKNOWN
-                refusals[request.pod.key] = Remark(reason, decision.message)
+                refusals[request.pod.key] = Problem(reason, decision.message)
         if len(refusals) == len(waiting):
             return replace(holdings, refusals=refusals)
         # A pod that shrank may have made room for one before it.
@@ -112,20 +111,20 @@ def placed(holdings: Holdings, pod: Pod, decision: Admitted) -> Holdings:
     warnings = dict(holdings.warnings)
     if decision.warnings or (decision.aligned is False and decision.placement.cpus):
         numa = decision.placement.numa(decision.state.setup.machine)
-        said = "; ".join(decision.warnings) or f"it is spread over NUMA {numa}"
-        warnings[pod.key] = Remark("Unaligned", said)
+        message = "; ".join(decision.warnings) or f"it is spread over NUMA {numa}"
+        warnings[pod.key] = Problem("Unaligned", message)
     shapes = {**holdings.shapes, pod.key: pod.shape}
     return Holdings(decision.state, names, shapes, holdings.refusals, warnings)
 
 
-def _in_turn(requests: Sequence[PodRequest]) -> Sequence[PodRequest]:
-    """Up to a pod whose devices the kubelet is about to pick. It admits in bind order too."""
+def _ready_prefix(requests: Sequence[PodRequest]) -> Sequence[PodRequest]:
+    """Stop at a pod whose devices the kubelet has yet to pick, as it admits in bind order too."""
     passed = max((at for at, request in enumerate(requests) if request.admitted), default=-1)
     later = range(passed + 1, len(requests))
     return requests[: next((at for at in later if requests[at].devices is None), len(requests))]
 
 
-def _is_open(holdings: Holdings, request: PodRequest) -> bool:
+def _needs_placing(holdings: Holdings, request: PodRequest) -> bool:
     known = holdings.shapes.get(request.pod.key)
     if known is request.pod.shape or known == request.pod.shape:
         return False

@@ -1,4 +1,4 @@
-"""What each of the runtime's containers should be set to. Pure."""
+"""The cgroup limits that each container should have."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -22,7 +22,7 @@ _DEFAULT_POOLS: Mapping[QosClass | None, str] = {
 
 
 class RuntimePod(Struct, frozen=True, kw_only=True):
-    """As little as a runtime knows of a pod."""
+    """What the container runtime knows of a pod."""
 
     uid: str
     full_name: str
@@ -30,7 +30,7 @@ class RuntimePod(Struct, frozen=True, kw_only=True):
     static: bool
     guaranteed: bool
     cgroup: str
-    """Empty if it has none to itself."""
+    """The pod's cgroup, or "" if it has none of its own."""
 
 
 class RuntimeContainer(Struct, frozen=True, kw_only=True):
@@ -40,15 +40,15 @@ class RuntimeContainer(Struct, frozen=True, kw_only=True):
     cgroup: str
     millicpu: int
     own_quota: int | None
-    """The kubelet's, as far as is known."""
+    """The CPU quota that the kubelet set, if known."""
     limits: Limits
-    """What it was last set to."""
+    """The limits that were last applied."""
     stored: bool = True
     """False if the runtime has other limits on record, because the cgroup was written directly."""
 
     @property
     def seems_to_need_pinning(self) -> bool:
-        """Guess for a pod that the API server has not told of."""
+        """Guess from the runtime's data, for a pod that the watch has not delivered yet."""
         asks = Resources({CPU: self.millicpu, MEMORY: 1} if self.pod.guaranteed else {})
         return may_be_bound(PodShape((Container(self.name, asks, asks),), qos=self.pod.qos))
 
@@ -60,7 +60,7 @@ class Plan(Struct, frozen=True, dict=True):
 
     @cached_property
     def assignments(self) -> dict[tuple[str, str], Assignment]:
-        """By pod key and container name."""
+        """The assignments, by pod key and container name."""
         return {key: self._confined(one) for key, one in assignments(self.state).items()}
 
     @cached_property
@@ -91,7 +91,7 @@ class Plan(Struct, frozen=True, dict=True):
         return Limits(given.cpus, mems, quota, given.memory_limit)
 
     def pod_limits(self, container: RuntimeContainer) -> Limits:
-        """A pod's own quota would throttle its exclusive CPUs, or clash with a reclaimed quota."""
+        """Lift a pod's quota if it would throttle exclusive CPUs or clash with a reclaimed one."""
         given = self.assignments.get((container.pod.uid, container.name))
         if container.pod.qos.level is QosClass.RECLAIMED or (given and given.idle):
             return _IDLE_POD
@@ -102,6 +102,6 @@ class Plan(Struct, frozen=True, dict=True):
         return bool(given and given.exclusive)
 
 
-# On the pod, since the kernel refuses every later update that gives an idle container a weight.
+# Set on the pod: the kernel refuses every later update that gives an idle container a weight.
 _IDLE_POD = Limits(quota=UNLIMITED, idle=True)
 _EXCLUSIVE_POD = Limits(quota=UNLIMITED)

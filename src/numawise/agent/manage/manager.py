@@ -1,4 +1,4 @@
-"""Feeding the allocator: the node's pods, the kubelet's devices, and what the runtime runs."""
+"""Feeds the allocator with the node's pods, the kubelet's devices and the running containers."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from numawise.admission.kubelet.restore import is_checkpointed
 from numawise.admission.pins import pins
 from numawise.agent.manage.adoption import Cpusets
 from numawise.agent.manage.allocator import Allocator
-from numawise.agent.manage.holdings import Holdings, PodRequest, Remark
+from numawise.agent.manage.holdings import Holdings, PodRequest, Problem
 from numawise.agent.manage.limits import Plan, RuntimeContainer
 from numawise.agent.pods import NodePods
 from numawise.agent.snapshots import SeenPod
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class KubeletPins(InputError):
-    """Two writers of one cpuset would undo each other's work, so we write nothing."""
+    """The kubelet pins too. Two writers of a cpuset would undo each other, so we write nothing."""
 
 
 def check_owner(source: str, cpu_policy: str | None, memory_policy: str | None) -> None:
@@ -45,16 +45,15 @@ class Manager:
         self.allocator, self.kubelet, self.pods = allocator, kubelet, NodePods()
         self.pods_listed = asyncio.Event()
         self.changed = asyncio.Event()
-        """Set by whoever changes an input, so that the cgroups follow without delay."""
-        self.on_remark: Callable[[Pod, Remark], None] = lambda pod, remark: None
+        """The event that wakes the enforcer when an input changes."""
+        self.on_problem: Callable[[Pod, Problem], None] = lambda pod, problem: None
         self.running: frozenset[str] | None = None
-        """The pods with a container in the runtime; None until that has told us."""
+        """The UIDs of pods with a container, or None until the runtime has listed them."""
         self.cpusets: Mapping[str, Cpusets] = {}
-        """Found in force but not on record. They are adopted before anything is given out."""
+        """Running cpusets that the checkpoint lacks. They are adopted before any allocation."""
         self.checkpoints = Checkpoints()
         self.stamps: tuple[Stamp, ...] = ()
         self.headroom: Headroom | None = None
-        """For the report, while reclaiming."""
         self._allowance: Allowance | None = None
         self._resized: dict[str, PodShape] = {}
         self._inputs: tuple[object, ...] = ()
@@ -77,7 +76,7 @@ class Manager:
         self.mark_changed()
 
     def read_kubelet(self) -> None:
-        """Raises KubeletPins. It costs three `stat` calls if nothing has changed."""
+        """Reread changed checkpoints, or raise KubeletPins. No change costs three `stat` calls."""
         if (stamps := self.kubelet.stamps()) == self.stamps:
             return
         try:
@@ -90,9 +89,9 @@ class Manager:
             self.checkpoints, self.stamps = found, stamps
 
     def note_resize(self, container: RuntimeContainer) -> bool:
-        """The kubelet acts on a resize before the pod's status says that it has granted it.
+        """Note a resize, which the kubelet applies before the pod's status shows it as granted.
 
-        False if this is not the size in the pod's spec, as the watch last told of it.
+        Return False if the size differs from the pod's spec as last watched.
         """
         seen = self.pods.seen.get(container.pod.uid)
         if seen is None or seen.pod is None:
@@ -112,10 +111,8 @@ class Manager:
         self.read_kubelet()
         holdings = self.allocator.holdings
         assert holdings, "the node's setup comes first"
-        is_open = (
-            self.cpusets or self.allocator.failure or self._inputs_of(holdings) != self._inputs
-        )
-        if is_open and self.running is not None and self.pods_listed.is_set():
+        is_due = self.cpusets or self.allocator.failure or self._inputs_of(holdings) != self._inputs
+        if is_due and self.running is not None and self.pods_listed.is_set():
             holdings = self._allocate(holdings, self.running)
             self._inputs = self._inputs_of(holdings)
         plan = self._plan
@@ -123,11 +120,11 @@ class Manager:
             plan = self._plan = Plan(holdings.state, self._allowance)
         return plan
 
-    def refusal(self, uid: str) -> Remark | None:
+    def refusal(self, uid: str) -> Problem | None:
         return self.allocator.holdings.refusals.get(uid) if self.allocator.holdings else None
 
     def awaited(self, container: RuntimeContainer) -> str:
-        """What must be known before a container of a pod that has no place yet can start."""
+        """Return what a container of an unplaced pod must wait for, or "" if it can start."""
         seen, state = self.pods.seen.get(container.pod.uid), self.allocator.state
         assert state, "the node's setup comes first"
         if seen is None or seen.pod is None or not self.pods_listed.is_set():
@@ -138,10 +135,10 @@ class Manager:
         return "the pod has ended" if seen.pod.finished else "the kubelet lists no devices for it"
 
     def _inputs_of(self, holdings: Holdings) -> tuple[object, ...]:
-        """That a placed pod of the watch starts or stops a container is no news."""
+        """Return what allocation depends on, which omits placed pods' container restarts."""
         seen, running = self.pods.seen, self.running or frozenset()
-        news = running.difference(seen), running.difference(holdings.shapes)
-        return seen, self.checkpoints, news, holdings.state.setup
+        unplaced = running.difference(seen), running.difference(holdings.shapes)
+        return seen, self.checkpoints, unplaced, holdings.state.setup
 
     def _allocate(self, before: Holdings, running: frozenset[str]) -> Holdings:
         seen, setup = self.pods.seen, before.state.setup
@@ -152,13 +149,13 @@ class Manager:
             if one.pod and not one.pod.finished
         ]
         living = {request.pod.key for request in requests}
-        # A static pod outlives its mirror, so a pod that is merely unknown holds on while it runs.
+        # A static pod outlives its mirror, so a pod that is merely unknown is kept while it runs.
         kept = living | (running - seen.keys())
         ended = [pod.key for pod in before.state.pods if pod.key not in kept]
         after = self.allocator.update(requests, ended, self.cpusets)
         self.cpusets = {}
         self._resized = {uid: shape for uid, shape in self._resized.items() if uid in living}
-        self._tell(before, after)
+        self._log_changes(before, after)
         return after
 
     def _request(
@@ -183,7 +180,7 @@ class Manager:
             seen.awaits_resize and self._resized.get(uid) != shape,
         )
 
-    def _tell(self, before: Holdings, after: Holdings) -> None:
+    def _log_changes(self, before: Holdings, after: Holdings) -> None:
         if after.state is not before.state:
             for held in set(after.holders()) - set(before.holders()):
                 numa = held.numa(after.state.setup.machine)
@@ -192,9 +189,9 @@ class Manager:
             for key in before.names.keys() - after.names.keys():
                 log.info("released", extra={"pod": before.names[key]})
         for old, new in ((before.refusals, after.refusals), (before.warnings, after.warnings)):
-            for uid, remark in new.items():
+            for uid, problem in new.items():
                 seen = self.pods.seen.get(uid)
-                if seen and seen.pod and (uid not in old or old[uid].reason != remark.reason):
-                    fields = {"pod": seen.pod.full_name, "cause": remark.message}
-                    log.warning(remark.reason, extra=fields)
-                    self.on_remark(seen.pod, remark)
+                if seen and seen.pod and (uid not in old or old[uid].reason != problem.reason):
+                    fields = {"pod": seen.pod.full_name, "cause": problem.message}
+                    log.warning(problem.reason, extra=fields)
+                    self.on_problem(seen.pod, problem)

@@ -1,4 +1,4 @@
-"""What a managing agent adds to the agent's metrics."""
+"""The extra metrics of manage mode."""
 
 from prometheus_client import Histogram
 

@@ -85,7 +85,7 @@ def _pod(sandbox: Sandbox) -> RuntimePod:
         full_name=f"{sandbox.namespace}/{sandbox.name}",
         qos=parse_qos(annotations),
         static=annotations.get(_SOURCE, "api") != "api",
-        # The kubelet files the other two classes under their names.
+        # The cgroup paths of the other two QoS classes contain their names.
         guaranteed=bool(is_own) and "burstable" not in parent and "besteffort" not in parent,
         cgroup=parent if is_own else "",
     )

@@ -1,4 +1,4 @@
-"""A managed node's setup, from its kubelet, and its report, from our own holdings."""
+"""Reads a managed node's setup from its kubelet, and builds its report from our allocations."""
 
 import time
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class SetupReader:
         self._probe_at = 0.0
 
     async def step(self, node: Node) -> None:
-        """Raises KubeletPins. After any other failure the last setup stands."""
+        """Refresh the setup, or raise KubeletPins. Any other failure keeps the last setup."""
         manager, kubelet = self._manager, self._manager.kubelet
         manager.read_kubelet()
         if (incarnation := kubelet.incarnation()) != self._incarnation:
@@ -60,7 +60,7 @@ class SetupReader:
 
 
 class Reporter:
-    """Stands in for the observer. Holdings are made in bind order and whole, as reports must be."""
+    """Manage mode's observer. Pods are allocated whole and in bind order, as reports require."""
 
     def __init__(self, manager: Manager, trouble: Callable[[], str]) -> None:
         self.report: Report | None = None
@@ -81,7 +81,7 @@ class Reporter:
         self.is_current = True
 
     def _by_api_uid(self, report: Report) -> Report:
-        """A static pod is listed under its mirror pod's UID."""
+        """List each static pod under its mirror pod's UID."""
         uids = {uid: one.pod.uid for uid, one in self._manager.pods.seen.items() if one.pod}
         pods = tuple(replace(pod, key=uids.get(pod.key, pod.key)) for pod in report.state.pods)
         holders = tuple((uids.get(key, key), name) for key, name in report.holders)

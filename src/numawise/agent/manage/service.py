@@ -1,4 +1,4 @@
-"""The managing agent's parts, put together, and their loops."""
+"""Wires up the managing agent and runs its loops."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from numawise.agent.manage.allocator import Allocator
 from numawise.agent.manage.enforcer import Enforcer
-from numawise.agent.manage.holdings import Remark
+from numawise.agent.manage.holdings import Problem
 from numawise.agent.manage.manager import Manager
 from numawise.agent.manage.metrics import ManageMetrics
 from numawise.agent.manage.nri import NriPlugin
@@ -37,13 +37,13 @@ class ManageOptions(Struct, frozen=True, kw_only=True):
 
 
 class FrontEnd(ABC):
-    """Allocation, the checkpoint and the report, whichever way the runtime is reached."""
+    """The allocation, checkpoint and report that the NRI plugin and the CRI proxy share."""
 
     detached: str
-    """The trouble while it is not."""
+    """The error to report while the runtime is unreachable."""
 
     def __init__(self, state_dir: Path, kubelet_dir: Path, *, dry_run: bool = False) -> None:
-        """Raises InputError if this node cannot be managed."""
+        """Raise InputError if this node cannot be managed."""
         self.dry_run, self.metrics = dry_run, ManageMetrics()
         allocator = Allocator(None if dry_run else state_dir)
         self.manager = Manager(allocator, Kubelet(kubelet_dir))
@@ -57,7 +57,7 @@ class FrontEnd(ABC):
     @property
     @abstractmethod
     def synchronized(self) -> asyncio.Event:
-        """Set while the runtime's containers are known."""
+        """The event that is set while the runtime's containers are known."""
 
     @abstractmethod
     async def _follow(self) -> None:
@@ -74,28 +74,28 @@ class FrontEnd(ABC):
         pods_listed: asyncio.Event,
         node: Callable[[], Node | None],
     ) -> None:
-        """With a checkpoint, it serves the runtime whether or not the API server answers."""
+        """Serve the runtime. Given a checkpoint, this works even while the API server is down."""
         manager, recorder = self.manager, Recorder(api, "numawise-agent")
 
-        def record(pod: Pod, remark: Remark) -> None:
+        def record(pod: Pod, problem: Problem) -> None:
             involved = PODS.reference(pod.namespace, pod.name, pod.uid)
-            recorder.record(involved, remark.reason, remark.message, warning=True)
+            recorder.record(involved, problem.reason, problem.message, warning=True)
 
         manager.pods_listed = pods_listed
         if not self.dry_run:
-            manager.on_remark = record
+            manager.on_problem = record
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_setup(SetupReader(manager, settings), node))
             await self._enforce()
 
     async def attached(self) -> Reporter:
-        """Once the runtime has had a moment to connect, so that a usual start logs no trouble."""
+        """Return the reporter after briefly awaiting the runtime, so a start logs no error."""
         await wait_at_most(self.synchronized, _CONNECT_SECONDS)
         return Reporter(self.manager, self._trouble)
 
     async def _enforce(self) -> None:
         manager = self.manager
-        # So that the first answer already pins what started meanwhile.
+        # Wait for the pods, so that the first answer pins containers that started meanwhile.
         await wait_at_most(manager.pods_listed, _LIST_SECONDS)
         while manager.allocator.state is None:
             await self._changed()
@@ -110,12 +110,12 @@ class FrontEnd(ABC):
         while True:
             if own := node():
                 await reader.step(own)
-                if not self.dry_run:  # the observer has the last word on what to forget
+                if not self.dry_run:  # in a dry run the observer prunes them
                     self.manager.pods.prune(self.manager.running or ())
             await asyncio.sleep(TICK_SECONDS if own else TICK_SECONDS / 10)
 
     def _trouble(self) -> str:
-        """Why the scheduler should send no pod that needs pinning."""
+        """Return why the scheduler should send no pod that needs pinning, or ""."""
         if self._setup and self._setup.trouble:
             return self._setup.trouble
         if not self.synchronized.is_set():

@@ -1,4 +1,4 @@
-"""This module runs the proxy. It relays first, since the kubelet needs its runtime to start."""
+"""Runs the proxy. Relaying starts first, since the kubelet needs its runtime to start."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""A node's containers, each with its owner's record and its cgroup side by side."""
+"""Matches a node's checkpointed containers with their cgroups."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,37 +18,36 @@ _NOTHING = ContainerAllocation("")
 
 
 class Running(Struct, frozen=True, kw_only=True):
-    """A container of a living pod."""
+    """A container of an unfinished pod."""
 
     uid: str
     pod: str
-    """`namespace/name`"""
+    """The pod's `namespace/name`."""
     name: str
     record: ContainerAllocation = _NOTHING
     mems: IdSet = EMPTY
-    """As recorded."""
+    """The memory nodes in the checkpoint."""
     cgroup: ContainerCgroup | None = None
     certain: bool = True
     """False if the record may be that of an exited init container, and the cgroup another's."""
 
     @property
     def cpus(self) -> IdSet:
-        """Where it runs, or failing that where it should."""
         return (self.cgroup.cpus if self.cgroup else EMPTY) or self.record.cpus
 
 
 class Holder(Struct, frozen=True):
-    """A living pod's record, with the kinds of its containers where those are known."""
+    """An unfinished pod's checkpoint entry, with the kinds of its containers if known."""
 
     name: str
     held: PodAllocation
-    """Under the key that reports use."""
+    """The allocation, under the pod key that reports use."""
     uid: str
     knows_kinds: bool
 
 
 def holders(host: Host) -> list[Holder]:
-    """The checkpoints keep deleted pods, so a pod counts if another source knows of it."""
+    """Return the checkpointed pods that another source confirms: checkpoints keep deleted pods."""
     in_cgroups = {one.uid for one in host.cgroups or ()}
     listed = {one.full_name: one for one in host.listed or ()}
     names, found = pod_names(host), []
@@ -70,7 +69,7 @@ def holders(host: Host) -> list[Holder]:
 
 
 def pod_names(host: Host) -> dict[str, str]:
-    """`namespace/name` by the kubelet's UID, from the best source that has it."""
+    """Return `namespace/name` by the kubelet's UID, from the best source that has it."""
     reports = (*host.reports, *filter(None, [host.managed]))
     names = {key: name for report in reports for key, name in report.holders}
     names |= {**host.names, **{uid: pod.full_name for uid, pod in (host.pods or {}).items()}}
@@ -84,7 +83,7 @@ def pod_names(host: Host) -> dict[str, str]:
 
 
 def _records(host: Host) -> list[PodAllocation]:
-    """A managing agent's, and for other pods the kubelet's."""
+    """Return the managing agent's allocations, and the kubelet's for all other pods."""
     uids = {pod.key: uid for uid, pod in (host.pods or {}).items()}
     own = host.managed.state.pods if host.managed else ()
     by_uid = {uids.get(pod.key, pod.key): pod for pod in (*host.checkpoints.pods, *own)}
@@ -126,7 +125,7 @@ def running_containers(host: Host, living: Sequence[Holder]) -> list[Running]:
 def _pairs(
     host: Host, holder: Holder, cgroups: list[ContainerCgroup]
 ) -> Iterator[tuple[ContainerAllocation, ContainerCgroup | None, bool]]:
-    """By name, else by equal cpusets, else by elimination. Takes what it pairs from `cgroups`."""
+    """Match by name, else by cpuset, else by elimination. Matches are removed from `cgroups`."""
     has_names, left, in_use = any(one.name for one in cgroups), [], EMPTY
     for record in sorted(holder.held.containers, key=lambda one: not one.cpus):
         is_init = record.kind is ContainerKind.INIT

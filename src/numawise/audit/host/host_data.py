@@ -1,4 +1,4 @@
-"""What the rules for one node are given."""
+"""The input of the rules of `audit --host`."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -15,7 +15,6 @@ class HostAudit:
         self.host, self.holders = host, holders(host)
         self.containers = running_containers(host, self.holders)
         self.pinned = [one for one in self.containers if one.record.cpus]
-        """The latency-critical ones."""
         self.kubelet_pins = host.checkpoints.cpu_policy == CpuPolicy.STATIC
         self.owner = "the agent" if host.managed else "the kubelet"
 

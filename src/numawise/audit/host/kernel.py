@@ -31,19 +31,19 @@ def drift(audit: HostAudit) -> Iterator[Finding]:
             ("memory nodes", one.mems, cgroup.mems, True),
         ):
             if recorded and seen and recorded != seen:
-                doubt = "" if one.certain else ", unless it is an init container that has exited"
+                caveat = "" if one.certain else ", unless it is an init container that has exited"
                 yield audit.finding(
                     "CgroupDrift",
                     [one.pod],
                     f"container {one.name} on {what} {recorded}, as {audit.owner} records",
-                    f"its cgroup has {seen}{doubt}",
+                    f"its cgroup has {seen}{caveat}",
                     _ONE_WRITER,
                     Severity.ERROR if severe and one.certain else Severity.WARNING,
                 )
 
 
 def _neighbours(audit: HostAudit, one: Running, cpus: IdSet) -> list[Running]:
-    """Containers of other pods on these CPUs, without what may be their sandboxes."""
+    """Return other pods' containers on these CPUs, except for likely sandboxes."""
     everything = audit.host.machine.cpus
     return [
         other
@@ -58,7 +58,7 @@ def _neighbours(audit: HostAudit, one: Running, cpus: IdSet) -> list[Running]:
     ]
 
 
-def _company(others: Sequence[Running], cpus: IdSet) -> str:
+def _describe(others: Sequence[Running], cpus: IdSet) -> str:
     return _some([f"{other.pod} ({other.name}) on {other.cpus & cpus}" for other in others])
 
 
@@ -69,7 +69,7 @@ def exclusivity(audit: HostAudit) -> Iterator[Finding]:
                 "ExclusiveCPUsShared",
                 [one.pod, *(other.pod for other in others)],
                 f"container {one.name} alone on CPUs {one.record.cpus}",
-                f"also there: {_company(others, one.record.cpus)}",
+                f"also there: {_describe(others, one.record.cpus)}",
                 f"if it lasts over 10 s, {_ONE_WRITER}",
                 Severity.ERROR,
             )
@@ -104,7 +104,7 @@ def siblings(audit: HostAudit) -> Iterator[Finding]:
                 "SiblingThreadsShared",
                 [one.pod, *(other.pod for other in others)],
                 f"no other pod on the cores of container {one.name} (CPUs {one.cpus})",
-                f"on their other threads: {_company(others, threads)}",
+                f"on their other threads: {_describe(others, threads)}",
                 "ask for whole cores, and set the CPU policy option full-pcpus-only",
             )
 
@@ -144,6 +144,6 @@ def isolation(audit: HostAudit) -> Iterator[Finding]:
             "IsolationMismatch",
             (one.pod for one in there),
             f"only pinned containers on isolcpus {settings.isolcpus}",
-            f"not pinned, and not balanced there: {_company(there, settings.isolcpus)}",
+            f"not pinned, and not balanced there: {_describe(there, settings.isolcpus)}",
             "use isolcpus=managed_irq,... without domain, or keep shared pods off this node",
         )

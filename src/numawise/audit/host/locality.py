@@ -1,4 +1,4 @@
-"""Which containers are really local: their CPUs, their memory and their devices."""
+"""Checks that each container's CPUs, memory and devices are on the same NUMA nodes."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -11,20 +11,20 @@ from numawise.model.machine import Device, Machine
 
 LOCAL_SHARE = 0.9
 SMALL_BYTES = 1 << 20
-"""A process has some pages from before it was confined."""
+"""Remote memory up to this is ignored: a process has some pages from before it was pinned."""
 
 
 class Locality(Struct, frozen=True):
     container: Running
     numa: IdSet
-    """Of its CPUs."""
+    """The NUMA nodes of the container's CPUs."""
     confined: bool
     """False for a member of a pool that spans the machine."""
     fewest: int
-    """The fewest NUMA nodes that have so many CPUs."""
+    """The fewest NUMA nodes that could supply that many CPUs."""
     remote_bytes: int | None
     share: float | None
-    """Of its memory that is on `numa`."""
+    """The fraction of the container's memory that is on `numa`."""
     remote_devices: tuple[Device, ...]
 
     @property
@@ -37,7 +37,7 @@ class Locality(Struct, frozen=True):
 
     @property
     def is_local(self) -> bool | None:
-        """None unless the kernel's word is there, on its CPUs and on its memory."""
+        """The verdict, or None if kernel data on the CPUs or the memory is missing."""
         if not self.numa:
             return None
         if not self.confined or self.is_spread or self.has_remote_memory or self.remote_devices:
@@ -47,7 +47,7 @@ class Locality(Struct, frozen=True):
 
 
 def localities(machine: Machine, containers: Sequence[Running]) -> Iterator[Locality]:
-    """Of those that hold something, or that anyone has confined to some of the NUMA nodes."""
+    """Yield the locality of each container with pins, devices or a subset of the NUMA nodes."""
     everywhere = machine.numa_of(machine.cpus)
     sizes = list(accumulate(sorted((len(n.cpus) for n in machine.numa_nodes), reverse=True)))
     for one in containers:

@@ -1,4 +1,4 @@
-"""Rules that compare one node's records with each other."""
+"""Rules that compare a node's checkpoints, podresources and reports with each other."""
 
 from collections.abc import Iterable, Iterator
 
@@ -34,7 +34,7 @@ def two_owners(audit: HostAudit) -> Iterator[Finding]:
 def _differences(
     ours: Iterable[ContainerAllocation], theirs: Iterable[ContainerAllocation]
 ) -> Iterator[tuple[str, str, str]]:
-    """Each container and part that differs, with our value and theirs."""
+    """Yield a label for each difference between containers, with our value and theirs."""
     mine, other = ({one.name: one for one in side} for side in (ours, theirs))
     for name in sorted(mine.keys() | other.keys()):
         a, b = (_parts(side.get(name, _NOTHING)) for side in (mine, other))
@@ -109,7 +109,7 @@ def _report_pods(audit: HostAudit, report: Report) -> Iterator[Finding]:
 
 
 def _report_zones(audit: HostAudit, report: Report) -> Iterator[Finding]:
-    """Only two kinds of report have the CPUs' ids."""
+    """Compare exclusive CPUs in each zone: by id if the report has ids, or else by count."""
     has_ids = report.kind in (ReportKind.NODE_TOPOLOGY, ReportKind.NUMATOPOLOGY)
     for node in audit.host.machine.numa_nodes:
         there: list[Holder] = [one for one in audit.holders if one.held.cpus & node.cpus]

@@ -1,4 +1,4 @@
-"""Every rule for one node."""
+"""The list of rules for `audit --host`."""
 
 from collections.abc import Callable, Iterator
 

@@ -109,7 +109,7 @@ def admit(
 def _add_affinities(
     answers: list[dict[str, Any]], result: "Replay", rule: AffinityRule
 ) -> tuple[list[dict[str, str]], list[str]]:
-    """Put them into the JSON; give them as text for the table, and the warnings."""
+    """Add affinities to `answers`. Return them as text for the table, and the warnings."""
     from numawise.admission.affinities import affinities, overlap_warnings
     from numawise.cli.views.affinities import affinity_json, affinity_text
 

@@ -76,7 +76,7 @@ def audit(
     if live or node_name or kubelet_dir:
         raise InputError("--live, --node-name and --kubelet-dir need --host")
 
-    from numawise.audit.rules import RULES, lasting
+    from numawise.audit.rules import RULES, confirmed
     from numawise.audit.silence import Silences
     from numawise.audit.store import AuditStore
     from numawise.formats.objects.audit import fill
@@ -105,7 +105,7 @@ def audit(
         return look()[0].audit()[0]
 
     if not sources and grace:
-        findings = lasting(findings, look_again)
+        findings = confirmed(findings, look_again)
     if silenced:
         note(f"silenced findings: {silenced}")
     report_findings(findings, output, fail_on, {"audited": audited, "silenced": silenced})

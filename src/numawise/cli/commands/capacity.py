@@ -111,7 +111,7 @@ def _draw(
 
 
 def _rows(nodes: list["NodeCapacity"]) -> list[list[str]]:
-    """Like nodes share a row, and those that strand the most come first."""
+    """Give identical nodes one row, with those that strand the most first."""
     groups: dict[tuple[int, int, str], list[str]] = {}
     for one in nodes:
         why = f"{one.refusal.reason}: {one.refusal.message}" if one.refusal else "the node's totals"

@@ -188,16 +188,16 @@ def _count(number: int, what: str) -> str:
 
 
 def _verdict(answer: "Answer", aim: str, budget: int) -> str:
-    doubt = (
+    caveat = (
         f"The budget of {_count(budget, 'step')} ran out, and any plan needs at least"
         f" {_count(answer.least or 0, 'move')}. A larger --budget searches on."
     )
     if answer.steps is None:
-        text = f"No moves can {aim}." if answer.proven else f"No plan found to {aim}. {doubt}"
+        text = f"No moves can {aim}." if answer.proven else f"No plan found to {aim}. {caveat}"
         return text + f" There is a plan for {answer.within_reach:,}." * bool(answer.within_reach)
     if not (moves := sum(step.evicts for step in answer.steps)):
         return f"No move is needed to {aim}."
-    proof = "That is proven minimal." if answer.proven else f"That is not proven minimal. {doubt}"
+    proof = "That is proven minimal." if answer.proven else f"That is not proven minimal. {caveat}"
     return f"{_count(moves, 'move')} would {aim}. {proof}"
 
 

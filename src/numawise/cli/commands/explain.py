@@ -119,7 +119,7 @@ def _draw(answer: "Explanation") -> None:
 
 
 def _rows(answer: "Explanation") -> list[list[str]]:
-    """Like nodes share a row, and a reason's rarer variants are summed up in one."""
+    """Give identical nodes one row, and fold each reason's rarer variants into one more."""
     groups: dict[tuple[str, str, str], list[str]] = {}
     for ranked in answer.nodes:
         found = ranked.fit

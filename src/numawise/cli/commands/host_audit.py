@@ -1,4 +1,4 @@
-"""`numawise audit --host`: one node's records against each other and against its kernel."""
+"""`numawise audit --host`: compare one node's checkpoints, reports and cgroups."""
 
 import asyncio
 import os
@@ -104,7 +104,7 @@ def _read(sources: HostSources) -> Host:
 
 
 def _with_podresources(host: Host, folder: Path) -> Host:
-    """From the kubelet's socket, which a copy does not have."""
+    """Add the podresources list if the kubelet's socket exists, which it does not in a copy."""
     if not os.path.exists(folder / "pod-resources/kubelet.sock"):  # noqa: PTH110 - never raises
         return host
     from numawise.host.grpc import RpcError

@@ -100,7 +100,7 @@ def dashboard() -> None:
 
 
 def _anchored(path: str) -> str:
-    """A file of this machine is named in full, so that kube-scheduler may start anywhere."""
+    """Make the path of a local file absolute, so that kube-scheduler may start anywhere."""
     try:
         local = Path(path).expanduser()
         return str(local.absolute()) if local.exists() else path

@@ -48,7 +48,7 @@ def preflight(
         cautions,
         lost_pods,
         never_pinned,
-        rehearse,
+        predict_restart,
         unchecked,
     )
     from numawise.formats.kubelet.state import read_kubelet_state
@@ -59,7 +59,7 @@ def preflight(
     saved = None if state is None else read_kubelet_state(state, salvage=True)
     proposal, assumed = _read_proposal(machine, kubelet_config, kubelet_version, saved)
     stops = list(causes(proposal))
-    decisions, warnings = (None, []) if stops else rehearse(proposal, saved)
+    decisions, warnings = (None, []) if stops else predict_restart(proposal, saved)
     warnings = assumed + unchecked(saved) + warnings
     by_intent, left_over = never_pinned(proposal)
     unpinned = None if proposal.refused else str(by_intent | left_over)
@@ -89,7 +89,7 @@ def _read_proposal(
     version: str | None,
     saved: "KubeletState | None",
 ) -> tuple["Proposal", list[str]]:
-    """With what had to be assumed."""
+    """Return the proposal, and a warning for each assumption made."""
     from numawise.audit.preflight import Proposal
     from numawise.formats.kubelet.config import proposed_config
     from numawise.formats.machines.machine import describe_machine

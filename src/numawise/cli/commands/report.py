@@ -69,7 +69,7 @@ def report(
 
 
 def _audited(source: ClusterSource) -> tuple["Cluster", list["Finding"]]:
-    """Make one pass, since standard input and a live cluster cannot be read twice alike."""
+    """Load and audit in one pass: standard input and a live cluster cannot be reread."""
     from numawise.audit.store import AuditStore
     from numawise.formats.files.documents import collector_paused
     from numawise.formats.objects.audit import AuditReader

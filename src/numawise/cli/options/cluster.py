@@ -1,4 +1,4 @@
-"""What the commands that read a cluster share."""
+"""The options and loading shared by the commands that read a cluster."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -94,7 +94,6 @@ class ClusterSource(Struct, frozen=True):
         return self.checked(parse_cluster(self.objects() if objects is None else objects))
 
     def checked(self, cluster: "Cluster") -> "Cluster":
-        """Print its warnings, and refuse one with no nodes."""
         warn(cluster.warnings)
         if not cluster.nodes:
             raise self.empty()
@@ -108,7 +107,7 @@ class ClusterSource(Struct, frozen=True):
 
 
 def warn_unevaluated(pods: Iterable["Pod"]) -> None:
-    """One warning for each kind of constraint that only kube-scheduler evaluates."""
+    """Warn once for each kind of constraint that only kube-scheduler evaluates."""
     names: dict[str, list[str]] = {}
     for pod in pods:
         for constraint in pod.constraints.unevaluated:
@@ -117,7 +116,7 @@ def warn_unevaluated(pods: Iterable["Pod"]) -> None:
 
 
 def warn_about_nodes(views: Iterable["NodeView"]) -> None:
-    """One warning for each kubelet bug or pitfall on these nodes."""
+    """Warn once for each kubelet bug or pitfall on these nodes."""
     from numawise.admission.warnings import setup_warnings
 
     texts_of = cache(setup_warnings)

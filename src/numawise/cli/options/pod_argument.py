@@ -1,4 +1,4 @@
-"""A command's POD, together with the cluster that it is asked about."""
+"""Loads a command's POD argument together with its cluster."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +20,7 @@ POD_HELP = "[NAMESPACE/]NAME of a pod in the cluster, or a manifest file."
 def load_with_pod(
     pod: str, source: ClusterSource, namespace: str | None, *, moving: bool = False
 ) -> tuple["Cluster", "Pod"]:
-    """A manifest takes its priority from the cluster's classes."""
+    """Load both. A pod from a manifest takes its priority from the cluster's PriorityClasses."""
     from numawise.formats.objects.cluster import parse_cluster
     from numawise.planning.explain import find_pod
 
@@ -41,7 +41,7 @@ def load_with_pod(
 
 
 def _in_namespace(namespace: str, name: str, own: "Item | None") -> tuple[str, "Item | None"]:
-    """As for kubectl, it is an error if the name or the manifest has another."""
+    """Apply --namespace. As in kubectl, a different one in the name or manifest is an error."""
     given = own.text("metadata", "namespace") if own else name.rpartition("/")[0]
     if given and given != namespace:
         raise InputError(f"{name} is in the namespace {given}, but --namespace is {namespace}")

@@ -35,7 +35,7 @@ ShapeOption = Annotated[
 
 
 def scoring_of(strategy: Strategy, weights: list[str] | None, shape: list[str] | None) -> Scoring:
-    """The limits are kube-scheduler's."""
+    """Parse the scoring options, with the same limits as kube-scheduler."""
     with located("--weights"):
         named = parse_weights(",".join(weights)) if weights else {}
     with located("--shape"):

@@ -39,7 +39,7 @@ def frame(title: str, lines: list[str], width: int) -> list[str]:
 
 
 def _stretched(box: list[str], height: int) -> list[str]:
-    """Taller by blank lines above its closing lines, of which nested frames have several."""
+    """Pad a box to `height` above its bottom borders, of which nested frames have several."""
     end = len(box)
     while box[end - 1].lstrip("│ ").startswith("└"):
         end -= 1
@@ -47,7 +47,6 @@ def _stretched(box: list[str], height: int) -> list[str]:
 
 
 def side_by_side(boxes: list[list[str]], columns: int, gap: str = " ") -> list[str]:
-    """Frames in rows of so many."""
     lines: list[str] = []
     for start in range(0, len(boxes), columns):
         row = boxes[start : start + columns]

@@ -18,7 +18,7 @@ NO_NUMA_NODE = -1
 def decision_json(
     decision: Decision, assigned: Mapping[str, "Assignment"] | None = None
 ) -> dict[str, Any]:
-    """Every key is there for every kind of decision."""
+    """Return the decision with the same keys, whatever its kind."""
     data: dict[str, Any] = {
         "admitted": None,
         "reason": None,
@@ -76,7 +76,6 @@ def _devices_json(devices: tuple[Device, ...]) -> dict[str, dict[str, int]]:
 
 
 def shortfall_json(shortfall: Shortfall) -> dict[str, Any]:
-    """Amounts are Kubernetes quantities."""
     resource = shortfall.resource
     return {
         "resource": resource,

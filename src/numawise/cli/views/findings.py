@@ -40,7 +40,7 @@ def seconds(value: float) -> float:
 def report_findings(
     findings: Sequence[Finding], output: Format, fail_on: Severity, more: Mapping[str, object]
 ) -> None:
-    """Print them with `more` beside them in JSON, and exit accordingly."""
+    """Print the findings, with `more` in JSON, and exit with 1 if one reaches `fail_on`."""
     show(output, {"findings": findings, **more}, lambda: _draw(findings))
     if any(finding.severity.reaches(fail_on) for finding in findings):
         raise typer.Exit(Exit.REFUSED)

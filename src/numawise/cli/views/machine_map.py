@@ -1,4 +1,4 @@
-"""A machine as a map in text: NUMA nodes inside their sockets, with like things folded."""
+"""Draws a machine as text: NUMA nodes inside their sockets, with identical parts folded."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -74,7 +74,7 @@ def _hugepage_rows(node: NumaNode) -> Iterator[_Row]:
 
 
 def _device_rows(devices: Iterable[PciDevice], sharers: int = 1) -> Iterator[_Row]:
-    """Like devices are counted, for each of the folded nodes that have them, and a few named."""
+    """Count identical devices for each of `sharers` folded nodes, and name a few."""
     for (kind, name), like in sorted(_grouped(devices, lambda d: (d.kind, d.name)).items()):
         yield kind.upper(), printable(f"{len(like) // sharers} x {name or 'unknown model'}")
         names = ["/".join(d.interfaces) or d.address.removeprefix("0000:") for d in like]
@@ -93,7 +93,7 @@ def _shape_rows(machine: Machine, node: NumaNode) -> tuple[_Row, ...]:
 
 
 def _like_nodes(machine: Machine) -> list[list[NumaNode]]:
-    """Nodes without CPUs always fold, and the others when there are many."""
+    """Group identical NUMA nodes: always if they have no CPUs, and else if there are many."""
     many = sum(bool(node.cpus) for node in machine.numa_nodes) > _UNFOLDED_NODES
 
     def likeness(node: NumaNode) -> Hashable:
@@ -162,7 +162,7 @@ def _other_devices(machine: Machine, width: int) -> Iterator[str]:
 
 
 def _twins(matrix: Sequence[tuple[int, ...]]) -> list[list[int]]:
-    """Positions of the nodes, grouped where two can swap without changing any distance."""
+    """Group the positions of nodes that can swap without changing any distance."""
 
     def swappable(a: int, b: int) -> bool:
         swap = {a: b, b: a}

@@ -1,4 +1,4 @@
-"""Showing results. Data goes to stdout and all else to stderr; users' text stays text."""
+"""Prints results. Data goes to stdout and all else to stderr, with control characters escaped."""
 
 import re
 import sys
@@ -29,7 +29,7 @@ OutputOption = Annotated[Format, typer.Option("--output", "-o", help="How to pri
 
 
 def printable(text: str) -> str:
-    """Text with control characters escaped, so that it cannot drive the terminal."""
+    """Escape control characters, so that the text cannot drive the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -59,7 +59,7 @@ def show(output: Format, data: object, draw: Callable[[], None]) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Columns as kubectl prints them. In a terminal the last one wraps within its column."""
+    """Print columns as kubectl does. In a terminal the last one wraps within its column."""
     import shutil
     import textwrap
 

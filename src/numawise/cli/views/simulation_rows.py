@@ -7,7 +7,7 @@ from numawise.simulation.results import Result, Usage
 
 
 def percent(share: float) -> str:
-    """Cut, not rounded, so that 100% means all."""
+    """Truncate rather than round, so that 100% means all."""
     return f"{int(share * 1000 + 1e-9) / 10:g}%"
 
 
@@ -20,7 +20,6 @@ def whole_units(resource: str, amount: int) -> int:
 
 
 def simulation_rows(results: Sequence[Result]) -> Iterator[list[str]]:
-    """A label, and then a cell for each result."""
 
     def counts(label: str, of: Callable[[Result], int | None]) -> list[str]:
         return [label, *(f"{of(result) or 0:,}" for result in results)]

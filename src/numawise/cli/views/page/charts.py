@@ -14,7 +14,7 @@ WIDTH, HEIGHT = 440, 160
 class Part(Struct, frozen=True):
     start: float
     width: float
-    """Both in percent."""
+    """`start` and `width` are in percent."""
     amount: int
 
 
@@ -29,7 +29,6 @@ class Lines(Struct, frozen=True):
     top: int
     steps: int
     points: list[str]
-    """For each variant, as an SVG polyline has them."""
 
 
 def bar_charts(results: Sequence[Result]) -> Iterator[Bars]:
@@ -79,6 +78,6 @@ def line_charts(simulation: Simulation, results: Sequence[Result]) -> Iterator[L
 
 
 def _round_up(most: int) -> int:
-    """To an even leading digit, so that half of it is round too."""
+    """Round up to an even leading digit, so that half of the result is round too."""
     step: int = 2 * 10 ** (len(str(max(most, 1))) - 1)
     return max(-(-most // step), 1) * step

@@ -13,7 +13,7 @@ from numawise.model.resources import CPU, MEMORY, describe_amount, is_extended, 
 from numawise.model.state import NOBODY, NodeSetup, NodeState, PodAllocation
 
 Use = tuple[int, int]
-"""In use, and out of how much."""
+"""The amount in use, and the total."""
 _WITH_CPU_IDS = (ReportKind.NODE_TOPOLOGY, ReportKind.NUMATOPOLOGY)
 
 
@@ -27,15 +27,15 @@ class Layout(Struct, frozen=True):
     zones: list[Zone]
     reserved: list[int]
     devices: list[tuple[str, str, list[int], bool]]
-    """Resource, id, NUMA nodes, and whether it is healthy."""
+    """Each device's resource, id, NUMA nodes and health."""
 
 
 class Holder(Struct, frozen=True, omit_defaults=True):
     name: str
-    """Empty if nobody is named."""
+    """The pod's name, or "" if the report names none."""
     cpus: str
     devices: list[int]
-    """Positions in the layout's."""
+    """Indexes into the layout's devices."""
     memory: str
     inferred: bool = False
 
@@ -48,12 +48,12 @@ class Tile(Struct, frozen=True, omit_defaults=True):
     cordoned: bool = False
     report: str = ""
     layout: int | None = None
-    """None if the node is unknown."""
+    """An index into the fleet's layouts, or None if the node's state is unknown."""
     cpu_ids: bool = False
     device_ids: bool = False
     uncertain: bool = False
     zones: dict[str, list[Use]] = {}
-    """For each resource that the node ties to NUMA nodes."""
+    """The use of each NUMA node, for each resource that the node pins."""
     holders: list[Holder] = []
 
 

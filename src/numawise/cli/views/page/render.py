@@ -1,4 +1,4 @@
-"""One HTML file, which may run its own script and styles and load nothing."""
+"""Renders one HTML file, which may run its own script and styles and load nothing."""
 
 import base64
 import hashlib
@@ -23,7 +23,7 @@ from numawise.planning.ranking import waiting
 from numawise.simulation.results import Simulation
 
 MAX_ROWS = 200
-"""Of waiting pods, and of each rule's findings."""
+"""The most rows shown for waiting pods, and for each rule's findings."""
 
 
 def render(
