@@ -7,14 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from numawise.model.qos import NO_QOS, Qos, QosClass
-from numawise.model.resources import (
-    CPU,
-    MEMORY,
-    NO_RESOURCES,
-    PODS,
-    RECLAIMED,
-    Resources,
-)
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, PODS, RECLAIMED, Resources
 
 
 class ContainerKind(StrEnum):

@@ -95,15 +95,9 @@ def _fit_bound(view: NodeView, pod: Pod, choices: list[IdSet]) -> Fit:
 
 def bind(view: NodeView, pod: Pod, found: Fit) -> NodeView:
     """The node once the pod is bound to it. `found` is `fit(view, pod)`, and it fits."""
-    return NodeView(
-        view.node,
-        view.source,
-        found.states,
-        (*view.pods, replace(pod, node_name=view.node.name)),
-        view.requested + pod.shape.requests,
-        view.headroom,
-        view.reserved,
-    )
+    pods = (*view.pods, replace(pod, node_name=view.node.name))
+    requested = view.requested + pod.shape.requests
+    return replace(view, states=found.states, pods=pods, requested=requested)
 
 
 def policy_mismatch(view: NodeView, pod: Pod) -> str | None:

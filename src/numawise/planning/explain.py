@@ -29,12 +29,8 @@ class Explanation(Struct, frozen=True):
 def explain(cluster: Cluster, pod: Pod, strategy: AnyStrategy = DEFAULT_STRATEGY) -> Explanation:
     """If a pod of that name is bound already, it is taken off its node first."""
     views = [_vacated(view, pod) for view in node_views(cluster)]
-    waiting = [
-        other
-        for other in cluster.pods
-        if not (other.node_name or other.finished or other.full_name == pod.full_name)
-    ]
-    return explain_on(views, pod, strategy, waiting)
+    others = [other for other in cluster.pods if other.full_name != pod.full_name]
+    return explain_on(views, pod, strategy, others)
 
 
 def explain_on(

@@ -1,9 +1,10 @@
 """Changes that would let a pod in. The engine has admitted the pod after each one."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import lru_cache
+from itertools import product
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -184,20 +185,15 @@ def _other_scope(views: Sequence[NodeView], pod: Pod) -> Remedy | None:
 
 
 def _other_policy(views: Sequence[NodeView], pod: Pod) -> Remedy | None:
-    for view, policy in _looser_policies(views):
-        config = replace(view.states[0].setup.config, topology_policy=policy)
-        if (found := fit(_configured(view, config), pod)).fits:
+    # The smaller change is tried on every node before the larger.
+    for policy, view in product((TopologyPolicy.RESTRICTED, TopologyPolicy.BEST_EFFORT), views):
+        config = view.states[0].setup.config
+        if policy not in _LOOSER.get(config.topology_policy, ()):
+            continue
+        if (found := fit(_configured(view, replace(config, topology_policy=policy)), pod)).fits:
             change = f"Set the kubelet's topologyManagerPolicy to {policy}"
             return _remedy(RemedyKind.POLICY, change, view, found, policy)
     return None
-
-
-def _looser_policies(views: Sequence[NodeView]) -> Iterator[tuple[NodeView, TopologyPolicy]]:
-    """The smaller change is tried on every node before the larger."""
-    for policy in (TopologyPolicy.RESTRICTED, TopologyPolicy.BEST_EFFORT):
-        for view in views:
-            if policy in _LOOSER.get(view.states[0].setup.config.topology_policy, ()):
-                yield view, policy
 
 
 def _configured(view: NodeView, config: KubeletConfig) -> NodeView:

@@ -6,9 +6,8 @@ from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import LEASES
 from numawise.kube.leases import LeaseState, lease_state
 
-_TRUSTED_SHARE = (
-    2 / 3
-)  # kube-scheduler itself gives up at 10 s of 15, well before another takes over
+# kube-scheduler itself gives up at 10 s of 15, well before another takes over.
+_TRUSTED_SHARE = 2 / 3
 
 
 class Election:

@@ -109,9 +109,7 @@ class Scheduler:
         now = time.monotonic()
         self._feed.leases.expire()
         expired = self._ledger.reservations.expire(now)
-        self._waiting.retry_preemptors(
-            [reservation.pod.key for reservation in expired if reservation.preempting]
-        )
+        self._waiting.retry_preemptors([one.pod.key for one in expired if one.preempting])
         for reservation in expired:
             # kube-scheduler keeps room for a nominee, and only its preemption clears the field.
             if not reservation.pod.may_preempt and reservation.pod.key in self._waiting:

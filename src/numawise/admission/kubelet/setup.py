@@ -18,14 +18,7 @@ from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.machine import Device, Machine
-from numawise.model.resources import (
-    CPU,
-    MEMORY,
-    NO_RESOURCES,
-    PODS,
-    Resources,
-    describe_amount,
-)
+from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, PODS, Resources, describe_amount
 from numawise.model.state import NodeSetup, NodeState, NumaMemory
 
 

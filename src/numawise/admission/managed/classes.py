@@ -2,13 +2,7 @@
 
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.limits import PERIOD
-from numawise.model.qos import (
-    DEDICATED_POOL,
-    RECLAIM_POOL,
-    RESERVE_POOL,
-    Membership,
-    QosClass,
-)
+from numawise.model.qos import DEDICATED_POOL, RECLAIM_POOL, RESERVE_POOL, Membership, QosClass
 from numawise.model.resources import CPU, RECLAIMED_MEMORY, RECLAIMED_MILLICPU
 from numawise.model.shape import Container, ContainerKind, PodShape
 

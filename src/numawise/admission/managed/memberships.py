@@ -4,10 +4,7 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import charge_memory
 from numawise.admission.managed.binding import spare_millicpu
-from numawise.admission.managed.classes import (
-    demands_alignment,
-    membership_of,
-)
+from numawise.admission.managed.classes import demands_alignment, membership_of
 from numawise.admission.managed.exclusive import Picked
 from numawise.admission.managed.pools import owned_numa
 from numawise.admission.topology.provider import Attempt
@@ -15,7 +12,7 @@ from numawise.admission.topology.scope import AttemptResult
 from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR, Rejection
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.qos import RECLAIM_POOL, RESERVE_POOL, Membership, QosClass
-from numawise.model.resources import NO_RESOURCES, is_memory
+from numawise.model.resources import Resources, is_memory
 from numawise.model.shape import Container, ContainerKind
 from numawise.model.state import ContainerAllocation, MemoryBlock, NodeState, PodAllocation
 
@@ -25,11 +22,8 @@ def assign_memberships(
 ) -> AttemptResult:
     """Give each container its pool, and its memory where the pod is bound or its devices are."""
     shape, state = attempt.pod.shape, attempt.state
-    lasting = (
-        c
-        for c, own in zip(picked.cpus, shape.containers, strict=True)
-        if own.kind is not ContainerKind.INIT
-    )
+    pairs = zip(shape.containers, picked.cpus, strict=True)
+    lasting = (cpus for container, cpus in pairs if container.kind is not ContainerKind.INIT)
     borrowed = IdSet.union(lasting) if shape.qos.level is QosClass.DEDICATED else EMPTY
     state = replace(state, taken_cpus=state.taken_cpus | IdSet.union(picked.cpus))
     done: list[ContainerAllocation] = []
@@ -46,9 +40,8 @@ def assign_memberships(
         ):
             cause = f"cannot run beside its devices on NUMA {near}: {why}"
             if demands_alignment(shape):
-                return AttemptResult(
-                    attempt, Rejection(TOPOLOGY_AFFINITY_ERROR, cause), container.name
-                )
+                rejection = Rejection(TOPOLOGY_AFFINITY_ERROR, cause)
+                return AttemptResult(attempt, rejection, container.name)
             warnings.append(f"container {container.name} {cause}")
             near = EMPTY
         if member.pool == RESERVE_POOL:
@@ -99,10 +92,7 @@ def _blocks(
     if container.kind is ContainerKind.INIT or member.pool == RECLAIM_POOL:
         return ()
     nodes = [node for node in state.memory if node.id in near]
-    if member.owns_numa:
-        wanted = sum((node.free for node in nodes), NO_RESOURCES)
-    else:
-        wanted = container.requests
+    wanted = Resources.total(n.free for n in nodes) if member.owns_numa else container.requests
     blocks = []
     for name in sorted(filter(is_memory, wanted)):
         left = wanted[name]

@@ -51,10 +51,8 @@ def hints_for(state: NodeState, request: CpuRequest) -> Hints | None:
 
 def serve(state: NodeState, request: CpuRequest, numa: IdSet) -> NodeState:
     """The node once the ask is met, from `numa` first. Raises Shortage."""
-    earlier, cpus = (
-        held(state, request.key, request.container),
-        _enough(state, request) if request.count else EMPTY,
-    )
+    earlier = held(state, request.key, request.container)
+    cpus = _enough(state, request) if request.count else EMPTY
     if earlier and earlier.cpus == cpus and (cpus or not request.count):
         return state
     state = forget(state, request.key, request.container)
@@ -81,10 +79,8 @@ def _with(state: NodeState, key: str, containers: tuple[ContainerAllocation, ...
 
 def _enough(state: NodeState, request: CpuRequest) -> IdSet:
     """What the asker already holds, unless it now asks for more."""
-    mine = (
-        c.cpus for c in _containers(state, request.key) if request.container in (c.name, WHOLE_POD)
-    )
-    cpus = IdSet.union(mine)
+    containers = _containers(state, request.key)
+    cpus = IdSet.union(c.cpus for c in containers if request.container in (c.name, WHOLE_POD))
     return cpus if len(cpus) >= request.count else EMPTY
 
 

@@ -126,11 +126,9 @@ def _place(attempt: Attempt, earlier: PodAllocation | None, only: IdSet) -> Atte
     numa = EMPTY
     if qos.numa_binding and qos.level is not QosClass.SYSTEM:
         fixed = only or (IdSet.union(c.mems for c in earlier.containers) if earlier else EMPTY)
-        asked = (
-            replace(qos, numa_ids=fixed, numa_count=len(fixed))
-            if fixed and not qos.numa_ids
-            else qos
-        )
+        asked = qos
+        if fixed and not qos.numa_ids:
+            asked = replace(qos, numa_ids=fixed, numa_count=len(fixed))
         near = IdSet.union(devices.values())
         chosen = choose_numa(state, replace(shape, qos=asked), usable, near, attempt.budget)
         if isinstance(chosen, Rejection):
@@ -187,12 +185,8 @@ def _leaves_enough(attempt: Attempt) -> AttemptResult:
             return AttemptResult(
                 attempt, Rejection(f"OutOf{name}", cause, (Shortfall(name, others, left),))
             )
-    if (
-        not state.setup.machine.numa_of(state.setup.machine.cpus)
-        - _numa(attempt)
-        - owned_numa(state)
-    ):
-        return AttemptResult(
-            attempt, Rejection(OUT_OF_CPU, "would leave no NUMA node for other pods")
-        )
+    machine = state.setup.machine
+    if not machine.numa_of(machine.cpus) - _numa(attempt) - owned_numa(state):
+        cause = "would leave no NUMA node for other pods"
+        return AttemptResult(attempt, Rejection(OUT_OF_CPU, cause))
     return AttemptResult(attempt)

@@ -79,8 +79,7 @@ class Pools:
         machine, self._free = state.setup.machine, state.free_cpus
         self._machine, self._reserved = machine, state.setup.reserved_cpus
         owned = owned_numa(state)
-        with_memory = IdSet.of(node.id for node in machine.numa_nodes if node.memory)
-        self._open = with_memory - owned if owned else EMPTY
+        self._open = machine.numa_with_memory - owned if owned else EMPTY
         self._last_resort = (self._reserved - machine.cpus_of(owned)) or self._reserved
         self._named = _named_pools(state)
         self._share = self._free - IdSet.union(self._named.values())

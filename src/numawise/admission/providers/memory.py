@@ -64,10 +64,8 @@ class MemoryProvider:
 
 def memory_width(memory_state: MemoryState, wanted: Mapping[str, int]) -> int:
     capacity = tuple(
-        Need(
-            size, tuple((1 << node.id, node.allocatable.amount(resource)) for node in memory_state)
-        )
-        for resource, size in wanted.items()
+        Need(size, tuple((1 << node.id, node.allocatable.amount(name)) for node in memory_state))
+        for name, size in wanted.items()
     )
     return preferred_width(sum(1 << node.id for node in memory_state), capacity)
 

@@ -13,14 +13,7 @@ from numawise.placement.index.nodes import NodeIndex
 from numawise.planning.defrag.goals import whole_zones, zone_holders
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
-from numawise.planning.defrag.steps import (
-    ENGINE_COST,
-    Step,
-    Steps,
-    evictions,
-    moved,
-    recreated,
-)
+from numawise.planning.defrag.steps import ENGINE_COST, Step, Steps, evictions, moved, recreated
 from numawise.planning.ranking import cluster_mix
 
 _HOMES_TRIED = 3

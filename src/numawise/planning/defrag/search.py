@@ -17,13 +17,7 @@ from numawise.planning.defrag.exhaustive import Exhaustive
 from numawise.planning.defrag.goals import Goal, count_whole, exceeds_totals
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
-from numawise.planning.defrag.steps import (
-    Step,
-    Steps,
-    moved,
-    recreated,
-    replayed,
-)
+from numawise.planning.defrag.steps import Step, Steps, moved, recreated, replayed
 
 
 class Answer(Struct, frozen=True):

@@ -29,7 +29,7 @@ class Ledger:
         """Unfinished ones by key, bound or not, as the API server has them."""
         self.others: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         """These are the decoded objects of every further kind, by kind and key."""
-        self.reservations = Reservations(self._on_reservations)
+        self.reservations = Reservations(self._mark_stale)
         self.freed_nodes: set[str] = set()
         """Nodes that may take a pod that they did not before. The reader empties it."""
         self.softly_tainted: set[str] = set()
@@ -161,9 +161,7 @@ class Ledger:
         asked = count
         while True:
             fitting = self.index(among).best(pod, asked, among)
-            found = [
-                one for one in fitting if not self._node(one.view.node.name).blocked_reason(pod)
-            ]
+            found = [c for c in fitting if not self._node(c.view.node.name).blocked_reason(pod)]
             if len(found) >= count or len(fitting) < asked:
                 return found[:count]
             asked *= 4
@@ -171,9 +169,7 @@ class Ledger:
     def fitting(self, pod: Pod, among: Collection[str]) -> dict[str, float]:
         """All that `best` would find, the best first, each with its tier."""
         tiers = self.index(among).fitting(pod, among)
-        return {
-            name: tier for name, tier in tiers.items() if not self._node(name).blocked_reason(pod)
-        }
+        return {n: tier for n, tier in tiers.items() if not self._node(n).blocked_reason(pod)}
 
     def is_ready(self, reservation: Reservation) -> bool:
         """Whether the pod could be bound to its held room now."""
@@ -228,16 +224,14 @@ class Ledger:
             entry = self._nodes[name] = NodeLedger(name, self.reservations)
         return entry
 
-    def _on_reservations(self, name: str, freed: bool) -> None:
+    def _mark_stale(self, name: str, freed: bool) -> None:
         self._stale[name] = None
         if freed:
             self.freed_nodes.add(name)
 
     def _changed(self, name: str, *, freed: bool) -> None:
         self._node(name).invalidate()
-        self._stale[name] = None
-        if freed:
-            self.freed_nodes.add(name)
+        self._mark_stale(name, freed)
 
     def _count(self, pod: Pod | None, step: int) -> None:
         if pod is not None:

@@ -139,9 +139,7 @@ class NodeLedger:
     def future_view(self, priority: int) -> NodeView | None:
         """For a preemptor: those that are leaving have left, and holds not below it are taken."""
         view = self.view()
-        reservations = [
-            reservation for reservation in self.reserved if reservation.pod.priority >= priority
-        ]
+        reservations = [one for one in self.reserved if one.pod.priority >= priority]
         return view and _with_reserved(without(view, _leaving(view, reservations)), reservations)
 
     def is_futile(self, reservation: Reservation) -> bool:
@@ -234,10 +232,8 @@ def _leaving(view: NodeView, reservations: Iterable[Reservation]) -> list[Pod]:
 def _with_reserved(view: NodeView, reservations: Collection[Reservation]) -> NodeView:
     for reservation in reservations:
         after = (then for state in view.states for then in _with(state, reservation.pod))
-        requested, pods = (
-            view.requested + reservation.pod.shape.requests,
-            (*view.reserved, reservation.pod),
-        )
+        requested = view.requested + reservation.pod.shape.requests
+        pods = (*view.reserved, reservation.pod)
         view = replace(view, states=possible_states(after), requested=requested, reserved=pods)
     return view
 
