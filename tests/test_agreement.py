@@ -79,7 +79,7 @@ def view_of(state, pods):
 
 
 def admitted(state, pod):
-    """The next state, or None. An agent also refuses what rounding up would overcommit."""
+    """Return the next state, or None. An agent also refuses what rounding up would overcommit."""
     decision = admit(state, pod)
     if not isinstance(decision, Admitted):
         return None
@@ -110,7 +110,7 @@ def test_every_part_gives_the_answer_of_admit(version, managed):
             assert capacities([view], pod)[0].replicas == replicas_admitted(state, pod)
             assert bool(bind(informed, pod)) == bool(after)
             if in_step:
-                # With no report, init memory and the order of admission stay in doubt.
+                # With no report, init memory and the order of admission stay unknown.
                 found = lagging.entry("n").check(pod)
                 in_doubt = (
                     found.reason == UNACKNOWLEDGED or len(lagging.entry("n").view().states) > 1
@@ -159,7 +159,7 @@ def with_pod_resources(name, cpus, pod_cpus):
 
 
 def test_a_kubelet_that_pins_by_pod_level_resources_takes_two_of_three_pods():
-    """It has 7 and 8 free CPUs, and each pod needs 5 on one NUMA node."""
+    """The node has 7 and 8 free CPUs, and each pod needs 5 on one NUMA node."""
     state, pods = old_kubelet(True), [with_pod_resources(name, 5, 5) for name in "abc"]
     view, ledger = view_of(state, []), ledger_of(state)
     assert replicas_admitted(state, pods[0]) == 2

@@ -11,7 +11,7 @@ def subsets(nodes):
 
 
 def merge(resources, policy, nodes, distance=None):
-    """The chosen nodes (None for anywhere) and whether they are preferred; None for a refusal."""
+    """Return the chosen nodes (None for any) and whether they are preferred; None if refused."""
     everywhere = frozenset(nodes)
     lists = [hints or [(None, False)] for hints in resources]
     if policy == "single-numa-node":

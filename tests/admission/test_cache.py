@@ -1,4 +1,4 @@
-"""Remembered answers against the engine's own."""
+"""Cached decisions, compared with the engine's own."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +15,7 @@ from tests.placement.fleets import nodes, pod_kinds
 def test_every_pod_gets_the_engines_answer_under_its_own_name(view, kinds):
     for state in view.states[:1]:
         for number, kind in enumerate(kinds):
-            # A twin meets the same books, and then the pod meets its own allocation.
+            # A twin meets the same state, and then the pod meets its own allocation.
             for name in f"twin-{number}", f"pod-{number}":
                 pod = replace(kind, name=name)
                 found = outcomes(state, pod)

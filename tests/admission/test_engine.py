@@ -34,7 +34,7 @@ def cpus_of(decision):
     return {container.name: str(container.cpus) for container in decision.placement.containers}
 
 
-def test_f1_enough_in_total_but_not_in_one_place():
+def test_a_pod_is_refused_with_room_in_total_but_on_no_numa_node():
     state = running(make_node(), make_pod("a", cpu=5), make_pod("b", cpu=5))
     refused = admit(state, make_pod("c", cpu=4))
     assert (refused.reason, refused.permanent) == ("TopologyAffinityError", False)
@@ -46,7 +46,7 @@ def test_f1_enough_in_total_but_not_in_one_place():
         assert isinstance(admit(release(state, gone), make_pod("c", cpu=4)), Admitted)
 
 
-def test_f2_scattered_gpus_are_not_now_and_too_many_are_never():
+def test_scattered_gpus_are_not_now_and_too_many_are_never():
     state = make_node(devices=make_devices(0, 0, 0, 0, 1, 1, 1, 1), scope="pod")
     state = running(state, make_pod("a", cpu=6, gpu=1), make_pod("b", cpu=6, gpu=1))
     four, eight = (admit(state, make_pod("c", gpu=count)) for count in (4, 8))
@@ -61,7 +61,7 @@ def test_f2_scattered_gpus_are_not_now_and_too_many_are_never():
     assert "allocatable" not in four.message
 
 
-def test_f3_the_init_container_picks_the_node():
+def test_the_init_container_picks_the_node():
     containers = make_container(1, name="prepare", kind="init"), make_container(26)
 
     def second(scope):
@@ -78,7 +78,7 @@ def test_a_pod_that_fits_only_beside_others_is_not_never():
     assert cpus_of(admit(busy(make_node(), "1-7"), pod))["app"] == "8-15"
 
 
-def test_f4_a_numa_node_serves_one_kind_of_memory():
+def test_a_numa_node_serves_one_kind_of_memory():
     state = make_node(policy="best-effort", memory_gib=10)
     state = running(state, make_pod("a", cpu=2, memory="85Gi"))
     refused = admit(state, make_pod("b", cpu=2, memory="85Gi"))
@@ -86,7 +86,7 @@ def test_f4_a_numa_node_serves_one_kind_of_memory():
     assert "NUMA 1 only singly" in refused.message
 
 
-def test_f5_reserved_cpus_split_two_cores():
+def test_reserved_cpus_split_two_cores():
     machine = make_machine([6], threads=2)
     state = make_node(machine, policy="none", reserved="1,6", options=["full-pcpus-only"])
     ten, eight, one, half = (admit(state, make_pod("a", cpu=cpu)) for cpu in (10, 8, 1, "500m"))
@@ -95,7 +95,7 @@ def test_f5_reserved_cpus_split_two_cores():
     assert "cannot pin CPUs 0,7" in setup_warnings(state.setup)[0]
 
 
-def test_f6_admitted_but_far_from_the_device():
+def test_a_pod_can_be_admitted_far_from_its_device():
     def decide(policy):
         state = busy(make_node(devices=make_devices(1, 1), policy=policy), "8-13")
         return admit(state, make_pod("dpdk", cpu=4, gpu=1))
@@ -106,7 +106,7 @@ def test_f6_admitted_but_far_from_the_device():
     assert {shortfall.resource for shortfall in refused.shortfalls} == {"cpu", GPU}
 
 
-def test_f7_containers_compete_within_a_pod():
+def test_containers_compete_within_a_pod():
     pod = make_pod("a", make_container(3, name="one"), make_container(3, name="two"))
     tight = busy(make_node(), "1-3,8-13")
     refused = admit(tight, pod)
@@ -115,7 +115,7 @@ def test_f7_containers_compete_within_a_pod():
     assert isinstance(admit(busy(make_node(scope="pod"), "1-3,8-12"), pod), Refused)
 
 
-def test_f8_thirty_four_numa_nodes():
+def test_a_machine_with_34_numa_nodes_gets_an_answer():
     machine = make_machine([72, 72] + [0] * 32)
     state = make_node(machine, make_devices(0), policy="best-effort", max_numa_nodes=34)
     decision = admit(state, make_pod("a", cpu=8, gpu=1), budget=100)

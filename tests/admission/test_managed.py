@@ -119,7 +119,7 @@ def test_binding_takes_one_numa_node_unless_told_otherwise():
     assert "memory: need 100Gi" in admit(state, big).message
 
 
-def test_whole_cores():
+def test_a_pod_that_asks_for_whole_cores_gets_only_those():
     state = running(managed(make_machine([4, 4], threads=2)), make_pod("odd", cpu=3))
     pairing = {"full_pcpus_pairing": "true"}
     cpus = admit(state, of("dedicated", make_pod("a", cpu=4), cpu=pairing)).placement.cpus
@@ -147,7 +147,7 @@ def test_named_pools_are_apart_and_bound_sharers_keep_their_cpus():
     assert places(state)["near"] == "13-15 1"
 
 
-def test_f12_with_no_cpu_left_batch_is_refused_and_nothing_is_empty():
+def test_with_no_cpu_left_batch_is_refused_and_nothing_is_empty():
     state = running(managed(), batch("job"), make_pod("all", cpu=15))
     assert places(state)["job"] == "0"
     assert admit(state, batch("next")).reason == "OutOfcpu"
@@ -214,7 +214,7 @@ def test_a_json_boolean_still_binds():
     assert parse_qos(annotations(memory={"numa_binding": True})).numa_binding
 
 
-def test_f11_a_kubelet_that_pins_is_not_managed():
+def test_a_kubelet_that_pins_is_not_managed():
     with pytest.raises(InputError, match="kubelet owns the cpusets"):
         node_setup(make_machine(), make_config(), managed=True)
 

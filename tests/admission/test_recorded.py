@@ -92,7 +92,7 @@ def test_decisions_equal_the_kubelets(path):
 
 
 def replay_case(path):
-    """Check every decision of a case; how many there were."""
+    """Check every decision of a case, and return how many there were."""
     case = json.loads(path.read_text())
     setup = setup_of(case)
     assert setup.allocatable == Resources.parse(case["allocatable"])

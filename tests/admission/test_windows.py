@@ -26,7 +26,9 @@ from tests.paths import KUBELET_CASES
         ("", "3-4", "1", "4-7", "3-7"),
     ],
 )
-def test_both_rules(exclusive, shared, mems, today, original):
+def test_each_affinity_rule_combines_cpus_and_memory_nodes(
+    exclusive, shared, mems, today, original
+):
     sets = [IdSet.parse(text) for text in (exclusive, shared, mems)]
     assert [str(affinity(make_machine([4, 4]), *sets, rule)) for rule in AffinityRule] == [
         today,

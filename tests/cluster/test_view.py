@@ -37,7 +37,7 @@ def fingerprint(*pods):
     return pods_fingerprint(map(parse_pod, pods))
 
 
-def test_fingerprint_vectors():
+def test_fingerprints_match_the_known_digests():
     names = [("ns3", "n2"), ("ns1", "n1"), ("ns1", "n2"), ("ns2", "n1"), ("ns3", "n1")]
     pods = [pod(name, metadata={"namespace": namespace}) for namespace, name in names]
     assert fingerprint(*pods) == "pfp0v001b92008c14168b3a6"

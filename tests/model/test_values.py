@@ -22,7 +22,7 @@ def test_id_lists_are_written_as_the_kernel_does():
 
 
 @pytest.mark.parametrize("text", ["3-1", "1,,2", "a", "-1", "0-99999999", "1 2", "٣"])
-def test_bad_id_lists(text):
+def test_bad_id_lists_are_refused(text):
     with pytest.raises(InputError):
         IdSet.parse(text)
 
@@ -43,7 +43,7 @@ def test_quantities_round_up(resource, text, amount):
 
 
 @pytest.mark.parametrize("text", ["", "4GB", "1K", "-1", "1e999999999", "9Ei", "1,5", "Gi"])
-def test_bad_quantities(text):
+def test_bad_quantities_are_refused(text):
     with pytest.raises(InputError):
         parse_amount("memory", text)
 

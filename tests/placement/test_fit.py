@@ -41,7 +41,7 @@ def term(key, operator, *values, field="matchExpressions"):
         ({}, requiring(term("metadata.name", "In", "a", field="matchFields")), None),
     ],
 )
-def test_constraints(node_spec, pod_spec, reason):
+def test_constraints_decide_whether_a_node_is_eligible(node_spec, pod_spec, reason):
     assert fit_of(pod(**pod_spec), node(labels={"rack": "7"}, **node_spec), nrt()).reason == reason
 
 

@@ -42,7 +42,7 @@ def test_absent_headroom_offers_nothing():
     assert fit_of(batch(), node()).fits
 
 
-def test_f14_stale_headroom_takes_no_more_batch():
+def test_stale_headroom_takes_no_more_batch():
     silent = managed(headroom(4000, 4000))
     assert silent.best(parse_pod(batch("new", 1000)))
     silent.put_liveness("a", False)
@@ -95,7 +95,7 @@ def test_the_binding_steers_our_agent_to_the_headroom():
     assert recorded == ["0", "1", None]
 
 
-def test_holds_take_headroom_and_a_cnr_serves_beside_our_report():
+def test_reservations_take_headroom_and_a_cnr_serves_beside_our_report():
     ledger, first, second = managed(None), *(parse_pod(batch(n, 3000)) for n in "pq")
     assert not ledger.best(first)
     report = parse_custom_node_resource(offer("a", 4000))

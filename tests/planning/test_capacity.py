@@ -51,8 +51,8 @@ small_pods = st.builds(
 
 @settings(max_examples=80)
 @given(roomy_nodes | nodes("a"), st.lists(pod_kinds(), max_size=3), small_pods | pod_kinds())
-def test_it_equals_admitting_replicas_one_by_one(view, residents, kind):
-    for n, resident in enumerate(residents):
+def test_capacity_equals_admitting_replicas_one_by_one(view, running, kind):
+    for n, resident in enumerate(running):
         if (found := fit(view, resident := replace(resident, name=f"p{n}"))).fits:
             view = bind(view, resident, found)
     [answer] = capacities([view], kind)

@@ -33,20 +33,20 @@ def whole(views):
 
 
 def replay(views, steps):
-    views, homeless = {view.node.name: view for view in views}, set()
+    views, unplaced = {view.node.name: view for view in views}, set()
     for step in steps:
         view = views[step.node]
         if step.evicts:
             assert step.pod in view.pods and step.pod.controller
             views[step.node] = without(view, [step.pod])
-            homeless.add(step.pod.name)
+            unplaced.add(step.pod.name)
         else:
-            assert step.pod.name in homeless or not step.pod.node_name
+            assert step.pod.name in unplaced or not step.pod.node_name
             found = fit(view, step.pod)
             assert found.fits, found.message
             views[step.node] = bind(view, step.pod, found)
-            homeless.discard(step.pod.name)
-    assert not homeless
+            unplaced.discard(step.pod.name)
+    assert not unplaced
     return list(views.values())
 
 
@@ -54,21 +54,21 @@ def moves(answer):
     return None if answer.steps is None else sum(step.evicts for step in answer.steps)
 
 
-def can(views, homeless, left, reached, gone=frozenset(), seen=None):
-    """Whether any order of evictions and bindings gets there. Nothing is pruned but repeats."""
+def can(views, unplaced, left, reached, gone=frozenset(), seen=None):
+    """Tell whether any order of evictions and bindings gets there. Only repeats are pruned."""
     seen = set() if seen is None else seen
     if (key := (tuple(frozenset(v.states[0].pods) for v in views), gone)) in seen:
         return False
     seen.add(key)
-    if not homeless and reached(views):
+    if not unplaced and reached(views):
         return True
     for i, view in enumerate(views):
         options = [
-            (bind(view, one, found), [p for p in homeless if p is not one], left, gone)
-            for one in homeless
+            (bind(view, one, found), [p for p in unplaced if p is not one], left, gone)
+            for one in unplaced
             if (found := fit(view, one)).fits
         ] + [
-            (without(view, [one]), [*homeless, one], left - 1, gone | {one.name})
+            (without(view, [one]), [*unplaced, one], left - 1, gone | {one.name})
             for one in view.pods
             if left and one.controller and one.name not in gone
         ]
@@ -169,7 +169,7 @@ def test_a_pod_reaches_the_other_numa_node_only_after_the_waiting_pod_is_in():
         ({"labels": WEB}, Rules([budget(1), budget(1, "other")]), "budget"),
     ],
 )
-def test_who_may_move(fields, rules, why):
+def test_the_rules_say_why_a_pod_may_not_move(fields, rules, why):
     resident = owned("old", 2, **fields)
     views = [holding(node("a", (7,)), resident), node("b", (3,))]
     answer = let_in(views, pod("new", 6), rules, BUDGET)

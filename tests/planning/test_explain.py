@@ -14,7 +14,7 @@ def test_the_largest_request_is_sought_on_every_node():
     assert (smaller.node, smaller.resource, smaller.value) == ("b", "cpu", "6")
 
 
-def test_the_largest_memory_request():
+def test_the_largest_memory_request_that_fits_is_offered():
     report = nrt(memory=[("32Gi", "10Gi"), ("32Gi", "12289Mi")])
     assert remedies(pod(memory="20Gi"), node(), report)["smaller-request"].value == "12289Mi"
 

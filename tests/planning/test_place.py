@@ -29,14 +29,14 @@ def test_a_pod_left_out_is_placed_once_later_pods_have_made_it_fit():
     assert ([outcome.node for outcome in plan.outcomes], plan.order) == (["a", "a", None], (1, 0))
 
 
-def test_f1_enough_in_total_but_not_in_one_place():
+def test_a_pod_is_refused_with_room_in_total_but_on_no_numa_node():
     (outcome,) = place([holding(node("a"), pod("x", 5), pod("y", 5))], [pod("p", 4)]).outcomes
     assert (outcome.node, outcome.reason, outcome.nearest) == (None, "TopologyAffinityError", "a")
     assert "need 4, free 2 on NUMA 0, 3 on NUMA 1" in outcome.message
 
 
 @pytest.mark.parametrize("waiting", [[], [pod("four", 1, 4)]])
-def test_f2_further_small_gpu_pods_go_to_the_used_machine(waiting):
+def test_further_small_gpu_pods_go_to_the_used_machine(waiting):
     empty, used = (node(name, gpus=(4, 4), scope=Scope.POD) for name in ("empty", "used"))
     used = holding(used, pod("left", 4, 1), pod("right", 4, 1))
     small = [pod(f"small-{i}", 1, 1) for i in range(3)]
@@ -56,7 +56,7 @@ def test_a_whole_numa_node_is_kept_for_a_waiting_pod():
 
 
 @pytest.mark.parametrize("strategy", Strategy)
-def test_f6_alignment_comes_before_the_strategy(strategy):
+def test_alignment_comes_before_the_strategy(strategy):
     far = node("f", (8, 4), (0, 1), policy=TopologyPolicy.BEST_EFFORT)
     near = holding(node("n", (8, 8), (0, 1), policy=TopologyPolicy.BEST_EFFORT), pod("x", 7))
     ranked = rank([far, near], pod("p", 6, 1), strategy)
@@ -80,7 +80,7 @@ def test_fewer_numa_nodes_come_before_the_strategy(strategy):
         (Strategy.MOST_ALLOCATED, [("busy", (60 + 6) // 2), ("idle", (20 + 3) // 2)]),
     ],
 )
-def test_allocation_scores(strategy, scores):
+def test_allocation_strategies_score_by_requests_against_allocatable(strategy, scores):
     views = [node("tiny", (2, 2)), node("idle"), holding(node("busy"), pod("x", 6))]
     ranked = rank(views, pod("p", 3), strategy)
     assert [(entry.view.node.name, entry.score) for entry in ranked] == [*scores, ("tiny", None)]
@@ -101,7 +101,7 @@ def test_a_node_without_a_report_takes_only_pods_that_need_no_alignment():
     assert chosen([node("a", reported=False)], [pod("p", 2), pod("q", 0.5)]) == [None, "a"]
 
 
-def test_no_nodes():
+def test_a_pod_is_left_out_when_there_are_no_nodes():
     assert place([], [pod("p", 1)]).outcomes[0].reason == "NoNodes"
 
 
@@ -122,7 +122,7 @@ def test_a_pod_that_needs_no_alignment_spares_the_nodes_that_can_align():
     ]
 
 
-def test_f7_containers_may_take_a_numa_node_each_only_under_container_scope():
+def test_containers_may_take_a_numa_node_each_only_under_container_scope():
     two = Pod(name="p", shape=PodShape((container(3, name="a"), container(3, name="b"))))
     views = [
         holding(node("tight"), pod("x", 3), pod("y", 6)),

@@ -20,7 +20,7 @@ async def offering(cluster, **millicpu):
 
 
 @in_loop
-async def test_a_batch_pod_waits_for_headroom_and_is_called_back():
+async def test_a_batch_pod_waits_for_headroom_and_is_retried():
     async with scheduling(a=(7, 8)) as cluster:
         await offering(cluster, a=1000)
         reply = await cluster.filter(await create(cluster, 2000), "a")

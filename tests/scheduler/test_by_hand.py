@@ -41,7 +41,7 @@ async def test_a_pod_that_does_not_exist_gets_an_answer_and_nothing_else():
 
 
 @in_loop
-async def test_a_pod_without_its_uid_is_booked_once():
+async def test_a_pod_without_its_uid_is_counted_once():
     async with scheduling(a=(7, 8)) as cluster:
         await cluster.create("p", cpu=5)
         assert (await cluster.filter(pod("p", cpu=5), "a"))["NodeNames"] == ["a"]
@@ -51,7 +51,7 @@ async def test_a_pod_without_its_uid_is_booked_once():
 
 
 @in_loop
-async def test_a_pod_that_the_watch_never_saw_is_let_go(monkeypatch):
+async def test_a_pod_that_the_watch_never_saw_is_released(monkeypatch):
     monkeypatch.setattr("numawise.scheduler.lookup.RECHECK_SECONDS", 0.01)
     async with scheduling(a=(2, 8)) as cluster:
         await until(lambda: cluster.kind("pods").streams)
@@ -90,7 +90,7 @@ async def test_scores_do_not_depend_on_an_earlier_filter():
 
 
 @in_loop
-async def test_a_pod_that_cannot_be_read():
+async def test_an_unreadable_pod_is_refused_and_makes_its_node_unknown():
     async with scheduling(a=(7, 8)) as cluster:
         body = {"Pod": pod("made-up", cpu="lots"), "NodeNames": ["a"]}
         assert "lots" in (await cluster.call("filter", body, expect=400))["Error"]

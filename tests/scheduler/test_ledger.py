@@ -39,7 +39,7 @@ def ledger_of(state, kind=OURS):
 
 
 def bind(ledger, pod, now=0):
-    """As the scheduler does. The bound pod, or None if it must wait."""
+    """Bind as the scheduler does. Return the bound pod, or None if it must wait."""
     entry = ledger.entry("n")
     if not (found := entry.check(pod)).fits:
         return None
@@ -190,7 +190,7 @@ def test_each_container_keeps_its_recorded_numa_node():
     assert bind(ledger, make_pod("c", cpu=3))
 
 
-def test_a_hold_keeps_room_until_it_expires():
+def test_a_reservation_keeps_room_until_it_expires():
     ledger = ledger_of(make_node())
     ledger.reservations.restore(Reservation(make_pod("a", cpu=8), "n", expires=10))
     assert not ledger.best(make_pod("b", cpu=8))
@@ -201,10 +201,10 @@ def test_a_hold_keeps_room_until_it_expires():
     assert ledger.best(make_pod("b", cpu=8))
 
 
-def full_node(*tenants):
-    """Tenants are CPUs and priority. They fill NUMA node 0 first."""
+def full_node(*pods):
+    """Fill a node, NUMA node 0 first, with pods given as CPUs and priority."""
     ledger, state = ledger_of(make_node()), make_node()
-    for number, (cpus, priority) in enumerate(tenants):
+    for number, (cpus, priority) in enumerate(pods):
         pod = make_pod(f"t{number}", cpu=cpus)
         pod = replace(pod, priority=priority, labels=(("name", pod.name),))
         assert bind(ledger, pod)
@@ -271,7 +271,7 @@ def test_whatever_may_let_a_pod_in_marks_the_node():
         assert ledger.freed_nodes == {"n"}
 
 
-def test_a_hold_is_not_futile_while_its_victims_have_yet_to_be_seen_leaving():
+def test_a_reservation_is_not_futile_while_its_victims_have_yet_to_be_seen_leaving():
     ledger = full_node((5, 1), (8, 20))
     urgent = replace(make_pod("urgent", cpu=7), priority=10)
     assert not ledger.is_futile(

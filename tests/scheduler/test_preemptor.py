@@ -17,7 +17,7 @@ def no_pause(monkeypatch):
 
 
 async def fill(cluster, node, **metadata):
-    """Leaves 3 CPUs free on each NUMA node."""
+    """Fill the node, leaving 3 CPUs free on each NUMA node."""
     for numa, cpu in enumerate((4, 5)):
         await cluster.create(f"{node}{numa}", cpu=cpu, priority=1)
         assert await cluster.bind(f"{node}{numa}", node) == ""
@@ -50,7 +50,7 @@ async def test_two_preemptors_do_not_count_on_the_same_room():
 
 
 @in_loop
-async def test_victims_that_outlast_the_hold_are_waited_for(monkeypatch):
+async def test_victims_that_outlast_the_reservation_are_waited_for(monkeypatch):
     monkeypatch.setattr("random.randrange", lambda _: 0)
     async with scheduling(a=(7, 8), b=(7, 8)) as cluster:
         await fill(cluster, "a")
@@ -99,7 +99,7 @@ async def test_nobody_is_evicted_while_a_node_that_was_not_offered_has_room():
 
 
 @in_loop
-async def test_a_preemptor_that_is_not_offered_its_node_is_not_called_without_pause():
+async def test_a_preemptor_that_is_not_offered_its_node_is_not_retried_without_pause():
     async with scheduling(a=(7, 8), b=(1, 1)) as cluster:
         await fill(cluster, "a")
         p = await cluster.create("p", priority=9)
@@ -126,7 +126,7 @@ async def test_a_victim_that_cannot_be_evicted_is_not_chosen_again():
 
 
 @in_loop
-async def test_a_first_report_calls_back_a_pod_that_can_now_preempt():
+async def test_a_first_report_retries_a_pod_that_can_now_preempt():
     async with scheduling() as cluster:
         cluster.put("nodes", node("a"))
         for name in "xy":

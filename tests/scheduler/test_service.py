@@ -10,7 +10,7 @@ from tests.scheduler.test_ledger import report_of
 
 
 @in_loop
-async def test_a_pod_waits_with_numbers_and_is_called_back():
+async def test_a_pod_waits_with_numbers_and_is_retried():
     async with scheduling(a=(2, 3)) as cluster:
         reply = await cluster.filter(await cluster.create("p", cpu=4), "a")
         assert "need 4, free 2 on NUMA 0, 3 on NUMA 1" in reply["FailedNodes"]["a"]
@@ -38,7 +38,7 @@ async def test_binding_rechecks_records_and_is_idempotent():
 
 
 @in_loop
-async def test_a_refused_binding_books_nothing():
+async def test_a_refused_binding_leaves_nothing_counted():
     async with scheduling(a=(2, 8)) as cluster:
         for name in "pq":
             await cluster.create(name, cpu=5)
@@ -60,7 +60,7 @@ async def test_only_pods_without_preferences_are_narrowed():
 
 @in_loop
 async def test_only_the_replica_beside_the_leader_binds(monkeypatch):
-    monkeypatch.setattr("numawise.scheduler.service._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("numawise.scheduler.service._READY_WAIT_SECONDS", 0)
     async with scheduling(a=(7, 8)) as cluster:
         await cluster.create("p")
         cluster.elect("there_1")
@@ -113,8 +113,8 @@ async def test_shadow_counts_a_failure_on_a_node_that_was_full_by_totals():
 @in_loop
 async def test_victims_on_the_wrong_numa_node_are_spared():
     async with scheduling(n=(7, 8)) as cluster:
-        tenants = {"a": (2, 1), "b": (2, 5), "keep": (3, 99), "c": (2, 1), "stay": (6, 99)}
-        for name, (cpu, priority) in tenants.items():
+        bound = {"a": (2, 1), "b": (2, 5), "keep": (3, 99), "c": (2, 1), "stay": (6, 99)}
+        for name, (cpu, priority) in bound.items():
             await cluster.create(name, cpu=cpu, priority=priority)
             assert await cluster.bind(name, "n") == ""
         urgent = await cluster.create("urgent", cpu=4, priority=9)

@@ -9,7 +9,7 @@ from tests.scheduler.rig import scheduling
 
 
 @in_loop
-async def test_a_call_back_outlasts_an_outage(monkeypatch):
+async def test_a_retry_outlasts_an_outage(monkeypatch):
     monkeypatch.setattr("numawise.scheduler.waiting._PATCH_PAUSES", (0, 0))
     async with scheduling(a=(2, 3)) as cluster:
         await cluster.filter(await cluster.create("p"), "a")
@@ -19,7 +19,7 @@ async def test_a_call_back_outlasts_an_outage(monkeypatch):
 
 
 @in_loop
-async def test_a_call_back_leaves_the_choice_to_soft_affinity():
+async def test_a_retry_leaves_the_choice_to_soft_affinity():
     async with scheduling(a=(2, 3), b=(2, 3)) as cluster:
         soft = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}}
         p = await cluster.create("p", affinity=soft)
@@ -35,9 +35,9 @@ async def test_a_call_back_leaves_the_choice_to_soft_affinity():
 
 
 @in_loop
-async def test_a_nomination_does_not_outlive_its_hold(monkeypatch):
+async def test_a_nomination_does_not_outlive_its_reservation(monkeypatch):
     monkeypatch.setattr("numawise.scheduler.ledger.reservations.RESERVATION_SECONDS", 0)
-    monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_CHORE", 1)
+    monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_HOUSEKEEPING", 1)
     async with scheduling(a=(2, 3)) as cluster:
         await cluster.filter(await cluster.create("p", preemptionPolicy="Never"), "a")
         cluster.put("noderesourcetopologies", nrt("a"))

@@ -1,4 +1,4 @@
-"""Taking resources from a node's state and giving them back, as the kubelet keeps its books."""
+"""Allocating and releasing a node's resources, with the same accounting as the kubelet's."""
 
 from msgspec.structs import replace
 
@@ -8,7 +8,7 @@ from numawise.model.state import MemoryBlock, NodeState, NumaMemory, PodAllocati
 
 
 def assign(state: NodeState, pod: PodAllocation) -> NodeState:
-    """Book what a pod is known to hold, with no check."""
+    """Record what a pod is known to hold, with no check."""
     memory = state.memory
     for container in pod.containers:
         for block in container.memory:
@@ -28,13 +28,12 @@ def add_pod(state: NodeState, pod: PodAllocation) -> NodeState:
 
 
 def remove_pod(state: NodeState, pod: PodAllocation) -> NodeState:
-    """The opposite of `add_pod`."""
     pods = tuple(other for other in state.pods if other is not pod)
     return replace(state, pods=pods, requested=state.requested - pod.requests)
 
 
 def release(state: NodeState, key: str) -> NodeState:
-    """The node once the pod with this `Pod.key` is gone or finished."""
+    """Return the node as it is once the pod with this `Pod.key` is gone or finished."""
     pod = state.allocation(key)
     return state if pod is None else unassign(remove_pod(state, pod), pod)
 
@@ -53,7 +52,7 @@ def unassign(state: NodeState, pod: PodAllocation) -> NodeState:
 
 
 def finish_init(state: NodeState, key: str) -> NodeState:
-    """The node once the pod's init containers have exited: they keep all but their memory."""
+    """Return the node once the pod's init containers have exited. They keep all but memory."""
     pod = state.allocation(key)
     inits = [c for c in pod.containers if c.kind is ContainerKind.INIT and c.memory] if pod else []
     if pod is None or not inits:

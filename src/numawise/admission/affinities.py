@@ -9,11 +9,10 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import AffinityRule
 
 Affinities = dict[str, IdSet]
-"""By container."""
+"""CPU affinities by container name."""
 
 
 def affinities(result: Replay, rule: AffinityRule) -> list[Affinities]:
-    """One for each verdict."""
     machine, found = result.state.setup.machine, []
     for verdict, assigned in zip(result.verdicts, result.assignments, strict=True):
         own = {name: affinity(machine, a.cpus, EMPTY, a.mems, rule) for name, a in assigned.items()}
@@ -25,7 +24,7 @@ def affinities(result: Replay, rule: AffinityRule) -> list[Affinities]:
 
 
 def overlap_warnings(result: Replay, found: list[Affinities]) -> Iterator[str]:
-    """Against those that are there when a pod starts, and those that come later and stay."""
+    """Warn of overlaps with the pods that run when a pod starts, or that come later and stay."""
     names = {verdict.pod.key: verdict.pod.full_name for verdict in result.verdicts}
     for verdict, own in zip(result.verdicts, found, strict=True):
         for name, cpus in own.items():

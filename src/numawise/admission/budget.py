@@ -1,7 +1,7 @@
 """The limit on search. Merging hints is a knapsack problem at worst, so it needs one."""
 
 WORK_BUDGET = 100_000
-"""Search steps for one pod on one node. Steps, not seconds: the answer is the same everywhere."""
+"""The search steps for one pod on one node. Unlike seconds, steps give one answer everywhere."""
 
 
 class NoAnswer(Exception):
@@ -9,8 +9,6 @@ class NoAnswer(Exception):
 
 
 class Budget:
-    """It counts work and not time, so that the same input gives the same answer."""
-
     __slots__ = ("limit", "spent")
 
     def __init__(self, limit: int = WORK_BUDGET) -> None:

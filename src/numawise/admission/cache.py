@@ -1,7 +1,7 @@
-"""The engine's answers, remembered.
+"""A cache of the admission engine's decisions.
 
-One pod is tried on one state when it is filtered, held, bound and replayed, and a fleet has many
-like pods and like nodes. A kubelet's verdict depends on what is taken, but not by whom.
+One pod is tried on one state when it is filtered, reserved, bound and replayed, and a cluster has
+many equal pods and nodes. A kubelet's verdict depends on what is taken, but not by whom.
 """
 
 from functools import lru_cache
@@ -16,16 +16,16 @@ from numawise.model.state import NodeState
 
 
 def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
-    """The same as `engine.outcomes`."""
+    """Return `engine.outcomes`, from the cache where possible."""
     # Our agent does look at the other pods, and a kubelet at what the pod itself holds.
     if state.setup.managed or state.allocation(pod.key):
         return engine.outcomes(state, pod)
-    found = _nameless(replace(state, pods=()), pod.shape)
+    found = _by_shape(replace(state, pods=()), pod.shape)
     return tuple([_named(decision, state, pod.key) for decision in found])
 
 
 @lru_cache(maxsize=2048)
-def _nameless(state: NodeState, shape: PodShape) -> tuple[Decision, ...]:
+def _by_shape(state: NodeState, shape: PodShape) -> tuple[Decision, ...]:
     return engine.outcomes(state, Pod(name="", shape=shape))
 
 

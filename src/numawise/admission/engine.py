@@ -29,7 +29,7 @@ from numawise.model.shape import Container, PodShape
 from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
 
 KUBELET_PROVIDERS: tuple[HintProvider, ...] = (DeviceProvider(), CpuProvider(), MemoryProvider())
-"""In the kubelet's order, which decides whose error a pod gets."""
+"""The hint providers in the kubelet's order, which decides whose error a pod gets."""
 
 MAX_OUTCOMES = 64
 
@@ -63,7 +63,7 @@ def admit(
 
 
 def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
-    """One decision for each way that the kubelet may pick devices. Too many end with Unknown."""
+    """Return a decision for each way the kubelet may pick devices. Too many end with Unknown."""
     try:
         results = _results(state, pod, KUBELET_PROVIDERS, WORK_BUDGET)
         found: list[Decision] = [
@@ -94,7 +94,7 @@ def allocate(state: NodeState, pod: Pod, devices: Mapping[str, Sequence[Device]]
 def list_hints(
     provider: HintProvider, state: NodeState, pod: Pod, container: Container | None = None
 ) -> dict[str, Hints]:
-    """A provider's hints by resource, for one container or the whole pod. Iterate to list them."""
+    """Return a provider's hints by resource, for a container or the pod. Iterate to list them."""
     attempt = Attempt(state, pod, Budget())
     return dict(provider.hints(attempt, container))
 
@@ -153,7 +153,7 @@ def _decision(result: AttemptResult, providers: Sequence[HintProvider]) -> Admit
 
 
 def _with_sizes(setup: NodeSetup, short: Shortfall) -> Shortfall:
-    """What is free now is not the cause of a permanent refusal."""
+    """Add the allocatable amounts, since what is free now does not cause a permanent refusal."""
     sizes = allocatable_by_numa(setup).get(short.resource, {})
     listed = tuple((numa, sizes[numa]) for numa, _ in short.free_by_numa if numa in sizes)
     return replace(short, allocatable_by_numa=listed)
@@ -165,9 +165,9 @@ def _kubelet_could_ever_fit(setup: NodeSetup, shape: PodShape) -> bool:
 
 
 def _could_ever_fit(setup: NodeSetup, shape: PodShape, providers: Sequence[HintProvider]) -> bool:
-    """Whether the node would take the pod when empty, or with its lowest NUMA nodes busy.
+    """Tell whether the node would take the pod when empty, or with its lowest NUMA nodes busy.
 
-    The second is no paradox: a small first container can tie the pod to a node that is too small.
+    The second can help, as a small first container can tie the pod to too small a NUMA node.
     """
     empty, pod, machine = empty_node(setup), Pod(name="", shape=shape), setup.machine
     starts = machine.numa_of(machine.cpus) if len(shape.containers) > 1 else [0]
@@ -177,5 +177,5 @@ def _could_ever_fit(setup: NodeSetup, shape: PodShape, providers: Sequence[HintP
             if any(e.rejection is None for e in _results(state, pod, providers, WORK_BUDGET)):
                 return True
     except NoAnswer:
-        return True  # "never" is a strong word
+        return True  # without an answer, do not claim "never"
     return False

@@ -18,13 +18,13 @@ class Pins(Struct, frozen=True, dict=True):
 
     shape: PodShape
     cpus: tuple[int, ...]
-    """This counts the exclusive CPUs of each container, in start order."""
+    """The number of exclusive CPUs of each container, in start order."""
     memory: bool
-    """This is true if the memory manager pins the pod's memory and hugepages."""
+    """Whether the memory manager pins the pod's memory and hugepages."""
     devices: frozenset[str]
-    """These are the pod's resources that a device plugin serves."""
+    """The pod's resources that a device plugin serves."""
     bound: bool = False
-    """This is true if our agent ties the pod to NUMA nodes, or to CPUs that others lose."""
+    """Whether our agent ties the pod to NUMA nodes, or to CPUs that others lose."""
 
     def cpus_of(self, container: Container) -> int:
         return self._cpus_by_name[container.name]
@@ -35,7 +35,7 @@ class Pins(Struct, frozen=True, dict=True):
 
     @cached_property
     def containers(self) -> tuple[Resources, ...]:
-        """Return what is pinned for each container, in start order."""
+        """What is pinned for each container, in start order."""
 
         def of(container: Container, cpus: int) -> Resources:
             amounts = container.requests | {CPU: cpus * 1000}
@@ -48,7 +48,7 @@ class Pins(Struct, frozen=True, dict=True):
 
     @cached_property
     def running(self) -> Resources:
-        """Return the sum over the containers that run once the init containers have exited."""
+        """The sum over the containers that run once the init containers have exited."""
         return Resources.total(one for kind, one in self._parts if kind is not ContainerKind.INIT)
 
     @cached_property
@@ -57,7 +57,7 @@ class Pins(Struct, frozen=True, dict=True):
 
     @cached_property
     def held(self) -> Resources:
-        """Return what the running pod holds. Its init containers keep all but their memory."""
+        """What the running pod holds. Its init containers keep all but their memory."""
         amounts = {r: n for r, n in peak(self._parts).items() if not is_memory(r)}
         if self.bound and CPU not in amounts:
             amounts[CPU] = max(self.shape.requests.amount(CPU), 1)
@@ -65,7 +65,7 @@ class Pins(Struct, frozen=True, dict=True):
 
     @cached_property
     def needs_alignment(self) -> bool:
-        """Tell whether the pod asks for exclusive CPUs, binding, pinned hugepages or a device."""
+        """Whether the pod asks for exclusive CPUs, binding, pinned hugepages or a device."""
         qos = self.shape.qos
         return (
             (qos.numa_binding and not self.shape.is_reclaimed)
@@ -119,7 +119,7 @@ def _pins(
     plugins: tuple[str, ...] | None = None,
     managed: bool = False,
 ) -> Pins:
-    """The key is not the node's setup, so that hundreds of unequal nodes share one answer."""
+    """Work out the pins. The cache key is not the setup, so unequal nodes share an answer."""
     if shape.has_pod_resources:
         guaranteed = by_pod_class and is_guaranteed(shape.pod_requests, shape.pod_limits)
     else:
@@ -141,9 +141,9 @@ def _pins(
 def _dedicated(shape: PodShape, asks: list[int]) -> tuple[int, ...]:
     """Round requests up. A container that asks for less than one CPU runs on the others' CPUs."""
     counts = [-(-ask // 1000) if ask >= 1000 else 0 for ask in asks]
-    lasting = [i for i, c in enumerate(shape.containers) if c.kind is not ContainerKind.INIT]
-    if lasting and not any(counts[i] for i in lasting):
-        main = max(lasting, key=asks.__getitem__)
+    running = [i for i, c in enumerate(shape.containers) if c.kind is not ContainerKind.INIT]
+    if running and not any(counts[i] for i in running):
+        main = max(running, key=asks.__getitem__)
         counts[main] = -(-max(asks[main], shape.pod_requests.amount(CPU)) // 1000)
     return tuple(counts)
 

@@ -28,15 +28,15 @@ class Verdict(Struct, frozen=True):
 
 class Replay(Struct, frozen=True):
     verdicts: tuple[Verdict, ...]
-    """One for each added pod."""
+    """One verdict for each added pod."""
     state: NodeState
     warnings: tuple[str, ...]
     assignments: tuple[dict[str, Assignment], ...]
-    """For each verdict on a managed node, by container: at the end, or as the pod left."""
+    """Each verdict's assignments by container on a managed node: at the end, or as the pod left."""
 
 
 def replay(state: NodeState, events: Iterable[PodEvent], running: Iterable[Pod] = ()) -> Replay:
-    """`running` are pods of the state that events may refer to."""
+    """Apply the events in order. `running` are pods of the state that events may refer to."""
     kubelet = _Kubelet(state)
     for pod in running:
         kubelet.adopt(pod)
@@ -118,7 +118,7 @@ class _Kubelet:
             self.warnings.append(f"{event.full_name} is deleted but is not on the node")
 
     def _find(self, full_name: str, uid: str) -> Verdict | None:
-        """By UID where both sides have one, and otherwise by name."""
+        """Find a pod's verdict by UID where both sides have one, and otherwise by name."""
         if uid in self._by_key:
             return self._by_key[uid]
         named = self._by_key.get(self._key_by_name.get(full_name, ""))
@@ -142,7 +142,7 @@ class _Kubelet:
 
 
 def retried(events: list[PodEvent]) -> tuple[list[PodEvent], list[str]]:
-    """Whoever gives nothing but failed pods wants to know why they failed. With warnings."""
+    """Retry the pods if all have failed, as the user wants to know why. Return warnings too."""
     failed = [event.pod for event in events if isinstance(event, PodSeen) and event.pod.failure]
     if len(failed) < len(events):
         return events, []

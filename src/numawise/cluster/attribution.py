@@ -1,4 +1,4 @@
-"""Sharing out, among bound pods, the use that a report shows but attributes to nobody."""
+"""Attribution to bound pods of the usage that a report shows without an owner."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -12,8 +12,8 @@ T = TypeVar("T")
 _CPU_UNIT = 1000
 
 
-class Stock:
-    """CPUs, memory and devices by NUMA node, from which amounts are drawn."""
+class Supply:
+    """A supply of CPUs, memory and devices by NUMA node, from which amounts are drawn."""
 
     def __init__(self, setup: NodeSetup, containers: Iterable[ContainerAllocation]) -> None:
         self._zones = [node.id for node in setup.machine.numa_nodes]
@@ -31,7 +31,7 @@ class Stock:
                 self._memory[key] = self._memory.get(key, 0) + block.size
 
     @classmethod
-    def free_in(cls, state: NodeState) -> "Stock":
+    def free_in(cls, state: NodeState) -> "Supply":
         memory = tuple(
             MemoryBlock(name, IdSet.of([node.id]), size)
             for node in state.memory
@@ -42,7 +42,7 @@ class Stock:
         return cls(state.setup, [free])
 
     def draw(self, wanted: Resources, near: IdSet) -> ContainerAllocation:
-        """As much as there is of `wanted`, from the NUMA nodes `near` or else from the fewest."""
+        """Take as much of `wanted` as there is, from the NUMA nodes `near` or else the fewest."""
 
         def lack(zone: int) -> float:
             return sum(max(0, 1 - self.amount(zone, name) / n) for name, n in wanted.items())

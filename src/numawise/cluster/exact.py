@@ -1,7 +1,7 @@
 """A node's states from our own report, which names every holder by UID.
 
 Pods that the report lacks are replayed in the order they were bound. Between any two of them, a
-terminating pod may have let go and an init container may have exited, so each is tried both ways.
+terminating pod may have been released and an init container may have exited, so both are tried.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -21,7 +21,7 @@ from numawise.model.shape import ContainerKind, PodShape
 from numawise.model.state import NodeState, PodAllocation
 
 MAX_REPLAYS = 200
-"""Admissions tried while checking the orders that a restarted kubelet might take."""
+"""The most admissions to try when checking the orders that a restarted kubelet might take."""
 
 
 class _TooMany(Exception):
@@ -31,10 +31,10 @@ class _TooMany(Exception):
 def exact_states(
     report: Report, allocatable: Resources, history: Sequence[Pod]
 ) -> tuple[NodeState, ...]:
-    """The states that the kubelet may be in when the next pod comes; none if they are too many.
+    """Return the kubelet's possible states when the next pod comes, or none if they are too many.
 
     `history` has each pod as it was bound and, marked finished, again where it ended. The first
-    state is the one in which nothing has let go early.
+    state is the one in which nothing was released early.
     """
     state = _reported(report, allocatable, history)
     listed = {held.key for held in state.pods}
@@ -47,7 +47,9 @@ def exact_states(
                 unpinned.pop(pod.key, None)
                 states = [release(one, pod.key) for one in states]
             elif pod.key not in listed and pins(state.setup, pod.shape).held:
-                states = [after for one in _loosened(states, leaving) for after in _after(one, pod)]
+                states = [
+                    after for one in _with_releases(states, leaving) for after in _after(one, pod)
+                ]
             elif pod.key not in listed:
                 unpinned[pod.key] = PodAllocation(pod.key, pod.shape.requests)
         if unpinned:
@@ -56,7 +58,7 @@ def exact_states(
                 replace(one, pods=(*one.pods, *unpinned.values()), requested=one.requested + more)
                 for one in states
             ]
-        return tuple(_loosened(states, [key for key in leaving if key not in unpinned]))
+        return tuple(_with_releases(states, [key for key in leaving if key not in unpinned]))
     except _TooMany:
         return ()
 
@@ -64,7 +66,7 @@ def exact_states(
 def admits_after_restart(
     report: Report, allocatable: Resources, history: Sequence[Pod], pod: Pod
 ) -> bool:
-    """Whether the pod, and those that the report lacks, are also admitted in order of creation.
+    """Tell whether the pod and the unreported pods are also admitted in order of creation.
 
     A kubelet that restarts or relists sorts new pods that way, and ties fall any way.
     """
@@ -86,7 +88,7 @@ def admits_after_restart(
     def admits(state: NodeState, rest: list[Pod]) -> bool:
         for next_pod in {p.shape: p for p in rest if p.created == rest[0].created}.values():
             later = [other for other in rest if other is not next_pod]
-            for one in _loosened([state], leaving):
+            for one in _with_releases([state], leaving):
                 if (key := (_identity(one), next_pod.key, *(p.key for p in later))) in seen:
                     continue
                 seen.add(key)
@@ -104,7 +106,7 @@ def admits_after_restart(
 
 
 def unlisted_shapes(report: Report, history: Sequence[Pod]) -> set[PodShape]:
-    """`admits_after_restart` can be false only if one of these is unlike the pod's."""
+    """Return unreported pinned pods' shapes. Only one unlike the pod's can fail it on restart."""
     setup, listed = report.state.setup, {held.key for held in report.state.pods}
     return {p.shape for p in history if p.key not in listed and pins(setup, p.shape).held}
 
@@ -124,8 +126,8 @@ def _after(state: NodeState, pod: Pod) -> Iterable[NodeState]:
             raise _TooMany
 
 
-def _starting(state: NodeState) -> list[str]:
-    """The pods whose init containers hold memory."""
+def _with_init_memory(state: NodeState) -> list[str]:
+    """Return the keys of the pods whose init containers hold memory."""
     if not state.memory:
         return []
     return [
@@ -136,13 +138,15 @@ def _starting(state: NodeState) -> list[str]:
 
 
 def _identity(state: NodeState) -> Hashable:
-    """Who holds what matters too, since pods are still to leave."""
+    """Return a key that includes who holds what, since pods are still to leave."""
     return state_key(state), frozenset(state.pods)
 
 
-def _loosened(states: list[NodeState], leaving: list[str]) -> list[NodeState]:
+def _with_releases(states: list[NodeState], leaving: list[str]) -> list[NodeState]:
     changes = [(release, key) for key in leaving]
-    changes += [(finish_init, key) for key in sorted({k for s in states for k in _starting(s)})]
+    changes += [
+        (finish_init, key) for key in sorted({k for s in states for k in _with_init_memory(s)})
+    ]
     if len(states) == 1 and not changes:
         return states
     found = {_identity(state): state for state in states}

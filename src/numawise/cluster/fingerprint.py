@@ -10,7 +10,7 @@ _FORMAT = "pfp0v001"
 
 
 def pods_fingerprint(pods: Iterable[Pod]) -> str:
-    """It depends on namespaces and names alone, in any order."""
+    """Return a digest of the pods' namespaces and names, whatever their order."""
     hashes = sorted(
         xxh64_intdigest(pod.name.encode(), seed=xxh64_intdigest(pod.namespace.encode()))
         for pod in pods

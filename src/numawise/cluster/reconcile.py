@@ -9,7 +9,7 @@ from numawise.admission.accounting import assign, release
 from numawise.admission.cache import outcomes
 from numawise.admission.free import held_amounts
 from numawise.admission.pins import pinnable, pins
-from numawise.cluster.attribution import Stock
+from numawise.cluster.attribution import Supply
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.states import possible_states
 from numawise.model.cluster import Report
@@ -23,7 +23,7 @@ from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeSta
 
 
 def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tuple[NodeState, ...]:
-    """The states that the kubelet may be in. `pods` are all that are bound there, oldest first.
+    """Return the kubelet's possible states, given all pods bound to the node, oldest first.
 
     Each unfinished pod ends up with one allocation under its key, so it can be released.
     """
@@ -50,7 +50,7 @@ def _shared_setup(setup: NodeSetup, allocatable: Resources) -> NodeSetup:
 
 
 def with_named_pods(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> NodeState:
-    """The report's state, with its allocations filed under the pods that they name."""
+    """Return the report's state, with its allocations filed under the pods that they name."""
     state = report.state
     by_uid = {pod.uid: pod for pod in pods if pod.uid}
     by_name = {pod.full_name: pod for pod in pods}
@@ -84,16 +84,16 @@ def _fingerprint_matches(report: Report, pods: list[Pod]) -> bool:
 
 
 def covered_pods(report: Report, running: list[Pod]) -> list[Pod]:
-    """Those that the report's fingerprint stands for, if it is current."""
+    """Return the running pods that the report's fingerprint covers, if it is current."""
     if report.fingerprint and report.fingerprint.exclusive_only:
         return [pod for pod in running if pins(report.state.setup, pod.shape).held]
     return running
 
 
 def _late_pods(state: NodeState, pods: list[Pod], version: str) -> list[Pod]:
-    """Those bound since this version of the report, in order.
+    """Return the pods bound since this version of the report, in order.
 
-    Where that is not recorded, the newest that account for what is held beyond its figures.
+    Where that is not recorded, take the newest that account for what the report does not show.
     """
     sure = [p for p in pods if version and p.prediction and p.prediction.report_version == version]
     pods = [pod for pod in pods if pod not in sure]
@@ -109,13 +109,13 @@ def _late_pods(state: NodeState, pods: list[Pod], version: str) -> list[Pod]:
 
 
 def _attribute(state: NodeState, pods: list[Pod], *, top_up: bool) -> NodeState:
-    """Give each pod its part of the use that names nobody; `top_up` charges what that lacks."""
+    """Give each pod its part of the unattributed usage; `top_up` takes the rest from free."""
     if not pods:
         return state
     setup = state.setup
     unclaimed = state.allocation(NOBODY) or PodAllocation(NOBODY)
-    shown = Stock(setup, unclaimed.containers)
-    free = Stock.free_in(state) if top_up else None
+    shown = Supply(setup, unclaimed.containers)
+    free = Supply.free_in(state) if top_up else None
     state, left = release(state, NOBODY), unclaimed.requests
     # The largest pods have the fewest places to be, so they choose first.
     for pod in sorted(pods, key=lambda pod: -pinnable(setup.config, pod.shape).peak_cpus):
@@ -136,24 +136,24 @@ def _replay(state: NodeState, pod: Pod) -> list[NodeState]:
     admitted = [decision for decision in decisions if isinstance(decision, Admitted)]
     complete = len(admitted) == len(decisions)
     if pod.prediction and (recorded := pod.prediction.numa):
-        # Pods that it found there may have left since, so the record outranks the replay.
+        # Other pods may have left since the binding, so its record outranks the replay.
         admitted = [one for one in admitted if one.placement.numa(state.setup.machine) in recorded]
         complete = bool(admitted) and not pod.prediction.containers
         admitted = admitted if complete else []
     states = [decision.state for decision in admitted]
     if not complete:
         # It is bound and has not failed, so it counts even where the engine would refuse it.
-        parts = _draw(Stock.free_in(state), state.setup, pod)
+        parts = _draw(Supply.free_in(state), state.setup, pod)
         states.append(assign(state, PodAllocation(pod.key, pod.shape.requests, parts)))
     return states
 
 
-def _draw(stock: Stock, setup: NodeSetup, pod: Pod) -> tuple[ContainerAllocation, ...]:
-    """What the pod holds, from the NUMA nodes that its binding records, if it does."""
+def _draw(supply: Supply, setup: NodeSetup, pod: Pod) -> tuple[ContainerAllocation, ...]:
+    """Take what the pod holds, from the NUMA nodes that its binding records, if any."""
     pinned, prediction = pins(setup, pod.shape), pod.prediction or Prediction(())
     parts = [
-        stock.draw(wanted, prediction.numa_of(container.name))
+        supply.draw(wanted, prediction.numa_of(container.name))
         for container, wanted in zip(pod.shape.containers, pinned.containers, strict=True)
         if prediction.containers and container.kind is not ContainerKind.INIT
     ]
-    return (*parts, stock.draw(pinned.held - held_amounts(parts), prediction.numa_of("")))
+    return (*parts, supply.draw(pinned.held - held_amounts(parts), prediction.numa_of("")))

@@ -10,12 +10,12 @@ _LENIENT = (TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
 
 
 def state_key(state: NodeState) -> Hashable:
-    """All that a new pod's verdict depends on: what is taken, but not by whom."""
+    """Return all that a new pod's verdict depends on: what is taken, but not by whom."""
     return state.setup, state.requested, state.taken_cpus, state.taken_devices, state.memory
 
 
 def possible_states(states: Iterable[NodeState]) -> tuple[NodeState, ...]:
-    """One state for each distinct set of books; none, which is unknown, if there are too many.
+    """Return the states that differ in what is taken, or none (unknown) if they are too many.
 
     A kubelet that never refuses for alignment admits alike in all of them, so a sample serves.
     """

@@ -1,4 +1,4 @@
-"""Each node with all that is known about it."""
+"""Each node, combined with its pods and its best report."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -29,23 +29,23 @@ class NodeView(Struct, frozen=True):
     source: ReportKind | None
     """The kind of report that `states` rest on."""
     states: tuple[NodeState, ...]
-    """Those that the kubelet may be in; none if the node is unknown."""
+    """The states that the kubelet may be in; empty if the node is unknown."""
     pods: tuple[Pod, ...]
-    """Bound and unfinished, oldest first."""
+    """The bound, unfinished pods, oldest first."""
     requested: Resources
-    """By those pods, and by use that the report shows beyond them."""
+    """The pods' requests, plus any usage that the report shows beyond them."""
     headroom: Headroom | None = None
     reserved: tuple[Pod, ...] = ()
-    """Not bound yet, but counted in `states` and `requested`."""
+    """Pods with a reservation: not bound yet, but counted in `states` and `requested`."""
 
     @property
     def allocatable(self) -> Resources:
-        """The Node's, and the reclaimed resources on offer."""
+        """The Node's allocatable, plus the reclaimed resources on offer."""
         listed = self.node.allocatable
         return _with_headroom(listed, self.headroom) if self.headroom else listed
 
     def pinnable(self, shape: PodShape) -> Pins:
-        """Return what its kubelet could pin. Of an unknown node, only the version is known."""
+        """Return what the kubelet could pin. For an unknown node, only its version counts."""
         if self.states:
             return pinnable(self.states[0].setup.config, shape)
         return pinnable(_default_config(self.node.kubelet_version), shape)
@@ -63,14 +63,13 @@ def _default_config(version: str) -> KubeletConfig:
 
 @lru_cache(maxsize=8192)
 def _with_headroom(listed: Resources, headroom: Headroom) -> Resources:
-    """The kubelet enforces what the Node lists, so where both have a figure the lower counts."""
+    """Add the headroom, capped by what the Node lists, as the kubelet enforces that."""
     if headroom.stale:
         return listed | dict.fromkeys(RECLAIMED, 0)
     return listed | {name: min(n, listed.get(name, n)) for name, n in headroom.total.items()}
 
 
 def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
-    """One for each node, in input order."""
     pods: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in sorted(
         cluster.pods, key=lambda pod: (not pod.finished, not pod.created, pod.created)
@@ -83,7 +82,7 @@ def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
 
 
 def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> NodeView:
-    """`bound` is in bind order. A pod that has ended may come again, finished, where it did."""
+    """Build a view from pods in bind order. A pod that ended may appear again, as finished."""
     latest = list({pod.key: pod for pod in bound}.values())
     running = tuple(pod for pod in latest if not pod.finished)
     states: tuple[NodeState, ...] = ()
@@ -104,7 +103,7 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
 
 
 def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:
-    """The node once these of its pods are gone."""
+    """Return the node as it is once these pods are gone."""
     keys = dict.fromkeys(pod.key for pod in leaving)
     states = view.states
     for key in keys:
@@ -126,7 +125,7 @@ def best_report(reports: Iterable[Report]) -> Report | None:
 
 
 def headroom_report(reports: Iterable[Report]) -> Report | None:
-    """Prefer our agent's offer to another project's, whichever report the states rest on."""
+    """Return the report to take headroom from: our agent's before another project's."""
     offering = (one for one in reports if one.headroom)
     return min(offering, key=lambda one: _EXACTNESS[one.kind], default=None)
 
@@ -136,6 +135,6 @@ def best_headroom(reports: Iterable[Report]) -> Headroom | None:
 
 
 def _inexactness(report: Report) -> tuple[bool, bool, bool, int]:
-    """A report that is blind to devices or memory is worse than one that lacks CPU ids."""
+    """Rank a report. Lacking devices or memory is worse than lacking CPU ids."""
     foreign = not report.is_exact
     return foreign, not report.state.setup.devices, not report.state.memory, _EXACTNESS[report.kind]

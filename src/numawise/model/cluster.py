@@ -38,7 +38,7 @@ class Fingerprint(Struct, frozen=True):
 
     digest: str
     exclusive_only: bool = False
-    """Whether it covers only pods with exclusive resources."""
+    """Whether the digest covers only pods with exclusive resources."""
 
 
 class Report(Struct, frozen=True):
@@ -47,10 +47,10 @@ class Report(Struct, frozen=True):
     kind: ReportKind
     node_name: str
     state: NodeState
-    """Its allocations have no `requests`, and its allocatable is the sum over the zones."""
+    """The reported state. Allocations have no `requests`; allocatable is the sum over zones."""
     fingerprint: Fingerprint | None = None
     holders: tuple[tuple[str, str], ...] = ()
-    """The key and `namespace/name` of each pod that it names."""
+    """The key and `namespace/name` of each pod that the report names."""
     version: str = ""
     """The object's resourceVersion, where it comes from a watch."""
     headroom: Headroom | None = None
@@ -61,7 +61,7 @@ class Report(Struct, frozen=True):
 
     @property
     def has_zones(self) -> bool:
-        """False for a report of headroom alone, whose state says nothing."""
+        """Whether the report has NUMA zones. One with only headroom has an empty state."""
         return bool(self.state.setup.machine.numa_nodes)
 
 
@@ -81,26 +81,26 @@ class Node(Struct, frozen=True, kw_only=True):
     uid: str = ""
     capacity: Resources = NO_RESOURCES
     silenced: frozenset[str] = frozenset()
-    """An annotation switches these audit rules off for the node."""
+    """The audit rules that an annotation switches off for the node."""
 
 
 class DisruptionBudget(Struct, frozen=True):
     name: str
     namespace: str
     selector: tuple[Requirement, ...] | None
-    """None selects no pod, and an empty one all of the namespace."""
+    """The label selector. None selects no pod, and an empty one all pods of the namespace."""
     allowed: int
 
 
 class Cluster(Struct, frozen=True):
-    """Everything in input order."""
+    """A snapshot of a cluster's objects, in input order."""
 
     nodes: tuple[Node, ...] = ()
     pods: tuple[Pod, ...] = ()
     reports: tuple[Report, ...] = ()
     warnings: tuple[str, ...] = ()
     others: tuple[object, ...] = ()
-    """These are the decoded objects of every further kind, such as disruption budgets."""
+    """The decoded objects of all other kinds, such as disruption budgets."""
 
     def all(self, wanted: type[T]) -> list[T]:
         return [one for one in self.others if isinstance(one, wanted)]

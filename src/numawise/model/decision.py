@@ -1,4 +1,4 @@
-"""What admission answers."""
+"""The results of admission."""
 
 from msgspec import Struct
 
@@ -13,16 +13,16 @@ _NUMA_NODES_SHOWN = 8
 
 
 class Shortfall(Struct, frozen=True):
-    """Need against free, for one resource that has a part in a refusal."""
+    """The needed and free amounts of one resource that has a part in a refusal."""
 
     resource: str
     need: int
     free: int
-    """On the whole node."""
+    """The free amount on the whole node."""
     free_by_numa: tuple[tuple[int, int], ...] = ()
-    """NUMA node id and amount; empty where only the total matters."""
+    """The free amount by NUMA node id; empty where only the total matters."""
     allocatable_by_numa: tuple[tuple[int, int], ...] = ()
-    """The same with no pod on the node. Only for a refusal that is permanent."""
+    """The allocatable amount by NUMA node id, given only for a permanent refusal."""
 
     def __str__(self) -> str:
         parts = [f"{self.resource}: need {describe_amount(self.resource, self.need)}"]
@@ -48,7 +48,7 @@ class Rejection(Struct, frozen=True):
 
     reason: str
     cause: str
-    """This completes the sentence "container app ..."."""
+    """The end of the sentence "container app ..."."""
     shortfalls: tuple[Shortfall, ...] = ()
 
 
@@ -58,25 +58,25 @@ class Admitted(Struct, frozen=True):
     state: NodeState
     """The node once the pod's init containers have exited."""
     starting_state: NodeState
-    """The node until then, while they still hold their memory."""
+    """The node while the pod's init containers still hold their memory."""
     aligned: bool | None
     """Whether what is pinned shares the fewest NUMA nodes possible; None if that is unknown."""
     certain: bool = True
-    """False if the kubelet picks at random among unlike devices, and this is one outcome."""
+    """Whether this is the only outcome. The kubelet may pick at random among unlike devices."""
     warnings: tuple[str, ...] = ()
 
 
 class Refused(Struct, frozen=True):
     reason: str
-    """The kubelet's own word, such as TopologyAffinityError or OutOfcpu."""
+    """The kubelet's own reason, such as TopologyAffinityError or OutOfcpu."""
     cause: str
     container: str | None
-    """None if the pod is refused as a whole."""
+    """The refused container, or None if the pod is refused as a whole."""
     shortfalls: tuple[Shortfall, ...]
     permanent: bool
-    """True for "never on this machine", with these settings; False for "not now"."""
+    """Whether the answer is "never on this machine", with these settings, or only "not now"."""
     state: NodeState
-    """The node after its kubelet has failed the pod, which can leave traces in its books."""
+    """The node after its kubelet has failed the pod, which can leave traces in its accounting."""
 
     @property
     def message(self) -> str:

@@ -24,6 +24,6 @@ def first_few(names: Sequence[str], shown: int = 3) -> str:
 
 
 def quoted(text: object, limit: int = 60) -> str:
-    """A user's value, escaped and shortened so that it is safe inside a message."""
+    """Return a user's value, escaped and shortened so that it is safe inside a message."""
     shown = repr(text)
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."

@@ -1,4 +1,4 @@
-"""What happens to pods, in the order that a kubelet hears of it."""
+"""Pod events, in the order that a kubelet receives them."""
 
 from msgspec import Struct
 
@@ -8,7 +8,7 @@ from numawise.model.pod import Pod
 class PodSeen(Struct, frozen=True):
     pod: Pod
     is_update: bool = False
-    """True for a MODIFIED event, which is no news unless the pod is new or has finished."""
+    """Whether this is a MODIFIED event, which matters only if the pod is new or has finished."""
 
 
 class PodDeleted(Struct, frozen=True):

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Severity(StrEnum):
-    """The least first."""
+    """A finding's severity, in ascending order."""
 
     INFO = "info"
     WARNING = "warning"
@@ -22,9 +22,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     severity: Severity
     node: str
     zone: int | None = None
-    """A NUMA node."""
+    """The id of the NUMA node concerned."""
     pods: tuple[str, ...] = ()
-    """Each as `namespace/name`."""
+    """The pods concerned, each as `namespace/name`."""
     expected: str
     seen: str
     remedy: str

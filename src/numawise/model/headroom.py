@@ -8,7 +8,7 @@ CAPACITY = "capacity"
 
 
 class Term(Struct, frozen=True, order=True, gc=False):
-    """Part of the sum for one NUMA node and resource. All others are taken off `capacity`."""
+    """A term of one NUMA node's headroom in one resource: `capacity`, or a deduction from it."""
 
     numa: int
     resource: str
@@ -17,13 +17,13 @@ class Term(Struct, frozen=True, order=True, gc=False):
 
 
 class Headroom(Struct, frozen=True):
-    """Under the reclaimed names, and before any reclaimed pod's request is taken off."""
+    """The reclaimed resources on offer, before any reclaimed pod's request is subtracted."""
 
     total: Resources
     by_numa: tuple[tuple[int, Resources], ...] = ()
     stale: bool = False
-    """The usage behind it is too old, so nothing is offered."""
+    """Whether the usage data is too old, so that nothing is offered."""
     terms: tuple[Term, ...] = ()
-    """Only our own report has them."""
+    """The terms that the headroom is computed from. Only our own report has them."""
     holders: tuple[tuple[str, int], ...] = ()
     """`namespace/name` and NUMA node of the reclaimed pods that Katalyst has bound."""

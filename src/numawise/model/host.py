@@ -15,7 +15,7 @@ class ContainerCgroup(Struct, frozen=True, kw_only=True):
     """A running container, as the kernel confines it. An empty set is one that is not known."""
 
     uid: str
-    """The kubelet's for its pod."""
+    """The kubelet's UID for the container's pod."""
     id: str
     name: str = ""
     cpus: IdSet = EMPTY
@@ -44,9 +44,9 @@ class Host(Struct, frozen=True, kw_only=True):
     listed: tuple[ListedPod, ...] | None = None
     cgroups: tuple[ContainerCgroup, ...] | None = None
     pods: Mapping[str, Pod] | None = None
-    """By the kubelet's UID for them."""
+    """The node's pods, by the kubelet's UID for them."""
     names: Mapping[str, str] = {}
-    """`namespace/name` by that UID, from the names of the containers' logs."""
+    """Each pod's `namespace/name` by the kubelet's UID, from the names of container logs."""
     reports: tuple[Report, ...] = ()
     interrupts: tuple[Interrupt, ...] | None = None
     isolation: Isolation | None = None

@@ -12,7 +12,7 @@ _SPAN = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
 
 
 def ids_of(bits: int) -> list[int]:
-    """The positions of the set bits, ascending."""
+    """Return the positions of the set bits, ascending."""
     ids = []
     while bits:
         lowest = bits & -bits

@@ -42,8 +42,7 @@ class CpuOption(StrEnum):
 class MemoryPolicy(StrEnum):
     NONE = "None"
     STATIC = "Static"
-    BEST_EFFORT = "BestEffort"
-    """Only on Windows."""
+    BEST_EFFORT = "BestEffort"  # Windows only
 
 
 class OperatingSystem(StrEnum):
@@ -72,16 +71,16 @@ class KubeletConfig(Struct, frozen=True, kw_only=True, cache_hash=True):
     max_numa_nodes: int = DEFAULT_MAX_NUMA_NODES
     cpu_policy: CpuPolicy = CpuPolicy.NONE
     cpu_options: frozenset[CpuOption] = frozenset()
-    """Those that are switched on."""
+    """The CPU policy options that are switched on."""
     idle_options: frozenset[str] = frozenset()
     """Policy options that are named but off or at their default. The kubelet still checks them."""
     memory_policy: MemoryPolicy = MemoryPolicy.NONE
     reserved_cpus: IdSet = EMPTY
-    """`reservedSystemCPUs`, which overrides the CPU in the next two."""
+    """`reservedSystemCPUs`, which overrides the CPU in `kube_reserved` and `system_reserved`."""
     kube_reserved: Resources = NO_RESOURCES
     system_reserved: Resources = NO_RESOURCES
     reserved_memory: tuple[tuple[int, Resources], ...] = ()
-    """By NUMA node id."""
+    """`reservedMemory`, by NUMA node id."""
     memory_eviction: Threshold = Threshold(100 << 20)
     """`memory.available` of `evictionHard`."""
     eviction_is_merged: bool = False
@@ -89,11 +88,11 @@ class KubeletConfig(Struct, frozen=True, kw_only=True, cache_hash=True):
     max_pods: int = 110
     pods_per_core: int = 0
     feature_gates: frozenset[tuple[str, bool]] = frozenset()
-    """Those that the configuration names."""
+    """The feature gates that the configuration names."""
     version: str = ""
     """The kubelet's own version string, such as `v1.31.4-eks-abc`; empty means 1.34."""
 
     def gate(self, name: str, stage: Literal["Alpha", "Beta"]) -> bool:
-        """Whether a feature gate of that stage is on; beta gates are by default."""
+        """Tell whether a feature gate of that stage is on; beta gates are by default."""
         gates = dict(self.feature_gates)
         return gates.get(name, gates.get(f"All{stage}", stage == "Beta"))

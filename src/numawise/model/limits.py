@@ -1,4 +1,4 @@
-"""What a cgroup is set to."""
+"""The settings of a cgroup."""
 
 from msgspec import Struct
 
@@ -6,11 +6,11 @@ from numawise.model.idset import EMPTY, IdSet
 
 UNLIMITED = -1
 PERIOD = 100_000
-"""Microseconds. Every quota in the model is per this period."""
+"""The CFS period in microseconds, to which every quota in the model refers."""
 
 
 class Limits(Struct, frozen=True, gc=False):
-    """An empty set or None says nothing: that setting is unknown, or is to be left alone."""
+    """A cgroup's settings. One that is empty or None is unknown, or is to be left alone."""
 
     cpus: IdSet = EMPTY
     mems: IdSet = EMPTY
@@ -22,7 +22,7 @@ class Limits(Struct, frozen=True, gc=False):
         return self != NO_LIMITS
 
     def __or__(self, other: "Limits") -> "Limits":
-        """These, once the others have been written over them."""
+        """Return these limits with the other's written over them."""
         return Limits(
             other.cpus or self.cpus,
             other.mems or self.mems,
@@ -32,7 +32,7 @@ class Limits(Struct, frozen=True, gc=False):
         )
 
     def __sub__(self, other: "Limits") -> "Limits":
-        """Those of these that the others do not match."""
+        """Return the settings in which these limits differ from the other's."""
         return Limits(
             EMPTY if self.cpus == other.cpus else self.cpus,
             EMPTY if self.mems == other.mems else self.mems,
@@ -50,4 +50,4 @@ NO_LIMITS = Limits()
 
 
 class Denied(Exception):
-    """A container must not be created, started or resized. The pod's status shows the message."""
+    """A refusal to create, start or resize a container. The pod's status shows the message."""

@@ -16,11 +16,11 @@ class NumaNode(Struct, frozen=True):
     id: int
     cpus: IdSet
     memory: int = 0
-    """Bytes, hugepages included."""
+    """Bytes of memory, hugepages included."""
     hugepages: Resources = NO_RESOURCES
-    """Bytes by resource name, such as `hugepages-2Mi`."""
+    """Bytes of hugepages by resource name, such as `hugepages-2Mi`."""
     distances: tuple[int, ...] = ()
-    """To each of the machine's NUMA nodes, in their order; empty if unknown."""
+    """The distance to each of the machine's NUMA nodes, in their order; empty if unknown."""
 
 
 class CpuGroup(Struct, frozen=True):
@@ -36,15 +36,14 @@ class PciDevice(Struct, frozen=True):
     kind: Literal["gpu", "nic"]
     address: str
     numa: IdSet = EMPTY
-    """Empty if the firmware does not say."""
+    """The device's NUMA nodes; empty if the firmware does not say."""
     name: str = ""
-    """The model, which like devices share."""
     interfaces: tuple[str, ...] = ()
     """A NIC's names in the kernel, such as `eth0` and `mlx5_0`."""
 
 
 class Machine(Struct, frozen=True, dict=True, cache_hash=True):
-    """NUMA nodes, sockets and caches are sorted by id, and cores by their lowest CPU."""
+    """A machine's topology. Cores are sorted by their lowest CPU, and all else by id."""
 
     numa_nodes: tuple[NumaNode, ...]
     sockets: tuple[CpuGroup, ...]
@@ -71,14 +70,13 @@ class Machine(Struct, frozen=True, dict=True, cache_hash=True):
         return sum((node.hugepages for node in self.numa_nodes), NO_RESOURCES)
 
     def numa_of(self, cpus: IdSet) -> IdSet:
-        """The NUMA nodes that hold any of these CPUs."""
         return IdSet(sum(1 << node.id for node in self.numa_nodes if node.cpus.bits & cpus.bits))
 
     def cpus_of(self, numa: IdSet) -> IdSet:
         return IdSet.union(node.cpus for node in self.numa_nodes if numa.bits >> node.id & 1)
 
     def whole_cores(self, cpus: IdSet) -> IdSet:
-        """These CPUs and their SMT siblings."""
+        """Return these CPUs and their SMT siblings."""
         return IdSet.union(core for core in self.cores if core.bits & cpus.bits)
 
 
@@ -88,4 +86,4 @@ class Device(Struct, frozen=True, cache_hash=True):
     resource: str
     id: str
     numa: IdSet = EMPTY
-    """Empty for a device with no NUMA affinity."""
+    """The device's NUMA nodes; empty if it has no NUMA affinity."""

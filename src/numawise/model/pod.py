@@ -1,4 +1,4 @@
-"""A pod: who it is, what it asks for, and where it may go."""
+"""A pod: its identity, its requests and its scheduling constraints."""
 
 from msgspec import Struct
 
@@ -39,7 +39,7 @@ class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
     unevaluated: tuple[str, ...] = ()
     """Constraints that only kube-scheduler evaluates, by field name, such as `podAntiAffinity`."""
     invalid: str = ""
-    """What is wrong with them in a live pod, which then fits nowhere but counts if bound."""
+    """Why a live pod's constraints are invalid. It then fits nowhere, but counts if bound."""
 
     @property
     def has_preferences(self) -> bool:
@@ -60,17 +60,17 @@ class Pod(Struct, frozen=True, kw_only=True):
     priority: int = 0
     node_name: str = ""
     finished: bool = False
-    """Succeeded or Failed: it holds nothing any more."""
+    """Whether the pod has Succeeded or Failed, and so holds nothing."""
     terminating: bool = False
     created: str = ""
-    """RFC 3339 in UTC, so that it sorts; empty if unknown."""
+    """The creation time as RFC 3339 in UTC, so that it sorts; empty if unknown."""
     labels: tuple[tuple[str, str], ...] = ()
     controller: str = ""
-    """The kind of the controller that owns it."""
+    """The kind of the pod's controller."""
     mirror: bool = False
-    """Whether it stands for a static pod, which cannot be evicted."""
+    """Whether this is the mirror of a static pod, which cannot be evicted."""
     opted_out: bool = False
-    """Whether an annotation asks that it not be moved."""
+    """Whether an annotation asks that the pod not be moved."""
     scheduler_name: str = ""
     may_preempt: bool = True
     nominated_node: str = ""
@@ -80,7 +80,7 @@ class Pod(Struct, frozen=True, kw_only=True):
 
     @property
     def unreadable(self) -> bool:
-        """A live pod whose requests we cannot make out. `constraints.invalid` says why."""
+        """Whether this is a live pod with unreadable requests. `constraints.invalid` says why."""
         return bool(self.constraints.invalid) and not self.shape.containers
 
     @property
@@ -89,5 +89,5 @@ class Pod(Struct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        """What allocations are filed under. Pods in files may lack a UID."""
+        """The key of the pod's allocation: its UID, or its full name if a file gives no UID."""
         return self.uid or self.full_name

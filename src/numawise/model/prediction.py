@@ -12,9 +12,9 @@ class Prediction(Struct, frozen=True):
     Empty for a pod that another scheduler bound.
     """
     containers: tuple[tuple[str, IdSet], ...] = ()
-    """For the first of those, each container's own, where they differ."""
+    """Each container's NUMA nodes in the first of those sets, if the containers differ."""
     report_version: str = ""
-    """Of the other project's report that it rests on. That version cannot reflect the pod."""
+    """The version of another project's report that was used, and so cannot include the pod."""
 
     def numa_of(self, container: str) -> IdSet:
         return dict(self.containers).get(container, self.numa[0] if self.numa else EMPTY)

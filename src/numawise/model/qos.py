@@ -23,7 +23,7 @@ class QosClass(StrEnum):
 
 class Qos(Struct, frozen=True, kw_only=True, cache_hash=True):
     level: QosClass | None = None
-    """None if the pod names no class."""
+    """The QoS class, or None if the pod names none."""
     numa_binding: bool = False
     numa_exclusive: bool = False
     numa_count: int = 0
@@ -31,9 +31,9 @@ class Qos(Struct, frozen=True, kw_only=True, cache_hash=True):
     whole_cores: bool = False
     pool: str = SHARE_POOL
     policy: TopologyPolicy | None = None
-    """The pod's own, in place of the node's."""
+    """The pod's own topology policy, in place of the node's."""
     invalid: str = ""
-    """What is wrong with the annotations. It fails that pod alone."""
+    """What is wrong with the annotations, which fails only this pod."""
 
 
 NO_QOS = Qos()
@@ -44,11 +44,11 @@ class Membership(Struct, frozen=True):
 
     pool: str
     millicpu: int = 0
-    """What it requests of a shared pool."""
+    """The CPU that the container requests of a shared pool."""
     numa: IdSet = EMPTY
-    """Where its memory and its part of a pool are confined to; empty for anywhere."""
+    """The NUMA nodes that its memory and its part of a pool are confined to; empty for any."""
     owns_numa: bool = False
     quota: int | None = None
-    """Microseconds in each 100 ms."""
+    """The CFS quota, in microseconds per 100 ms."""
     memory_limit: int | None = None
-    """Only where numawise sets it, and not the kubelet."""
+    """The memory limit, only where numawise sets it and the kubelet does not."""

@@ -18,20 +18,20 @@ class RawZone(Struct, frozen=True, gc=False):
     id: int
     allocatable: Resources
     used: Resources | None = None
-    """None if the report does not account for all use."""
+    """The amounts in use, or None if the report does not account for all usage."""
     cpus: IdSet = EMPTY
 
 
 class Holder(Struct, frozen=True, gc=False):
     uid: str
     name: str
-    """`namespace/name`."""
+    """The pod's `namespace/name`."""
     zones: IdSet
-    """Where it runs: the NUMA nodes of its CPUs and memory."""
+    """The NUMA nodes of the pod's CPUs and memory."""
     amounts: tuple[tuple[int, str, int], ...]
-    """NUMA node, resource and amount. What has no single NUMA node is left out."""
+    """Triples of NUMA node, resource and amount. What has no single NUMA node is left out."""
     containers: tuple[ContainerAllocation, ...] = ()
-    """Only from a report that gives CPU ids."""
+    """The containers' allocations, if the report gives CPU ids."""
     devices: tuple[Device, ...] = ()
 
 
@@ -42,22 +42,22 @@ class RawReport(Struct, frozen=True, kw_only=True):
     totals: Resources = NO_RESOURCES
     """Allocatable over all zones. It lacks what the node does not pin or a zone fails to state."""
     holders: tuple[Holder, ...] | None = None
-    """None if the report does not name pods."""
+    """The pods that hold resources, or None if the report does not name pods."""
     pinning: NodeSetup = PINS_NOTHING
-    """It tells which resources the node pins. Only a NodeTopology's says any more."""
+    """A setup that says which resources the node pins. Only a NodeTopology's says more."""
     binding_only: bool = False
-    """Katalyst answers for the CPUs and memory of `numa_binding` pods alone."""
+    """Whether, as in Katalyst, CPUs and memory are reported only for `numa_binding` pods."""
     shared_cpus: IdSet | None = None
     reserved_cpus: IdSet = EMPTY
     reserved_count: int = 0
     """Reserved CPUs that the report counts but does not name. They are within the zones."""
     fingerprint: Fingerprint | None = None
     settings: tuple[tuple[str, str], ...] = ()
-    """Those that it states, under the kubelet's names."""
+    """The kubelet settings that the report states, under the kubelet's names."""
     outage: str = ""
-    """What the report itself says of its writer being down."""
+    """What the report itself says about its writer being down."""
     flaws: tuple[str, ...] = ()
-    """What could not be read."""
+    """The parts of the report that could not be read."""
 
 
 class Unreadable(Struct, frozen=True):

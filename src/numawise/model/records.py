@@ -10,7 +10,7 @@ from numawise.model.state import ContainerAllocation, NumaMemory, PodAllocation
 
 
 class MemorySize(Struct, frozen=True):
-    """Of memory or one size of hugepages on one NUMA node. That of memory includes hugepages."""
+    """The size of memory (hugepages included) or of one kind of hugepages on one NUMA node."""
 
     numa: int
     resource: str
@@ -34,9 +34,9 @@ class Checkpoints(Struct, frozen=True, kw_only=True):
     memory: tuple[NumaMemory, ...] = ()
     memory_sizes: tuple[MemorySize, ...] = ()
     registered: tuple[Device, ...] | None = None
-    """Healthy when the file was written, which does not say on which NUMA nodes they are."""
+    """The devices that were healthy when the file was written. It omits their NUMA nodes."""
     pods: tuple[PodAllocation, ...] = ()
-    """By the kubelet's own UIDs. Refused, finished and deleted pods linger here."""
+    """Allocations by the kubelet's own UIDs. Refused, finished and deleted pods linger here."""
 
 
 class Offer(Struct, frozen=True):
@@ -60,7 +60,7 @@ class KubeletState(Struct, frozen=True):
     config_file: str | None
     node: Node | None
     pods: dict[str, Pod] | None
-    """The keys are the kubelet's UIDs for them."""
+    """The node's pods, by the kubelet's UID for them."""
     offer: Offer | None
     listed: tuple[ListedPod, ...] | None
     damage: tuple[Damage, ...] = ()

@@ -36,12 +36,11 @@ def is_hugepages(resource: str) -> bool:
 
 
 def is_memory(resource: str) -> bool:
-    """Whether the memory manager handles it: ordinary memory or hugepages."""
+    """Tell whether the memory manager handles the resource: ordinary memory or hugepages."""
     return resource == MEMORY or resource.startswith(HUGEPAGES_PREFIX)
 
 
 def is_extended(resource: str) -> bool:
-    """Whether it comes from outside Kubernetes, as devices do."""
     return "/" in resource and "kubernetes.io/" not in resource
 
 
@@ -54,7 +53,7 @@ def hugepages_name(page_size: int) -> str:
 
 
 def parse_quantity(text: str) -> Fraction:
-    """The exact value of a quantity such as `500m`, `1.5Gi` or `1e3`."""
+    """Return the exact value of a quantity such as `500m`, `1.5Gi` or `1e3`."""
     if not (match := _QUANTITY.fullmatch(text.strip())):
         raise InputError(f"{quoted(text)} is not a quantity such as 4, 500m, 512Mi or 2Gi")
     number, exponent, suffix = match.groups()
@@ -68,7 +67,7 @@ def parse_quantity(text: str) -> Fraction:
 
 @lru_cache(maxsize=8192)
 def parse_amount(resource: str, text: str) -> int:
-    """A quantity in the resource's unit, rounded up as Kubernetes rounds it."""
+    """Parse a quantity into the resource's unit, rounded up as Kubernetes rounds it."""
     value = parse_quantity(text)
     if value < 0:
         raise InputError(f"{quoted(text)} is negative")
@@ -83,7 +82,7 @@ def _is_bytes(resource: str) -> bool:
 
 
 def format_quantity(resource: str, amount: int) -> str:
-    """The exact amount, as a manifest would have it."""
+    """Format the exact amount, as a manifest would have it."""
     if resource == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and _is_bytes(resource):
@@ -94,7 +93,7 @@ def format_quantity(resource: str, amount: int) -> str:
 
 
 def describe_amount(resource: str, amount: int) -> str:
-    """The amount for people: bytes are cut to two decimals of their largest unit."""
+    """Format the amount for people: bytes are cut to two decimals of their largest unit."""
     if _is_bytes(resource):
         for unit, size in reversed(_BINARY.items()):
             if amount >= size:
@@ -113,7 +112,6 @@ class Resources(Mapping[str, int]):
 
     @classmethod
     def parse(cls, quantities: Mapping[str, str]) -> "Resources":
-        """From quantities by name, such as `{"cpu": "500m", "memory": "1Gi"}`."""
         amounts = {}
         for resource, text in quantities.items():
             try:
@@ -131,11 +129,9 @@ class Resources(Mapping[str, int]):
         return cls(amounts)
 
     def amount(self, resource: str) -> int:
-        """The amount, or 0 where the resource is absent."""
         return self._amounts.get(resource, 0)
 
     def at_least(self, other: "Resources") -> "Resources":
-        """The larger amount of each resource."""
         larger = {name: max(amount, self.amount(name)) for name, amount in other.items()}
         return Resources(self._amounts | larger)
 
@@ -149,7 +145,7 @@ class Resources(Mapping[str, int]):
         return Resources(total)
 
     def __sub__(self, other: "Resources") -> "Resources":
-        """What is left; a resource that runs out is dropped."""
+        """Subtract, dropping each resource that runs out."""
         left = ((name, amount - other.amount(name)) for name, amount in self.items())
         return Resources((name, amount) for name, amount in left if amount > 0)
 

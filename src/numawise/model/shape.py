@@ -17,7 +17,7 @@ class ContainerKind(StrEnum):
 
 
 class Container(Struct, frozen=True, cache_hash=True):
-    """`requests` are as the API server stores them: a limit with no request is copied there."""
+    """A container. As in the API server, a limit with no request is copied to `requests`."""
 
     name: str
     requests: Resources = NO_RESOURCES
@@ -32,7 +32,7 @@ def is_guaranteed(requests: Resources, limits: Resources) -> bool:
 
 
 def peak(asks: Iterable[tuple[ContainerKind, Resources]]) -> Resources:
-    """The most that containers, given in start order, hold at once."""
+    """Return the most that containers, given in start order, hold at once."""
     running = starting = NO_RESOURCES
     for kind, ask in asks:
         if kind is ContainerKind.INIT:
@@ -44,13 +44,13 @@ def peak(asks: Iterable[tuple[ContainerKind, Resources]]) -> Resources:
 
 class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     containers: tuple[Container, ...]
-    """In start order: init containers and sidecars as listed, then the rest."""
+    """The containers in start order: init containers and sidecars as listed, then the rest."""
     overhead: Resources = NO_RESOURCES
     pod_requests: Resources = NO_RESOURCES
     """Pod-level `resources`, with the API server's defaults filled in."""
     pod_limits: Resources = NO_RESOURCES
     has_claims: bool = False
-    """Whether it uses DRA, whose devices the kubelet does not align."""
+    """Whether the pod uses DRA, whose devices the kubelet does not align."""
     has_pod_resources: bool = False
     """Whether the pod has `resources` at all: even an empty one turns pinning off."""
     qos: Qos = NO_QOS
@@ -70,5 +70,5 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
 
     @cached_property
     def uses_headroom(self) -> bool:
-        """Whether it is reclaimed, or asks for reclaimed resources all the same."""
+        """Whether the pod is of the reclaimed class, or requests reclaimed resources anyway."""
         return self.is_reclaimed or any(map(self.requests.amount, RECLAIMED))

@@ -12,7 +12,7 @@ from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.model.shape import ContainerKind
 
 NOBODY = ""
-"""The key of use that a report shows but attributes to no pod."""
+"""The key of usage that a report shows but attributes to no pod."""
 
 
 class MemoryBlock(Struct, frozen=True):
@@ -31,7 +31,7 @@ class ContainerAllocation(Struct, frozen=True):
     memory: tuple[MemoryBlock, ...] = ()
     devices: tuple[Device, ...] = ()
     membership: Membership | None = None
-    """Only on a managed node."""
+    """The container's pool and limits, only on a managed node."""
 
     @property
     def mems(self) -> IdSet:
@@ -43,9 +43,9 @@ class ContainerAllocation(Struct, frozen=True):
 
 class PodAllocation(Struct, frozen=True):
     key: str
-    """`Pod.key`; empty for use that a report shows but attributes to no pod."""
+    """`Pod.key`, or `NOBODY`."""
     requests: Resources = NO_RESOURCES
-    """What it counts against allocatable."""
+    """The requests that count against allocatable."""
     containers: tuple[ContainerAllocation, ...] = ()
 
     @property
@@ -57,7 +57,7 @@ class PodAllocation(Struct, frozen=True):
         return frozenset(device for container in self.containers for device in container.devices)
 
     def numa(self, machine: Machine) -> IdSet:
-        """Every NUMA node on which it holds something."""
+        """Return every NUMA node on which the pod holds something."""
         bits = machine.numa_of(self.cpus).bits
         for container in self.containers:
             if container.memory or container.membership:
@@ -68,7 +68,7 @@ class PodAllocation(Struct, frozen=True):
 
 
 class NumaMemory(Struct, frozen=True):
-    """The memory manager's books for one NUMA node. They depend on history, not only on holders."""
+    """The memory manager's state for one NUMA node. It depends on history, not only on holders."""
 
     id: int
     allocatable: Resources
@@ -79,16 +79,16 @@ class NumaMemory(Struct, frozen=True):
 
 
 class NodeSetup(Struct, frozen=True, dict=True, cache_hash=True):
-    """What does not change as pods come and go. Like nodes can share one."""
+    """The part of a node's state that pods do not change. Identical nodes can share one."""
 
     machine: Machine
     config: KubeletConfig
     allocatable: Resources
     reserved_cpus: IdSet = EMPTY
     devices: tuple[Device, ...] = ()
-    """The healthy ones."""
+    """The healthy devices."""
     unhealthy_devices: tuple[Device, ...] = ()
-    """Never handed out, but they count towards the preferred width."""
+    """Devices that are never allocated, but count towards the preferred number of NUMA nodes."""
     managed: bool = False
     """Whether our agent owns the cpusets, and not the kubelet."""
 
@@ -100,20 +100,20 @@ class NodeSetup(Struct, frozen=True, dict=True, cache_hash=True):
 
 
 class NodeState(Struct, frozen=True, cache_hash=True):
-    """Build one with `empty_node`; change it only with `admit`, `assign` and `release`."""
+    """A node's allocations. Start from `empty_node`; use only `admit`, `assign` or `release`."""
 
     setup: NodeSetup
     memory: tuple[NumaMemory, ...] = ()
-    """In the machine's order; empty unless the memory manager or our agent pins."""
+    """The memory state by NUMA node; empty unless the memory manager or our agent pins."""
     pods: tuple[PodAllocation, ...] = ()
     requested: Resources = NO_RESOURCES
     taken_cpus: IdSet = EMPTY
-    """Out of the shared pool. A kubelet bug can make this less than what pods hold."""
+    """The CPUs taken out of the shared pool. A kubelet bug can make this less than pods hold."""
     taken_devices: frozenset[Device] = frozenset()
 
     @property
     def free_cpus(self) -> IdSet:
-        """Those that can still be given to a container for itself."""
+        """The CPUs that can still be made exclusive."""
         setup = self.setup
         return IdSet(setup.machine.cpus.bits & ~setup.reserved_cpus.bits & ~self.taken_cpus.bits)
 

@@ -18,16 +18,16 @@ class NumaUsage(Struct, frozen=True):
     available: int
     """Free memory, and page cache that is not in use."""
     min_watermark: int = 0
-    """Below it, whoever allocates must first reclaim."""
+    """The free memory below which an allocation must first reclaim."""
     high_watermark: int = 0
     """What the kernel tries to keep free."""
 
 
 class Usage(Struct, frozen=True):
     pods: Mapping[str, PodUsage]
-    """By UID."""
+    """Each pod's usage, by UID."""
     system_millicpu: int
-    """Of everything outside pods."""
+    """The CPU usage of everything outside pods."""
     numa: Mapping[int, NumaUsage]
     memory_stalled: float | None = None
     """The share of the time in which some task on the machine waited for memory."""

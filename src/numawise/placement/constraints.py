@@ -17,7 +17,6 @@ class Unmet(Struct, frozen=True):
 
 
 def unmet_constraint(node: Node, constraints: Constraints) -> Unmet | None:
-    """The first constraint that keeps the pod off this node, or None."""
     if constraints.invalid:
         return Unmet("InvalidPod", constraints.invalid)
     if node.cordoned and not _tolerated(_CORDON, constraints):
@@ -37,7 +36,7 @@ def unmet_constraint(node: Node, constraints: Constraints) -> Unmet | None:
 
 
 def is_discouraged(node: Node, constraints: Constraints) -> bool:
-    """Whether a PreferNoSchedule taint speaks against the node."""
+    """Tell whether the node has a PreferNoSchedule taint that the pod does not tolerate."""
     return any(
         t.effect == "PreferNoSchedule" and not _tolerated(t, constraints) for t in node.taints
     )
@@ -56,7 +55,7 @@ def _tolerates(toleration: Toleration, taint: Taint) -> bool:
 
 
 def _selects(term: SelectorTerm, node: Node) -> bool:
-    """An empty term selects no node."""
+    """Tell whether the term matches the node. An empty term matches none."""
     labels, fields = dict(node.labels), {"metadata.name": node.name}
     return (
         bool(term.labels or term.fields)

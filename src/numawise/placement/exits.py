@@ -12,7 +12,7 @@ from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.placement.fit import fit
 
 MAX_TRIALS = 300
-"""Sets tried on one node. Past that, the answer has no pod to spare but may not be the least."""
+"""The most sets of pods to try on a node. Past it, the answer is minimal but maybe not smallest."""
 
 
 def fewest_exits(
@@ -23,9 +23,9 @@ def fewest_exits(
     *,
     permitted: Callable[[Sequence[Pod]], bool] = lambda _: True,
 ) -> tuple[Pod, ...] | None:
-    """The smallest set of `candidates`, pods of this node, without which the pod fits.
+    """Return the smallest set of `candidates`, pods of this node, without which the pod fits.
 
-    Earlier candidates go first. None if there is no such set of at most `most` pods.
+    Earlier candidates go first. Return None if there is no such set of at most `most` pods.
     """
     missing = view.requested + pod.shape.requests - view.allocatable
     missing = Resources(item for item in missing.items() if pod.shape.requests.amount(item[0]))
@@ -63,7 +63,7 @@ def _may_help(view: NodeView, other: Pod, missing: Resources) -> bool:
 
 
 def estimated_exits(view: NodeView, pod: Pod, shortfalls: Sequence[Shortfall]) -> int:
-    """A quick guess at how many pods must go, for choosing the nodes worth a search."""
+    """Estimate quickly how many pods must go, to choose the nodes worth a search."""
     in_total = max(
         _count_to_cover(
             need + view.requested.amount(name) - view.allocatable.amount(name),

@@ -34,28 +34,28 @@ POLICY_MISMATCH = "TopologyPolicyMismatch"
 class Fit(Struct, frozen=True, kw_only=True):
     fits: bool
     reason: str | None = None
-    """The kubelet's word where it would refuse, Katalyst's for headroom; None if the pod fits."""
+    """The kubelet's reason for a refusal, or Katalyst's for headroom; None if the pod fits."""
     message: str
     aligned: bool | None = None
-    """None if that is unknown, or the pod does not fit."""
+    """Whether the pod would be aligned; None if that is unknown, or the pod does not fit."""
     numa: IdSet = EMPTY
-    """Where it would hold something; the widest outcome if there are several."""
+    """The NUMA nodes that the pod would use; the widest outcome if there are several."""
     permanent: bool = False
-    """True if no pod's exit would help."""
+    """Whether the refusal would remain even if other pods left."""
     certain: bool = True
-    """False for a refusal that is only one of the things that the kubelet may do."""
+    """Whether a refusal is the only thing that the kubelet may do."""
     approximate: bool = False
     shortfalls: tuple[Shortfall, ...] = ()
     decision: Decision | None = None
-    """The engine's, where it was asked."""
+    """The admission engine's decision, if it was asked."""
     states: tuple[NodeState, ...] = ()
-    """Those that the kubelet may be in once it has admitted the pod."""
+    """The states that the kubelet may be in once it has admitted the pod."""
     outcomes: tuple[Admitted, ...] = ()
-    """Every way that it may do so."""
+    """Every way in which the kubelet may admit the pod."""
 
 
 def fit(view: NodeView, pod: Pod) -> Fit:
-    """The pod fits only if every outcome in every possible state admits it."""
+    """Check the pod on the node. It fits only if every outcome in every state admits it."""
     if unmet := unmet_constraint(view.node, pod.constraints):
         return Fit(fits=False, reason=unmet.reason, message=unmet.message, permanent=True)
     if mismatch := policy_mismatch(view, pod):
@@ -81,7 +81,7 @@ def _fit_reclaimed(view: NodeView, pod: Pod) -> Fit:
 
 
 def _fit_bound(view: NodeView, pod: Pod, choices: list[IdSet]) -> Fit:
-    """Our agent follows the NUMA nodes that a binding records, if the pod can run there."""
+    """Try each choice of NUMA nodes. Our agent follows the binding's, if the pod can run there."""
     for numa in choices:
         found = fit_resources(view, replace(pod, prediction=Prediction((numa,))))
         if not found.fits or found.numa <= IdSet.union(choices):
@@ -94,14 +94,14 @@ def _fit_bound(view: NodeView, pod: Pod, choices: list[IdSet]) -> Fit:
 
 
 def bind(view: NodeView, pod: Pod, found: Fit) -> NodeView:
-    """The node once the pod is bound to it. `found` is `fit(view, pod)`, and it fits."""
+    """Return the node with the pod bound to it. `found` is `fit(view, pod)`, and must fit."""
     pods = (*view.pods, replace(pod, node_name=view.node.name))
     requested = view.requested + pod.shape.requests
     return replace(view, states=found.states, pods=pods, requested=requested)
 
 
 def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
-    """Why the node is not of the kind that the pod's policy annotation asks for, or None."""
+    """Return why the node does not match the pod's topology policy annotation, or None."""
     wanted = pod.constraints.topology_policy
     if wanted is None and demands_alignment(pod.shape):
         wanted = pod.shape.qos.policy
@@ -121,7 +121,7 @@ def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
 
 
 def fit_resources(view: NodeView, pod: Pod) -> Fit:
-    """`fit`, for a node that is open to the pod."""
+    """Do as `fit` does, but skip the scheduling constraints and the headroom checks."""
     allocatable, requested = view.allocatable, view.requested
     short = [
         Shortfall(name, need, max(free, 0))
@@ -146,7 +146,7 @@ def fit_resources(view: NodeView, pod: Pod) -> Fit:
 
 
 def _overcommitted(admitted: list[Admitted], pod: Pod) -> list[Shortfall]:
-    """Pods on a managed node can hold more than they request, which totals do not show."""
+    """Return what is short as pods on a managed node hold more than they request."""
     for state in (one.state for one in admitted if one.state.setup.managed):
         extra = unrequested(state)
         over = state.requested + extra - state.setup.allocatable
@@ -184,11 +184,11 @@ def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
 
 
 def _refusal(refused: Refused, *, certain: bool, approximate: bool) -> Fit:
-    doubt = "" if certain else "; the kubelet may admit it, but that is not certain"
+    caveat = "" if certain else "; the kubelet may admit it, but that is not certain"
     return Fit(
         fits=False,
         reason=refused.reason,
-        message=refused.message + doubt,
+        message=refused.message + caveat,
         permanent=refused.permanent and certain,
         certain=certain,
         approximate=approximate,

@@ -1,4 +1,4 @@
-"""The NUMA nodes that a binding records, and whether the node's report bears them out."""
+"""The NUMA nodes that a binding records, and whether the node's report confirms them."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from numawise.placement.fit import Fit
 
 
 def predict(found: Fit, report_version: str = "") -> Prediction | None:
-    """None if the pod has nothing pinned."""
+    """Return the NUMA nodes to record on the binding, or None if the pod has nothing pinned."""
     if not found.outcomes:
         return None
     setup, first = found.outcomes[0].state.setup, found.outcomes[0].placement
@@ -26,7 +26,7 @@ def came_true(prediction: Prediction, setup: NodeSetup, held: PodAllocation) -> 
 
 
 def _numa(setup: NodeSetup, containers: Iterable[ContainerAllocation]) -> IdSet:
-    """Leaves out what cannot be checked: init memory goes, and unaligned devices are random."""
+    """Return the checkable NUMA nodes: init memory is freed, and unaligned devices are random."""
     aligns = setup.managed or setup.config.topology_policy is not TopologyPolicy.NONE
     sets = []
     for container in containers:

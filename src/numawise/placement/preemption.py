@@ -15,11 +15,11 @@ from numawise.placement.fit import fit
 class Preemption(Struct, frozen=True):
     node: str
     victims: tuple[Pod, ...]
-    """Empty if the pods that are already leaving make enough room."""
+    """The pods to evict; empty if those that are already leaving make enough room."""
 
     @property
     def harm(self) -> tuple[float, int, int]:
-        """Lower is better: the highest priority evicted, then how many, then their sum."""
+        """A sort key, lowest best: the victims' top priority, count and sum of priorities."""
         priorities = [victim.priority for victim in self.victims]
         return max(priorities, default=float("-inf")), len(priorities), sum(priorities)
 
@@ -47,7 +47,7 @@ def preemption_on(
     to_beat: Preemption | None = None,
     spared: Collection[str] = (),
 ) -> Preemption | None:
-    """The least harmful victims on this node, if there are any that do and beat `to_beat`.
+    """Return the least harmful victims on this node, or None if none help and beat `to_beat`.
 
     Pods that are terminating, and those `besides`, are taken as gone. `spared` has pods' keys.
     """

@@ -16,12 +16,12 @@ class Insufficient(Struct, frozen=True):
 
     @property
     def reason(self) -> str:
-        """In Katalyst's words."""
+        """The reason, as Katalyst words it."""
         return ", ".join(f"Insufficient {one.resource}" for one in self.shortfalls)
 
 
 def short_in_total(view: NodeView, shape: PodShape) -> Insufficient | None:
-    """As in Katalyst, a pod that asks for either resource is refused where either is overdrawn."""
+    """Check the totals. As in Katalyst, one overdrawn resource also blocks asks for the other."""
     asks = {name: shape.requests.amount(name) for name in RECLAIMED}
     if view.headroom and view.headroom.stale:
         names = [name for name in RECLAIMED if asks[name]] or RECLAIMED
@@ -47,7 +47,7 @@ def short_in_total(view: NodeView, shape: PodShape) -> Insufficient | None:
 
 
 def numa_choices(view: NodeView, shape: PodShape) -> list[IdSet] | Insufficient | None:
-    """Where a pod could be bound, the roomiest first; None if only the totals matter."""
+    """Return the NUMA nodes to bind to, the roomiest first, or None if only the totals matter."""
     if not (shape.qos.numa_binding and view.headroom and view.headroom.by_numa):
         return None
     free, width = _free_by_numa(view), max(shape.qos.numa_count, 1)
@@ -72,7 +72,7 @@ def numa_choices(view: NodeView, shape: PodShape) -> list[IdSet] | Insufficient 
 
 
 def _free_by_numa(view: NodeView) -> dict[int, dict[str, int]]:
-    """Of the resources that each NUMA node has a figure for. Unbound pods count only in total."""
+    """Return the headroom left on each NUMA node. Pods without NUMA binding count only in total."""
     free = {node: dict(offer) for node, offer in view.headroom.by_numa} if view.headroom else {}
     for pod in (*view.pods, *view.reserved):
         if pod.shape.qos.numa_binding and pod.shape.uses_headroom:

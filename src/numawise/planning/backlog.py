@@ -1,4 +1,4 @@
-"""The waiting pods, like ones together: where they would go, or what would let them in."""
+"""Pending pods, grouped by kind: where they would go, or what would let them in."""
 
 from collections.abc import Hashable, Sequence
 
@@ -11,19 +11,19 @@ from numawise.planning.place import Outcome, place
 from numawise.planning.remedies import Remedy
 
 _VERDICTS = 20_000
-"""Remedies take a verdict from every node, so a larger fleet has them for fewer groups."""
+"""The most node verdicts to spend on remedies, so a larger cluster has them for fewer groups."""
 _FEWEST_SEARCHES, _MOST_SEARCHES = 3, 50
 
 
 class Group(Struct, frozen=True):
     outcomes: tuple[Outcome, ...]
-    """All placed, or all left out."""
+    """The pods' outcomes. Either all are placed, or none is."""
     remedies: tuple[Remedy, ...] | None = None
-    """For one pod, once those that fit are placed. None if they were not searched for."""
+    """The remedies for one pod, once those that fit are placed; None if not searched for."""
 
 
 def backlog(views: Sequence[NodeView], pods: Sequence[Pod]) -> list[Group]:
-    """Those that fit nowhere come first, by priority and then by number."""
+    """Group like pods. Those that fit nowhere come first, by priority and then by number."""
     if not pods:
         return []
     plan = place(views, pods)

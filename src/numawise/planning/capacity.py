@@ -29,9 +29,9 @@ class NodeCapacity(Struct, frozen=True):
     node: str
     replicas: int
     by_totals: int
-    """What a scheduler that sees only allocatable and requests would send there."""
+    """The replicas that a scheduler that sees only allocatable and requests would send there."""
     refusal: Fit | None
-    """Of the next replica, on a node that is closed to the pod or takes fewer than `by_totals`."""
+    """The next replica's refusal, if constraints bar the pod or fewer than `by_totals` fit."""
     approximate: bool = False
 
     @property
@@ -40,7 +40,7 @@ class NodeCapacity(Struct, frozen=True):
 
 
 def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
-    """For each node, what admitting replicas one by one would give."""
+    """Return, for each node, what admitting replicas one by one would give."""
     pod = replace(pod, node_name="", prediction=None, terminating=False, finished=False)
     known: dict[Hashable, NodeCapacity] = {}
     found = []
@@ -55,7 +55,7 @@ def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
 
 
 def _kind(view: NodeView, pod: Pod) -> Hashable:
-    """Equal for open nodes that give the same answer."""
+    """Return a key that is equal for eligible nodes that give the same answer."""
     if not view.states or pod.shape.uses_headroom:
         return view.node.name
     held = tuple(p.containers for s in view.states if s.setup.managed for p in s.pods)
@@ -92,7 +92,7 @@ def _only_totals_matter(view: NodeView, pod: Pod) -> bool:
 
 
 def _per_zone(view: NodeView, pod: Pod) -> dict[int, int] | None:
-    """Replicas for each NUMA node, where division gives what the engine would; otherwise None."""
+    """Count replicas by NUMA node, or return None where division may not match the engine."""
     state, shape = view.states[0], pod.shape
     setup, pinned = state.setup, pins(state.setup, shape).held
     if len(view.states) > 1 or len(shape.containers) > 1 or setup.managed or shape.uses_headroom:
@@ -135,12 +135,12 @@ def _cpus_are_alike(state: NodeState, count: int) -> bool:
 
 
 def _is_small(state: NodeState, pinned: Resources) -> bool:
-    """Whether one NUMA node is the preferred width, so that `restricted` allows no other."""
+    """Tell whether one NUMA node is the preferred width, so that `restricted` allows no other."""
     return any(_times_by_numa(allocatable_by_numa(state.setup), pinned).values())
 
 
 def _holding(view: NodeView, pod: Pod, zones: dict[int, int]) -> NodeView:
-    """The node with that many replicas, so that the engine can say why it takes no more."""
+    """Return the node with these replicas, so that the engine can say why it takes no more."""
     state = view.states[0]
     machine, pinned = state.setup.machine, pins(state.setup, pod.shape).held
     parts = []

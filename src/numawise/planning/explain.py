@@ -17,9 +17,9 @@ from numawise.planning.remedies import Refusal, Remedy, remedies
 class Explanation(Struct, frozen=True):
     pod: Pod
     nodes: tuple[Ranked, ...]
-    """Those that fit come first, the best in front."""
+    """Every node's verdict. Those that fit come first, the best in front."""
     remedies: tuple[Remedy, ...]
-    """Empty if the pod fits somewhere."""
+    """Changes that would let the pod in; empty if it fits somewhere."""
 
     @property
     def fits(self) -> bool:
@@ -27,7 +27,7 @@ class Explanation(Struct, frozen=True):
 
 
 def explain(cluster: Cluster, pod: Pod, strategy: AnyStrategy = DEFAULT_STRATEGY) -> Explanation:
-    """If a pod of that name is bound already, it is taken off its node first."""
+    """Explain where the pod fits. A bound pod of that name is taken off its node first."""
     views = [_vacated(view, pod) for view in node_views(cluster)]
     others = [other for other in cluster.pods if other.full_name != pod.full_name]
     return explain_on(views, pod, strategy, others)
@@ -39,7 +39,7 @@ def explain_on(
     strategy: AnyStrategy = DEFAULT_STRATEGY,
     waiting: Sequence[Pod] = (),
 ) -> Explanation:
-    """For a pod that none of these nodes holds."""
+    """Explain where a pod fits that is on none of these nodes."""
     nodes = tuple(rank(views, pod, strategy, waiting))
     if any(ranked.fit.fits for ranked in nodes):
         return Explanation(pod, nodes, ())
@@ -47,7 +47,7 @@ def explain_on(
 
 
 def find_pod(cluster: Cluster, name: str) -> Pod:
-    """By `[namespace/]name`. A workload's name stands for its first missing replica."""
+    """Find a pod by `[namespace/]name`. A workload's name means its first missing replica."""
     namespace, _, bare = name.rpartition("/")
     pods = [pod for pod in cluster.pods if namespace in ("", pod.namespace)]
     found = [pod for pod in pods if pod.name == bare] or [
@@ -74,7 +74,7 @@ def _vacated(view: NodeView, pod: Pod) -> NodeView:
 
 
 def _unlike_refusals(nodes: Sequence[Ranked]) -> list[Refusal]:
-    """One node of each kind, among those that refuse for want of room."""
+    """Return one node of each kind, among those that refuse for lack of room."""
     kinds: dict[Hashable, Refusal] = {}
     for ranked in nodes:
         view = ranked.view

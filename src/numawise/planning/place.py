@@ -1,4 +1,4 @@
-"""Place waiting pods one after another."""
+"""Placement of pending pods, one after another."""
 
 from collections.abc import Callable, Sequence
 
@@ -19,7 +19,7 @@ NO_NODES = "NoNodes"
 class Outcome(Struct, frozen=True, kw_only=True):
     pod: Pod
     node: str | None
-    """None if the pod fits nowhere. `reason` and `message` are then those of its first turn."""
+    """The chosen node. If None, `reason` and `message` are those of the pod's first attempt."""
     reason: str | None
     message: str
     aligned: bool | None = None
@@ -31,15 +31,14 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
 class Plan(Struct, frozen=True):
     outcomes: tuple[Outcome, ...]
-    """In the order that the pods were given."""
+    """The outcomes, in the order that the pods were given."""
     views: tuple[NodeView, ...]
-    """The nodes afterwards."""
     order: tuple[int, ...]
     """The positions in `outcomes` of the pods placed, in the order that they must be bound."""
 
     @property
     def totals(self) -> list[tuple[str, int, int]]:
-        """Return what is requested and allocatable of CPU, memory and the devices asked for."""
+        """The requested and allocatable amounts of CPU, memory and the requested devices."""
         requested = sum((view.requested for view in self.views), NO_RESOURCES)
         allocatable = sum((view.allocatable for view in self.views), NO_RESOURCES)
         asked = set(requested).union(*{outcome.pod.shape.requests for outcome in self.outcomes})
@@ -56,7 +55,7 @@ def place(
     strategy: AnyStrategy = DEFAULT_STRATEGY,
     advance: Callable[[], None] = lambda: None,
 ) -> Plan:
-    """By priority, then in the order given. `advance` is called after each pod's first turn.
+    """Place pods by priority, then as given. `advance` is called after each one's first attempt.
 
     Pods left out get further turns until none fits: a fuller node can admit what an emptier one
     refused, as when an init container no longer lands on a NUMA node too small for its pod.
@@ -77,7 +76,6 @@ def place(
 
 
 def _bound(index: NodeIndex, pod: Pod) -> Outcome | None:
-    """Bind the pod to the fleet's best node, if there is one."""
     if not (best := index.best(pod)):
         return None
     view, found = best[0].view, best[0].fit

@@ -18,7 +18,7 @@ class Ranked(Struct, frozen=True):
     view: NodeView
     fit: Fit
     score: int | None
-    """The strategy's own, from 0 to 100. Where a pod does not fit, only a reclaimed one has it."""
+    """The strategy's score from 0 to 100; None if the pod does not fit and is not reclaimed."""
 
 
 def waiting(pods: Iterable[Pod]) -> list[Pod]:
@@ -26,7 +26,6 @@ def waiting(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def cluster_mix(views: Iterable[NodeView], waiting_pods: Iterable[Pod]) -> Mix:
-    """The mix of the pods that the cluster holds or has waiting."""
     return mix_of(pod.shape for pod in chain(waiting_pods, *(view.pods for view in views)))
 
 
@@ -36,7 +35,7 @@ def rank(
     strategy: AnyStrategy = DEFAULT_STRATEGY,
     waiting_pods: Iterable[Pod] = (),
 ) -> list[Ranked]:
-    """The nodes that fit, best first, then the rest in their own order.
+    """Return the nodes that fit, best first, then the rest in their own order.
 
     `waiting_pods` may include the pod, and pods that do not wait.
     """

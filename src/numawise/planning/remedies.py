@@ -34,7 +34,7 @@ from numawise.placement.fit import Fit, fit
 Refusal = tuple[NodeView, Fit]
 
 MAX_NODES_SEARCHED = 12
-"""For pods to remove. The most promising nodes come first."""
+"""The most nodes to search for pods to remove. The most promising come first."""
 _MAX_STEPS_TRIED_SINGLY = 256
 _LOOSER = {
     TopologyPolicy.SINGLE_NUMA_NODE: (TopologyPolicy.RESTRICTED, TopologyPolicy.BEST_EFFORT),
@@ -52,7 +52,7 @@ class RemedyKind(StrEnum):
 class Remedy(Struct, frozen=True, omit_defaults=True):
     kind: RemedyKind
     node: str
-    """Where it was checked."""
+    """The node on which the remedy was checked."""
     message: str
     aligned: bool | None
     resource: str | None = None
@@ -62,7 +62,7 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
 
 
 def remedies(refusals: Sequence[Refusal], pod: Pod) -> list[Remedy]:
-    """`refusals` are the nodes that are open to the pod; one of each kind is enough."""
+    """Find remedies on the eligible nodes that refuse the pod. One of each kind is enough."""
     wanting = {one.resource for _, found in refusals for one in found.shortfalls}
     resources = [name for name in pod.shape.requests if name in wanting and name != PODS]
     roomy = [view for view, _ in refusals if view.states and not _lacking(view, pod)]
@@ -103,7 +103,7 @@ def _smaller_request(refusals: Sequence[Refusal], pod: Pod, resource: str) -> Re
 
 
 def _step(pod: Pod, resource: str) -> int:
-    """Whole CPUs stay whole: a fraction would fit only by giving up the pinning."""
+    """Return the unit to lower a request by. Whole CPUs stay whole, or pinning would be lost."""
     if resource == RECLAIMED_MILLICPU:
         return 100
     if resource == CPU:

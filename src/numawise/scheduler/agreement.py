@@ -1,4 +1,4 @@
-"""Predictions against what then happens: our own bindings, and in shadow mode everyone's."""
+"""Checks of predictions against outcomes, for our bindings and, in shadow mode, everyone's."""
 
 import logging
 
@@ -24,13 +24,13 @@ class Agreement:
     def __init__(self, ledger: Ledger, metrics: Metrics, *, shadow: bool) -> None:
         self._ledger, self._metrics, self._shadow = ledger, metrics, shadow
         self.counting = False
-        """Off until the first lists are in: an earlier run has counted what they show."""
+        """Whether to count. Off during the first lists, which an earlier run has counted."""
         self._settled: set[str] = set()
         self._flagged: set[str] = set()
         self._at_risk: dict[str, str] = {}  # why, for bindings that may go either way
 
     def before_change(self, pod: Pod) -> None:
-        """Call with each new version of a pod, before the ledger has it."""
+        """Check a new version of a pod. Call this before the ledger has it."""
         old = self._ledger.pods.get(pod.key)
         if pod.finished:
             if old and (pod.failure in _NUMA_REASONS or pod.failure.startswith("OutOf")):

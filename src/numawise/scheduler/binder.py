@@ -1,4 +1,4 @@
-"""Binding. A kubelet admits in the order that bindings are stored, so each gets one at a time."""
+"""Binding, one pod at a time per node: a kubelet admits in the order that bindings are stored."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ class BindRequest(Struct, frozen=True):
     pod_name: str
     pod_namespace: str
     pod_uid: str
-    """Empty for whichever pod has the name."""
+    """The pod's UID; empty for whichever pod has the name."""
     node: str
 
 
@@ -46,7 +46,7 @@ class Binder:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def bind(self, request: BindRequest) -> str:
-        """Why the pod was not bound; empty if it is on that node now. Do not cancel this."""
+        """Bind the pod and return "", or return why it was not bound. Do not cancel this."""
         async with self._turns.setdefault(request.node, asyncio.Lock()):
             try:
                 error = await self._bind(request)
@@ -68,8 +68,8 @@ class Binder:
         if at := ledger.node_of(pod.key) or pod.node_name:
             return "" if at == node else f"the pod is already bound to {at}"
         # Nothing is awaited from here until the pod is in the ledger.
-        if blocked_reason := self._blocked_reason():
-            return blocked_reason
+        if reason := self._blocked_reason():
+            return reason
         entry = ledger.entry(node)
         if entry is None or (found := entry.check(pod)) is None:
             return f"node {node} is not known"
@@ -87,7 +87,7 @@ class Binder:
         return ""
 
     async def _store(self, pod: Pod) -> None:
-        """With no clear answer the binding may yet land, so it is sent until there is one."""
+        """Send the binding until there is a clear answer, as without one it may yet be stored."""
         annotations = prediction_annotations(pod.prediction) if pod.prediction else {}
         binding = {
             "apiVersion": "v1",
@@ -115,7 +115,7 @@ class Binder:
                     raise
 
     async def _has_landed(self, pod: Pod) -> bool | None:
-        """None if the API server cannot say."""
+        """Tell whether the binding was stored, or return None if the API server cannot say."""
         try:
             stored = await self._lookup.read(pod.namespace, pod.name, pod.uid)
         except ApiError as error:

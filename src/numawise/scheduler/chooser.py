@@ -1,4 +1,4 @@
-"""Which of the offered nodes a pod may go to, and how they score. It knows no protocol."""
+"""Filtering and scoring of the nodes offered for a pod, apart from any protocol."""
 
 import time
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _NO_HEADROOM = "had no headroom or room for the pod"
 class Refusal(Struct, frozen=True):
     message: str
     permanent: bool = False
-    """This is true if no pod's exit would help."""
+    """Whether the refusal would remain even if other pods left."""
 
 
 class Choice(Struct, frozen=True):
@@ -32,7 +32,7 @@ class Choice(Struct, frozen=True):
     nodes: list[str] = []
     refusals: dict[str, Refusal] = {}
     error: str = ""
-    """This says why no choice could be made, if so."""
+    """Why no choice could be made; empty if one was."""
 
 
 class Chooser:
@@ -41,7 +41,7 @@ class Chooser:
         self._asked_nominee = ""
 
     def answer(self, pod: Pod, offered: list[str]) -> Choice:
-        """For a pod that is not to be placed: nothing is held, awaited or evicted."""
+        """Filter for a pod that is not to be placed: nothing is reserved, queued or evicted."""
         if (node := self._ledger.node_of(pod.key)) and node in offered:
             return Choice([node])  # an earlier bind landed after kube-scheduler gave up on it
         return self._choice(pod, offered, list(self._ledger.fitting(pod, offered)))
@@ -52,7 +52,7 @@ class Chooser:
             return self.answer(pod, offered)
         earlier = ledger.reservations.of(pod.key)
         if earlier and earlier.preempting and earlier.node in offered and ledger.is_ready(earlier):
-            # The room is its own, even if a later preemptor's hold has taken it in the books.
+            # The room is its own, even if a later preemptor has reserved it too.
             self._waiting.remove(pod.key)
             ledger.reservations.reserve(pod, earlier.node, time.monotonic())
             return Choice([earlier.node])
@@ -70,7 +70,7 @@ class Chooser:
         return choice
 
     def prioritize(self, pod: Pod, offered: list[str]) -> dict[str, int]:
-        """Alignment counts for much and the strategy for little, beside kube-scheduler's scores."""
+        """Score the nodes. Beside kube-scheduler's scores, alignment weighs more than strategy."""
         with self._ledger.reservations.set_aside(pod.key):
             return self._scores(pod, offered)
 
@@ -87,10 +87,10 @@ class Chooser:
         return scores
 
     def _has_preferences(self, pod: Pod, offered: Sequence[str]) -> bool:
-        """Whether kube-scheduler's own scores should have a say."""
+        """Tell whether kube-scheduler's own scores should have a say."""
         ordinary = not (may_need_alignment(pod.shape) or pod.shape.is_reclaimed)
         if pod.constraints.has_preferences or (pod.controller and ordinary):
-            return True  # the second for its default spreading of replicas
+            return True  # kube-scheduler spreads a controller's replicas by default
         tainted = self._ledger.softly_tainted
         entries = map(self._ledger.entry, tainted and tainted.intersection(offered))
         return any(e and e.node and is_discouraged(e.node, pod.constraints) for e in entries)
@@ -109,7 +109,7 @@ class Chooser:
         tried = not sampled or self._waiting.was_nominated(pod)
         if earlier and tried and earlier.node not in offered:
             self._waiting.bar(pod, earlier.node)
-        if sampled and self._waiting.call_back(pod):
+        if sampled and self._waiting.retry_if_room(pod):
             return choice
         if offered == [pod.nominated_node] and self._asked_nominee != pod.key:
             self._asked_nominee = pod.key
@@ -117,7 +117,7 @@ class Chooser:
         self._asked_nominee = ""
         if self._preemptor.may_evict_for(pod):
             # Room may have appeared that kube-scheduler has yet to hear of.
-            if not pod.constraints.has_unevaluated_rules and self._waiting.call_back(pod):
+            if not pod.constraints.has_unevaluated_rules and self._waiting.retry_if_room(pod):
                 return choice
             if plan := await self._preemptor.make_room(pod, self._open_to(pod, offered)):
                 return _with_note(choice, plan.node)
@@ -126,14 +126,14 @@ class Chooser:
         return choice
 
     def _open_to(self, pod: Pod, offered: list[str]) -> list[str]:
-        """The nodes that kube-scheduler would allow, given room."""
+        """Return the nodes that kube-scheduler would allow if they had room."""
         if pod.constraints.has_unevaluated_rules:
             return offered
         closed = set(self._waiting.barred(pod)).difference(offered)
         return [name for name in self._ledger.names() if name not in closed]
 
     def _choice(self, pod: Pod, offered: list[str], names: list[str]) -> Choice:
-        """kube-scheduler shows reasons only if no node is left. For a few, they cost little."""
+        """Add reasons if no node is left, when kube-scheduler shows them, or if nodes are few."""
         if names and len(offered) > EXPLAINED_NODES:
             return Choice(names)
         lack = _NO_HEADROOM if pod.shape.uses_headroom else _NO_ROOM

@@ -1,4 +1,4 @@
-"""The election, which is kube-scheduler's Lease."""
+"""Leader election, which follows kube-scheduler's Lease."""
 
 import time
 
@@ -11,11 +11,11 @@ _TRUSTED_SHARE = 2 / 3
 
 
 class Election:
-    """We lead while the kube-scheduler beside us does. It calls itself HOSTNAME_UUID."""
+    """Our leadership, which lasts while the kube-scheduler beside us (HOSTNAME_UUID) leads."""
 
     def __init__(self, identity: str) -> None:
         self.term = 0
-        """Rises whenever someone else may have bound pods."""
+        """A number that rises whenever someone else may have bound pods."""
         self._prefix = f"{identity}_"
         self._seen: LeaseState | None = None
 
@@ -29,7 +29,7 @@ class Election:
         return (self._seen.spec.holder_identity or "") if self._seen else None
 
     def blocked_reason(self) -> str:
-        """Why we must not bind now; empty if we lead. With no Lease there is no election."""
+        """Return why we must not bind now, or "" if we lead. No Lease means no election."""
         if self._seen is None:
             return ""
         if not (self._holder or "").startswith(self._prefix):

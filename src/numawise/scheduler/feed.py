@@ -1,4 +1,4 @@
-"""Keeps the ledger in step with the API server."""
+"""The watches that keep the ledger in step with the API server."""
 
 import asyncio
 import logging
@@ -58,7 +58,7 @@ class Feed:
         ]
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
-        """Returns when the ledger has everything. Pods come first, or reports would seem to lag."""
+        """Start the watches and wait for their lists. Pods go first, or reports seem to lag."""
         tasks.create_task(self.pods.run())
         await self.pods.synced.wait()
         # A list is in order of name. The last write is the best guess at the order of binding.
@@ -108,7 +108,7 @@ class Feed:
     def put_pod(self, pod: Pod) -> None:
         try:
             self._agreement.before_change(pod)
-        finally:  # the books matter more than the metrics
+        finally:  # the accounting matters more than the metrics
             self._ledger.put_pod(pod, time.monotonic())
             self._on_pod(pod)
 

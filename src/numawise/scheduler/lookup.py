@@ -1,4 +1,4 @@
-"""Pods that a call names before our watch has told of them, if it ever does."""
+"""Lookups of pods that a request names before our watch has delivered them, if it ever does."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Lookup:
         self._unseen: dict[str, Pod] = {}
 
     async def find(self, namespace: str, name: str, uid: str) -> Pod | None:
-        """With no UID, the pod that has the name now."""
+        """Find the pod in the ledger or the API server. An empty UID matches any."""
         if pod := self._ledger.pods.get(uid):
             return pod if (pod.namespace, pod.name) == (namespace, name) else None
         pod = await self.read(namespace, name, uid)
@@ -32,7 +32,7 @@ class Lookup:
         return pod
 
     async def read(self, namespace: str, name: str, uid: str) -> Pod | None:
-        """As the API server has it now."""
+        """Read the pod from the API server, or return None if it is not there."""
         try:
             raw = await self._api.request("GET", PODS.path(namespace, name), timeout=_TIMEOUT)
         except ApiError as error:
@@ -46,7 +46,7 @@ class Lookup:
         self._unseen.pop(pod.key, None)
 
     async def run(self, on_gone: Callable[[Pod], None]) -> None:
-        """A watch that has to list again never tells of a pod that came and went meanwhile."""
+        """Poll unwatched pods: a watch that relists misses any that came and went meanwhile."""
         while True:
             await asyncio.sleep(RECHECK_SECONDS)
             for pod in list(self._unseen.values()):

@@ -1,4 +1,4 @@
-"""What the scheduler exports."""
+"""The scheduler's Prometheus metrics."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 

@@ -32,13 +32,13 @@ class Preemptor:
         self._events = Recorder(api, "numawise-scheduler")
         self._unsearched: dict[str, set[str]] = {}
         self._spared: set[str] = set()
-        """Victims whose eviction was refused."""
+        """The keys of victims whose eviction was refused."""
 
     def forget(self, key: str) -> None:
         self._unsearched.pop(key, None)
 
     def reconsider(self) -> None:
-        """For when pods may be evicted that could not be before."""
+        """Retry preemption, as pods may now be evicted that could not be before."""
         self._spared.clear()
         self._waiting.retry_preemptors()
 
@@ -46,7 +46,7 @@ class Preemptor:
         return pod.may_preempt and self._ledger.outranks_any(pod)
 
     async def make_room(self, pod: Pod, names: list[str]) -> Preemption | None:
-        """Choose victims on one of these nodes, hold their room, and start evicting them."""
+        """Choose victims on one of these nodes, reserve their room, and start evicting them."""
         best = await self._search(pod, names)
         # The search let events in, so its choice is made again for things as they are now.
         if best is None or pod.key not in self._waiting or self._ledger.reservations.of(pod.key):
@@ -79,7 +79,7 @@ class Preemptor:
         return helpful
 
     async def _search(self, pod: Pod, names: list[str]) -> Preemption | None:
-        """The least harmful plan found in time. With none yet, the next search takes the rest."""
+        """Return the least harmful plan found in time. If none is, the next search resumes."""
         rest = self._unsearched.pop(pod.key, set()).intersection(names)
         start, deadline = random.randrange(len(names) or 1), time.monotonic() + SEARCH_SECONDS
         # Where pods are leaving already, perhaps its own victims, nobody else may have to.

@@ -30,9 +30,9 @@ from numawise.service.garbage import loading
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
-_TICKS_PER_CHORE = 20
+_TICKS_PER_HOUSEKEEPING = 20
 _NODES_PER_STEP = 20  # re-indexed before other work gets a turn
-_PATIENCE_SECONDS = 2.0  # how long a call waits for us to be ready
+_READY_WAIT_SECONDS = 2.0  # how long a call waits for us to be ready
 _SHADOW = "this scheduler runs with --shadow, and binds nothing"
 
 
@@ -98,14 +98,14 @@ class Scheduler:
         self._tasks.create_task(self._follow_election())
         self._tasks.create_task(self._lookup.run(self._feed.put_pod))
         while True:
-            for _ in range(_TICKS_PER_CHORE):
+            for _ in range(_TICKS_PER_HOUSEKEEPING):
                 await self._refresh()
                 if self._leading:
-                    _surviving(self._waiting.wake)
+                    _logging_errors(self._waiting.wake)
                 await asyncio.sleep(_TICK_SECONDS)
-            _surviving(self._do_chores)
+            _logging_errors(self._housekeep)
 
-    def _do_chores(self) -> None:
+    def _housekeep(self) -> None:
         now = time.monotonic()
         self._feed.leases.expire()
         expired = self._ledger.reservations.expire(now)
@@ -117,7 +117,7 @@ class Scheduler:
         self._ledger.tidy(now)
 
     async def _refresh(self) -> None:
-        while not _surviving(lambda: self._ledger.refresh(_NODES_PER_STEP)):
+        while not _logging_errors(lambda: self._ledger.refresh(_NODES_PER_STEP)):
             await asyncio.sleep(0)
 
     async def _follow_election(self) -> None:
@@ -130,26 +130,24 @@ class Scheduler:
             ):
                 await self._feed.pods.catch_up()
                 self._current_for = term
-            blocked_reason = self._blocked_reason()
-            if self._leading == bool(blocked_reason):
-                self._leading = not blocked_reason
-                if blocked_reason:
+            reason = self._blocked_reason()
+            if self._leading == bool(reason):
+                self._leading = not reason
+                if reason:
                     self._current_for = -1  # a binding that we gave up on may have landed
-                log.info(
-                    "leading" if self._leading else "standing by", extra={"why": blocked_reason}
-                )
-                self._take_stock()
+                log.info("leading" if self._leading else "standing by", extra={"why": reason})
+                self._reset_waiting()
             await asyncio.sleep(_TICK_SECONDS)
 
-    def _take_stock(self) -> None:
-        """Pods that an earlier leader turned away wait for a call that only we can make now."""
+    def _reset_waiting(self) -> None:
+        """Reset the waiting pods when leadership changes. Only we can now have them retried."""
         self._waiting.clear()
         self._ledger.reservations.expire()
         if self._leading:
             for pod in self._ledger.pods.values():
                 if _is_ours_to_place(pod):
                     self._waiting.add(pod, on_numa=False)
-                    _surviving(partial(self._reserve_if_preempting, pod))
+                    _logging_errors(partial(self._reserve_if_preempting, pod))
             self._waiting.retry_all()
 
     def _on_pod(self, pod: Pod) -> None:
@@ -161,7 +159,7 @@ class Scheduler:
             self._reserve_if_preempting(pod)
 
     def _reserve_if_preempting(self, pod: Pod) -> None:
-        """For kube-scheduler's own preemptions, and an earlier leader's."""
+        """Reserve room for a pod that kube-scheduler or an earlier leader has preempted for."""
         entry = self._ledger.entry(pod.nominated_node)
         view = entry.view() if entry and not self._ledger.reservations.of(pod.key) else None
         leaving = (p for p in view.pods if p.priority < pod.priority) if view else ()
@@ -175,18 +173,18 @@ class Scheduler:
             )
 
     def _blocked_reason(self) -> str:
-        """Why we may not act; empty if we may."""
+        """Return why we may not act, or "" if we may."""
         if self._shadow:
             return _SHADOW
-        if blocked_reason := self._election.blocked_reason():
-            return f"numawise is not the leader: {blocked_reason}"
+        if reason := self._election.blocked_reason():
+            return f"numawise is not the leader: {reason}"
         if self._current_for != self._election.term:
             return "numawise is still catching up with the API server"
         return ""
 
     async def _wait_until_unblocked(self) -> str:
-        """kube-scheduler calls as soon as it leads, which may be before we have heard."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        """Wait briefly: kube-scheduler calls once it leads, maybe before we see the Lease."""
+        deadline = time.monotonic() + _READY_WAIT_SECONDS
         while (self._blocked_reason() or not self._leading) and time.monotonic() < deadline:
             await asyncio.sleep(_TICK_SECONDS)
         return self._blocked_reason()
@@ -198,8 +196,8 @@ class Scheduler:
         """Choose among the offered nodes. Room is reserved if only one is left."""
         if self._shadow:
             return Choice(offered)
-        if blocked_reason := await self._wait_until_unblocked():
-            return Choice(error=blocked_reason)
+        if reason := await self._wait_until_unblocked():
+            return Choice(error=reason)
         try:
             stored = await self._lookup.find(pod.namespace, pod.name, pod.uid)
         except ApiError as error:
@@ -214,17 +212,17 @@ class Scheduler:
         return {} if self._blocked_reason() else self._chooser.prioritize(pod, offered)
 
     async def bind(self, request: BindRequest) -> str:
-        """Return why the pod was not bound, or nothing if it was."""
-        blocked_reason = _SHADOW if self._shadow else await self._wait_until_unblocked()
-        return blocked_reason or await asyncio.shield(self._binder.bind(request))
+        """Bind the pod and return "", or return why it was not bound."""
+        reason = _SHADOW if self._shadow else await self._wait_until_unblocked()
+        return reason or await asyncio.shield(self._binder.bind(request))
 
     def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         """Correct another scheduler's choice of victims, which are UIDs by node."""
         return {} if self._blocked_reason() else self._preemptor.review(pod, proposed)
 
 
-def _surviving(step: Callable[[], object]) -> object:
-    """A fault over one node or pod would recur after a restart, so it must not stop the rest."""
+def _logging_errors(step: Callable[[], object]) -> object:
+    """Run a step and log any exception. A bad node or pod would recur after a restart."""
     try:
         return step()
     except Exception:

@@ -1,7 +1,7 @@
-"""Pods that we turned away, and how they are called back when there is room.
+"""Pods that we found no node for, and how they are retried when there is room.
 
 kube-scheduler retries a pod when its annotations change, and tries a nominated node before its
-sample of nodes. One patch does both, and the room is held meanwhile.
+sample of nodes. One patch does both, and the room is reserved meanwhile.
 """
 
 import asyncio
@@ -26,11 +26,11 @@ _PATCH_PAUSES = 0.5, 5.0
 class _Waiter(Struct):
     pod: Pod
     on_numa: bool = False
-    """Whether some node has room for it by totals."""
+    """Whether some node has room for the pod by totals."""
     called: str = ""
-    """The stamp of its call back, if it has not been seen in a filter since."""
+    """The timestamp of the pod's retry; empty once a filter request has followed it."""
     nominated: bool = True
-    """Whether its last call back named a node."""
+    """Whether the pod's last retry named a node."""
     barred: dict[str, float] = {}
     """Nodes that kube-scheduler passed over for reasons of its own, and when to try them again."""
     pause: float = _FIRST_PAUSE
@@ -69,8 +69,8 @@ class Waiting:
     def barred(self, pod: Pod) -> Collection[str]:
         return self._waiters[pod.key].barred
 
-    def call_back(self, pod: Pod, among: Collection[str] | None = None) -> bool:
-        """If one of these nodes has room for a waiting pod, hold it and have the pod retried.
+    def retry_if_room(self, pod: Pod, among: Collection[str] | None = None) -> bool:
+        """If one of these nodes has room for a waiting pod, reserve it and have the pod retried.
 
         A nomination overrules the pod's preferences, so `wake` makes none if there is a choice.
         """
@@ -87,7 +87,7 @@ class Waiting:
         return self._waiters[pod.key].nominated
 
     def wake(self) -> None:
-        """Call back those for whom room has appeared, the most important first."""
+        """Retry the pods for which room has appeared, the highest priority first."""
         ledger = self._ledger
         freed_nodes, ledger.freed_nodes = ledger.freed_nodes, set()
         freed_nodes.update(self._unbarred())
@@ -105,17 +105,17 @@ class Waiting:
                     and ledger.is_ready(reservation)
                 ):
                     self._retry(waiter, reservation.node)
-            elif kind not in hopeless and not self.call_back(pod, freed_nodes):
+            elif kind not in hopeless and not self.retry_if_room(pod, freed_nodes):
                 hopeless.add(kind)
 
     def retry_all(self) -> None:
-        """Only a filter call tells why a pod waits, so each is sent through one."""
+        """Retry every pod, since only a filter request shows why it waits."""
         for waiter in self._waiters.values():
             reservation = self._ledger.reservations.of(waiter.pod.key)
             self._retry(waiter, reservation.node if reservation else None)
 
     def retry_preemptors(self, among: Collection[str] | None = None) -> None:
-        """For when pods may be evicted that could not be before."""
+        """Retry the pods that may preempt, for when there are new possible victims."""
         for key in self._waiters if among is None else self._waiters.keys() & among:
             waiter = self._waiters[key]
             idle = not (waiter.called or self._ledger.reservations.of(key))
@@ -143,7 +143,7 @@ class Waiting:
         self._tasks.create_task(self._call(waiter, node, waiter.called))
 
     async def _call(self, waiter: _Waiter, node: str | None, stamp: str) -> None:
-        """Nothing else will wake the pod, so this goes on for as long as it waits for this call."""
+        """Patch the pod until that succeeds or is not needed, as nothing else will wake it."""
         pause, longest = _PATCH_PAUSES
         while self._waiters.get(waiter.pod.key) is waiter and waiter.called == stamp:
             if await self._patch(waiter.pod, node, {"annotations": {RETRY: stamp}}):
@@ -152,7 +152,7 @@ class Waiting:
             pause = min(2 * pause, longest)
 
     async def _patch(self, pod: Pod, node: str | None, metadata: dict[str, object]) -> bool:
-        """False if it is worth sending again."""
+        """Patch the pod's status, and return False if that is worth trying again."""
         body = {"metadata": {"uid": pod.uid, **metadata}, "status": {"nominatedNodeName": node}}
         try:
             async with self._patching:

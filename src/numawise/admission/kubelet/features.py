@@ -16,7 +16,7 @@ from numawise.model.shape import ContainerKind, PodShape
 
 
 def in_effect(config: KubeletConfig) -> KubeletConfig:
-    """The settings without those that this kubelet ignores."""
+    """Return the settings without those that this kubelet ignores."""
     if not is_on(config, MEMORY_MANAGER_GATE):
         config = replace(config, memory_policy=MemoryPolicy.NONE)
     if config.eviction_is_merged:
@@ -27,7 +27,7 @@ def in_effect(config: KubeletConfig) -> KubeletConfig:
 
 
 def pins_by_pod_class(config: KubeletConfig) -> bool:
-    """Whether it goes by the QoS class that the API server derives from pod-level resources."""
+    """Tell whether the kubelet pins by the QoS class that follows from pod-level resources."""
     knows = behaviour_of(config.version).knows_pod_resources
     return not (knows and is_on(config, POD_RESOURCES_GATE))
 
@@ -44,7 +44,7 @@ def counted_requests(config: KubeletConfig, shape: PodShape) -> Resources:
 
 
 def unsupported(config: KubeletConfig, shape: PodShape) -> Rejection | None:
-    """The refusal that comes after alignment and before totals."""
+    """Return the refusal for a disabled feature, which comes after alignment and before totals."""
     if (shape.pod_requests or shape.pod_limits) and _refuses_pod_resources(config):
         cause = f"has pod-level resources, but the feature gate {POD_RESOURCES_GATE} is off"
         return Rejection("PodLevelResourcesNotSupported", cause)

@@ -47,7 +47,7 @@ _PROVIDERS = (_AbsentPlugins(), CpuProvider(), MemoryProvider())
 def restart(
     state: NodeState, setup: NodeSetup, pods: Sequence[Pod]
 ) -> tuple[list[Decision], NodeState]:
-    """The decision on each running pod, given oldest first, and the node afterwards.
+    """Return the decision on each running pod, given oldest first, and the node afterwards.
 
     `setup` must be one under which the kubelet accepts its checkpoints.
     """

@@ -31,7 +31,7 @@ def restored_setup(
     allocatable: Resources | None = None,
     withdrawn: Iterable[Device] = (),
 ) -> NodeSetup:
-    """`withdrawn` are devices that were offered once. InputError if the sources disagree."""
+    """Build the setup, or raise InputError if sources disagree. `withdrawn` devices are gone."""
     _check_policies(config, checkpoints, offer)
     _check_machine(machine, config, checkpoints, offer)
     setup = node_setup(machine, config, _sorted(offer.devices), allocatable=allocatable)
@@ -51,7 +51,7 @@ def restore(
     pods: Mapping[str, Pod] | None,
     listed: Sequence[ListedPod] | None,
 ) -> Report:
-    """What the kubelet's next admission will start from, once it has swept out stale entries.
+    """Return the state that the kubelet's next admission sees, once stale entries are swept out.
 
     `pods` are the node's, by the kubelet's UID for them. Either source may be unknown.
     """
@@ -59,7 +59,7 @@ def restore(
     nameless = [one for one in listed or () if one.full_name not in names]
     devices = {(d.resource, d.id): d for d in setup.devices + setup.unhealthy_devices}
     state = NodeState(setup, checkpoints.memory, taken_cpus=_taken_cpus(setup, checkpoints))
-    living: list[PodAllocation] = []
+    kept: list[PodAllocation] = []
     holders: list[tuple[str, str]] = []
     for held in checkpoints.pods:
         uid = held.key
@@ -77,18 +77,18 @@ def restore(
         if name is None:
             state = unassign(state, held)
         else:
-            living.append(PodAllocation(key, containers=_containers(held, kinds, devices)))
+            kept.append(PodAllocation(key, containers=_containers(held, kinds, devices)))
             holders.append((key, name))
     state = replace(
         state,
-        pods=tuple(living),
-        taken_devices=frozenset(device for pod in living for device in pod.devices),
+        pods=tuple(kept),
+        taken_devices=frozenset(device for pod in kept for device in pod.devices),
     )
     return Report(ReportKind.NODE_TOPOLOGY, node_name, state, holders=tuple(holders))
 
 
 def is_checkpointed(setup: NodeSetup, shape: PodShape, held: PodAllocation | None) -> bool:
-    """Whether the checkpoints have all that such a pod gets. True of one that gets nothing."""
+    """Tell whether the checkpoints have all that such a pod gets, which may be nothing."""
     by_name = {container.name: container for container in held.containers} if held else {}
     for container, wanted in zip(shape.containers, pins(setup, shape).containers, strict=True):
         has = held_amounts([by_name.get(container.name, _NOTHING)])
@@ -100,9 +100,9 @@ def is_checkpointed(setup: NodeSetup, shape: PodShape, held: PodAllocation | Non
 
 
 def imbalance(setup: NodeSetup, checkpoints: Checkpoints) -> tuple[int, ...]:
-    """By how much the totals miss their entries; empty if they agree.
+    """Return by how much the totals differ from their entries, or () if they agree.
 
-    The kubelet writes totals and entries in turn. Its memory books can also drift for good.
+    The kubelet writes totals and entries in turn. Its memory state can also drift for good.
     """
     cpus = _taken_cpus(setup, checkpoints) - IdSet.union(pod.cpus for pod in checkpoints.pods)
     blocks = [b for pod in checkpoints.pods for one in pod.containers for b in one.memory]
@@ -124,7 +124,7 @@ def _taken_cpus(setup: NodeSetup, checkpoints: Checkpoints) -> IdSet:
 
 
 def _still_holds(setup: NodeSetup, pod: Pod, held: PodAllocation, checkpoints: Checkpoints) -> bool:
-    """Each manager sweeps at its own time, so a pod that has lost any part has been released."""
+    """Tell whether a pod has all its parts. Managers sweep separately; one lost means released."""
     if pod.finished or not is_checkpointed(setup, pod.shape, held):
         return False
     # Shared CPUs prove nothing: on uneven cores the kubelet gives one to two living pods.
@@ -147,7 +147,7 @@ def _containers(
     kinds: Mapping[str, ContainerKind],
     devices: Mapping[tuple[str, str], Device],
 ) -> tuple[ContainerAllocation, ...]:
-    """In start order, and with each device as the setup has it."""
+    """Return the containers in start order, with each device as the setup has it."""
     order = {name: place for place, name in enumerate(kinds)}
     return tuple(
         replace(

@@ -22,7 +22,7 @@ from numawise.model.state import ContainerAllocation, PodAllocation
 def start_from(
     saved: KubeletState, machine: Machine, config: KubeletConfig, devices: tuple[Device, ...] | None
 ) -> Start:
-    """`devices`, if given, replace what podresources offers."""
+    """Build the state that a replay starts from. `devices` replace what podresources offers."""
     checkpoints, offer = saved.checkpoints, saved.offer or Offer(devices=_registered(saved))
     offer = offer if devices is None else replace(offer, devices=devices)
     if checkpoints.registered is None:
@@ -39,7 +39,7 @@ def start_from(
 
 
 def _registered(saved: KubeletState) -> tuple[Device, ...]:
-    """The checkpoint gives the NUMA nodes only of devices in use."""
+    """Return the registered devices. The checkpoint has NUMA nodes only for those in use."""
     held = {(d.resource, d.id): d for pod in saved.checkpoints.pods for d in pod.devices}
     return tuple(held.get((d.resource, d.id), d) for d in saved.checkpoints.registered or ())
 
@@ -67,7 +67,7 @@ def _with_pods(report: Report, saved: KubeletState) -> Start:
 
 
 def _stand_in(held: PodAllocation, full_name: str) -> Pod:
-    """A pod without a manifest asks for what it holds."""
+    """Make up a pod that requests what it holds, for an allocation without a manifest."""
     once = ContainerAllocation("", cpus=held.cpus, devices=tuple(held.devices))
     memory = (ContainerAllocation("", memory=container.memory) for container in held.containers)
     shape = PodShape((Container("", held_amounts([once, *memory])),))

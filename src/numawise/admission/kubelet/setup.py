@@ -1,4 +1,4 @@
-"""What the kubelet works out as it starts: reserved CPUs, allocatable and its memory books."""
+"""What the kubelet works out as it starts: reserved CPUs, allocatable and its memory state."""
 
 import struct
 from collections import Counter
@@ -30,7 +30,7 @@ def node_setup(
     allocatable: Resources | None = None,
     managed: bool = False,
 ) -> NodeSetup:
-    """Raises InputError if the kubelet would not start. `allocatable` replaces the computed one."""
+    """Build a setup; InputError if the kubelet would not start. `allocatable` overrides its own."""
     devices = tuple(devices)
     if managed:
         check_manageable(config)
@@ -50,7 +50,7 @@ def node_setup(
 
 
 def startup_errors(machine: Machine, config: KubeletConfig) -> Iterator[StartupError]:
-    """All that keeps a kubelet without checkpoints from starting."""
+    """Yield all that keeps a kubelet without checkpoints from starting."""
     yield from setting_errors(machine, config)
     config = in_effect(config)
     reservation = _reservation(machine, config)
@@ -77,7 +77,7 @@ def startup_errors(machine: Machine, config: KubeletConfig) -> Iterator[StartupE
 
 
 def reserved_cpus(machine: Machine, config: KubeletConfig) -> IdSet:
-    """Those that are listed, or else those that the static policy picks by count."""
+    """Return the listed reserved CPUs, or else those that the static policy picks by count."""
     count = -(-_reservation(machine, config).amount(CPU) // 1000)
     if config.reserved_cpus or not count:
         return config.reserved_cpus
@@ -94,7 +94,7 @@ def reserved_cpus(machine: Machine, config: KubeletConfig) -> IdSet:
 
 @lru_cache(maxsize=1024)
 def empty_node(setup: NodeSetup) -> NodeState:
-    """The node with no pod on it."""
+    """Return the node's state with no pod on it."""
     if setup.config.memory_policy is MemoryPolicy.NONE and not setup.managed:
         return NodeState(setup)
     reserved, memory_state = dict(setup.config.reserved_memory), []

@@ -51,7 +51,7 @@ class StartupError(Struct, frozen=True):
 
 
 def check_manageable(config: KubeletConfig) -> None:
-    """Two writers would overwrite each other's cpusets."""
+    """Raise InputError if the kubelet pins: two writers would overwrite each other's cpusets."""
     for field, policy, off in (
         ("cpuManagerPolicy", config.cpu_policy, CpuPolicy.NONE),
         ("memoryManagerPolicy", config.memory_policy, MemoryPolicy.NONE),
@@ -192,7 +192,7 @@ def _cpu_options(machine: Machine, config: KubeletConfig) -> Iterator[StartupErr
 def reserved_memory_errors(
     machine: Machine, config: KubeletConfig, reserved: int
 ) -> Iterator[StartupError]:
-    """`reserved` is the memory of kubeReserved, systemReserved and evictionHard together."""
+    """Check reservedMemory against `reserved`: kubeReserved, systemReserved and evictionHard."""
     field, parts = "reservedMemory", "kubeReserved + systemReserved + evictionHard"
     for node, _ in config.reserved_memory:
         if node not in machine.numa_ids:

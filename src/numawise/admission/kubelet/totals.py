@@ -11,7 +11,7 @@ _KUBELET_ORDER = {PODS: 0, CPU: 1, MEMORY: 2, EPHEMERAL_STORAGE: 3}
 
 
 def out_of(setup: NodeSetup, requested: Resources, shape: PodShape) -> list[Shortfall]:
-    """What the node is out of, in the kubelet's order.
+    """Return what the node is out of, in the kubelet's order.
 
     The kubelet ignores an extended resource that the node does not list. Where no disk size is
     known, ephemeral storage is not checked either.

@@ -17,7 +17,7 @@ from numawise.model.kubelet import (
 from numawise.model.state import NodeSetup
 
 Stage = Literal["Alpha", "Beta", "GA", "locked"]
-"""A GA gate can still be switched off, unless it is locked."""
+"""A feature's stage. A GA gate can still be switched off, unless it is locked."""
 
 CPU_OPTIONS_GATE = "CPUManagerPolicyOptions"
 TOPOLOGY_OPTIONS_GATE = "TopologyManagerPolicyOptions"
@@ -50,17 +50,17 @@ class Behaviour(Struct, frozen=True):
 
     minor: int
     knows_pod_resources: bool = True
-    """Pod-level resources turn pinning off, or with their gate off get the pod refused."""
+    """Whether pod-level resources turn pinning off, or with their gate off get the pod refused."""
     splits_uncore_cores: bool = True
-    """An odd number of CPUs can come from one uncore cache."""
+    """Whether an odd number of CPUs can come from one uncore cache."""
     merges_eviction_defaults: bool = True
-    """It has `mergeDefaultEvictionSettings`."""
+    """Whether the kubelet has `mergeDefaultEvictionSettings`."""
     guards_memory_groups: bool = True
-    """It refuses an affinity that mixes NUMA nodes of different memory groups."""
+    """Whether an affinity that mixes NUMA nodes of different memory groups is refused."""
     sums_memory_groups: bool = True
-    """At start it checks free memory over each group of NUMA nodes, not on each node."""
+    """Whether start-up checks free memory over each group of NUMA nodes, not on each node."""
     ignores_missing_in_init: bool = True
-    """An extended resource that the node lacks is ignored in init containers too."""
+    """Whether an extended resource that the node lacks is ignored in init containers too."""
 
     def __str__(self) -> str:
         return f"1.{self.minor}"
@@ -82,14 +82,14 @@ _VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(\.[0-9]+)?([-+][0-9A-Za-z.+
 
 
 def parse_version(text: str) -> tuple[int, int] | None:
-    """Major and minor of `1.31` or `v1.31.4-eks-abc`; None if it is no version."""
+    """Return the major and minor of `1.31` or `v1.31.4-eks-abc`, or None if it is no version."""
     match = _VERSION.fullmatch(text)
     return (int(match[1]), int(match[2])) if match else None
 
 
 @lru_cache(maxsize=256)
 def behaviour_of(version: str) -> Behaviour:
-    """That of the nearest modelled version, or of the newest if the text is no version."""
+    """Return the nearest modelled version's behaviour, or the newest's if the text is invalid."""
     return _MODELLED[min(max(parse_version(version) or NEWEST, OLDEST), NEWEST)]
 
 
@@ -98,13 +98,12 @@ def is_modelled(version: str) -> bool:
 
 
 def is_approximate(setup: NodeSetup) -> bool:
-    """Whether its kubelet's version is not modelled, and is answered as the nearest that is."""
+    """Tell whether the kubelet's version is not modelled, so that the nearest one stands in."""
     return not is_modelled(setup.config.version)
 
 
 @lru_cache(maxsize=1024)
 def is_on(config: KubeletConfig, gate: str) -> bool:
-    """Whether one of `GATES` is on."""
     stage = behaviour_of(config.version).stage(GATES[gate])
     if stage == "Alpha" or stage == "Beta":
         return config.gate(gate, stage)

@@ -27,7 +27,7 @@ GATE = "WindowsCPUAndMemoryAffinity"
 
 
 def on_windows(config: KubeletConfig) -> tuple[KubeletConfig, list[str]]:
-    """The Linux settings that decide as these do on Windows, and warnings."""
+    """Return the Linux settings that decide as these do on Windows, and any warnings."""
     if config.memory_policy is MemoryPolicy.STATIC:
         raise InputError(f"memoryManagerPolicy: {_NO_START}: it has BestEffort, not Static")
     if config.prefer_closest_numa_nodes:
@@ -42,7 +42,7 @@ def on_windows(config: KubeletConfig) -> tuple[KubeletConfig, list[str]]:
             topology_policy=TopologyPolicy.NONE,
         )
         return off, [f"the feature gate {GATE} is off, so nothing is pinned"]
-    if config.memory_policy is MemoryPolicy.BEST_EFFORT:  # keeps the same books as Static
+    if config.memory_policy is MemoryPolicy.BEST_EFFORT:  # keeps the same state as Static
         config = replace(config, memory_policy=MemoryPolicy.STATIC)
     assumed = f"assuming the feature gate {GATE}: without it, nothing is pinned"
     return config, [] if config.gate(GATE, "Alpha") else [assumed]
@@ -51,7 +51,7 @@ def on_windows(config: KubeletConfig) -> tuple[KubeletConfig, list[str]]:
 def affinity(
     machine: Machine, exclusive: IdSet, shared: IdSet, mems: IdSet, rule: AffinityRule
 ) -> IdSet:
-    """Empty means that it stays unset. `shared` is the pool, or empty if CPUs are not managed."""
+    """Return the affinity, empty if unset. `shared` is the pool, empty if CPUs are not managed."""
     if missing := mems - machine.numa_ids:
         raise InputError(f"no NUMA node {missing}: the machine has {machine.numa_ids}")
     near = machine.cpus_of(mems)
@@ -62,7 +62,7 @@ def affinity(
 
 
 def kubelet_affinity(state: NodeState, container: ContainerAllocation, rule: AffinityRule) -> IdSet:
-    """For a container that the kubelet has just admitted into this state."""
+    """Return the affinity of a container that the kubelet has just admitted into this state."""
     machine, config = state.setup.machine, state.setup.config
     strict = CpuOption.STRICT_RESERVATION in config.cpu_options
     pool = state.free_cpus if strict else machine.cpus - state.taken_cpus
@@ -71,7 +71,7 @@ def kubelet_affinity(state: NodeState, container: ContainerAllocation, rule: Aff
 
 
 def overlaps(state: NodeState, cpus: IdSet) -> Iterator[tuple[str, str, IdSet]]:
-    """The running containers that have any of these CPUs for themselves: pod key, name and CPUs."""
+    """Yield pod key, name and common CPUs of running containers that own any of these CPUs."""
     for pod in state.pods:
         for other in pod.containers:
             if other.kind is not ContainerKind.INIT and (common := cpus & other.cpus):
@@ -79,7 +79,7 @@ def overlaps(state: NodeState, cpus: IdSet) -> Iterator[tuple[str, str, IdSet]]:
 
 
 def group_masks(cpus: IdSet) -> tuple[tuple[int, int], ...]:
-    """Each processor group and its mask, sorted by group."""
+    """Return each processor group and its mask, sorted by group."""
     groups = range(-(-cpus.bits.bit_length() // GROUP_SIZE))
     masks = ((group, cpus.bits >> group * GROUP_SIZE & 2**GROUP_SIZE - 1) for group in groups)
     return tuple((group, mask) for group, mask in masks if mask)

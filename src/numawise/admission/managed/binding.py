@@ -16,7 +16,7 @@ from numawise.model.state import NodeState
 
 
 def spare_millicpu(state: NodeState) -> dict[int, int]:
-    """By NUMA node: CPUs that are not exclusive, less what is requested of them there."""
+    """Return, by NUMA node, the CPUs that are not exclusive, less what is requested of them."""
     asked, free = bound_millicpu(state), state.free_cpus
     return {
         node.id: max(len(node.cpus & free) * 1000 - asked[node.id], 0)
@@ -28,7 +28,7 @@ def spare_millicpu(state: NodeState) -> dict[int, int]:
 def choose_numa(
     state: NodeState, shape: PodShape, usable: IdSet, devices: IdSet, budget: Budget
 ) -> IdSet | Rejection:
-    """`usable` are the CPUs that it may have for itself, and `devices` its devices' nodes."""
+    """Choose NUMA nodes, given the CPUs `usable` as exclusive and the nodes of its `devices`."""
     qos, machine = shape.qos, state.setup.machine
     shortfalls = _shortfalls(state, shape, usable)
     needs = tuple(
@@ -56,7 +56,7 @@ def choose_numa(
 
 
 def _shortfalls(state: NodeState, shape: PodShape, usable: IdSet) -> tuple[Shortfall, ...]:
-    """Need against free on each NUMA node, CPU first."""
+    """Return the needed and free amounts on each NUMA node, CPU first."""
     requests = shape.container_requests | shape.pod_requests
     if shape.qos.level is QosClass.RECLAIMED:
         requests = Resources()
@@ -83,7 +83,7 @@ def _busy_numa(state: NodeState) -> IdSet:
 def _places(
     state: NodeState, shape: PodShape, within: IdSet, width: int, devices: IdSet
 ) -> Iterator[int]:
-    """The sets of nodes to choose from, the best first."""
+    """Yield the sets of NUMA nodes to choose from, the best first."""
     machine = state.setup.machine
     sockets = [machine.numa_of(socket.cpus) for socket in machine.sockets]
     if width == 1 and not pins(state.setup, shape).peak_cpus:

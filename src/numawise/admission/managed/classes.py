@@ -7,7 +7,7 @@ from numawise.model.resources import CPU, RECLAIMED_MEMORY, RECLAIMED_MILLICPU
 from numawise.model.shape import Container, ContainerKind, PodShape
 
 MIN_QUOTA, MAX_QUOTA = 1_000, 2**44 - 1
-"""The kernel's range, in microseconds."""
+"""The kernel's range for a CFS quota, in microseconds."""
 MIN_MEMORY_LIMIT = 6 << 20  # runc cannot start a container in less
 MAX_MEMORY_LIMIT = 2**63 - 4096
 
@@ -22,7 +22,7 @@ def quota_for(millicpu: int) -> int | None:
 
 
 def membership_of(shape: PodShape, container: Container, *, exclusive: bool) -> Membership:
-    """Before any NUMA node is chosen. A container on exclusive CPUs has no quota."""
+    """Return the pool and limits before NUMA nodes are chosen. Exclusive CPUs have no quota."""
     level, limits = shape.qos.level, container.limits
     if exclusive or level is QosClass.DEDICATED:
         return Membership(DEDICATED_POOL, owns_numa=shape.qos.numa_exclusive)

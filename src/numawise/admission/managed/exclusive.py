@@ -50,7 +50,7 @@ class _BesideDevices(Struct):
 def pick_as_kubelet(
     attempt: Attempt, usable: IdSet, devices: Mapping[str, IdSet]
 ) -> Picked | AttemptResult:
-    """By the static policy's own code, under the pod's topology policy or else the node's."""
+    """Pick with the static policy's code, under the pod's topology policy or else the node's."""
     setup, shape = attempt.state.setup, attempt.pod.shape
     policy = shape.qos.policy or setup.config.topology_policy
     if not demands_alignment(shape) and (
@@ -89,7 +89,7 @@ def _as_guaranteed(pinned: Pins) -> PodShape:
 def pick_within(
     machine: Machine, pinned: Pins, usable: IdSet, over: IdSet = EMPTY
 ) -> tuple[IdSet, ...]:
-    """From `usable`, which is enough; evenly from the NUMA nodes `over` if there are several."""
+    """Pick from `usable`, which must be enough; evenly if `over` has several NUMA nodes."""
     unit = layout_of(machine).threads_per_core if pinned.shape.qos.whole_cores else 1
     picked, reusable = [], EMPTY
     for container, count in zip(pinned.shape.containers, pinned.cpus, strict=True):
@@ -115,7 +115,7 @@ def _shares(
 
 
 def take_from(machine: Machine, usable: IdSet, count: int) -> IdSet:
-    """The static policy's choice, made good where that strays outside `usable`."""
+    """Pick as the static policy does, but replace any CPU that it takes outside `usable`."""
     cpus = IdSet(take_packed(layout_of(machine), usable.bits, count) or 0) & usable
     return cpus | IdSet.of(list(usable - cpus)[: count - len(cpus)])
 
@@ -123,14 +123,14 @@ def take_from(machine: Machine, usable: IdSet, count: int) -> IdSet:
 def pick_resized(
     machine: Machine, pinned: Pins, earlier: PodAllocation, usable: IdSet
 ) -> tuple[IdSet, ...] | None:
-    """Containers keep their CPUs, and grow on their own NUMA nodes first. None without room."""
+    """Keep each container's CPUs and grow on its NUMA nodes first; return None without room."""
     counts = {one.name: pinned.cpus_of(one) for one in pinned.shape.containers}
-    lasting = [c for c in earlier.containers if c.kind is not ContainerKind.INIT]
+    running = [c for c in earlier.containers if c.kind is not ContainerKind.INIT]
     picked = {
         c.name: c.cpus
         if counts[c.name] >= len(c.cpus)
         else take_from(machine, c.cpus, counts[c.name])
-        for c in lasting
+        for c in running
     }
     usable -= IdSet.union(picked.values())
     for name, kept in picked.items():

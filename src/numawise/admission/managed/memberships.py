@@ -1,4 +1,4 @@
-"""A managed pod's entries in the books, once its CPUs are picked."""
+"""The pools and memory of a managed pod's containers, once their CPUs are picked."""
 
 from msgspec.structs import replace
 
@@ -23,8 +23,8 @@ def assign_memberships(
     """Give each container its pool, and its memory where the pod is bound or its devices are."""
     shape, state = attempt.pod.shape, attempt.state
     pairs = zip(shape.containers, picked.cpus, strict=True)
-    lasting = (cpus for container, cpus in pairs if container.kind is not ContainerKind.INIT)
-    borrowed = IdSet.union(lasting) if shape.qos.level is QosClass.DEDICATED else EMPTY
+    running = (cpus for container, cpus in pairs if container.kind is not ContainerKind.INIT)
+    borrowed = IdSet.union(running) if shape.qos.level is QosClass.DEDICATED else EMPTY
     state = replace(state, taken_cpus=state.taken_cpus | IdSet.union(picked.cpus))
     done: list[ContainerAllocation] = []
     warnings = []
@@ -88,7 +88,7 @@ def _not_beside(
 def _blocks(
     state: NodeState, container: Container, member: Membership, near: IdSet
 ) -> tuple[MemoryBlock, ...]:
-    """One block for each NUMA node, so that each is given back exactly."""
+    """Return one block for each NUMA node, so that each is given back exactly."""
     if container.kind is ContainerKind.INIT or member.pool == RECLAIM_POOL:
         return ()
     nodes = [node for node in state.memory if node.id in near]

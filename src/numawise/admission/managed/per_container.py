@@ -1,6 +1,6 @@
 """The static CPU policy for a caller that asks about one container at a time, and merges hints.
 
-The pod is never seen whole. CPUs that it is given as a whole are booked to a nameless init
+The pod is never seen whole. CPUs that it is given as a whole are assigned to a nameless init
 container, so that its containers reuse them.
 """
 
@@ -19,9 +19,8 @@ WHOLE_POD = ""
 
 class CpuRequest(Struct, frozen=True):
     key: str
-    """The pod's."""
     count: int
-    """Exclusive CPUs; 0 for the shared pool."""
+    """The number of exclusive CPUs; 0 for the shared pool."""
     container: str = WHOLE_POD
     kind: ContainerKind = ContainerKind.INIT
 
@@ -35,12 +34,12 @@ def held(state: NodeState, key: str, container: str) -> ContainerAllocation | No
 
 
 def held_hint(state: NodeState, cpus: IdSet) -> Hint:
-    """Preferred however wide, so that a running container is admitted again."""
+    """Return a hint that is preferred however wide, so a running container is admitted again."""
     return Hint(state.setup.machine.numa_of(cpus), True)
 
 
 def hints_for(state: NodeState, request: CpuRequest) -> Hints | None:
-    """None for no preference."""
+    """Return the hints for a request, or None for no preference."""
     if not request.count:
         return None
     if cpus := _enough(state, request):
@@ -50,7 +49,7 @@ def hints_for(state: NodeState, request: CpuRequest) -> Hints | None:
 
 
 def serve(state: NodeState, request: CpuRequest, numa: IdSet) -> NodeState:
-    """The node once the ask is met, from `numa` first. Raises Shortage."""
+    """Return the node with the request met, from `numa` first, or raise Shortage."""
     earlier = held(state, request.key, request.container)
     cpus = _enough(state, request) if request.count else EMPTY
     if earlier and earlier.cpus == cpus and (cpus or not request.count):
@@ -78,14 +77,14 @@ def _with(state: NodeState, key: str, containers: tuple[ContainerAllocation, ...
 
 
 def _enough(state: NodeState, request: CpuRequest) -> IdSet:
-    """What the asker already holds, unless it now asks for more."""
+    """Return the CPUs that the requester already holds, unless it now asks for more."""
     containers = _containers(state, request.key)
     cpus = IdSet.union(c.cpus for c in containers if request.container in (c.name, WHOLE_POD))
     return cpus if len(cpus) >= request.count else EMPTY
 
 
 def _own(state: NodeState, request: CpuRequest) -> IdSet:
-    """The pod's CPUs that count towards the ask."""
+    """Return the pod's CPUs that count towards the request."""
     containers = _containers(state, request.key)
     return (
         reusable_cpus(containers) if request.container else IdSet.union(c.cpus for c in containers)

@@ -30,7 +30,7 @@ OUT_OF_CPU = "OutOfcpu"
 
 
 def manage(attempt: Attempt) -> AttemptResult:
-    """`attempt` has every container, with its devices and nothing else."""
+    """Place a pod whose `attempt` has every container, with its devices and nothing else."""
     state, pod = attempt.state, attempt.pod
     if earlier := state.allocation(pod.key):
         if _is_unchanged(earlier, attempt):
@@ -53,7 +53,7 @@ def manage(attempt: Attempt) -> AttemptResult:
 
 
 def unrequested(state: NodeState) -> Resources:
-    """What pods have to themselves beyond their requests, which the kubelet's totals miss."""
+    """Return what pods hold beyond their requests, which the kubelet's totals miss."""
     extra = NO_RESOURCES
     for pod in state.pods:
         held = {CPU: len(pod.cpus) * 1000}
@@ -118,7 +118,7 @@ def _usable(state: NodeState, shape: PodShape, only: IdSet) -> IdSet:
 
 
 def _place(attempt: Attempt, earlier: PodAllocation | None, only: IdSet) -> AttemptResult:
-    """`only` keeps it to the NUMA nodes that its binding records."""
+    """Place the pod. `only` keeps it to the NUMA nodes that its binding records."""
     state, shape = attempt.state, attempt.pod.shape
     machine, qos = state.setup.machine, shape.qos
     usable = _usable(state, shape, only)
@@ -173,7 +173,7 @@ def _pick(
 
 
 def _leaves_enough(attempt: Attempt) -> AttemptResult:
-    """A pod that takes whole NUMA nodes must leave the other pods what they request."""
+    """Refuse a pod whose whole NUMA nodes would leave the other pods less than they request."""
     state, shape = attempt.state, attempt.pod.shape
     taken = PodAllocation("", shape.requests, attempt.containers)
     extra = unrequested(replace(state, pods=(*state.pods, taken)))

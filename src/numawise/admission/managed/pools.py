@@ -23,9 +23,9 @@ class Assignment(Struct, frozen=True):
 
     pool: str
     cpus: IdSet
-    """Never empty."""
+    """The container's cpuset, which is never empty."""
     mems: IdSet = EMPTY
-    """Empty for every NUMA node."""
+    """The container's memory nodes; empty for every NUMA node."""
     quota: int | None = None
     memory_limit: int | None = None
 
@@ -43,12 +43,11 @@ def members(state: NodeState) -> Iterator[Membership]:
 
 
 def owned_numa(state: NodeState) -> IdSet:
-    """The NUMA nodes that one pod has to itself."""
     return IdSet.union(member.numa for member in members(state) if member.owns_numa)
 
 
 def bound_millicpu(state: NodeState) -> Counter[int]:
-    """What shared containers that are confined to NUMA nodes request of each: at least a little."""
+    """Return what NUMA-bound shared containers request of each NUMA node, at least 1m each."""
     asked: Counter[int] = Counter()
     for member in members(state):
         if member.numa.bits and member.pool not in (DEDICATED_POOL, RESERVE_POOL):
@@ -58,7 +57,7 @@ def bound_millicpu(state: NodeState) -> Counter[int]:
 
 
 def kept_for_pools(state: NodeState) -> IdSet:
-    """Free CPUs that must not be made exclusive, since pool members have nowhere else to go."""
+    """Return the free CPUs that must stay shared, since pool members have nowhere else to go."""
     machine, free = state.setup.machine, state.free_cpus
     kept = [
         _last(state, free & machine.cpus_of(IdSet(1 << node)), -(-millicpu // 1000))
@@ -69,7 +68,7 @@ def kept_for_pools(state: NodeState) -> IdSet:
 
 
 def _last(state: NodeState, cpus: IdSet, count: int) -> IdSet:
-    """From the highest cores, which the static policy reaches last."""
+    """Take CPUs from the highest cores, which the static policy reaches last."""
     cores = reversed(state.setup.machine.cores)
     return IdSet.of([cpu for core in cores if core.bits & cpus.bits for cpu in core & cpus][:count])
 
@@ -90,7 +89,7 @@ class Pools:
         return Assignment(member.pool, cpus, mems, member.quota, member.memory_limit)
 
     def _cpus(self, member: Membership) -> IdSet:
-        """The pool's own CPUs if it has any, or else those of ever wider pools."""
+        """Return the pool's own CPUs if it has any, or else those of ever wider pools."""
         own = {RESERVE_POOL: self._reserved, RECLAIM_POOL: self._free}.get(member.pool)
         named = self._named.get((member.pool, member.numa), EMPTY)
         choices = [own or named, self._share, self._free]
@@ -101,7 +100,7 @@ class Pools:
 
 
 def _named_pools(state: NodeState) -> dict[tuple[str, IdSet], IdSet]:
-    """Each gets whole cores for its requests, while that leaves the default pool something."""
+    """Give each named pool whole cores for its requests, while the default pool keeps a CPU."""
     asked: Counter[tuple[str, IdSet]] = Counter()
     for member in members(state):
         if member.pool not in BUILT_IN_POOLS:
@@ -119,7 +118,7 @@ def _named_pools(state: NodeState) -> dict[tuple[str, IdSet], IdSet]:
 
 
 def assignments(state: NodeState) -> dict[tuple[str, str], Assignment]:
-    """By pod key and container."""
+    """Return every container's assignment, by pod key and container name."""
     pools = Pools(state)
     return {
         (pod.key, container.name): pools.assignment(container.membership, container.cpus)
@@ -130,5 +129,5 @@ def assignments(state: NodeState) -> dict[tuple[str, str], Assignment]:
 
 
 def default_assignment(state: NodeState, pool: str = SHARE_POOL) -> Assignment:
-    """For a container whose pod is not in the state."""
+    """Return the assignment of a container whose pod is not in the state."""
     return Pools(state).assignment(Membership(pool))

@@ -20,7 +20,7 @@ _ENDLESS = (
 def take_distributed(
     layout: Layout, free: int, count: int, unit: int, spread: bool, budget: Budget
 ) -> int | None:
-    """`count` CPUs in multiples of `unit` from each node; None if the kubelet fails to."""
+    """Take `count` CPUs in multiples of `unit` from each node; None if the kubelet fails to."""
     if count % unit == 0 and 0 < count <= free.bit_count():
         nodes = list(dict.fromkeys(numa_order(layout, free)))
         sizes = [(node & free).bit_count() for node in nodes]
@@ -36,7 +36,7 @@ def take_distributed(
 def _most_even(
     sizes: list[int], width: int, count: int, unit: int, budget: Budget
 ) -> tuple[Positions, Positions] | None:
-    """Who gives an equal share, and who gives the remainder."""
+    """Return the NUMA nodes that give an equal share, and those that give the remainder."""
     share = count // width // unit * unit
     remainder = (count - share * width) // unit
     best: tuple[float, Positions, Positions] | None = None
@@ -86,7 +86,7 @@ def _after_turns(left: list[int], extras: Positions, turns: int, unit: int) -> l
 
 
 def _unlike_choices(positions: list[int], sizes: list[int], count: int) -> Iterator[Positions]:
-    """Combinations in order, skipping any with the same sizes as an earlier one."""
+    """Yield combinations in order, skipping any with the same sizes as an earlier one."""
     if not count:
         yield ()
         return
@@ -99,7 +99,7 @@ def _unlike_choices(positions: list[int], sizes: list[int], count: int) -> Itera
 
 
 def _unevenness(sizes: list[int]) -> float:
-    """The standard deviation, with the kubelet's rounding: it decides ties."""
+    """Return the standard deviation with the kubelet's rounding, which decides ties."""
 
     def rounded(value: float) -> float:
         return math.floor(value * 1000 + 0.5) / 1000
@@ -109,7 +109,7 @@ def _unevenness(sizes: list[int]) -> float:
 
 
 def _overwritten(choice: Positions, among: Sequence[int], by_next: bool = False) -> Positions:
-    """What the kubelet reads back after it has noted `choice` as the best.
+    """Return what the kubelet reads back after it has noted `choice` as the best.
 
     It keeps a Go slice whose array later combinations reuse. An array is new at lengths 1, 2, 3,
     5, 9, 17..., so the members past that length end up as those of the last combination tried.

@@ -18,11 +18,11 @@ class Layout(Struct, frozen=True):
 
     cpus: int
     numa_nodes: tuple[int, ...]
-    """Only those that have CPUs."""
+    """The CPU masks of the NUMA nodes that have CPUs."""
     sockets: tuple[int, ...]
     uncores: tuple[int, ...]
     cores_in: dict[int, tuple[int, ...]]
-    """For each of the above."""
+    """The cores of each NUMA node, socket and uncore cache."""
     core_count: int
     nested: dict[int, tuple[int, ...]]
     """The sockets that each NUMA node touches if `numa_first`, and else the reverse."""
@@ -33,7 +33,7 @@ class Layout(Struct, frozen=True):
 
     @property
     def threads_per_core(self) -> int:
-        """A mean, rounded down: one offline thread turns 2 into 1."""
+        """The mean number of threads, rounded down: one offline thread turns 2 into 1."""
         return self.cpus.bit_count() // self.core_count
 
 
@@ -53,7 +53,7 @@ def layout_of(machine: Machine) -> Layout:
 
 
 def _uncores(machine: Machine) -> tuple[int, ...]:
-    """cAdvisor hides an L3 that is as large as its NUMA node, and then the socket stands in."""
+    """Return the L3 caches. cAdvisor hides one as large as its NUMA node; the socket stands in."""
     by_id: dict[int, int] = {}
     for node in machine.numa_nodes:
         cores = [core for core in machine.cores if core & node.cpus]
@@ -66,7 +66,7 @@ def _uncores(machine: Machine) -> tuple[int, ...]:
 
 
 def _fullest_first(groups: Iterable[int], free: int, inside: int = -1) -> list[int]:
-    """Groups with a free CPU `inside`, by how many they have in all; ties keep their order."""
+    """Sort the groups with a free CPU `inside` by all their free CPUs; ties keep their order."""
     found = [group for group in groups if group & free & inside]
     if len(found) > 1:
         found.sort(key=lambda group: (group & free).bit_count())
@@ -74,7 +74,7 @@ def _fullest_first(groups: Iterable[int], free: int, inside: int = -1) -> list[i
 
 
 def _levels(layout: Layout, free: int) -> tuple[list[int], list[int]]:
-    """The outer groups in order, and the inner ones in the order of the outer."""
+    """Return the outer groups in order, and the inner ones in the order of the outer."""
     ordered, nested = _fullest_first(layout.nested, free), layout.nested
     return ordered, [one for top in ordered for one in _fullest_first(nested[top], free, top)]
 
@@ -140,7 +140,7 @@ class _Selection:
                 return
 
     def _take_rest_from(self, uncore: int, split_cores: bool) -> None:
-        """Only if the uncore's first cores have exactly what is missing."""
+        """Take the missing CPUs, but only if the uncore's first cores have exactly that many."""
         threads = self.layout.threads_per_core
         cores = [core & self.free for core in self.layout.cores_in[uncore] if core & self.free]
         count = -(-self.missing // threads) if split_cores else self.missing // threads
@@ -175,7 +175,7 @@ def take_packed(
     by_uncore: bool = False,
     split_cores: bool = True,
 ) -> int | None:
-    """`count` of the free CPUs; None if there are too few.
+    """Take `count` of the free CPUs, or return None if there are too few.
 
     `split_cores` lets an uncore cache serve a count that is not a number of whole cores.
     """

@@ -59,7 +59,7 @@ class CpuProvider:
 
 
 def cpu_hints(setup: NodeSetup, count: int, free: IdSet, reusable: IdSet = EMPTY) -> Hints:
-    """Hints for `count` CPUs. Each must have all the reusable ones."""
+    """Return the hints for `count` CPUs. Each must include all the reusable ones."""
     machine = setup.machine
     within = machine.numa_of(machine.cpus)
     supply = _supply(machine, free, reusable)
@@ -77,7 +77,7 @@ def cpu_hints(setup: NodeSetup, count: int, free: IdSet, reusable: IdSet = EMPTY
 
 
 def cpu_width(machine: Machine, count: int) -> int:
-    """The preferred number of NUMA nodes. The kubelet counts reserved CPUs as usable here."""
+    """Return the preferred number of NUMA nodes. The kubelet counts reserved CPUs as usable."""
     supply = _supply(machine, machine.cpus)
     return preferred_width(sum(mask for mask, _ in supply), (Need(count, supply),))
 
@@ -85,7 +85,6 @@ def cpu_width(machine: Machine, count: int) -> int:
 def take_cpus(
     machine: Machine, config: KubeletConfig, free: IdSet, count: int, budget: Budget
 ) -> IdSet | None:
-    """The CPUs that the static policy picks from these, under its options."""
     layout, options = layout_of(machine), config.cpu_options
     spread = CpuOption.DISTRIBUTE_ACROSS_CORES in options
     if CpuOption.DISTRIBUTE_ACROSS_NUMA in options:
@@ -123,7 +122,7 @@ def _socket_rule(setup: NodeSetup, width: int) -> SocketRule | None:
 
 
 def reusable_cpus(containers: Iterable[ContainerAllocation]) -> IdSet:
-    """CPUs of the pod's init containers that no later container has claimed."""
+    """Return the CPUs of the pod's init containers that no later container has claimed."""
     reusable = 0
     for earlier in containers:
         if earlier.kind is ContainerKind.INIT:

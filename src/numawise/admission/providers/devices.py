@@ -38,7 +38,7 @@ class DeviceProvider:
 
 
 def device_width(setup: NodeSetup, resource: str, count: int) -> int | None:
-    """The preferred number of NUMA nodes; None if no such device has an affinity."""
+    """Return the preferred number of NUMA nodes, or None if no such device has an affinity."""
     unhealthy = (device for device in setup.unhealthy_devices if device.resource == resource)
     supply = _supply([*setup.devices_by_resource[resource], *unhealthy])
     return preferred_width(setup.machine.numa_ids.bits, (Need(count, supply),)) if supply else None
@@ -58,7 +58,7 @@ def _held(attempt: Attempt, containers: Iterable[Container], resource: str) -> l
 
 
 def _reusable(attempt: Attempt, resource: str) -> list[Device]:
-    """Devices of the pod's init containers that no later container has claimed."""
+    """Return the devices of the pod's init containers that no later container has claimed."""
     reusable: list[Device] = []
     for earlier in attempt.containers:
         reusable = [device for device in reusable if device not in earlier.devices]
@@ -137,7 +137,7 @@ def _allocate_one(
 
 
 def _by_nearness(free: list[Device], affinity: Affinity) -> list[list[Device]]:
-    """The kubelet empties each of these pools in turn, picking at random in the last."""
+    """Split devices into the pools that the kubelet empties in turn, the last at random."""
     if affinity.numa is None:
         return [free]
     near = affinity.numa.bits
@@ -154,7 +154,7 @@ def _by_numa(devices: list[Device]) -> list[list[Device]]:
 
 
 def _picks(kinds: list[list[Device]], count: int) -> Iterator[list[Device]]:
-    """Each way to split `count` among kinds of like devices, the lowest NUMA nodes first."""
+    """Yield each way to split `count` among kinds of devices, the lowest NUMA nodes first."""
     if len(kinds) == 1 or not count:
         yield kinds[0][:count]
         return

@@ -75,7 +75,7 @@ def _wanted(container: Container) -> dict[str, int]:
 
 
 def _wanted_by_pod(attempt: Attempt) -> dict[str, int]:
-    """The kubelet overlooks hugepages that only init containers and sidecars ask for."""
+    """Return the pod's memory. The kubelet overlooks hugepages that no app container requests."""
     shape = attempt.pod.shape
     apps = (c for c in shape.containers if c.kind is ContainerKind.APP)
     return {name: shape.container_requests[name] for app in apps for name in _wanted(app)}
@@ -126,12 +126,12 @@ def _hints(memory_state: MemoryState, wanted: dict[str, int], reusable: Reusable
 
 
 def _breaks_groups(nodes: list[NumaMemory], mask: int) -> bool:
-    """The kubelet lets a single node through here, even one that is in a group."""
+    """Tell whether the mask mixes groups. The kubelet lets one node pass, even from a group."""
     return len(nodes) > 1 and any(node.blocks and node.group.bits != mask for node in nodes)
 
 
 def _best_around(hints: Hints, core: int, budget: Budget) -> Hint | None:
-    """The narrowest, lowest hint that has the nodes of `core`. Preferred ones are narrowest."""
+    """Return the narrowest, lowest hint that includes `core`. Preferred ones are narrowest."""
     masks = [hint.numa.bits for hint in hints.listed if not core & ~hint.numa.bits]
     needs = hints.needs
     if core:
@@ -197,7 +197,7 @@ def _groups_remark(memory_state: MemoryState) -> str:
 
 
 def as_accounted(attempt: Attempt) -> tuple[ContainerAllocation, ...]:
-    """The containers with reused memory taken off the init containers, so that it counts once."""
+    """Return the containers with reused memory taken off init containers, so it counts once."""
     containers = list(attempt.containers)
     for at, later in enumerate(attempt.containers):
         earlier = attempt.held(attempt.pod.shape.containers[at])

@@ -17,7 +17,7 @@ from numawise.model.state import ContainerAllocation, NodeSetup, NodeState
 
 
 def is_aligned(attempt: Attempt) -> bool | None:
-    """True if all that a container has pinned is on one set of NUMA nodes, as few as could be."""
+    """Tell whether each container has all it pins on one set of NUMA nodes, as few as can be."""
     setup, shape = attempt.state.setup, attempt.pod.shape
     if len(setup.machine.numa_nodes) == 1:
         return True
@@ -34,7 +34,7 @@ def is_aligned(attempt: Attempt) -> bool | None:
 
 
 def floats(setup: NodeSetup, shape: PodShape) -> bool:
-    """Whether it asks for whole CPUs of a node that pins none, and so runs on any NUMA node."""
+    """Tell whether the pod asks for whole CPUs of a node that pins none, so runs anywhere."""
     unpinned = setup.config.cpu_policy is CpuPolicy.NONE and not setup.managed
     return (
         unpinned and len(setup.machine.numa_nodes) > 1 and any(pinnable(setup.config, shape).cpus)

@@ -30,7 +30,7 @@ class Need(Struct, frozen=True):
 
     @classmethod
     def touching(cls, masks: set[int]) -> "Need":
-        """Met only by sets that have a node of each mask."""
+        """Return a need that is met only by sets that have a node of each mask."""
         return cls(len(masks), tuple((mask, 1) for mask in sorted(masks)))
 
     def supplied(self, nodes: int) -> int:
@@ -46,7 +46,7 @@ class Need(Struct, frozen=True):
         return not any(mask & (mask - 1) for mask, _ in self.supply)
 
     def by_node(self) -> dict[int, int]:
-        """What each node supplies when it is alone."""
+        """Return what each node supplies when it is alone."""
         amounts: dict[int, int] = {}
         for mask, quantity in self.supply:
             while mask:
@@ -61,7 +61,7 @@ def meets(needs: tuple[Need, ...], nodes: int) -> bool:
 
 
 class SocketRule(Struct, frozen=True):
-    """Prefers any hint that spans exactly `count` of these sockets, given as NUMA masks."""
+    """A preference for any hint that spans exactly `count` of these sockets (NUMA masks)."""
 
     sockets: tuple[int, ...]
     count: int
@@ -81,12 +81,12 @@ class Hints(Struct, frozen=True, kw_only=True):
     within: IdSet = EMPTY
     needs: tuple[Need, ...] = ()
     preferred_width: int = 0
-    """Subsets of this many NUMA nodes are preferred."""
+    """The number of NUMA nodes that makes a subset preferred."""
     socket_rule: SocketRule | None = None
     shortfall: Shortfall | None = None
     """The numbers to show if this resource has a part in a refusal."""
     remark: str = ""
-    """What rules out NUMA nodes that the numbers alone would allow."""
+    """A note on what rules out NUMA nodes that the numbers alone would allow."""
 
     @property
     def has_subsets(self) -> bool:
@@ -96,7 +96,7 @@ class Hints(Struct, frozen=True, kw_only=True):
         return bool(self.listed) or self.has_subsets
 
     def __iter__(self) -> Iterator[Hint]:
-        """Every hint, in the kubelet's order: by width, then by ids. Lazy, as they can be many."""
+        """Yield every hint lazily, in the kubelet's order: by width, then by ids."""
         listed = sorted((hint.numa.bits for hint in self.listed if hint.numa), key=_order)
         subsets = _promising(self.within.bits, self.needs) if self.has_subsets else ()
         for nodes, _ in groupby(merge(listed, subsets, key=_order)):
@@ -104,7 +104,7 @@ class Hints(Struct, frozen=True, kw_only=True):
                 yield Hint(IdSet(nodes), preferred)
 
     def preference(self, nodes: int) -> bool | None:
-        """Whether this mask is a preferred hint; None if it is no hint."""
+        """Tell whether this mask is a preferred hint, or return None if it is no hint."""
         found = None
         for hint in self.listed:
             if hint.numa.bits == nodes:
@@ -122,7 +122,7 @@ def _order(nodes: int) -> tuple[int, list[int]]:
 
 
 def _promising(within: int, needs: tuple[Need, ...]) -> Iterator[int]:
-    """In order, the subsets that would meet the needs if their nodes' supplies added up.
+    """Yield, in order, the subsets that would meet the needs if their nodes' supplies added up.
 
     A branch is cut once the best of the nodes left cannot complete it. For one count and some
     nodes that must be there, as with CPUs, every other branch ends in a hint.

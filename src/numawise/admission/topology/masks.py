@@ -16,8 +16,8 @@ from numawise.model.idset import ids_of
 
 Distances = Mapping[int, Mapping[int, int]]
 Viable = Callable[[int, int, int], bool]
-"""Given the chosen nodes, how many of the lowest candidates remain, and how many more to choose:
-whether that may still succeed. It must be exact when there are no more to choose."""
+"""A test of whether a choice may still succeed, given the chosen nodes, how many of the lowest
+candidates remain, and how many more to choose. It must be exact when none are left to choose."""
 
 _SCALE = 1 << 80  # puts bytes and device counts on one integer scale
 
@@ -30,7 +30,7 @@ def total_distance(nodes: int, distances: Distances) -> int:
 def lowest_mask(
     ids: list[int], width: int, viable: Viable, needs: tuple[Need, ...] | None, budget: Budget
 ) -> int | None:
-    """The lowest viable mask. Pass `needs` if a node that supplies more of each is never worse."""
+    """Return the lowest viable mask. Pass `needs` if supplying more of each is never worse."""
     prefixes = [0, *accumulate(1 << node for node in ids)]
     if viable(prefixes[width], 0, 0):
         return prefixes[width]
@@ -74,7 +74,7 @@ def _lower_and_no_worse(ids: list[int], needs: tuple[Need, ...]) -> list[int]:
 def closest_mask(
     ids: list[int], width: int, viable: Viable, distances: Distances, budget: Budget
 ) -> int | None:
-    """The viable mask with the least total distance; the lowest of those."""
+    """Return the viable mask with the least total distance, and of those the lowest."""
     both_ways = [[distances[a][b] + distances[b][a] for b in ids] for a in ids]
     nearest = [
         [0, *accumulate(sorted(distances[a][b] for b in ids if b != a)[:width])] for a in ids
@@ -82,7 +82,7 @@ def closest_mask(
     best: tuple[int, int] | None = None
 
     def explore(chosen: int, cost: int, joining: list[int], left: int) -> None:
-        """`joining` is what each remaining candidate would add to the cost on its own."""
+        """Search on. `joining` is what each remaining candidate alone would add to the cost."""
         nonlocal best
         if not left:
             best = cost, chosen
@@ -109,7 +109,7 @@ def _weights(ids: list[int], need: Need) -> list[int]:
 
 
 def covering(ids: list[int], needs: tuple[Need, ...]) -> Viable:
-    """Viable while the best of the remaining nodes could still meet every need."""
+    """Return a test of whether the best of the remaining nodes could still meet every need."""
     rows = [_weights(ids, need) for need in needs]
     amounts = [need.amount for need in needs]
     if len(needs) > 1:
@@ -142,7 +142,7 @@ def _dot(values: tuple[int, ...], scales: list[int]) -> int:
 def best_cover(
     within: int, width: int, needs: tuple[Need, ...], distances: Distances | None, budget: Budget
 ) -> int | None:
-    """The best `width` nodes of `within` that meet the needs."""
+    """Return the best `width` nodes of `within` that meet the needs."""
     ids = ids_of(within)
     if width > len(ids):
         return None
@@ -166,7 +166,7 @@ def _possible_members(ids: list[int], width: int, needs: tuple[Need, ...]) -> li
 
 
 def narrowest_width(within: int, needs: tuple[Need, ...], budget: Budget) -> int | None:
-    """The fewest nodes of `within` that meet the needs; None if all of them do not."""
+    """Return the fewest nodes of `within` that meet the needs, or None if even all do not."""
     if not within or not meets(needs, within):
         return None
     ids, width = ids_of(within), 1
@@ -181,5 +181,5 @@ def narrowest_width(within: int, needs: tuple[Need, ...], budget: Budget) -> int
 
 @lru_cache(maxsize=8192)
 def preferred_width(within: int, capacity: tuple[Need, ...]) -> int:
-    """The kubelet's ideal: the fewest nodes that would do if nothing were in use, else all."""
+    """Return the kubelet's ideal: the fewest nodes that would do if none were in use, else all."""
     return narrowest_width(within, capacity, Budget()) or within.bit_count()

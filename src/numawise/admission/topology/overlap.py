@@ -31,7 +31,7 @@ _Kept = tuple[int, ...]
 def best_overlap(
     resources: Sequence[Hints], everywhere: int, distances: Distances | None, budget: Budget
 ) -> int | None:
-    """`resources` each have at least one hint. None if no hints overlap."""
+    """Return the best overlap, or None if there is none. Each resource must have a hint."""
     wanted = max((_fewest_nodes(hints, budget) for hints in resources), default=0)
 
     def rank(width: int) -> tuple[bool, int]:
@@ -63,7 +63,7 @@ def _fewest_nodes(hints: Hints, budget: Budget) -> int:
 def _choices(
     resources: Sequence[Hints], everywhere: int, budget: Budget
 ) -> list[tuple[int, list[Hints]]]:
-    """Each resource takes a listed hint or some subset: the common nodes, and who is flexible."""
+    """Return the common nodes and flexible resources, as each takes a listed hint or a subset."""
     choices: set[tuple[int, tuple[int, ...]]] = {(everywhere, ())}
     for number, hints in enumerate(resources):
         options: list[tuple[int, tuple[int, ...]]] = [(hint.numa.bits, ()) for hint in hints.listed]
@@ -101,11 +101,11 @@ class _Way(Struct, order=True):
     """The mean part of its spares that this uses."""
     resource: int
     costs: int
-    """For each of its needs, in that need's field."""
+    """The cost to each of the resource's needs, packed into that need's bit field."""
 
 
 class _Packing:
-    """All spares are fields of one integer, so that one subtraction charges a node to them.
+    """The resources' spares, as fields of one integer, so that one subtraction charges a node.
 
     Each field has a guard bit on top, which is borrowed when that spare runs out.
     """
@@ -127,7 +127,7 @@ class _Packing:
         """The nodes that stayed in the last packing found. It often answers the next question."""
 
     def _add_fields(self, resource: int, hints: Hints) -> dict[int, _Way]:
-        """Gives the nodes that this resource could leave out."""
+        """Add the resource's spares, and return the nodes that it could leave out."""
         ways = {node: _Way(0.0, resource, 0) for node in self._ids}
         for need in hints.needs:
             spare, shift = need.supplied(hints.within.bits) - need.amount, self._guards.bit_length()
@@ -145,7 +145,7 @@ class _Packing:
         return ways
 
     def viable(self, chosen: int, below: int, left: int) -> bool:
-        """Whether all but `chosen`, and `left` more of the lowest `below`, can be left out."""
+        """Tell whether all but `chosen` and `left` more of the lowest `below` can be left out."""
         limit = self._ids[below - 1] if left else -1
         if self._enough is not None:
             more = self._enough & ~chosen
@@ -159,7 +159,7 @@ class _Packing:
         return staying is not None
 
     def _pack(self, nodes: list[int], limit: int, left: int) -> int | None:
-        """At most `left` of the nodes up to `limit`, such that the others can be left out."""
+        """Find at most `left` of the nodes up to `limit`, such that the others can be left out."""
         floor = _Floor([self._least[node] for node in nodes], [node <= limit for node in nodes])
         guards, others = self._guards, ~self._widest
         failed: dict[object, int] = {}
@@ -214,6 +214,6 @@ class _Floor:
 
 
 def _own_supply(need: Need) -> dict[int, int]:
-    """What is surely lost with each node: supply that no other node shares."""
+    """Return what is surely lost with each node: supply that no other node shares."""
     alone = tuple(entry for entry in need.supply if entry[0].bit_count() == 1)
     return Need(need.amount, alone).by_node()

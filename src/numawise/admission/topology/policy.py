@@ -41,7 +41,7 @@ def merge_hints(
     prefer_closest: bool = False,
     budget: Budget | None = None,
 ) -> Affinity | None:
-    """The affinity that the kubelet would choose, or None if the policy refuses.
+    """Return the affinity that the kubelet would choose, or None if the policy refuses.
 
     Each entry is one resource's hints. None means no preference, and an empty one that the
     resource cannot be placed. Raises NoAnswer past the work budget.
@@ -89,7 +89,7 @@ def _distances(machine: Machine) -> Distances:
 def best_preferred(
     resources: Sequence[Hints], distances: Distances | None, budget: Budget
 ) -> int | None:
-    """The best mask that is a preferred hint of every resource."""
+    """Return the best mask that is a preferred hint of every resource."""
     listed = {hint.numa.bits for hints in resources for hint in hints.listed if hint.preferred}
     found = [mask for mask in listed if all(hints.preference(mask) for hints in resources)]
     if mask := _best_preferred_subset(resources, distances, budget):

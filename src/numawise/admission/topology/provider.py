@@ -22,11 +22,11 @@ class Attempt(Struct, frozen=True):
     """One pod part of the way through admission."""
 
     state: NodeState
-    """With what the pod has been given so far taken."""
+    """The node, with what the pod has been given so far taken."""
     pod: Pod
     budget: Budget
     containers: tuple[ContainerAllocation, ...] = ()
-    """Those reached so far. During `allocate`, the last is the container in hand."""
+    """The containers reached so far. During `allocate`, the last is the current one."""
     preferred: bool = True
     """Whether every affinity so far was a preferred one."""
     guessed: bool = False
@@ -38,7 +38,7 @@ class Attempt(Struct, frozen=True):
         return pins(self.state.setup, self.pod.shape)
 
     def held(self, container: Container) -> ContainerAllocation | None:
-        """What the container holds from an earlier admission, as after a kubelet restart."""
+        """Return what the container holds from an earlier admission, as after a restart."""
         earlier = self.state.allocation(self.pod.key)
         containers = earlier.containers if earlier else ()
         return next((held for held in containers if held.name == container.name), None)
@@ -66,7 +66,7 @@ class HintProvider(Protocol):
     """A kind of resource that can be aligned. Both methods are pure."""
 
     def hints(self, attempt: Attempt, container: Container | None) -> Mapping[str, Hints]:
-        """Hints by resource for one container, or for the whole pod if that is None.
+        """Return hints by resource for one container, or for the whole pod if that is None.
 
         A resource that is left out has no preference.
         """
@@ -74,4 +74,4 @@ class HintProvider(Protocol):
     def allocate(
         self, attempt: Attempt, container: Container, affinity: Affinity
     ) -> Iterable[Attempt | Rejection]:
-        """The attempt with the container served: one for each way that this may turn out."""
+        """Serve the container, and give one attempt for each way that this may turn out."""

@@ -25,7 +25,7 @@ class AttemptResult(Struct, frozen=True):
 
 
 def walk(attempt: Attempt, providers: Sequence[HintProvider]) -> Iterator[AttemptResult]:
-    """One ending for each way that the providers may choose."""
+    """Yield one result for each way that the providers may choose."""
     config = attempt.state.setup.config
     shared: Affinity | Rejection | None = None
     if config.topology_policy is TopologyPolicy.NONE:

@@ -34,7 +34,7 @@ _FINEST = 10_000
 
 @lru_cache(maxsize=8192)
 def _assumed(shape: PodShape) -> Resources:
-    """What scores add to the pod's requests for containers that state none. A stated 0 stays."""
+    """Return what scoring adds for containers that state no request. A stated 0 stays."""
     defaults = _DEFAULTS | _RECLAIMED_DEFAULTS if shape.is_reclaimed else _DEFAULTS
     filled = peak((one.kind, defaults | one.requests) for one in shape.containers)
     return (filled | shape.pod_requests) + shape.overhead - shape.requests
@@ -50,7 +50,7 @@ class _Column:
 
 
 class AllocationScorer:
-    """`views` and `changed` are the fleet's own: its nodes by row, and when each last changed."""
+    """A scorer on the index's own `views` by row, and on when each row last `changed`."""
 
     def __init__(self, scoring: Scoring, views: Mapping[int, NodeView], changed: Rows) -> None:
         self._scoring, self._views, self._changed = scoring, views, changed
@@ -58,7 +58,7 @@ class AllocationScorer:
         self._columns: dict[str, _Column] = {}
 
     def costs(self, shape: PodShape, rows: Rows) -> Amounts:
-        """The pod need not fit."""
+        """Return the pod's cost on each of these rows, whether or not it fits there."""
         named = self._scoring.weights_for(shape)
         columns = [self._column(name, rows) for name in named]
         asked = shape.requests + _assumed(shape) if self._has_defaults else shape.requests
@@ -77,7 +77,7 @@ class AllocationScorer:
     def _scores(
         self, used: Integers, size: Integers, weights: Integers
     ) -> tuple[Integers, Amounts]:
-        """Each node's score, and a finer figure from 0 to 1 for ties. Axes: resource, node."""
+        """Return each node's score, and a figure from 0 to 1 for ties. Axes: resource, node."""
         strategy, total = self._scoring.strategy, np.maximum(weights.sum(0), 1)
         if strategy is Strategy.BALANCED:
             return _balanced(used / size, weights > 0)
@@ -93,7 +93,7 @@ class AllocationScorer:
         stale = rows[self._changed[rows] > column.written[rows]]
         for row in stale.tolist():
             if (view := self._views.get(row)) is None:
-                continue  # removed, and barred by the fleet
+                continue  # removed, and ruled out by the index
             requested = view.requested.amount(name)
             if self._has_defaults and (name in _DEFAULTS or name in RECLAIMED):
                 requested += sum(
@@ -106,7 +106,7 @@ class AllocationScorer:
 
 
 def _balanced(shares: Amounts, counted: NDArray[np.bool_]) -> tuple[Integers, Amounts]:
-    """One less the standard deviation. A node with nothing to offer gets 0, not Katalyst's 100."""
+    """Score 1 minus the standard deviation. A node that offers nothing gets 0 (Katalyst: 100)."""
     count = counted.sum(0)
     mean = shares.sum(0) / np.maximum(count, 1)
     deviation = np.sqrt(((shares - mean) ** 2 * counted).sum(0) / np.maximum(count, 1))
@@ -117,7 +117,7 @@ def _balanced(shares: Amounts, counted: NDArray[np.bool_]) -> tuple[Integers, Am
 
 
 def _ratio(percent: Integers, weights: Integers, shape: RatioShape) -> tuple[Integers, Amounts]:
-    """The mean of the resources that score above 0, with halves rounded up."""
+    """Return the mean of the resources that score above 0, with halves rounded up."""
     scores = _scores_by_percent(shape)[percent]
     weights = weights * (scores > 0)
     weighted, total = (scores * weights).sum(0), np.maximum(weights.sum(0), 1)

@@ -1,4 +1,4 @@
-"""What a pod can at best expect of many nodes. A node ruled out here is refused by the engine."""
+"""Optimistic bounds for a pod on many nodes. The engine refuses any node that they rule out."""
 
 import numpy as np
 
@@ -20,20 +20,20 @@ class Need:
         self.together: Amounts = np.array(binding(demand.pinned), float)
         self.parts: list[Amounts] = [np.array(binding(part), float) for part in demand.parts]
         self.spreads_below = int(Confinement.POD if len(self.parts) > 1 else Confinement.CONTAINER)
-        """Only nodes that confine less than this may give it several NUMA nodes."""
+        """The confinement below which a node may give the pod several NUMA nodes."""
         self.offered = all(resource in table.columns for resource in demand.total)
-        """False if it asks for something that no node has."""
+        """Whether each resource that the pod asks for is on some node."""
         self._least: Amounts = np.zeros(0)
 
     def least(self, slots: int) -> Amounts:
-        """To compare with a row of `FreeTable.free`: the total, then `together` for each zone."""
+        """Return the least row of `FreeTable.free` that fits: the total, then each zone."""
         if len(self._least) != slots:
             self._least = np.array([self.total, *[self.together] * (slots - 1)])
         return self._least
 
 
 def possible(need: Need, table: FreeTable, rows: Rows) -> tuple[Rows, Rows]:
-    """Those of `rows` that may take the pod, and the fewest NUMA nodes that each would use."""
+    """Return the rows that may take the pod, and the fewest NUMA nodes that each would use."""
     free = table.free.take(rows, 0)
     covered = covering(free, need.least(free.shape[1]))
     in_total, together = covered[:, 0], any_zone(covered[:, 1:])
@@ -50,7 +50,7 @@ def possible(need: Need, table: FreeTable, rows: Rows) -> tuple[Rows, Rows]:
 
 
 def distance(need: Need, table: FreeTable) -> Amounts:
-    """How far each node is from taking the pod, for choosing whose refusal to show.
+    """Return how far each node is from taking the pod, to choose whose refusal to show.
 
     Nodes that could take it once empty come first, then those that lack the least.
     """

@@ -17,9 +17,9 @@ _DEVICE_WORTH = 50  # in CPUs: a stranded GPU costs far more than a stranded CPU
 
 class Demand(Struct, frozen=True, cache_hash=True):
     total: Resources
-    """Against the node's allocatable."""
+    """The requests that count against the node's allocatable."""
     pinned: Resources
-    """What it holds on particular NUMA nodes while it runs."""
+    """What the pod holds on particular NUMA nodes while it runs."""
     parts: tuple[Resources, ...]
     """What each container pins, init containers too; those that pin nothing are left out."""
 
@@ -30,14 +30,14 @@ Mix = tuple[tuple[Demand, float], ...]
 
 @lru_cache(maxsize=4096)
 def demand_of(shape: PodShape) -> Demand:
-    """Go by the kubelet that pins the least, since a demand must bound the pod on every node."""
+    """Return the demand under the kubelet that pins the least, so that it bounds every node."""
     pinned = pinnable_anywhere(shape)[0]
     total = Resources(sorted(pair for pair in shape.requests.items() if pair[1] > 0))
     return Demand(total, pinned.running, tuple(filter(None, pinned.containers)))
 
 
 def mix_of(shapes: Iterable[PodShape] | Mapping[PodShape, int]) -> Mix:
-    """The MIX_SIZE demands that matter most. The order of the shapes has no effect.
+    """Return the MIX_SIZE demands that matter most. The order of the shapes has no effect.
 
     Where demands are too varied for so few to cover them, similar ones are merged.
     """
@@ -54,7 +54,7 @@ def mix_of(shapes: Iterable[PodShape] | Mapping[PodShape, int]) -> Mix:
 
 
 def _worth(counts: Counter[Demand]) -> dict[Demand, float]:
-    """What all pods of each demand are worth, by ascending demand.
+    """Return what all pods of each demand are worth, by ascending demand.
 
     A device resource may be counted in any unit, so it is measured in mean requests.
     """
@@ -74,7 +74,7 @@ def _worth(counts: Counter[Demand]) -> dict[Demand, float]:
 
 
 def _merged(worth: dict[Demand, float], precision: int) -> list[tuple[Demand, float]]:
-    """One demand for each group whose amounts share their leading bits; the weightiest first."""
+    """Merge demands whose amounts share their leading bits. The weightiest come first."""
 
     def rough(amounts: Resources) -> frozenset[tuple[str, int]]:
         return frozenset(

@@ -17,7 +17,7 @@ _WEIGHT = 2.0**18  # whole weights keep sums exact, whatever order NumPy adds th
 
 
 class FragmentationScorer:
-    """The cost of a placement is the room that it takes from the mix.
+    """A scorer for which a placement's cost is the room that it takes from the mix.
 
     A node's room for a demand is the number of such pods that its zones could still take.
     """
@@ -49,12 +49,12 @@ class FragmentationScorer:
         return costs
 
     def score(self, cost: float, best: float) -> int:
-        """100 for the best cost, and 50 for twice its loss plus one pod of the mix."""
+        """Return 100 for the best cost, and 50 for twice its loss plus one pod of the mix."""
         one_pod = _WEIGHT * TIE_BREAK
         return 100 if cost <= best else int(100 * (best + one_pod) / (cost + one_pod))
 
     def _room(self, rows: Rows, free: Amounts) -> Amounts:
-        """Of each node before and after; `free` has all the rows of the one, then the other."""
+        """Return each node's room before and after; `free` has all rows before, then all after."""
         # The half keeps a product with a reciprocal clear of rounding, and of 0 times "any".
         have = (free.T + 0.5)[..., None]
         by_total = np.minimum.reduce(np.multiply(have[:, 0], self._per_total, order="C"))
@@ -75,7 +75,7 @@ def _reciprocal(amounts: Amounts) -> Amounts:
 
 
 def _after(need: Need, free: Amounts) -> Amounts:
-    """An estimate of what is left: the kubelet takes the first zone that holds the whole pod."""
+    """Estimate what is left. The kubelet takes the first zone that holds the whole pod."""
     after = free.copy()
     after[:, 0] -= need.total
     zones = after[:, 1:]

@@ -22,12 +22,12 @@ Flags = NDArray[np.bool_]
 UNLIMITED = 2.0**80
 """What a zone has of a resource that its node does not tie to NUMA nodes."""
 NO_ZONE = -1.0
-"""Pads the rows of nodes that have fewer zones than others."""
+"""The padding in the rows of nodes that have fewer zones than others."""
 _FEW_ZONES = 2
 
 
 def covering(zones: Amounts, need: Amounts) -> Flags:
-    """Which zones of which nodes have all of `need`."""
+    """Flag the zones of each node that have all of `need`."""
     flags: Flags = np.logical_and.reduce(zones >= need, -1)
     return flags
 
@@ -50,7 +50,7 @@ class _Layout(Struct, frozen=True):
 
     ids: list[int]
     sizes: dict[str, int]
-    """This is the most that one zone has of each resource that is tied to zones."""
+    """The most that one zone has of each resource that is tied to zones."""
     confinement: Confinement
 
 
@@ -73,7 +73,7 @@ _UNREPORTED = _Layout([0], {}, Confinement.NOTHING)
 
 
 class FreeTable:
-    """The last axis of `free`, `allocatable` and `zone_size` is `columns`.
+    """Resources by node. The last axis of `free`, `allocatable` and `zone_size` is `columns`.
 
     `free[row, 0]` is a node's total, and `free[row, 1:]` are its zones.
     """
@@ -92,7 +92,7 @@ class FreeTable:
         return [amounts.amount(resource) for resource in self.columns]
 
     def trimmed(self, rows: Rows) -> Amounts:
-        """These rows of `free`, without the padding that only other nodes need."""
+        """Return these rows of `free`, without the padding that only other nodes need."""
         free = self.free.take(rows, 0)
         if free.shape[1] > _FEW_ZONES + 1:
             return free[:, : np.count_nonzero((free[:, :, 0] != NO_ZONE).any(0))]
@@ -107,7 +107,7 @@ class FreeTable:
         self._digests = np.pad(self._digests, more)
 
     def unlike(self, rows: Rows) -> tuple[Rows, Rows]:
-        """One row for each set of equal ones, and where each of `rows` is among them."""
+        """Return one row for each set of equal ones, and where each of `rows` is among them."""
         _, first, position = np.unique(self._digests[rows], return_index=True, return_inverse=True)
         return rows[first], position
 
@@ -122,7 +122,7 @@ class FreeTable:
         self._fixed.clear()
 
     def write(self, row: int, view: NodeView) -> None:
-        """A pod must be admitted in each of the view's states, so any one of them bounds it."""
+        """Fill the row from the view's first state. A pod must fit in all, so any bounds it."""
         allocatable, used = view.allocatable, view.requested
         if view.states:
             layout, free = _layout(view.states[0].setup), free_by_numa(view.states[0])

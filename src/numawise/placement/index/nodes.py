@@ -2,7 +2,7 @@
 
 Each node has a key for each kind of pod, and the lowest key wins. NumPy gives every node the best
 key that it could earn. The engine is then asked about the lowest, and corrects it if need be, until
-a confirmed key is lowest. A key stands until its node changes.
+a confirmed key is lowest. A key is valid until its node changes.
 """
 
 from collections import OrderedDict
@@ -54,16 +54,16 @@ class _Gate:
 
 
 class _Kind:
-    """What is known for the pods of one shape and one set of constraints."""
+    """The cached keys and verdicts for pods of one shape and one set of constraints."""
 
     def __init__(self, need: Need, gate: _Gate) -> None:
         self.need, self.gate = need, gate
         self.keys: Amounts = np.full(len(gate.alignment), NO_FIT)
         self.confirmed: Flags = np.zeros(len(self.keys), bool)
-        """Where `fitting` has had the engine's word for the key."""
+        """The rows whose keys `fitting` has checked with the engine."""
         self.seen = 0
         self.idle_tiers: dict[Hashable, float] = {}
-        """Verdicts for nodes without pods, of which a fleet has many alike."""
+        """Verdicts for nodes without pods, of which a cluster has many alike."""
         self.miss: tuple[int, Candidate] | None = None
 
 
@@ -81,7 +81,7 @@ class NodeIndex:
         *,
         hasty: bool = False,
     ) -> None:
-        """If `hasty`, a node that fits wins even if it aligns the pod worse than it might have."""
+        """With `hasty`, the first node that fits wins, even if its alignment is not the best."""
         self._hasty = hasty
         self._scoring = strategy if isinstance(strategy, Scoring) else Scoring(strategy)
         self._mix = mix
@@ -93,7 +93,7 @@ class NodeIndex:
         self._clock = 0
         self._changed: Rows = np.zeros(0, np.intp)
         self._regated: Rows = np.zeros(0, np.intp)
-        """When a row last changed in its traits."""
+        """The time at which each row's `node_traits` last changed."""
         self._last_regated = 0
         self._kinds: OrderedDict[Hashable, _Kind] = OrderedDict()
         self._gates: OrderedDict[Hashable, _Gate] = OrderedDict()
@@ -116,7 +116,6 @@ class NodeIndex:
         return self._views[self._rows[name]] if name in self._rows else None
 
     def put(self, view: NodeView) -> None:
-        """Add a node, or replace the one of that name."""
         row = self._rows.get(view.node.name)
         if row is None:
             if not self._vacant:
@@ -142,7 +141,7 @@ class NodeIndex:
             self._forget()
 
     def best(self, pod: Pod, count: int = 1, among: Iterable[str] | None = None) -> list[Candidate]:
-        """Up to `count` nodes that the engine says fit, the best first; `among` limits them."""
+        """Return up to `count` nodes that fit, the best first; `among` limits the choice."""
         kind = self._kind(pod)
         keys = self._refresh(kind, pod).copy()
         if among is not None:
@@ -163,7 +162,7 @@ class NodeIndex:
         return found
 
     def fitting(self, pod: Pod, among: Iterable[str]) -> dict[str, float]:
-        """Each of these nodes that fits, with its tier, the best first.
+        """Return those of these nodes that fit, each with its tier, the best first.
 
         The engine is asked only about nodes that changed since it was for a pod of this kind.
         """
@@ -180,7 +179,7 @@ class NodeIndex:
         return dict(zip(names, (keys[rows] // COST_LIMIT).tolist(), strict=True))
 
     def nearest_miss(self, pod: Pod) -> Candidate | None:
-        """For a pod that fits nowhere, the node that comes closest; None in an empty fleet."""
+        """Return the closest node for a pod that fits nowhere, or None if there are no nodes."""
         if not self._views:
             return None
         kind = self._kind(pod)
@@ -195,14 +194,14 @@ class NodeIndex:
         return kind.miss[1]
 
     def costs(self, pod: Pod, names: Iterable[str]) -> list[float]:
-        """The strategy's cost on each of these nodes. Only a reclaimed pod need not fit them."""
+        """Return the strategy's cost on each node. Only a reclaimed pod need not fit them."""
         need = self._kind(pod).need
         rows = np.array([self._rows[name] for name in names], np.intp)
         costs: list[float] = self._costs(pod, need, rows).tolist() if len(rows) else []
         return costs
 
     def score(self, pod: Pod, cost: float, best: float) -> int:
-        """From 0 to 100, for one of the pod's costs and the lowest of them."""
+        """Turn one of the pod's costs into a score from 0 to 100, given the lowest cost."""
         return self._scorer(pod).score(cost, best)
 
     def _scorer(self, pod: Pod) -> AllocationScorer | FragmentationScorer:
@@ -289,7 +288,7 @@ class NodeIndex:
             self._forget()
 
     def _track(self, resources: Iterable[str]) -> None:
-        """A resource gets a column once a node offers it and a pod asks for it."""
+        """Add a column for each of these requested resources that some node offers."""
         if new := self._offered.intersection(resources) - self._table.columns.keys():
             self._table.add_columns(sorted(new))
             for row, view in self._views.items():

@@ -32,14 +32,12 @@ DEFAULT_SHAPE: RatioShape = ((0, 0), (100, 10))
 
 
 class Scoring(Struct, frozen=True):
-    """A strategy with its settings."""
-
     strategy: Strategy = DEFAULT_STRATEGY
     weights: Resources = NO_RESOURCES
     shape: RatioShape = DEFAULT_SHAPE
 
     def weights_for(self, pod: PodShape) -> dict[str, int]:
-        """The resources that this pod is scored on: CPU and memory, and others if it asks."""
+        """Return the weights to score the pod with: CPU, memory, and others that it requests."""
         ordinary = {name: self.weights.get(name, 1) for name in (CPU, MEMORY)}
         if pod.is_reclaimed:
             pairs = (RECLAIMED_MILLICPU, CPU), (RECLAIMED_MEMORY, MEMORY)
@@ -51,4 +49,4 @@ class Scoring(Struct, frozen=True):
 
 
 AnyStrategy = Strategy | Scoring
-"""A bare strategy has the default settings."""
+"""A strategy with its settings, or a bare one, which has the defaults."""

@@ -1,4 +1,4 @@
-"""What comes before the strategy: alignment, then the number of NUMA nodes. Lowest is best."""
+"""Node tiers, which outrank the strategy: alignment, then NUMA node count. Lowest is best."""
 
 import math
 from collections.abc import Hashable
@@ -24,7 +24,7 @@ def tier(pod: Pod, found: Fit) -> float:
 
 
 def best_alignment(view: NodeView, pod: Pod) -> float:
-    """The least that alignment adds to the tier on this node, whatever runs there."""
+    """Return the least that alignment adds to the tier on this node, whatever runs there."""
     shape = pod.shape
     if unmet_constraint(view.node, pod.constraints) or policy_mismatch(view, pod):
         return NO_FIT
@@ -37,7 +37,7 @@ def best_alignment(view: NodeView, pod: Pod) -> float:
 
 
 def pod_traits(pod: Pod) -> Hashable:
-    """All that `best_alignment` reads of a pod."""
+    """Return all that `best_alignment` reads of a pod."""
     shape = pod.shape
     devices = frozenset(r for r, n in shape.container_requests.items() if n and may_be_device(r))
     flags = tuple((p.memory, p.needs_alignment, any(p.cpus)) for p in pinnable_anywhere(shape))
@@ -45,11 +45,11 @@ def pod_traits(pod: Pod) -> Hashable:
 
 
 def node_traits(view: NodeView) -> Hashable:
-    """All that `best_alignment` reads of a node."""
+    """Return all that `best_alignment` reads of a node."""
     return view.node, view.states and view.states[0].setup
 
 
 def _alignment(shape: PodShape, aligned: bool | None) -> int:
-    # Doubt does not count against a node if it is there on every node, or nothing is at stake.
-    doubtful = aligned is None and may_need_alignment(shape) and not shape.has_claims
-    return (2 if aligned is False else doubtful) * (MAX_WIDTH + 1)
+    # Unknown alignment is no penalty if it is unknown on every node, or the pod needs none.
+    unknown = aligned is None and may_need_alignment(shape) and not shape.has_claims
+    return (2 if aligned is False else unknown) * (MAX_WIDTH + 1)

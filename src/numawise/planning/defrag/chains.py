@@ -16,11 +16,11 @@ from numawise.planning.defrag.rules import Rules
 from numawise.planning.defrag.steps import ENGINE_COST, Step, Steps, evictions, moved, recreated
 from numawise.planning.ranking import cluster_mix
 
-_HOMES_TRIED = 3
-_HOMES_SEEN = (_HOMES_TRIED, 32, 256)
-"""The best nodes are fetched in ever larger batches, as a whole NUMA node may have to be spared."""
+_TARGETS_TRIED = 3
+_TARGETS_SEEN = (_TARGETS_TRIED, 32, 256)
+"""Batch sizes for fetching nodes. They grow, as a whole NUMA node may have to be spared."""
 _LONGEST_CHAIN = 3
-"""Further moves that may make room for the pods that leave one place."""
+"""The most further moves that may make room for the pods that leave one place."""
 _SHARES = 5
 
 
@@ -35,7 +35,7 @@ class Chains:
         self._spares_zones = False
 
     def plan_for(self, pod: Pod, least: int) -> Steps | None:
-        """The shortest first. Each try gets a share of the budget, so none starves the rest."""
+        """Try the shortest plans first. Each gets a share of the budget, so none starves."""
         counts = [len(room.movable) for room in self._first.values()]
         widest, limit = max(counts), self._budget.limit
         for total in range(least, min(sum(counts), widest + _LONGEST_CHAIN) + 1):
@@ -50,7 +50,7 @@ class Chains:
         return None
 
     def plans_to_free(self, count: int) -> Iterator[tuple[Steps, int]]:
-        """Ever longer ones, with the number of NUMA nodes freed; the least held go first."""
+        """Yield ever longer plans, with the count of NUMA nodes freed. The least used go first."""
         self._spares_zones = True
         steps: Steps = ()
         gains: dict[str, int] = {}
@@ -85,12 +85,12 @@ class Chains:
             self._put(view)
         return steps
 
-    def _settle(self, homeless: Sequence[Pod], extra: int, done: Steps) -> Steps | None:
-        """Bind them all, with up to `extra` more moves. After a failure the nodes are as before."""
-        if not homeless:
+    def _settle(self, unplaced: Sequence[Pod], extra: int, done: Steps) -> Steps | None:
+        """Bind the pods, with up to `extra` more moves. After a failure the nodes are as before."""
+        if not unplaced:
             return done
-        pod, *rest = sorted(homeless, key=_size, reverse=True)
-        for before, after in self._homes(recreated(pod)):
+        pod, *rest = sorted(unplaced, key=_size, reverse=True)
+        for before, after in self._targets(recreated(pod)):
             self._put(after)
             if steps := self._settle(rest, extra, (*done, Step(pod, after.node.name))):
                 return steps
@@ -100,15 +100,15 @@ class Chains:
                 return steps
         return None
 
-    def _homes(self, pod: Pod) -> Iterator[tuple[NodeView, NodeView]]:
+    def _targets(self, pod: Pod) -> Iterator[tuple[NodeView, NodeView]]:
         seen = tried = 0
-        for count in _HOMES_SEEN:
+        for count in _TARGETS_SEEN:
             self._budget.spend(2 * ENGINE_COST)
             candidates = self._index.best(pod, count)
             self._budget.spend(len(candidates) * ENGINE_COST)
             for one in candidates[seen:]:
                 after = bind(one.view, pod, one.fit)
-                if tried < _HOMES_TRIED and self._is_harmless(one.view, after):
+                if tried < _TARGETS_TRIED and self._is_harmless(one.view, after):
                     tried += 1
                     yield one.view, after
             if tried or (seen := len(candidates)) < count:
@@ -140,7 +140,7 @@ class Chains:
         return None
 
     def _strands_one(self, view: NodeView, new: Pod, leaving: Sequence[Pod], done: Steps) -> bool:
-        """Whether a pod that leaves has, by count alone, nowhere to go."""
+        """Tell whether an evicted pod has nowhere to go, by totals alone."""
         freed = sum((pod.shape.requests for pod in leaving), NO_RESOURCES)
         others = [self._views[name] for name in {s.node for s in done} - {view.node.name}]
         left = [view.allocatable + freed - (view.requested + new.shape.requests)]
@@ -156,7 +156,7 @@ class Chains:
         return list(dict.fromkeys([*(step.node for step in done), *(name for _, name in hopeful)]))
 
     def _prospects_of(self, pod: Pod) -> list[tuple[float, str]]:
-        """The nodes as they first were, by the exits that the pod needs there at least."""
+        """Return the nodes as they first were, sorted by the fewest evictions the pod needs."""
         if (kind := (pod.shape, pod.constraints)) not in self._prospects:
             self._budget.spend(len(self._first))
             prices = ((room.least_exits(pod), name) for name, room in self._first.items())
@@ -164,7 +164,7 @@ class Chains:
         return self._prospects[kind]
 
     def _room(self, name: str, done: Steps) -> Room:
-        """A pod moves only once."""
+        """Return the node without moved pods among its movable ones: a pod moves only once."""
         first, view = self._first[name], self._views[name]
         if view is first.view:
             return first

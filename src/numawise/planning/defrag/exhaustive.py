@@ -27,7 +27,7 @@ class _Node:
 
 class _Position(Struct, frozen=True):
     changed: dict[str, _Node]
-    homeless: tuple[Pod, ...]
+    unplaced: tuple[Pod, ...]
     steps: Steps
 
 
@@ -39,13 +39,13 @@ class Exhaustive:
         self._nodes: dict[Hashable, _Node] = {}
 
     def plan(self, most: int) -> Steps | None:
-        """One with at most this many moves, if there is any."""
+        """Return a plan with at most this many moves, or None if there is none."""
         pending = [_Position({}, (self._goal.pod,) if self._goal.pod else (), ())]
         seen: set[Hashable] = set()
         while pending:
             for position in self._next(pending.pop(), most):
                 least = self._least_moves(position)
-                if not least and not position.homeless:
+                if not least and not position.unplaced:
                     return position.steps
                 key = frozenset(position.changed.values())
                 if key not in seen and len(moved(position.steps)) + least <= most:
@@ -54,16 +54,16 @@ class Exhaustive:
         return None
 
     def _next(self, at: _Position, most: int) -> Iterator[_Position]:
-        """Bindings come last, so that they are followed up first."""
+        """Yield the positions one step on. Bindings come last, so they are followed up first."""
         gone, nodes = moved(at.steps), (self._first | at.changed).values()
         for node in nodes if len(gone) < most else ():
             for pod in node.room.movable:
                 step = Step(pod, node.name, evicts=True)
                 if self._rules.allow([*gone, pod]) and (after := self._after(node, step)):
                     changed = at.changed | {node.name: after}
-                    yield _Position(changed, (*at.homeless, pod), (*at.steps, step))
-        for pod in at.homeless:
-            rest = tuple(other for other in at.homeless if other is not pod)
+                    yield _Position(changed, (*at.unplaced, pod), (*at.steps, step))
+        for pod in at.unplaced:
+            rest = tuple(other for other in at.unplaced if other is not pod)
             for node in nodes:
                 if after := self._after(node, step := Step(pod, node.name)):
                     yield _Position(at.changed | {node.name: after}, rest, (*at.steps, step))
@@ -94,8 +94,8 @@ class Exhaustive:
         return self._nodes[identity]
 
     def _least_moves(self, at: _Position) -> float:
-        """That are still to come."""
-        if self._goal.pod and not any(pod is self._goal.pod for pod in at.homeless):
+        """Return a lower bound on the moves that are still needed."""
+        if self._goal.pod and not any(pod is self._goal.pod for pod in at.unplaced):
             return 0
         prices = dict(self._prices)
         for name, node in at.changed.items():

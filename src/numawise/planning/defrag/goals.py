@@ -14,13 +14,13 @@ from numawise.planning.defrag.room import Room
 
 
 class Goal(Struct, frozen=True):
-    """To have `count` places open: one for a waiting pod, or else whole NUMA nodes."""
+    """The goal of `count` open places: one for a pending pod, or else whole NUMA nodes."""
 
     pod: Pod | None = None
     count: int = 1
 
     def prices(self, room: Room) -> list[float]:
-        """For each of the node's places, the least share of the moves that opening it takes."""
+        """Return, for each of the node's places, the least share of moves that opens it."""
         if self.pod:
             return [room.least_exits(self.pod)]
         holders = zone_holders(room.view)
@@ -32,7 +32,7 @@ class Goal(Struct, frozen=True):
         ]
 
     def least_moves(self, prices: Mapping[float, int]) -> float:
-        """From the number of places at each price."""
+        """Return a lower bound on the moves, given the number of places at each price."""
         wanted, total = self.count, 0.0
         for price in sorted(prices):
             if taken := min(wanted, prices[price]):
@@ -41,7 +41,7 @@ class Goal(Struct, frozen=True):
 
 
 def zone_holders(view: NodeView) -> dict[int, set[str]]:
-    """For each NUMA node that could serve a pod whole, the keys of all that may hold part of it."""
+    """Return, for each NUMA node that a pod could have whole, the keys of pods that may use it."""
     if not view.states or view.node.cordoned:
         return {}
     setup = view.states[0].setup
@@ -59,7 +59,7 @@ def zone_holders(view: NodeView) -> dict[int, set[str]]:
 
 
 def whole_zones(view: NodeView) -> IdSet:
-    """The NUMA nodes on which nothing is pinned."""
+    """Return the NUMA nodes on which nothing is pinned."""
     return IdSet.of(zone for zone, keys in zone_holders(view).items() if not keys)
 
 
@@ -68,7 +68,7 @@ def count_whole(views: Iterable[NodeView]) -> int:
 
 
 def exceeds_totals(views: Collection[NodeView], pod: Pod) -> bool:
-    """Whether the whole cluster has less free than the pod asks for, which no move can change."""
+    """Tell whether the whole cluster has less free than the pod requests, so no move helps."""
     return any(
         need > sum(max(v.allocatable.amount(r) - v.requested.amount(r), 0) for v in views)
         for r, need in pod.shape.requests.items()

@@ -15,15 +15,15 @@ from numawise.planning.defrag.steps import Step, Steps, carried_out
 class Effect(Struct, frozen=True):
     step: Step
     numa: IdSet
-    """Where the pod was pinned, or will be."""
+    """The NUMA nodes that the pod was pinned to, or will be."""
     frees: Resources
     fit: Fit | None
-    """The verdict on a binding."""
+    """The verdict on a binding; None for an eviction."""
     approximate: bool
 
 
 def effects(views: Sequence[NodeView], steps: Steps) -> tuple[list[Effect], dict[str, IdSet]]:
-    """Also the NUMA nodes that are newly whole at the end, by node."""
+    """Return each step's effect, and by node the NUMA nodes that the plan leaves newly free."""
     first = {view.node.name: view for view in views}
     changed: dict[str, NodeView] = {}
     found = []

@@ -11,7 +11,7 @@ from numawise.placement.constraints import unmet_constraint
 from numawise.placement.fit import policy_mismatch
 
 Amounts = dict[tuple[int, str], int]
-"""By NUMA node, or `_TOTAL`, and resource."""
+"""Amounts by NUMA node (or `_TOTAL`) and resource."""
 _TOTAL = -1
 
 
@@ -19,7 +19,7 @@ class Room:
     """One node, with what each of its movable pods would free."""
 
     def __init__(self, view: NodeView, movable: Sequence[Pod]) -> None:
-        """`movable` has those first that should go first."""
+        """`movable` is in the order that the pods should be evicted."""
         self.view, self.movable = view, movable
         self._state = view.states[0] if view.states else None
         self._frees = [self._held_by(pod) for pod in movable]
@@ -27,11 +27,11 @@ class Room:
         self._largest: dict[tuple[int, str], list[int]] = {}
 
     def least_exits(self, pod: Pod) -> float:
-        """No fewer can make room for the pod; infinite if none can."""
+        """Return a lower bound on the evictions that make room for the pod; infinite if none do."""
         return min(map(self._least, self._lacks(pod)), default=inf)
 
     def exits(self, pod: Pod, size: int, budget: Budget) -> Iterator[tuple[Pod, ...]]:
-        """Every set of this size that leaves enough room by count."""
+        """Yield every set of `size` pods whose eviction leaves enough room by count."""
         seen = set()
         for lack in self._lacks(pod):
             if self._least(lack) <= size:
@@ -70,7 +70,7 @@ class Room:
         return self._largest[key]
 
     def _lacks(self, pod: Pod) -> list[Amounts]:
-        """What must be freed, for each NUMA node that the pod could be confined to."""
+        """Return what must be freed, for each NUMA node that the pod could be confined to."""
         view, state = self.view, self._state
         if unmet_constraint(view.node, pod.constraints) or policy_mismatch(view, pod):
             return []

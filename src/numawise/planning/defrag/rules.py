@@ -30,7 +30,7 @@ class Rules:
         self._covering: dict[object, list[DisruptionBudget]] = {}
 
     def why_fixed(self, pod: Pod) -> str | None:
-        """None if the pod may move."""
+        """Return why the pod may not move, or None if it may."""
         if pod.terminating:
             return "terminating"
         if pod.mirror or pod.controller in ("Node", "DaemonSet"):
@@ -51,7 +51,7 @@ class Rules:
         return None
 
     def allow(self, moving: Collection[Pod]) -> bool:
-        """Every move counts against its budget, as if no replacement were ready in time."""
+        """Tell whether the budgets allow these moves, even if no replacement is ready in time."""
         return within_budgets(moving, {one for pod in moving for one in self._budgets_of(pod)})
 
     def _budgets_of(self, pod: Pod) -> list[DisruptionBudget]:

@@ -22,18 +22,18 @@ from numawise.planning.defrag.steps import Step, Steps, moved, recreated, replay
 
 class Answer(Struct, frozen=True):
     steps: Steps | None
-    """In the order to carry them out; None if no plan was found."""
+    """The steps in the order to carry them out; None if no plan was found."""
     proven: bool
-    """That no plan has fewer moves, or that there is none. Otherwise the budget ran out."""
+    """Whether no plan has fewer moves, or none exists. If False, the budget ran out."""
     least: int | None
-    """No plan has fewer moves than this; None if there can be no plan."""
+    """A lower bound on the moves of any plan; None if there can be no plan."""
     spent: int = 0
     within_reach: int = 0
-    """With no plan for all the NUMA nodes asked for, the most that one was found for."""
+    """The most NUMA nodes that a plan was found for, if none frees all that were asked for."""
 
 
 def let_in(views: Sequence[NodeView], pod: Pod, rules: Rules, limit: int) -> Answer:
-    """The fewest moves after which the pod and every moved pod are admitted."""
+    """Find the fewest moves after which the pod and every moved pod are admitted."""
     pod = recreated(pod)
     if best := NodeIndex(views).best(pod):
         return Answer((Step(pod, best[0].view.node.name),), True, 0)
@@ -43,7 +43,7 @@ def let_in(views: Sequence[NodeView], pod: Pod, rules: Rules, limit: int) -> Ans
 
 
 def free_zones(views: Sequence[NodeView], count: int, rules: Rules, limit: int) -> Answer:
-    """The fewest moves after which `count` more NUMA nodes have nothing pinned on them."""
+    """Find the fewest moves after which `count` more NUMA nodes have nothing pinned on them."""
     return _search(views, Goal(None, count_whole(views) + count), count, rules, limit)
 
 
@@ -77,7 +77,7 @@ def _search(views: Sequence[NodeView], goal: Goal, more: int, rules: Rules, limi
 
 
 def _quick_plan(chains: Chains, goal: Goal, least: int, more: int) -> tuple[Steps | None, int]:
-    """With the number of places that it opens."""
+    """Return the quick search's plan, and the number of places that it opens."""
     if goal.pod:
         return (steps := chains.plan_for(goal.pod, least)), int(steps is not None)
     found: tuple[Steps | None, int] = None, 0
@@ -88,13 +88,13 @@ def _quick_plan(chains: Chains, goal: Goal, least: int, more: int) -> tuple[Step
 
 
 def _movable(view: NodeView, rules: Rules) -> list[Pod]:
-    """The least important first, then the smallest, then the newest."""
+    """Return the pods that may move: lowest priority first, then smallest, then newest."""
     allowed = (pod for pod in reversed(view.pods) if not rules.why_fixed(pod))
     return sorted(allowed, key=lambda pod: (pod.priority, pod.shape.requests.amount(CPU)))
 
 
 def _orders(steps: Steps) -> Iterator[Steps]:
-    """The same moves, the gentlest order first: one pod down at a time, the waiting pod last."""
+    """Yield the moves in several orders, gentlest first: one pod down at a time, pending last."""
     evicting = {step.pod.key: step for step in steps if step.evicts}
     bindings = [step for step in steps if step.pod.key in evicting and not step.evicts]
     waiting = [step for step in steps if step.pod.key not in evicting]

@@ -17,7 +17,7 @@ class Step(Struct, frozen=True):
     pod: Pod
     node: str
     evicts: bool = False
-    """Otherwise the pod, or its replacement, is bound there."""
+    """Whether the pod is evicted from the node. If not, it or its replacement is bound there."""
 
 
 Steps = tuple[Step, ...]
@@ -36,7 +36,7 @@ def recreated(pod: Pod) -> Pod:
 
 
 def carried_out(view: NodeView, step: Step) -> tuple[NodeView | None, Fit | None]:
-    """The node after the step, or None if its kubelet may refuse; and for a binding the verdict."""
+    """Return the node after the step (None if its kubelet may refuse), and a binding's verdict."""
     if step.evicts:
         return without(view, [step.pod]), None
     found = fit(view, pod := recreated(step.pod))
@@ -44,7 +44,7 @@ def carried_out(view: NodeView, step: Step) -> tuple[NodeView | None, Fit | None
 
 
 def replayed(views: Mapping[str, NodeView], steps: Steps) -> dict[str, NodeView] | None:
-    """The nodes that the steps change, as they end; None if a step is refused."""
+    """Return the final state of the nodes that the steps change, or None if one is refused."""
     changed: dict[str, NodeView] = {}
     for step in steps:
         after, _ = carried_out(changed.get(step.node) or views[step.node], step)

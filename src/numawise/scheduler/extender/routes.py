@@ -19,7 +19,7 @@ _TOO_LARGE = f"the body is past the limit of {MAX_REQUEST_BYTES >> 20} MiB: is n
 
 def extender_routes(scheduler: Scheduler) -> list[web.RouteDef]:
     def checked(pod: Pod) -> Pod:
-        """A pod that the API server took is no malformed request: it is refused with the reason."""
+        """Reject an unreadable pod, unless the API server has it: that one gets a refusal."""
         if pod.unreadable and not scheduler.knows(pod):
             raise InputError(f"Pod: {pod.constraints.invalid}")
         return pod
@@ -64,6 +64,6 @@ def _route(
 
 
 def _bad_request(verb: str, status: int, cause: str) -> web.Response:
-    """Log it too, as kube-scheduler shows only the status of such a reply."""
+    """Log the cause and reply with it. kube-scheduler shows only such a reply's status."""
     log.warning("bad request", extra={"verb": verb, "error": cause})
     return web.json_response({"Error": cause}, status=status)

@@ -21,12 +21,12 @@ MAX_NODES = 50_000  # ten times the most that Kubernetes supports
 
 
 class NodesRequest(Struct, frozen=True):
-    """For filter and prioritize."""
+    """A filter or prioritize request."""
 
     pod: Pod
     names: list[str]
     objects: dict[str, Raw] | None = None
-    """Whole Nodes, which come and go unless the extender is `nodeCacheCapable`."""
+    """Whole Node objects, which are exchanged unless the extender is `nodeCacheCapable`."""
 
 
 class Victims(Struct, frozen=True):
@@ -43,7 +43,7 @@ class _FilterReply(Struct, rename="pascal"):
 
 
 class _Fields:
-    """One object of the protocol."""
+    """One JSON object of the protocol, with case-insensitive keys."""
 
     def __init__(self, raw: bytes | Raw) -> None:
         self._fields = {k.lower(): v for k, v in decode_json(raw, dict[str, Raw]).items()}
@@ -124,7 +124,7 @@ def bind_reply(error: str) -> object:
 
 
 def preempt_reply(proposed: Mapping[str, Victims], chosen: Mapping[str, Sequence[str]]) -> object:
-    """Our own victims break no disruption budget, so only kube-scheduler's can count."""
+    """Build the reply. Only kube-scheduler's victims can violate a disruption budget, not ours."""
     by_node = {
         node: {
             "Pods": [{"UID": uid} for uid in uids],

@@ -1,4 +1,4 @@
-"""The scheduler's books for a whole cluster. Events go in, with the time; no I/O happens here."""
+"""The scheduler's accounting for a whole cluster. It is given events and times, and does no I/O."""
 
 import math
 from collections import Counter, defaultdict
@@ -26,9 +26,9 @@ _FEW_STALE = 100
 class Ledger:
     def __init__(self, strategy: AnyStrategy = DEFAULT_STRATEGY) -> None:
         self.pods: dict[str, Pod] = {}
-        """Unfinished ones by key, bound or not, as the API server has them."""
+        """The unfinished pods by key, bound or not, as the API server has them."""
         self.others: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        """These are the decoded objects of every further kind, by kind and key."""
+        """The decoded objects of all other kinds, by kind and key."""
         self.reservations = Reservations(self._mark_stale)
         self.freed_nodes: set[str] = set()
         """Nodes that may take a pod that they did not before. The reader empties it."""
@@ -57,14 +57,14 @@ class Ledger:
         self._changed(name, freed=True)
 
     def put_liveness(self, name: str, alive: bool) -> bool:
-        """Return whether that is news."""
+        """Record whether the node's agent is alive, and return whether that changed."""
         if changed := self._node(name).agent_alive != alive:
             self._node(name).agent_alive = alive
             self._changed(name, freed=alive)
         return changed
 
     def put_other(self, kind: str, key: str, value: object) -> object:
-        """Return the value that it replaces. None deletes."""
+        """Store an object, or delete it if `value` is None. Return the one that it replaces."""
         old = self.others[kind].pop(key, None)
         if value is not None:
             self.others[kind][key] = value
@@ -94,7 +94,7 @@ class Ledger:
             self._changed(pod.node_name, freed=changed)
 
     def remove_pod(self, pod: Pod, now: float) -> None:
-        """It was deleted, or has finished."""
+        """Remove a pod that was deleted or has finished."""
         self._count(old := self.pods.pop(pod.key, None), -1)
         self._drift += old is not None
         self.reservations.release(pod.key)
@@ -112,7 +112,7 @@ class Ledger:
             if entry.is_empty and name not in self._stale:
                 del self._nodes[name]
 
-    # Room that is promised
+    # Assumed bindings
 
     def assume(self, pod: Pod, now: float) -> None:
         """Count a pod as bound to its `node_name` before the API server says so."""
@@ -127,11 +127,11 @@ class Ledger:
             self._changed(name, freed=True)
 
     def node_of(self, key: str) -> str:
-        """Where the pod is bound or assumed; empty if nowhere."""
+        """Return the node that the pod is bound or assumed to, or "" if there is none."""
         pod = self.pods.get(key)
         return self._assumed.get(key) or (pod.node_name if pod else "")
 
-    # Questions
+    # Queries
 
     def entry(self, name: str) -> NodeLedger | None:
         entry = self._nodes.get(name)
@@ -157,7 +157,7 @@ class Ledger:
     def best(
         self, pod: Pod, count: int = 1, among: Collection[str] | None = None
     ) -> list[Candidate]:
-        """Up to `count` nodes with room for the pod beside all that is bound and held."""
+        """Return up to `count` nodes with room for the pod beside bound and reserved pods."""
         asked = count
         while True:
             fitting = self.index(among).best(pod, asked, among)
@@ -167,12 +167,12 @@ class Ledger:
             asked *= 4
 
     def fitting(self, pod: Pod, among: Collection[str]) -> dict[str, float]:
-        """All that `best` would find, the best first, each with its tier."""
+        """Return all nodes that `best` would find, the best first, each with its tier."""
         tiers = self.index(among).fitting(pod, among)
         return {n: tier for n, tier in tiers.items() if not self._node(n).blocked_reason(pod)}
 
     def is_ready(self, reservation: Reservation) -> bool:
-        """Whether the pod could be bound to its held room now."""
+        """Tell whether the pod could be bound to its reserved node now."""
         entry = self.entry(reservation.node)
         return bool(entry and (found := entry.check(reservation.pod)) and found.fits)
 
@@ -181,7 +181,7 @@ class Ledger:
         return entry is None or entry.is_futile(reservation)
 
     def why_not(self, pod: Pod, name: str) -> Fit | None:
-        """The verdict behind `best` for one node; None if the node is not known."""
+        """Return the verdict behind `best` for one node, or None if the node is not known."""
         if (view := self.index([name]).get(name)) is None:
             return None
         found = fit(view, pod)
@@ -192,7 +192,7 @@ class Ledger:
         return replace(found, message=found.message + note)
 
     def index(self, among: Collection[str] | None = None) -> NodeIndex:
-        """Up to date for at least these nodes. After a relist, all of them would take seconds."""
+        """Return the index, current for at least these nodes. After a relist, all take seconds."""
         if among is None or len(self._stale) <= _FEW_STALE:
             self.refresh()
         else:
@@ -200,7 +200,7 @@ class Ledger:
         return self._index
 
     def refresh(self, most: int | None = None) -> bool:
-        """Bring the index up to date, for at most so many nodes. Whether it now is."""
+        """Update at most `most` nodes in the index, and return whether it is now current."""
         self._reindex(list(islice(self._stale, most)))
         return not self._stale
 
@@ -213,7 +213,7 @@ class Ledger:
                     self._index.put(view)
                     indexed = True
             finally:
-                if not indexed:  # after a fault too, or its old view would stand
+                if not indexed:  # after a fault too, or its old view would remain
                     self._index.remove(name)
         if self._drift > _MIX_DRIFT * len(self.pods):
             self._drift = 0

@@ -27,16 +27,16 @@ TOMBSTONE_SECONDS = 60.0
 _WATCH_SKEW_SECONDS = 1.0
 
 
-class _Tenant(Struct):
+class _PodRecord(Struct):
     pod: Pod
     bound: int
-    """Its place among the events of this node."""
+    """The position of the pod's binding among the events of this node."""
     ended: int | None = None
     ended_at: float = 0.0
     reported: bool = False
-    """Whether our agent has ever listed it."""
+    """Whether our agent has ever listed the pod."""
     late_for: str = ""
-    """The version of another project's report that was there before it."""
+    """The version of another project's report that predates the pod's binding."""
 
 
 class NodeLedger:
@@ -45,7 +45,7 @@ class NodeLedger:
         self.node: Node | None = None
         self.reports: dict[ReportKind, Report] = {}
         self.agent_alive = False
-        self._tenants: dict[str, _Tenant] = {}
+        self._records: dict[str, _PodRecord] = {}
         self._events = 0
         self._reported_at = 0.0
         self._view: NodeView | None = None
@@ -57,11 +57,11 @@ class NodeLedger:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.node or self.reports or self._tenants or self.reserved or self.agent_alive)
+        return not (self.node or self.reports or self._records or self.reserved or self.agent_alive)
 
     @property
     def report(self) -> Report | None:
-        """None also when our agent has gone silent: the node's other reports may be its own."""
+        """The best report; None too if our agent is silent, as it may have written the others."""
         if ReportKind.NODE_TOPOLOGY in self.reports and not self.agent_alive:
             return None
         return best_report(self.reports.values())
@@ -82,46 +82,46 @@ class NodeLedger:
             self.reports[kind], self._reported_at = report, now
         if report and report.is_exact:
             for key, _ in report.holders:
-                if tenant := self._tenants.get(key):
-                    tenant.reported = True
+                if record := self._records.get(key):
+                    record.reported = True
 
     def has(self, pod: Pod) -> bool:
-        """Whether it is here already, exactly so."""
-        tenant = self._tenants.get(pod.key)
-        return tenant is not None and tenant.ended is None and tenant.pod == pod
+        """Tell whether exactly this version of the pod is already running here."""
+        record = self._records.get(pod.key)
+        return record is not None and record.ended is None and record.pod == pod
 
     def put_pod(self, pod: Pod, now: float) -> None:
-        """Pods are taken to be bound in the order they are first put."""
-        tenant = self._tenants.get(pod.key)
-        if tenant and tenant.ended is None:
-            tenant.pod = pod
+        """Add or update a pod. Pods count as bound in the order that they are first put."""
+        record = self._records.get(pod.key)
+        if record and record.ended is None:
+            record.pod = pod
             return
         self._events += 1
-        tenant = self._tenants[pod.key] = _Tenant(pod, self._events)
+        record = self._records[pod.key] = _PodRecord(pod, self._events)
         if (report := self.report) and report.is_exact:
-            tenant.reported = report.state.allocation(pod.key) is not None
+            record.reported = report.state.allocation(pod.key) is not None
         elif report and now - self._reported_at > _WATCH_SKEW_SECONDS:
-            tenant.late_for = report.version
+            record.late_for = report.version
 
     def end_pod(self, pod: Pod, now: float) -> None:
-        """One that was never seen to run is noted too, as a report may list it."""
-        if (tenant := self._tenants.setdefault(pod.key, _Tenant(pod, 0))).ended is None:
+        """Record that a pod ended, even one never seen to run, as a report may list it."""
+        if (record := self._records.setdefault(pod.key, _PodRecord(pod, 0))).ended is None:
             self._events += 1
-            tenant.ended, tenant.ended_at = self._events, now
+            record.ended, record.ended_at = self._events, now
 
     def forget_pod(self, key: str) -> None:
-        """For a binding that did not take place."""
-        self._tenants.pop(key, None)
+        """Drop a pod whose binding did not take place."""
+        self._records.pop(key, None)
 
     def drop_tombstones(self, now: float) -> None:
         named = {key for report in self.reports.values() for key, _ in report.holders}
-        for key, tenant in list(self._tenants.items()):
-            if tenant.ended and now - tenant.ended_at > TOMBSTONE_SECONDS and key not in named:
-                del self._tenants[key]
+        for key, record in list(self._records.items()):
+            if record.ended and now - record.ended_at > TOMBSTONE_SECONDS and key not in named:
+                del self._records[key]
                 self.invalidate()
 
     def view(self) -> NodeView | None:
-        """From what is bound; None until the Node is known."""
+        """Return the node with its bound pods, or None until the Node is known."""
         if self._view is None and self.node is not None:
             report = self.report
             history = self._history(report)
@@ -132,18 +132,17 @@ class NodeLedger:
         return self._view
 
     def reserved_view(self) -> NodeView | None:
-        """With the held room taken too."""
         view = self.view()
         return view and _with_reserved(view, self.reserved)
 
     def future_view(self, priority: int) -> NodeView | None:
-        """For a preemptor: those that are leaving have left, and holds not below it are taken."""
+        """Return a preemptor's view: leaving pods gone, reservations not below it counted."""
         view = self.view()
         reservations = [one for one in self.reserved if one.pod.priority >= priority]
         return view and _with_reserved(without(view, _leaving(view, reservations)), reservations)
 
     def is_futile(self, reservation: Reservation) -> bool:
-        """Whether the pod does not fit, and there is no exit or late report left to wait for."""
+        """Tell whether the pod does not fit, with no exit or late report left to wait for."""
         view, report = self.view(), self.report
         if not (view and view.states and report and report.is_exact):
             return False
@@ -153,14 +152,14 @@ class NodeLedger:
         )
 
     def check(self, pod: Pod) -> Fit | None:
-        """Whether the pod may be bound here now. Only a preemptor's hold counts against it."""
+        """Check whether the pod may be bound now. Only preemptors' reservations count."""
         if (view := self.view()) is None:
             return None
         found = fit(view, pod)
         return (self.blocked_reason(pod) or found) if found.fits else found
 
     def blocked_reason(self, pod: Pod) -> Fit | None:
-        """Why a pod that fits must wait all the same."""
+        """Return why a pod that fits must still wait, or None."""
         if (view := self.view()) is None:
             return None
         last = self.reports.get(ReportKind.NODE_TOPOLOGY)
@@ -185,23 +184,23 @@ class NodeLedger:
     def _history(self, report: Report | None) -> list[Pod]:
         if report and report.is_exact:
             return [pod for _, pod in sorted(self._exact_events(report), key=lambda e: e[0])]
-        return [_as_bound(tenant) for tenant in self._tenants.values()]
+        return [_as_bound(record) for record in self._records.values()]
 
     def _exact_events(self, report: Report) -> Iterator[tuple[int, Pod]]:
         listed = {key for key, _ in report.holders}
-        tenants = self._tenants.values()
+        records = self._records.values()
         # The kubelet admits in order, so it is past every pod bound before one that it listed.
-        passed = max((tenant.bound for tenant in tenants if tenant.reported), default=0)
-        pending = [t.bound for t in tenants if not (t.reported or t.ended) and t.bound > passed]
-        for tenant in tenants:
-            pod, ended = tenant.pod, tenant.ended
-            holds_nothing = pod.key not in listed and tenant.bound <= passed
+        passed = max((record.bound for record in records if record.reported), default=0)
+        pending = [r.bound for r in records if not (r.reported or r.ended) and r.bound > passed]
+        for record in records:
+            pod, ended = record.pod, record.ended
+            holds_nothing = pod.key not in listed and record.bound <= passed
             if ended is None:
-                yield tenant.bound, _unpinned(pod) if holds_nothing and pod.terminating else pod
+                yield record.bound, _unpinned(pod) if holds_nothing and pod.terminating else pod
             elif pod.key in listed or (
-                not holds_nothing and any(tenant.bound < bound < ended for bound in pending)
+                not holds_nothing and any(record.bound < bound < ended for bound in pending)
             ):
-                yield tenant.bound, replace(pod, terminating=True, finished=False)
+                yield record.bound, replace(pod, terminating=True, finished=False)
                 yield ended, replace(pod, finished=True)
 
 
@@ -210,17 +209,17 @@ def _pins_memory(report: Report, pod: Pod) -> bool:
 
 
 def _unpinned(pod: Pod) -> Pod:
-    """A terminating pod that has let go, but still counts against the totals."""
+    """Return the pod with nothing pinned, but with its requests still counted."""
     return replace(pod, shape=PodShape((), pod_requests=pod.shape.requests))
 
 
-def _as_bound(tenant: _Tenant) -> Pod:
-    pod = tenant.pod
-    if tenant.ended:
+def _as_bound(record: _PodRecord) -> Pod:
+    pod = record.pod
+    if record.ended:
         return replace(pod, finished=True)
-    if tenant.late_for and not (pod.prediction and pod.prediction.report_version):
+    if record.late_for and not (pod.prediction and pod.prediction.report_version):
         known = pod.prediction or Prediction(())
-        return replace(pod, prediction=replace(known, report_version=tenant.late_for))
+        return replace(pod, prediction=replace(known, report_version=record.late_for))
     return pod
 
 

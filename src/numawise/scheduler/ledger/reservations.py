@@ -19,11 +19,11 @@ class Reservation(Struct, frozen=True):
     expires: float
     preempting: bool = False
     victims: tuple[str, ...] = ()
-    """These are the keys of the pods that are being evicted for it."""
+    """The keys of the pods that are being evicted for this one."""
 
 
 class Reservations:
-    """It calls `on_change(node, freed)` whenever the reservations of a node change."""
+    """All reservations. `on_change(node, freed)` is called whenever those of a node change."""
 
     def __init__(self, on_change: Callable[[str, bool], None]) -> None:
         self._on_change = on_change
@@ -40,7 +40,6 @@ class Reservations:
         return self._by_node.get(node, {}).values()
 
     def reserve(self, pod: Pod, node: str, now: float) -> None:
-        """Keep room for a pod that is about to be bound there."""
         own = self.of(pod.key)
         kept = own if own and own.preempting and own.node == node else Reservation(pod, node, 0)
         self.restore(replace(kept, expires=now + RESERVATION_SECONDS))
@@ -48,7 +47,7 @@ class Reservations:
     def reserve_for_preemptor(
         self, pod: Pod, node: str, now: float, victims: Iterable[Pod] = ()
     ) -> None:
-        """Keep the room that its victims will leave. Less important pods lose theirs there."""
+        """Reserve the room that victims will leave. Lower priorities lose theirs on the node."""
         for other in [one for one in self.on(node) if one.pod.priority < pod.priority]:
             self.release(other.pod.key)
         keys = tuple(victim.key for victim in victims)
@@ -71,13 +70,13 @@ class Reservations:
         return reservation
 
     def fulfil(self, bound: Pod) -> None:
-        """The pod takes its room. A preemptor's reservation had kept out more than that."""
+        """End a bound pod's reservation. A preemptor's had blocked more room than the pod uses."""
         own = self.of(bound.key)
         self.release(bound.key, freed=not own or own.node != bound.node_name or own.preempting)
 
     @contextmanager
     def set_aside(self, key: str) -> Iterator[None]:
-        """Show the cluster for a moment without this pod's own reservation."""
+        """Lift this pod's own reservation for the duration of the block."""
         own = self.release(key, freed=False)
         try:
             yield
@@ -92,7 +91,7 @@ class Reservations:
         return expired
 
     def ahead_of(self, pod: Pod, node: str) -> Iterator[Reservation]:
-        """Give the preemptors on this node whose room the pod must leave alone.
+        """Yield the reservations of preemptors on this node whose room the pod must leave alone.
 
         Of two equal preemptors the older comes first, or each could wait for the other.
         """
