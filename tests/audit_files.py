@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.audit.store import AuditStore
-from numawise.formats.objects.audit import enter
+from numawise.formats.objects.audit import add_object
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.pods import parse_pod
 from numawise.formats.objects.qos import MEMORY_ENHANCEMENT, QOS_LEVEL
@@ -86,7 +86,7 @@ def our_reports(*pods, managed=False, **settings):
 def audit_store(*objects):
     store = AuditStore()
     for one in objects:
-        assert not enter(store, Item(one["kind"], one))
+        assert not add_object(store, Item(one["kind"], one))
     return store
 
 

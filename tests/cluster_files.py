@@ -2,7 +2,7 @@
 
 from numawise.cluster.view import node_views
 from numawise.formats.objects.cluster import parse_cluster
-from numawise.formats.objects.items import Item
+from numawise.formats.objects.items import Item, read_objects
 from numawise.formats.objects.pods import parse_pod
 from numawise.placement.fit import fit
 
@@ -125,3 +125,7 @@ def fit_of(document, *objects):
 
 def free_cpus(state):
     return tuple(len(zone.cpus & state.free_cpus) for zone in state.setup.machine.numa_nodes)
+
+
+def read_cluster(files):
+    return parse_cluster(read_objects(files))

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
-from numawise.formats.objects.cluster import read_cluster
 from numawise.formats.reports.exports import custom_node_resource
 from numawise.formats.reports.node_topology import decode_node_topology, node_topology
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError
 from numawise.model.usage import PodUsage
 from tests.builders import GIB
+from tests.cluster_files import read_cluster
 from tests.colocation.node import node, service, settled, usage
 from tests.formats.test_node_topology import SAMPLE
 

@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 from numawise.cli.main import app
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.view import node_views
-from numawise.formats.objects.cluster import read_cluster
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError
@@ -16,6 +15,7 @@ from numawise.model.kubelet import MemoryPolicy
 from numawise.planning.place import place
 from numawise.planning.ranking import waiting
 from tests import cluster_files as k
+from tests.cluster_files import read_cluster
 from tests.placement import fleets
 
 SAMPLES = Path(__file__).parents[1] / "formats" / "samples"

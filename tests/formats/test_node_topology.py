@@ -5,7 +5,6 @@ import pytest
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.setup import empty_node
-from numawise.formats.objects.cluster import read_cluster
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import decode
 from numawise.formats.reports.exports import custom_node_resource, node_resource_topology
@@ -15,6 +14,7 @@ from numawise.model.errors import InputError
 from numawise.model.resources import MEMORY
 from tests.admission.test_recorded import CASES, setup_of
 from tests.builders import make_node
+from tests.cluster_files import read_cluster
 from tests.kubelet_records import sample_report
 
 SAMPLE = Path(__file__).parent / "samples" / "node-topology-1.json"

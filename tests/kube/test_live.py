@@ -7,7 +7,7 @@ from aiohttp import web
 
 from numawise.agent.pods import NodePods
 from numawise.cluster.view import node_views
-from numawise.formats.objects.cluster import parse_cluster, read_cluster
+from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import KINDS, PODS, Kind, Purpose
 from numawise.formats.reports.node_topology import node_topology
@@ -21,7 +21,7 @@ from numawise.kube.rbac import access_by_part
 from numawise.model.cluster import DisruptionBudget
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
-from tests.cluster_files import cluster, node, nrt, pod
+from tests.cluster_files import cluster, node, nrt, pod, read_cluster
 from tests.kube.fake_api import fake_api, in_loop, status, until
 from tests.scheduler.rig import scheduling
 

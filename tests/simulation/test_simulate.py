@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from benchmarks.alibaba import Size, write_cluster
 from benchmarks.replay import replay
 from numawise.cluster.view import node_views
-from numawise.formats.objects.cluster import read_cluster
 from numawise.formats.simulation.scenario import scenario_of
 from numawise.formats.simulation.traces import GPU, Row
 from numawise.formats.simulation.variants import parse_variant
@@ -18,7 +17,7 @@ from numawise.simulation.layout import with_numa_per_socket
 from numawise.simulation.simulate import simulate
 from numawise.simulation.variant import hosts_under
 from tests.builders import make_devices, make_machine, make_node
-from tests.cluster_files import cluster, node, nrt, pod
+from tests.cluster_files import cluster, node, nrt, pod, read_cluster
 
 GIB = 1 << 30
 

@@ -42,7 +42,7 @@ class Observer:
         self._kubelet, self._settings, self._pods = kubelet, settings, pods
         self._catch_up = catch_up
         self._readings: deque[Reading] = deque(maxlen=_READINGS_KEPT)  # starts at that of `report`
-        self._incarnation: Stamp = None
+        self._socket_stamp: Stamp = None
         self._has_first_list = False
         self._stamps: tuple[Stamp, ...] = ()
         self._changed_at = self._probe_at = 0.0
@@ -64,9 +64,9 @@ class Observer:
 
     async def _step(self, node: Node, was_current: bool) -> None:
         seen, now = self._pods.seen, time.monotonic()
-        incarnation, stamps = self._kubelet.incarnation(), self._kubelet.stamps()
-        if incarnation != self._incarnation:
-            self._incarnation, self._probe_at = incarnation, 0.0
+        socket_stamp, stamps = self._kubelet.socket_stamp(), self._kubelet.stamps()
+        if socket_stamp != self._socket_stamp:
+            self._socket_stamp, self._probe_at = socket_stamp, 0.0
             self._kubelet.close()
             self._settings.forget()
             self._readings.clear()

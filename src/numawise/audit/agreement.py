@@ -59,7 +59,7 @@ def _differences(node_data: NodeData, first: RawReport, second: RawReport) -> It
     for name, value in first.settings:
         if theirs.get(name, value) != value:
             yield None, [], f"{name}: {value}", f"{name}: {theirs[name]}"
-    if first.flaws or second.flaws:
+    if first.parse_errors or second.parse_errors:
         return
     ours, others = ({z.id: z for z in one.zones} for one in (first, second))
     # Some reports leave out NUMA nodes without CPUs.

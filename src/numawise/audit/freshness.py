@@ -21,12 +21,13 @@ _MOST_IN_FLUX = 6
 
 def malformed_report(node_data: NodeData) -> Iterator[Finding]:
     for report in node_data.reports:
-        if flaws := report.flaws:
+        if parse_errors := report.parse_errors:
             yield node_data.finding(
                 MALFORMED_REPORT,
                 Severity.WARNING,
                 expected=f"a complete {report.kind}",
-                seen=flaws[0] + (f" (and {len(flaws) - 1} more)" if flaws[1:] else ""),
+                seen=parse_errors[0]
+                + (f" (and {len(parse_errors) - 1} more)" if parse_errors[1:] else ""),
                 remedy=check_writer(report),
             )
 

@@ -110,7 +110,7 @@ def _unexplained_use(node_data: NodeData, report: RawReport) -> Iterator[Finding
 
 def pod_missing(node_data: NodeData) -> Iterator[Finding]:
     for report, held in node_data.listings:
-        if not report.flaws:  # the entry that could not be read may be the pod's
+        if not report.parse_errors:  # the entry that could not be read may be the pod's
             yield from _unlisted(node_data, report, held)
     for report in node_data.reports:
         if report.holders is None and report.zones:

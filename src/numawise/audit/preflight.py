@@ -27,7 +27,7 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
-from numawise.model.records import Checkpoints, Damage, KubeletState
+from numawise.model.records import Checkpoints, KubeletState, UnreadableFile
 from numawise.model.resources import Resources
 from numawise.model.state import NodeSetup, PodAllocation
 
@@ -49,7 +49,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     refused: Mapping[str, str] = {}
     """The error for each key that the kubelet rejects. `config` has the default instead."""
     checkpoints: Checkpoints = Checkpoints()
-    damage: tuple[Damage, ...] = ()
+    damage: tuple[UnreadableFile, ...] = ()
     names: Mapping[str, str] = {}
     """Each pod's `namespace/name`, by the kubelet's UID."""
 

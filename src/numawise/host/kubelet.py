@@ -35,7 +35,7 @@ class Kubelet:
         self._socket = str(folder / SOCKET)
         self._client = Client(PIPE if sys.platform == "win32" else self._socket, _SERVICE)
 
-    def incarnation(self) -> Stamp:
+    def socket_stamp(self) -> Stamp:
         """Return the stamp of the podresources socket, which changes when the kubelet restarts."""
         return _stamp(self._socket)
 

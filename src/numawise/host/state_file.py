@@ -42,7 +42,7 @@ class StateFile:
             with suppress(OSError):  # not every file system can
                 os.fsync(self._lock)
 
-    def keep_aside(self) -> Path:
+    def move_aside(self) -> Path:
         """Rename a corrupt file to an unused name, and return its new path."""
         number = 1
         while (aside := self.path.with_suffix(f".corrupt-{number}")).exists():

@@ -8,7 +8,7 @@ from numawise.model.cluster import Report
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
-from numawise.model.records import Checkpoints, Damage, ListedPod
+from numawise.model.records import Checkpoints, ListedPod, UnreadableFile
 
 
 class ContainerCgroup(Struct, frozen=True, kw_only=True):
@@ -50,4 +50,4 @@ class Host(Struct, frozen=True, kw_only=True):
     reports: tuple[Report, ...] = ()
     interrupts: tuple[Interrupt, ...] | None = None
     isolation: Isolation | None = None
-    damage: tuple[Damage, ...] = ()
+    damage: tuple[UnreadableFile, ...] = ()

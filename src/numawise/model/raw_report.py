@@ -56,7 +56,7 @@ class RawReport(Struct, frozen=True, kw_only=True):
     """The kubelet settings that the report states, under the kubelet's names."""
     outage: str = ""
     """What the report itself says about its writer being down."""
-    flaws: tuple[str, ...] = ()
+    parse_errors: tuple[str, ...] = ()
     """The parts of the report that could not be read."""
 
 

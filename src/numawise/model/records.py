@@ -18,7 +18,7 @@ class MemorySize(Struct, frozen=True):
     reserved: int
 
 
-class Damage(Struct, frozen=True):
+class UnreadableFile(Struct, frozen=True):
     """A file that is there, but cannot be trusted."""
 
     file: str
@@ -63,4 +63,4 @@ class KubeletState(Struct, frozen=True):
     """The node's pods, by the kubelet's UID for them."""
     offer: Offer | None
     listed: tuple[ListedPod, ...] | None
-    damage: tuple[Damage, ...] = ()
+    damage: tuple[UnreadableFile, ...] = ()

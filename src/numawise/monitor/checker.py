@@ -7,7 +7,7 @@ import msgspec
 
 from numawise.audit.rules import FindingKey, finding_keys
 from numawise.audit.store import AuditStore
-from numawise.formats.objects.audit import enter
+from numawise.formats.objects.audit import add_object
 from numawise.formats.objects.items import Item
 from numawise.model.cluster import Node, ReportKind
 from numawise.model.finding import Finding, Severity
@@ -41,7 +41,7 @@ class Checker:
         store = self._store
         if raw is not None:
             was_bound = kind != "Pod" or store.bound(key)
-            if problem := enter(store, Item(kind, raw, live=True)):
+            if problem := add_object(store, Item(kind, raw, live=True)):
                 log.warning("cannot read an object", extra={"why": problem})
             if self.synced and not was_bound and (pod := store.bound(key)) and not pod.mirror:
                 self._timers.start(pod, now)

@@ -26,7 +26,7 @@ class Metrics:
         )
         self._findings = Gauge(
             "numawise_monitor_findings",
-            "Standing findings.",
+            "Current findings.",
             ["rule", "severity"],
             registry=registry,
         )

@@ -103,7 +103,7 @@ def dashboard() -> Json:
         ),
         _panel(
             "timeseries",
-            "Standing findings",
+            "Current findings",
             (0, 12, 12, 8),
             "none",
             (findings, "{{rule}} ({{severity}})"),

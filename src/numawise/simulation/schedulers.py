@@ -23,7 +23,7 @@ Binding = tuple[NodeView, Decision]
 MAX_NODES_SEARCHED = 100
 
 
-def is_hasty(setups: Iterable[NodeSetup]) -> bool:
+def is_first_fit(setups: Iterable[NodeSetup]) -> bool:
     """Tell whether to skip the search for alignment: if no kubelet aligns, it tries every node."""
     aligning = [s.managed or s.config.topology_policy is not TopologyPolicy.NONE for s in setups]
     return len(aligning) > MAX_NODES_SEARCHED and not any(aligning)
@@ -34,7 +34,7 @@ class Aware:
 
     def __init__(self, views: Sequence[NodeView], strategy: Strategy, mix: Mix) -> None:
         self._index = NodeIndex(
-            views, strategy, mix, hasty=is_hasty(v.states[0].setup for v in views)
+            views, strategy, mix, first_fit=is_first_fit(v.states[0].setup for v in views)
         )
 
     def put(self, view: NodeView) -> None:

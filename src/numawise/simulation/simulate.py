@@ -9,7 +9,7 @@ from numawise.model.resources import CPU, may_be_device
 from numawise.simulation.results import Result, Simulation
 from numawise.simulation.run import Run
 from numawise.simulation.scenario import Host, Scenario, Step
-from numawise.simulation.schedulers import is_hasty
+from numawise.simulation.schedulers import is_first_fit
 from numawise.simulation.variant import Variant, hosts_under
 
 SAMPLES = 100
@@ -33,7 +33,7 @@ def simulate(
             for _ in scenario.steps:
                 advance()
             continue
-        if not variant.blind and is_hasty(host.setup for host in hosts):
+        if not variant.blind and is_first_fit(host.setup for host in hosts):
             assumptions.append(
                 f"In {variant.name}, no kubelet aligns, and the scheduler does not search"
                 " for a node on which a pod would land aligned by luck."

@@ -237,7 +237,7 @@ spec:
               memory:
                 type: array
                 items:
-                  description: The memory manager's books for a NUMA node, and the group of nodes that it serves with.
+                  description: The memory manager's state for a NUMA node, and the group of nodes that it serves with.
                   type: object
                   properties:
                     numa:

@@ -105,7 +105,7 @@ class Allocator:
             report = decode_allocations(read_bytes(file.path))
         except InputError as error:
             try:
-                aside = file.keep_aside()
+                aside = file.move_aside()
             except OSError as cause:
                 raise InputError(f"{file.path}: {error}; cannot move it: {cause}") from None
             fields = {"error": str(error), "kept_as": str(aside)}

@@ -20,7 +20,7 @@ class SetupReader:
     def __init__(self, manager: Manager, settings: Settings) -> None:
         self.trouble = "the kubelet has not been asked yet"
         self._manager, self._settings = manager, settings
-        self._incarnation: Stamp = None
+        self._socket_stamp: Stamp = None
         self._read_for: tuple[object, ...] = ()
         self._probe_at = 0.0
 
@@ -28,11 +28,11 @@ class SetupReader:
         """Refresh the setup, or raise KubeletPins. Any other failure keeps the last setup."""
         manager, kubelet = self._manager, self._manager.kubelet
         manager.read_kubelet()
-        if (incarnation := kubelet.incarnation()) != self._incarnation:
-            self._incarnation = incarnation
+        if (socket_stamp := kubelet.socket_stamp()) != self._socket_stamp:
+            self._socket_stamp = socket_stamp
             kubelet.close()
             self._settings.forget()
-        inputs = node, manager.stamps, incarnation
+        inputs = node, manager.stamps, socket_stamp
         if inputs == self._read_for and time.monotonic() < self._probe_at:
             return
         self._read_for = ()

@@ -79,7 +79,7 @@ def audit(
     from numawise.audit.rules import RULES, confirmed
     from numawise.audit.silence import Silences
     from numawise.audit.store import AuditStore
-    from numawise.formats.objects.audit import fill
+    from numawise.formats.objects.audit import add_objects
 
     with located("--silence"):
         silences = Silences.parse(silence or (), RULES)
@@ -88,7 +88,7 @@ def audit(
     def look() -> tuple["AuditStore", list[str]]:
         store = AuditStore(silences, pool_label or ())
         store.has_nodes = store.has_pods = not sources
-        return store, fill(store, source.objects("AUDIT"))
+        return store, add_objects(store, source.objects("AUDIT"))
 
     store, warnings = look()
     warn(warnings)

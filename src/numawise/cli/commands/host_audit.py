@@ -31,7 +31,7 @@ from numawise.formats.objects.notes import UnreadKind
 from numawise.model.errors import InputError, located
 from numawise.model.finding import Severity
 from numawise.model.host import Host
-from numawise.model.records import Damage
+from numawise.model.records import UnreadableFile
 
 _HEADERS = ("POD", "CONTAINER", "CPUS", "NUMA", "MEMORY THERE", "DEVICES THERE", "LOCAL")
 _VERDICTS = {True: "yes", False: "no", None: "unknown"}
@@ -115,7 +115,7 @@ def _with_podresources(host: Host, folder: Path) -> Host:
             with closing(Kubelet(folder)) as kubelet:
                 return replace(host, listed=await kubelet.listed())
         except RpcError as error:
-            return replace(host, damage=(*host.damage, Damage("podresources", str(error))))
+            return replace(host, damage=(*host.damage, UnreadableFile("podresources", str(error))))
 
     return asyncio.run(ask())
 

@@ -22,7 +22,7 @@ from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError, located
 from numawise.model.host import ContainerCgroup, Host
 from numawise.model.pod import Pod
-from numawise.model.records import Damage
+from numawise.model.records import UnreadableFile
 
 T = TypeVar("T")
 
@@ -70,13 +70,13 @@ def _kubelet_file(tree: FileTree, name: str) -> str | None:
 
 def read_host(tree: FileTree, kubelet: FileTree | None = None) -> Host:
     """Read all of a node's data. An unreadable source is recorded as damage and skipped."""
-    damage: list[Damage] = []
+    damage: list[UnreadableFile] = []
 
     def attempt(source: str, read: Callable[[], T]) -> T | None:
         try:
             return read()
         except InputError as error:
-            damage.append(Damage(source, str(error)))
+            damage.append(UnreadableFile(source, str(error)))
             return None
 
     def saved(name: str) -> bytes | None:
@@ -149,7 +149,7 @@ def with_objects(host: Host, items: Iterable[Item], name: str | None = None) -> 
         try:
             host = replace(host, reports=(*host.reports, cast(Report, decode(item))))
         except InputError as error:
-            host = replace(host, damage=(*host.damage, Damage(item.kind, str(error))))
+            host = replace(host, damage=(*host.damage, UnreadableFile(item.kind, str(error))))
     return host
 
 

@@ -13,7 +13,7 @@ from numawise.formats.kubelet.checksums import check_cpu_sum, check_memory_sum
 from numawise.model.errors import InputError, located
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.machine import Device
-from numawise.model.records import Checkpoints, Damage, MemorySize
+from numawise.model.records import Checkpoints, MemorySize, UnreadableFile
 from numawise.model.resources import Resources
 from numawise.model.state import ContainerAllocation, MemoryBlock, NumaMemory, PodAllocation
 
@@ -104,7 +104,9 @@ def parse_checkpoints(files: Mapping[str, bytes]) -> Checkpoints:
     return replace(found, pods=entries.pods())
 
 
-def salvage_checkpoints(files: Mapping[str, bytes]) -> tuple[Checkpoints, tuple[Damage, ...]]:
+def salvage_checkpoints(
+    files: Mapping[str, bytes],
+) -> tuple[Checkpoints, tuple[UnreadableFile, ...]]:
     """Parse the readable checkpoints, and list those that are corrupt or fail their checksum."""
     readable, damage = {}, []
     for name, data in files.items():
@@ -116,7 +118,7 @@ def salvage_checkpoints(files: Mapping[str, bytes]) -> tuple[Checkpoints, tuple[
                 check(decode_text(data).encode())
         except InputError as error:
             cause = str(error).removeprefix(f"{short}: ") if data.strip() else "it is empty"
-            damage.append(Damage(short, cause))
+            damage.append(UnreadableFile(short, cause))
     return parse_checkpoints(readable), tuple(damage)
 
 

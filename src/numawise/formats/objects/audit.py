@@ -29,7 +29,7 @@ class AuditReader:
             self._silent.add(item.text("metadata", "name"))
         elif item.kind == UNREAD_KINDS.kind:
             self.warnings.append(item.read(UnreadKind).warning)
-        elif problem := enter(self._store, item):
+        elif problem := add_object(self._store, item):
             self.warnings.append(f"{item.file}: {problem}" if item.file else problem)
 
     def finish(self) -> None:
@@ -37,7 +37,7 @@ class AuditReader:
             self._store.live_agents = set(self._store.reported()) - self._silent
 
 
-def fill(store: AuditStore, items: Iterable[Item]) -> list[str]:
+def add_objects(store: AuditStore, items: Iterable[Item]) -> list[str]:
     """Put these objects in the store, and return warnings."""
     reader = AuditReader(store)
     with collector_paused():
@@ -47,7 +47,7 @@ def fill(store: AuditStore, items: Iterable[Item]) -> list[str]:
     return reader.warnings
 
 
-def enter(store: AuditStore, item: Item) -> str:
+def add_object(store: AuditStore, item: Item) -> str:
     """Put one object in the store. Return why it is ignored, if it concerns no known node."""
     if (kind := KINDS.get(item.kind)) is None or not kind.purposes & Purpose.AUDIT:
         return "" if item.kind else "an object has no kind, and is ignored"
@@ -78,7 +78,9 @@ def _enter_malformed(store: AuditStore, item: Item, cause: str) -> str:
     if not node:
         return f"a {item.kind} is ignored: {f'{name}: ' * bool(name)}{cause}"
     if item.kind in list(ReportKind):
-        store.put_report(RawReport(kind=ReportKind(item.kind), node_name=node, flaws=(cause,)))
+        store.put_report(
+            RawReport(kind=ReportKind(item.kind), node_name=node, parse_errors=(cause,))
+        )
         return ""
     if item.kind == NODES.kind:
         silenced = silenced_rules(item.text("metadata", "annotations", SILENCE))

@@ -8,8 +8,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.formats.files.text import Source
-from numawise.formats.objects.items import Item, read_objects
+from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import PriorityClass, decode
 from numawise.formats.objects.notes import SilentAgent, UnreadKind
 from numawise.formats.objects.owners import Owner, Replicas, Workload
@@ -34,10 +33,6 @@ class _Source(Struct, frozen=True):
     found: Pod | Workload
     owners: tuple[Owner, ...]
     priority_class: str | None
-
-
-def read_cluster(sources: Iterable[Source]) -> Cluster:
-    return parse_cluster(read_objects(sources))
 
 
 def parse_cluster(items: Iterable[Item]) -> Cluster:

@@ -205,7 +205,7 @@ def raw_custom_node_resource(document: Mapping[str, Any]) -> RawReport:
         pinning=pinning_of(pinned if ours else pinned - {CPU, MEMORY}),
         binding_only=not ours,
         settings=_settings(status.topology_policy),
-        flaws=tuple(reader.flaws),
+        parse_errors=tuple(reader.parse_errors),
     )
 
 
@@ -229,7 +229,7 @@ def _settings(name: str | None) -> tuple[tuple[str, str], ...]:
 
 class _RawZoneReader:
     def __init__(self) -> None:
-        self.flaws: list[str] = []
+        self.parse_errors: list[str] = []
         self.is_whole = True
         self._holders: dict[str, Holder] = {}
         self._charged: set[tuple[str, int, str]] = set()  # what NUMA zones count themselves
@@ -249,14 +249,14 @@ class _RawZoneReader:
                 offered = (child.resources or _Resources()).allocatable
                 allocatable += _amounts("allocatable", offered, set(listed))
         except InputError as error:
-            self.flaws.append(f"{place}: {error}")
+            self.parse_errors.append(f"{place}: {error}")
             self.is_whole, allocatable = False, NO_RESOURCES
         for zone in (numa, *(numa.children or ())):
             for one in zone.allocations or ():
                 try:
                     self._add(one, number, None if zone is numa else zone)
                 except InputError as error:
-                    self.flaws.append(f"{place}: {error}")
+                    self.parse_errors.append(f"{place}: {error}")
         return RawZone(number, allocatable)
 
     def _add(self, one: _Allocation, number: int, child: _Zone | None) -> None:

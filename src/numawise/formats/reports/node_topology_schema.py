@@ -155,7 +155,7 @@ class StoredPod(_Stored):
 
 
 class StoredNumaMemory(_Stored):
-    """The memory manager's books for a NUMA node, and the group of nodes that it serves with."""
+    """The memory manager's state for a NUMA node, and the group of nodes that it serves with."""
 
     numa: int
     group: Text

@@ -9,7 +9,7 @@ from numawise.audit.freshness import fingerprinted
 from numawise.audit.store import AuditStore
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.reconcile import covered_pods
-from numawise.formats.objects.audit import enter
+from numawise.formats.objects.audit import add_object
 from numawise.formats.objects.items import Item
 from numawise.formats.snapshot.contents import Json, Snapshot, pruned
 from numawise.formats.snapshot.rules import NAMESPACE, POD
@@ -78,7 +78,7 @@ def _fingerprinted_sets(snapshot: Snapshot) -> Iterator[list[Pod]]:
             yield covered_pods(report, running[report.node_name])
     store = AuditStore()
     for document in snapshot.objects:
-        enter(store, Item(document["kind"], document))
+        add_object(store, Item(document["kind"], document))
     for node_data in map(store.node_data, store.reported()):
         for raw in node_data.reports:
             if raw.kind is ReportKind.NODE_RESOURCE_TOPOLOGY:

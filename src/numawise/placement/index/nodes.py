@@ -79,10 +79,10 @@ class NodeIndex:
         strategy: AnyStrategy = DEFAULT_STRATEGY,
         mix: Mix = (),
         *,
-        hasty: bool = False,
+        first_fit: bool = False,
     ) -> None:
-        """With `hasty`, the first node that fits wins, even if its alignment is not the best."""
-        self._hasty = hasty
+        """With `first_fit`, the first node that fits wins, even if another aligns better."""
+        self._hasty = first_fit
         self._scoring = strategy if isinstance(strategy, Scoring) else Scoring(strategy)
         self._mix = mix
         self._table = FreeTable()
