@@ -113,7 +113,8 @@ def test_every_part_gives_the_answer_of_admit(version, managed):
                 # With no report, init memory and the order of admission stay unknown.
                 found = lagging.entry("n").check(pod)
                 in_doubt = (
-                    found.reason == UNACKNOWLEDGED or len(lagging.entry("n").view().states) > 1
+                    found.reason == UNACKNOWLEDGED
+                    or not lagging.entry("n").view().states.is_certain
                 )
                 assert found.fits == bool(after) or (in_doubt and not found.fits)
                 in_step = bool(bind(lagging, pod)) == bool(after)

@@ -13,7 +13,7 @@ from tests.placement.fleets import nodes, pod_kinds
 @settings(max_examples=40)
 @given(nodes("n"), st.lists(pod_kinds(), min_size=1, max_size=4))
 def test_every_pod_gets_the_engines_answer_under_its_own_name(view, kinds):
-    for state in view.states[:1]:
+    for state in [view.state] if view.states else []:
         for number, kind in enumerate(kinds):
             # A twin meets the same state, and then the pod meets its own allocation.
             for name in f"twin-{number}", f"pod-{number}":

@@ -44,7 +44,7 @@ def pod(name, cpu, on=None, annotations=None, **spec):
 def own_report(name):
     view = fleets.node(name, gpus=(1, 1), memory_policy=MemoryPolicy.STATIC)
     held = fleets.pod("acme-own", 3, namespace="acme-ns", uid="uid-acme-own")
-    state = fleets.holding(view, held).states[0]
+    state = fleets.holding(view, held).states.first
     report = Report(ReportKind.NODE_TOPOLOGY, name, state, holders=((held.key, held.full_name),))
     text = json.dumps(node_topology(report))
     return json.loads(text.replace('"gpu-', '"acme-gpu-').replace('"main"', '"acme-app"'))
@@ -188,4 +188,6 @@ def test_what_place_saves_reads_back_as_the_same_state(source, tmp_path):
     run("snapshot", saved, "--anonymise", "--save", hidden := tmp_path / "hidden.json")
     assert "acme" not in hidden.read_text()
     for expected, found in zip(plan.views, node_views(read_cluster([hidden])), strict=True):
-        assert [s.taken_cpus for s in found.states] == [s.taken_cpus for s in expected.states]
+        assert (found.states and found.state.taken_cpus) == (
+            expected.states and expected.state.taken_cpus
+        )

@@ -28,7 +28,8 @@ def bound(name, cpu, day=1, **more):
 def summary(*objects):
     """Free CPUs by NUMA node, and CPUs requested."""
     found = view(node(), *objects)
-    (state,) = found.states
+    state = found.state
+    assert found.states.is_certain
     assert state.requested == found.requested
     return free_cpus(state), found.requested.amount("cpu") / 1000
 
@@ -55,8 +56,8 @@ def test_pods_bound_since_the_report_are_replayed_in_order():
 def test_the_newest_pods_are_the_unreflected_ones():
     pods = bound("new", 3, day=2), bound("old", 3)
     found = view(node(), nrt(free=(7, 5)), *pods)
-    assert free_cpus(found.states[0]) == (4, 5)
-    assert free_cpus(without(found, [parse_pod(pods[1])]).states[0]) == (4, 8)
+    assert free_cpus(found.states.first) == (4, 5)
+    assert free_cpus(without(found, [parse_pod(pods[1])]).states.first) == (4, 8)
 
 
 def test_only_what_is_held_beyond_the_report_is_charged():
@@ -97,7 +98,7 @@ def test_holders_are_matched_by_uid_and_by_name_only_without_one():
 def test_a_terminating_pod_may_or_may_not_be_gone():
     leaving = bound("x", 5, metadata={"deletionTimestamp": "2025-01-02T00:00:00Z"})
     found = view(node(), nrt(free=(2, 8)), leaving)
-    assert [free_cpus(state) for state in found.states] == [(2, 8), (7, 8)]
+    assert [free_cpus(found.state), free_cpus(found.states.emptiest)] == [(2, 8), (7, 8)]
 
 
 def test_the_most_exact_report_is_used():
@@ -108,7 +109,7 @@ def test_the_most_exact_report_is_used():
 def test_like_nodes_share_their_setup():
     first, second = node_views(cluster(node("a"), node("b"), nrt("a"), nrt("b")))
     assert first.states == second.states
-    assert first.states[0].setup is second.states[0].setup
+    assert first.states.first.setup is second.states.first.setup
 
 
 @settings(max_examples=60)
@@ -118,12 +119,12 @@ def test_however_far_a_report_lags_the_state_is_the_kubelets(asks, lag):
         free = [sum(n in gpu.numa for gpu in state.free_devices(GPU)) for n in (0, 1)]
         return nrt(free=free_cpus(state), gpus=[(3, count) for count in free])
 
-    history, pods = [view(node(gpus=6), nrt(gpus=[(3, 3)] * 2)).states[0]], []
+    history, pods = [view(node(gpus=6), nrt(gpus=[(3, 3)] * 2)).states.first], []
     for day, (cpu, gpus) in enumerate(asks, 1):
         document = bound(f"p{day}", cpu, day, gpus=gpus)
         if isinstance(decision := admit(history[-1], parse_pod(document)), Admitted):
             history.append(decision.state)
             pods.insert(0, document)
     stale = report(history[max(len(history) - 1 - lag, 0)])
-    (state,) = view(node(gpus=6), stale, *pods).states
+    state = view(node(gpus=6), stale, *pods).state
     assert (report(state), state.requested) == (report(history[-1]), history[-1].requested)

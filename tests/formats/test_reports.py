@@ -121,7 +121,7 @@ def test_numatopology_names_holders_and_is_blind_to_devices():
     held = {"uid": "u", "name": "x", "containerAllocations": [{"allocations": {"cpu": "1-4"}}]}
     report = numatopology(free="0,5-15", podAllocations=[held])
     found = view(node(), report, pod("x", on="a", metadata={"uid": "u"}))
-    assert [(one.key, str(one.cpus)) for one in found.states[0].pods] == [("u", "1-4")]
+    assert [(one.key, str(one.cpus)) for one in found.states.first.pods] == [("u", "1-4")]
     assert fit_of(pod(gpus=1), node(gpus=2), report).aligned is None
 
 

@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.admission.uncertain.states import States
 from numawise.cluster.view import NodeView
 from numawise.model.cluster import Node, ReportKind, Taint
 from numawise.model.idset import EMPTY, IdSet
@@ -50,9 +51,9 @@ def node(
     setup = node_setup(Machine(numa, sockets, cores, 16 * GI * len(numa)), config, devices)
     described = Node(name=name, allocatable=setup.allocatable, taints=taints)
     if not reported:
-        return NodeView(described, None, (), (), NO_RESOURCES)
+        return NodeView(described, None, None, (), NO_RESOURCES)
     source = ReportKind.NODE_RESOURCE_TOPOLOGY
-    return NodeView(described, source, (empty_node(setup),), (), NO_RESOURCES)
+    return NodeView(described, source, States(empty_node(setup)), (), NO_RESOURCES)
 
 
 def container(cpus, gpus=0, *, nics=0, memory=1, kind=ContainerKind.APP, name="main"):

@@ -84,7 +84,7 @@ def some_view(random, name):
     pods = tuple(some_pod(random) for _ in range(random.randrange(4)))
     node = Node(name=name, allocatable=some(random, (*ORDINARY, GPU), random.choice([8, 4000])))
     requested = sum((pod.shape.requests for pod in pods), NO_RESOURCES)
-    return NodeView(node, None, (), pods, requested, Headroom(some(random, RECLAIMED, 10)))
+    return NodeView(node, None, None, pods, requested, Headroom(some(random, RECLAIMED, 10)))
 
 
 @pytest.mark.parametrize("strategy", sorted({*Strategy} - {Strategy.LEAST_FRAGMENTATION}))

@@ -82,7 +82,7 @@ def test_after_a_random_pick_of_devices_every_state_must_admit():
     before = view(node(gpus=4), nrt(gpus=[(2, 2), (2, 2)], policy="restricted"))
     first = parse_pod(pod("first", containers=[container("500m", gpus=3)]))
     after = bind(before, first, fit(before, first))
-    assert len(after.states) == 2
+    assert not after.states.is_certain
     # The last GPU is on either side, and 8 CPUs are free only on NUMA node 1.
     found = fit(after, parse_pod(pod(cpu=8, gpus=1)))
     assert (found.reason, found.permanent) == ("TopologyAffinityError", False)

@@ -26,7 +26,7 @@ def headroom(*by_numa, stale=False):
 
 
 def managed(offered):
-    setup = replace(fleets.node("a", cpu_policy=CpuPolicy.NONE).states[0].setup, managed=True)
+    setup = replace(fleets.node("a", cpu_policy=CpuPolicy.NONE).states.first.setup, managed=True)
     ledger = Ledger()
     ledger.put_node("a", Node(name="a", allocatable=setup.allocatable))
     ledger.put_liveness("a", True)

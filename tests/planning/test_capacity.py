@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.admission.uncertain.states import States
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuOption, MemoryPolicy, TopologyPolicy
 from numawise.model.pod import Pod
@@ -21,12 +22,12 @@ def one_by_one(view, kind):
 
 
 def with_smt(view, options):
-    setup = view.states[0].setup
+    setup = view.state.setup
     cores = tuple(IdSet(3 << cpu) for cpu in range(0, len(setup.machine.cpus), 2))
     config = replace(setup.config, cpu_options=frozenset(options), reserved_cpus=IdSet(3))
     setup = node_setup(replace(setup.machine, cores=cores), config, setup.devices)
     described = replace(view.node, allocatable=setup.allocatable)
-    return replace(view, node=described, states=(empty_node(setup),))
+    return replace(view, node=described, states=States(empty_node(setup)))
 
 
 roomy_nodes = st.builds(

@@ -27,7 +27,7 @@ def budget(allowed, name="web"):
 def whole(views):
     return sum(
         all(zone.id not in held.numa(state.setup.machine) for held in state.pods)
-        for state in (view.states[0] for view in views)
+        for state in (view.state for view in views)
         for zone in state.setup.machine.numa_nodes
     )
 
@@ -57,7 +57,7 @@ def moves(answer):
 def can(views, unplaced, left, reached, gone=frozenset(), seen=None):
     """Tell whether any order of evictions and bindings gets there. Only repeats are pruned."""
     seen = set() if seen is None else seen
-    if (key := (tuple(frozenset(v.states[0].pods) for v in views), gone)) in seen:
+    if (key := (tuple(frozenset(v.state.pods) for v in views), gone)) in seen:
         return False
     seen.add(key)
     if not unplaced and reached(views):
@@ -97,7 +97,7 @@ def generated(seed):
         sizes = random.choice([[4], [5], [6], [2, 3], [3, 4]])
         parts = (container(n, random.choice([0, 0, 1]), name=f"c{i}") for i, n in enumerate(sizes))
         new = Pod(name="new", shape=PodShape(tuple(parts)))
-        free = sum(len(view.states[0].free_cpus) for view in views)
+        free = sum(len(view.state.free_cpus) for view in views)
         if free >= max(sum(sizes), 6) and not any(fit(view, new).fits for view in views):
             return views, new
 
@@ -147,7 +147,7 @@ def test_a_pod_reaches_the_other_numa_node_only_after_the_waiting_pod_is_in():
     view = without(view, [view.pods[1]])
     answer = let_in([view], pod("new", 7), Rules(), BUDGET)
     assert [step.pod.name for step in answer.steps] == ["first", "new", "first"]
-    assert replay([view], answer.steps)[0].states[0].allocation("default/first").cpus.bits >> 8
+    assert replay([view], answer.steps)[0].states.first.allocation("default/first").cpus.bits >> 8
 
 
 @pytest.mark.parametrize(

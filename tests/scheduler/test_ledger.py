@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import finish_init, release
 from numawise.admission.engine import outcomes
-from numawise.cluster.states import state_key
+from numawise.admission.uncertain.states import state_key
 from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
 from numawise.model.decision import Admitted
 from numawise.model.pod import Requirement
@@ -126,9 +126,8 @@ def test_no_bound_pod_is_refused_whatever_lags(rng):
             world.truth = release(world.truth, pod.key)
             world.ledger.remove_pod(pod, 0)
     world.settle()
-    assert [state_key(state) for state in world.ledger.entry("n").view().states] == [
-        state_key(world.truth)
-    ]
+    states = world.ledger.entry("n").view().states
+    assert states.is_certain and state_key(states.first) == state_key(world.truth)
 
 
 def test_pods_that_the_kubelet_has_not_seen_must_also_fit_in_order_of_creation():
@@ -152,14 +151,7 @@ def test_a_silent_agent_makes_its_node_unknown():
 
 def test_a_pod_whose_memory_would_be_pinned_waits_while_the_node_is_unknown():
     ledger = ledger_of(make_node(memory_gib=1))
-    leaving = [bind(ledger, make_pod(f"p{number}", cpu=1)) for number in range(6)]
-    for pod in leaving:
-        ledger.put_pod(replace(pod, terminating=True), 0)
     shared = make_pod("shared", cpu="500m")
-    assert not ledger.entry("n").view().states
-    assert not ledger.best(shared)
-    for pod in leaving:
-        ledger.remove_pod(pod, 0)
     assert ledger.best(shared)
     ledger.put_liveness("n", False)
     assert not ledger.best(shared)

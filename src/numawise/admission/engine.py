@@ -12,7 +12,9 @@ from numawise.admission.free import allocatable_by_numa
 from numawise.admission.kubelet.features import counted_requests, unsupported
 from numawise.admission.kubelet.setup import empty_node
 from numawise.admission.kubelet.totals import out_of
+from numawise.admission.managed.classes import demands_alignment
 from numawise.admission.managed.placing import manage
+from numawise.admission.pins import pins
 from numawise.admission.providers.cpus import CpuProvider
 from numawise.admission.providers.devices import DeviceProvider
 from numawise.admission.providers.memory import MemoryProvider, as_accounted
@@ -23,6 +25,7 @@ from numawise.admission.topology.scope import AttemptResult, walk
 from numawise.admission.warnings import pod_warnings
 from numawise.model.decision import Admitted, Decision, Refused, Rejection, Shortfall, Unknown
 from numawise.model.idset import IdSet
+from numawise.model.kubelet import TopologyPolicy
 from numawise.model.machine import Device
 from numawise.model.pod import Pod
 from numawise.model.shape import Container, PodShape
@@ -31,7 +34,8 @@ from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodA
 KUBELET_PROVIDERS: tuple[HintProvider, ...] = (DeviceProvider(), CpuProvider(), MemoryProvider())
 """The hint providers in the kubelet's order, which decides whose error a pod gets."""
 
-MAX_OUTCOMES = 64
+MAX_OUTCOMES = 16
+TOO_MANY_PICKS = Unknown(f"the kubelet may pick devices in more than {MAX_OUTCOMES} ways")
 
 
 def admit(
@@ -50,7 +54,7 @@ def admit(
     try:
         results = _results(state, pod, providers, budget)
         first = next(results)
-        if first.attempt.guessed and (len(pod.shape.containers) > 1 or state.setup.managed):
+        if first.attempt.guessed and picks_matter(state.setup, pod.shape):
             for other in results:
                 if (other.rejection is None) != (first.rejection is None):
                     return Unknown(
@@ -63,7 +67,7 @@ def admit(
 
 
 def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
-    """Return a decision for each way the kubelet may pick devices. Too many end with Unknown."""
+    """Return a decision for each way the kubelet may pick devices. TOO_MANY_PICKS ends it."""
     try:
         results = _results(state, pod, KUBELET_PROVIDERS, WORK_BUDGET)
         found: list[Decision] = [
@@ -71,9 +75,19 @@ def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
         ]
     except NoAnswer as error:
         return (Unknown(str(error)),)
-    if len(found) > MAX_OUTCOMES:
-        found[-1] = Unknown(f"the kubelet may pick devices in more than {MAX_OUTCOMES} ways")
-    return tuple(found)
+    return (*found[:MAX_OUTCOMES], TOO_MANY_PICKS) if len(found) > MAX_OUTCOMES else tuple(found)
+
+
+def picks_matter(setup: NodeSetup, shape: PodShape) -> bool:
+    """Tell whether the devices that the kubelet picks at random can change the pod's verdict."""
+    pinned, policy = pins(setup, shape), setup.config.topology_policy
+    asking = [not pinned.devices.isdisjoint(one) for one in pinned.containers]
+    strict = policy in (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
+    # Our agent aligns a pod strictly if it asks for that, or if its devices are nowhere.
+    by_agent = demands_alignment(shape) or (strict and not all(one.numa for one in setup.devices))
+    if setup.managed and any(asking) and by_agent:
+        return True
+    return any(asking[:-1]) and (strict or pinned.memory)
 
 
 def allocate(state: NodeState, pod: Pod, devices: Mapping[str, Sequence[Device]]) -> Decision:

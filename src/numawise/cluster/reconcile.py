@@ -9,9 +9,9 @@ from numawise.admission.accounting import assign, release
 from numawise.admission.cache import outcomes
 from numawise.admission.free import held_amounts
 from numawise.admission.pins import pinnable, pins
+from numawise.admission.uncertain.states import States
 from numawise.cluster.attribution import Supply
 from numawise.cluster.fingerprint import pods_fingerprint
-from numawise.cluster.states import possible_states
 from numawise.model.cluster import Report
 from numawise.model.decision import Admitted
 from numawise.model.idset import EMPTY
@@ -22,7 +22,7 @@ from numawise.model.shape import ContainerKind
 from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
 
 
-def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tuple[NodeState, ...]:
+def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> States:
     """Return the kubelet's possible states, given all pods bound to the node, oldest first.
 
     Each unfinished pod ends up with one allocation under its key, so it can be released.
@@ -35,13 +35,11 @@ def reconcile(report: Report, allocatable: Resources, pods: Sequence[Pod]) -> tu
     late = [] if current else _late_pods(state, unnamed, report.version)
     late_keys = {pod.key for pod in late}
     reflected = [pod for pod in unnamed if pod.key not in late_keys]
-    states: tuple[NodeState, ...] = (_attribute(state, reflected, top_up=not current),)
+    states = States(_attribute(state, reflected, top_up=not current))
     for pod in late:
-        states = possible_states(after for one in states for after in _replay(one, pod))
-    for pod in running:
-        if pod.terminating and pins(state.setup, pod.shape).held:
-            states = possible_states([*states, *(release(one, pod.key) for one in states)])
-    return states
+        states = _replay(states, pod)
+    # Where late pods landed is on record, so only what comes next is open to releases.
+    return replace(states, leaving=frozenset(pod.key for pod in running if pod.terminating))
 
 
 @lru_cache(maxsize=4096)
@@ -131,21 +129,19 @@ def _attribute(state: NodeState, pods: list[Pod], *, top_up: bool) -> NodeState:
     return assign(state, PodAllocation(NOBODY, left, (shown.draw(left, EMPTY),))) if left else state
 
 
-def _replay(state: NodeState, pod: Pod) -> list[NodeState]:
+def _replay(states: States, pod: Pod) -> States:
+    state = states.first
     decisions = outcomes(state, pod)
     admitted = [decision for decision in decisions if isinstance(decision, Admitted)]
-    complete = len(admitted) == len(decisions)
     if pod.prediction and (recorded := pod.prediction.numa):
         # Other pods may have left since the binding, so its record outranks the replay.
         admitted = [one for one in admitted if one.placement.numa(state.setup.machine) in recorded]
-        complete = bool(admitted) and not pod.prediction.containers
-        admitted = admitted if complete else []
-    states = [decision.state for decision in admitted]
-    if not complete:
-        # It is bound and has not failed, so it counts even where the engine would refuse it.
-        parts = _draw(Supply.free_in(state), state.setup, pod)
-        states.append(assign(state, PodAllocation(pod.key, pod.shape.requests, parts)))
-    return states
+        admitted = [] if pod.prediction.containers else admitted
+    if admitted:
+        return states.with_pod(pod, admitted, started=True)
+    # It is bound and has not failed, so it counts even where the engine would refuse it.
+    parts = _draw(Supply.free_in(state), state.setup, pod)
+    return states.holding(PodAllocation(pod.key, pod.shape.requests, parts))
 
 
 def _draw(supply: Supply, setup: NodeSetup, pod: Pod) -> tuple[ContainerAllocation, ...]:

@@ -7,12 +7,11 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.accounting import release
 from numawise.admission.kubelet.versions import is_approximate
 from numawise.admission.pins import Pins, pinnable
+from numawise.admission.uncertain.states import Release, States
 from numawise.cluster.exact import exact_states
 from numawise.cluster.reconcile import reconcile
-from numawise.cluster.states import possible_states
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
 from numawise.model.headroom import Headroom
 from numawise.model.kubelet import KubeletConfig
@@ -28,8 +27,8 @@ class NodeView(Struct, frozen=True):
     node: Node
     source: ReportKind | None
     """The kind of report that `states` rest on."""
-    states: tuple[NodeState, ...]
-    """The states that the kubelet may be in; empty if the node is unknown."""
+    states: States | None
+    """The states that the kubelet may be in; None if the node is unknown."""
     pods: tuple[Pod, ...]
     """The bound, unfinished pods, oldest first."""
     requested: Resources
@@ -37,6 +36,12 @@ class NodeView(Struct, frozen=True):
     headroom: Headroom | None = None
     reserved: tuple[Pod, ...] = ()
     """Pods with a reservation: not bound yet, but counted in `states` and `requested`."""
+
+    @property
+    def state(self) -> NodeState:
+        """The first of the states. The node must be known."""
+        assert self.states is not None
+        return self.states.first
 
     @property
     def allocatable(self) -> Resources:
@@ -47,13 +52,13 @@ class NodeView(Struct, frozen=True):
     def pinnable(self, shape: PodShape) -> Pins:
         """Return what the kubelet could pin. For an unknown node, only its version counts."""
         if self.states:
-            return pinnable(self.states[0].setup.config, shape)
+            return pinnable(self.states.first.setup.config, shape)
         return pinnable(_default_config(self.node.kubelet_version), shape)
 
     @property
     def approximate(self) -> bool:
-        exact = self.source is ReportKind.NODE_TOPOLOGY and self.states
-        return not exact or is_approximate(self.states[0].setup)
+        exact = self.states if self.source is ReportKind.NODE_TOPOLOGY else None
+        return not exact or is_approximate(exact.first.setup)
 
 
 @lru_cache(maxsize=256)
@@ -85,7 +90,7 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
     """Build a view from pods in bind order. A pod that ended may appear again, as finished."""
     latest = list({pod.key: pod for pod in bound}.values())
     running = tuple(pod for pod in latest if not pod.finished)
-    states: tuple[NodeState, ...] = ()
+    states = None
     report = best_report(reports)
     if report and any(p.unreadable and not report.state.allocation(p.key) for p in running):
         report = None  # nobody can say what that pod holds
@@ -93,10 +98,10 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
         states = exact_states(report, node.allocatable, bound)
     elif report:
         states = reconcile(report, node.allocatable, latest)
-    requested = states[0].requested if states else _requests(running)
-    for pod in running if states else ():
+    requested = states.first.requested if states else _requests(running)
+    for pod in running:
         # kube-scheduler counts pod-level requests even where an old kubelet does not.
-        if pod.shape.pod_requests and (counted := states[0].allocation(pod.key)):
+        if states and pod.shape.pod_requests and (counted := states.first.allocation(pod.key)):
             requested += pod.shape.requests - counted.requests
     source = report.kind if report else None
     return NodeView(node, source, states, running, requested, best_headroom(reports))
@@ -105,12 +110,9 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
 def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:
     """Return the node as it is once these pods are gone."""
     keys = dict.fromkeys(pod.key for pod in leaving)
-    states = view.states
-    for key in keys:
-        states = tuple(release(state, key) for state in states)
     return replace(
         view,
-        states=possible_states(states),
+        states=view.states and view.states.without(map(Release, keys)),
         pods=tuple(pod for pod in view.pods if pod.key not in keys),
         requested=view.requested - _requests(leaving),
     )

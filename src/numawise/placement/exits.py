@@ -58,7 +58,7 @@ def fewest_exits(
 
 def _may_help(view: NodeView, other: Pod, missing: Resources) -> bool:
     return any(map(other.shape.requests.amount, missing)) or bool(
-        view.states and pins(view.states[0].setup, other.shape).held
+        view.states and pins(view.state.setup, other.shape).held
     )
 
 
@@ -78,7 +78,7 @@ def _exits_by_zone(view: NodeView, shortfalls: Sequence[Shortfall]) -> Iterator[
     zoned = [(one, dict(one.free_by_numa)) for one in shortfalls if one.free_by_numa]
     if not zoned or not view.states:
         return
-    state = view.states[0]
+    state = view.state
     holdings = [held_by_numa(state.setup.machine, held) for held in state.pods]
     for zone in state.setup.machine.numa_ids:
         yield max(

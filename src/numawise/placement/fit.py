@@ -1,12 +1,13 @@
 """Whether one pod fits one node: constraints, totals, and the kubelet's own verdict."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.cache import outcomes
 from numawise.admission.managed.classes import demands_alignment
 from numawise.admission.managed.placing import INVALID_QOS, unrequested
-from numawise.cluster.states import possible_states
+from numawise.admission.uncertain.verdict import Verdict, verdict
 from numawise.cluster.view import NodeView
 from numawise.model.decision import (
     TOPOLOGY_AFFINITY_ERROR,
@@ -15,7 +16,6 @@ from numawise.model.decision import (
     Decision,
     Refused,
     Shortfall,
-    Unknown,
 )
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
@@ -23,7 +23,7 @@ from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
 from numawise.model.resources import Resources, describe_amount, may_be_device
 from numawise.model.shape import PodShape
-from numawise.model.state import NodeSetup, NodeState
+from numawise.model.state import NodeSetup
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.reclaimed import Insufficient, numa_choices, short_in_total
 
@@ -48,10 +48,10 @@ class Fit(Struct, frozen=True, kw_only=True):
     shortfalls: tuple[Shortfall, ...] = ()
     decision: Decision | None = None
     """The admission engine's decision, if it was asked."""
-    states: tuple[NodeState, ...] = ()
-    """The states that the kubelet may be in once it has admitted the pod."""
-    outcomes: tuple[Admitted, ...] = ()
-    """Every way in which the kubelet may admit the pod."""
+    landings: tuple[IdSet, ...] = ()
+    """The sets of NUMA nodes that the pod may land on, the likeliest first. Empty if too many."""
+    outcomes: tuple[Decision, ...] = ()
+    """The engine's outcomes in the node's first state, if the pod fits."""
 
 
 def fit(view: NodeView, pod: Pod) -> Fit:
@@ -70,7 +70,7 @@ def _fit_reclaimed(view: NodeView, pod: Pod) -> Fit:
     if isinstance(choices, Insufficient):
         reason, shortfalls = choices.reason, choices.shortfalls
         return Fit(fits=False, reason=reason, message=choices.message, shortfalls=shortfalls)
-    if choices and view.states and view.states[0].setup.managed:
+    if choices and view.states and view.state.setup.managed:
         return _fit_bound(view, pod, choices)
     found = fit_resources(view, pod)
     if found.fits and not found.numa:
@@ -97,7 +97,8 @@ def bind(view: NodeView, pod: Pod, found: Fit) -> NodeView:
     """Return the node with the pod bound to it. `found` is `fit(view, pod)`, and must fit."""
     pods = (*view.pods, replace(pod, node_name=view.node.name))
     requested = view.requested + pod.shape.requests
-    return replace(view, states=found.states, pods=pods, requested=requested)
+    states = view.states and view.states.with_pod(pod, found.outcomes, started=True)
+    return replace(view, states=states, pods=pods, requested=requested)
 
 
 def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
@@ -105,14 +106,14 @@ def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
     wanted = pod.constraints.topology_policy
     if wanted is None and demands_alignment(pod.shape):
         wanted = pod.shape.qos.policy
-    if view.states and view.states[0].setup.managed:
+    if view.states and view.state.setup.managed:
         return None  # there each pod has its own
     if wanted is None or wanted is TopologyPolicy.NONE or not view.pinnable(pod.shape).memory:
         return None
     asks = f"the pod asks for topology policy {wanted}"
     if not view.states:
         return f"{asks}, and the node's is unknown"
-    config = view.states[0].setup.config
+    config = view.state.setup.config
     if config.topology_policy is not wanted:
         return f"{asks}, and the node has {config.topology_policy}"
     if config.cpu_policy is not CpuPolicy.STATIC:
@@ -132,20 +133,18 @@ def fit_resources(view: NodeView, pod: Pod) -> Fit:
         return _too_small(never, allocatable)
     if not view.states:
         return _out_of(short) if short else _fit_unknown_node(view, pod)
-    decisions = [decision for state in view.states for decision in outcomes(state, pod)]
-    admitted = [decision for decision in decisions if isinstance(decision, Admitted)]
-    for decision in decisions:
-        if isinstance(decision, Refused):
-            return _refusal(decision, certain=not admitted, approximate=view.approximate)
-    if short := short or _overcommitted(admitted, pod):
+    found = verdict(view.states, pod)
+    if isinstance(found.refusal, Refused):
+        return _refusal(found.refusal, certain=found.certain, approximate=view.approximate)
+    if short := short or _overcommitted(found.admissions, pod):
         return _out_of(short)
-    for decision in decisions:
-        if isinstance(decision, Unknown):
-            return Fit(fits=False, reason=UNKNOWN, message=decision.message, decision=decision)
-    return _admission(view, pod.shape, admitted)
+    if unknown := found.refusal:
+        message, certain = unknown.message, found.certain
+        return Fit(fits=False, reason=UNKNOWN, message=message, certain=certain, decision=unknown)
+    return _admission(view, view.state.setup, pod.shape, found)
 
 
-def _overcommitted(admitted: list[Admitted], pod: Pod) -> list[Shortfall]:
+def _overcommitted(admitted: Sequence[Admitted], pod: Pod) -> list[Shortfall]:
     """Return what is short as pods on a managed node hold more than they request."""
     for state in (one.state for one in admitted if one.state.setup.managed):
         extra = unrequested(state)
@@ -174,7 +173,7 @@ def _too_small(short: list[Shortfall], allocatable: Resources) -> Fit:
 
 
 def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
-    why = "its kubelet may be in too many states" if view.source else "it has no usable report"
+    why = "it has no usable report"
     if unreadable := next((other for other in view.pods if other.unreadable), None):
         why = f"its pod {unreadable.full_name} cannot be read"
     if view.pinnable(pod.shape).needs_alignment:
@@ -197,13 +196,14 @@ def _refusal(refused: Refused, *, certain: bool, approximate: bool) -> Fit:
     )
 
 
-def _admission(view: NodeView, shape: PodShape, admitted: list[Admitted]) -> Fit:
-    setup = view.states[0].setup
+def _admission(view: NodeView, setup: NodeSetup, shape: PodShape, found: Verdict) -> Fit:
+    admitted = found.admissions
     spans = [decision.placement.numa(setup.machine) for decision in admitted]
     worst = max(range(len(admitted)), key=lambda i: (admitted[i].aligned is False, len(spans[i])))
     decision, numa = admitted[worst], spans[worst]
     aligned = decision.aligned
-    if aligned and (any(not one.aligned for one in admitted) or has_unseen_devices(setup, shape)):
+    always = found.preferred and all(one.aligned for one in admitted)
+    if aligned and (not always or has_unseen_devices(setup, shape)):
         aligned = None
     return Fit(
         fits=True,
@@ -212,8 +212,8 @@ def _admission(view: NodeView, shape: PodShape, admitted: list[Admitted]) -> Fit
         numa=numa,
         approximate=view.approximate,
         decision=decision,
-        states=possible_states(one.state for one in admitted),
-        outcomes=tuple(admitted),
+        landings=found.landings,
+        outcomes=found.outcomes,
     )
 
 

@@ -86,7 +86,7 @@ def _free_by_numa(view: NodeView) -> dict[int, dict[str, int]]:
 
 
 def _recorded_numa(view: NodeView, pod: Pod) -> IdSet:
-    held = view.states[0].allocation(pod.key) if view.states and pod.node_name else None
+    held = view.state.allocation(pod.key) if view.states and pod.node_name else None
     if held and (numa := IdSet.union(container.mems for container in held.containers)):
         return numa
     holders = view.headroom.holders if view.headroom else ()

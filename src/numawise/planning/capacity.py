@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numawise.admission.accounting import assign
 from numawise.admission.free import ByNuma, allocatable_by_numa, free_by_numa
 from numawise.admission.pins import pins
-from numawise.cluster.states import state_key
+from numawise.admission.uncertain.states import States
 from numawise.cluster.view import NodeView
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, TopologyPolicy
@@ -58,8 +58,7 @@ def _kind(view: NodeView, pod: Pod) -> Hashable:
     """Return a key that is equal for eligible nodes that give the same answer."""
     if not view.states or pod.shape.uses_headroom:
         return view.node.name
-    held = tuple(p.containers for s in view.states if s.setup.managed for p in s.pods)
-    return view.source, view.allocatable, view.requested, tuple(map(state_key, view.states)), held
+    return view.source, view.allocatable, view.requested, view.states.key
 
 
 def _filled(view: NodeView, pod: Pod) -> NodeCapacity:
@@ -87,15 +86,17 @@ def _times(free: Resources, need: Resources) -> int:
 def _only_totals_matter(view: NodeView, pod: Pod) -> bool:
     if pod.shape.uses_headroom and pod.shape.qos.numa_binding:
         return False
-    setups = [state.setup for state in view.states[:1]]
+    setups = [view.state.setup] if view.states else []
     return not any(setup.managed or pins(setup, pod.shape).held for setup in setups)
 
 
 def _per_zone(view: NodeView, pod: Pod) -> dict[int, int] | None:
     """Count replicas by NUMA node, or return None where division may not match the engine."""
-    state, shape = view.states[0], pod.shape
+    if not view.states or not view.states.is_certain:
+        return None
+    state, shape = view.state, pod.shape
     setup, pinned = state.setup, pins(state.setup, shape).held
-    if len(view.states) > 1 or len(shape.containers) > 1 or setup.managed or shape.uses_headroom:
+    if len(shape.containers) > 1 or setup.managed or shape.uses_headroom:
         return None
     if CPU in pinned and not _cpus_are_alike(state, pinned[CPU] // 1000):
         return None
@@ -141,7 +142,8 @@ def _is_small(state: NodeState, pinned: Resources) -> bool:
 
 def _holding(view: NodeView, pod: Pod, zones: dict[int, int]) -> NodeView:
     """Return the node with these replicas, so that the engine can say why it takes no more."""
-    state = view.states[0]
+    assert view.states
+    state = view.state
     machine, pinned = state.setup.machine, pins(state.setup, pod.shape).held
     parts = []
     for zone, count in zones.items():
@@ -160,7 +162,7 @@ def _holding(view: NodeView, pod: Pod, zones: dict[int, int]) -> NodeView:
     total = sum(zones.values())
     requests = Resources((name, total * amount) for name, amount in pod.shape.requests.items())
     after = assign(state, PodAllocation("replicas", requests, tuple(parts)))
-    return replace(view, states=(after,), requested=view.requested + requests)
+    return replace(view, states=States(after), requested=view.requested + requests)
 
 
 def stranded_by_reason(nodes: list[NodeCapacity]) -> dict[str, list[NodeCapacity]]:

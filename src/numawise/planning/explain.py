@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 
 from msgspec import Struct
 
-from numawise.cluster.states import state_key
 from numawise.cluster.view import NodeView, node_views, without
 from numawise.model.cluster import Cluster
 from numawise.model.errors import InputError, quoted
@@ -80,6 +79,6 @@ def _unlike_refusals(nodes: Sequence[Ranked]) -> list[Refusal]:
         view = ranked.view
         if ranked.fit.shortfalls or ranked.fit.decision:
             shapes = tuple(other.shape for other in view.pods)
-            kind = view.node.allocatable, view.headroom, shapes, tuple(map(state_key, view.states))
+            kind = view.node.allocatable, view.headroom, shapes, view.states and view.states.key
             kinds.setdefault(kind, (view, ranked.fit))
     return list(kinds.values())

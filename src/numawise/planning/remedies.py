@@ -119,7 +119,7 @@ def _largest_fitting(view: NodeView, pod: Pod, resource: str, amounts: range) ->
 
     if not amounts:
         return None
-    config = view.states[0].setup.config if view.states else KubeletConfig()
+    config = view.state.setup.config if view.states else KubeletConfig()
     # Under these settings a request can be refused although a larger one is admitted.
     has_gaps = config.cpu_options or config.topology_policy is TopologyPolicy.RESTRICTED
     if has_gaps and len(amounts) <= _MAX_STEPS_TRIED_SINGLY:
@@ -176,7 +176,7 @@ def _remove_pods(refusals: Sequence[Refusal], pod: Pod) -> Remedy | None:
 
 def _other_scope(views: Sequence[NodeView], pod: Pod) -> Remedy | None:
     for view in views if len(pod.shape.containers) > 1 else ():
-        config = view.states[0].setup.config
+        config = view.state.setup.config
         scope = Scope.POD if config.scope is Scope.CONTAINER else Scope.CONTAINER
         if (found := fit(_configured(view, replace(config, scope=scope)), pod)).fits:
             change = f"Set the kubelet's topologyManagerScope to {scope}"
@@ -187,7 +187,7 @@ def _other_scope(views: Sequence[NodeView], pod: Pod) -> Remedy | None:
 def _other_policy(views: Sequence[NodeView], pod: Pod) -> Remedy | None:
     # The smaller change is tried on every node before the larger.
     for policy, view in product((TopologyPolicy.RESTRICTED, TopologyPolicy.BEST_EFFORT), views):
-        config = view.states[0].setup.config
+        config = view.state.setup.config
         if policy not in _LOOSER.get(config.topology_policy, ()):
             continue
         if (found := fit(_configured(view, replace(config, topology_policy=policy)), pod)).fits:
@@ -197,8 +197,8 @@ def _other_policy(views: Sequence[NodeView], pod: Pod) -> Remedy | None:
 
 
 def _configured(view: NodeView, config: KubeletConfig) -> NodeView:
-    setup = _setup_with(view.states[0].setup, config)
-    return replace(view, states=tuple(replace(state, setup=setup) for state in view.states))
+    setup = _setup_with(view.state.setup, config)
+    return replace(view, states=view.states and view.states.under(setup))
 
 
 @lru_cache(maxsize=256)

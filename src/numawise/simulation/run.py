@@ -10,6 +10,7 @@ from numawise.admission.accounting import release
 from numawise.admission.engine import admit
 from numawise.admission.kubelet.setup import empty_node
 from numawise.admission.pins import may_need_alignment
+from numawise.admission.uncertain.states import States
 from numawise.cluster.view import NodeView
 from numawise.model.cluster import ReportKind
 from numawise.model.decision import UNKNOWN, Admitted, Decision, Refused
@@ -56,7 +57,7 @@ class Run:
             for pod in host.residents:
                 view = self._views[host.node.name]
                 self._arrivals += 1
-                self._settle(view, pod, admit(view.states[0], pod))
+                self._settle(view, pod, admit(view.state, pod))
 
     def arrive(self, pod: Pod) -> None:
         self._arrivals += 1
@@ -72,7 +73,7 @@ class Run:
         view = self._views[node]
         self._requested.subtract(pod.shape.requests)
         pods = tuple(other for other in view.pods if other is not pod)
-        self._put(view, release(view.states[0], pod.key), pods)
+        self._put(view, release(view.state, pod.key), pods)
         self.retry(node)
 
     def retry(self, vacated: str | None = None) -> None:
@@ -133,7 +134,7 @@ class Run:
         """Record the kubelet's decision, and tell whether the pod runs."""
         if not isinstance(decision, Admitted):
             self._reasons[decision.reason if isinstance(decision, Refused) else UNKNOWN] += 1
-            if isinstance(decision, Refused) and decision.state != view.states[0]:
+            if isinstance(decision, Refused) and decision.state != view.state:
                 self._put(view, decision.state, view.pods)
             return False
         self._placed += 1
@@ -145,13 +146,13 @@ class Run:
         return True
 
     def _put(self, view: NodeView, state: NodeState, pods: tuple[Pod, ...]) -> None:
-        view = replace(view, states=(state,), pods=pods, requested=state.requested)
+        view = replace(view, states=States(state), pods=pods, requested=state.requested)
         self._views[view.node.name] = view
         self._scheduler.put(view)
 
 
 def _empty(host: Host) -> NodeView:
-    states = (empty_node(host.setup),)
+    states = States(empty_node(host.setup))
     return NodeView(host.node, ReportKind.NODE_TOPOLOGY, states, (), NO_RESOURCES, host.headroom)
 
 

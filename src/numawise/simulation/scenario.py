@@ -44,7 +44,7 @@ def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
     for view in node_views(cluster):
         node = view.node
         if view.states:
-            setup = replace(view.states[0].setup, allocatable=node.allocatable)
+            setup = replace(view.state.setup, allocatable=node.allocatable)
             approximate += view.approximate
         else:
             setup = setup_from_totals(node.allocatable)

@@ -34,7 +34,7 @@ class Aware:
 
     def __init__(self, views: Sequence[NodeView], strategy: Strategy, mix: Mix) -> None:
         self._index = NodeIndex(
-            views, strategy, mix, first_fit=is_first_fit(v.states[0].setup for v in views)
+            views, strategy, mix, first_fit=is_first_fit(v.state.setup for v in views)
         )
 
     def put(self, view: NodeView) -> None:
@@ -78,7 +78,7 @@ class Blind:
         if len(rows) > self._enough:
             rows, self._start = rows[: self._enough], int(rows[self._enough])
         view = self._views[int(rows[self._scorer.costs(pod.shape, rows).argmin()])]
-        return view, admit(view.states[0], pod)
+        return view, admit(view.state, pod)
 
     def _open_to(self, constraints: Constraints) -> Flags:
         if constraints not in self._open:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from numawise.admission.engine import admit
-from numawise.cluster.states import state_key
+from numawise.admission.uncertain.states import state_key
 from numawise.cluster.view import NodeView
 from numawise.model.decision import Admitted
 from numawise.model.pod import Pod
@@ -33,7 +33,7 @@ def stranded(
     known: dict[Hashable, dict[str, float]] = {}
     totals = dict.fromkeys(resources, 0.0)
     for view in views:
-        if (key := state_key(view.states[0])) not in known:
+        if (key := state_key(view.state)) not in known:
             known[key] = _on_node(view, askers)
         for name, amount in known[key].items():
             totals[name] += amount
@@ -47,7 +47,7 @@ def _on_node(view: NodeView, askers: dict[str, list[tuple[PodShape, int]]]) -> d
     def admits(shape: PodShape) -> bool:
         if shape not in verdicts:
             verdicts[shape] = fits(free, shape) and isinstance(
-                admit(view.states[0], Pod(name="", shape=shape)), Admitted
+                admit(view.state, Pod(name="", shape=shape)), Admitted
             )
         return verdicts[shape]
 

@@ -58,7 +58,7 @@ def merge_hints(
         return _single_node(resources, everywhere)
     if not resources:
         return Affinity(everywhere, True)
-    distances = _distances(machine) if prefer_closest else None
+    distances = distances_of(machine) if prefer_closest else None
     budget = budget or Budget()
     if mask := best_preferred(resources, distances, budget):
         return Affinity(IdSet(mask), True)
@@ -79,7 +79,7 @@ def _single_node(resources: Sequence[Hints], everywhere: IdSet) -> Affinity | No
 
 
 @lru_cache(maxsize=256)
-def _distances(machine: Machine) -> Distances:
+def distances_of(machine: Machine) -> Distances:
     ids = [node.id for node in machine.numa_nodes]
     if any(len(node.distances) != len(ids) for node in machine.numa_nodes):
         raise InputError("prefer-closest-numa-nodes needs NUMA distances, which the machine lacks")

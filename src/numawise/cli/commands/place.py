@@ -84,7 +84,8 @@ def _save(file: str, before: "Snapshot", plan: "Plan") -> None:
     bindings = {outcome.pod.key: outcome.node for outcome in placed if outcome.node}
     write_whole(file, encode_snapshot(after_placing(before, bindings, plan.views)))
     nodes = set(bindings.values())
-    if open_ended := sum(len(view.states) > 1 for view in plan.views if view.node.name in nodes):
+    changed = (view.states for view in plan.views if view.node.name in nodes)
+    if open_ended := sum(not states.is_certain for states in changed if states):
         note(f"Nodes that could end in several states: {open_ended:,}. {file} has one of each.")
 
 

@@ -122,7 +122,7 @@ def warn_about_nodes(views: Iterable["NodeView"]) -> None:
     texts_of = cache(setup_warnings)
     names: dict[str, list[str]] = {}
     for view in views:
-        for text in texts_of(view.states[0].setup) if view.states else ():
+        for text in texts_of(view.state.setup) if view.states else ():
             names.setdefault(text, []).append(view.node.name)
     _warn_once_each(names, "node")
 

@@ -20,7 +20,8 @@ _NOBODY_UID = "/"  # an empty namespace and name, as the stored form allows no e
 
 def predicted_report(document: Mapping[str, Any], report: Report, view: NodeView) -> dict[str, Any]:
     """Return the report's object, updated to the first of the view's states."""
-    state = view.states[0]
+    assert view.states
+    state = view.state
     names = dict(report.holders) | {pod.key: pod.full_name for pod in view.pods}
     pods = tuple(replace(p, key=_NOBODY_UID) if p.key == NOBODY else p for p in state.pods)
     holders = tuple((held.key, names.get(held.key, held.key)) for held in pods)

@@ -125,7 +125,7 @@ class FreeTable:
         """Fill the row from the view's first state. A pod must fit in all, so any bounds it."""
         allocatable, used = view.allocatable, view.requested
         if view.states:
-            layout, free = _layout(view.states[0].setup), free_by_numa(view.states[0])
+            layout, free = _layout(view.state.setup), free_by_numa(view.state)
             by_zone = {r: [free[r][zone] for zone in layout.ids] for r in layout.sizes}
         else:  # no room for what needs alignment
             layout, by_zone = _UNREPORTED, {r: [0] for r in self.columns if r != MEMORY}

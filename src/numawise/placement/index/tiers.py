@@ -30,7 +30,7 @@ def best_alignment(view: NodeView, pod: Pod) -> float:
         return NO_FIT
     if not view.states:
         return NO_FIT if view.pinnable(shape).needs_alignment else 0
-    setup = view.states[0].setup
+    setup = view.state.setup
     if floats(setup, shape):
         return _alignment(shape, False)
     return _alignment(shape, None if has_unseen_devices(setup, shape) else True)
@@ -46,7 +46,7 @@ def pod_traits(pod: Pod) -> Hashable:
 
 def node_traits(view: NodeView) -> Hashable:
     """Return all that `best_alignment` reads of a node."""
-    return view.node, view.states and view.states[0].setup
+    return view.node, view.states and view.state.setup
 
 
 def _alignment(shape: PodShape, aligned: bool | None) -> int:

@@ -9,7 +9,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from msgspec import Struct
 
 from numawise.admission.budget import Budget
-from numawise.cluster.states import state_key
 from numawise.model.pod import Pod
 from numawise.planning.defrag.goals import Goal
 from numawise.planning.defrag.room import Room
@@ -84,7 +83,7 @@ class Exhaustive:
         movable = [pod for pod in node.room.movable if pod is not step.pod]
         identity = (
             node.name,
-            frozenset((state_key(state), frozenset(state.pods)) for state in view.states),
+            view.states and (view.states.key, frozenset(view.state.pods)),
             frozenset(pod.key for pod in view.pods),
             tuple(pod.key for pod in movable),
         )

@@ -44,17 +44,16 @@ def zone_holders(view: NodeView) -> dict[int, set[str]]:
     """Return, for each NUMA node that a pod could have whole, the keys of pods that may use it."""
     if not view.states or view.node.cordoned:
         return {}
-    setup = view.states[0].setup
+    setup = view.state.setup
     if setup.config.cpu_policy is not CpuPolicy.STATIC and not setup.managed:
         return {}
     machine = setup.machine
     holders: dict[int, set[str]] = {
         zone: set() for zone in machine.numa_of(machine.cpus - setup.reserved_cpus)
     }
-    for state in view.states:
-        for held in state.pods:
-            for zone in holders.keys() & (held.numa(machine) if held.containers else EMPTY):
-                holders[zone].add(held.key)
+    for held in view.state.pods:
+        for zone in holders.keys() & (held.numa(machine) if held.containers else EMPTY):
+            holders[zone].add(held.key)
     return holders
 
 

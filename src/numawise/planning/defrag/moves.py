@@ -41,5 +41,5 @@ def effects(views: Sequence[NodeView], steps: Steps) -> tuple[list[Effect], dict
 
 
 def _pinned_on(view: NodeView, key: str) -> IdSet:
-    held = ((state.allocation(key), state.setup.machine) for state in view.states)
-    return IdSet.union(one.numa(machine) if one else EMPTY for one, machine in held)
+    held = view.states and view.state.allocation(key)
+    return held.numa(view.state.setup.machine) if view.states and held else EMPTY

@@ -21,7 +21,7 @@ class Room:
     def __init__(self, view: NodeView, movable: Sequence[Pod]) -> None:
         """`movable` is in the order that the pods should be evicted."""
         self.view, self.movable = view, movable
-        self._state = view.states[0] if view.states else None
+        self._state = view.state if view.states else None
         self._frees = [self._held_by(pod) for pod in movable]
         self._free = free_by_numa(self._state) if self._state else {}
         self._largest: dict[tuple[int, str], list[int]] = {}

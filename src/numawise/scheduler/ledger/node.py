@@ -5,18 +5,16 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.cache import outcomes
-from numawise.admission.pins import pinnable
-from numawise.cluster.exact import admits_after_restart, unlisted_shapes
-from numawise.cluster.states import possible_states
+from numawise.admission.pins import pinnable, pins
+from numawise.admission.uncertain.orders import admitted_by_creation
+from numawise.admission.uncertain.states import States
+from numawise.cluster.exact import unreported
 from numawise.cluster.view import NodeView, best_headroom, best_report, node_view, without
 from numawise.model.cluster import Node, Report, ReportKind
-from numawise.model.decision import Admitted
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
-from numawise.model.state import NodeState
 from numawise.placement.fit import UNKNOWN_TOPOLOGY, Fit, bind, fit
 from numawise.scheduler.ledger.reservations import Reservation, Reservations
 
@@ -49,7 +47,7 @@ class NodeLedger:
         self._events = 0
         self._reported_at = 0.0
         self._view: NodeView | None = None
-        self._unlisted: set[PodShape] = set()  # worked out with the view
+        self._unreported: tuple[States, list[Pod]] | None = None
 
     @property
     def reserved(self) -> Collection[Reservation]:
@@ -73,7 +71,7 @@ class NodeLedger:
         return replace(headroom, stale=True) if headroom and silent else headroom
 
     def invalidate(self) -> None:
-        self._view = None
+        self._view = self._unreported = None
 
     def put_report(self, kind: ReportKind, report: Report | None, now: float) -> None:
         if report is None:
@@ -124,10 +122,7 @@ class NodeLedger:
         """Return the node with its bound pods, or None until the Node is known."""
         if self._view is None and self.node is not None:
             report = self.report
-            history = self._history(report)
-            view = node_view(self.node, [report] if report else [], history)
-            exact = report and report.is_exact
-            self._unlisted = unlisted_shapes(report, history) if report and exact else set()
+            view = node_view(self.node, [report] if report else [], self._history(report))
             self._view = replace(view, headroom=self.headroom)
         return self._view
 
@@ -156,21 +151,18 @@ class NodeLedger:
         if (view := self.view()) is None:
             return None
         found = fit(view, pod)
-        return (self.blocked_reason(pod) or found) if found.fits else found
+        return (self.blocked_reason(pod, binding=True) or found) if found.fits else found
 
-    def blocked_reason(self, pod: Pod) -> Fit | None:
-        """Return why a pod that fits must still wait, or None."""
+    def blocked_reason(self, pod: Pod, *, binding: bool = False) -> Fit | None:
+        """Return why a pod that fits must still wait, or None. `binding` says that it is next."""
         if (view := self.view()) is None:
             return None
         last = self.reports.get(ReportKind.NODE_TOPOLOGY)
         if not view.states and last and last.state.memory and _pins_memory(last, pod):
             message = "not now: its kubelet would pin the pod's memory, and the node is unknown"
             return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
-        if (
-            self._unlisted - {pod.shape}
-            and (report := self.report)
-            and not admits_after_restart(report, view.node.allocatable, self._history(report), pod)
-        ):
+        ahead = [] if binding else [one.pod for one in self.reserved if not one.preempting]
+        if not self._survives_restart(view, [*(p for p in ahead if p.key != pod.key), pod]):
             message = "not now: its kubelet has yet to acknowledge earlier pods"
             return Fit(fits=False, reason=UNACKNOWLEDGED, message=message)
         for reservation in self._reservations.ahead_of(pod, self._name):
@@ -180,6 +172,20 @@ class NodeLedger:
                     message = "not now: the room is held for a pod that preempted others"
                     return Fit(fits=False, reason=RESERVED, message=message)
         return None
+
+    def _survives_restart(self, view: NodeView, coming: list[Pod]) -> bool:
+        """Tell whether a kubelet that restarts would admit these pods and the unreported ones."""
+        report = self.report
+        if not (view.states and report and report.is_exact):
+            return True
+        if not pins(view.state.setup, coming[-1].shape).held:
+            return True
+        if len(coming) == 1 and all(r.reported or r.ended for r in self._records.values()):
+            return True
+        if self._unreported is None:
+            self._unreported = unreported(report, view.node.allocatable, self._history(report))
+        states, pods = self._unreported
+        return admitted_by_creation(states, [*pods, *coming])
 
     def _history(self, report: Report | None) -> list[Pod]:
         if report and report.is_exact:
@@ -230,13 +236,8 @@ def _leaving(view: NodeView, reservations: Iterable[Reservation]) -> list[Pod]:
 
 def _with_reserved(view: NodeView, reservations: Collection[Reservation]) -> NodeView:
     for reservation in reservations:
-        after = (then for state in view.states for then in _with(state, reservation.pod))
+        states = view.states and view.states.with_pod(reservation.pod)
         requested = view.requested + reservation.pod.shape.requests
         pods = (*view.reserved, reservation.pod)
-        view = replace(view, states=possible_states(after), requested=requested, reserved=pods)
+        view = replace(view, states=states, requested=requested, reserved=pods)
     return view
-
-
-def _with(state: NodeState, pod: Pod) -> list[NodeState]:
-    decisions = outcomes(state, pod)
-    return [one.starting_state if isinstance(one, Admitted) else state for one in decisions]

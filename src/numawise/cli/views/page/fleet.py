@@ -67,7 +67,7 @@ def fleet_map(cluster: Cluster, views: Sequence[NodeView], findings: Sequence[Fi
     reports: dict[str, list[Report]] = {}
     for report in cluster.reports:
         reports.setdefault(report.node_name, []).append(report)
-    setups = dict.fromkeys(view.states[0].setup for view in views if view.states)
+    setups = dict.fromkeys(view.state.setup for view in views if view.states)
     layouts = {setup: number for number, setup in enumerate(setups)}
     counts = Counter(finding.node for finding in findings)
     tiles = [
@@ -89,7 +89,7 @@ def _tile(
     node, pods = view.node, {pod.key: pod.full_name for pod in view.pods}
     if not view.states or report is None:
         return Tile(node.name, totals, list(pods.values()), findings, node.cordoned)
-    state, reported = view.states[0], dict(report.holders)
+    state, reported = view.state, dict(report.holders)
     named = set(reported.values())
     holders = [
         _holder(state.setup, held, name, inferred=name not in named)
@@ -107,7 +107,7 @@ def _tile(
         layouts[state.setup],
         cpu_ids=report.kind in _WITH_CPU_IDS,
         device_ids=report.is_exact,
-        uncertain=len(view.states) > 1,
+        uncertain=not view.states.is_certain,
         zones=_zones(state),
         holders=holders,
     )

@@ -1,0 +1,1 @@
+"""Verdicts for a kubelet whose state is not known exactly."""

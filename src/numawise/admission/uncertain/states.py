@@ -1,0 +1,210 @@
+"""The states that one kubelet may be in, described by what is open instead of listed.
+
+A terminating pod may be released at any time, and so may an init container's memory. Pods that are
+admitted meanwhile land accordingly, and pick their devices at random.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from numawise.admission.accounting import assign, finish_init, release
+from numawise.admission.cache import outcomes
+from numawise.admission.free import allocatable_by_numa
+from numawise.admission.pins import pins
+from numawise.admission.uncertain.bounds import Bounds, admitted
+from numawise.model.decision import Admitted, Decision, Refused, Unknown
+from numawise.model.pod import Pod
+from numawise.model.prediction import Prediction
+from numawise.model.resources import Resources
+from numawise.model.shape import ContainerKind
+from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
+
+
+class Release(Struct, frozen=True):
+    """A pod's resources, or only its init containers' memory, going back to the node."""
+
+    key: str
+    init_only: bool = False
+
+    def applied(self, state: NodeState) -> NodeState:
+        return (finish_init if self.init_only else release)(state, self.key)
+
+
+class Arrival(Struct, frozen=True):
+    """A pod that the kubelet has yet to be seen to admit."""
+
+    pod: Pod
+    admitted: bool
+    """Whether the engine admits it in the first state."""
+    started: bool
+    """Whether its init containers are taken to exit before the next pod comes."""
+
+    def applied(self, before: NodeState, decision: Decision) -> NodeState:
+        if isinstance(decision, Admitted):
+            return decision.state if self.started else decision.starting_state
+        # Until it is seen to fail, it counts against the totals.
+        state = decision.state if isinstance(decision, Refused) else before
+        return assign(state, PodAllocation(self.pod.key, self.pod.shape.requests))
+
+
+Step = Arrival | Release
+
+
+class States(Struct, frozen=True, dict=True):
+    first: NodeState
+    """The state in which nothing is released early, and the lowest devices are picked."""
+    leaving: frozenset[str] = frozenset()
+    """The keys of the pods that may be released at any time."""
+    start: NodeState | None = None
+    """The state before `steps`, if there are any."""
+    steps: tuple[Step, ...] = ()
+    """What has surely happened, in order, from the first admission that is in doubt."""
+
+    @cached_property
+    def open(self) -> dict[Release, tuple[ContainerAllocation, ...]]:
+        return open_releases(self.first, self.leaving)
+
+    @property
+    def is_certain(self) -> bool:
+        return not (self.steps or self.open)
+
+    @property
+    def key(self) -> Hashable:
+        """A value that is equal only where every pod gets the same verdict."""
+        if not self.is_certain:
+            return self
+        managed = self.first.pods if self.first.setup.managed else ()
+        return state_key(self.first), tuple(pod.containers for pod in managed)
+
+    @cached_property
+    def emptiest(self) -> NodeState:
+        """The first state, once everything that is open has been released."""
+        state = self.first
+        for one in self.open:
+            state = one.applied(state)
+        return state
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        start = self.start or self.first
+        return bounds_after(start, open_releases(start, self.leaving), self.steps, self.leaving)
+
+    @cached_property
+    def memo(self) -> dict[Hashable, object]:
+        """Verdicts that were costly to reach, kept for as long as these states are."""
+        return {}
+
+    def with_pod(
+        self, pod: Pod, decisions: Sequence[Decision] = (), *, started: bool = False
+    ) -> "States":
+        """Return the states after the kubelet's decision. `decisions` are its `outcomes`."""
+        decisions, setup = decisions or outcomes(self.first, pod), self.first.setup
+        decision = decisions[0]
+        if setup.managed and isinstance(decision, Admitted) and not pod.node_name:
+            # Its binding will record this, and our agent follows that.
+            numa = decision.placement.numa(setup.machine)
+            pod = replace(pod, prediction=pod.prediction or Prediction((numa,)))
+        step = Arrival(pod, isinstance(decision, Admitted), started)
+        first = step.applied(self.first, decision)
+        if self.is_certain and len(decisions) == 1 and not isinstance(decision, Unknown):
+            return States(first, self.leaving)
+        return self._with_step(step, first)
+
+    def without(self, releases: Iterable[Release]) -> "States":
+        """Return the states once these releases have surely taken place."""
+        states = self
+        for one in releases:
+            if (first := one.applied(states.first)) is not states.first or states.steps:
+                after = States(first, states.leaving)
+                states = states._with_step(one, first) if states.steps else after
+        return states
+
+    def counting(self, pods: Sequence[PodAllocation]) -> "States":
+        """Return the states with these pods, which pin nothing, counted against the totals."""
+        more = Resources.total(one.requests for one in pods)
+        return self._changed(
+            lambda state: replace(
+                state, pods=(*state.pods, *pods), requested=state.requested + more
+            )
+        )
+
+    def holding(self, pod: PodAllocation) -> "States":
+        """Return the states with a pod that is known to hold just this."""
+        return self._changed(lambda state: assign(state, pod))
+
+    def under(self, setup: NodeSetup) -> "States":
+        return self._changed(lambda state: replace(state, setup=setup))
+
+    def _changed(self, change: Callable[[NodeState], NodeState]) -> "States":
+        return States(
+            change(self.first), self.leaving, self.start and change(self.start), self.steps
+        )
+
+    def _with_step(self, step: Step, first: NodeState) -> "States":
+        start = self.start or self.first
+        after = States(first, self.leaving, start, (*self.steps, step))
+        if "bounds" in self.__dict__:  # or placing many pods would take quadratic time
+            after.__dict__["bounds"] = _after(self.bounds, start, after.steps, self.leaving)
+        return after
+
+
+def state_key(state: NodeState) -> Hashable:
+    """Return all that a kubelet's verdict depends on: what is taken, but not by whom."""
+    return state.setup, state.requested, state.taken_cpus, state.taken_devices, state.memory
+
+
+def open_releases(
+    state: NodeState, leaving: frozenset[str]
+) -> dict[Release, tuple[ContainerAllocation, ...]]:
+    """Return each release that may come at any time, with what it gives back."""
+    found = {}
+    for pod in state.pods if leaving or state.memory else ():
+        inits = [c for c in pod.containers if c.memory and c.kind is ContainerKind.INIT]
+        if pod.key in leaving and any(c.cpus or c.memory or c.devices for c in pod.containers):
+            found[Release(pod.key)] = pod.containers
+        if inits:
+            memory = tuple(ContainerAllocation(c.name, memory=c.memory) for c in inits)
+            found[Release(pod.key, init_only=True)] = memory
+    return found
+
+
+def bounds_after(
+    start: NodeState,
+    releasable: Mapping[Release, tuple[ContainerAllocation, ...]],
+    steps: Sequence[Step],
+    leaving: frozenset[str],
+) -> Bounds:
+    bounds = Bounds.of(start, (one for held in releasable.values() for one in held))
+    for count in range(1, len(steps) + 1):
+        bounds = _after(bounds, start, steps[:count], leaving)
+    return bounds
+
+
+def _after(
+    before: Bounds, start: NodeState, steps: Sequence[Step], leaving: frozenset[str]
+) -> Bounds:
+    """Apply the last of the steps."""
+    step = steps[-1]
+    if isinstance(step, Arrival):
+        shape, may_leave = step.pod.shape, step.pod.key in leaving
+        if step.admitted and (
+            after := admitted(before, shape, leaving=may_leave, started=step.started)
+        ):
+            return after
+        (after := before.copy()).take_anywhere(Resources.total(pins(start.setup, shape).containers))
+        return after
+    after = before.copy()
+    earlier = [
+        s for s in steps[:-1] if (s.pod.key if isinstance(s, Arrival) else s.key) == step.key
+    ]
+    if not earlier and (held := start.allocation(step.key)):
+        if step.init_only:
+            held = replace(held, containers=open_releases(start, frozenset()).get(step, ()))
+        after.release(held)
+    elif not step.init_only:  # where it was is not known, so anything may be free
+        for resource, sizes in allocatable_by_numa(start.setup).items():
+            after.most[resource] = {1 << numa: size for numa, size in sizes.items()}
+    return after
