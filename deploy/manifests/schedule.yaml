@@ -45,7 +45,7 @@ data:
       resourceNamespace: kube-system
       resourceName: numawise
     podInitialBackoffSeconds: 1
-    podMaxBackoffSeconds: 1
+    podMaxBackoffSeconds: 10
     profiles:
     - schedulerName: numawise
       pluginConfig:
@@ -338,7 +338,7 @@ spec:
         app.kubernetes.io/name: numawise
         app.kubernetes.io/component: scheduler
       annotations:
-        numawise.io/config-checksum: c53565e5f1a9994b73aa17fec57537695513740c865c169b1476dc06d898b068
+        numawise.io/config-checksum: 8ea826ebcd910649c33f392e8d2367a43a1be298f98ec015a682adf057b045a2
     spec:
       serviceAccountName: numawise-scheduler
       enableServiceLinks: false

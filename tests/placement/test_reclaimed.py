@@ -18,6 +18,7 @@ from numawise.scheduler.ledger.reservations import Reservation
 from tests.batch_files import batch, offer, reclaimed
 from tests.cluster_files import fit_of, node, view
 from tests.placement import fleets
+from tests.scheduler.test_ledger import best
 
 
 def headroom(*by_numa, stale=False):
@@ -48,7 +49,7 @@ def test_stale_headroom_takes_no_more_batch():
     silent.put_liveness("a", False)
     for ledger in silent, managed(headroom(4000, 4000, stale=True)):
         for pod in map(parse_pod, (batch("new", 1000), batch())):
-            assert not ledger.best(pod)
+            assert not best(ledger, pod)
             assert "headroom is stale" in ledger.why_not(pod, "a").message
 
 
@@ -97,13 +98,13 @@ def test_the_binding_steers_our_agent_to_the_headroom():
 
 def test_reservations_take_headroom_and_a_cnr_serves_beside_our_report():
     ledger, first, second = managed(None), *(parse_pod(batch(n, 3000)) for n in "pq")
-    assert not ledger.best(first)
+    assert not best(ledger, first)
     report = parse_custom_node_resource(offer("a", 4000))
     ledger.put_report(report.kind, "a", report, 0)
     ledger.reservations.restore(Reservation(first, "a", 10))
-    assert not ledger.best(second)
+    assert not best(ledger, second)
     ledger.reservations.expire(10)
-    assert ledger.best(second)
+    assert best(ledger, second)
 
 
 def test_preemption_frees_headroom_in_total_and_on_one_numa_node():

@@ -12,13 +12,15 @@ from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
 from numawise.model.decision import Admitted
 from numawise.model.pod import Requirement
 from numawise.model.resources import NO_RESOURCES
+from numawise.model.shape import ContainerKind
 from numawise.placement.prediction import came_true, predict
-from numawise.placement.preemption import preemption_on
+from numawise.placement.preemption import Preemption, preemption_on
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.ledger.node import RESERVED, UNACKNOWLEDGED
 from numawise.scheduler.ledger.reservations import Reservation
+from numawise.scheduler.victims import Victims
 from tests.admission.test_search import random_node, random_pod, seeds
-from tests.builders import make_container, make_node, make_pod, running
+from tests.builders import make_container, make_machine, make_node, make_pod, running
 
 OURS, THEIRS = ReportKind.NODE_TOPOLOGY, ReportKind.NODE_RESOURCE_TOPOLOGY
 
@@ -36,6 +38,19 @@ def ledger_of(state, kind=OURS):
     ledger.put_liveness("n", True)
     ledger.put_report(kind, "n", report_of(state, kind, "1"), 0)
     return ledger
+
+
+def finish(job):
+    """Run a job without pauses."""
+    while True:
+        try:
+            next(job)
+        except StopIteration as done:
+            return done.value
+
+
+def best(ledger, pod):
+    return finish(ledger.best(pod))
 
 
 def bind(ledger, pod, now=0):
@@ -145,16 +160,16 @@ def test_a_silent_agent_makes_its_node_unknown():
     ledger = ledger_of(make_node())
     ledger.put_report(THEIRS, "n", report_of(make_node(), THEIRS), 0)
     ledger.put_liveness("n", False)
-    assert not ledger.best(make_pod("pinned", cpu=2))
-    assert ledger.best(make_pod("shared", cpu="500m"))
+    assert not best(ledger, make_pod("pinned", cpu=2))
+    assert best(ledger, make_pod("shared", cpu="500m"))
 
 
 def test_a_pod_whose_memory_would_be_pinned_waits_while_the_node_is_unknown():
     ledger = ledger_of(make_node(memory_gib=1))
     shared = make_pod("shared", cpu="500m")
-    assert ledger.best(shared)
+    assert best(ledger, shared)
     ledger.put_liveness("n", False)
-    assert not ledger.best(shared)
+    assert not best(ledger, shared)
 
 
 def test_a_report_that_never_changes_keeps_pods_where_they_were_recorded():
@@ -185,12 +200,12 @@ def test_each_container_keeps_its_recorded_numa_node():
 def test_a_reservation_keeps_room_until_it_expires():
     ledger = ledger_of(make_node())
     ledger.reservations.restore(Reservation(make_pod("a", cpu=8), "n", expires=10))
-    assert not ledger.best(make_pod("b", cpu=8))
+    assert not best(ledger, make_pod("b", cpu=8))
     assert not ledger.reservations.expire(9)
-    ledger.freed_nodes.clear()
+    clock = ledger.clock
     assert ledger.reservations.expire(10)
-    assert ledger.freed_nodes == {"n"}
-    assert ledger.best(make_pod("b", cpu=8))
+    assert ledger.freed_since(clock) == ["n"]
+    assert best(ledger, make_pod("b", cpu=8))
 
 
 def full_node(*pods):
@@ -258,9 +273,9 @@ def test_whatever_may_let_a_pod_in_marks_the_node():
     ledger.reservations.restore(Reservation(urgent, "n", expires=10, preempting=True))
     shrunk = replace(old, shape=make_pod("t0", cpu="500m").shape)
     for pod in shrunk, replace(shrunk, terminating=True), replace(urgent, node_name="n"):
-        ledger.freed_nodes.clear()
+        clock = ledger.clock
         ledger.put_pod(pod, 0)
-        assert ledger.freed_nodes == {"n"}
+        assert ledger.freed_since(clock) == ["n"]
 
 
 def test_a_reservation_is_not_futile_while_its_victims_have_yet_to_be_seen_leaving():
@@ -269,3 +284,39 @@ def test_a_reservation_is_not_futile_while_its_victims_have_yet_to_be_seen_leavi
     assert not ledger.is_futile(
         Reservation(urgent, "n", 10, preempting=True, victims=("default/t0",))
     )
+
+
+def test_doubt_about_pods_that_are_starting_evicts_nobody():
+    ledger = ledger_of(state := make_node(make_machine(gib=12), memory_gib=1))
+    init = make_container(1, "9Gi", name="init", kind=ContainerKind.INIT)
+    slow = [make_pod(f"slow{i}", init, make_container(1, "1Gi")) for i in range(2)]
+    for pod in slow:
+        state = outcomes(state, pod)[0].starting_state
+        ledger.put_pod(replace(pod, node_name="n", initializing=True), 0)
+    ledger.put_report(OURS, "n", report_of(state), 0)
+    urgent = replace(make_pod("urgent", make_container(1, "4Gi")), priority=10)
+    assert not best(ledger, urgent)
+    assert finish(Victims(ledger).search(urgent, ["n"])).victims == ()
+    assert not ledger.is_futile(Reservation(urgent, "n", 10, preempting=True))
+
+    # The kubelet can keep the memory of init containers that have exited, as after a restart.
+    for pod in slow:
+        ledger.put_pod(replace(pod, node_name="n"), 0)
+    assert len(finish(Victims(ledger).search(urgent, ["n"])).victims) == 1
+    assert ledger.is_futile(Reservation(urgent, "n", 10, preempting=True))
+
+
+def test_room_that_terminating_pods_will_leave_spares_those_of_other_nodes():
+    ledger = Ledger()
+    for name, priority in ("n", 20), ("other", 1):
+        pods = [make_pod(f"{name}{i}", cpu=1) for i in range(15)]
+        state = running(make_node(), *pods)
+        ledger.put_node(name, Node(name=name, allocatable=state.setup.allocatable))
+        ledger.put_liveness(name, True)
+        ledger.put_report(OURS, name, report_of(state), 0)
+        for pod in pods:
+            leaving = name == "n"
+            ledger.put_pod(replace(pod, node_name=name, priority=priority, terminating=leaving), 0)
+    urgent = replace(make_pod("urgent", cpu=4), priority=10)
+    for _ in range(10):
+        assert finish(Victims(ledger).search(urgent, ["n", "other"])) == Preemption("n", ())

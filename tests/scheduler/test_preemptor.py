@@ -50,8 +50,7 @@ async def test_two_preemptors_do_not_count_on_the_same_room():
 
 
 @in_loop
-async def test_victims_that_outlast_the_reservation_are_waited_for(monkeypatch):
-    monkeypatch.setattr("random.randrange", lambda _: 0)
+async def test_victims_that_outlast_the_reservation_are_waited_for():
     async with scheduling(a=(7, 8), b=(7, 8)) as cluster:
         await fill(cluster, "a")
         await fill(cluster, "b", **LEAVING)
@@ -60,16 +59,20 @@ async def test_victims_that_outlast_the_reservation_are_waited_for(monkeypatch):
 
 
 @in_loop
-async def test_a_search_that_runs_out_of_time_goes_on_where_it_stopped(monkeypatch):
-    monkeypatch.setattr("numawise.scheduler.preemptor.SEARCH_SECONDS", -1)
-    async with scheduling(a=(2, 3), b=(2, 3)) as cluster:
-        await cluster.create("no-help", cpu="500m", on="a", priority=1)
+async def test_a_search_that_outlasts_the_call_goes_on_alone(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.preemptor._PATIENCE", 0)
+    monkeypatch.setattr("numawise.scheduler.pacing.SLICE_SECONDS", 0)
+    async with scheduling(**{f"n{i}": (7, 8) for i in range(20)}) as cluster:
+        for i in range(20):
+            await fill(cluster, f"n{i}")
         p = await cluster.create("p", priority=9)
-        await cluster.filter(p, "a", "b")
-        await until(lambda: cluster.writes)
-        await cluster.filter(p, "a", "b")
-        await asyncio.sleep(0.1)
-        assert cluster.nominations() == [None]
+        await cluster.filter(p, "n0")
+        assert not cluster.wrote("eviction")
+        proposed = {"n0": {"Pods": [{"UID": "n00"}]}}
+        reply = await cluster.call("preempt", {"Pod": p, "NodeNameToMetaVictims": proposed})
+        assert reply["NodeNameToMetaVictims"] == {}
+        await until(lambda: cluster.metric("preemptions_total"))
+        assert len(cluster.wrote("eviction")) == 1
 
 
 @in_loop
@@ -94,8 +97,7 @@ async def test_nobody_is_evicted_while_a_node_that_was_not_offered_has_room():
         await until(lambda: cluster.writes)
         assert (cluster.nominations(), cluster.wrote("eviction")) == (["b"], [])
         await cluster.filter(p, "a")  # so kube-scheduler has a reason of its own against b
-        await until(lambda: cluster.wrote("eviction"))
-        assert cluster.nominations() == ["b", "a"]
+        await until(lambda: cluster.wrote("eviction") and cluster.nominations() == ["b", "a"])
 
 
 @in_loop
@@ -104,12 +106,11 @@ async def test_a_preemptor_that_is_not_offered_its_node_is_not_retried_without_p
         await fill(cluster, "a")
         p = await cluster.create("p", priority=9)
         await cluster.filter(p, "a", "b")
-        await until(lambda: cluster.wrote("eviction"))
+        await until(lambda: cluster.wrote("eviction") and cluster.nominations())
         await delete(cluster, *cluster.wrote("eviction"))
         await until(lambda: len(cluster.nominations()) == 2)
         await cluster.filter(p, "b")
-        cluster.scheduler._waiting.wake()
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(0.3)
         assert (len(cluster.nominations()), cluster.metric("holds")) == (2, 1)
 
 
@@ -120,7 +121,7 @@ async def test_a_victim_that_cannot_be_evicted_is_not_chosen_again():
         cluster.denied["a1/eviction"] = 500  # as for a pod under two disruption budgets
         p = await cluster.create("p", priority=9)
         await cluster.filter(p, "a")
-        await until(lambda: cluster.nominations() == ["a", None])
+        await until(lambda: cluster.nominations()[-1:] == [None])
         await cluster.filter(p, "a")
         await until(lambda: cluster.wrote("eviction") == ["a0"])
 

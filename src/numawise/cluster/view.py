@@ -118,6 +118,14 @@ def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:
     )
 
 
+def settled(view: NodeView, leaving: Collection[Pod] = ()) -> NodeView:
+    """Return the node once terminating pods and `leaving` are gone, and init containers exited."""
+    keys = {pod.key for pod in leaving}
+    view = without(view, [pod for pod in view.pods if pod.terminating or pod.key in keys])
+    exits = [Release(pod.key, init_only=True) for pod in view.pods if pod.initializing]
+    return replace(view, states=view.states.without(exits)) if view.states and exits else view
+
+
 def _requests(pods: Collection[Pod]) -> Resources:
     return sum((pod.shape.requests for pod in pods), NO_RESOURCES)
 

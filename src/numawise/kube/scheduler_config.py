@@ -38,7 +38,8 @@ def scheduler_config(url: str, kubeconfig: str | None, tls: Mapping[str, str]) -
             "resourceName": SCHEDULER_NAME,
         },
         "podInitialBackoffSeconds": 1,
-        "podMaxBackoffSeconds": 1,
+        # Any event requeues the pods that an extender refused. With less, they crowd out the rest.
+        "podMaxBackoffSeconds": 10,
         "profiles": [{"schedulerName": SCHEDULER_NAME, "pluginConfig": [fit]}],
         "extenders": [extender],
     }

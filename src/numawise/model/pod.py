@@ -62,6 +62,8 @@ class Pod(Struct, frozen=True, kw_only=True):
     finished: bool = False
     """Whether the pod has Succeeded or Failed, and so holds nothing."""
     terminating: bool = False
+    initializing: bool = False
+    """Whether the pod has init containers that have yet to exit."""
     created: str = ""
     """The creation time as RFC 3339 in UTC, so that it sorts; empty if unknown."""
     labels: tuple[tuple[str, str], ...] = ()

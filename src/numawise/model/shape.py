@@ -65,6 +65,10 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
         return ((self.container_requests | self.pod_requests) + self.overhead) | {PODS: 1}
 
     @property
+    def has_init_containers(self) -> bool:
+        return any(one.kind is ContainerKind.INIT for one in self.containers)
+
+    @property
     def is_reclaimed(self) -> bool:
         return self.qos.level is QosClass.RECLAIMED
 

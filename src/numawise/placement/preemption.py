@@ -4,18 +4,19 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 
-from numawise.cluster.view import NodeView, without
-from numawise.model.cluster import DisruptionBudget
+from numawise.admission.uncertain.states import Arrival
+from numawise.cluster.view import NodeView, settled
+from numawise.model.cluster import DisruptionBudget, ReportKind
 from numawise.model.pod import Pod
 from numawise.placement.constraints import labels_match
 from numawise.placement.exits import fewest_exits
-from numawise.placement.fit import fit
+from numawise.placement.fit import Fit, fit
 
 
 class Preemption(Struct, frozen=True):
     node: str
     victims: tuple[Pod, ...]
-    """The pods to evict; empty if those that are already leaving make enough room."""
+    """The pods to evict; empty if there may be room without that."""
 
     @property
     def harm(self) -> tuple[float, int, int]:
@@ -38,6 +39,14 @@ def covers(budget: DisruptionBudget, pod: Pod) -> bool:
     )
 
 
+def awaits_report(view: NodeView, found: Fit) -> bool:
+    """Tell whether the pod may fit, and our agent's next report will show if it does."""
+    unlisted = view.states is not None and any(
+        isinstance(step, Arrival) and step.pod.node_name for step in view.states.steps
+    )
+    return unlisted and not found.certain and view.source is ReportKind.NODE_TOPOLOGY
+
+
 def preemption_on(
     view: NodeView,
     pod: Pod,
@@ -49,16 +58,18 @@ def preemption_on(
 ) -> Preemption | None:
     """Return the least harmful victims on this node, or None if none help and beat `to_beat`.
 
-    Pods that are terminating, and those `besides`, are taken as gone. `spared` has pods' keys.
+    The node is taken as `settled`, without the pods `besides`. `spared` has pods' keys.
     """
-    view = without(view, {p.key: p for p in view.pods if p.terminating or p in besides}.values())
+    view = settled(view, besides)
     lower = [p for p in reversed(view.pods) if p.priority < pod.priority and not p.mirror]
     lower = sorted((p for p in lower if p.key not in spared), key=lambda other: other.priority)
     budgets = [budget for budget in budgets if any(covers(budget, other) for other in lower)]
     lower = [other for other in lower if within_budgets([*besides, other], budgets)]
     found = fit(view, pod)
-    if found.fits or found.permanent:
-        return Preemption(view.node.name, ()) if found.fits else None
+    if found.fits or awaits_report(view, found):
+        return Preemption(view.node.name, ())
+    if found.permanent:
+        return None
     for level in sorted({other.priority for other in lower}):
         if to_beat and level > to_beat.harm[0]:
             break

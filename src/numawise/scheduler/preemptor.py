@@ -2,23 +2,25 @@
 
 import asyncio
 import logging
-import random
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api, ApiError
 from numawise.kube.events import Recorder
 from numawise.kube.eviction import evict
 from numawise.model.pod import Pod
-from numawise.placement.preemption import Preemption, preemption_on
+from numawise.placement.preemption import Preemption
+from numawise.scheduler.job import Job
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.metrics import Metrics
+from numawise.scheduler.pacing import SLICE_SECONDS, Pacer
+from numawise.scheduler.victims import Victims
 from numawise.scheduler.waiting import Waiting
 
 log = logging.getLogger(__name__)
 
-SEARCH_SECONDS = 1.5  # kube-scheduler waits, and gives up after 5
+_PATIENCE = 0.2  # how long kube-scheduler, and so every other pod, waits for a search
 _PAUSE_AFTER_FAILURE = 2.0
 _SPARED_SECONDS = 30.0
 
@@ -30,86 +32,55 @@ class Preemptor:
         self._api, self._ledger, self._waiting = api, ledger, waiting
         self._metrics, self._tasks = metrics, tasks
         self._events = Recorder(api, "numawise-scheduler")
-        self._unsearched: dict[str, set[str]] = {}
-        self._spared: set[str] = set()
-        """The keys of victims whose eviction was refused."""
-
-    def forget(self, key: str) -> None:
-        self._unsearched.pop(key, None)
+        self._victims, self._pacer = Victims(ledger), Pacer(SLICE_SECONDS)
+        self._searches: dict[str, asyncio.Task[None]] = {}
+        self._put_off: set[str] = set()
+        """The keys of pods whose review was declined because our own search was under way."""
 
     def reconsider(self) -> None:
         """Retry preemption, as pods may now be evicted that could not be before."""
-        self._spared.clear()
+        self._victims.reconsider()
         self._waiting.retry_preemptors()
 
-    def may_evict_for(self, pod: Pod) -> bool:
-        return pod.may_preempt and self._ledger.outranks_any(pod)
+    async def make_room(self, pod: Pod, names: Collection[str]) -> None:
+        """Choose victims on one of these nodes, reserve their room, and start evicting them.
 
-    async def make_room(self, pod: Pod, names: list[str]) -> Preemption | None:
-        """Choose victims on one of these nodes, reserve their room, and start evicting them."""
-        best = await self._search(pod, names)
-        # The search let events in, so its choice is made again for things as they are now.
-        if best is None or pod.key not in self._waiting or self._ledger.reservations.of(pod.key):
-            return None
-        if (plan := self._plan(pod, best.node)) is None:
-            return None
-        self._ledger.reservations.reserve_for_preemptor(
-            pod, plan.node, time.monotonic(), plan.victims
-        )
-        self._waiting.nominate(pod, plan.node)
-        if plan.victims:
-            self._tasks.create_task(self._evict_all(pod, plan))
-        return plan
+        A search that takes long goes on after this returns.
+        """
+        if pod.key not in self._searches:
+            self._searches[pod.key] = task = self._tasks.create_task(self._preempt(pod, names))
+            await asyncio.wait([task], timeout=_PATIENCE / len(self._searches) ** 2)
 
-    def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-        """Keep those of kube-scheduler's choices that help, with other victims where needed."""
-        if self._ledger.reservations.of(pod.key):
+    async def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+        if pod.key in self._searches:
+            self._put_off.add(pod.key)
+        if pod.key in self._searches or self._ledger.reservations.of(pod.key):
             return {}
-        helpful, deadline = {}, time.monotonic() + SEARCH_SECONDS
-        for node, uids in proposed.items():
-            besides = [self._ledger.pods[uid] for uid in uids if uid in self._ledger.pods]
-            # Its victims may lie on the wrong NUMA node. They must go only for rules of its own.
-            ours = None if pod.constraints.has_unevaluated_rules else self._plan(pod, node)
-            if ours and ours.victims:
-                helpful[node] = [victim.uid for victim in ours.victims]
-            elif (plan := self._plan(pod, node, besides)) and (uids or plan.victims):
-                helpful[node] = [*uids, *(victim.uid for victim in plan.victims)]
-            if time.monotonic() > deadline:
-                break
-        return helpful
+        return await Pacer().run(self._victims.review(pod, proposed))
 
-    async def _search(self, pod: Pod, names: list[str]) -> Preemption | None:
-        """Return the least harmful plan found in time. If none is, the next search resumes."""
-        rest = self._unsearched.pop(pod.key, set()).intersection(names)
-        start, deadline = random.randrange(len(names) or 1), time.monotonic() + SEARCH_SECONDS
-        # Where pods are leaving already, perhaps its own victims, nobody else may have to.
-        leaving = {other.node_name for other in self._ledger.pods.values() if other.terminating}
-        names = [name for name in names[start:] + names[:start] if name in rest or not rest]
-        names.sort(key=leaving.__contains__)
-        best, least = None, (self._ledger.lowest_priority, 1)
-        while names:
-            best = self._plan(pod, names.pop(), to_beat=best) or best
-            good_enough = best and best.harm[:2] <= least and leaving.isdisjoint(names[-1:])
-            if good_enough or (best and not best.victims) or time.monotonic() > deadline:
-                break
-            await asyncio.sleep(0)
-        if names and not best and pod.key in self._waiting:
-            self._unsearched[pod.key] = set(names)
-            self._tasks.create_task(self._retry_later(pod))
-        return best
+    async def _preempt(self, pod: Pod, names: Collection[str]) -> None:
+        try:
+            await self._pacer.run(self._reserve(pod, names))
+        except Exception:  # a fault on one node must not end the task group
+            log.exception("a search for victims failed", extra={"pod": pod.full_name})
+        del self._searches[pod.key]
+        if pod.key in self._put_off:
+            self._put_off.remove(pod.key)
+            self._waiting.retry_preemptors([pod.key])
 
-    def _plan(
-        self, pod: Pod, node: str, besides: Sequence[Pod] = (), to_beat: Preemption | None = None
-    ) -> Preemption | None:
-        entry = self._ledger.entry(node)
-        if entry is None or (now := entry.view()) is None:
-            return None
-        if not besides and not any(other.priority < pod.priority for other in now.pods):
-            return None
-        view, budgets = entry.future_view(pod.priority) or now, self._ledger.budgets
-        return preemption_on(
-            view, pod, budgets, besides=besides, to_beat=to_beat, spared=self._spared
-        )
+    def _reserve(self, pod: Pod, names: Collection[str]) -> Job[None]:
+        reservations = self._ledger.reservations
+        while best := (yield from self._victims.search(pod, names)):
+            if pod.key not in self._waiting or reservations.of(pod.key):
+                return
+            # The search let events in, so its choice is made again for things as they are now.
+            if (plan := self._victims.plan(pod, best.node)) and plan.harm <= best.harm:
+                reservations.reserve_for_preemptor(pod, plan.node, time.monotonic(), plan.victims)
+                self._waiting.nominate(pod, plan.node)
+                if plan.victims:
+                    self._tasks.create_task(self._evict_all(pod, plan))
+                return
+            yield
 
     async def _evict_all(self, pod: Pod, plan: Preemption) -> None:
         names = [victim.full_name for victim in plan.victims]
@@ -132,15 +103,12 @@ class Preemptor:
         except ApiError as error:
             log.warning("a preemption failed", extra=fields | {"why": str(error)})
             self._ledger.reservations.release(pod.key)
-            self._spared.add(victim.key)
-            await self._retry_later(pod)
+            self._victims.spare(victim)
+            await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+            self._waiting.retry_preemptors([pod.key])
             await asyncio.sleep(_SPARED_SECONDS)
-            self._spared.discard(victim.key)
+            self._victims.reconsider([victim])
             self._waiting.retry_preemptors()
         else:
             self._metrics.preemptions.inc()
             log.info("preempted", extra=fields)
-
-    async def _retry_later(self, pod: Pod) -> None:
-        await asyncio.sleep(_PAUSE_AFTER_FAILURE)
-        self._waiting.retry_preemptors([pod.key])

@@ -23,6 +23,7 @@ from numawise.scheduler.feed import Feed
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
+from numawise.scheduler.pacing import SLICE_SECONDS, Pacer
 from numawise.scheduler.preemptor import Preemptor
 from numawise.scheduler.waiting import Waiting
 from numawise.service.garbage import loading
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
 _TICKS_PER_HOUSEKEEPING = 20
+_LONGEST_REST = 0.5
 _NODES_PER_STEP = 20  # re-indexed before other work gets a turn
 _READY_WAIT_SECONDS = 2.0  # how long a call waits for us to be ready
 _SHADOW = "this scheduler runs with --shadow, and binds nothing"
@@ -96,14 +98,25 @@ class Scheduler:
             "ready", extra={"nodes": len(self._ledger.names()), "pods": len(self._ledger.pods)}
         )
         self._tasks.create_task(self._follow_election())
+        self._tasks.create_task(self._wake())
         self._tasks.create_task(self._lookup.run(self._feed.put_pod))
         while True:
             for _ in range(_TICKS_PER_HOUSEKEEPING):
                 await self._refresh()
-                if self._leading:
-                    _logging_errors(self._waiting.wake)
                 await asyncio.sleep(_TICK_SECONDS)
             _logging_errors(self._housekeep)
+
+    async def _wake(self) -> None:
+        pacer = Pacer(SLICE_SECONDS)
+        while True:
+            start = time.monotonic()
+            try:
+                if self._leading:
+                    await pacer.run(self._waiting.wake())
+            except Exception:
+                log.exception("a step failed")
+            # With a long backlog, each round covers more events and the load stays the same.
+            await asyncio.sleep(min(max(time.monotonic() - start, _TICK_SECONDS), _LONGEST_REST))
 
     def _housekeep(self) -> None:
         now = time.monotonic()
@@ -153,8 +166,7 @@ class Scheduler:
     def _on_pod(self, pod: Pod) -> None:
         self._lookup.on_pod(pod)
         if not _is_pending(pod):
-            self._waiting.remove(pod.key)
-            self._preemptor.forget(pod.key)
+            self._chooser.forget(pod.key)
         elif self._leading and _is_ours_to_place(pod):
             self._reserve_if_preempting(pod)
 
@@ -205,20 +217,20 @@ class Scheduler:
         pod = replace(pod, uid=stored.uid) if stored else pod
         if stored and _is_pending(stored):
             return await self._chooser.filter(pod, offered)
-        return self._chooser.answer(pod, offered)
+        return await self._chooser.answer(pod, offered)
 
-    def score(self, pod: Pod, offered: list[str]) -> dict[str, int]:
+    async def score(self, pod: Pod, offered: list[str]) -> dict[str, int]:
         """Score each node from 0 to 10."""
-        return {} if self._blocked_reason() else self._chooser.prioritize(pod, offered)
+        return {} if self._blocked_reason() else await self._chooser.prioritize(pod, offered)
 
     async def bind(self, request: BindRequest) -> str:
         """Bind the pod and return "", or return why it was not bound."""
         reason = _SHADOW if self._shadow else await self._wait_until_unblocked()
         return reason or await asyncio.shield(self._binder.bind(request))
 
-    def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    async def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         """Correct another scheduler's choice of victims, which are UIDs by node."""
-        return {} if self._blocked_reason() else self._preemptor.review(pod, proposed)
+        return {} if self._blocked_reason() else await self._preemptor.review(pod, proposed)
 
 
 def _logging_errors(step: Callable[[], object]) -> object:

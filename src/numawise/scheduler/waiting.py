@@ -8,39 +8,50 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection, Hashable
+from heapq import heappop, heappush
 
 from msgspec import Struct
 
 from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api, ApiError
 from numawise.model.pod import Pod
+from numawise.scheduler.job import Job
 from numawise.scheduler.ledger.cluster import Ledger
+from numawise.scheduler.ledger.reservations import Reservation
 
 log = logging.getLogger(__name__)
 
 RETRY = "numawise.io/retry"
+SMALLEST_SAMPLE = 100
+"""kube-scheduler offers fewer nodes than this only when it has looked at them all."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
+_TIMED_MISSES = 3  # enough for kube-scheduler's cache to catch up with ours
 _PATCH_PAUSES = 0.5, 5.0
+_AFTER_REPLY = 0.1  # kube-scheduler may clear the nomination of a pod that it has just failed
+_EVERY_NODE = ""
 
 
 class _Waiter(Struct):
     pod: Pod
     on_numa: bool = False
     """Whether some node has room for the pod by totals."""
+    allowed: frozenset[str] | None = None
+    """All that kube-scheduler offers, if that is known and rests on rules that we cannot check."""
     called: str = ""
     """The timestamp of the pod's retry; empty once a filter request has followed it."""
-    nominated: bool = True
-    """Whether the pod's last retry named a node."""
     barred: dict[str, float] = {}
     """Nodes that kube-scheduler passed over for reasons of its own, and when to try them again."""
-    pause: float = _FIRST_PAUSE
+    misses: int = 0
+    """The number of retries that did not bring the reserved node."""
 
 
 class Waiting:
     def __init__(self, api: Api, ledger: Ledger, tasks: asyncio.TaskGroup) -> None:
         self._api, self._ledger, self._tasks = api, ledger, tasks
         self._waiters: dict[str, _Waiter] = {}
-        self._barring: set[str] = set()
+        self._rechecks: list[tuple[float, str]] = []
+        """A heap of nodes to look at again when their bars end."""
+        self._woken_at = 0
         self._patching = asyncio.Semaphore(16)  # leaves connections for bindings
 
     def __contains__(self, key: str) -> bool:
@@ -50,9 +61,10 @@ class Waiting:
     def on_numa(self) -> int:
         return sum(waiter.on_numa for waiter in self._waiters.values())
 
-    def add(self, pod: Pod, *, on_numa: bool) -> None:
+    def add(self, pod: Pod, *, on_numa: bool, allowed: Collection[str] | None = None) -> None:
         waiter = self._waiters.setdefault(pod.key, _Waiter(pod))
         waiter.pod, waiter.on_numa, waiter.called = pod, on_numa, ""
+        waiter.allowed = None if allowed is None else frozenset(allowed)
 
     def remove(self, key: str) -> None:
         self._waiters.pop(key, None)
@@ -60,53 +72,78 @@ class Waiting:
     def clear(self) -> None:
         self._waiters.clear()
 
-    def bar(self, pod: Pod, node: str) -> None:
-        waiter = self._waiters.setdefault(pod.key, _Waiter(pod))
-        waiter.barred[node] = time.monotonic() + waiter.pause
-        waiter.pause = min(2 * waiter.pause, _LONGEST_PAUSE)
-        self._barring.add(pod.key)
+    def missed(self, pod: Pod, node: str, *, passed_over: bool) -> None:
+        """Record that a retry did not bring the node, and whether kube-scheduler looked at it."""
+        waiter = self._waiters[pod.key]
+        until = time.monotonic() + min(_FIRST_PAUSE * 2 ** min(waiter.misses, 16), _LONGEST_PAUSE)
+        waiter.misses += 1
+        if passed_over:
+            waiter.barred[node] = until
+            if waiter.misses <= _TIMED_MISSES:
+                heappush(self._rechecks, (until, node))
+        # Each retry also brings another sample, and this many cover the cluster twice.
+        if waiter.misses > _TIMED_MISSES + 2 * len(self._ledger.index()) / SMALLEST_SAMPLE:
+            waiter.barred[_EVERY_NODE] = until
 
     def barred(self, pod: Pod) -> Collection[str]:
-        return self._waiters[pod.key].barred
+        if (waiter := self._waiters.get(pod.key)) and waiter.barred:
+            now = time.monotonic()
+            waiter.barred = {node: end for node, end in waiter.barred.items() if end > now}
+        return waiter.barred if waiter else ()
 
-    def retry_if_room(self, pod: Pod, among: Collection[str] | None = None) -> bool:
-        """If one of these nodes has room for a waiting pod, reserve it and have the pod retried.
+    def retry_if_room(self, pod: Pod, freed: Collection[str] | None = None) -> Job[bool]:
+        """If a node has room for a waiting pod, reserve it and have the pod retried.
 
         A nomination overrules the pod's preferences, so `wake` makes none if there is a choice.
         """
-        waiter = self._waiters[pod.key]
-        wanted = 2 if among is not None and pod.constraints.has_preferences else 1
-        fitting = self._ledger.best(pod, wanted + len(waiter.barred), among)
-        nodes = [n for c in fitting if (n := c.view.node.name) not in waiter.barred][:wanted]
-        if nodes:
+        waiter, barred, among = self._waiters.get(pod.key), self.barred(pod), freed
+        if waiter is None:
+            return False
+        if barred:
+            among = set(self._ledger.names() if freed is None else freed).difference(barred)
+        if waiter.allowed is not None:
+            among = waiter.allowed if among is None else waiter.allowed.intersection(among)
+        elif _EVERY_NODE in barred and pod.constraints.has_unevaluated_rules:
+            return False
+        wanted = 2 if freed is not None and pod.constraints.has_preferences else 1
+        nodes = yield from self._ledger.best(pod, wanted, among)
+        if nodes and self._waiters.get(pod.key) is waiter and self._is_idle(waiter):
             self._ledger.reservations.reserve(pod, nodes[0], time.monotonic())
-            self._retry(waiter, nodes[0] if len(nodes) == 1 else None)
+            delay = _AFTER_REPLY * min(waiter.misses + 1, 20) if freed is None else 0
+            self._retry(waiter, nodes[0] if len(nodes) == 1 else None, delay)
         return bool(nodes)
 
-    def was_nominated(self, pod: Pod) -> bool:
-        return self._waiters[pod.key].nominated
-
-    def wake(self) -> None:
+    def wake(self) -> Job[None]:
         """Retry the pods for which room has appeared, the highest priority first."""
         ledger = self._ledger
-        freed_nodes, ledger.freed_nodes = ledger.freed_nodes, set()
-        freed_nodes.update(self._unbarred())
-        if not freed_nodes:
-            return
+        freed, self._woken_at = set(ledger.freed_since(self._woken_at)), ledger.clock
+        while self._rechecks and self._rechecks[0][0] <= time.monotonic():
+            freed.add(heappop(self._rechecks)[1])
         hopeless: set[Hashable] = set()
-        asleep = (waiter for waiter in self._waiters.values() if not waiter.called)
-        for waiter in sorted(asleep, key=lambda w: (-w.pod.priority, w.pod.created)):
+        waiters = self._waiters.values() if freed else ()
+        for waiter in sorted(waiters, key=lambda w: (-w.pod.priority, w.pod.created)):
             pod = waiter.pod
-            kind = pod.shape, pod.constraints, frozenset(waiter.barred)
+            if waiter.called or self._waiters.get(pod.key) is not waiter:
+                continue
+            kind = pod.shape, pod.constraints, frozenset(self.barred(pod)), waiter.allowed
             if reservation := ledger.reservations.of(pod.key):
-                if (
-                    reservation.node in freed_nodes
-                    and reservation.node not in waiter.barred
-                    and ledger.is_ready(reservation)
-                ):
-                    self._retry(waiter, reservation.node)
-            elif kind not in hopeless and not self.retry_if_room(pod, freed_nodes):
+                if reservation.node in freed:
+                    self._follow(waiter, reservation)
+            elif kind not in hopeless and not (yield from self.retry_if_room(pod, freed)):
                 hopeless.add(kind)
+            yield
+
+    def _follow(self, waiter: _Waiter, reservation: Reservation) -> None:
+        """Retry a pod once its reserved room is there, or once it is clear that it will not be."""
+        if self._ledger.is_ready(reservation):
+            if reservation.node not in waiter.barred:
+                self._retry(waiter, reservation.node)
+        elif self._ledger.is_futile(reservation):
+            self._ledger.reservations.release(waiter.pod.key)
+            self._retry(waiter, None)
+
+    def _is_idle(self, waiter: _Waiter) -> bool:
+        return not (waiter.called or self._ledger.reservations.of(waiter.pod.key))
 
     def retry_all(self) -> None:
         """Retry every pod, since only a filter request shows why it waits."""
@@ -118,33 +155,27 @@ class Waiting:
         """Retry the pods that may preempt, for when there are new possible victims."""
         for key in self._waiters if among is None else self._waiters.keys() & among:
             waiter = self._waiters[key]
-            idle = not (waiter.called or self._ledger.reservations.of(key))
-            if idle and waiter.pod.may_preempt and self._ledger.outranks_any(waiter.pod):
+            if self._is_idle(waiter) and self._ledger.may_evict_for(waiter.pod):
                 self._retry(waiter, None)
 
     def nominate(self, pod: Pod, node: str | None) -> None:
         """Set or clear the nomination, which by itself does not make kube-scheduler retry."""
-        self._tasks.create_task(self._patch(pod, node, {}))
+        self._tasks.create_task(self._nominate(pod, node))
 
-    def _unbarred(self) -> list[str]:
-        now, nodes = time.monotonic(), []
-        for key in list(self._barring):
-            barred = self._waiters[key].barred if key in self._waiters else {}
-            for node in [node for node, until in barred.items() if until <= now]:
-                del barred[node]
-                nodes.append(node)
-            if not barred:
-                self._barring.discard(key)
-        return nodes
+    async def _nominate(self, pod: Pod, node: str | None) -> None:
+        await asyncio.sleep(_AFTER_REPLY)
+        reservation = self._ledger.reservations.of(pod.key)
+        if (reservation and reservation.node) == node:
+            await self._patch(pod, node, {})
 
-    def _retry(self, waiter: _Waiter, node: str | None) -> None:
+    def _retry(self, waiter: _Waiter, node: str | None, delay: float = 0) -> None:
         waiter.called, waiter.on_numa = str(time.time_ns()), False
-        waiter.nominated = node is not None
-        self._tasks.create_task(self._call(waiter, node, waiter.called))
+        self._tasks.create_task(self._call(waiter, node, waiter.called, delay))
 
-    async def _call(self, waiter: _Waiter, node: str | None, stamp: str) -> None:
+    async def _call(self, waiter: _Waiter, node: str | None, stamp: str, delay: float) -> None:
         """Patch the pod until that succeeds or is not needed, as nothing else will wake it."""
         pause, longest = _PATCH_PAUSES
+        await asyncio.sleep(delay)
         while self._waiters.get(waiter.pod.key) is waiter and waiter.called == stamp:
             if await self._patch(waiter.pod, node, {"annotations": {RETRY: stamp}}):
                 return

@@ -10,7 +10,7 @@ leaderElection:
   resourceNamespace: kube-system
   resourceName: numawise
 podInitialBackoffSeconds: 1
-podMaxBackoffSeconds: 1
+podMaxBackoffSeconds: 10
 profiles:
 - schedulerName: numawise
   pluginConfig:

@@ -261,6 +261,7 @@ def _pod(wire: _Pod, live: bool) -> Pod:
         node_name=spec.node_name or "",
         finished=status.phase in ("Succeeded", "Failed"),
         terminating=bool(metadata.deletion_timestamp),
+        initializing=status.phase in (None, "Pending") and shape.has_init_containers,
         created=_in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
         labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
         controller=sys.intern(next(controllers, "")),

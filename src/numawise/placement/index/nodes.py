@@ -5,8 +5,9 @@ key that it could earn. The engine is then asked about the lowest, and corrects 
 a confirmed key is lowest. A key is valid until its node changes.
 """
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections import OrderedDict, deque
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -31,7 +32,7 @@ from numawise.placement.index.tiers import (
 )
 
 CACHED_KINDS = 512
-"""Kinds of pod whose keys are kept, at 8 bytes a node each."""
+"""Kinds of pod whose keys are kept, at 17 bytes a node each."""
 _MANY_ROWS = 48  # from here on it pays to score equal nodes once
 _BATCH = 128  # rows scored at once, which bounds the scratch arrays
 _IDLE_NODE_KINDS = 64
@@ -61,7 +62,9 @@ class _Kind:
         self.keys: Amounts = np.full(len(gate.alignment), NO_FIT)
         self.confirmed: Flags = np.zeros(len(self.keys), bool)
         """The rows whose keys `fitting` has checked with the engine."""
-        self.seen = 0
+        self.seen: Rows = np.zeros(len(self.keys), np.intp)
+        """The time at which each row's key was worked out."""
+        self.all_seen = 0
         self.idle_tiers: dict[Hashable, float] = {}
         """Verdicts for nodes without pods, of which a cluster has many alike."""
         self.miss: tuple[int, Candidate] | None = None
@@ -102,7 +105,6 @@ class NodeIndex:
         views = tuple(views)
         self._grow(len(views))
         self._offer(name for view in views for name in view.allocatable)
-        self._track(resource for demand, _ in mix for resource in demand.total)
         for view in views:
             self.put(view)
 
@@ -138,45 +140,67 @@ class NodeIndex:
         """Keep room for this mix from now on. A new mix drops every key, so change it seldom."""
         if mix != self._mix:
             self._mix = mix
+            self._track_mix()
             self._forget()
 
     def best(self, pod: Pod, count: int = 1, among: Iterable[str] | None = None) -> list[Candidate]:
         """Return up to `count` nodes that fit, the best first; `among` limits the choice."""
-        kind = self._kind(pod)
-        keys = self._refresh(kind, pod).copy()
-        if among is not None:
-            outside = np.ones(len(keys), bool)
-            outside[[self._rows[name] for name in among if name in self._rows]] = False
-            keys[outside] = NO_FIT
-        found: list[Candidate] = []
+        return list(islice(filter(None, self.ranked(pod, among)), count))
+
+    def ranked(self, pod: Pod, among: Iterable[str] | None = None) -> Iterator[Candidate | None]:
+        """Yield the nodes that fit, the best first, and None after each other verdict.
+
+        The index may change between two steps, which affects only the order.
+        """
+        kind, rows = self._kind(pod), None if among is None else self._rows_of(among)
+        keys = self._refresh(kind, pod, rows)
+        keys = keys.copy() if rows is None else keys[rows]
         fits: dict[int, Fit] = {}
-        while len(found) < count and self._views and keys[row := int(keys.argmin())] < NO_FIT:
-            key = keys.item(row)
+        clock = self._clock
+        while len(keys) and (key := keys.item(at := int(keys.argmin()))) < NO_FIT:
+            row, keys[at] = at if rows is None else rows.item(at), NO_FIT
+            if clock != self._clock:
+                clock, fits = self._clock, {}
+            if (view := self._views.get(row)) is None:
+                continue
             confirmed = self._true_tier(kind, pod, row, fits) * COST_LIMIT + key % COST_LIMIT
             if confirmed > key and not (self._hasty and confirmed < NO_FIT):
-                keys[row] = kind.keys[row] = confirmed
+                keys[at] = kind.keys[row] = confirmed
+                yield None
             else:
-                view = self._views[row]
-                found.append(Candidate(view, fits.get(row) or fit(view, pod)))
-                keys[row] = NO_FIT
-        return found
+                yield Candidate(view, fits.get(row) or fit(view, pod))
 
-    def fitting(self, pod: Pod, among: Iterable[str]) -> dict[str, float]:
+    def confirm(self, pod: Pod, among: Iterable[str]) -> Iterator[None]:
+        """Ask the engine what `fitting` needs to know, one node for each step."""
+        kind, rows = self._kind(pod), self._rows_of(among)
+        keys = self._refresh(kind, pod, rows)
+        for row in rows[(keys[rows] < NO_FIT) & ~kind.confirmed[rows]].tolist():
+            if row in self._views and (key := keys.item(row)) < NO_FIT:
+                keys[row] = self._true_tier(kind, pod, row, {}) * COST_LIMIT + key % COST_LIMIT
+                kind.confirmed[row] = True
+                yield
+
+    def fitting(self, pod: Pod, among: Collection[str]) -> dict[str, float]:
         """Return those of these nodes that fit, each with its tier, the best first.
 
         The engine is asked only about nodes that changed since it was for a pod of this kind.
         """
-        kind = self._kind(pod)
-        keys = self._refresh(kind, pod)
-        rows = np.array(sorted({self._rows[n] for n in among if n in self._rows}), np.intp)
-        for row in rows[(keys[rows] < NO_FIT) & ~kind.confirmed[rows]].tolist():
-            key = keys.item(row)
-            keys[row] = self._true_tier(kind, pod, row, {}) * COST_LIMIT + key % COST_LIMIT
-            kind.confirmed[row] = True
+        deque(self.confirm(pod, among), 0)
+        keys, rows = self._kind(pod).keys, self._rows_of(among)
         rows = rows[keys[rows] < NO_FIT]
         rows = rows[keys[rows].argsort(kind="stable")]
-        names = (self._views[row].node.name for row in rows.tolist())
-        return dict(zip(names, (keys[rows] // COST_LIMIT).tolist(), strict=True))
+        return dict(zip(self._names(rows), (keys[rows] // COST_LIMIT).tolist(), strict=True))
+
+    def possible(self, pod: Pod) -> list[str]:
+        """Return the nodes that are not ruled out without asking the engine."""
+        need, rows = self._need(pod), np.flatnonzero(self._alignment(self._gate(pod), pod) < NO_FIT)
+        return self._names(possible(need, self._table, rows)[0]) if need.offered else []
+
+    def nearest(self, pod: Pod, count: int, among: Iterable[str] | None = None) -> list[str]:
+        """Return the nodes that come closest for a pod that fits nowhere, the closest first."""
+        kind, rows = self._kind(pod), self._rows_of(self._rows if among is None else among)
+        order = self._distances(kind, pod)[rows].argsort(kind="stable")
+        return self._names(rows[order[:count]])
 
     def nearest_miss(self, pod: Pod) -> Candidate | None:
         """Return the closest node for a pod that fits nowhere, or None if there are no nodes."""
@@ -184,10 +208,7 @@ class NodeIndex:
             return None
         kind = self._kind(pod)
         if kind.miss is None or kind.miss[0] != self._clock:
-            closed = self._alignment(kind.gate, pod) == NO_FIT
-            distances = distance(kind.need, self._table) + _CLOSED * closed
-            distances[self._vacant] = NO_FIT
-            view = self._views[int(distances.argmin())]
+            view = self._views[int(self._distances(kind, pod).argmin())]
             if kind.miss is None or kind.miss[1].view is not view:
                 kind.miss = self._clock, Candidate(view, fit(view, pod))
             kind.miss = self._clock, kind.miss[1]
@@ -203,6 +224,19 @@ class NodeIndex:
     def score(self, pod: Pod, cost: float, best: float) -> int:
         """Turn one of the pod's costs into a score from 0 to 100, given the lowest cost."""
         return self._scorer(pod).score(cost, best)
+
+    def _distances(self, kind: _Kind, pod: Pod) -> Amounts:
+        closed = self._alignment(kind.gate, pod) == NO_FIT
+        distances: Amounts = distance(kind.need, self._table) + _CLOSED * closed
+        distances[self._vacant] = NO_FIT
+        return distances
+
+    def _rows_of(self, names: Iterable[str]) -> Rows:
+        rows = set(map(self._rows.get, names)) - {None}
+        return np.sort(np.fromiter(rows, np.intp, len(rows)))
+
+    def _names(self, rows: Rows) -> list[str]:
+        return [self._views[row].node.name for row in rows.tolist()]
 
     def _scorer(self, pod: Pod) -> AllocationScorer | FragmentationScorer:
         # Reclaimed pods take no room that others could use, so they are only spread.
@@ -230,21 +264,30 @@ class NodeIndex:
         return verdict
 
     def _kind(self, pod: Pod) -> _Kind:
-        def new() -> _Kind:
-            demand = demand_of(pod.shape)
-            self._track(demand.total)
-            self._track(resource for other, _ in self._mix for resource in other.total)
-            gate = _cached(self._gates, pod_traits(pod), lambda: _Gate(len(self._changed)))
-            return _Kind(Need(demand, self._table), gate)
+        key = pod.shape, pod.constraints
+        return recent(
+            self._kinds, key, lambda: _Kind(self._need(pod), self._gate(pod)), CACHED_KINDS
+        )
 
-        return _cached(self._kinds, (pod.shape, pod.constraints), new)
+    def _need(self, pod: Pod) -> Need:
+        demand = demand_of(pod.shape)
+        self._track(demand.total)
+        return Need(demand, self._table)
 
-    def _refresh(self, kind: _Kind, pod: Pod) -> Amounts:
-        """Give each node that changed the best key that it could earn."""
-        if kind.seen == self._clock or not kind.need.offered:
+    def _gate(self, pod: Pod) -> _Gate:
+        return recent(self._gates, pod_traits(pod), lambda: _Gate(len(self._changed)), CACHED_KINDS)
+
+    def _refresh(self, kind: _Kind, pod: Pod, rows: Rows | None) -> Amounts:
+        """Give each of these nodes that changed the best key that it could earn."""
+        if kind.all_seen == self._clock or not kind.need.offered:
             return kind.keys
-        rows = (self._changed > kind.seen).nonzero()[0]
-        kind.seen, kind.keys[rows], kind.confirmed[rows] = self._clock, NO_FIT, False
+        if rows is None:
+            kind.all_seen, rows = self._clock, (self._changed > kind.seen).nonzero()[0]
+        else:
+            rows = rows[self._changed[rows] > kind.seen[rows]]
+        if not len(rows):
+            return kind.keys
+        kind.seen[rows], kind.keys[rows], kind.confirmed[rows] = self._clock, NO_FIT, False
         rows, widths = possible(kind.need, self._table, rows)
         if len(rows):
             tiers = self._alignment(kind.gate, pod)[rows] + np.minimum(widths, MAX_WIDTH)
@@ -285,7 +328,11 @@ class NodeIndex:
     def _offer(self, resources: Iterable[str]) -> None:
         if new := set(resources) - self._offered:
             self._offered |= new
+            self._track_mix()
             self._forget()
+
+    def _track_mix(self) -> None:
+        self._track(resource for demand, _ in self._mix for resource in demand.total)
 
     def _track(self, resources: Iterable[str]) -> None:
         """Add a column for each of these requested resources that some node offers."""
@@ -300,14 +347,17 @@ class NodeIndex:
         self._allocation = self._fragmentation = None
 
 
-def _cached(
-    cache: OrderedDict[Hashable, _Value], key: Hashable, new: Callable[[], _Value]
+def recent(
+    cache: OrderedDict[Hashable, _Value],
+    key: Hashable,
+    new: Callable[[], _Value],
+    most: int,
 ) -> _Value:
     """Look up or make a value; the one least recently used gives way."""
     if (value := cache.get(key)) is not None:
         cache.move_to_end(key)
         return value
     value = cache[key] = new()
-    if len(cache) > CACHED_KINDS:
+    if len(cache) > most:
         cache.popitem(last=False)
     return value

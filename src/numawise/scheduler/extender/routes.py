@@ -31,7 +31,7 @@ def extender_routes(scheduler: Scheduler) -> list[web.RouteDef]:
 
     async def prioritize(body: bytes) -> object:
         request = wire.parse_nodes_request(body)
-        return wire.prioritize_reply(scheduler.score(checked(request.pod), request.names))
+        return wire.prioritize_reply(await scheduler.score(checked(request.pod), request.names))
 
     async def bind(body: bytes) -> object:
         return wire.bind_reply(await scheduler.bind(wire.parse_bind_request(body)))
@@ -39,7 +39,7 @@ def extender_routes(scheduler: Scheduler) -> list[web.RouteDef]:
     async def preempt(body: bytes) -> object:
         pod, proposed = wire.parse_preempt_request(body)
         uids = {node: victims.uids for node, victims in proposed.items()}
-        return wire.preempt_reply(proposed, scheduler.review(checked(pod), uids))
+        return wire.preempt_reply(proposed, await scheduler.review(checked(pod), uids))
 
     verbs = {"filter": filter_nodes, "prioritize": prioritize, "bind": bind, "preempt": preempt}
     return [_route(scheduler, verb, answer) for verb, answer in verbs.items()]

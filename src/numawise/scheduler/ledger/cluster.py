@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -13,8 +13,9 @@ from numawise.model.pod import Pod
 from numawise.model.shape import PodShape
 from numawise.placement.fit import Fit, fit
 from numawise.placement.index.demand import mix_of
-from numawise.placement.index.nodes import Candidate, NodeIndex
+from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
+from numawise.scheduler.job import Job
 from numawise.scheduler.ledger.node import TOMBSTONE_SECONDS, NodeLedger
 from numawise.scheduler.ledger.reservations import Reservation, Reservations
 
@@ -30,10 +31,11 @@ class Ledger:
         self.others: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         """The decoded objects of all other kinds, by kind and key."""
         self.reservations = Reservations(self._mark_stale)
-        self.freed_nodes: set[str] = set()
-        """Nodes that may take a pod that they did not before. The reader empties it."""
+        self.clock = 0
+        """A count of the events after which a node may take a pod that it did not before."""
         self.softly_tainted: set[str] = set()
         self._nodes: dict[str, NodeLedger] = {}
+        self._freed: dict[str, int] = {}
         self._assumed: dict[str, str] = {}
         self._index = NodeIndex(strategy=strategy)
         self._stale: dict[str, None] = {}
@@ -90,8 +92,7 @@ class Ledger:
                 return
             self._node(pod.node_name).put_pod(pod, now)
             before = old if old and old.node_name else pod
-            changed = (before.shape, before.terminating) != (pod.shape, pod.terminating)
-            self._changed(pod.node_name, freed=changed)
+            self._changed(pod.node_name, freed=_footprint(before) != _footprint(pod))
 
     def remove_pod(self, pod: Pod, now: float) -> None:
         """Remove a pod that was deleted or has finished."""
@@ -111,6 +112,7 @@ class Ledger:
             entry.drop_tombstones(now)
             if entry.is_empty and name not in self._stale:
                 del self._nodes[name]
+                self._freed.pop(name, None)
 
     # Assumed bindings
 
@@ -151,25 +153,57 @@ class Ledger:
     def lowest_priority(self) -> float:
         return min(self._priorities, default=math.inf)
 
-    def outranks_any(self, pod: Pod) -> bool:
-        return self.lowest_priority < pod.priority
+    def priority_below(self, pod: Pod) -> float:
+        """Return the highest priority of the bound pods that this one outranks."""
+        assumed = (self.pods[key].priority for key in self._assumed if key in self.pods)
+        lower = (one for one in (*self._priorities, *assumed) if one < pod.priority)
+        return max(lower, default=-math.inf)
+
+    def may_evict_for(self, pod: Pod) -> bool:
+        return pod.may_preempt and self.lowest_priority < pod.priority
+
+    def freed_since(self, clock: int) -> list[str]:
+        """Return the nodes that may take a pod that they did not at this reading of `clock`."""
+        recent = takewhile(lambda pair: pair[1] > clock, reversed(self._freed.items()))
+        return [name for name, _ in recent]
 
     def best(
         self, pod: Pod, count: int = 1, among: Collection[str] | None = None
-    ) -> list[Candidate]:
-        """Return up to `count` nodes with room for the pod beside bound and reserved pods."""
-        asked = count
-        while True:
-            fitting = self.index(among).best(pod, asked, among)
-            found = [c for c in fitting if not self._node(c.view.node.name).blocked_reason(pod)]
-            if len(found) >= count or len(fitting) < asked:
-                return found[:count]
-            asked *= 4
+    ) -> Job[list[str]]:
+        """Find up to `count` nodes with room for the pod beside bound and reserved pods."""
+        yield from self._catch_up(among)
+        found: list[str] = []
+        for candidate in self._index.ranked(pod, among):
+            if candidate and self._is_open(pod, name := candidate.view.node.name):
+                found.append(name)
+                if len(found) == count:
+                    break
+            yield
+        return found
 
-    def fitting(self, pod: Pod, among: Collection[str]) -> dict[str, float]:
-        """Return all nodes that `best` would find, the best first, each with its tier."""
-        tiers = self.index(among).fitting(pod, among)
-        return {n: tier for n, tier in tiers.items() if not self._node(n).blocked_reason(pod)}
+    def fitting(self, pod: Pod, among: Collection[str]) -> Job[dict[str, float]]:
+        """Find all nodes that `best` would, the best first, each with its tier."""
+        yield from self._catch_up(among)
+        yield from self._index.confirm(pod, among)
+        found = {}
+        for name, tier in self._index.fitting(pod, among).items():
+            if self._is_open(pod, name):
+                found[name] = tier
+            yield
+        return found
+
+    def _is_open(self, pod: Pod, name: str) -> bool:
+        """Check a node that the index has room on. It may have changed during a pause."""
+        if name in self._stale:
+            return bool((found := self.why_not(pod, name)) and found.fits)
+        return not self._node(name).blocked_reason(pod)
+
+    def _catch_up(self, among: Collection[str] | None) -> Job[None]:
+        few = among is None or len(self._stale) <= _FEW_STALE
+        for name in list(self._stale if few else among or ()):
+            if name in self._stale:
+                self._reindex([name])
+                yield
 
     def is_ready(self, reservation: Reservation) -> bool:
         """Tell whether the pod could be bound to its reserved node now."""
@@ -191,12 +225,9 @@ class Ledger:
         note = f"; counting room held for {len(held)} more pod(s)" if held else ""
         return replace(found, message=found.message + note)
 
-    def index(self, among: Collection[str] | None = None) -> NodeIndex:
-        """Return the index, current for at least these nodes. After a relist, all take seconds."""
-        if among is None or len(self._stale) <= _FEW_STALE:
-            self.refresh()
-        else:
-            self._reindex([name for name in dict.fromkeys(among) if name in self._stale])
+    def index(self, among: Collection[str] = ()) -> NodeIndex:
+        """Return the index, current for at least these nodes."""
+        self._reindex([name for name in dict.fromkeys(among) if name in self._stale])
         return self._index
 
     def refresh(self, most: int | None = None) -> bool:
@@ -227,7 +258,8 @@ class Ledger:
     def _mark_stale(self, name: str, freed: bool) -> None:
         self._stale[name] = None
         if freed:
-            self.freed_nodes.add(name)
+            self._freed.pop(name, None)
+            self._freed[name] = self.clock = self.clock + 1
 
     def _changed(self, name: str, *, freed: bool) -> None:
         self._node(name).invalidate()
@@ -238,6 +270,10 @@ class Ledger:
             _add(self._shapes, pod.shape, step)
             if pod.node_name:
                 _add(self._priorities, pod.priority, step)
+
+
+def _footprint(pod: Pod) -> object:
+    return pod.shape, pod.terminating, pod.initializing
 
 
 def _add(counter: Counter[_Key], key: _Key, step: int) -> None:

@@ -9,13 +9,14 @@ from numawise.admission.pins import pinnable, pins
 from numawise.admission.uncertain.orders import admitted_by_creation
 from numawise.admission.uncertain.states import States
 from numawise.cluster.exact import unreported
-from numawise.cluster.view import NodeView, best_headroom, best_report, node_view, without
+from numawise.cluster.view import NodeView, best_headroom, best_report, node_view, settled
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
 from numawise.placement.fit import UNKNOWN_TOPOLOGY, Fit, bind, fit
+from numawise.placement.preemption import awaits_report
 from numawise.scheduler.ledger.reservations import Reservation, Reservations
 
 UNACKNOWLEDGED = "UnacknowledgedPods"
@@ -47,6 +48,7 @@ class NodeLedger:
         self._events = 0
         self._reported_at = 0.0
         self._view: NodeView | None = None
+        self._any_unreported: bool | None = None
         self._unreported: tuple[States, list[Pod]] | None = None
 
     @property
@@ -71,7 +73,7 @@ class NodeLedger:
         return replace(headroom, stale=True) if headroom and silent else headroom
 
     def invalidate(self) -> None:
-        self._view = self._unreported = None
+        self._view = self._any_unreported = self._unreported = None
 
     def put_report(self, kind: ReportKind, report: Report | None, now: float) -> None:
         if report is None:
@@ -131,20 +133,29 @@ class NodeLedger:
         return view and _with_reserved(view, self.reserved)
 
     def future_view(self, priority: int) -> NodeView | None:
-        """Return a preemptor's view: leaving pods gone, reservations not below it counted."""
+        """Return a preemptor's view: settled, and with the reservations that are not below it."""
         view = self.view()
         reservations = [one for one in self.reserved if one.pod.priority >= priority]
-        return view and _with_reserved(without(view, _leaving(view, reservations)), reservations)
+        return view and _with_reserved(settled(view, _victims(view, reservations)), reservations)
+
+    @property
+    def is_settling(self) -> bool:
+        """Whether room may appear here without any further eviction."""
+        view = self.view()
+        return view is not None and (
+            self._has_unreported
+            or any(pod.terminating or pod.initializing for pod in view.pods)
+            or any(one.victims for one in self.reserved)
+        )
 
     def is_futile(self, reservation: Reservation) -> bool:
-        """Tell whether the pod does not fit, with no exit or late report left to wait for."""
+        """Tell whether the pod does not fit, and no exit or late report can change that."""
         view, report = self.view(), self.report
         if not (view and view.states and report and report.is_exact):
             return False
-        return (
-            not _leaving(view, [reservation, *self.reserved])
-            and not fit(view, reservation.pod).fits
-        )
+        view = settled(view, _victims(view, [reservation, *self.reserved]))
+        found = fit(view, reservation.pod)
+        return not (found.fits or awaits_report(view, found))
 
     def check(self, pod: Pod) -> Fit | None:
         """Check whether the pod may be bound now. Only preemptors' reservations count."""
@@ -161,31 +172,49 @@ class NodeLedger:
         if not view.states and last and last.state.memory and _pins_memory(last, pod):
             message = "not now: its kubelet would pin the pod's memory, and the node is unknown"
             return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)
-        ahead = [] if binding else [one.pod for one in self.reserved if not one.preempting]
-        if not self._survives_restart(view, [*(p for p in ahead if p.key != pod.key), pod]):
+        if not self._survives_restart(view, pod, () if binding else self.reserved):
             message = "not now: its kubelet has yet to acknowledge earlier pods"
             return Fit(fits=False, reason=UNACKNOWLEDGED, message=message)
         for reservation in self._reservations.ahead_of(pod, self._name):
-            if not self.is_futile(reservation):
-                after = bind(view, pod, fit(view, pod))
-                if not fit(without(after, _leaving(view, self.reserved)), reservation.pod).fits:
-                    message = "not now: the room is held for a pod that preempted others"
-                    return Fit(fits=False, reason=RESERVED, message=message)
+            victims, after = _victims(view, self.reserved), bind(view, pod, fit(view, pod))
+            if not fit(settled(after, victims), reservation.pod).fits and (
+                self._is_guessed or fit(settled(view, victims), reservation.pod).fits
+            ):
+                message = "not now: the room is held for a pod that preempted others"
+                return Fit(fits=False, reason=RESERVED, message=message)
         return None
 
-    def _survives_restart(self, view: NodeView, coming: list[Pod]) -> bool:
-        """Tell whether a kubelet that restarts would admit these pods and the unreported ones."""
+    @property
+    def _is_guessed(self) -> bool:
+        """Whether victims may be gone while the report still counts what they held."""
+        return not (self.report and self.report.is_exact)
+
+    @property
+    def _has_unreported(self) -> bool:
+        """Whether a pod that our agent has yet to list may hold something."""
+        if self._any_unreported is None:
+            report = self.report
+            self._any_unreported = bool(report and report.is_exact) and any(
+                not (record.reported or record.ended) and self._holds(record.pod)
+                for record in self._records.values()
+            )
+        return self._any_unreported
+
+    def _holds(self, pod: Pod) -> bool:
+        return bool((report := self.report) and pins(report.state.setup, pod.shape).held)
+
+    def _survives_restart(self, view: NodeView, pod: Pod, ahead: Collection[Reservation]) -> bool:
+        """Tell whether a kubelet that restarts would admit the pod beside the unreported ones."""
         report = self.report
-        if not (view.states and report and report.is_exact):
+        if not ((ahead or self._has_unreported) and view.states and report and report.is_exact):
             return True
-        if not pins(view.state.setup, coming[-1].shape).held:
-            return True
-        if len(coming) == 1 and all(r.reported or r.ended for r in self._records.values()):
+        if not self._holds(pod):
             return True
         if self._unreported is None:
             self._unreported = unreported(report, view.node.allocatable, self._history(report))
         states, pods = self._unreported
-        return admitted_by_creation(states, [*pods, *coming])
+        others = [one.pod for one in ahead if not one.preempting and one.pod.key != pod.key]
+        return admitted_by_creation(states, [*pods, *others, pod])
 
     def _history(self, report: Report | None) -> list[Pod]:
         if report and report.is_exact:
@@ -229,9 +258,9 @@ def _as_bound(record: _PodRecord) -> Pod:
     return pod
 
 
-def _leaving(view: NodeView, reservations: Iterable[Reservation]) -> list[Pod]:
+def _victims(view: NodeView, reservations: Iterable[Reservation]) -> list[Pod]:
     victims = {key for reservation in reservations for key in reservation.victims}
-    return [pod for pod in view.pods if pod.terminating or pod.key in victims]
+    return [pod for pod in view.pods if pod.key in victims]
 
 
 def _with_reserved(view: NodeView, reservations: Collection[Reservation]) -> NodeView:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from numawise.model.pod import Pod
 
-RESERVATION_SECONDS = 10.0
+RESERVATION_SECONDS = 15.0  # longer than kube-scheduler backs off
 PREEMPTOR_SECONDS = 120.0  # its victims need time to stop
 
 
