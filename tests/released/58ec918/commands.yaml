@@ -762,7 +762,7 @@ numawise manifests scheduler-config --url https://127.0.0.1:8888 --kubeconfig /k
     clientConnection: {kubeconfig: /k, qps: 1000, burst: 2000}
     leaderElection: {leaderElect: true, resourceLock: leases, resourceNamespace: kube-system, resourceName: numawise}
     podInitialBackoffSeconds: 1
-    podMaxBackoffSeconds: 1
+    podMaxBackoffSeconds: 10  # corrected: with 1, a backlog kept other pods out
     profiles: [{schedulerName: numawise, pluginConfig: [{name: NodeResourcesFit, args: {ignoredResourceGroups: [resource.katalyst.kubewharf.io]}}]}]
     extenders:
     - urlPrefix: https://127.0.0.1:8888
