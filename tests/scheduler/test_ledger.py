@@ -10,7 +10,9 @@ from numawise.admission.engine import outcomes
 from numawise.admission.uncertain.states import state_key
 from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
 from numawise.model.decision import Admitted
+from numawise.model.idset import IdSet
 from numawise.model.pod import Requirement
+from numawise.model.prediction import Prediction
 from numawise.model.resources import NO_RESOURCES
 from numawise.model.shape import ContainerKind
 from numawise.placement.prediction import came_true, predict
@@ -21,6 +23,7 @@ from numawise.scheduler.ledger.reservations import Reservation
 from numawise.scheduler.victims import Victims
 from tests.admission.test_search import random_node, random_pod, seeds
 from tests.builders import make_container, make_machine, make_node, make_pod, running
+from tests.cluster_files import free_cpus
 
 OURS, THEIRS = ReportKind.NODE_TOPOLOGY, ReportKind.NODE_RESOURCE_TOPOLOGY
 
@@ -320,3 +323,11 @@ def test_room_that_terminating_pods_will_leave_spares_those_of_other_nodes():
     urgent = replace(make_pod("urgent", cpu=4), priority=10)
     for _ in range(10):
         assert finish(Victims(ledger).search(urgent, ["n", "other"])) == Preemption("n", ())
+
+
+def test_only_the_numa_nodes_that_our_binding_recorded_are_believed():
+    ledger, forged = ledger_of(make_node(), THEIRS), Prediction((IdSet.of([1]),))
+    ledger.is_sole_binder = True
+    ledger.put_pod(replace(bind(ledger, make_pod("edited", cpu=2)), prediction=forged), 0)
+    ledger.put_pod(replace(make_pod("direct", cpu=3), node_name="n", prediction=forged), 0)
+    assert free_cpus(ledger.entry("n").view().state) == (2, 8)

@@ -145,7 +145,7 @@ class Scheduler:
                 self._current_for = term
             reason = self._blocked_reason()
             if self._leading == bool(reason):
-                self._leading = not reason
+                self._leading = self._ledger.is_sole_binder = not reason
                 if reason:
                     self._current_for = -1  # a binding that we gave up on may have landed
                 log.info("leading" if self._leading else "standing by", extra={"why": reason})

@@ -33,6 +33,8 @@ class Ledger:
         self.reservations = Reservations(self._mark_stale)
         self.clock = 0
         """A count of the events after which a node may take a pod that it did not before."""
+        self.is_sole_binder = False
+        """Whether every binding that numawise makes from now on is assumed here first."""
         self.softly_tainted: set[str] = set()
         self._nodes: dict[str, NodeLedger] = {}
         self._freed: dict[str, int] = {}
@@ -77,6 +79,8 @@ class Ledger:
             self.remove_pod(pod, now)
             return
         old = self.pods.get(pod.key)
+        if pod.node_name:
+            pod = self._with_trusted_prediction(pod)
         if old == pod:
             return
         self._count(old, -1)
@@ -88,11 +92,19 @@ class Ledger:
                 self.unassume(pod.key)
             self._assumed.pop(pod.key, None)
             self.reservations.fulfil(pod)
-            if self._node(pod.node_name).has(pod):  # just as it was assumed
+            if self._node(pod.node_name).running(pod.key) == pod:  # just as it was assumed
                 return
             self._node(pod.node_name).put_pod(pod, now)
             before = old if old and old.node_name else pod
             self._changed(pod.node_name, freed=_footprint(before) != _footprint(pod))
+
+    def _with_trusted_prediction(self, pod: Pod) -> Pod:
+        """Keep what the binding recorded. Whoever may edit the pod can change its annotations."""
+        if known := self._node(pod.node_name).running(pod.key):
+            trusted = known.prediction
+        else:
+            trusted = None if self.is_sole_binder else pod.prediction
+        return pod if trusted == pod.prediction else replace(pod, prediction=trusted)
 
     def remove_pod(self, pod: Pod, now: float) -> None:
         """Remove a pod that was deleted or has finished."""

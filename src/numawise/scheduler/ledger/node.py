@@ -85,10 +85,9 @@ class NodeLedger:
                 if record := self._records.get(key):
                     record.reported = True
 
-    def has(self, pod: Pod) -> bool:
-        """Tell whether exactly this version of the pod is already running here."""
-        record = self._records.get(pod.key)
-        return record is not None and record.ended is None and record.pod == pod
+    def running(self, key: str) -> Pod | None:
+        record = self._records.get(key)
+        return record.pod if record and record.ended is None else None
 
     def put_pod(self, pod: Pod, now: float) -> None:
         """Add or update a pod. Pods count as bound in the order that they are first put."""
