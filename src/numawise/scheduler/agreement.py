@@ -11,13 +11,18 @@ from numawise.model.decision import (
     Refused,
 )
 from numawise.model.pod import Pod
-from numawise.placement.fit import fit_resources
+from numawise.placement.fit import Fit, fit_resources
 from numawise.placement.prediction import came_true
 from numawise.scheduler.ledger.cluster import Ledger
+from numawise.scheduler.ledger.node import NodeLedger
 from numawise.scheduler.metrics import Metrics
 
 log = logging.getLogger(__name__)
 _NUMA_REASONS = (TOPOLOGY_AFFINITY_ERROR, SMT_ALIGNMENT_ERROR, UNEXPECTED_ADMISSION_ERROR)
+
+
+def _must_fail(found: Fit) -> bool:
+    return isinstance(found.decision, Refused) and found.reason in _NUMA_REASONS and found.certain
 
 
 class Agreement:
@@ -28,6 +33,8 @@ class Agreement:
         self._settled: set[str] = set()
         self._flagged: set[str] = set()
         self._at_risk: dict[str, str] = {}  # why, for bindings that may go either way
+        self._last_listing: dict[str, Report] = {}
+        """For each pod that has left its node's report but not yet our watch, the report before."""
 
     def before_change(self, pod: Pod) -> None:
         """Check a new version of a pod. Call this before the ledger has it."""
@@ -52,14 +59,23 @@ class Agreement:
             if report and report.is_exact and report.state.allocation(pod.key):
                 self._compare(pod, report)  # the report came first
             elif self._shadow and not pod.mirror and (view := entry.view()):
-                self._judge(pod, view)
+                self._judge(pod, entry, view)
 
-    def _judge(self, pod: Pod, view: NodeView) -> None:
-        found = fit_resources(view, pod)
-        if isinstance(found.decision, Refused) and found.reason in _NUMA_REASONS and found.certain:
-            self._count_preventable(pod, found.message)
-        elif view.source and not found.fits:  # with no report we would bind no such pod at all
-            self._at_risk[pod.key] = found.message
+    def _judge(self, pod: Pod, entry: NodeLedger, view: NodeView) -> None:
+        """Count a binding that must fail, and note one that may."""
+        if pod.key in self._last_listing:
+            return  # it has run already
+        # Reports come on another watch, so the newest may show room that came after the binding.
+        earlier = (self._last_listing.get(other.key) for other in view.pods)
+        views = [view, *(entry.view_on(report) for report in earlier if report)]
+        verdicts = [fit_resources(one, pod) for one in views if one]
+        # The view replays an earlier binding in room freed since, although it may have failed.
+        unsettled = any(one.key in self._at_risk or one.key in self._flagged for one in view.pods)
+        why = next((found.message for found in verdicts if not found.fits), None)
+        if why and all(map(_must_fail, verdicts)) and not unsettled:
+            self._count_preventable(pod, why)
+        elif why and view.source:  # with no report we would bind no such pod at all
+            self._at_risk[pod.key] = why
 
     def _count_preventable(self, pod: Pod, why: str) -> None:
         self._flagged.add(pod.key)
@@ -68,9 +84,15 @@ class Agreement:
         log.warning("a binding that numawise would not have made", extra=fields)
 
     def on_report(self, report: Report) -> None:
+        """Check a new report. Call this before the ledger has it."""
+        entry = self._ledger.entry(report.node_name)
+        if self._shadow and entry and (old := entry.report) and old.kind is report.kind:
+            dropped = dict(old.holders).keys() - dict(report.holders).keys()
+            self._last_listing |= {key: old for key in dropped if key in self._ledger.pods}
         for key, _ in report.holders if report.is_exact else ():
             if pod := self._ledger.pods.get(key):
                 self._compare(pod, report)
+            self._at_risk.pop(key, None)
             if key in self._flagged:
                 self._flagged.discard(key)
                 self._metrics.shadow_outcomes.labels("refuted").inc()
@@ -79,6 +101,7 @@ class Agreement:
         self._settled.discard(key)
         self._flagged.discard(key)
         self._at_risk.pop(key, None)
+        self._last_listing.pop(key, None)
 
     def _compare(self, pod: Pod, report: Report) -> None:
         if pod.prediction and pod.key not in self._settled:

@@ -127,6 +127,10 @@ class NodeLedger:
             self._view = replace(view, headroom=self.headroom)
         return self._view
 
+    def view_on(self, report: Report) -> NodeView | None:
+        """Return the view as it would be if this earlier report were still the last."""
+        return self.node and node_view(self.node, [report], self._history(report))
+
     def reserved_view(self) -> NodeView | None:
         view = self.view()
         return view and _with_reserved(view, self.reserved)
