@@ -1,27 +1,19 @@
 """Alibaba's 2023 GPU trace as Kubernetes objects, and harder workloads drawn from it.
 
-The trace has no NUMA layout. Assumed: two equal NUMA nodes (an odd GPU is on the first), CPUs 0-1
-reserved, single-numa-node, memory policy None, and Guaranteed pods with whole CPUs and GPUs.
+The trace has no NUMA layout. Its machines are taken for those of `tests.e2e.counting`, and its pods
+for Guaranteed ones with whole CPUs and GPUs.
 """
 
 import json
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
-from numawise.formats.simulation.traces import GPU, RESERVED_CPUS, Row, parse_trace
+from numawise.formats.simulation.traces import Row, parse_trace
+from tests.e2e.counting import GPU as GPU
+from tests.e2e.counting import CountingNode, Size
 
 FILES = "openb_node_list_all_node.csv", "openb_pod_list_default.csv"
-MAX_PODS = 110
-
-
-class Size(NamedTuple):
-    """Of a machine or of a pod."""
-
-    cpus: int
-    mebibytes: int
-    gpus: int
 
 
 def _sizes(rows: tuple[Row, ...]) -> list[Size]:
@@ -34,71 +26,27 @@ def read_trace(folder: Path) -> tuple[list[Size], list[Size]]:
     return _sizes(machines.machines), _sizes(pods.pods)
 
 
-def zones_of(machine: Size) -> list[tuple[int, int]]:
-    """Allocatable CPUs and GPUs of each NUMA node."""
-    half = machine.cpus // 2
-    return [(half - RESERVED_CPUS, (machine.gpus + 1) // 2), (half, machine.gpus // 2)]
+def counting_nodes(machines: list[Size]) -> list[CountingNode]:
+    return [CountingNode(f"node-{i}", machine) for i, machine in enumerate(machines)]
 
 
-def _quantities(size: Size) -> dict[str, str]:
-    gpus = {GPU: str(size.gpus)} if size.gpus else {}
-    return {"cpu": str(size.cpus), "memory": f"{size.mebibytes}Mi", **gpus}
-
-
-def _node(name: str, machine: Size) -> dict[str, object]:
-    pods = {"pods": str(MAX_PODS)}
-    allocatable = machine._replace(cpus=machine.cpus - RESERVED_CPUS)
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name},
-        "status": {
-            "capacity": _quantities(machine) | pods,
-            "allocatable": _quantities(allocatable) | pods,
-        },
-    }
-
-
-def _report(name: str, machine: Size) -> dict[str, object]:
-    zones = []
-    for number, (cpus, gpus) in enumerate(zones_of(machine)):
-        capacity = _quantities(Size(machine.cpus // 2, machine.mebibytes // 2, gpus))
-        resources = [
-            {"name": resource, "capacity": capacity[resource], "allocatable": n, "available": n}
-            for resource, n in (capacity | {"cpu": str(cpus)}).items()
-        ]
-        zones.append({"name": f"node-{number}", "type": "Node", "resources": resources})
-    settings = {
-        "topologyManagerPolicy": "single-numa-node",
-        "topologyManagerScope": "container",
-        "cpuManagerPolicy": "static",
-        "memoryManagerPolicy": "None",
-    }
-    return {
-        "apiVersion": "topology.node.k8s.io/v1alpha2",
-        "kind": "NodeResourceTopology",
-        "metadata": {"name": name},
-        "attributes": [{"name": key, "value": value} for key, value in settings.items()],
-        "zones": zones,
-    }
-
-
-def _pod(name: str, pod: Size) -> dict[str, object]:
-    resources = {"requests": _quantities(pod), "limits": _quantities(pod)}
+def pod_object(name: str, pod: Size) -> dict[str, object]:
+    resources = {"requests": pod.quantities(), "limits": pod.quantities()}
     return {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {"name": name, "namespace": "default"},
-        "spec": {"containers": [{"name": "main", "image": "work", "resources": resources}]},
+        "spec": {"containers": [{"name": "app", "image": "work", "resources": resources}]},
     }
 
 
 def cluster_objects(machines: list[Size], pods: list[Size]) -> dict[str, list[dict[str, object]]]:
     """Machine `i` is `node-i`, and pod `i` is `pod-i`."""
+    nodes = counting_nodes(machines)
     return {
-        "nodes": [_node(f"node-{i}", machine) for i, machine in enumerate(machines)],
-        "reports": [_report(f"node-{i}", machine) for i, machine in enumerate(machines)],
-        "pods": [_pod(f"pod-{i}", pod) for i, pod in enumerate(pods)],
+        "nodes": [node.node() for node in nodes],
+        "reports": [node.node_resource_topology() for node in nodes],
+        "pods": [pod_object(f"pod-{i}", pod) for i, pod in enumerate(pods)],
     }
 
 

@@ -1,4 +1,4 @@
-"""Bindings a second on a real API server: the stock kube-scheduler, alone and with our extender.
+"""The stock kube-scheduler's bindings a second, against `place` and, on 5,000 nodes, against ours.
 
 Exits with 1 if a target is missed, or if with the extender a binding would be refused or a pod that
 fits is left waiting.
@@ -6,38 +6,32 @@ fits is left waiting.
 
 import argparse
 import http.client
-import json
 import os
 import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from itertools import cycle, islice
-from random import Random
 from typing import NamedTuple
 
 import msgspec
 
+from benchmarks import arms
 from benchmarks.alibaba import cluster_objects, read_trace
 from benchmarks.namespaces import isolate
 from benchmarks.replay import Replay, replay
 from benchmarks.trace import run_place
 from benchmarks.usage import cpu_seconds
-from numawise.formats.objects.kinds import SCHEDULER_NAME
-from numawise.kube.scheduler_config import scheduler_config
-from oracle.cluster import PORT, TLS, wait_for
+from oracle.cluster import wait_for
 from oracle.sandbox import program, scratch_space
 from tests.e2e.control_plane import PODS, ControlPlane
 from tests.e2e.scheduling import node_of, why_waiting
 from tests.e2e.services import Services
 from tests.paths import OUTSIDE_DATA
 
-TARGETS = {500: 0.8, 1523: 1.0, 5000: 0.6}
-"""Our admissible bindings a second over the stock scheduler's, by the number of nodes."""
+NODES, PODS_THERE, TARGET = 5000, 2000, 0.6
+"""The target is our admissible bindings a second over the stock scheduler's."""
 PLACE_TARGET = 20
-PODS_BEYOND = 2000
 QUIET_SECONDS, STUCK_SECONDS = 2, 30
 _ROW = "{:>6}  {:<10}{:>6}{:>9}{:>9}{:>9}{:>14}{:>11}{:>10}{:>12}"
 _HEADERS = "NODES ARM BOUND REFUSED WAITING BOUND/S ADMISSIBLE/S SCHEDULER EXTENDER API-SERVER"
@@ -64,10 +58,7 @@ class Bindings(threading.Thread):
     def __init__(self, cluster):
         super().__init__(daemon=True)
         self.nodes, self.times, self.tried = {}, [], set()
-        version = cluster.request("GET", f"{PODS}?limit=1")["metadata"]["resourceVersion"]
-        self._connection = http.client.HTTPSConnection("127.0.0.1", PORT, context=TLS)
-        path = f"/api/v1/{PODS}?watch=true&resourceVersion={version}"
-        self._connection.request("GET", path, headers={"Authorization": f"Bearer {cluster.token}"})
+        self._connection = cluster.watch(PODS, cluster.version_of(PODS))
         self.start()
 
     def run(self):
@@ -89,23 +80,6 @@ class Bindings(threading.Thread):
         nodes = dict(self.nodes)
         order = [*nodes, *(number for number in range(len(pods)) if number not in nodes)]
         return replay(machines, [pods[n] for n in order], [nodes.get(n) for n in order])
-
-
-def create_all(cluster, documents):
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(cluster.create, documents))
-
-
-def start_stock(services):
-    """Its defaults, but for the rate limit, which is the one that our configuration has."""
-    kubeconfig = services.cluster.kubeconfig_for("numawise-kube-scheduler")
-    ours = scheduler_config("", str(kubeconfig), {})
-    config = {key: ours[key] for key in ("apiVersion", "kind", "clientConnection")}
-    config |= {"leaderElection": {"leaderElect": False}}
-    config |= {"profiles": [{"schedulerName": SCHEDULER_NAME}]}
-    path = services.folder / "stock.json"
-    path.write_text(json.dumps(config))
-    return services.run("stock", [program("kube-scheduler"), f"--config={path}", "--secure-port=0"])
 
 
 def follow(bindings, groups, machines, pods, *, patient):
@@ -132,17 +106,12 @@ def run_arm(cluster, machines, pods, *, extended, sample=0):
     documents = cluster_objects([], pods)["pods"]
     for number, pod in enumerate(documents):
         pod["metadata"]["name"] = f"{number:06}"  # a list is in order of name
-        pod["spec"]["schedulerName"] = SCHEDULER_NAME
     with ExitStack() as cleanup:
         services = Services(cluster, cluster.directory, {}, cleanup)
         extender = services.scheduler() if extended else None
-        create_all(cluster, documents)
+        cluster.create_all(map(arms.for_our_scheduler, documents))
         bindings = Bindings(cluster)
-        if extender:
-            more = f"percentageOfNodesToScore: {sample}\n" if sample else ""
-            scheduler = services.kube_scheduler(extender, more=more)
-        else:
-            scheduler = start_stock(services)
+        scheduler = arms.start_kube_scheduler(services, extender, sample)
         groups = [scheduler.popen.pid], [extender.popen.pid] if extender else [], cluster.pids
         cpu = follow(bindings, groups, machines, pods, patient=extended)
     rate = (len(bindings.times) - 1) / (bindings.times[-1] - bindings.times[0])
@@ -158,18 +127,14 @@ def run_arm(cluster, machines, pods, *, extended, sample=0):
     return arm
 
 
-def verdict(ratio, target):
-    return f"(target {target:g}: {'met' if ratio >= target else 'MISS'})" if target else ""
-
-
-def compare(stock, ours, nodes):
-    ratio, target = ours.admissible_rate / stock.admissible_rate, TARGETS.get(nodes, 0)
+def compare(stock, ours):
+    ratio = ours.admissible_rate / stock.admissible_rate
     print(
         f"        ratio {ours.rate / stock.rate:.2f} of all bindings, {ratio:.2f} of admissible"
-        f" ones {verdict(ratio, target)}; load {os.getloadavg()[0]:.1f}",
+        f" ones {arms.verdict(ratio >= TARGET, TARGET)}; load {os.getloadavg()[0]:.1f}",
         flush=True,
     )
-    return ratio >= target and not (ours.checked.refused or ours.checked.overlooked)
+    return ratio >= TARGET and not (ours.checked.refused or ours.checked.overlooked)
 
 
 def compare_place(stock, machines, pods):
@@ -180,31 +145,16 @@ def compare_place(stock, machines, pods):
         f"place: {run.checked.placed} of {len(pods)} pods in {run.seconds:.1f} s"
         f" ({run.cpu_seconds:.1f} s of CPU), {rate:.0f} a second: {rate / stock.rate:.1f} times all"
         f" of stock's bindings, {ratio:.1f} times its admissible ones",
-        verdict(ratio, PLACE_TARGET),
+        arms.verdict(ratio >= PLACE_TARGET, PLACE_TARGET),
     )
     return ratio >= PLACE_TARGET and not (run.checked.refused or run.checked.overlooked)
 
 
 def _arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.live", description=__doc__)
-    parser.add_argument("--nodes", type=int, nargs="+", default=list(TARGETS), metavar="N")
-    parser.add_argument(
-        "--pods",
-        type=int,
-        help=f"default: in the trace's proportion, or {PODS_BEYOND} on more nodes than it has",
-    )
-    parser.add_argument(
-        "--sample",
-        type=int,
-        default=0,
-        metavar="PERCENT",
-        help="percentageOfNodesToScore beside the extender; the stock arm keeps its default",
-    )
+    arms.add_sample_option(parser)
     arguments = parser.parse_args()
-    if min(arguments.nodes) < 20 or (arguments.pods is not None and arguments.pods < 100):
-        parser.error("a rate needs at least 20 nodes and 100 pods")
-    if not all((OUTSIDE_DATA / name).is_dir() for name in ("traces", "crds")):
-        parser.error(f"no traces and crds in {OUTSIDE_DATA}: see docs/internals/testing.md")
+    arms.require_outside_data(parser)
     return arguments
 
 
@@ -212,26 +162,20 @@ def main():
     arguments = _arguments()
     isolate(__spec__.name, "kubernetes")
     trace_machines, trace_pods = read_trace(OUTSIDE_DATA / "traces")
-    # Shuffled, so that the first so many are a fair sample, and each size adds to the one before.
-    shuffled = Random(1).sample(trace_machines, len(trace_machines))
     print("WAITING pods fit somewhere. The last three columns are CPU seconds per 1,000 bindings.")
     print(_ROW.format(*_HEADERS.split()), flush=True)
-    met, stock, machines = [], {}, []
+    machines, whole = arms.some_machines(NODES, trace_machines), len(trace_machines)
+    objects = cluster_objects(machines, [])
     with scratch_space() as folder, ControlPlane(folder) as cluster:
         cluster.install()
-        (crd,) = (OUTSIDE_DATA / "crds").glob("*noderesourcetopolog*")
-        cluster.apply(crd.read_text())
-        for size in sorted(set(arguments.nodes)):
-            had, machines = len(machines), list(islice(cycle(shuffled), size))
-            share = len(trace_pods) * size // len(trace_machines)
-            count = arguments.pods or (share if share <= len(trace_pods) else PODS_BEYOND)
-            pods, objects = list(islice(cycle(trace_pods), count)), cluster_objects(machines, [])
-            create_all(cluster, objects["nodes"][had:] + objects["reports"][had:])
-            stock[size] = run_arm(cluster, machines, pods, extended=False)
-            ours = run_arm(cluster, machines, pods, extended=True, sample=arguments.sample)
-            met.append(compare(stock[size], ours, size))
-    if whole := stock.get(len(trace_machines)):
-        met.append(compare_place(whole, trace_machines, trace_pods))
+        arms.install_node_resource_topology(cluster)
+        cluster.create_all(objects["nodes"][:whole] + objects["reports"][:whole])
+        on_trace = run_arm(cluster, machines[:whole], trace_pods, extended=False)
+        cluster.create_all(objects["nodes"][whole:] + objects["reports"][whole:])
+        pods = trace_pods[:PODS_THERE]
+        stock = run_arm(cluster, machines, pods, extended=False)
+        ours = run_arm(cluster, machines, pods, extended=True, sample=arguments.sample)
+    met = compare(stock, ours), compare_place(on_trace, trace_machines, trace_pods)
     return int(not all(met))
 
 

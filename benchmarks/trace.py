@@ -14,8 +14,9 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from benchmarks.alibaba import WORKLOADS, Size, read_trace, write_cluster
+from benchmarks.alibaba import WORKLOADS, read_trace, write_cluster
 from benchmarks.replay import Replay, gpu_bound, replay
+from tests.e2e.counting import Size
 from tests.paths import OUTSIDE_DATA
 
 _ROW = "{:<20}{:>7}{:>8}{:>9}{:>12}{:>9}{:>9}{:>8}{:>7}"

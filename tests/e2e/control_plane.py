@@ -1,12 +1,18 @@
 """etcd and an API server with RBAC, and a small client that acts as the administrator."""
 
 import base64
+import http.client
 import json
+import math
 import subprocess
 import sys
 import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from urllib.parse import urlencode
 
-from oracle.cluster import PORT, Cluster, wait_for
+from oracle.cluster import PORT, TLS, Cluster, wait_for
 from oracle.sandbox import program
 from tests.e2e import objects
 
@@ -30,6 +36,21 @@ EPHEMERAL = (
     LEASES,
 )
 AT_ONCE = "?gracePeriodSeconds=0"
+SCHEDULERS = "numawise-scheduler", "numawise-kube-scheduler"
+# The audit log gets what the schedulers write, apart from the renewals of the election.
+AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [
+        {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
+        {
+            "level": "Metadata",
+            "users": [f"system:serviceaccount:{NAMESPACE}:{name}" for name in SCHEDULERS],
+            "verbs": ["create", "update", "patch", "delete"],
+        },
+    ],
+}
 
 
 def manifests(*arguments):
@@ -41,7 +62,10 @@ class ControlPlane(Cluster):
     """`request(method, path, body)` reaches any path; those under /api/v1/ may be relative."""
 
     def __init__(self, directory):
-        super().__init__(directory, *FLAGS)
+        policy, self.audit_log = directory / "audit.json", directory / "audit.log"
+        policy.write_text(json.dumps(AUDIT_POLICY))
+        audit = f"--audit-policy-file={policy}", f"--audit-log-path={self.audit_log}"
+        super().__init__(directory, *FLAGS, *audit, "--audit-log-maxsize=4096")
         self.directory = directory
         self.url = f"https://127.0.0.1:{PORT}"
         self.admin_kubeconfig = self.write_kubeconfig("admin", self.token)
@@ -144,6 +168,32 @@ class ControlPlane(Cluster):
 
     def create(self, document):
         return self.request("POST", self.collection(document), document)
+
+    def create_all(self, documents):
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(self.create, documents))
+
+    def version_of(self, path):
+        return self.request("GET", f"{path}?limit=1")["metadata"]["resourceVersion"]
+
+    def watch(self, path, version, **query):
+        """A connection whose response is the changes after that version."""
+        query = urlencode(query | {"watch": "true", "resourceVersion": version})
+        connection = http.client.HTTPSConnection("127.0.0.1", PORT, context=TLS)
+        headers = {"Authorization": f"Bearer {self.token}"}
+        connection.request("GET", f"/api/v1/{path}?{query}", headers=headers)
+        return connection
+
+    def scheduler_writes(self, until=math.inf):
+        """How many writes of each kind the extender and its kube-scheduler have ever sent."""
+        writes = Counter()
+        for line in self.audit_log.read_text().split("\n")[:-1]:  # the last may be half-written
+            entry = json.loads(line)
+            if datetime.fromisoformat(entry["requestReceivedTimestamp"]).timestamp() <= until:
+                target = entry["objectRef"]
+                path = "/".join(filter(None, (target["resource"], target.get("subresource"))))
+                writes[f"{entry['verb']} {path}"] += 1
+        return writes
 
     def patch(self, document, changes=None):
         """Merge `changes` into the object that `document` names; by default, the document."""
