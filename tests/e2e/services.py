@@ -44,14 +44,14 @@ class Services:
         """Our extender. It binds nothing until the kube-scheduler beside it leads."""
         return self.numawise("scheduler", *flags)
 
-    def kube_scheduler(self, scheduler, hostname=None, more=""):
+    def kube_scheduler(self, scheduler, hostname=None, more="", binary="kube-scheduler"):
         """The stock kube-scheduler, configured as we print it, and with `more` lines of YAML."""
         kubeconfig = self.cluster.kubeconfig_for("numawise-kube-scheduler")
         config = self.folder / f"kube-scheduler-{scheduler.port}.yaml"
         config.write_text(
             manifests("scheduler-config", "--kubeconfig", kubeconfig, "--url", scheduler.url) + more
         )
-        command = [program("kube-scheduler"), f"--config={config}", "--secure-port=0"]
+        command = [program(binary), f"--config={config}", "--secure-port=0"]
         if hostname:
             rename = 'echo "$0" >/proc/sys/kernel/hostname && exec "$@"'
             command = ["unshare", "--uts", "sh", "-c", rename, hostname, *command]
