@@ -5,7 +5,7 @@ READY := .venv/ready
 # Tests start the command many times, and compiling it each time would double that cost.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: manifests packages demo test lint e2e e2e-numa e2e-windows soak fuzz bench
+.PHONY: manifests packages demo test lint e2e e2e-numa e2e-windows churn soak fuzz bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -27,8 +27,9 @@ test: lint
 e2e: $(READY)
 	tools/install-chromium.sh
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
-	helm=$$(tools/install-helm.sh) && \
+	helm=$$(tools/install-helm.sh) && older=$$(tools/install-kubernetes.sh 1.33.4) && \
 	grpcurl=$$(tools/install-grpcurl.sh) && prometheus=$$(tools/install-prometheus.sh) && \
+	NUMAWISE_KUBERNETES_1_33="$$older" \
 	PATH="$$helm:$$prometheus:$$grpcurl:$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
 
 packages:
@@ -45,6 +46,10 @@ e2e-numa: $(READY)
 e2e-windows: $(READY)
 	tools/test-windows.sh
 
+churn: $(READY)
+	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
+	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --verbose --capture=no tests/e2e/long_churn.py
+
 soak: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
 	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --capture=no --tb=short --show-capture=no tests/e2e/soak/run.py
@@ -54,5 +59,5 @@ fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz.run $(FUZZ_SECONDS)
 
 bench: $(READY)
-	@failed=0; for name in verdict peers trace simulate agent colocation audit live scale; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
+	@failed=0; for name in verdict peers trace simulate agent colocation audit fleet live scale; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
 	exit $$failed

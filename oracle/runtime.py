@@ -1,4 +1,8 @@
-"""A mock container runtime (CRI v1): it runs nothing and remembers what it was asked to run."""
+"""A mock container runtime (CRI v1): it runs nothing and remembers what it was asked to run.
+
+A container's environment may say how it behaves: it exits after RUN_SECONDS, and takes STOP_SECONDS
+to obey StopContainer.
+"""
 
 import threading
 import time
@@ -87,11 +91,12 @@ class Container:
 class Runtime:
     def __init__(self, socket: Path) -> None:
         self.exits_at_once: set[tuple[str, str]] = set()  # (pod name, container name)
-        self.stop_seconds = 0.0  # how long a running container takes to obey StopContainer
+        self.stop_seconds = 0.0  # for containers without STOP_SECONDS
         self._started: dict[str, dict[str, Container]] = {}
         self._sandboxes: dict[str, Sandbox] = {}
         self._containers: dict[str, Container] = {}
         self._changed = threading.Condition()
+        self._closed = threading.Event()
         methods: dict[str, Callable[[Message], Fields]] = {
             "Version": lambda _: {1: "0.1.0", 2: "mock", 3: "1.0.0", 4: "v1"},
             "Status": lambda _: {1: {1: [{1: "RuntimeReady", 2: 1}, {1: "NetworkReady", 2: 1}]}},
@@ -114,6 +119,7 @@ class Runtime:
         self._server = serve(socket, methods)
 
     def close(self) -> None:
+        self._closed.set()
         self._server.stop(0).wait()
 
     def has_sandbox(self, pod_uid: str) -> bool:
@@ -178,7 +184,11 @@ class Runtime:
     def _start(self, request: Message) -> Fields:
         c = self._containers[request.text(1)]
         c.started, c.state = time.time_ns(), RUNNING
-        if (c.sandbox.config.child(1).text(1), c.name) in self.exits_at_once:
+        if seconds := c.environment.get("RUN_SECONDS"):
+            timer = threading.Timer(float(seconds), c.exit)
+            timer.daemon = True
+            timer.start()
+        elif (c.sandbox.config.child(1).text(1), c.name) in self.exits_at_once:
             c.exit()
         with self._changed:
             self._started.setdefault(c.sandbox.pod_uid, {}).setdefault(c.name, c)
@@ -187,7 +197,9 @@ class Runtime:
 
     def _stop(self, request: Message) -> Fields:
         if container := self._containers.get(request.text(1)):
-            time.sleep(self.stop_seconds if container.state == RUNNING else 0)
+            if container.state == RUNNING:
+                seconds = container.environment.get("STOP_SECONDS", self.stop_seconds)
+                self._closed.wait(float(seconds))
             container.exit()
         return {}
 

@@ -1,6 +1,7 @@
 """Mixed pods that come in bursts and go at random, on four unlike kubelets."""
 
 from random import Random
+from typing import NamedTuple
 
 from oracle.cluster import wait_for
 from tests.e2e.kubelets import STATIC_MEMORY
@@ -26,7 +27,26 @@ KUBELETS = (
 )
 BURSTS, BURST = 15, 20
 BACKLOG = 15  # pods left waiting when the next burst comes, which keeps the nodes full
-LEAVING = 20  # pods that may be terminating at once
+LEAVING = 20  # pods that may be terminating at once, beside those that linger
+LINGER_SECONDS = 30
+
+
+class Traits(NamedTuple):
+    """How the pods behave."""
+
+    stop_seconds: tuple[int, ...] = (1,)
+    """How long a pod's containers take to stop; each pod draws one."""
+    lingering: float = 0
+    """The share of pods that take LINGER_SECONDS instead."""
+    slow_init: float = 0
+    """The share of pods that get an init container of 3 to 15 s."""
+    unlike: bool = False
+    """Whether each pod has its own memory size."""
+
+    @property
+    def predictable(self):
+        """A pod that stops in no time can be gone before a scheduler hears of its deletion."""
+        return 0 not in self.stop_seconds
 
 
 def mixed_pod(rng, name, scheduler):
@@ -50,13 +70,41 @@ def mixed_pod(rng, name, scheduler):
     return pod(name, schedulerName=scheduler, **rng.choices(specs, weights)[0])
 
 
+def _with_traits(rng, one, number, traits):
+    spec = one["spec"]
+    if rng.random() < traits.slow_init:
+        first = container(rng.choice((1, 2)), memory="2Gi", name="init-slow")
+        first["env"] = [{"name": "RUN_SECONDS", "value": str(rng.randint(3, 15))}]
+        if "limits" not in spec["containers"][0]["resources"]:
+            first["resources"] = {}  # a pod that is not Guaranteed keeps its class
+        spec["initContainers"] = [first, *spec.get("initContainers", [])]
+    stop = LINGER_SECONDS if rng.random() < traits.lingering else rng.choice(traits.stop_seconds)
+    spec["terminationGracePeriodSeconds"] = max(stop, 1)
+    for each in spec.get("initContainers", []) + spec["containers"]:
+        each.setdefault("env", []).append({"name": "STOP_SECONDS", "value": str(stop)})
+        if traits.unlike:
+            each["resources"] = {
+                kind: amounts | {"memory": f"{int(amounts['memory'][:-2]) * 1024 + number}Mi"}
+                for kind, amounts in each["resources"].items()
+            }
+    return one
+
+
+def _lingers(one):
+    return one["spec"]["terminationGracePeriodSeconds"] == LINGER_SECONDS
+
+
 class Churn:
     """The pods are the same in every run. Which of them go when depends on where they landed."""
 
-    def __init__(self, cluster, scheduler):
+    def __init__(self, cluster, scheduler, traits, bursts=BURSTS):
         self.cluster, self.rng = cluster, Random(2)
-        shapes = Random(1)
-        self._coming = (mixed_pod(shapes, f"pod-{n:03}", scheduler) for n in range(BURSTS * BURST))
+        self.traits, self.bursts = traits, bursts
+        shapes, behaviours = Random(1), Random(3)
+        self._coming = (
+            _with_traits(behaviours, mixed_pod(shapes, f"pod-{n:03}", scheduler), n, traits)
+            for n in range(bursts * BURST)
+        )
         self.seen = {}
         """The last version of each pod, by name, deleted or not."""
 
@@ -75,7 +123,7 @@ class Churn:
         def short_enough():
             pods = self.look()
             excess = sum(not node_of(one) for one in pods.values()) - backlog
-            leaving = sum(map(is_leaving, pods.values()))
+            leaving = sum(is_leaving(one) and not _lingers(one) for one in pods.values())
             for name in self._some_bound(pods, min(excess, LEAVING) - leaving):
                 self.cluster.delete_pod(name)
             return excess <= 0

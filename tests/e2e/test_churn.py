@@ -1,12 +1,10 @@
-"""300 pods on real kubelets: under numawise, with crashes, and under the stock scheduler."""
+"""Churn on real kubelets: under numawise, with crashes, and under the stock scheduler."""
 
 import json
 from collections import Counter
 
-import pytest
-
 from oracle.cluster import wait_for
-from tests.e2e.churn import BURST, BURSTS, KUBELETS, Churn
+from tests.e2e.churn import BURST, BURSTS, KUBELETS, Churn, Traits
 from tests.e2e.kubelets import rejections
 from tests.e2e.scheduling import (
     PREDICTIONS,
@@ -17,14 +15,11 @@ from tests.e2e.scheduling import (
     start_scheduling,
 )
 
+OUTCOMES, RESULTS = "numawise_shadow_outcomes_total", ("confirmed", "refuted", "missed")
 
-@pytest.fixture
-def nodes(kubelets):
-    started = kubelets.start_all(*KUBELETS)
-    for node in started:
-        # A pod that stopped in no time could be gone before any scheduler heard of its deletion.
-        node.runtime.stop_seconds = 1
-    return {node.name: node for node in started}
+
+def start_nodes(kubelets):
+    return {node.name: node for node in kubelets.start_all(*KUBELETS)}
 
 
 def wait_quiet(churn):
@@ -39,10 +34,14 @@ def wait_quiet(churn):
     return [one for one in churn.look().values() if not node_of(one)]
 
 
-def test_no_pod_fails_and_every_prediction_holds(cluster, nodes, services, numawise, monkeypatch):
+def test_no_pod_fails_and_every_prediction_holds(
+    cluster, kubelets, services, numawise, monkeypatch
+):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.admin_kubeconfig))
+    nodes = start_nodes(kubelets)
     scheduler, *agents = start_scheduling(services, *nodes.values())
     monitor = services.numawise("monitor")
-    churn, counted = Churn(cluster, "numawise"), Counter()
+    churn, counted = Churn(cluster, "numawise", Traits()), Counter()
 
     def read_counters():
         for result in ("match", "mismatch", "refused"):
@@ -62,27 +61,55 @@ def test_no_pod_fails_and_every_prediction_holds(cluster, nodes, services, numaw
         if number < BURSTS - 1:  # the last burst is left waiting, for the check below
             churn.drain()
 
+    waiting = wait_until_nothing_fits(churn, numawise)
+    read_counters()
+    print(f"metrics: {counted}")
+    assert_outcome(churn, nodes)
+    assert counted["mismatch"] == counted["refused"] == 0
+    assert counted["match"] >= 150
+    assert_no_false_finding(monitor, numawise("audit", "-o", "json"))
+    assert_kubelets_refuse(cluster, nodes, waiting)
+
+
+def test_no_pod_fails_or_is_stranded_however_the_pods_behave(
+    cluster, kubelets, services, numawise, monkeypatch
+):
+    traits = Traits(stop_seconds=(0, 0, 1), lingering=0.1, slow_init=0.2, unlike=True)
+    churn = Churn(cluster, "numawise", traits, bursts=10)
+    run_churn(churn, kubelets, services, numawise, monkeypatch)
+
+
+def run_churn(churn, kubelets, services, numawise, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(churn.cluster.admin_kubeconfig))
+    nodes = start_nodes(kubelets)
+    start_scheduling(services, *nodes.values())
+    for _ in range(churn.bursts):
+        churn.drain()
+        churn.burst()
+    waiting = wait_until_nothing_fits(churn, numawise)
+    assert_outcome(churn, nodes)
+    assert_kubelets_refuse(churn.cluster, nodes, waiting)
+
+
+def wait_until_nothing_fits(churn, numawise):
+    """Return the pods that are left waiting."""
+
     def nothing_more_fits():
         waiting = wait_quiet(churn)
         placed = json.loads(numawise("place", "-o", "json").stdout)["pods"]
         return len(placed) == len(waiting) and not any(one["node"] for one in placed)
 
-    monkeypatch.setenv("KUBECONFIG", str(cluster.admin_kubeconfig))
     wait_for("every pod that fits to be bound", nothing_more_fits)
-    waiting = wait_quiet(churn)
-    read_counters()
+    return wait_quiet(churn)
 
-    failed = {n: p["status"] for n, p in churn.seen.items() if p["status"]["phase"] == "Failed"}
-    assert not failed
+
+def assert_outcome(churn, nodes):
+    failed = (one for one in churn.seen.values() if one["status"]["phase"] == "Failed")
+    # A pod that is deleted before its containers start ends as Failed too, but with no reason.
+    assert not [one["status"] for one in failed if "reason" in one["status"] or not is_leaving(one)]
     assert [rejections(node) for node in nodes.values()] == [0] * len(nodes)
-    assert len(churn.seen) == BURSTS * BURST
-    compared, open_choices = assert_predictions_hold(nodes, churn.seen.values())
-    print(f"{len(waiting)} wait; {compared} compared, {open_choices} open; metrics: {counted}")
-    assert counted["mismatch"] == counted["refused"] == 0
-    assert min(compared, counted["match"]) >= 150
-    assert compared - open_choices >= 100  # a prediction that lists every outcome cannot miss
-    assert_no_false_finding(monitor, numawise("audit", "-o", "json"))
-    assert_kubelets_refuse(cluster, nodes, waiting)
+    assert len(churn.seen) == churn.bursts * BURST
+    assert_predictions_hold(nodes, churn.seen.values(), strictly=churn.traits.predictable)
 
 
 def assert_no_false_finding(monitor, audit):
@@ -95,17 +122,32 @@ def assert_no_false_finding(monitor, audit):
     assert '"level": "error"' not in monitor.output()
 
 
-def assert_predictions_hold(nodes, pods):
+def assert_predictions_hold(nodes, pods, *, strictly):
     bound = [one for one in pods if node_of(one)]
     assert {node_of(one) for one in bound} == set(nodes)
-    outcomes = [
-        (one["metadata"]["name"], node_of(one), prediction(one) or "", real)
-        for one in bound
-        if (real := real_numa_nodes(nodes[node_of(one)], one)) is not None
-    ]
-    assert not [row for row in outcomes if row[3] not in row[2].split("|")]
-    predictions = [predicted for _, _, predicted, _ in outcomes if predicted]
-    return len(predictions), sum("|" in predicted for predicted in predictions)
+    compared, elsewhere, unpredicted = [], [], 0
+    for one in bound:
+        node, predicted = nodes[node_of(one)], prediction(one) or ""
+        if (real := real_numa_nodes(node, one)) is None:
+            continue
+        if predicted:
+            compared.append(predicted)
+        elif real and len(list(node.root.glob("sys/devices/system/node/node[0-9]*"))) > 3:
+            unpredicted += 1  # there the outcomes may be too many to list
+            continue
+        if real not in predicted.split("|"):
+            elsewhere.append((one["metadata"]["name"], node.name, predicted, real))
+    open_choices = sum("|" in predicted for predicted in compared)
+    print(
+        f"{len(bound)} of {len(pods)} bound; {len(compared)} compared, {open_choices} open,"
+        f" {unpredicted} without a prediction; {len(elsewhere)} landed elsewhere: {elsewhere}"
+    )
+    assert all(predicted for _, _, predicted, _ in elsewhere)
+    if strictly:
+        assert not elsewhere
+        assert len(compared) >= len(pods) / 2
+        # A prediction that lists every outcome cannot miss.
+        assert len(compared) - open_choices >= len(pods) / 3
 
 
 def assert_kubelets_refuse(cluster, nodes, waiting):
@@ -130,16 +172,20 @@ def assert_kubelets_refuse(cluster, nodes, waiting):
     assert not [name for name, phase in phases.items() if phase != "Failed"]
 
 
-def test_the_stock_scheduler_fails_pods_and_shadow_mode_counts_them(cluster, nodes, services):
+def test_the_stock_scheduler_fails_pods_and_shadow_mode_counts_them(cluster, kubelets, services):
+    nodes = start_nodes(kubelets)
     agents = [services.agent(node, wait=False) for node in nodes.values()]
     services.default_scheduler()
     shadow = services.scheduler("--shadow")
     for agent in agents:
         agent.wait_ready()
-    churn = Churn(cluster, "default-scheduler")
-    for _ in range(BURSTS):
+    churn = Churn(cluster, "default-scheduler", Traits())
+    for number in range(BURSTS):
+        if number % 3 == 2:
+            shadow.pause()  # when it catches up, reports overtake the bindings
         churn.burst()
         churn.drain()
+        shadow.resume()
     wait_quiet(churn)
 
     failures = sum(map(rejections, nodes.values()))
@@ -150,11 +196,11 @@ def test_the_stock_scheduler_fails_pods_and_shadow_mode_counts_them(cluster, nod
     def preventable():
         return shadow.metric("numawise_shadow_preventable_total")
 
-    # A pod that was deleted before its kubelet said why is not seen to fail. And a report may
-    # overtake a binding, which is then judged by room that came later.
+    # A pod that was deleted before its kubelet said why is not seen to fail.
     seen_failing = reasons.total() - reasons[None]
     try:
-        wait_for("the count", lambda: preventable() >= 0.75 * seen_failing, timeout=30)
+        wait_for("the count", lambda: preventable() >= 0.9 * seen_failing, timeout=30)
     finally:
         print(f"{failures} failed, {preventable()} counted as preventable: {reasons}")
+        print({result: shadow.metric(OUTCOMES, result=result) for result in RESULTS})
     assert preventable() <= failures
