@@ -111,6 +111,7 @@ async def test_a_resize_that_the_kubelet_turned_down_frees_nothing():
         running = {"name": "app", "resources": container(6)["resources"]}
         pending = {"type": "PodResizePending", "status": "True", "reason": "Infeasible"}
         state = {"status": {"conditions": [pending], "containerStatuses": [running]}}
-        where = {"annotations": {"numawise.io/numa-nodes": "1", "numawise.io/report-version": "1"}}
-        cluster.put("pods", pod("shrunk", cpu=3, on="a", metadata=where) | state)
+        await cluster.create("shrunk", cpu=6)
+        assert await cluster.bind("shrunk", "a") == ""
+        cluster.put("pods", pod("shrunk", cpu=3, on="a") | state)
         assert (await cluster.filter(await cluster.create("p"), "a"))["NodeNames"] == []
