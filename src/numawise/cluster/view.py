@@ -12,6 +12,13 @@ from numawise.admission.pins import Pins, pinnable
 from numawise.admission.uncertain.states import Release, States
 from numawise.cluster.exact import exact_states
 from numawise.cluster.reconcile import reconcile
+from numawise.cluster.unknown import (
+    IgnoredReport,
+    WhyUnknown,
+    crashing_kubelet,
+    unreadable_pod,
+    without_usable_report,
+)
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
 from numawise.model.headroom import Headroom
 from numawise.model.kubelet import KubeletConfig
@@ -28,7 +35,7 @@ class NodeView(Struct, frozen=True):
     source: ReportKind | None
     """The kind of report that `states` rest on."""
     states: States | None
-    """The states that the kubelet may be in; None if the node is unknown."""
+    """The states that the kubelet may be in; None if they cannot be told."""
     pods: tuple[Pod, ...]
     """The bound, unfinished pods, oldest first."""
     requested: Resources
@@ -36,6 +43,8 @@ class NodeView(Struct, frozen=True):
     headroom: Headroom | None = None
     reserved: tuple[Pod, ...] = ()
     """Pods with a reservation: not bound yet, but counted in `states` and `requested`."""
+    unknown: WhyUnknown | None = None
+    """Why no pod that needs alignment gets an answer. A kubelet that would crash has states."""
 
     @property
     def state(self) -> NodeState:
@@ -76,24 +85,39 @@ def _with_headroom(listed: Resources, headroom: Headroom) -> Resources:
 
 def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
     pods: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in sorted(
-        cluster.pods, key=lambda pod: (not pod.finished, not pod.created, pod.created)
-    ):
+    for pod in in_bind_order(cluster.pods):
         pods[pod.node_name].append(pod)
     reports: defaultdict[str, list[Report]] = defaultdict(list)
     for report in cluster.reports:
         reports[report.node_name].append(report)
-    return tuple(node_view(node, reports[node.name], pods[node.name]) for node in cluster.nodes)
+    ignored: defaultdict[str, list[WhyUnknown]] = defaultdict(list)
+    for one in cluster.all(IgnoredReport):
+        ignored[one.node_name].append(one.why)
+    return tuple(
+        node_view(node, reports[node.name], pods[node.name], ignored[node.name])
+        for node in cluster.nodes
+    )
 
 
-def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> NodeView:
-    """Build a view from pods in bind order. A pod that ended may appear again, as finished."""
+def in_bind_order(pods: Iterable[Pod]) -> list[Pod]:
+    """Guess the order of binding from that of creation. Finished pods come first."""
+    return sorted(pods, key=lambda pod: (not pod.finished, not pod.created, pod.created))
+
+
+def node_view(
+    node: Node, reports: Sequence[Report], bound: Sequence[Pod], ignored: Iterable[WhyUnknown] = ()
+) -> NodeView:
+    """Build a view from pods in bind order. A pod that ended may appear again, as finished.
+
+    `ignored` says why the node's other reports were left out.
+    """
     latest = list({pod.key: pod for pod in bound}.values())
     running = tuple(pod for pod in latest if not pod.finished)
     states = None
     report = best_report(reports)
-    if report and any(p.unreadable and not report.state.allocation(p.key) for p in running):
-        report = None  # nobody can say what that pod holds
+    unknown = unreadable_pod(report, running) if report else without_usable_report(reports, ignored)
+    if unknown:
+        report = None
     if report and report.is_exact:
         states = exact_states(report, node.allocatable, bound)
     elif report:
@@ -104,7 +128,9 @@ def node_view(node: Node, reports: Sequence[Report], bound: Sequence[Pod]) -> No
         if states and pod.shape.pod_requests and (counted := states.first.allocation(pod.key)):
             requested += pod.shape.requests - counted.requests
     source = report.kind if report else None
-    return NodeView(node, source, states, running, requested, best_headroom(reports))
+    unknown = crashing_kubelet(states.first) if states else unknown
+    headroom = best_headroom(reports)
+    return NodeView(node, source, states, running, requested, headroom, unknown=unknown)
 
 
 def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from numawise.admission.managed.classes import demands_alignment
 from numawise.admission.managed.placing import INVALID_QOS, unrequested
 from numawise.admission.uncertain.verdict import Verdict, verdict
+from numawise.cluster.unknown import NO_REPORT
 from numawise.cluster.view import NodeView
 from numawise.model.decision import (
     TOPOLOGY_AFFINITY_ERROR,
@@ -173,9 +174,7 @@ def _too_small(short: list[Shortfall], allocatable: Resources) -> Fit:
 
 
 def _fit_unknown_node(view: NodeView, pod: Pod) -> Fit:
-    why = "it has no usable report"
-    if unreadable := next((other for other in view.pods if other.unreadable), None):
-        why = f"its pod {unreadable.full_name} cannot be read"
+    why = (view.unknown or NO_REPORT).message
     if view.pinnable(pod.shape).needs_alignment:
         message = f"the pod needs alignment, and the node is unknown: {why}"
         return Fit(fits=False, reason=UNKNOWN_TOPOLOGY, message=message)

@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from numawise.audit.silence import Silences
+from numawise.audit.unknown import UNKNOWN_NODE
+from numawise.cluster.unknown import Cause, WhyUnknown
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import (
     LEASES,
@@ -20,6 +23,7 @@ from numawise.formats.objects.kinds import (
     kinds_for,
 )
 from numawise.formats.objects.pods import PodObject
+from numawise.formats.reports.ignored import why_ignored
 from numawise.kube.client import Api
 from numawise.kube.leases import AgentLeases
 from numawise.kube.watch import Watch
@@ -46,7 +50,10 @@ class Feed:
         self._on_pod, self._on_new_victims = on_pod, on_new_victims
         self._pods: dict[str, Pod] = {}
         self._listed: list[tuple[int, Pod]] | None = []
+        self._unreadable_nodes: set[str] = set()
         self.leases = AgentLeases(self._put_liveness)
+        # Not `kind.optional`: a missing report only makes its node unknown, but with budgets
+        # missing, preemption would choose victims that they protect.
         self._watches = {
             kind: Watch(api, kind, partial(self._on_change, kind), optional=kind in REPORT_KINDS)
             for kind in kinds_for(Purpose.SCHEDULER)
@@ -75,15 +82,31 @@ class Feed:
             await watch.synced.wait()
         self._agreement.counting = True
 
+    def unknown_nodes(self) -> Iterator[tuple[Cause, bool]]:
+        """Yield each unknown node's cause, and whether its Node's annotation silences it."""
+        yield from ((Cause.UNREADABLE_NODE, False) for _ in self._unreadable_nodes)
+        silences = Silences()
+        for name, why in self._ledger.unknown.items():
+            if (entry := self._ledger.entry(name)) and entry.node:
+                yield why.cause, silences.cover(UNKNOWN_NODE, name, entry.node.silenced)
+
     def _on_change(self, kind: Kind, key: str, raw: bytes | None) -> None:
         found: Any = None
-        try:
-            found = raw and kind.decode(Item(kind.kind, raw, live=True))
-        except InputError as error:
-            if kind not in REPORT_KINDS:
-                raise
-            fields = {"node": key, "kind": kind.kind, "why": str(error)}
-            log.warning("a malformed report is ignored", extra=fields)
+        if kind is NODES:
+            self._unreadable_nodes.discard(key)
+        if item := raw and Item(kind.kind, raw, live=True):
+            try:
+                found = kind.decode(item)
+            except InputError as error:
+                fields = {"node": key, "kind": kind.kind, "why": str(error)}
+                if kind is NODES:
+                    self._unreadable_nodes.add(key)
+                    log.warning("a malformed Node is ignored", extra=fields)
+                elif kind in REPORT_KINDS:
+                    found = why_ignored(item, error)
+                    log.warning("a malformed report is ignored", extra=fields)
+                else:
+                    raise
         if kind is PODS:
             self._put_pod(key, found)
         elif kind is NODES:
@@ -112,8 +135,8 @@ class Feed:
             self._ledger.put_pod(pod, time.monotonic())
             self._on_pod(pod)
 
-    def _put_report(self, kind: Kind, name: str, report: Report | None) -> None:
-        if report:
+    def _put_report(self, kind: Kind, name: str, report: Report | WhyUnknown | None) -> None:
+        if isinstance(report, Report):
             report = replace(report, version=self._watches[kind].version_of(name))
             self._agreement.on_report(report)
         entry = self._ledger.entry(name)

@@ -2,6 +2,8 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from numawise.service.unknown_nodes import UnknownNodes
+
 _BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
 
 
@@ -34,7 +36,8 @@ class Metrics:
         self.failures = counter("admission_failures", "Pods that a kubelet failed at admission.")
         self.waiting = gauge("pods_waiting_on_numa", "Pods that fit by totals but not by NUMA.")
         self.reservations = gauge("holds", "Pods for which room is kept until they are bound.")
-        self.unknown_nodes = gauge("unknown_nodes", "Nodes with no usable report.")
+        self.unknown_nodes = UnknownNodes()
+        registry.register(self.unknown_nodes)
         self.leading = gauge("leader", "1 while this replica may bind.")
         self.seconds = Histogram(
             "extender_seconds",

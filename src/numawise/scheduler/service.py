@@ -83,7 +83,7 @@ class Scheduler:
         self._leading = False
         metrics.waiting.set_function(lambda: self._waiting.on_numa)
         metrics.reservations.set_function(lambda: len(ledger.reservations))
-        metrics.unknown_nodes.set_function(ledger.unknown_count)
+        metrics.unknown_nodes.read = self._feed.unknown_nodes
         metrics.leading.set_function(lambda: not self._blocked_reason())
 
     async def run(self) -> None:

@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from numawise.audit.store import AuditStore
+from numawise.cluster.unknown import WhyUnknown
 from numawise.formats.files.documents import collector_paused
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import KINDS, NODES, PODS, SILENT_AGENTS, UNREAD_KINDS, Purpose
 from numawise.formats.objects.nodes import SILENCE, silenced_rules
 from numawise.formats.objects.notes import UnreadKind
 from numawise.formats.objects.pods import PodObject
-from numawise.model.cluster import Node, ReportKind
+from numawise.formats.reports.ignored import why_ignored
+from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.errors import InputError
+from numawise.model.pod import Pod
 from numawise.model.raw_report import RawReport, Unreadable
 from numawise.model.resources import NO_RESOURCES
 
@@ -55,19 +58,29 @@ def add_object(store: AuditStore, item: Item) -> str:
     try:
         match found := (kind.decode_raw or kind.decode)(item):
             case PodObject() if found.pod.unreadable:
-                raise InputError(found.pod.constraints.invalid)
+                return _enter_malformed(store, item, found.pod.constraints.invalid, found.pod)
             case PodObject():
                 store.put_pod(found.pod, starting=found.is_pending)
             case Node():
                 store.put_node(found)
             case RawReport():
-                store.put_report(found)
+                store.put_report(found, _decoded(item))
     except InputError as error:
         return _enter_malformed(store, item, str(error))
     return ""
 
 
-def _enter_malformed(store: AuditStore, item: Item, cause: str) -> str:
+def _decoded(report: Item) -> Report | WhyUnknown:
+    """Read a report as the scheduler does, which accepts other faults than the audit."""
+    try:
+        found = KINDS[report.kind].decode(report)
+    except InputError as error:
+        return why_ignored(report, error)
+    assert isinstance(found, Report)
+    return found
+
+
+def _enter_malformed(store: AuditStore, item: Item, cause: str, pod: Pod | None = None) -> str:
     try:
         name = node = item.text("metadata", "name")
     except InputError:
@@ -78,13 +91,12 @@ def _enter_malformed(store: AuditStore, item: Item, cause: str) -> str:
     if not node:
         return f"a {item.kind} is ignored: {f'{name}: ' * bool(name)}{cause}"
     if item.kind in list(ReportKind):
-        store.put_report(
-            RawReport(kind=ReportKind(item.kind), node_name=node, parse_errors=(cause,))
-        )
+        raw = RawReport(kind=ReportKind(item.kind), node_name=node, parse_errors=(cause,))
+        store.put_report(raw, _decoded(item))
         return ""
     if item.kind == NODES.kind:
         silenced = silenced_rules(item.text("metadata", "annotations", SILENCE))
         uid = item.text("metadata", "uid")
         store.put_node(Node(name=node, allocatable=NO_RESOURCES, uid=uid, silenced=silenced))
-    store.put_unreadable(node, Unreadable(item.kind, name, cause))
+    store.put_unreadable(node, Unreadable(item.kind, name, cause), pod)
     return ""

@@ -8,12 +8,14 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.cluster.unknown import SILENT_AGENT, IgnoredReport
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import PriorityClass, decode
 from numawise.formats.objects.notes import SilentAgent, UnreadKind
 from numawise.formats.objects.owners import Owner, Replicas, Workload
 from numawise.formats.objects.pods import PodObject
 from numawise.formats.objects.workloads import MAX_REPLICAS, WORKLOAD_KINDS
+from numawise.formats.reports.ignored import why_ignored
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
 from numawise.model.errors import InputError, first_few
 from numawise.model.kubelet import KubeletConfig
@@ -50,6 +52,8 @@ def parse_traced(items: Iterable[Item]) -> tuple[Cluster, list[int]]:
             if item.kind not in list(ReportKind) or not (item.live or _is_blank(item)):
                 raise InputError(f"{item.place}: {error}") from None
             reader.warnings.append(f"{item.place}: {error}; the report is ignored")
+            name = item.text("metadata", "name")
+            reader.ignored.append(IgnoredReport(name, why_ignored(item, error)))
     return reader.cluster()
 
 
@@ -61,6 +65,7 @@ def _is_blank(report: Item) -> bool:
 class _Reader:
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self.ignored: list[IgnoredReport] = []
         self._nodes: dict[object, Node] = {}
         self._reports: dict[object, Report] = {}
         self._sources: dict[object, _Source] = {}
@@ -145,12 +150,13 @@ class _Reader:
             "pods bound to nodes that are not given are ignored", [pod.full_name for pod in orphans]
         )
         reporting = nodes.keys() - self._silent.keys()
+        silent = (IgnoredReport(name, SILENT_AGENT) for name in self._silent)
         cluster = Cluster(
             tuple(_completed(node, totals.get(name)) for name, node in nodes.items()),
             pods,
             tuple(report for report in self._reports.values() if report.node_name in reporting),
             tuple(self.warnings),
-            tuple(self._others.values()),
+            (*self._others.values(), *self.ignored, *silent),
         )
         return cluster, [self._positions[key] for _, key in traced]
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from numawise.cluster.unknown import WhyUnknown, internal_error
 from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
 from numawise.model.pod import Pod
 from numawise.model.shape import PodShape
@@ -36,6 +37,8 @@ class Ledger:
         self.is_sole_binder = False
         """Whether every binding that numawise makes from now on is assumed here first."""
         self.softly_tainted: set[str] = set()
+        self.unknown: dict[str, WhyUnknown] = {}
+        """The unknown nodes, as of the last time that each was indexed."""
         self._nodes: dict[str, NodeLedger] = {}
         self._freed: dict[str, int] = {}
         self._assumed: dict[str, str] = {}
@@ -56,7 +59,9 @@ class Ledger:
                 self.softly_tainted.add(name)
             self._changed(name, freed=True)
 
-    def put_report(self, kind: ReportKind, name: str, report: Report | None, now: float) -> None:
+    def put_report(
+        self, kind: ReportKind, name: str, report: Report | WhyUnknown | None, now: float
+    ) -> None:
         self._node(name).put_report(kind, report, now)
         self._changed(name, freed=True)
 
@@ -158,9 +163,6 @@ class Ledger:
     def names(self) -> list[str]:
         return [name for name, entry in self._nodes.items() if entry.node]
 
-    def unknown_count(self) -> int:
-        return sum(entry.report is None for entry in self._nodes.values() if entry.node)
-
     @property
     def lowest_priority(self) -> float:
         return min(self._priorities, default=math.inf)
@@ -250,11 +252,17 @@ class Ledger:
     def _reindex(self, names: list[str]) -> None:
         for name in names:
             del self._stale[name]
+            self.unknown.pop(name, None)
             indexed = False
             try:
                 if view := self._node(name).reserved_view():
                     self._index.put(view)
                     indexed = True
+                    if view.unknown:
+                        self.unknown[name] = view.unknown
+            except Exception as error:
+                self.unknown[name] = internal_error(error)
+                raise
             finally:
                 if not indexed:  # after a fault too, or its old view would remain
                     self._index.remove(name)

@@ -9,6 +9,7 @@ from numawise.admission.pins import pinnable, pins
 from numawise.admission.uncertain.orders import admitted_by_creation
 from numawise.admission.uncertain.states import States
 from numawise.cluster.exact import unreported
+from numawise.cluster.unknown import SILENT_AGENT, WhyUnknown, is_silent
 from numawise.cluster.view import NodeView, best_headroom, best_report, node_view, settled
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.headroom import Headroom
@@ -43,6 +44,7 @@ class NodeLedger:
         self._name, self._reservations = name, reservations
         self.node: Node | None = None
         self.reports: dict[ReportKind, Report] = {}
+        self._ignored: dict[ReportKind, WhyUnknown] = {}
         self.agent_alive = False
         self._records: dict[str, _PodRecord] = {}
         self._events = 0
@@ -57,25 +59,31 @@ class NodeLedger:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.node or self.reports or self._records or self.reserved or self.agent_alive)
+        reported = self.reports or self._ignored
+        return not (self.node or reported or self._records or self.reserved or self.agent_alive)
+
+    @property
+    def _silent(self) -> bool:
+        return is_silent([*self.reports, *self._ignored], self.agent_alive)
 
     @property
     def report(self) -> Report | None:
-        """The best report; None too if our agent is silent, as it may have written the others."""
-        if ReportKind.NODE_TOPOLOGY in self.reports and not self.agent_alive:
-            return None
-        return best_report(self.reports.values())
+        """The best report; None too if our agent is silent."""
+        return None if self._silent else best_report(self.reports.values())
 
     @property
     def headroom(self) -> Headroom | None:
         headroom = best_headroom(self.reports.values())
-        silent = ReportKind.NODE_TOPOLOGY in self.reports and not self.agent_alive
-        return replace(headroom, stale=True) if headroom and silent else headroom
+        return replace(headroom, stale=True) if headroom and self._silent else headroom
 
     def invalidate(self) -> None:
         self._view = self._any_unreported = self._unreported = None
 
-    def put_report(self, kind: ReportKind, report: Report | None, now: float) -> None:
+    def put_report(self, kind: ReportKind, report: Report | WhyUnknown | None, now: float) -> None:
+        """Store a report or why it is ignored, or with None delete it."""
+        self._ignored.pop(kind, None)
+        if isinstance(report, WhyUnknown):
+            self._ignored[kind], report = report, None
         if report is None:
             self.reports.pop(kind, None)
         else:
@@ -122,8 +130,9 @@ class NodeLedger:
     def view(self) -> NodeView | None:
         """Return the node with its bound pods, or None until the Node is known."""
         if self._view is None and self.node is not None:
-            report = self.report
-            view = node_view(self.node, [report] if report else [], self._history(report))
+            reports = [] if self._silent else list(self.reports.values())
+            ignored = [SILENT_AGENT] if self._silent else self._ignored.values()
+            view = node_view(self.node, reports, self._history(self.report), ignored)
             self._view = replace(view, headroom=self.headroom)
         return self._view
 
