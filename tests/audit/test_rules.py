@@ -18,7 +18,7 @@ from tests.audit_files import (
     volcano,
     zones,
 )
-from tests.cluster_files import GPU, container, nrt, numatopology
+from tests.cluster_files import GPU, container, nrt, numatopology, view
 
 ENDING = {"deletionTimestamp": "2025-01-01T00:00:00Z"}
 MIXED = pod("mixed", containers=[container(2, name="a"), container("500m", name="b")])
@@ -222,12 +222,12 @@ def test_a_report_whose_writer_is_down():
     store.live_agents = {"a"}
     assert store.audit()[0] == []
     store.put_liveness("a", False)
-    assert [one.rule for one in store.audit()[0]] == ["StaleReport"]
+    assert [one.rule for one in store.audit()[0]] == ["StaleReport", "UnknownNode"]
     report = cnr()
     for status, rules in (("Unknown", ["StaleReport"]), ("True", [])):
         report["status"]["conditions"] = [{"type": "AgentReady", "status": status}]
         assert raised(node(), report) == rules
-    assert the_finding(node("b"), cnr()).severity == "info"
+    assert the_finding(node("b"), cnr(name="b"), cnr()).severity == "info"
 
 
 def test_two_reports_disagree():
@@ -299,8 +299,10 @@ def test_a_node_unlike_its_pool():
 def test_a_half_filled_report_is_one_finding_about_its_node(spoil, cause):
     spoil(report := cnr([("p", 2)]))
     found = findings(node(), bound("p"), report, node("b", cpu="3"), cnr(name="b"))
+    is_ignored = not view(node(), report).states
     assert [(f.node, f.rule) for f in found] == [
         ("a", "MalformedReport"),
+        *[("a", "UnknownNode")] * is_ignored,
         ("b", "AllocatableSumAnomaly"),
     ]
     assert cause in found[0].seen
@@ -309,9 +311,10 @@ def test_a_half_filled_report_is_one_finding_about_its_node(spoil, cause):
 def test_other_malformed_objects():
     for report in (nrt(free=(9, 8)), numatopology(free="x"), our_reports()[0] | {"spec": 1}):
         assert raised(node(), pod("p"), report) == ["MalformedReport"]
-    for report in (cnr([("p", 2)]), nrt(free=(5, 8))):
-        one = the_finding(node(), pod("p", "many"), report)
+    for report, more in ((cnr([("p", 2)]), []), (nrt(free=(5, 8)), ["UnknownNode"])):
+        one, *rest = findings(node(), pod("p", "many"), report)
+        assert [other.rule for other in rest] == more
         assert (one.rule, one.node, one.pods) == ("MalformedObject", "a", ("default/p",))
     assert raised(node(cpu="many"), cnr()) == ["MalformedObject"]
     headroom_only = cnr() | {"status": {"resources": {"allocatable": {"example.com/x": "1"}}}}
-    assert findings(node(), bound("p"), headroom_only) == []
+    assert the_finding(node(), bound("p"), headroom_only).rule == "UnknownNode"

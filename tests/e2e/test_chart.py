@@ -96,6 +96,16 @@ def test_the_alert_rules_arrive_whole():
     assert rule["spec"] == generate.alert_groups()
 
 
+def test_without_the_monitor_only_what_a_scheduler_exports_is_alerted_on():
+    def alerts(*values):
+        made = render("prometheusOperator.enabled=true", "monitor.enabled=false", *values)
+        groups = [g for o in made if o["kind"] == "PrometheusRule" for g in o["spec"]["groups"]]
+        return [rule["alert"] for group in groups for rule in group["rules"]]
+
+    assert alerts() == []
+    assert alerts("shadow.enabled=true") == ["NumawiseUnknownNodes"]
+
+
 @pytest.mark.parametrize(
     ("values", "kubernetes", "cause"),
     [

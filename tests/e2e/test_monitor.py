@@ -11,8 +11,10 @@ from oracle.sandbox import program
 from tests.audit_files import bound, cnr
 from tests.e2e.control_plane import manifests
 from tests.e2e.objects import pod
+from tests.unknown_nodes import ours
 
 PORT = 10490
+UNKNOWN_ALERT = "NumawiseUnknownNodes"
 ALERT = 'ALERTS{alertname="NodeReportAnomaly", alertstate="firing"}'
 
 
@@ -88,3 +90,54 @@ def test_a_planted_fault_fires_the_alert_and_its_repair_clears_it(
     cluster.request("DELETE", "nodes/a")
     wait_for("the node's series to go", lambda: query("cnr_report_anomaly") == [])
     assert monitor.stop() == 0
+
+
+def test_an_unknown_node_fires_the_alert_with_only_the_monitor(cluster, services, numawise):
+    monitor = services.numawise("monitor")
+    for name in ("bare", "silent", "excused"):
+        cluster.add_node(name)
+    cluster.create(ours("silent"))
+    excuse = {"metadata": {"annotations": {"numawise.io/silence": "UnknownNode"}}}
+    cluster.request("PATCH", "nodes/excused", excuse)
+
+    def scrape():
+        lines = monitor.http("/metrics")[1].splitlines()
+        return dict(line.split() for line in lines if line.startswith("numawise_unknown_nodes"))
+
+    def series(cause, silenced="false"):
+        return f'numawise_unknown_nodes_by_cause{{cause="{cause}",silenced="{silenced}"}}'
+
+    standing = {series("NoReport"), series("SilentAgent"), series("NoReport", "true")}
+    wait_for("the causes", lambda: all(scrape()[name] == "1.0" for name in standing))
+    scraped = scrape()
+    assert scraped["numawise_unknown_nodes"] == "3.0"
+    as_monitor = "--kubeconfig", cluster.kubeconfig_for("numawise-monitor")
+    audit = json.loads(numawise("audit", *as_monitor, "--grace", "0.1", "-o", "json").stdout)
+    assert audit["unknown"] == {"bare": "NoReport", "excused": "NoReport", "silent": "SilentAgent"}
+
+    # promtool plays that scrape for 15 minutes, and then one in which only the excuse is left.
+    def values(name, value):
+        return f"{value}x15 {value if name == series('NoReport', 'true') else 0}x5"
+
+    rules = yaml.safe_load(manifests("alerts"))
+    [rule] = (r for g in rules["groups"] for r in g["rules"] if r["alert"] == UNKNOWN_ALERT)
+    firing = [
+        {
+            "exp_labels": {"cause": cause, "severity": "warning"},
+            "exp_annotations": rule["annotations"]
+            | {"summary": f"Nodes that numawise cannot answer for: 1 with the cause {cause}"},
+        }
+        for cause in ("NoReport", "SilentAgent")
+    ]
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": n, "values": values(n, v)} for n, v in scraped.items()],
+        "alert_rule_test": [
+            {"eval_time": time, "alertname": UNKNOWN_ALERT, "exp_alerts": alerts}
+            for time, alerts in (("9m", []), ("11m", firing), ("17m", []))
+        ],
+    }
+    file = services.folder / "test.yaml"
+    file.with_name("rules.yaml").write_text(yaml.safe_dump(rules))
+    file.write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [test]}))
+    subprocess.run([program("promtool"), "test", "rules", file], check=True)

@@ -5,6 +5,7 @@ from itertools import combinations
 
 from numawise.audit.node_data import NodeData, check_writer, holding_range
 from numawise.cluster.fingerprint import pods_fingerprint
+from numawise.cluster.unknown import Cause
 from numawise.model.cluster import ReportKind
 from numawise.model.finding import Finding, Severity
 from numawise.model.pod import Pod
@@ -22,13 +23,16 @@ _MOST_IN_FLUX = 6
 def malformed_report(node_data: NodeData) -> Iterator[Finding]:
     for report in node_data.reports:
         if parse_errors := report.parse_errors:
+            why, remedy = node_data.unknown, check_writer(report)
+            if why and why.cause is Cause.NEWER_REPORT and report.kind is ReportKind.NODE_TOPOLOGY:
+                remedy = why.remedy  # its writer is not at fault
             yield node_data.finding(
                 MALFORMED_REPORT,
                 Severity.WARNING,
                 expected=f"a complete {report.kind}",
                 seen=parse_errors[0]
                 + (f" (and {len(parse_errors) - 1} more)" if parse_errors[1:] else ""),
-                remedy=check_writer(report),
+                remedy=remedy,
             )
 
 

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from msgspec import Struct
 
 from numawise.admission.pins import pins
+from numawise.cluster.unknown import WhyUnknown
 from numawise.model.cluster import Node
 from numawise.model.finding import Finding, Severity
 from numawise.model.pod import Pod
@@ -39,6 +40,7 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
     agent_alive: bool | None = None
     """Whether the agent's Lease is current, or None if Leases are unknown."""
     pool: Pool | None = None
+    unknown: WhyUnknown | None = None
 
     @cached_property
     def all_pods_known(self) -> bool:

@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from numawise.model.errors import InputError, quoted
-from numawise.model.finding import Finding
 
 ALL = "all"
 
@@ -29,9 +28,9 @@ class Silences(Struct, frozen=True):
                 entries.append((name.lower(), node or "*"))
         return cls(tuple(entries))
 
-    def cover(self, finding: Finding, annotated: Iterable[str] = ()) -> bool:
-        """Tell whether the finding is silenced here or by `annotated`, its Node's annotation."""
-        names = ALL, finding.rule.lower()
+    def cover(self, rule: str, node: str, annotated: Iterable[str] = ()) -> bool:
+        """Tell whether the rule is silenced here or by `annotated`, the Node's annotation."""
+        names = ALL, rule.lower()
         return any(name.lower() in names for name in annotated) or any(
-            name in names and fnmatchcase(finding.node, node) for name, node in self.entries
+            name in names and fnmatchcase(node, pattern) for name, pattern in self.entries
         )

@@ -2,25 +2,46 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from numawise.audit.agreement import settings_of
 from numawise.audit.node_data import NodeData, Pool
 from numawise.audit.rules import NEED_NODES, NEED_PODS, findings_of
 from numawise.audit.silence import Silences
-from numawise.model.cluster import POOL_LABELS, Node, ReportKind
+from numawise.cluster.unknown import (
+    SILENT_AGENT,
+    Cause,
+    WhyUnknown,
+    internal_error,
+    is_silent,
+    unreadable_node,
+)
+from numawise.cluster.view import in_bind_order, node_view
+from numawise.model.cluster import POOL_LABELS, Node, Report, ReportKind
 from numawise.model.errors import first_few
 from numawise.model.finding import Finding
 from numawise.model.pod import Pod
 from numawise.model.raw_report import RawReport, Unreadable
+from numawise.model.resources import NO_RESOURCES
 
 _PoolName = tuple[str, str]
+
+
+class Audit(NamedTuple):
+    findings: list[Finding]
+    silenced: int
+    unknown: dict[str, Cause]
+    """Every unknown node, silenced or not."""
 
 
 class _Entry:
     def __init__(self) -> None:
         self.node: Node | None = None
         self.reports: dict[ReportKind, RawReport] = {}
+        self.decoded: dict[ReportKind, Report | WhyUnknown] = {}
+        """Each report as the scheduler reads it, or why it cannot."""
         self.pods: dict[str, Pod] = {}
+        self.unreadable_pods: dict[str, Pod] = {}
         self.starting: set[str] = set()
         self.unreadable: dict[str, Unreadable] = {}
         self.pool: _PoolName | None = None
@@ -28,6 +49,21 @@ class _Entry:
 
     def by_exactness(self) -> tuple[RawReport, ...]:
         return tuple(self.reports[kind] for kind in ReportKind if kind in self.reports)
+
+    def why_unknown(self, name: str, agent_alive: bool) -> WhyUnknown | None:
+        """Build the view that the scheduler would, so that the two cannot disagree."""
+        if unreadable := self.unreadable.get(name):
+            return unreadable_node(unreadable.cause)
+        if is_silent(self.decoded, agent_alive):
+            return SILENT_AGENT
+        reports = [one for one in self.decoded.values() if isinstance(one, Report)]
+        ignored = [one for one in self.decoded.values() if isinstance(one, WhyUnknown)]
+        pods = in_bind_order([*self.pods.values(), *self.unreadable_pods.values()])
+        node = self.node or Node(name=name, allocatable=NO_RESOURCES)
+        try:
+            return node_view(node, reports, pods, ignored).unknown
+        except Exception as error:
+            return internal_error(error)
 
 
 class _Tally:
@@ -85,14 +121,16 @@ class AuditStore:
         entry.unreadable.pop(name, None)
         self._touch(name)
 
-    def put_report(self, report: RawReport) -> None:
-        entry = self._entries[report.node_name]
-        if entry.reports.get(report.kind) != report:
-            entry.reports[report.kind] = report
+    def put_report(self, report: RawReport, decoded: Report | WhyUnknown) -> None:
+        """Store a report as it is written, and as the scheduler reads it or why it cannot."""
+        entry, kind = self._entries[report.node_name], report.kind
+        if (entry.reports.get(kind), entry.decoded.get(kind)) != (report, decoded):
+            entry.reports[kind], entry.decoded[kind] = report, decoded
             self._touch(report.node_name)
 
     def drop_report(self, kind: ReportKind, name: str) -> None:
         self._entries[name].reports.pop(kind, None)
+        self._entries[name].decoded.pop(kind, None)
         self._touch(name)
 
     def put_pod(self, pod: Pod, *, starting: bool) -> None:
@@ -114,15 +152,19 @@ class AuditStore:
             entry = self._entries[node]
             entry.pods.pop(name, None)
             entry.unreadable.pop(name, None)
+            entry.unreadable_pods.pop(name, None)
             entry.starting.discard(name)
             self.changed.add(node)
             self._forget_if_empty(node)
 
-    def put_unreadable(self, node: str, what: Unreadable) -> None:
+    def put_unreadable(self, node: str, what: Unreadable, pod: Pod | None = None) -> None:
+        """Store a malformed Node or Pod. `pod` is what could be read of the latter."""
         if what.kind == "Pod":
             self.drop_pod(what.name)
             self.has_pods, self._node_of[what.name] = True, node
         self._entries[node].unreadable[what.name] = what
+        if pod:
+            self._entries[node].unreadable_pods[what.name] = pod
         self.changed.add(node)
 
     def put_liveness(self, node: str, alive: bool) -> None:
@@ -132,6 +174,8 @@ class AuditStore:
 
     def node_data(self, name: str) -> NodeData:
         entry = self._entries.get(name) or _Entry()
+        alive = None if self.live_agents is None else name in self.live_agents
+        exists = entry.node or (entry.reports and not self.has_nodes)
         return NodeData(
             name=name,
             reports=entry.by_exactness(),
@@ -140,19 +184,30 @@ class AuditStore:
             pods=tuple(entry.pods.values()) if self.has_pods else None,
             starting=frozenset(entry.starting),
             unreadable=tuple(entry.unreadable.values()),
-            agent_alive=None if self.live_agents is None else name in self.live_agents,
+            agent_alive=alive,
             pool=Pool(*entry.pool, self._pools[entry.pool].usual()) if entry.pool else None,
+            unknown=entry.why_unknown(name, alive is not False) if exists else None,
         )
+
+    def is_silenced(self, rule: str, node_data: NodeData) -> bool:
+        annotated = node_data.node.silenced if node_data.node else ()
+        return self._silences.cover(rule, node_data.name, annotated)
 
     def findings(self, node_data: NodeData) -> tuple[list[Finding], int]:
         """Return the findings that are not silenced, and the number that are."""
-        found, annotated = findings_of(node_data), node_data.node.silenced if node_data.node else ()
-        kept = [one for one in found if not self._silences.cover(one, annotated)]
+        found = findings_of(node_data)
+        kept = [one for one in found if not self.is_silenced(one.rule, node_data)]
         return kept, len(found) - len(kept)
 
-    def audit(self) -> tuple[list[Finding], int]:
-        results = [self.findings(self.node_data(name)) for name in sorted(self._entries)]
-        return [one for found, _ in results for one in found], sum(n for _, n in results)
+    def audit(self) -> Audit:
+        findings, silenced, unknown = [], 0, {}
+        for node_data in map(self.node_data, sorted(self._entries)):
+            kept, left_out = self.findings(node_data)
+            findings += kept
+            silenced += left_out
+            if node_data.unknown:
+                unknown[node_data.name] = node_data.unknown.cause
+        return Audit(findings, silenced, unknown)
 
     def _touch(self, name: str) -> None:
         """Mark a node as changed, and its whole pool if the pool's usual settings change."""

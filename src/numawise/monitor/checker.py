@@ -7,6 +7,7 @@ import msgspec
 
 from numawise.audit.rules import FindingKey, finding_keys
 from numawise.audit.store import AuditStore
+from numawise.audit.unknown import UNKNOWN_NODE
 from numawise.formats.objects.audit import add_object
 from numawise.formats.objects.items import Item
 from numawise.model.cluster import Node, ReportKind
@@ -59,6 +60,8 @@ class Checker:
     def check(self, name: str, now: float) -> None:
         node_data, metrics = self._store.node_data(name), self._metrics
         metrics.checks.inc()
+        why, silenced = node_data.unknown, self._store.is_silenced(UNKNOWN_NODE, node_data)
+        metrics.set_unknown(name, why.cause if why else None, silenced=silenced)
         for pod, seconds in self._timers.read(node_data, now):
             taken = self._timeout if seconds is None else seconds
             metrics.observe_latency(pod, taken, timed_out=seconds is None, now=now)

@@ -4,8 +4,10 @@ from collections import Counter as Tally
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from numawise.cluster.unknown import Cause
 from numawise.model.finding import Finding, Severity
 from numawise.model.pod import Pod
+from numawise.service.unknown_nodes import UnknownNodes
 
 POD_SERIES_SECONDS = 300.0
 MOST_POD_SERIES = 20_000
@@ -32,6 +34,10 @@ class Metrics:
         )
         self.nodes = Gauge("numawise_monitor_nodes", "Nodes that have a report.", registry=registry)
         self.checks = Counter("numawise_monitor_checks", "Audits of one node.", registry=registry)
+        self._unknown: dict[str, tuple[Cause, bool]] = {}
+        unknown_nodes = UnknownNodes()
+        unknown_nodes.read = self._unknown.values
+        registry.register(unknown_nodes)
         self._timeouts = Counter(
             "numawise_monitor_report_timeouts", "Pods that reached no report.", registry=registry
         )
@@ -57,6 +63,11 @@ class Metrics:
             self._reasons.setdefault(node, set()).update(raised)
         for reason in self._reasons.get(node, ()):
             self._anomaly.labels(node, reason).set(reason in raised)
+
+    def set_unknown(self, node: str, cause: Cause | None, *, silenced: bool) -> None:
+        self._unknown.pop(node, None)
+        if cause:
+            self._unknown[node] = cause, silenced
 
     def forget_node(self, node: str) -> None:
         self.set_findings(node, [])

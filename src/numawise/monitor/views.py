@@ -6,6 +6,7 @@ Json = dict[str, Any]
 
 _ANOMALIES = "max by (node_name, reason) (cnr_report_anomaly)"
 _TIMEOUTS = "max(increase(numawise_monitor_report_timeouts_total[15m]))"
+_UNKNOWN = 'max by (cause) (numawise_unknown_nodes_by_cause{silenced="false"})'
 _SOURCE = {"type": "prometheus", "uid": "${source}"}
 
 
@@ -57,7 +58,17 @@ def alert_groups() -> Json:
             "Node reports are not being audited.",
         ),
     ]
-    return {"groups": [{"name": "numawise", "rules": rules}]}
+    unknown = _alert(
+        "NumawiseUnknownNodes",
+        f"{_UNKNOWN} > 0",
+        "10m",  # a node that has just joined, or whose agent is being replaced, is unknown too
+        "Nodes that numawise cannot answer for: {{ $value }} with the cause {{ $labels.cause }}",
+        "They get no pod that needs alignment. `numawise audit` names them, with the remedy."
+        " If a Node is not meant to report, annotate it with numawise.io/silence=UnknownNode.",
+    )
+    # The chart installs the second group without the monitor too, as a scheduler exports it.
+    groups = {"numawise": rules, "numawise-unknown-nodes": [unknown]}
+    return {"groups": [{"name": name, "rules": held} for name, held in groups.items()]}
 
 
 def prometheus_rule() -> Json:
@@ -116,6 +127,7 @@ def dashboard() -> Json:
             (_latency(0.5), "median"),
             (_latency(0.99), "99th percentile"),
         ),
+        _panel("timeseries", "Unknown nodes", (0, 20, 24, 8), "none", (_UNKNOWN, "{{cause}}")),
     ]
     source = {"name": "source", "label": "Prometheus", "type": "datasource", "query": "prometheus"}
     return {

@@ -32,3 +32,13 @@ groups:
     annotations:
       summary: No numawise monitor is being scraped
       description: Node reports are not being audited.
+- name: numawise-unknown-nodes
+  rules:
+  - alert: NumawiseUnknownNodes
+    expr: max by (cause) (numawise_unknown_nodes_by_cause{silenced="false"}) > 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: 'Nodes that numawise cannot answer for: {{ $value }} with the cause {{ $labels.cause }}'
+      description: They get no pod that needs alignment. `numawise audit` names them, with the remedy. If a Node is not meant to report, annotate it with numawise.io/silence=UnknownNode.

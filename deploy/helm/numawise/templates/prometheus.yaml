@@ -9,12 +9,18 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/name: numawise}
   podMetricsEndpoints: [{port: metrics, honorLabels: true}]
-{{- if $.Values.monitor.enabled }}
+{{- if or $.Values.monitor.enabled $.Values.scheduler.enabled $.Values.shadow.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{ toJson $metadata }}
-spec: {{- $.Files.Get "generated/alerts.yaml" | nindent 2 }}
+spec:
+  groups:
+    {{- range ($.Files.Get "generated/alerts.yaml" | fromYaml).groups }}
+    {{- if or $.Values.monitor.enabled (eq .name "numawise-unknown-nodes") }}
+    - {{ toJson . }}
+    {{- end }}
+    {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -95,17 +95,20 @@ def audit(
     if not store.reported() and not store.unreported():
         raise source.empty()
     warn(store.gaps())
-    findings, silenced = store.audit()
+    findings, silenced, unknown = store.audit()
     audited = len(store.reported())
     del store  # so that a second look does not double the memory
 
     def look_again() -> list[Finding]:
+        nonlocal unknown
         note(f"looking again in {grace:g} s, in case a report is only behind")
         time.sleep(grace)
-        return look()[0].audit()[0]
+        again, _, unknown = look()[0].audit()
+        return again
 
     if not sources and grace:
         findings = confirmed(findings, look_again)
     if silenced:
         note(f"silenced findings: {silenced}")
-    report_findings(findings, output, fail_on, {"audited": audited, "silenced": silenced})
+    more = {"audited": audited, "silenced": silenced, "unknown": unknown}
+    report_findings(findings, output, fail_on, more)

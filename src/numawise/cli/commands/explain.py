@@ -79,7 +79,7 @@ def explain(
 
 
 def _entry(ranked: "Ranked") -> dict[str, object]:
-    found = ranked.fit
+    found, why = ranked.fit, ranked.view.unknown
     return {
         "name": ranked.view.node.name,
         "fits": found.fits,
@@ -91,6 +91,7 @@ def _entry(ranked: "Ranked") -> dict[str, object]:
         "permanent": found.permanent,
         "approximate": found.approximate,
         "report": ranked.view.source,
+        "unknown": why and {"cause": why.cause, "message": str(why), "remedy": why.remedy},
         "shortfalls": [shortfall_json(one) for one in found.shortfalls],
     }
 
@@ -113,9 +114,25 @@ def _draw(answer: "Explanation") -> None:
             print(printable(f"- {remedy.message}"))
     elif not fitting:
         print("\nNo smaller request, other scope or policy, or removal of pods was found to help.")
+    _draw_unknown(answer)
     sys.stdout.flush()
     if kinds := {r.view.source for r in answer.nodes if r.fit.approximate and r.view.source}:
         note(f"Approximate: {' and '.join(sorted(kinds))} reports leave some detail out.")
+
+
+def _draw_unknown(answer: "Explanation") -> None:
+    """Give the remedy for the nodes that refuse the pod because they are unknown."""
+    from numawise.model.decision import UNKNOWN
+    from numawise.placement.fit import UNKNOWN_TOPOLOGY
+
+    names: dict[tuple[str, str], list[str]] = {}
+    for ranked in answer.nodes:
+        if (why := ranked.view.unknown) and ranked.fit.reason in (UNKNOWN, UNKNOWN_TOPOLOGY):
+            names.setdefault((why.cause, why.remedy), []).append(ranked.view.node.name)
+    if names:
+        print("\nUnknown nodes may have room. `numawise audit` has the details:")
+    for (cause, remedy), nodes in names.items():
+        print(printable(f"- {cause} on {_names(nodes)}: {remedy}"))
 
 
 def _rows(answer: "Explanation") -> list[list[str]]:

@@ -54,7 +54,7 @@ def audit_host(
         silences = Silences.parse(silence, RULE_NAMES)
     audit = HostAudit(_read(sources))
     found, missing = host_findings(audit), list(missing_sources(audit))
-    findings = [one for one in found if not silences.cover(one)]
+    findings = [one for one in found if not silences.cover(one.rule, one.node)]
     if silenced := len(found) - len(findings):
         note(f"silenced findings: {silenced}")
     if output is Format.TABLE:

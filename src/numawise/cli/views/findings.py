@@ -1,10 +1,11 @@
 """Findings as the commands print them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from numawise.cli.views.output import Exit, Format, printable, show
 from numawise.model.finding import Finding, Severity
@@ -46,11 +47,22 @@ def report_findings(
         raise typer.Exit(Exit.REFUSED)
 
 
+def _alike(findings: Sequence[Finding]) -> Iterable[tuple[Finding, list[str]]]:
+    """Pair findings with their nodes. Info that is the same on several nodes is given once."""
+    groups: dict[object, tuple[Finding, list[str]]] = {}
+    for number, one in enumerate(findings):
+        key = replace(one, node="") if one.severity is Severity.INFO else number
+        groups.setdefault(key, (one, []))[1].append(one.node)
+    return groups.values()
+
+
 def _draw(findings: Sequence[Finding]) -> None:
-    for finding in findings:
+    for finding, nodes in _alike(findings):
         zone = "" if finding.zone is None else f"NUMA {finding.zone}"
-        where = ", ".join(filter(None, (finding.node, zone)))
+        node = f"{len(nodes):,} nodes" if nodes[1:] else finding.node
+        where = ", ".join(filter(None, (node, zone)))
         lines = {
+            "nodes": ", ".join(nodes) if nodes[1:] else "",
             "pods": ", ".join(finding.pods),
             "expected": finding.expected,
             "seen": finding.seen,

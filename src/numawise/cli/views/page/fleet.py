@@ -46,6 +46,9 @@ class Tile(Struct, frozen=True, omit_defaults=True):
     pods: list[str]
     findings: int
     cordoned: bool = False
+    unknown: str = ""
+    """Why the node is unknown, if it is."""
+    remedy: str = ""
     report: str = ""
     layout: int | None = None
     """An index into the fleet's layouts, or None if the node's state is unknown."""
@@ -87,8 +90,9 @@ def _tile(
         if size and (name in (CPU, MEMORY) or is_extended(name) or is_hugepages(name))
     }
     node, pods = view.node, {pod.key: pod.full_name for pod in view.pods}
+    why = (str(view.unknown), view.unknown.remedy) if view.unknown else ("", "")
     if not view.states or report is None:
-        return Tile(node.name, totals, list(pods.values()), findings, node.cordoned)
+        return Tile(node.name, totals, list(pods.values()), findings, node.cordoned, *why)
     state, reported = view.state, dict(report.holders)
     named = set(reported.values())
     holders = [
@@ -103,8 +107,9 @@ def _tile(
         list(pods.values()),
         findings,
         node.cordoned,
-        report.kind,
-        layouts[state.setup],
+        *why,
+        report=report.kind,
+        layout=layouts[state.setup],
         cpu_ids=report.kind in _WITH_CPU_IDS,
         device_ids=report.is_exact,
         uncertain=not view.states.is_certain,

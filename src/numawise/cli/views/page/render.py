@@ -74,7 +74,7 @@ def _cluster(cluster: Cluster, findings: Sequence[Finding]) -> dict[str, object]
         # No "<" is left to end the script element that holds it.
         "data": Markup(msgspec.json.encode(fleet).decode().replace("<", "\\u003c")),
         "nodes": len(views),
-        "unknown": sum(not view.states for view in views),
+        "unknown": sum(view.unknown is not None for view in views),
         "totals": [_total(fleet, name) for name in fleet.resources],
         "waiting": len(pods),
         "stuck": sum(len(group.outcomes) for group in groups if group.outcomes[0].node is None),

@@ -34,7 +34,7 @@ const level = ([used, size]) => (used ? Math.min(1 + Math.floor((4 * used) / siz
 const usesOf = (node, resource) => node.zones?.[resource] ?? [node.totals[resource] ?? [0, 0]];
 
 function describe(node, resource) {
-  if (!isKnown(node)) return `${node.name}: unknown, as it has no usable report`;
+  if (!isKnown(node)) return `${node.name}: unknown, as ${node.unknown}`;
   if (!node.totals[resource]) return `${node.name}: no ${resource}`;
   const where = (i) => (node.zones?.[resource] ? `NUMA ${layouts[node.layout].zones[i].id}` : "whole node");
   const parts = usesOf(node, resource).map((use, i) => `${where(i)}: ${useText(resource, use)}`);
@@ -210,7 +210,7 @@ function holderTable(node) {
 }
 
 function caveats(node) {
-  if (!isKnown(node)) return ["This node has no usable report, so who holds what is unknown."];
+  if (node.unknown) return [`This node is unknown: ${node.unknown}.`, `Remedy: ${node.remedy}.`];
   const hasDevices = layouts[node.layout].devices.length > 0;
   return [
     !node.cpu_ids && `Its ${node.report} has only counts. The boxes show how many are held, not which.`,
