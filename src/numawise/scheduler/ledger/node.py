@@ -138,7 +138,7 @@ class NodeLedger:
 
     def view_on(self, report: Report) -> NodeView | None:
         """Return the view as it would be if this earlier report were still the last."""
-        return self.node and node_view(self.node, [report], self._history(report))
+        return node_view(self.node, [report], self._history(report)) if self.node else None
 
     def reserved_view(self) -> NodeView | None:
         view = self.view()
