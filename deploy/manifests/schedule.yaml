@@ -125,7 +125,6 @@ rules:
   - pods
   verbs:
   - get
-  - patch
 - apiGroups:
   - ''
   resources:

@@ -74,7 +74,7 @@ def _extender(account: str, namespace: str, more: list[Json]) -> Iterator[Json]:
 
 def _scheduler(namespace: str, one_pod: bool) -> Iterator[Json]:
     acting = [
-        _rule(PODS, "get patch"),
+        _rule(PODS, "get"),
         _rule(PODS, "patch", "status"),
         _rule(PODS, "create", "binding"),
         _rule(PODS, "create", "eviction"),

@@ -69,7 +69,6 @@ rules:
   - pods
   verbs:
   - get
-  - patch
 - apiGroups:
   - ''
   resources:
