@@ -10,7 +10,6 @@ from numawise.admission.engine import admit, allocate, outcomes
 from numawise.admission.free import held_amounts
 from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.admission.kubelet.versions import NEWEST, OLDEST, POD_RESOURCES_GATE
-from numawise.admission.managed.placing import unrequested
 from numawise.admission.pins import pins
 from numawise.cluster.view import node_view
 from numawise.model.cluster import Node
@@ -79,13 +78,9 @@ def view_of(state, pods):
 
 
 def admitted(state, pod):
-    """Return the next state, or None. An agent also refuses what rounding up would overcommit."""
+    """Return the next state, or None."""
     decision = admit(state, pod)
-    if not isinstance(decision, Admitted):
-        return None
-    after = decision.state
-    over = after.requested + unrequested(after) - after.setup.allocatable
-    return None if state.setup.managed and over.keys() & pod.shape.requests.keys() else after
+    return decision.state if isinstance(decision, Admitted) else None
 
 
 def replicas_admitted(state, pod):

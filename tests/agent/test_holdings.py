@@ -14,6 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.admission.managed.surplus import surplus
 from numawise.agent.manage.allocator import Allocator
 from numawise.agent.manage.holdings import Holdings, PodRequest, under_setup, with_requests
 from numawise.agent.manage.limits import Plan
@@ -48,7 +49,8 @@ def setup(reserved="0"):
 def request(name, cpu, qos=CLASSES[0], helper=None, devices=()):
     first = [make_container(1, name="helper", kind=helper)] if helper else []
     pod = make_pod(name, *first, make_container(cpu))
-    return PodRequest(replace(pod, uid=name, shape=replace(pod.shape, qos=qos)), {"app": devices})
+    pod = replace(pod, uid=name, shape=replace(pod.shape, qos=qos))
+    return PodRequest(pod, {"app": devices}, admitted=True)
 
 
 def sample():
@@ -86,6 +88,10 @@ def non_init_cpus(held):
     return {c.name: c.cpus for c in held.containers if c.kind is not ContainerKind.INIT}
 
 
+def has_given_back(warnings, key):
+    return key in warnings and warnings[key].reason == "SurplusTakenBack"
+
+
 class Node(RuleBasedStateMachine):
     cpus = st.sampled_from(["500m", 1, 2, 3, 4])
 
@@ -93,7 +99,7 @@ class Node(RuleBasedStateMachine):
         super().__init__()
         self.scratch = tempfile.TemporaryDirectory()
         self.folder, self.requests, self.numbers = Path(self.scratch.name), {}, count()
-        self.is_full = False
+        self.is_full, self.reduced = False, set()  # pods that may get their surplus again
         self.disk = patch("os.fsync", self.fsync)
         self.disk.start()
         self.start({})
@@ -116,7 +122,12 @@ class Node(RuleBasedStateMachine):
                 held.key in self.requests
                 and held.requests == self.requests[held.key].pod.shape.requests
             ):
-                assert self.holdings.state.allocation(held.key).cpus == held.cpus
+                after = self.holdings.state.allocation(held.key)
+                if has_given_back(self.holdings.warnings, held.key) and after.cpus <= held.cpus:
+                    assert not surplus(after)
+                elif held.key not in self.reduced:
+                    assert after.cpus == held.cpus
+        self.reduced |= {k for k in self.requests if has_given_back(self.holdings.warnings, k)}
 
     @rule(cpu=cpus, qos=st.sampled_from(CLASSES), helper=st.sampled_from([None, "init", "sidecar"]))
     def arrive(self, cpu, qos, helper):
@@ -155,7 +166,7 @@ class Node(RuleBasedStateMachine):
             (self.folder / FILE).write_text("{")
         self.start(pins)
         for held in before.holders():
-            if held.cpus and held.key not in before.refusals:
+            if held.cpus and held.key not in {*before.refusals, *self.reduced}:
                 after = self.holdings.state.allocation(held.key)
                 if self.is_full and not after and not any(non_init_cpus(held).values()):
                     # Only its init container had CPUs, so no cpuset shows them.

@@ -23,7 +23,7 @@ class QosClass(StrEnum):
 
 class Qos(Struct, frozen=True, kw_only=True, cache_hash=True):
     level: QosClass | None = None
-    """The QoS class, or None if the pod names none."""
+    """The QoS class, or None if it has none. Reclaimed resources imply `reclaimed_cores`."""
     numa_binding: bool = False
     numa_exclusive: bool = False
     numa_count: int = 0
@@ -44,7 +44,7 @@ class Membership(Struct, frozen=True):
 
     pool: str
     millicpu: int = 0
-    """The CPU that the container requests of a shared pool."""
+    """The CPU that it requests of a shared pool, or of exclusive CPUs that may be more."""
     numa: IdSet = EMPTY
     """The NUMA nodes that its memory and its part of a pool are confined to; empty for any."""
     owns_numa: bool = False

@@ -24,8 +24,12 @@ def quota_for(millicpu: int) -> int | None:
 def membership_of(shape: PodShape, container: Container, *, exclusive: bool) -> Membership:
     """Return the pool and limits before NUMA nodes are chosen. Exclusive CPUs have no quota."""
     level, limits = shape.qos.level, container.limits
-    if exclusive or level is QosClass.DEDICATED:
-        return Membership(DEDICATED_POOL, owns_numa=shape.qos.numa_exclusive)
+    if level is QosClass.DEDICATED:
+        requested, owns_numa = max(container.requests.amount(CPU), 1), shape.qos.numa_exclusive
+        may_have_more = owns_numa or requested % 1000
+        return Membership(DEDICATED_POOL, requested if may_have_more else 0, owns_numa=owns_numa)
+    if exclusive:
+        return Membership(DEDICATED_POOL)
     if level is QosClass.RECLAIMED:
         memory = limits.amount(RECLAIMED_MEMORY)
         return Membership(
@@ -33,8 +37,9 @@ def membership_of(shape: PodShape, container: Container, *, exclusive: bool) -> 
             quota=quota_for(limits.amount(RECLAIMED_MILLICPU) or limits.amount(CPU)),
             memory_limit=min(max(memory, MIN_MEMORY_LIMIT), MAX_MEMORY_LIMIT) if memory else None,
         )
+    counts = container.kind is not ContainerKind.INIT and CPU not in shape.overflowing
     return Membership(
         RESERVE_POOL if level is QosClass.SYSTEM else shape.qos.pool,
-        0 if container.kind is ContainerKind.INIT else container.requests.amount(CPU),
+        container.requests.amount(CPU) if counts else 0,
         quota=quota_for(limits.amount(CPU)),
     )

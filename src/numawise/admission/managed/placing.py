@@ -8,7 +8,15 @@ from numawise.admission.managed.binding import choose_numa
 from numawise.admission.managed.classes import demands_alignment, membership_of
 from numawise.admission.managed.exclusive import Picked, pick_as_kubelet, pick_resized, pick_within
 from numawise.admission.managed.memberships import assign_memberships
-from numawise.admission.managed.pools import kept_for_pools, owned_numa
+from numawise.admission.managed.pools import kept_for_pools, last_shared, owned_numa
+from numawise.admission.managed.surplus import (
+    TAKES_BACK,
+    gave_back,
+    giving_back,
+    overdrawn,
+    surplus,
+)
+from numawise.admission.managed.surplus import unrequested as unrequested
 from numawise.admission.pins import pins
 from numawise.admission.providers.cpu_selection import layout_of
 from numawise.admission.topology.provider import Attempt
@@ -19,11 +27,12 @@ from numawise.model.decision import (
     Rejection,
     Shortfall,
 )
+from numawise.model.errors import first_few
 from numawise.model.idset import EMPTY, IdSet
-from numawise.model.qos import QosClass
-from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources
+from numawise.model.qos import DEDICATED_POOL, QosClass
+from numawise.model.resources import CPU, NO_RESOURCES, Resources
 from numawise.model.shape import ContainerKind, PodShape
-from numawise.model.state import NodeState, PodAllocation
+from numawise.model.state import ContainerAllocation, NodeState, PodAllocation
 
 INVALID_QOS = "InvalidQoS"
 OUT_OF_CPU = "OutOfcpu"
@@ -33,60 +42,90 @@ def manage(attempt: Attempt) -> AttemptResult:
     """Place a pod whose `attempt` has every container, with its devices and nothing else."""
     state, pod = attempt.state, attempt.pod
     if earlier := state.allocation(pod.key):
-        if _is_unchanged(earlier, attempt):
-            return AttemptResult(replace(attempt, containers=earlier.containers, preferred=True))
+        if (kept := _unchanged(earlier, attempt)) is not None:
+            return AttemptResult(replace(attempt, containers=kept, preferred=True))
         others = unassign(remove_pod(state, earlier), earlier)
         state = replace(others, taken_devices=state.taken_devices)
     if rejection := _blocked_reason(state, pod.shape):
         return AttemptResult(attempt, rejection)
-    result = _place(replace(attempt, state=state), earlier, EMPTY)
-    recorded = pod.prediction.numa if pod.prediction and not earlier else ()
-    if recorded and (result.rejection or _numa(result.attempt) not in recorded):
-        there = _place(replace(attempt, state=state), None, recorded[0])
-        result = result if there.rejection else there
+    result = _requests_first(replace(attempt, state=state), earlier)
     if result.rejection:
         return replace(result, attempt=attempt)
-    listed = replace(
-        result.attempt.state, pods=attempt.state.pods, requested=attempt.state.requested
-    )
-    return AttemptResult(replace(result.attempt, state=listed))
+    after, warnings = result.attempt.state, result.attempt.warnings
+    if losers := gave_back(state, after, pod.key):
+        warnings += (f"{TAKES_BACK} was held but not requested, from {first_few(losers)}",)
+    now = {one.key: one for one in after.pods}
+    pods = tuple(now.get(one.key, one) for one in attempt.state.pods)
+    listed = replace(after, pods=pods, requested=attempt.state.requested)
+    return AttemptResult(replace(result.attempt, state=listed, warnings=warnings))
 
 
-def unrequested(state: NodeState) -> Resources:
-    """Return what pods hold beyond their requests, which the kubelet's totals miss."""
-    extra = NO_RESOURCES
-    for pod in state.pods:
-        held = {CPU: len(pod.cpus) * 1000}
-        for container in pod.containers:
-            for block in container.memory:
-                held[block.resource] = held.get(block.resource, 0) + block.size
-        extra += Resources(held) - pod.requests
-    return extra
+def _requests_first(attempt: Attempt, earlier: PodAllocation | None) -> AttemptResult:
+    """Place the pod so that requests outrank annotations, whichever pod came first."""
+    state, shape = attempt.state, attempt.pod.shape
+    requests = counted_requests(state.setup.config, shape)
+
+    def own_surplus(result: AttemptResult) -> Resources:
+        return surplus(PodAllocation("", requests, result.attempt.containers))
+
+    first = _as_recorded(attempt, earlier)
+    own = NO_RESOURCES if first.rejection else own_surplus(first)
+    short = overdrawn(state, requests, own)
+    if short and not first.rejection:
+        cause = "would leave the other pods less than they request"
+        first = AttemptResult(attempt, Rejection(f"OutOf{short[0].resource}", cause, tuple(short)))
+    # One pod's annotations are no reason to undo another's.
+    plain = not (shape.qos.level is QosClass.DEDICATED or demands_alignment(shape))
+    if not first.rejection or own or not (short or plain):
+        return first
+    for state in giving_back(attempt.state, requests):
+        result = _as_recorded(replace(attempt, state=state), earlier)
+        if not result.rejection:
+            return first if own_surplus(result) else result
+    if plain and kept_for_pools(state) != last_shared(state):
+        result = _place(replace(attempt, state=state), earlier, EMPTY, keeps_bound=False)
+        return first if result.rejection else result
+    return first
+
+
+def _as_recorded(attempt: Attempt, earlier: PodAllocation | None) -> AttemptResult:
+    """Place the pod, on the NUMA nodes that its binding records if it can run there."""
+    result, prediction = _place(attempt, earlier, EMPTY), attempt.pod.prediction
+    recorded = prediction.numa if prediction and not earlier else ()
+    if recorded and (result.rejection or _numa(result.attempt) not in recorded):
+        there = _place(attempt, None, recorded[0])
+        return result if there.rejection else there
+    return result
 
 
 def _numa(attempt: Attempt) -> IdSet:
     return PodAllocation("", containers=attempt.containers).numa(attempt.state.setup.machine)
 
 
-def _is_unchanged(earlier: PodAllocation, attempt: Attempt) -> bool:
+def _unchanged(earlier: PodAllocation, attempt: Attempt) -> tuple[ContainerAllocation, ...] | None:
+    """Return the pod's containers if it asks for what it has, or else None."""
     shape = attempt.pod.shape
     requests = shape.requests, counted_requests(attempt.state.setup.config, shape)
     if earlier.requests not in requests or len(earlier.containers) != len(shape.containers):
-        return False
+        return None
+    kept = []
     for held, container, count in zip(
         earlier.containers, shape.containers, attempt.pins.cpus, strict=True
     ):
-        wanted = membership_of(shape, container, exclusive=count > 0)
-        if held.membership is None or replace(held.membership, numa=EMPTY) != wanted:
-            return False
+        wanted, member = membership_of(shape, container, exclusive=count > 0), held.membership
+        if member and member.pool == DEDICATED_POOL:  # the first release stored no request
+            member = replace(member, millicpu=wanted.millicpu)
+        if member is None or replace(member, numa=EMPTY) != wanted:
+            return None
         if (
             count
             and count != len(held.cpus)
             and not wanted.owns_numa
             and held.kind is not ContainerKind.INIT
         ):
-            return False
-    return True
+            return None
+        kept.append(replace(held, membership=member))
+    return tuple(kept)
 
 
 def _blocked_reason(state: NodeState, shape: PodShape) -> Rejection | None:
@@ -103,13 +142,13 @@ def _blocked_reason(state: NodeState, shape: PodShape) -> Rejection | None:
     return None
 
 
-def _usable(state: NodeState, shape: PodShape, only: IdSet) -> IdSet:
+def _usable(state: NodeState, shape: PodShape, only: IdSet, keeps_bound: bool) -> IdSet:
     if not (
         shape.qos.numa_binding or shape.qos.numa_exclusive or any(pins(state.setup, shape).cpus)
     ):
         return EMPTY  # it takes none, and finding out costs a pass over all pods
     machine = state.setup.machine
-    usable = state.free_cpus - kept_for_pools(state)
+    usable = state.free_cpus - (kept_for_pools(state) if keeps_bound else last_shared(state))
     if only:
         usable &= machine.cpus_of(only)
     if shape.qos.whole_cores:
@@ -117,11 +156,16 @@ def _usable(state: NodeState, shape: PodShape, only: IdSet) -> IdSet:
     return usable
 
 
-def _place(attempt: Attempt, earlier: PodAllocation | None, only: IdSet) -> AttemptResult:
-    """Place the pod. `only` keeps it to the NUMA nodes that its binding records."""
+def _place(
+    attempt: Attempt, earlier: PodAllocation | None, only: IdSet, *, keeps_bound: bool = True
+) -> AttemptResult:
+    """Place the pod. `only` keeps it to the NUMA nodes that its binding records.
+
+    Without `keeps_bound`, NUMA-bound pool members may have to run on other NUMA nodes.
+    """
     state, shape = attempt.state, attempt.pod.shape
     machine, qos = state.setup.machine, shape.qos
-    usable = _usable(state, shape, only)
+    usable = _usable(state, shape, only, keeps_bound)
     devices = {c.name: IdSet.union(d.numa for d in c.devices) for c in attempt.containers}
     numa = EMPTY
     if qos.numa_binding and qos.level is not QosClass.SYSTEM:
@@ -138,7 +182,11 @@ def _place(attempt: Attempt, earlier: PodAllocation | None, only: IdSet) -> Atte
     if isinstance(picked, AttemptResult):
         return picked
     result = assign_memberships(attempt, picked, numa, devices)
-    return _leaves_enough(result.attempt) if qos.numa_exclusive and not result.rejection else result
+    if qos.numa_exclusive and not machine.numa_of(machine.cpus) - numa - owned_numa(state):
+        return AttemptResult(
+            attempt, Rejection(OUT_OF_CPU, "would leave no NUMA node for other pods")
+        )
+    return result
 
 
 def _pick(
@@ -170,23 +218,3 @@ def _pick(
     if numa:
         return Picked(pick_within(machine, attempt.pins, usable, numa))
     return pick_as_kubelet(attempt, usable, devices)
-
-
-def _leaves_enough(attempt: Attempt) -> AttemptResult:
-    """Refuse a pod whose whole NUMA nodes would leave the other pods less than they request."""
-    state, shape = attempt.state, attempt.pod.shape
-    taken = PodAllocation("", shape.requests, attempt.containers)
-    extra = unrequested(replace(state, pods=(*state.pods, taken)))
-    for name in (CPU, MEMORY):
-        others, own = state.requested.amount(name), shape.requests.amount(name)
-        left = max(state.setup.allocatable.amount(name) - extra.amount(name) - own, 0)
-        if others > left:
-            cause = "would leave the other pods less than they request"
-            return AttemptResult(
-                attempt, Rejection(f"OutOf{name}", cause, (Shortfall(name, others, left),))
-            )
-    machine = state.setup.machine
-    if not machine.numa_of(machine.cpus) - _numa(attempt) - owned_numa(state):
-        cause = "would leave no NUMA node for other pods"
-        return AttemptResult(attempt, Rejection(OUT_OF_CPU, cause))
-    return AttemptResult(attempt)

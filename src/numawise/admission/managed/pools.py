@@ -15,6 +15,7 @@ from numawise.model.qos import (
     SHARE_POOL,
     Membership,
 )
+from numawise.model.resources import CPU
 from numawise.model.state import NodeState
 
 
@@ -63,8 +64,12 @@ def kept_for_pools(state: NodeState) -> IdSet:
         _last(state, free & machine.cpus_of(IdSet(1 << node)), -(-millicpu // 1000))
         for node, millicpu in bound_millicpu(state).items()
     ]
-    # With no reserved CPUs to fall back on, the shared pool keeps one.
-    return IdSet.union(kept) or (EMPTY if state.setup.reserved_cpus else _last(state, free, 1))
+    return IdSet.union(kept) or last_shared(state)
+
+
+def last_shared(state: NodeState) -> IdSet:
+    """Return the one CPU that the shared pool keeps if it has no reserved CPUs to fall back on."""
+    return EMPTY if state.setup.reserved_cpus else _last(state, state.free_cpus, 1)
 
 
 def _last(state: NodeState, cpus: IdSet, count: int) -> IdSet:
@@ -82,6 +87,7 @@ class Pools:
         self._last_resort = (self._reserved - machine.cpus_of(owned)) or self._reserved
         self._named = _named_pools(state)
         self._share = self._free - IdSet.union(self._named.values())
+        self._crowded = self._crowded_numa(state)
 
     def assignment(self, member: Membership, exclusive: IdSet = EMPTY) -> Assignment:
         cpus = exclusive or self._cpus(member)
@@ -93,27 +99,53 @@ class Pools:
         own = {RESERVE_POOL: self._reserved, RECLAIM_POOL: self._free}.get(member.pool)
         named = self._named.get((member.pool, member.numa), EMPTY)
         choices = [own or named, self._share, self._free]
-        if member.numa:
+        if member.numa and not member.numa & self._crowded:
             near = self._machine.cpus_of(member.numa)
             choices = [cpus & near for cpus in choices] + choices
         return next(filter(None, choices), self._last_resort or self._machine.cpus)
 
+    def _crowded_numa(self, state: NodeState) -> IdSet:
+        """Return the NUMA nodes where the shared pool has less than its bound members request."""
+        asked: Counter[IdSet] = Counter()
+        for member in members(state):
+            if member.numa and _shares(member) and (member.pool, member.numa) not in self._named:
+                asked[member.numa] += member.millicpu
+        return IdSet.union(
+            numa
+            for numa, millicpu in asked.items()
+            if millicpu > len(self._share & self._machine.cpus_of(numa)) * 1000
+        )
+
+
+def _shares(member: Membership | None) -> bool:
+    """Tell whether the container is in the shared pool, or in a named pool that is cut from it."""
+    return bool(member and (member.pool == SHARE_POOL or member.pool not in BUILT_IN_POOLS))
+
 
 def _named_pools(state: NodeState) -> dict[tuple[str, IdSet], IdSet]:
-    """Give each named pool whole cores for its requests, while the default pool keeps a CPU."""
+    """Give each named pool whole cores for its requests, from what no other pod requests.
+
+    The members of a pool that gets none run in the shared pool, which always keeps a CPU.
+    """
     asked: Counter[tuple[str, IdSet]] = Counter()
     for member in members(state):
         if member.pool not in BUILT_IN_POOLS:
             asked[member.pool, member.numa] += member.millicpu
+    if not asked:
+        return {}
+    sharing = (pod for pod in state.pods if any(_shares(c.membership) for c in pod.containers))
+    # A pod's own figure also covers its init containers and its pod-level request.
+    wanted = sum(max(pod.requests.amount(CPU) - len(pod.cpus) * 1000, 0) for pod in sharing)
     machine, left, pools = state.setup.machine, state.free_cpus, {}
     for (name, numa), millicpu in sorted(asked.items(), key=lambda p: (not p[0][1], p[0][0])):
         layout = layout_of(machine)
         near = left & machine.cpus_of(numa) if numa else left
         least = max(-(-millicpu // 1000), 1)
-        count = min(least + -least % layout.threads_per_core, len(near), len(left) - 1)
+        spare = len(left) - max(-(-(wanted - millicpu) // 1000), 1)
+        count = min(least + -least % layout.threads_per_core, len(near), spare)
         if count >= least and (bits := take_packed(layout, near.bits, count)):
             pools[name, numa] = near & IdSet(bits)
-            left -= pools[name, numa]
+            left, wanted = left - pools[name, numa], wanted - millicpu
     return pools
 
 

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from numawise.admission.accounting import assign, release
 from numawise.admission.engine import allocate
 from numawise.admission.kubelet.setup import empty_node
+from numawise.admission.managed.surplus import TAKES_BACK, gave_back
 from numawise.admission.pins import pins
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.decision import UNKNOWN, Admitted, Refused
 from numawise.model.machine import Device
 from numawise.model.pod import Pod
-from numawise.model.resources import NO_RESOURCES
+from numawise.model.resources import CPU, NO_RESOURCES
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup, NodeState, PodAllocation
 
@@ -32,6 +33,11 @@ class PodRequest(Struct, frozen=True):
 class Problem(Struct, frozen=True):
     reason: str
     message: str
+
+
+_SURPLUS_LOST = Problem(
+    "SurplusTakenBack", "other pods request what it held beyond its requests, so it has only those"
+)
 
 
 class Holdings(Struct, frozen=True):
@@ -94,7 +100,8 @@ def with_requests(holdings: Holdings, requests: Sequence[PodRequest]) -> Holding
         for request in waiting:
             decision = allocate(holdings.state, request.pod, _devices(holdings, request))
             if isinstance(decision, Admitted):
-                holdings = placed(holdings, request.pod, decision)
+                if request.admitted or not _costs_others(holdings.state, request.pod, decision):
+                    holdings = placed(holdings, request.pod, decision)
             else:
                 reason = decision.reason if isinstance(decision, Refused) else UNKNOWN
                 refusals[request.pod.key] = Problem(reason, decision.message)
@@ -104,16 +111,29 @@ def with_requests(holdings: Holdings, requests: Sequence[PodRequest]) -> Holding
         waiting = [request for request in waiting if request.pod.key in refusals]
 
 
+def _costs_others(state: NodeState, pod: Pod, decision: Admitted) -> bool:
+    """Tell whether others would lose CPUs, which must wait for the kubelet to admit the pod."""
+    if gave_back(state, decision.state, pod.key):
+        return True
+    too_much = decision.state.requested.amount(CPU) > state.setup.allocatable.amount(CPU)
+    return too_much and not pins(state.setup, pod.shape).bound
+
+
 def placed(holdings: Holdings, pod: Pod, decision: Admitted) -> Holdings:
     names = {key: name for key, name in holdings.names.items() if key != pod.key}
     if pins(decision.state.setup, pod.shape).bound or decision.placement.devices:
         names[pod.key] = pod.full_name
-    warnings = dict(holdings.warnings)
-    if decision.warnings or (decision.aligned is False and decision.placement.cpus):
+    warnings = {key: problem for key, problem in holdings.warnings.items() if key != pod.key}
+    said = [warning for warning in decision.warnings if not warning.startswith(TAKES_BACK)]
+    if said or (decision.aligned is False and decision.placement.cpus):
         numa = decision.placement.numa(decision.state.setup.machine)
-        message = "; ".join(decision.warnings) or f"it is spread over NUMA {numa}"
-        warnings[pod.key] = Problem("Unaligned", message)
+        warnings[pod.key] = Problem(
+            "Unaligned", "; ".join(said) or f"it is spread over NUMA {numa}"
+        )
     shapes = {**holdings.shapes, pod.key: pod.shape}
+    for key in gave_back(holdings.state, decision.state, pod.key):
+        warnings[key] = _SURPLUS_LOST
+        shapes.pop(key, None)  # so that it is placed in full again when there is room
     return Holdings(decision.state, names, shapes, holdings.refusals, warnings)
 
 
