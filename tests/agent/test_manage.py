@@ -85,6 +85,32 @@ async def test_pools_make_way_for_a_dedicated_pod_and_come_back(folder):
 
 
 @in_loop
+async def test_batch_work_without_its_class_is_confined_from_its_start(folder):
+    async with managed_node(folder) as node:
+        await node.start()
+        await node.run(pod("batch", **BATCH | {RECLAIMED_MILLICPU: "3"}))
+        assert node.runtime.read("batch", "cpu.max") == "1000 100000"
+        assert node.runtime.read("batch", "memory.max") == str(64 << 20)
+        assert node.runtime.read("batch", "cpu.idle", of_pod=True) == "1"
+
+
+@in_loop
+async def test_a_surplus_goes_to_an_admitted_pod_that_requests_it_and_comes_back(folder):
+    async with managed_node(folder) as node:
+        await node.start()
+        await node.run(pod("whole", 1, "dedicated", memory="numa_binding numa_exclusive"))
+        alone = node.cpus()
+        await known(node, pod("never-admitted", "99500m"), db := pod("db", 5))
+        assert node.managing.manager.reconcile().state.taken_cpus == IdSet.parse(alone["whole"])
+        await node.run(db)
+        whole, db = (IdSet.parse(node.cpus()[name]) for name in ("whole", "db"))
+        assert (len(whole), len(db), len(whole & db)) == (1, 5, 0)
+        await until(lambda: "SurplusTakenBack" in str(node.cluster.written["events"]))
+        await node.delete("db")
+        await until(lambda: node.cpus() == alone)
+
+
+@in_loop
 async def test_a_failed_move_is_repaired_or_stops_the_start(folder):
     async with managed_node(folder) as node:
         await node.start()

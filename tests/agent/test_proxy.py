@@ -19,6 +19,7 @@ from numawise.kube.client import connect_with
 from numawise.kube.credentials import Credentials
 from numawise.model.cluster import ReportKind
 from numawise.model.kubelet import AffinityRule, OperatingSystem
+from numawise.model.resources import RECLAIMED_MILLICPU
 from tests.agent.managed_node import pod
 from tests.agent.proxied_node import EXITED, SERVICE, UNKNOWN_FIELD, proxied_node, write_machine
 from tests.kube.fake_api import in_loop, until
@@ -72,6 +73,15 @@ async def failure(call):
     with pytest.raises(GRPCError) as caught:
         await call
     return caught.value
+
+
+@in_loop
+async def test_batch_work_is_in_its_pool_with_or_without_its_class(folder):
+    asks = {RECLAIMED_MILLICPU: "1000"}
+    async with proxied_node(folder, NODES) as node, proxy(node):
+        await node.run(pod("named", 2, "shared", pool="a"), pod("web"))
+        await node.run(pod("batch", level="reclaimed", **asks), pod("bare", **asks))
+        assert node.runtime.cpus() == {"named": "1-2", "web": "3-7", "batch": "1-7", "bare": "1-7"}
 
 
 @in_loop

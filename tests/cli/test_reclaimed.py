@@ -108,7 +108,9 @@ def test_wrong_units_in_a_file(run, amounts, advice):
 
 
 def test_wrong_units_as_the_api_server_stores_them_fail_that_pod_alone(run):
-    objects = node(), offer("a", 8000), batch("x", "1Ki", on="a"), batch("y", 4), batch("z", 40)
+    stored = batch("y", "1Ki")
+    stored["metadata"]["uid"] = "u"
+    objects = node(), offer("a", 8000), batch("x", "1Ki", on="a"), stored, batch("z", 3)
     first, second = run("place", *objects)["pods"]
     assert (first["reason"], second["node"]) == ("InvalidQoS", "a")
     assert "write 4000 for 4 CPUs" in first["message"]

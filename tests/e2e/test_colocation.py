@@ -41,7 +41,8 @@ def test_batch_work_waits_runs_confined_is_squeezed_and_is_evicted(
     load()
     agent = node.agent("--manage", "--reclaim", "--custom-node-resource", *flags)
     wait_for("a first offer", lambda: offer() is not None)
-    cluster.create(batch_pod("batch", 1000, SPIN + " true", schedulerName="numawise"))
+    work = batch_pod("batch", 1000, SPIN + " true", schedulerName="numawise")
+    cluster.create(work | {"metadata": {"name": "batch"}})  # its resources imply its class
     wait_for(
         "the pod to wait", lambda: "reclaimed_millicpu" in events().get("FailedScheduling", "")
     )

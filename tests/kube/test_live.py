@@ -88,7 +88,7 @@ async def test_forbidden_reports_are_a_warning_and_forbidden_pods_an_error(read)
 
 
 @in_loop
-async def test_a_bad_live_pod_affects_only_itself_and_its_node(read):
+async def test_a_bad_live_pod_affects_only_itself(read):
     typo = pod("typo", metadata={"annotations": {"volcano.sh/numa-topology-policy": "single"}})
     huge = pod("huge", memory="1e30", on="a")
     served = {"nodes": [node("a"), node("b")], "noderesourcetopologies": [nrt("a"), nrt("b")]}
@@ -96,8 +96,7 @@ async def test_a_bad_live_pod_affects_only_itself_and_its_node(read):
     a, b = node_views(found)
     typo, _, fine = found.pods
     assert (fit(b, typo).reason, fit(b, fine).fits) == ("InvalidPod", True)
-    assert fit(a, fine).message.endswith("unknown: its pod default/huge cannot be read")
-    assert "huge" in found.warnings[0] and "1e30" in found.warnings[0]
+    assert fit(a, fine).message == "aligned on NUMA 1"
 
 
 @in_loop

@@ -8,7 +8,14 @@ from msgspec import Struct
 from numawise.admission.kubelet.features import pins_by_pod_class
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.qos import SHARE_POOL, QosClass
-from numawise.model.resources import CPU, Resources, is_hugepages, is_memory, may_be_device
+from numawise.model.resources import (
+    CPU,
+    MAX_AMOUNT,
+    Resources,
+    is_hugepages,
+    is_memory,
+    may_be_device,
+)
 from numawise.model.shape import Container, ContainerKind, PodShape, is_guaranteed, peak
 from numawise.model.state import NodeSetup
 
@@ -39,7 +46,8 @@ class Pins(Struct, frozen=True, dict=True):
 
         def of(container: Container, cpus: int) -> Resources:
             amounts = container.requests | {CPU: cpus * 1000}
-            return Resources((r, n) for r, n in sorted(amounts.items()) if n and self._covers(r))
+            counted = ((r, n) for r, n in sorted(amounts.items()) if 0 < n < MAX_AMOUNT)
+            return Resources((r, n) for r, n in counted if self._covers(r))
 
         return tuple(map(of, self.shape.containers, self.cpus))
 

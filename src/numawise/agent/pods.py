@@ -37,8 +37,7 @@ class NodePods:
             log.warning("cannot read a pod", extra={"pod": key, "error": str(error)})
             self._forget([self._uids.pop(key, "")])
             return
-        uid, now = found.kubelet_uid, time.monotonic()
-        self._uids[key] = uid
+        uid, now = self._claim(key, found.kubelet_uid, pod.key), time.monotonic()
         if not ((before := self.seen.get(uid)) and before.pod):
             # Until the kubelet has decided on a pod, its last write was its binding.
             order = (
@@ -64,6 +63,16 @@ class NodePods:
         self._forget(
             [uid for uid, one in self.seen.items() if uid not in kept and (one.ended or 0) < old]
         )
+
+    def _claim(self, key: str, uid: str, own: str) -> str:
+        """Return the UID to file a pod under. Any author can call a pod the mirror of another."""
+        rival = next((k for k, claimed in self._uids.items() if claimed == uid and k != key), None)
+        if rival and uid == own:
+            self._forget([self._uids.pop(rival)])
+        elif rival:
+            uid = own
+        self._uids[key] = uid
+        return uid
 
     def _deleted(self, uid: str) -> None:
         one = self.seen.get(uid)

@@ -29,6 +29,9 @@ _QUANTITY = re.compile(
     r"([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))"
     r"(?:[eE]([+-]?[0-9]{1,9})|([KMGTPE]i|[numkMGTPE]?))"
 )
+_ANY_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))"
+)
 
 
 def is_hugepages(resource: str) -> bool:
@@ -65,16 +68,38 @@ def parse_quantity(text: str) -> Fraction:
     return Fraction(number) * Fraction(10) ** power
 
 
+def nearest_quantity(text: str) -> Fraction:
+    """Parse a quantity of any length or exponent, roughly where `parse_quantity` refuses it."""
+    try:
+        return parse_quantity(text)
+    except InputError:
+        if not (match := _ANY_QUANTITY.fullmatch(text.strip())):
+            raise
+    number, exponent, suffix = match.groups()
+    rough = float(f"{number}e{exponent or _DECIMAL.get(suffix, 0)}") * _BINARY.get(suffix, 1)
+    largest = 10.0**_MAX_EXPONENT
+    return Fraction(max(min(rough, largest), -largest))
+
+
 @lru_cache(maxsize=8192)
 def parse_amount(resource: str, text: str) -> int:
     """Parse a quantity into the resource's unit, rounded up as Kubernetes rounds it."""
-    value = parse_quantity(text)
-    if value < 0:
-        raise InputError(f"{quoted(text)} is negative")
-    amount = math.ceil(value * 1000 if resource == CPU else value)
+    amount = _rounded(resource, text, parse_quantity(text))
     if amount > MAX_AMOUNT:
         raise InputError(f"{quoted(text)} is too large for a 64-bit amount")
     return amount
+
+
+@lru_cache(maxsize=8192)
+def capped_amount(resource: str, text: str) -> int:
+    """Parse a pod's quantity, which the API server does not bound. Too much is MAX_AMOUNT."""
+    return min(_rounded(resource, text, nearest_quantity(text)), MAX_AMOUNT)
+
+
+def _rounded(resource: str, text: str, value: Fraction) -> int:
+    if value < 0:
+        raise InputError(f"{quoted(text)} is negative")
+    return math.ceil(value * 1000 if resource == CPU else value)
 
 
 def _is_bytes(resource: str) -> bool:

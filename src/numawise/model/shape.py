@@ -7,7 +7,15 @@ from functools import cached_property
 from msgspec import Struct
 
 from numawise.model.qos import NO_QOS, Qos, QosClass
-from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, PODS, RECLAIMED, Resources
+from numawise.model.resources import (
+    CPU,
+    MAX_AMOUNT,
+    MEMORY,
+    NO_RESOURCES,
+    PODS,
+    RECLAIMED,
+    Resources,
+)
 
 
 class ContainerKind(StrEnum):
@@ -33,13 +41,16 @@ def is_guaranteed(requests: Resources, limits: Resources) -> bool:
 
 def peak(asks: Iterable[tuple[ContainerKind, Resources]]) -> Resources:
     """Return the most that containers, given in start order, hold at once."""
-    running = starting = NO_RESOURCES
+    running: dict[str, int] = {}
+    starting: dict[str, int] = {}
     for kind, ask in asks:
-        if kind is ContainerKind.INIT:
-            starting = starting.at_least(running + ask)
-        else:
-            running += ask
-    return running.at_least(starting)
+        for name, amount in ask.items():
+            total = running.get(name, 0) + amount
+            if kind is ContainerKind.INIT:
+                starting[name] = max(starting.get(name, 0), total)
+            else:
+                running[name] = total
+    return Resources(running).at_least(Resources(starting))
 
 
 class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
@@ -62,7 +73,19 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     @cached_property
     def requests(self) -> Resources:
         """What counts against the node's allocatable, the pod itself included."""
-        return ((self.container_requests | self.pod_requests) + self.overhead) | {PODS: 1}
+        return self._asked | dict.fromkeys(self.overflowing, 0) | {PODS: 1}
+
+    @cached_property
+    def overflowing(self) -> tuple[str, ...]:
+        """The resources of which the pod requests more than 64 bits can count.
+
+        Kubernetes' own sums overflow, so a kubelet may run the pod. It does not fill the node.
+        """
+        return tuple(name for name, amount in self._asked.items() if amount >= MAX_AMOUNT)
+
+    @property
+    def _asked(self) -> Resources:
+        return (self.container_requests | self.pod_requests) + self.overhead
 
     @property
     def has_init_containers(self) -> bool:

@@ -88,7 +88,7 @@ class Binder:
 
     async def _store(self, pod: Pod) -> None:
         """Send the binding until there is a clear answer, as without one it may yet be stored."""
-        annotations = prediction_annotations(pod.prediction) if pod.prediction else {}
+        annotations = prediction_annotations(pod.prediction, pod.uid)
         binding = {
             "apiVersion": "v1",
             "kind": "Binding",

@@ -151,11 +151,15 @@ class Enforcer:
                 return plan  # an ephemeral container
             if refusal := manager.refusal(pod.uid):
                 cause = f"{refusal.reason}: {refusal.message}"
-            elif not (cause := manager.awaited(container)):
-                return plan
-            elif time.monotonic() < deadline:
-                await asyncio.sleep(0.01)
-                continue
+            else:
+                cause = manager.awaited(container)
+                # Only the pod's object has the limits of batch work, but it starts without them.
+                unknown = container.may_be_reclaimed and pod.uid not in manager.pods.seen
+                if (cause or unknown) and time.monotonic() < deadline:
+                    await asyncio.sleep(0.01)
+                    continue
+                if not cause:
+                    return plan
             self.deny(container, f"cannot place the pod: {pod.qos.invalid or cause}")
             return plan
 

@@ -15,6 +15,7 @@ from numawise.model.resources import CPU, MEMORY, Resources
 from numawise.model.shape import Container, PodShape
 from numawise.model.state import NodeState
 
+_NO_REQUEST = 2  # the millicores of the kubelet's least CPU shares
 _DEFAULT_POOLS: Mapping[QosClass | None, str] = {
     QosClass.RECLAIMED: RECLAIM_POOL,
     QosClass.SYSTEM: RESERVE_POOL,
@@ -51,6 +52,11 @@ class RuntimeContainer(Struct, frozen=True, kw_only=True):
         """Guess from the runtime's data, for a pod that the watch has not delivered yet."""
         asks = Resources({CPU: self.millicpu, MEMORY: 1} if self.pod.guaranteed else {})
         return may_be_bound(PodShape((Container(self.name, asks, asks),), qos=self.pod.qos))
+
+    @property
+    def may_be_reclaimed(self) -> bool:
+        """Guess likewise. The runtime hears nothing of reclaimed resources, only of no CPU."""
+        return self.millicpu <= _NO_REQUEST
 
 
 class Plan(Struct, frozen=True, dict=True):

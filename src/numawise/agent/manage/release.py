@@ -23,7 +23,6 @@ from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY
 from numawise.model.limits import UNLIMITED, Limits
 from numawise.model.machine import Machine
-from numawise.model.qos import QosClass
 from numawise.service import run_service
 
 log = logging.getLogger(__name__)
@@ -114,7 +113,7 @@ class _Releaser:
         pod, quota = container.pod, None
         if pod.guaranteed and container.limits.quota == UNLIMITED:
             quota = quota_for(container.millicpu)
-        elif pod.qos.level is QosClass.RECLAIMED and "besteffort" in pod.cgroup:
+        elif "besteffort" in pod.cgroup:  # only reclaimed pods have a quota there
             quota = UNLIMITED
         mems = self._machine.numa_with_memory if container.limits.mems else EMPTY
         return Limits(self._machine.cpus, mems, quota)

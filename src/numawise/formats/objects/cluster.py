@@ -49,11 +49,14 @@ def parse_traced(items: Iterable[Item]) -> tuple[Cluster, list[int]]:
         try:
             reader.add(position, item)
         except InputError as error:
-            if item.kind not in list(ReportKind) or not (item.live or _is_blank(item)):
+            if item.kind in WORKLOAD_KINDS and item.get("metadata", "uid"):
+                reader.warnings.append(f"{item.place}: {error}; only its Pods count")
+            elif item.kind in list(ReportKind) and (item.live or _is_blank(item)):
+                reader.warnings.append(f"{item.place}: {error}; the report is ignored")
+                name = item.text("metadata", "name")
+                reader.ignored.append(IgnoredReport(name, why_ignored(item, error)))
+            else:
                 raise InputError(f"{item.place}: {error}") from None
-            reader.warnings.append(f"{item.place}: {error}; the report is ignored")
-            name = item.text("metadata", "name")
-            reader.ignored.append(IgnoredReport(name, why_ignored(item, error)))
     return reader.cluster()
 
 
@@ -107,9 +110,10 @@ class _Reader:
         key: object
         if isinstance(found, Workload):
             key, source = found.identity, _Source(found, found.owners, found.priority_class)
-            self._replicas += len(found.replicas)
-            if self._replicas > 2 * MAX_REPLICAS:  # a Deployment and its ReplicaSet both count
+            replicas = self._replicas + len(found.replicas)
+            if replicas > 2 * MAX_REPLICAS:  # a Deployment and its ReplicaSet both count
                 raise InputError(f"the workloads' pods are past the limit of {MAX_REPLICAS:,}")
+            self._replicas = replicas
         else:
             pod = found.pod
             # Each manifest with a generateName makes a pod of its own.

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from numawise.formats.files.wire import Wire, check_kind
+from numawise.formats.objects import prediction
 from numawise.formats.objects.budgets import decode_budget
 from numawise.formats.objects.items import Document, Item
 from numawise.formats.objects.nodes import decode_node
@@ -38,8 +39,7 @@ from numawise.model.raw_report import RawReport
 
 AGENT_NAMESPACE = "numawise"
 """The default namespace of the agents' Leases, each named after its node."""
-SCHEDULER_NAME = "numawise"
-"""The pods' `schedulerName`, which is also the name of that kube-scheduler's Lease."""
+SCHEDULER_NAME = prediction.SCHEDULER_NAME
 ELECTION_NAMESPACE = "kube-system"
 
 

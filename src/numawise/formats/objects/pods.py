@@ -17,23 +17,31 @@ from numawise.formats.files.wire import (
     keys_of,
     parse_choice,
     parse_flag,
-    parse_resources,
     text_of,
     text_pairs,
 )
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.owners import OwnedMetadata, Owner
+from numawise.formats.objects.pod_checks import check_manifest, exceeded_limit
 from numawise.formats.objects.pod_constraints import (
     ConstraintSpec,
     WireAffinity,
     WireToleration,
     constraints_of,
 )
-from numawise.formats.objects.pod_shapes import ShapeSpec, WireContainer, shape_of, units_mistake
+from numawise.formats.objects.pod_shapes import (
+    ShapeSpec,
+    WireContainer,
+    pod_amounts,
+    shape_of,
+    units_mistake,
+)
 from numawise.formats.objects.prediction import (
     CONTAINER_NUMA_NODES,
     NUMA_NODES,
+    POD_UID,
     REPORT_VERSION,
+    SCHEDULER_NAME,
     parse_prediction,
 )
 from numawise.formats.objects.qos import (
@@ -70,6 +78,7 @@ class _Annotations(Wire):
     numa_nodes: Scalar = msgspec.field(default=None, name=NUMA_NODES)
     container_numa_nodes: Scalar = msgspec.field(default=None, name=CONTAINER_NUMA_NODES)
     report_version: Scalar = msgspec.field(default=None, name=REPORT_VERSION)
+    pod_uid: Scalar = msgspec.field(default=None, name=POD_UID)
     do_not_move: Scalar = msgspec.field(default=None, name=DO_NOT_MOVE)
 
 
@@ -121,6 +130,7 @@ class _PodStatus(Wire):
     container_statuses: list[_ContainerStatus] | None = None
     init_container_statuses: list[_ContainerStatus] | None = None
     phase: str | None = None
+    qos_class: str | None = None
     reason: str | None = None
     nominated_node_name: str | None = None
     start_time: Scalar = None
@@ -184,7 +194,7 @@ class PodObject(Struct, frozen=True):
     def awaits_resize(self) -> bool:
         """Tell whether its spec asks for CPU or memory that the kubelet has not granted."""
         granted = {
-            one.name: parse_resources("allocatedResources", one.allocated_resources)
+            one.name: pod_amounts("allocatedResources", one.allocated_resources)
             for one in self._status.containers
             if one.allocated_resources
         }
@@ -202,17 +212,19 @@ class PodObject(Struct, frozen=True):
 def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
     """Return the pod as the API server would store it, or raise InputError if it would refuse it.
 
-    Reclaimed resources in the wrong units are refused too, unless the pod is `live` or bound.
+    Reclaimed resources in the wrong units are refused too, unless the pod is bound. A pod that is
+    `live` or has a UID is not checked, as the API server has accepted it.
     """
     return decode_pod(Item("Pod", document, live)).pod
 
 
 def decode_pod(item: Item) -> PodObject:
     wire = item.read(_Pod)
+    stored = item.live or bool(wire.metadata.uid)
     if not item.live:
         _check_keys(item.document["spec"])
-    pod = _pod(wire, item.live)
-    correctable = pod.shape.qos.invalid and not (item.live or pod.node_name)
+    pod = _pod(wire, live=item.live, stored=stored)
+    correctable = pod.shape.qos.invalid and not (stored or pod.node_name)
     if correctable and (mistake := units_mistake(wire.spec)):
         raise InputError(mistake)
     return PodObject(pod, wire)
@@ -229,7 +241,7 @@ def _check_keys(spec: Mapping[str, Any]) -> None:
                 )
 
 
-def _pod(wire: _Pod, live: bool) -> Pod:
+def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
     metadata, spec, status = wire.metadata, wire.spec, wire.status or _PodStatus()
     annotations = metadata.annotations or _NONE_OF_OURS
     priority = spec.priority
@@ -241,11 +253,15 @@ def _pod(wire: _Pod, live: bool) -> Pod:
             ConstraintSpec(spec.node_selector, spec.affinity, spec.tolerations, policy, unevaluated)
         )
     except InputError as error:
-        if not live:
+        if not stored:
             raise
         constraints = Constraints(invalid=str(error))
     try:
-        shape = shape_of(_in_effect(spec, status), _qos(annotations))
+        shape = shape_of(in_effect := _in_effect(spec, status), _qos(annotations))
+        if not stored:
+            check_manifest(in_effect, shape)
+        elif cause := exceeded_limit(shape):
+            constraints = Constraints(invalid=cause)
     except InputError as error:
         if not live:
             raise
@@ -270,7 +286,7 @@ def _pod(wire: _Pod, live: bool) -> Pod:
         scheduler_name=sys.intern(spec.scheduler_name or ""),
         may_preempt=spec.preemption_policy != "Never",
         nominated_node="" if spec.node_name else status.nominated_node_name or "",
-        prediction=_prediction(annotations) if spec.node_name else None,
+        prediction=_prediction(annotations) if _is_bound_by_us(wire) else None,
         failure=(status.reason or "") if status.phase == "Failed" else "",
     )
 
@@ -304,8 +320,21 @@ def _qos(found: _Annotations) -> Qos:
     return qos_of(text_of(found.qos_level), memory, cpu, *policies)
 
 
+def _is_bound_by_us(wire: _Pod) -> bool:
+    """Tell whether our scheduler bound the pod, as far as its object shows."""
+    spec, status = wire.spec, wire.status or _PodStatus()
+    # The API server always fills the name in, so only a file written by hand has none.
+    if not spec.node_name or spec.scheduler_name not in (SCHEDULER_NAME, None):
+        return False
+    # A pod that was created on its node has a QoS class at once, but no condition from a binding.
+    if status.qos_class and not any(c.type == "PodScheduled" for c in status.conditions or ()):
+        return False
+    # The first release recorded no UID. A copy of a pod has another.
+    return (wire.metadata.annotations or _NONE_OF_OURS).pod_uid in (None, wire.metadata.uid)
+
+
 def _prediction(found: _Annotations) -> Prediction | None:
-    if found.numa_nodes is None:
+    if found.numa_nodes in (None, ""):
         return None
     texts = map(text_of, (found.numa_nodes, found.container_numa_nodes, found.report_version))
     return parse_prediction(*texts)

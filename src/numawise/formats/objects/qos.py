@@ -28,6 +28,15 @@ ENHANCEMENT_KEYS = (
     *(_COUNT, _IDS, "numa_number", "numa_ids"),
 )
 _MAX_NAME = 63
+_MAX_NUMA_NODES = 1024  # as Linux
+
+
+def parse_numa_ids(text: str) -> IdSet:
+    """Parse NUMA nodes from an annotation. Higher ids would only cost memory and time."""
+    ids = IdSet.parse(text)
+    if ids.bits >> _MAX_NUMA_NODES:
+        raise InputError(f"{quoted(text)} is past the limit of {_MAX_NUMA_NODES:,} NUMA nodes")
+    return ids
 
 
 def parse_qos(annotations: Mapping[str, Scalar]) -> Qos:
@@ -82,7 +91,7 @@ def _with_cpu(qos: Qos, values: dict[str, Scalar]) -> Qos:
     if not (count.isascii() and count.isdigit() and len(count) < 5):
         raise InputError(f"{_COUNT}: {quoted(count)} is not a number of NUMA nodes")
     with located(_IDS):
-        ids = IdSet.parse(text_of(values.get(_IDS, values.get("numa_ids"))))
+        ids = parse_numa_ids(text_of(values.get(_IDS, values.get("numa_ids"))))
     if ids and int(count) not in (0, len(ids)):
         raise InputError(f"{_COUNT} is {count}, but {_IDS} names {len(ids)}")
     whole_cores = _is_on(values, _PAIRING)

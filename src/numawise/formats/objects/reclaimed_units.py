@@ -4,10 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from numawise.formats.files.wire import text_of
-from numawise.model.resources import RECLAIMED, RECLAIMED_MEMORY, RECLAIMED_MILLICPU, parse_quantity
-from numawise.model.shape import Container
+from numawise.model.resources import RECLAIMED, RECLAIMED_MEMORY, nearest_quantity
 
-_LEAST_MILLICPU = 10  # the kernel's smallest quota
 _MISNAMED = {name.removeprefix("resource."): name for name in RECLAIMED}
 _COUNTS = "the resource counts millicores"
 
@@ -26,7 +24,7 @@ def wrong_unit(name: str, text: str) -> str:
     """Describe a wrong unit or resource name, or return "". `text` must be a valid quantity."""
     if name in _MISNAMED:
         return f"no node offers that name: write {_MISNAMED[name]}"
-    if name not in RECLAIMED or not (value := parse_quantity(text)):
+    if name not in RECLAIMED or not (value := nearest_quantity(text)):
         return ""
     if name == RECLAIMED_MEMORY:
         if text.endswith("m"):
@@ -41,18 +39,6 @@ def wrong_unit(name: str, text: str) -> str:
             f"{text} is an amount of memory, which belongs under {RECLAIMED_MEMORY};"
             f" {_COUNTS}: write 4000 for 4 CPUs"
         )
-    return ""
-
-
-def too_few_millicores(containers: Iterable[Container]) -> str:
-    """Describe an implausibly low request, or return "". The API server stores `4000m` as `4`."""
-    for container in containers:
-        if 0 < (amount := container.requests.amount(RECLAIMED_MILLICPU)) < _LEAST_MILLICPU:
-            return (
-                f"container {container.name}: {RECLAIMED_MILLICPU}: {_COUNTS}, and {amount}"
-                f" (or {amount}000m) is below the least quota of {_LEAST_MILLICPU}:"
-                f" write {amount}000 for {_cpus(amount)}"
-            )
     return ""
 
 

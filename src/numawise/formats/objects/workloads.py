@@ -57,7 +57,7 @@ def decode_workload(item: Item) -> Workload:
     with located("spec.template"):
         template = {"spec": spec.template.get("spec"), "metadata": _pod_metadata(workload)}
         found = decode_pod(Item("Pod", template))
-    pod = found.pod
+    pod = replace(found.pod, uid="")
     if spec.volume_claim_templates:
         unevaluated = (*pod.constraints.unevaluated, "volumeClaimTemplates")
         pod = replace(pod, constraints=replace(pod.constraints, unevaluated=unevaluated))
@@ -75,6 +75,7 @@ def _pod_metadata(workload: _Workload) -> dict[str, Any]:
     return {
         "name": name_of(workload.metadata),
         "namespace": workload.metadata.namespace,
+        "uid": workload.metadata.uid,  # the API server has checked a stored workload's template
         "annotations": own.get("annotations") if isinstance(own, dict) else None,
     }
 
