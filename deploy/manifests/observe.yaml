@@ -859,6 +859,40 @@ spec:
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: numawise-predictions
+  labels:
+    app.kubernetes.io/name: numawise
+    app.kubernetes.io/component: tenants
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      resources:
+      - pods
+      operations:
+      - CREATE
+      - UPDATE
+  matchConditions:
+  - name: is-bound-and-ours
+    expression: object.spec.?schedulerName.orValue('') == 'numawise' && object.spec.?nodeName.orValue('') != ''
+  validations:
+  - expression: oldObject != null || object.metadata.?annotations[?'numawise.io/numa-nodes'].orValue('') == '' || object.metadata.?annotations[?'numawise.io/pod-uid'].orValue('') != ''
+    message: only the scheduler sets numawise.io/numa-nodes; remove that annotation or spec.nodeName
+    reason: Forbidden
+  - expression: |-
+      oldObject == null || ['numa-nodes', 'container-numa-nodes', 'report-version', 'pod-uid'].all(name,
+        object.metadata.?annotations[?('numawise.io/' + name)].orValue('') ==
+        oldObject.metadata.?annotations[?('numawise.io/' + name)].orValue(''))
+    message: the annotations that numawise records on a bound pod cannot be changed
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: numawise-own-node
@@ -867,5 +901,17 @@ metadata:
     app.kubernetes.io/component: agent
 spec:
   policyName: numawise-own-node
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: numawise-predictions
+  labels:
+    app.kubernetes.io/name: numawise
+    app.kubernetes.io/component: tenants
+spec:
+  policyName: numawise-predictions
   validationActions:
   - Deny

@@ -78,6 +78,13 @@ colocation:  # implies managing
   dryRunEvictions: false
   extraArgs: []  # such as --cpu-margin=40
 
+tenants:  # admission policies on pods
+  protectPredictions: true  # authors cannot forge the annotations that a binding records
+  namespaces:  # those whose pods may use each of these. "*" is all, and an empty list is none
+    systemCores: ["*"]
+    numaExclusive: ["*"]
+    namedPools: ["*"]
+
 prometheusOperator:  # a PodMonitor and the alert rules
   enabled: false
   labels: {}  # those by which your Prometheus selects them
