@@ -4,7 +4,7 @@ import json
 from itertools import cycle, islice
 from random import Random
 
-from numawise.formats.objects.kinds import SCHEDULER_NAME
+from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.kube.scheduler_config import scheduler_config
 from oracle.sandbox import program
 from tests.paths import OUTSIDE_DATA

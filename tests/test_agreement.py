@@ -10,6 +10,7 @@ from numawise.admission.engine import admit, allocate, outcomes
 from numawise.admission.free import held_amounts
 from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.admission.kubelet.versions import NEWEST, OLDEST, POD_RESOURCES_GATE
+from numawise.admission.managed.surplus import gave_back
 from numawise.admission.pins import pins
 from numawise.cluster.view import node_view
 from numawise.model.cluster import Node
@@ -78,9 +79,15 @@ def view_of(state, pods):
 
 
 def admitted(state, pod):
-    """Return the next state, or None."""
+    """Return the next state, or None. We bind no pod for which others give their surplus back."""
     decision = admit(state, pod)
-    return decision.state if isinstance(decision, Admitted) else None
+    if not isinstance(decision, Admitted):
+        return None
+    return (
+        None
+        if state.setup.managed and gave_back(state, decision.state, pod.key)
+        else decision.state
+    )
 
 
 def replicas_admitted(state, pod):

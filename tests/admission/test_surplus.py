@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from numawise.admission.accounting import release
 from numawise.admission.engine import admit, allocate
-from numawise.admission.managed.pools import assignments
-from numawise.admission.managed.surplus import unrequested
+from numawise.admission.managed.pools import assignments, owned_numa
 from numawise.model.decision import Admitted, Refused
 from numawise.model.idset import IdSet
 from numawise.model.resources import CPU, Resources
@@ -18,7 +17,7 @@ from numawise.planning.place import place
 from tests.admission.test_managed import ALONE, BOUND, K, managed, of, places, random_containers
 from tests.admission.test_search import seeds
 from tests.builders import make_machine, make_pod, running
-from tests.test_agreement import view_of
+from tests.test_agreement import admitted, view_of
 
 
 def asking(name, **requests):
@@ -39,7 +38,10 @@ def test_a_neighbour_has_the_cpus_that_it_requests(kind, neighbour, first):
     state = managed(make_machine([16, 16], threads=2), reserved="0-1,32-33")
     for pod in [neighbour, *GREEDY[kind]] if first else [*GREEDY[kind], neighbour]:
         state = admit(state, pod).state
-    assert len(assignments(state)["default/web", "app"].cpus) >= 50
+    if kind == "exclusive" and not first:
+        assert state.allocation("default/web") is None
+    else:
+        assert len(assignments(state)["default/web", "app"].cpus) >= 50
 
 
 def test_only_as_many_pods_give_back_as_must_and_the_greediest_first():
@@ -50,11 +52,10 @@ def test_only_as_many_pods_give_back_as_must_and_the_greediest_first():
 
 
 @pytest.mark.parametrize("requests", [{"cpu": "9"}, {"memory": "120Gi"}])
-def test_an_exclusive_pod_keeps_what_it_requests(requests):
+def test_an_exclusive_pod_keeps_its_numa_node_and_a_pod_that_needs_it_is_refused(requests):
     state = running(managed(), of("dedicated", make_pod("db", cpu=2), ALONE, {K + "numa_ids": "1"}))
-    state = running(state, asking("web", **requests))
-    assert places(state) == {"db": "8-9 1", "web": "1-7,10-15"}
-    assert not unrequested(state)
+    refused = admit(state, asking("web", **requests))
+    assert (refused.reason, refused.state) == (f"OutOf{next(iter(requests))}", state)
 
 
 def test_one_surplus_does_not_displace_another():
@@ -98,11 +99,11 @@ def test_requests_come_first_in_any_order(rng):
         pod, merely_requests = random_pod(rng, f"p{number}")
         decision = admit(state, pod)
         left = state.setup.allocatable[CPU] - state.requested.amount(CPU)
-        if merely_requests and pod.shape.requests[CPU] <= left:
+        if merely_requests and pod.shape.requests[CPU] <= left and not owned_numa(state):
             assert isinstance(decision, Admitted), decision
         if number % 5 == 4:
             [outcome] = place([view_of(state, list(pods.values()))], [pod]).outcomes
-            assert (outcome.node is not None) == isinstance(decision, Admitted)
+            assert (outcome.node is not None) == (admitted(state, pod) is not None)
         if isinstance(decision, Admitted):
             state, pods[pod.key] = decision.state, replace(pod, node_name="n")
         gone = f"default/p{rng.randrange(60)}"

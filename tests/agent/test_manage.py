@@ -98,13 +98,12 @@ async def test_batch_work_without_its_class_is_confined_from_its_start(folder):
 async def test_a_surplus_goes_to_an_admitted_pod_that_requests_it_and_comes_back(folder):
     async with managed_node(folder) as node:
         await node.start()
-        await node.run(pod("whole", 1, "dedicated", memory="numa_binding numa_exclusive"))
+        await node.run(pod("tiny", "1m", "dedicated"))
         alone = node.cpus()
-        await known(node, pod("never-admitted", "99500m"), db := pod("db", 5))
-        assert node.managing.manager.reconcile().state.taken_cpus == IdSet.parse(alone["whole"])
+        await known(node, pod("never-admitted", "99500m"), db := pod("db", "6500m"))
+        assert node.managing.manager.reconcile().state.taken_cpus == IdSet.parse(alone["tiny"])
         await node.run(db)
-        whole, db = (IdSet.parse(node.cpus()[name]) for name in ("whole", "db"))
-        assert (len(whole), len(db), len(whole & db)) == (1, 5, 0)
+        assert node.cpus()["tiny"] == node.cpus()["db"] != alone["tiny"]
         await until(lambda: "SurplusTakenBack" in str(node.cluster.written["events"]))
         await node.delete("db")
         await until(lambda: node.cpus() == alone)

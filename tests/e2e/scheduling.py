@@ -36,7 +36,7 @@ def node_of(one):
 
 def prediction(one):
     """The NUMA nodes that the binding records, such as "0", "0-1" or "0|1"; or None."""
-    return one["metadata"].get("annotations", {}).get(NUMA_NODES)
+    return one["metadata"].get("annotations", {}).get(NUMA_NODES) or None
 
 
 def is_leaving(one):

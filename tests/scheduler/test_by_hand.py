@@ -90,7 +90,7 @@ async def test_scores_do_not_depend_on_an_earlier_filter():
 
 
 @in_loop
-async def test_an_unreadable_pod_is_refused_and_makes_its_node_unknown():
+async def test_a_pod_past_our_limits_is_refused_and_leaves_its_node_known():
     async with scheduling(a=(7, 8)) as cluster:
         body = {"Pod": pod("made-up", cpu="lots"), "NodeNames": ["a"]}
         assert "lots" in (await cluster.call("filter", body, expect=400))["Error"]
@@ -99,10 +99,8 @@ async def test_an_unreadable_pod_is_refused_and_makes_its_node_unknown():
         assert "too large" in await cluster.bind("huge", "a")
 
         await cluster.create("bound", memory="1e30", on="a")
-        reply = await cluster.filter(await cluster.create("p"), "a")
-        assert "default/bound cannot be read" in reply["FailedNodes"]["a"]
-        cluster.delete("bound")
-        await until(lambda: cluster.nominations() == ["a"])
+        assert (await cluster.filter(await cluster.create("p"), "a"))["NodeNames"] == ["a"]
+        assert cluster.metric("unknown_nodes") == 0
 
 
 @in_loop

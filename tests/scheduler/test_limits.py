@@ -26,7 +26,7 @@ async def test_a_body_past_a_limit_is_refused_and_logged_and_the_next_is_served(
         (gzip.compress(b" " * (64 << 20), 1), packed, 413, "16 MiB"),
         (b'{"Pod":' + b"[" * 1_000_000, {}, 400, "nested deeper"),
         (asking(pod(), ["a"] * 50_001), {}, 400, "50,000 nodes"),
-        (asking(pod(cpu="1e999999999")), {}, 400, "exponent"),
+        (asking(pod(cpu="1e999999999")), {}, 400, "too large"),
         (asking(pod(containers=crowd)), {}, 400, "1,000"),
     ]
     async with scheduling(shadow=True, a=(7, 8)) as cluster:

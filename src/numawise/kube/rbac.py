@@ -12,11 +12,11 @@ from numawise.formats.objects.kinds import (
     NODE_TOPOLOGIES,
     NODES,
     PODS,
-    SCHEDULER_NAME,
     Kind,
     Purpose,
     kinds_for,
 )
+from numawise.formats.objects.prediction import SCHEDULER_NAME
 
 Json = dict[str, Any]
 

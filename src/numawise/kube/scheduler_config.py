@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from numawise.formats.objects.kinds import ELECTION_NAMESPACE, SCHEDULER_NAME
+from numawise.formats.objects.kinds import ELECTION_NAMESPACE
+from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.model.resources import RECLAIMED_GROUP
 
 _QPS, _BURST = 1000, 2000  # the default of 50 would cap it at 50 pods a second

@@ -6,7 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.managed.classes import demands_alignment
-from numawise.admission.managed.placing import INVALID_QOS, unrequested
+from numawise.admission.managed.placing import INVALID_QOS
+from numawise.admission.managed.pools import kept_for_pools
+from numawise.admission.managed.surplus import gave_back, overdrawn
 from numawise.admission.uncertain.verdict import Verdict, verdict
 from numawise.cluster.unknown import NO_REPORT
 from numawise.cluster.view import NodeView
@@ -22,7 +24,7 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
-from numawise.model.resources import Resources, describe_amount, may_be_device
+from numawise.model.resources import CPU, NO_RESOURCES, Resources, describe_amount, may_be_device
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
 from numawise.placement.constraints import unmet_constraint
@@ -137,7 +139,7 @@ def fit_resources(view: NodeView, pod: Pod) -> Fit:
     found = verdict(view.states, pod)
     if isinstance(found.refusal, Refused):
         return _refusal(found.refusal, certain=found.certain, approximate=view.approximate)
-    if short := short or _overcommitted(found.admissions, pod):
+    if short := short or _takes_back(view, pod, found.admissions):
         return _out_of(short)
     if unknown := found.refusal:
         message, certain = unknown.message, found.certain
@@ -145,15 +147,15 @@ def fit_resources(view: NodeView, pod: Pod) -> Fit:
     return _admission(view, view.state.setup, pod.shape, found)
 
 
-def _overcommitted(admitted: Sequence[Admitted], pod: Pod) -> list[Shortfall]:
-    """Return what is short as pods on a managed node hold more than they request."""
-    for state in (one.state for one in admitted if one.state.setup.managed):
-        extra = unrequested(state)
-        over = state.requested + extra - state.setup.allocatable
-        for name, need in pod.shape.requests.items():
-            if need and name in over and name in extra:
-                return [Shortfall(name, need, max(need - over[name], 0))]
-    return []
+def _takes_back(view: NodeView, pod: Pod, admitted: Sequence[Admitted]) -> list[Shortfall]:
+    """Return what the pod would take from others' surplus. Only other schedulers' pods may."""
+    state, requests = view.state, pod.shape.requests
+    if not (state.setup.managed and any(gave_back(state, a.state, pod.key) for a in admitted)):
+        return []
+    lacking = Shortfall(
+        CPU, requests.amount(CPU), len(state.free_cpus - kept_for_pools(state)) * 1000
+    )
+    return overdrawn(state, requests, NO_RESOURCES) or [lacking]
 
 
 def _out_of(short: list[Shortfall]) -> Fit:

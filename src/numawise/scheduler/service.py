@@ -10,7 +10,8 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.formats.objects.kinds import ELECTION_NAMESPACE, LEASES, SCHEDULER_NAME
+from numawise.formats.objects.kinds import ELECTION_NAMESPACE, LEASES
+from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.kube.client import Api, ApiError
 from numawise.kube.watch import Watch
 from numawise.model.pod import Pod

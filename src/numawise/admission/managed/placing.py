@@ -16,7 +16,6 @@ from numawise.admission.managed.surplus import (
     overdrawn,
     surplus,
 )
-from numawise.admission.managed.surplus import unrequested as unrequested
 from numawise.admission.pins import pins
 from numawise.admission.providers.cpu_selection import layout_of
 from numawise.admission.topology.provider import Attempt
@@ -82,7 +81,8 @@ def _requests_first(attempt: Attempt, earlier: PodAllocation | None) -> AttemptR
         result = _as_recorded(replace(attempt, state=state), earlier)
         if not result.rejection:
             return first if own_surplus(result) else result
-    if plain and kept_for_pools(state) != last_shared(state):
+    has_room = not overdrawn(state, requests, NO_RESOURCES)
+    if plain and has_room and kept_for_pools(state) != last_shared(state):
         result = _place(replace(attempt, state=state), earlier, EMPTY, keeps_bound=False)
         return first if result.rejection else result
     return first

@@ -1,6 +1,7 @@
-"""What annotations give a pod beyond its requests. It keeps that only while no pod requests it.
+"""What annotations give a pod beyond its requests, and how it gives that back.
 
-The kubelet and kube-scheduler count requests alone, so they go on admitting pods for that room.
+The kubelet and kube-scheduler count requests alone, so they go on admitting pods for that room. A
+NUMA node that a pod has to itself is never given back: the later pod is refused instead.
 """
 
 from collections import Counter
@@ -36,6 +37,10 @@ def _is_annotated(member: Membership | None) -> bool:
     return bool(member and member.pool == DEDICATED_POOL and (member.millicpu or member.owns_numa))
 
 
+def _owns_numa(pod: PodAllocation) -> bool:
+    return any(one.membership and one.membership.owns_numa for one in pod.containers)
+
+
 def unrequested(state: NodeState) -> Resources:
     """Return the surplus of all pods, which the kubelet's totals miss."""
     return Resources.total(map(surplus, state.pods))
@@ -59,7 +64,7 @@ def giving_back(state: NodeState, requests: Resources) -> Iterator[NodeState]:
     The pod that has the most CPUs for its request is first.
     """
     holders = sorted(
-        filter(surplus, state.pods),
+        (pod for pod in state.pods if surplus(pod) and not _owns_numa(pod)),
         key=lambda pod: (pod.requests.amount(CPU) / max(len(pod.cpus), 1), pod.key),
     )
     short = overdrawn(state, requests, NO_RESOURCES)
@@ -77,7 +82,7 @@ def _as_requested(state: NodeState, pod: PodAllocation) -> PodAllocation:
     containers, kept, memory = [], EMPTY, Counter(pod.requests)
     for container in pod.containers:
         member = container.membership or Membership(SHARE_POOL)
-        millicpu = member.millicpu or (0 if member.owns_numa else len(container.cpus) * 1000)
+        millicpu = member.millicpu or len(container.cpus) * 1000
         millicpu = 0 if container.kind is ContainerKind.INIT else millicpu
         count = 0 if millicpu % 1000 else min(millicpu // 1000, len(container.cpus - kept))
         cpus = take_from(state.setup.machine, container.cpus - kept, count) if count else EMPTY

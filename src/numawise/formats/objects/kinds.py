@@ -11,7 +11,6 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from numawise.formats.files.wire import Wire, check_kind
-from numawise.formats.objects import prediction
 from numawise.formats.objects.budgets import decode_budget
 from numawise.formats.objects.items import Document, Item
 from numawise.formats.objects.nodes import decode_node
@@ -39,7 +38,6 @@ from numawise.model.raw_report import RawReport
 
 AGENT_NAMESPACE = "numawise"
 """The default namespace of the agents' Leases, each named after its node."""
-SCHEDULER_NAME = prediction.SCHEDULER_NAME
 ELECTION_NAMESPACE = "kube-system"
 
 

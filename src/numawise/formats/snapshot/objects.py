@@ -57,6 +57,7 @@ _ANNOTATIONS: Rule = {
     qos.MEMORY_ENHANCEMENT: _enhancement,
     qos.CPU_ENHANCEMENT: _enhancement,
     prediction.CONTAINER_NUMA_NODES: parts(";", parts("=", CONTAINER, keep)),
+    prediction.POD_UID: uid,
     "kubernetes.io/config.mirror": uid,
 }
 _METADATA: dict[str, Rule] = {

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 import msgspec
 from aiohttp import web
 
+from numawise.formats.objects.pod_checks import exceeded_limit
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
 from numawise.scheduler.extender import wire
@@ -19,8 +20,8 @@ _TOO_LARGE = f"the body is past the limit of {MAX_REQUEST_BYTES >> 20} MiB: is n
 
 def extender_routes(scheduler: Scheduler) -> list[web.RouteDef]:
     def checked(pod: Pod) -> Pod:
-        """Reject an unreadable pod, unless the API server has it: that one gets a refusal."""
-        if pod.unreadable and not scheduler.knows(pod):
+        """Reject a malformed pod, unless the API server has it: that one gets a refusal."""
+        if (pod.unreadable or exceeded_limit(pod.shape)) and not scheduler.knows(pod):
             raise InputError(f"Pod: {pod.constraints.invalid}")
         return pod
 
