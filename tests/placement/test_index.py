@@ -118,6 +118,14 @@ def test_an_empty_fleet_has_no_answer():
     assert (index.best(pod("p", 1)), index.nearest_miss(pod("p", 1))) == ([], None)
 
 
+def with_memory(one, gib):
+    size = {"memory": gib << 30}
+    sized = (
+        replace(c, requests=c.requests | size, limits=c.limits | size) for c in one.shape.containers
+    )
+    return replace(one, shape=replace(one.shape, containers=tuple(sized)))
+
+
 @settings(max_examples=25)
 @given(clusters())
 def test_fitting_follows_the_slow_search_as_nodes_fill(cluster):
@@ -126,7 +134,8 @@ def test_fitting_follows_the_slow_search_as_nodes_fill(cluster):
     index = NodeIndex(views, mix=mix)
     for one in pods:
         offered = list(index)[1:]
-        expected = slow_order(offered, one, Strategy.LEAST_FRAGMENTATION, mix)
-        assert list(index.fitting(one, [view.node.name for view in offered])) == expected
+        for twin in with_memory(one, 1), with_memory(one, 17), one:
+            expected = slow_order(offered, twin, Strategy.LEAST_FRAGMENTATION, mix)
+            assert list(index.fitting(twin, [view.node.name for view in offered])) == expected
         if expected:
             index.put(holding(index.get(expected[0]), one))

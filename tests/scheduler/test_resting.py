@@ -108,6 +108,7 @@ async def test_a_hopeless_search_for_victims_is_made_once_for_each_change(monkey
         assert len(plans) == len(FREE)
         cluster.put("poddisruptionbudgets", budget | {"status": {"disruptionsAllowed": 1}})
         await until(lambda: "p" in cluster.wrote("status"))
+        assert "large" not in cluster.wrote("status")
         await cluster.filter(cluster.kind("pods").objects["p"], *sample(1))
         await until(lambda: cluster.wrote("eviction"))
 
@@ -124,3 +125,15 @@ async def test_an_event_that_frees_too_little_costs_a_backlog_no_verdicts(monkey
         await until(lambda: cluster.writes)
         await asyncio.sleep(0.2)
         assert cluster.nominations() == ["n001"] and len(verdicts) < 5
+
+
+@in_loop
+async def test_pods_that_differ_only_in_what_is_not_pinned_share_their_verdicts(monkeypatch):
+    soft = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}}
+    async with scheduling(**FREE) as cluster:
+        verdicts = counted(monkeypatch, fitting, "verdict")
+        for number in range(20):
+            one = await cluster.create(f"p{number}", cpu=3, memory=f"{number + 1}Gi", affinity=soft)
+            roomy = {name for name, free in FREE.items() if max(free) >= 3}
+            assert set((await cluster.filter(one, *FREE))["NodeNames"]) == roomy
+        assert len(verdicts) <= len(roomy)

@@ -34,13 +34,30 @@ class Preemptor:
         self._events = Recorder(api, "numawise-scheduler")
         self._victims, self._pacer = Victims(ledger), Pacer(SLICE_SECONDS)
         self._searches: dict[str, asyncio.Task[None]] = {}
+        self._reconsidering = asyncio.Event()
         self._put_off: set[str] = set()
         """The keys of pods whose review was declined because our own search was under way."""
 
-    def reconsider(self) -> None:
-        """Retry preemption, as pods may now be evicted that could not be before."""
-        self._victims.reconsider()
-        self._waiting.retry_preemptors()
+    def reconsider(self, spared: Collection[Pod] | None = None) -> None:
+        """Search again for the waiting pods, as pods may be evicted that could not be before."""
+        self._victims.reconsider(spared)
+        self._reconsidering.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._reconsidering.wait()
+            self._reconsidering.clear()
+            try:
+                await self._pacer.run(self._retry_hopeful())
+            except Exception:
+                log.exception("a search for victims failed")
+
+    def _retry_hopeful(self) -> Job[None]:
+        """A retry costs writes, so only the pods for which there are victims get one."""
+        for pod in self._waiting.preemptors():
+            if (yield from self._victims.search(pod, self._ledger.names())):
+                self._waiting.retry_preemptors([pod.key])
+            yield
 
     async def make_room(self, pod: Pod, names: Collection[str]) -> None:
         """Choose victims on one of these nodes, reserve their room, and start evicting them.
@@ -107,8 +124,7 @@ class Preemptor:
             await asyncio.sleep(_PAUSE_AFTER_FAILURE)
             self._waiting.retry_preemptors([pod.key])
             await asyncio.sleep(_SPARED_SECONDS)
-            self._victims.reconsider([victim])
-            self._waiting.retry_preemptors()
+            self.reconsider([victim])
         else:
             self._metrics.preemptions.inc()
             log.info("preempted", extra=fields)

@@ -100,6 +100,7 @@ class Scheduler:
         )
         self._tasks.create_task(self._follow_election())
         self._tasks.create_task(self._wake())
+        self._tasks.create_task(self._preemptor.run())
         self._tasks.create_task(self._lookup.run(self._feed.put_pod))
         while True:
             for _ in range(_TICKS_PER_HOUSEKEEPING):

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from numawise.cluster.view import settled
 from numawise.model.pod import Pod
-from numawise.placement.index.nodes import NodeIndex, recent
+from numawise.placement.index.nodes import NodeIndex
+from numawise.placement.index.recent import recent
 from numawise.placement.preemption import Preemption, preemption_on
 from numawise.scheduler.job import Job
 from numawise.scheduler.ledger.cluster import Ledger

@@ -151,12 +151,17 @@ class Waiting:
             reservation = self._ledger.reservations.of(waiter.pod.key)
             self._retry(waiter, reservation.node if reservation else None)
 
-    def retry_preemptors(self, among: Collection[str] | None = None) -> None:
-        """Retry the pods that may preempt, for when there are new possible victims."""
-        for key in self._waiters if among is None else self._waiters.keys() & among:
-            waiter = self._waiters[key]
-            if self._is_idle(waiter) and self._ledger.may_evict_for(waiter.pod):
+    def preemptors(self) -> list[Pod]:
+        """Return the pods that may preempt, and have neither a reservation nor a retry to come."""
+        return [waiter.pod for waiter in self._waiters.values() if self._may_preempt(waiter)]
+
+    def retry_preemptors(self, keys: Collection[str]) -> None:
+        for waiter in filter(None, map(self._waiters.get, keys)):
+            if self._may_preempt(waiter):
                 self._retry(waiter, None)
+
+    def _may_preempt(self, waiter: _Waiter) -> bool:
+        return self._is_idle(waiter) and self._ledger.may_evict_for(waiter.pod)
 
     def nominate(self, pod: Pod, node: str | None) -> None:
         """Set or clear the nomination, which by itself does not make kube-scheduler retry."""

@@ -6,13 +6,13 @@ a confirmed key is lowest. A key is valid until its node changes.
 """
 
 from collections import OrderedDict, deque
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
 
+from numawise.admission.pins import Pins, pins
 from numawise.cluster.view import NodeView
 from numawise.model.pod import Pod
 from numawise.placement.fit import Fit, fit
@@ -21,12 +21,14 @@ from numawise.placement.index.bounds import Need, distance, possible
 from numawise.placement.index.demand import Mix, demand_of
 from numawise.placement.index.fragmentation import COST_LIMIT, FragmentationScorer
 from numawise.placement.index.free import Amounts, Flags, FreeTable, Rows
+from numawise.placement.index.recent import recent
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy, Scoring, Strategy
 from numawise.placement.index.tiers import (
     MAX_WIDTH,
     NO_FIT,
     best_alignment,
     node_traits,
+    pinned_traits,
     pod_traits,
     tier,
 )
@@ -36,9 +38,8 @@ CACHED_KINDS = 512
 _MANY_ROWS = 48  # from here on it pays to score equal nodes once
 _BATCH = 128  # rows scored at once, which bounds the scratch arrays
 _IDLE_NODE_KINDS = 64
+_TIERS_A_NODE = 32
 _CLOSED = 1000  # beyond any `distance`
-
-_Value = TypeVar("_Value")
 
 
 class Candidate(Struct, frozen=True):
@@ -67,6 +68,7 @@ class _Kind:
         self.all_seen = 0
         self.idle_tiers: dict[Hashable, float] = {}
         """Verdicts for nodes without pods, of which a cluster has many alike."""
+        self.traits: dict[Pins, Hashable] = {}
         self.miss: tuple[int, Candidate] | None = None
 
 
@@ -99,6 +101,8 @@ class NodeIndex:
         """The time at which each row's `node_traits` last changed."""
         self._last_regated = 0
         self._kinds: OrderedDict[Hashable, _Kind] = OrderedDict()
+        self._tiers: dict[int, dict[Hashable, float]] = {}
+        """By row and `pinned_traits`, the tiers found since the node last changed."""
         self._gates: OrderedDict[Hashable, _Gate] = OrderedDict()
         self._allocation: AllocationScorer | None = None
         self._fragmentation: FragmentationScorer | None = None
@@ -176,7 +180,7 @@ class NodeIndex:
         keys = self._refresh(kind, pod, rows)
         for row in rows[(keys[rows] < NO_FIT) & ~kind.confirmed[rows]].tolist():
             if row in self._views and (key := keys.item(row)) < NO_FIT:
-                keys[row] = self._true_tier(kind, pod, row, {}) * COST_LIMIT + key % COST_LIMIT
+                keys[row] = self._shared_tier(kind, pod, row) * COST_LIMIT + key % COST_LIMIT
                 kind.confirmed[row] = True
                 yield
 
@@ -248,6 +252,22 @@ class NodeIndex:
         )
         return self._allocation
 
+    def _shared_tier(self, kind: _Kind, pod: Pod, row: int) -> float:
+        """Return the tier. Pods that differ only in amounts that are not pinned share it."""
+        view = self._views[row]
+        if not view.states or view.state.setup.managed or pod.shape.uses_headroom:
+            return self._true_tier(kind, pod, row, {})
+        if self._changed[row] > kind.seen[row]:  # it may no longer have room by totals
+            return self._true_tier(kind, pod, row, {})
+        pinned, known = pins(view.state.setup, pod.shape), self._tiers.setdefault(row, {})
+        if (traits := kind.traits.get(pinned)) is None:
+            traits = kind.traits[pinned] = frozenset([pinned_traits(pod, pinned)])  # hashed once
+        if (found := known.get(traits)) is None:
+            if len(known) == _TIERS_A_NODE:
+                known.clear()
+            found = known[traits] = self._true_tier(kind, pod, row, {})
+        return found
+
     def _true_tier(self, kind: _Kind, pod: Pod, row: int, fits: dict[int, Fit]) -> float:
         view = self._views[row]
         idle = (
@@ -313,6 +333,7 @@ class NodeIndex:
 
     def _touch(self, row: int, *, regated: bool) -> None:
         self._changed[row] = self._clock = self._clock + 1
+        self._tiers.pop(row, None)
         if regated:
             self._regated[row] = self._last_regated = self._clock
 
@@ -345,19 +366,3 @@ class NodeIndex:
     def _forget(self) -> None:
         self._kinds.clear()
         self._allocation = self._fragmentation = None
-
-
-def recent(
-    cache: OrderedDict[Hashable, _Value],
-    key: Hashable,
-    new: Callable[[], _Value],
-    most: int,
-) -> _Value:
-    """Look up or make a value; the one least recently used gives way."""
-    if (value := cache.get(key)) is not None:
-        cache.move_to_end(key)
-        return value
-    value = cache[key] = new()
-    if len(cache) > most:
-        cache.popitem(last=False)
-    return value

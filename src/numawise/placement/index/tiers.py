@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 
-from numawise.admission.pins import may_need_alignment, pinnable_anywhere
+from numawise.admission.pins import Pins, may_need_alignment, pinnable_anywhere
 from numawise.admission.topology.alignment import floats
 from numawise.cluster.view import NodeView
 from numawise.model.pod import Pod
@@ -42,6 +42,13 @@ def pod_traits(pod: Pod) -> Hashable:
     devices = frozenset(r for r, n in shape.container_requests.items() if n and may_be_device(r))
     flags = tuple((p.memory, p.needs_alignment, any(p.cpus)) for p in pinnable_anywhere(shape))
     return pod.constraints, shape.qos.policy, shape.has_claims, devices, flags
+
+
+def pinned_traits(pod: Pod, pinned: Pins) -> Hashable:
+    """Return all that decides the pod's tier on an unmanaged node that has room by totals."""
+    shape = pod.shape
+    containers = tuple((one.kind, frozenset(one.requests)) for one in shape.containers)
+    return pod_traits(pod), containers, shape.has_pod_resources, pinned.containers, pinned.devices
 
 
 def node_traits(view: NodeView) -> Hashable:
