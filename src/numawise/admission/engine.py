@@ -67,15 +67,18 @@ def admit(
 
 
 def outcomes(state: NodeState, pod: Pod) -> tuple[Decision, ...]:
-    """Return a decision for each way the kubelet may pick devices. TOO_MANY_PICKS ends it."""
+    """Return the first of `each_outcome`. If there are more, TOO_MANY_PICKS stands for them."""
     try:
-        results = _results(state, pod, KUBELET_PROVIDERS, WORK_BUDGET)
-        found: list[Decision] = [
-            _decision(result, KUBELET_PROVIDERS) for result in islice(results, MAX_OUTCOMES + 1)
-        ]
+        found: list[Decision] = list(islice(each_outcome(state, pod), MAX_OUTCOMES + 1))
     except NoAnswer as error:
         return (Unknown(str(error)),)
     return (*found[:MAX_OUTCOMES], TOO_MANY_PICKS) if len(found) > MAX_OUTCOMES else tuple(found)
+
+
+def each_outcome(state: NodeState, pod: Pod) -> Iterator[Admitted | Refused]:
+    """Yield a decision for each way that the kubelet may pick devices, or raise NoAnswer."""
+    for result in _results(state, pod, KUBELET_PROVIDERS, WORK_BUDGET):
+        yield _decision(result, KUBELET_PROVIDERS)
 
 
 def picks_matter(setup: NodeSetup, shape: PodShape) -> bool:

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from numawise.admission.accounting import assign, finish_init, release
 from numawise.admission.cache import outcomes
 from numawise.admission.free import allocatable_by_numa
-from numawise.admission.pins import pins
-from numawise.admission.uncertain.bounds import Bounds, admitted
+from numawise.admission.uncertain.bounds import Bounds
+from numawise.admission.uncertain.proof import admitted, kubelet_pins
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
@@ -41,6 +41,18 @@ class Arrival(Struct, frozen=True):
     """Whether the engine admits it in the first state."""
     started: bool
     """Whether its init containers are taken to exit before the next pod comes."""
+    followed: bool = False
+    """Whether our agent, in the first state, puts it on the only NUMA nodes that are recorded."""
+
+    @classmethod
+    def of(cls, pod: Pod, decision: Decision, *, started: bool = False) -> "Arrival":
+        """Describe a pod by the decision on it in the first state."""
+        if not isinstance(decision, Admitted) or not decision.state.setup.managed:
+            return cls(pod, isinstance(decision, Admitted), started)
+        recorded = (decision.placement.numa(decision.state.setup.machine),)
+        if not (pod.node_name or pod.prediction):  # its binding will record this
+            pod = replace(pod, prediction=Prediction(recorded))
+        return cls(pod, True, started, bool(pod.prediction and pod.prediction.numa == recorded))
 
     def applied(self, before: NodeState, decision: Decision) -> NodeState:
         if isinstance(decision, Admitted):
@@ -77,7 +89,14 @@ class States(Struct, frozen=True, dict=True):
         if not self.is_certain:
             return self
         managed = self.first.pods if self.first.setup.managed else ()
-        return state_key(self.first), tuple(pod.containers for pod in managed)
+        return state_key(self.first), tuple(pod.containers for pod in managed), self.staying
+
+    @cached_property
+    def staying(self) -> Resources:
+        """What is requested once the leaving pods are gone."""
+        pods = self.first.pods if self.leaving else ()
+        gone = [pod.requests for pod in pods if pod.key in self.leaving]
+        return self.first.requested - Resources.total(gone) if gone else self.first.requested
 
     @cached_property
     def emptiest(self) -> NodeState:
@@ -101,13 +120,8 @@ class States(Struct, frozen=True, dict=True):
         self, pod: Pod, decisions: Sequence[Decision] = (), *, started: bool = False
     ) -> "States":
         """Return the states after the kubelet's decision. `decisions` are its `outcomes`."""
-        decisions, setup = decisions or outcomes(self.first, pod), self.first.setup
-        decision = decisions[0]
-        if setup.managed and isinstance(decision, Admitted) and not pod.node_name:
-            # Its binding will record this, and our agent follows that.
-            numa = decision.placement.numa(setup.machine)
-            pod = replace(pod, prediction=pod.prediction or Prediction((numa,)))
-        step = Arrival(pod, isinstance(decision, Admitted), started)
+        decisions = decisions or outcomes(self.first, pod)
+        step = Arrival.of(pod, decision := decisions[0], started=started)
         first = step.applied(self.first, decision)
         if self.is_certain and len(decisions) == 1 and not isinstance(decision, Unknown):
             return States(first, self.leaving)
@@ -146,7 +160,9 @@ class States(Struct, frozen=True, dict=True):
     def _with_step(self, step: Step, first: NodeState) -> "States":
         start = self.start or self.first
         after = States(first, self.leaving, start, (*self.steps, step))
-        if "bounds" in self.__dict__:  # or placing many pods would take quadratic time
+        if (
+            self.steps and "bounds" in self.__dict__
+        ):  # or placing many pods would take quadratic time
             after.__dict__["bounds"] = _after(self.bounds, start, after.steps, self.leaving)
         return after
 
@@ -180,7 +196,27 @@ def bounds_after(
     bounds = Bounds.of(start, (one for held in releasable.values() for one in held))
     for count in range(1, len(steps) + 1):
         bounds = _after(bounds, start, steps[:count], leaving)
+        if count == 1 and not releasable and isinstance(steps[0], Arrival):
+            bounds = _devices_only(bounds, start, steps[0], leaving)
     return bounds
+
+
+def _devices_only(
+    bounds: Bounds, start: NodeState, step: Arrival, leaving: frozenset[str]
+) -> Bounds:
+    """Narrow the bounds after a pod that came to a known state, if just its picks are in doubt."""
+    pinned, decision = kubelet_pins(start.setup, step.pod.shape), outcomes(start, step.pod)[0]
+    early = any(not pinned.devices.isdisjoint(one) for one in pinned.containers[:-1])
+    if early or start.setup.managed or not isinstance(decision, Admitted):
+        return bounds
+    after = step.applied(start, decision)
+    narrow = bounds_after(after, open_releases(after, leaving), (), leaving)
+    for resource in pinned.devices:
+        narrow.least[resource], narrow.most[resource] = (
+            bounds.least[resource],
+            bounds.most[resource],
+        )
+    return narrow
 
 
 def _after(
@@ -189,12 +225,15 @@ def _after(
     """Apply the last of the steps."""
     step = steps[-1]
     if isinstance(step, Arrival):
-        shape, may_leave = step.pod.shape, step.pod.key in leaving
+        # Our agent may still refuse a pod, which gives its devices back.
+        shape, may_leave = step.pod.shape, step.pod.key in leaving or start.setup.managed
         if step.admitted and (
             after := admitted(before, shape, leaving=may_leave, started=step.started)
         ):
             return after
-        (after := before.copy()).take_anywhere(Resources.total(pins(start.setup, shape).containers))
+        (after := before.copy()).take_anywhere(
+            Resources.total(kubelet_pins(start.setup, shape).containers)
+        )
         return after
     after = before.copy()
     earlier = [

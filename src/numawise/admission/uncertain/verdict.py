@@ -1,10 +1,6 @@
-"""Whether a pod is admitted in every state that its kubelet may be in.
+"""Whether a pod is admitted in every state that its kubelet may be in."""
 
-Bounds settle most cases at once. Where they do not, one release at a time is tried both ways, and
-only for as long as the bounds of what is left prove nothing.
-"""
-
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,29 +8,26 @@ from msgspec.structs import replace
 from numawise.admission.budget import Budget, NoAnswer
 from numawise.admission.cache import outcomes
 from numawise.admission.engine import TOO_MANY_PICKS, picks_matter
-from numawise.admission.free import held_amounts, needed_on_one_numa
-from numawise.admission.managed.classes import demands_alignment
+from numawise.admission.free import needed_on_one_numa
+from numawise.admission.kubelet.totals import out_of
 from numawise.admission.pins import pins
-from numawise.admission.uncertain.bounds import Bounds, admitted
+from numawise.admission.uncertain import managed
+from numawise.admission.uncertain.bounds import Bounds
+from numawise.admission.uncertain.proof import admitted, affinities
+from numawise.admission.uncertain.search import SEARCH_BUDGET, unsettled
 from numawise.admission.uncertain.states import (
-    Arrival,
-    Release,
     States,
     Step,
-    bounds_after,
-    open_releases,
 )
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import TopologyPolicy
+from numawise.model.kubelet import CpuOption, TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
-from numawise.model.resources import CPU, Resources
-from numawise.model.shape import ContainerKind
+from numawise.model.resources import CPU
+from numawise.model.shape import ContainerKind, PodShape
 from numawise.model.state import ContainerAllocation, NodeSetup, NodeState
 
-SEARCH_BUDGET = 400
-"""The most steps for one pod on one node. Past it, the pod waits until less is open."""
 _UNDECIDED = Unknown(
     "not now: the verdict depends on pods that are still starting or terminating,"
     " or on which devices the kubelet picks"
@@ -59,25 +52,55 @@ class Verdict(Struct, frozen=True):
 
 
 def verdict(states: States, pod: Pod) -> Verdict:
-    setup, decisions = states.first.setup, outcomes(states.first, pod)
-    admissions = [one for one in decisions if isinstance(one, Admitted)]
-    others = [d for d in decisions if not isinstance(d, Admitted) and d is not TOO_MANY_PICKS]
-    if others:
-        refusal = next((one for one in others if isinstance(one, Refused)), others[0])
-        return Verdict(decisions, refusal, not admissions and not _may_admit(states, pod))
-    landings = dict.fromkeys(landing(setup, one.placement.containers) for one in admissions)
-    if states.is_certain and len(admissions) == len(decisions):
-        return Verdict(decisions, landings=tuple(landings))
+    decisions = outcomes(states.first, pod)
+    if refusal := _refusal(decisions):
+        admits = _has_admission(states.first, pod, decisions) or _may_admit(states, pod)
+        return Verdict(decisions, refusal, certain=not admits)
+    found = Verdict(decisions, landings=_landings(states.first.setup, decisions))
+    if states.is_certain and TOO_MANY_PICKS not in decisions:
+        return found
     key = pod.shape, pod.prediction
     if (search := states.memo.get(key)) is None:
-        search = states.memo[key] = _Search(states, pod, admissions)
+        search = states.memo[key] = _Search(states, pod, found.landings, Budget(SEARCH_BUDGET))
     assert isinstance(search, _Search)
     if search.refusal:
-        return Verdict(decisions, search.refusal, certain=False)
-    if search.landings is not None:
-        landings |= dict.fromkeys(map(IdSet, sorted(search.landings)))
-    named = () if search.landings is None else tuple(landings)
-    return Verdict(decisions, landings=named, preferred=search.preferred)
+        return _steered(states, pod) or Verdict(decisions, search.refusal, certain=False)
+    named = dict.fromkeys((*found.landings, *map(IdSet, sorted(search.landings or ()))))
+    landings = () if search.landings is None else tuple(named)
+    return Verdict(decisions, landings=landings, preferred=search.preferred)
+
+
+def surely_admitted(states: States, pod: Pod, budget: Budget) -> bool:
+    """Tell whether a pod that is already bound is admitted in every state, within a budget."""
+    decisions = outcomes(states.first, pod)
+    if _refusal(decisions):
+        return False
+    if states.is_certain and TOO_MANY_PICKS not in decisions:
+        return True
+    return not _Search(states, pod, (), budget).refusal
+
+
+def _refusal(decisions: Sequence[Decision]) -> Refused | Unknown | None:
+    others = [d for d in decisions if not isinstance(d, Admitted) and d != TOO_MANY_PICKS]
+    return min(others, key=lambda one: isinstance(one, Unknown), default=None)
+
+
+def _landings(setup: NodeSetup, decisions: Sequence[Decision]) -> tuple[IdSet, ...]:
+    admissions = (one for one in decisions if isinstance(one, Admitted))
+    return tuple(dict.fromkeys(landing(setup, one.placement.containers) for one in admissions))
+
+
+def _steered(states: States, pod: Pod) -> Verdict | None:
+    """Find one NUMA node that surely holds a pod which our agent would spread over several."""
+    setup = states.first.setup
+    if not setup.managed or pod.prediction or len(pod.shape.containers) == 1:
+        return None
+    state = managed.fullest(states.first, states.steps, pod.shape)
+    for numa in (IdSet(1 << one) for one in setup.machine.numa_ids):
+        steered = replace(pod, prediction=Prediction((numa,)))
+        if state and managed.landings(state, states.bounds, steered) == {numa.bits}:
+            return Verdict(outcomes(states.first, steered), landings=(numa,))
+    return None
 
 
 def landing(setup: NodeSetup, containers: Iterable[ContainerAllocation]) -> IdSet:
@@ -91,48 +114,99 @@ def landing(setup: NodeSetup, containers: Iterable[ContainerAllocation]) -> IdSe
     return IdSet.union(sets)
 
 
+def _has_admission(state: NodeState, pod: Pod, decisions: Sequence[Decision]) -> bool:
+    unlisted = TOO_MANY_PICKS in decisions and picks_matter(state.setup, pod.shape)
+    return unlisted or any(isinstance(one, Admitted) for one in decisions)
+
+
 def _may_admit(states: States, pod: Pod) -> bool:
     """Tell whether another state may admit a pod that the first refuses."""
-    if states.is_certain:
+    setup, shape = states.first.setup, pod.shape
+    if (states.is_certain and not states.leaving) or out_of(setup, states.staying, shape):
         return False
-    setup = states.first.setup
-    if needed := needed_on_one_numa(setup, pod.shape):
-        most = states.bounds.most
-        if not any(all(most[r][mask] >= n for r, n in needed.items()) for mask in most[CPU]):
-            return False
-    if any(isinstance(one, Admitted) for one in outcomes(states.emptiest, pod)):
-        return True
-    left = setup.allocatable - states.emptiest.requested
-    return bool(states.steps) and not pod.shape.requests - left
+
+    def lacks_room(_: NodeState, steps: Sequence[Step], bounds: Bounds) -> bool:
+        needed, most = needed_on_one_numa(setup, shape), bounds.most
+        return not any(all(most[r][mask] >= n for r, n in needed.items()) for mask in most[CPU])
+
+    def admits(state: NodeState) -> bool:
+        budget.spend(2)
+        state = replace(state, requested=states.staying)
+        return _has_admission(state, pod, outcomes(state, pod))
+
+    if lacks_room(states.first, (), states.bounds):
+        return False
+    if (found := states.memo.get(key := (_may_admit, shape, pod.prediction))) is None:
+        budget = Budget(SEARCH_BUDGET // 4)
+        try:
+            found = admits(states.emptiest) or (
+                (bool(states.steps) or not _likes_room(setup, shape))
+                and any(map(admits, unsettled(states, pins(setup, shape).held, lacks_room, budget)))
+            )
+        except NoAnswer:
+            found = True
+        states.memo[key] = found
+    return bool(found)
+
+
+def _likes_room(setup: NodeSetup, shape: PodShape) -> bool:
+    """Tell whether a release can never turn this pod's admission into a refusal."""
+    pinned, config = pins(setup, shape), setup.config
+    if setup.managed:
+        return managed.likes_room(setup, shape) and not any(map(pinned.held.amount, pinned.devices))
+    strict = config.topology_policy in (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
+    once = sum(asks != {} for asks, _ in affinities(setup, shape)) <= 1
+    quirky = config.cpu_options & {CpuOption.DISTRIBUTE_ACROSS_NUMA}
+    return not quirky and (once if strict else not pinned.memory)
 
 
 class _Search:
     """The verdict on a pod that the first state admits."""
 
-    def __init__(self, states: States, pod: Pod, admissions: Sequence[Admitted]) -> None:
+    def __init__(
+        self, states: States, pod: Pod, recorded: tuple[IdSet, ...], budget: Budget
+    ) -> None:
+        """`recorded` is what the pod's binding will record, if it has no prediction yet."""
         self.refusal: Refused | Unknown | None = None
         self.landings: set[int] | None = set()
         self.preferred = True
-        self._setup, self._leaving = states.first.setup, states.leaving
-        self._budget, self._seen = Budget(SEARCH_BUDGET), set[Hashable]()
-        self._pod = pod
-        if self._setup.managed:
-            numa = landing(self._setup, admissions[0].placement.containers)
-            if _agent_keeps_place(states, pod, numa):
-                return
-            recorded = tuple({landing(self._setup, a.placement.containers): 0 for a in admissions})
-            self._pod = replace(pod, prediction=pod.prediction or Prediction(recorded))
-        elif self._proves(states.bounds):
+        self._setup, self._budget = states.first.setup, budget
+        steers = self._setup.managed and recorded and not pod.prediction
+        self._pod = replace(pod, prediction=Prediction(recorded)) if steers else pod
+        if self._settles(states, needs_landings=bool(recorded and pod.prediction)):
             return
-        start = states.start or states.first
         try:
             self._try(states.emptiest)
-            self._branch(start, self._ordered(start), (), states.steps)
+            for state in unsettled(states, pins(self._setup, pod.shape).held, self._proves, budget):
+                self._try(state)
         except NoAnswer:
             self.refusal = self.refusal or _UNDECIDED
-        self._seen.clear()
+        if steers and self.landings is None and not managed.is_lenient(self._setup, pod.shape):
+            self.refusal = self.refusal or _UNDECIDED  # its binding would record nothing
 
-    def _proves(self, bounds: Bounds) -> bool:
+    def _settles(self, states: States, *, needs_landings: bool) -> bool:
+        """Try to do without a search."""
+        first, bounds, shape = states.first, states.bounds, self._pod.shape
+        if not self._setup.managed:
+            return self._proves(first, (), bounds)
+        if (state := managed.fullest(first, states.steps, shape)) and self._follows(state, bounds):
+            return True
+        loose = managed.unsteered(first, states.steps, whole_cores=shape.qos.whole_cores)
+        if needs_landings or not admitted(bounds, shape):
+            return False
+        if settled := managed.admits_unsteered(first, loose, bounds, shape):
+            self._note(None, False)
+        return settled
+
+    def _follows(self, fullest: NodeState, bounds: Bounds) -> bool:
+        if landings := managed.landings(fullest, bounds, self._pod):
+            self._note(landings, True)
+        return landings is not None
+
+    def _proves(self, state: NodeState, steps: Sequence[Step], bounds: Bounds) -> bool:
+        if self._setup.managed:
+            fullest = None if steps else managed.fullest(state, (), self._pod.shape)
+            return fullest is not None and self._follows(fullest, bounds)
         if after := admitted(bounds, self._pod.shape):
             self._note(after.landings, after.preferred)
         return after is not None
@@ -141,7 +215,7 @@ class _Search:
         self.preferred &= preferred
         if landings is None or self.landings is None:
             self.landings = None
-        elif not self._setup.managed:  # there the binding decides
+        else:
             self.landings.update(landings)
 
     def _try(self, state: NodeState) -> None:
@@ -158,83 +232,3 @@ class _Search:
                 raise NoAnswer
             else:
                 self._note(None, False)
-
-    def _branch(
-        self,
-        state: NodeState,
-        undecided: tuple[Release, ...],
-        later: tuple[Release, ...],
-        steps: Sequence[Step],
-    ) -> None:
-        """Follow every outcome. `undecided` may come before the next step, and `later` after."""
-        releases = frozenset((*undecided, *later))
-        if (key := (state, undecided, releases, len(steps))) in self._seen:
-            return
-        self._seen.add(key)
-        self._budget.spend(1 + len(state.pods) // 16 + len(steps) // 2)
-        if not (undecided or steps):
-            self._try(state)
-            return
-        held = {r: c for r, c in open_releases(state, self._leaving).items() if r in releases}
-        if not self._setup.managed and self._proves(
-            bounds_after(state, held, steps, self._leaving)
-        ):
-            return
-        if undecided:
-            release, rest = undecided[0], undecided[1:]
-            self._branch(release.applied(state), rest, later, steps)
-            self._branch(state, rest, (*later, release) if steps else (), steps)
-            return
-        for after in self._after(state, steps[0]):
-            self._branch(after, self._ordered(after), (), steps[1:])
-
-    def _after(self, state: NodeState, step: Step) -> list[NodeState]:
-        if isinstance(step, Release):
-            return [step.applied(state)]
-        decisions = outcomes(state, step.pod)
-        if any(isinstance(one, Unknown) for one in decisions):
-            raise NoAnswer
-        return [step.applied(state, one) for one in decisions]
-
-    def _ordered(self, state: NodeState) -> tuple[Release, ...]:
-        """Put the largest releases first, as the bounds of small ones are tight already."""
-        sizes = {r: held_amounts(held) for r, held in open_releases(state, self._leaving).items()}
-        wanted = pins(self._setup, self._pod.shape).held
-
-        def weight(release: Release) -> float:
-            return -sum(sizes[release].amount(name) / need for name, need in wanted.items())
-
-        return tuple(sorted(sizes, key=weight))
-
-
-def _agent_keeps_place(states: States, pod: Pod, numa: IdSet) -> bool:
-    """Tell whether our agent can follow the pod's binding to `numa` in every state.
-
-    It can if releases only add room there, and the kubelet's random picks cannot get in the way.
-    """
-    setup, shape = states.first.setup, pod.shape
-    pinned = pins(setup, shape)
-    for step in states.steps:
-        if isinstance(step, Arrival) and (shape.qos.whole_cores or not _is_steered(setup, step)):
-            return False
-    lenient = setup.config.topology_policy in (TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
-    if lenient and not demands_alignment(shape):
-        return not picks_matter(setup, shape)
-    freed_devices = any(one.devices for held in states.open.values() for one in held)
-    if any(map(pinned.held.amount, pinned.devices)) and (
-        freed_devices or TOO_MANY_PICKS in outcomes(states.first, pod)
-    ):
-        return False
-    return len(numa) <= 1 or shape.qos.numa_binding or len(shape.containers) == 1
-
-
-def _is_steered(setup: NodeSetup, step: Arrival) -> bool:
-    """Tell whether it takes the same amounts from one NUMA node, whatever has been released."""
-    pinned, prediction = pins(setup, step.pod.shape), step.pod.prediction
-    return (
-        step.admitted
-        and prediction is not None
-        and [len(numa) for numa in prediction.numa] == [1]
-        and Resources.total(pinned.containers) == pinned.running
-        and not any(map(pinned.held.amount, pinned.devices))
-    )

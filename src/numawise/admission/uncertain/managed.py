@@ -1,0 +1,238 @@
+"""Proofs for a managed node, where our agent places CPUs and memory after the kubelet's devices.
+
+The agent keeps a pod to the NUMA node that its binding records, and there more room never hurts.
+So it is enough to ask the engine about one state that has no more room than any possible one.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from numawise.admission.accounting import charge_memory, release
+from numawise.admission.engine import allocate
+from numawise.admission.managed.classes import demands_alignment
+from numawise.admission.managed.pools import bound_millicpu, kept_for_pools
+from numawise.admission.pins import Pins, pins
+from numawise.admission.uncertain.bounds import Bounds, is_regular
+from numawise.admission.uncertain.proof import admitted, kubelet_pins
+from numawise.admission.uncertain.states import Arrival, Step
+from numawise.model.decision import Admitted
+from numawise.model.idset import EMPTY, IdSet
+from numawise.model.kubelet import TopologyPolicy
+from numawise.model.machine import Device
+from numawise.model.pod import Pod
+from numawise.model.qos import QosClass
+from numawise.model.resources import CPU, Resources, is_memory
+from numawise.model.shape import ContainerKind, PodShape
+from numawise.model.state import MemoryBlock, NodeSetup, NodeState
+
+
+def unsteered(first: NodeState, steps: Sequence[Step], *, whole_cores: bool = False) -> list[Pod]:
+    """Return the arrivals that may take other amounts, or take them elsewhere, in other states."""
+    # The CPU that the shared pool keeps for itself may move, and which cores are split may differ.
+    fragile, found = whole_cores or _kept_cpu_may_move(first), list[Pod]()
+    for step in steps:
+        if isinstance(step, Arrival) and _takes_room(pinned := pins(first.setup, step.pod.shape)):
+            steered = step.followed and _takes_the_same(pinned, step.pod)
+            if found or fragile or not steered:  # an earlier pod may have taken its room
+                found.append(step.pod)
+    return found
+
+
+def fullest(first: NodeState, steps: Sequence[Step], shape: PodShape) -> NodeState | None:
+    """Return a state that has no more room for this pod, on any NUMA node, than any other has."""
+    loose = unsteered(first, steps, whole_cores=shape.qos.whole_cores)
+    return crowded(_without(first, loose), loose, shape, by_numa=True)
+
+
+def landings(state: NodeState, bounds: Bounds, pod: Pod) -> set[int] | None:
+    """Return where a pod with a prediction lands, given at least this room. None if not sure."""
+    setup, shape = state.setup, pod.shape
+    recorded = pod.prediction.numa[0] if pod.prediction and pod.prediction.numa else EMPTY
+    pinned, found = pins(setup, shape), set[int]()
+    for near in _device_places(bounds, shape) or ():
+        steered = near in (EMPTY, recorded) and _can_steer(pinned, recorded)
+        if not (steered or _stays_beside(setup, pinned, near)):
+            return None
+        one = pod if steered else replace(pod, prediction=None)
+        decision = allocate(state, one, _devices_on(pinned, near))
+        numa = recorded if steered else near
+        if not isinstance(decision, Admitted) or decision.placement.numa(setup.machine) != numa:
+            return None
+        found.add(numa.bits)
+    return found or None
+
+
+def admits_unsteered(
+    first: NodeState, others: Sequence[Pod], bounds: Bounds, shape: PodShape
+) -> bool:
+    """Tell whether our agent admits a pod with no prediction, wherever these others go.
+
+    `first` may hold them or not. The kubelet's own verdict is not part of the answer.
+    """
+    setup, pinned = first.setup, pins(first.setup, shape)
+    anywhere = is_lenient(setup, shape)
+    any_numa = not anywhere and _needs_any_numa(pinned)
+    if not (any_numa or likes_room(setup, shape)) or (shape.qos.numa_exclusive and others):
+        return False
+    state = crowded(_without(first, others), others, shape, by_numa=not (anywhere or any_numa))
+    places = [setup.machine.numa_ids] if anywhere else _device_places(bounds, shape)
+    if state is None or not places:
+        return False
+    if any_numa and max(map(len, _usable_by_numa(state))) < pinned.peak_cpus:
+        by_numa = likes_room(setup, shape)  # it may be wider than a NUMA node
+        state = crowded(_without(first, others), others, shape, by_numa=True) if by_numa else None
+    pod = Pod(name="", shape=shape)
+    return state is not None and all(
+        isinstance(allocate(state, pod, _devices_on(pinned, near)), Admitted) for near in places
+    )
+
+
+def kind(setup: NodeSetup, shape: PodShape) -> Hashable:
+    """Return a value that is equal for pods that our agent admits alike."""
+    if demands_alignment(shape):
+        return shape
+    pinned = pins(setup, shape)
+    return pinned.containers, shape.qos, tuple(one.kind for one in shape.containers)
+
+
+def likes_room(setup: NodeSetup, shape: PodShape) -> bool:
+    """Tell whether more room never makes our agent refuse the pod, even with no prediction."""
+    alone = sum(map(bool, pins(setup, shape).containers)) <= 1
+    return alone or shape.qos.numa_binding or is_lenient(setup, shape)
+
+
+def is_lenient(setup: NodeSetup, shape: PodShape) -> bool:
+    """Tell whether our agent needs only enough CPUs for the pod, wherever they are."""
+    pinned, policy = pins(setup, shape), shape.qos.policy or setup.config.topology_policy
+    return not demands_alignment(shape) and (
+        policy in (TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
+        or shape.qos.level is QosClass.DEDICATED
+        or not any(pinned.cpus)
+        or any(
+            pinned.held.amount(name) and all(one.numa for one in setup.devices_by_resource[name])
+            for name in pinned.devices
+        )
+    )
+
+
+def crowded(
+    state: NodeState, others: Sequence[Pod], shape: PodShape, *, by_numa: bool
+) -> NodeState | None:
+    """Take the most that these pods can from each NUMA node, or else once from the whole node."""
+    setup, machine = state.setup, state.setup.machine
+    if any(pod.shape.qos.numa_exclusive for pod in others):
+        return None
+    count = sum(_most_cpus(pins(setup, pod.shape), by_numa) for pod in others)
+    count += not setup.reserved_cpus and bool(others or _kept_cpu_may_move(state))
+    if not (count or others):
+        return state
+    free, usable = state.free_cpus, [list(cpus) for cpus in _usable_by_numa(state)]
+    if shape.qos.whole_cores:  # each CPU may spoil a core, and the largest hurt most
+        parts = [IdSet.of(one) for one in usable]
+        for part in parts if by_numa else [IdSet.union(parts)]:
+            cores = sorted((core for core in machine.cores if core <= part), key=len, reverse=True)
+            free -= IdSet.union(cores[:count])
+    elif by_numa or count > sum(map(len, usable)):  # what pool members keep goes last
+        for node, cpus in zip(machine.numa_nodes, usable, strict=True):
+            free -= IdSet.of([*cpus, *(free & node.cpus) - IdSet.of(cpus)][:count])
+    else:  # from the roomiest NUMA node each time, which hurts most
+        free -= IdSet.of(max(usable, key=len).pop() for _ in range(count))
+    memory = state.memory
+    asked = Resources.total(one.requests for pod in others for one in pod.shape.containers)
+    for name, size in asked.items():
+        for numa in machine.numa_ids if is_memory(name) else ():
+            memory = charge_memory(memory, MemoryBlock(name, IdSet(1 << numa), size))
+    return replace(state, taken_cpus=state.taken_cpus | (state.free_cpus - free), memory=memory)
+
+
+def _usable_by_numa(state: NodeState) -> list[IdSet]:
+    usable = state.free_cpus - kept_for_pools(state)
+    return [node.cpus & usable for node in state.setup.machine.numa_nodes]
+
+
+def _without(state: NodeState, pods: Sequence[Pod]) -> NodeState:
+    for key in {pod.key for pod in pods} & {held.key for held in state.pods}:
+        state = release(state, key)
+    return state
+
+
+def _needs_any_numa(pinned: Pins) -> bool:
+    """Tell whether any one NUMA node with CPUs for the whole pod is enough for it."""
+    qos = pinned.shape.qos
+    pairs = zip(pinned.shape.containers, pinned.cpus, strict=True)
+    asking = [(container.kind, count) for container, count in pairs if count]
+    # An init container ties the pod to its NUMA node, which is safe if nothing later needs more.
+    inits = [at for at, (kind, _) in enumerate(asking) if kind is ContainerKind.INIT]
+    safe = not inits or (inits == [0] and asking[0][1] == pinned.peak_cpus)
+    return safe and not (qos.numa_binding or qos.whole_cores or _has_devices(pinned))
+
+
+def _kept_cpu_may_move(state: NodeState) -> bool:
+    """With none reserved, the shared pool keeps a CPU once no NUMA-bound pool member does."""
+    return not state.setup.reserved_cpus and bool(bound_millicpu(state))
+
+
+def _most_cpus(pinned: Pins, by_numa: bool) -> int:
+    """Count exclusive CPUs, and those that are kept for the containers in a NUMA-bound pool."""
+    shape, count = pinned.shape, 0
+    for container, exclusive in zip(shape.containers, pinned.cpus, strict=True):
+        shared = -(-max(container.requests.amount(CPU), 1) // 1000)
+        # Each NUMA node rounds its share up.
+        width = max(shape.qos.numa_count, sum(map(container.requests.amount, pinned.devices)))
+        confined = shape.qos.numa_binding or width
+        count += exclusive or (shared + (0 if by_numa else max(width - 1, 0)) if confined else 0)
+    return count
+
+
+def _has_devices(pinned: Pins) -> bool:
+    return any(map(pinned.held.amount, pinned.devices))
+
+
+def _takes_room(pinned: Pins) -> bool:
+    return any(pinned.cpus) or pinned.shape.qos.numa_binding or _has_devices(pinned)
+
+
+def _can_steer(pinned: Pins, numa: IdSet) -> bool:
+    """Tell whether a record of these NUMA nodes leaves the agent no other choice."""
+    qos = pinned.shape.qos
+    if qos.numa_binding:
+        return qos.numa_ids in (EMPTY, numa) or (any(pinned.cpus) and len(numa) == 1)
+    return len(numa) == any(pinned.cpus) or (len(numa) == 1 and _has_devices(pinned))
+
+
+def _takes_the_same(pinned: Pins, pod: Pod) -> bool:
+    """An init container's CPUs may be reused or not, and whole cores may be gone."""
+    numa = pod.prediction.numa[0] if pod.prediction else EMPTY
+    return (
+        len(numa) == 1
+        and _can_steer(pinned, numa)
+        and Resources.total(pinned.containers) == pinned.running
+        and not (_has_devices(pinned) or pod.shape.qos.whole_cores)
+    )
+
+
+def _stays_beside(setup: NodeSetup, pinned: Pins, near: IdSet) -> bool:
+    """Tell whether a pod that lands just where its devices are still does with more room."""
+    alone = len(near) == 1 and sum(map(bool, pinned.containers)) == 1 and is_regular(setup)
+    return bool(near) and (pinned.shape.qos.numa_binding or alone or not any(pinned.cpus))
+
+
+def _device_places(bounds: Bounds, shape: PodShape) -> list[IdSet] | None:
+    """Return each set of NUMA nodes that the kubelet may put every container's devices on."""
+    setup = bounds.setup
+    asking = sum(map(bool, kubelet_pins(setup, shape).containers))
+    after = admitted(bounds, shape)
+    if after is None or after.landings is None:
+        return None
+    places = [IdSet(mask) for mask in after.landings]
+    together = all(len(one) == 1 for one in places) and all(one.numa for one in setup.devices)
+    return places if asking <= 1 or together else None
+
+
+def _devices_on(pinned: Pins, near: IdSet) -> Mapping[str, list[Device]]:
+    """Return stand-ins for the pod's devices, as the agent looks only at where they are."""
+    return {
+        container.name: [Device(name, "", near) for name in pinned.devices if name in amounts]
+        for container, amounts in zip(pinned.shape.containers, pinned.containers, strict=True)
+    }
