@@ -5,6 +5,7 @@ So it is enough to ask the engine about one state that has no more room than any
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -71,21 +72,17 @@ def admits_unsteered(
     `first` may hold them or not. The kubelet's own verdict is not part of the answer.
     """
     setup, pinned = first.setup, pins(first.setup, shape)
-    anywhere = is_lenient(setup, shape)
-    any_numa = not anywhere and _needs_any_numa(pinned)
-    if not (any_numa or likes_room(setup, shape)) or (shape.qos.numa_exclusive and others):
+    if shape.qos.numa_exclusive and others:
         return False
-    state = crowded(_without(first, others), others, shape, by_numa=not (anywhere or any_numa))
-    places = [setup.machine.numa_ids] if anywhere else _device_places(bounds, shape)
+    base, lenient = _without(first, others), is_lenient(setup, shape)
+    state = crowded(base, others, shape, by_numa=False)
+    if not (lenient or (state and _has_a_numa_node(state, pinned))):
+        state = crowded(base, others, shape, by_numa=True) if likes_room(setup, shape) else None
+    places = [setup.machine.numa_ids] if lenient else _device_places(bounds, shape)
     if state is None or not places:
         return False
-    if any_numa and max(map(len, _usable_by_numa(state))) < pinned.peak_cpus:
-        by_numa = likes_room(setup, shape)  # it may be wider than a NUMA node
-        state = crowded(_without(first, others), others, shape, by_numa=True) if by_numa else None
     pod = Pod(name="", shape=shape)
-    return state is not None and all(
-        isinstance(allocate(state, pod, _devices_on(pinned, near)), Admitted) for near in places
-    )
+    return all(isinstance(allocate(state, pod, _devices_on(pinned, n)), Admitted) for n in places)
 
 
 def kind(setup: NodeSetup, shape: PodShape) -> Hashable:
@@ -139,7 +136,8 @@ def crowded(
     else:  # from the roomiest NUMA node each time, which hurts most
         free -= IdSet.of(max(usable, key=len).pop() for _ in range(count))
     memory = state.memory
-    asked = Resources.total(one.requests for pod in others for one in pod.shape.containers)
+    near = [p for p in others if p.shape.qos.numa_binding or _has_devices(pins(setup, p.shape))]
+    asked = Resources.total(one.requests for pod in near for one in pod.shape.containers)
     for name, size in asked.items():
         for numa in machine.numa_ids if is_memory(name) else ():
             memory = charge_memory(memory, MemoryBlock(name, IdSet(1 << numa), size))
@@ -157,15 +155,20 @@ def _without(state: NodeState, pods: Sequence[Pod]) -> NodeState:
     return state
 
 
-def _needs_any_numa(pinned: Pins) -> bool:
-    """Tell whether any one NUMA node with CPUs for the whole pod is enough for it."""
-    qos = pinned.shape.qos
-    pairs = zip(pinned.shape.containers, pinned.cpus, strict=True)
-    asking = [(container.kind, count) for container, count in pairs if count]
-    # An init container ties the pod to its NUMA node, which is safe if nothing later needs more.
-    inits = [at for at, (kind, _) in enumerate(asking) if kind is ContainerKind.INIT]
-    safe = not inits or (inits == [0] and asking[0][1] == pinned.peak_cpus)
-    return safe and not (qos.numa_binding or qos.whole_cores or _has_devices(pinned))
+def _has_a_numa_node(levelled: NodeState, pinned: Pins) -> bool:
+    """Tell whether some NUMA node is left that holds the whole pod, and any such will do."""
+    shape, qos = pinned.shape, pinned.shape.qos
+    if qos.whole_cores or qos.numa_ids or qos.numa_count > 1 or _has_devices(pinned):
+        return False
+    if qos.numa_binding:
+        memory = [(name, size) for name, size in shape.requests.items() if is_memory(name)]
+        safe = all(node.free.amount(r) >= size for node in levelled.memory for r, size in memory)
+    else:  # an init container ties the pod to its NUMA node, which must hold all that follows
+        pairs = [(c.kind, n) for c, n in zip(shape.containers, pinned.cpus, strict=True) if n]
+        inits = [at for at, (kind, _) in enumerate(pairs) if kind is ContainerKind.INIT]
+        safe = not inits or (inits == [0] and pairs[0][1] == pinned.peak_cpus)
+    need = pinned.peak_cpus * 1000 or max(shape.requests.amount(CPU), 1)
+    return safe and max(map(len, _usable_by_numa(levelled))) * 1000 >= need
 
 
 def _kept_cpu_may_move(state: NodeState) -> bool:
@@ -173,6 +176,7 @@ def _kept_cpu_may_move(state: NodeState) -> bool:
     return not state.setup.reserved_cpus and bool(bound_millicpu(state))
 
 
+@lru_cache(maxsize=8192)
 def _most_cpus(pinned: Pins, by_numa: bool) -> int:
     """Count exclusive CPUs, and those that are kept for the containers in a NUMA-bound pool."""
     shape, count = pinned.shape, 0

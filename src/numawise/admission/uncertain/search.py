@@ -4,14 +4,21 @@ One release at a time is tried both ways, and only while the bounds of what is l
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import islice
 
 from numawise.admission.budget import Budget, NoAnswer
 from numawise.admission.cache import outcomes
+from numawise.admission.engine import KUBELET_PROVIDERS, admit
 from numawise.admission.free import held_amounts
+from numawise.admission.providers.devices import DeviceProvider
+from numawise.admission.topology.policy import Affinity
+from numawise.admission.topology.provider import Attempt
 from numawise.admission.uncertain.bounds import Bounds
 from numawise.admission.uncertain.states import Release, States, Step, bounds_after, open_releases
-from numawise.model.decision import Unknown
+from numawise.model.decision import Admitted, Rejection, Unknown
+from numawise.model.pod import Pod
 from numawise.model.resources import Resources
+from numawise.model.shape import Container
 from numawise.model.state import NodeState
 
 SEARCH_BUDGET = 400
@@ -61,6 +68,26 @@ def unsettled(
 
     start = states.start or states.first
     return branch(start, ordered(start), (), states.steps)
+
+
+def every_pick_admits(state: NodeState, pod: Pod, budget: Budget) -> bool:
+    """Try each device pick that can change the kubelet's verdict, within the budget."""
+    providers = (_EarlyPicks(budget), *KUBELET_PROVIDERS[1:])
+    return isinstance(admit(state, pod, providers=providers), Admitted)
+
+
+class _EarlyPicks(DeviceProvider):
+    """Makes only one pick for the last container, as no hint comes after it."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+
+    def allocate(
+        self, attempt: Attempt, container: Container, affinity: Affinity
+    ) -> Iterator[Attempt | Rejection]:
+        self._budget.spend(4)
+        picks = super().allocate(attempt, container, affinity)
+        return islice(picks, 1) if container is attempt.pod.shape.containers[-1] else picks
 
 
 def _after(state: NodeState, step: Step, budget: Budget) -> list[NodeState]:

@@ -14,7 +14,7 @@ from numawise.admission.pins import pins
 from numawise.admission.uncertain import managed
 from numawise.admission.uncertain.bounds import Bounds
 from numawise.admission.uncertain.proof import admitted, affinities
-from numawise.admission.uncertain.search import SEARCH_BUDGET, unsettled
+from numawise.admission.uncertain.search import SEARCH_BUDGET, every_pick_admits, unsettled
 from numawise.admission.uncertain.states import (
     States,
     Step,
@@ -176,7 +176,8 @@ class _Search:
         if self._settles(states, needs_landings=bool(recorded and pod.prediction)):
             return
         try:
-            self._try(states.emptiest)
+            if not states.is_certain:  # the likeliest state to refuse what the first admits
+                self._try(states.emptiest)
             for state in unsettled(states, pins(self._setup, pod.shape).held, self._proves, budget):
                 self._try(state)
         except NoAnswer:
@@ -228,7 +229,9 @@ class _Search:
             elif decision is not TOO_MANY_PICKS:
                 self.refusal = decision
                 raise NoAnswer
-            elif picks_matter(self._setup, self._pod.shape):
+            elif picks_matter(self._setup, self._pod.shape) and (
+                self._setup.managed or not every_pick_admits(state, self._pod, self._budget)
+            ):
                 raise NoAnswer
             else:
                 self._note(None, False)
