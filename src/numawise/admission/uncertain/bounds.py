@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numawise.admission.free import allocatable_by_numa, free_by_numa, held_by_numa
 from numawise.admission.providers.cpu_selection import layout_of
 from numawise.model.idset import EMPTY, IdSet, ids_of
-from numawise.model.kubelet import CpuOption
+from numawise.model.kubelet import CpuOption, TopologyPolicy
 from numawise.model.resources import CPU, is_memory
 from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
 
@@ -80,9 +80,10 @@ class Bounds(Struct):
         """Raise both bounds by what a pod held from the start."""
         self.may_release(pod.containers)
         setup, sizes = self.setup, allocatable_by_numa(self.setup)
-        # A refund to a group of NUMA nodes can go to any of them.
+        # A refund to a group can go to any of its NUMA nodes, and best-effort can mix groups.
+        mixes = setup.config.topology_policy is TopologyPolicy.BEST_EFFORT
         containers = (
-            replace(one, memory=tuple(block for block in one.memory if len(block.numa) == 1))
+            replace(one, memory=tuple(b for b in one.memory if len(b.numa) == 1 and not mixes))
             for one in pod.containers
         )
         if is_regular(setup) and pod.devices <= set(setup.devices):

@@ -10,7 +10,7 @@ from math import gcd, inf
 
 from numawise.admission.free import local_resources
 from numawise.admission.uncertain.bounds import ANYWHERE, Amounts, Bounds
-from numawise.admission.uncertain.proof import affinities, kubelet_pins, reach, widths
+from numawise.admission.uncertain.proof import affinities, is_narrow, kubelet_pins, reach, widths
 from numawise.model.kubelet import CpuOption, Scope, TopologyPolicy
 from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.shape import ContainerKind, PodShape, peak
@@ -36,10 +36,6 @@ def cannot_block(bounds: Bounds, counts: Counter[PodShape], total: Resources) ->
         return False
     burst = _Burst(bounds, parts, {name: total[name] for name in aligned})
     return all(burst.has_room(*unit) for unit in {unit for own in units for unit in own or ()})
-
-
-def is_narrow(setup: NodeSetup, asks: Amounts) -> bool:
-    return set(widths(setup, asks).values()) <= {1}
 
 
 class _Burst:

@@ -206,13 +206,13 @@ def _can_steer(pinned: Pins, numa: IdSet) -> bool:
 
 
 def _takes_the_same(pinned: Pins, pod: Pod) -> bool:
-    """An init container's CPUs may be reused or not, and whole cores may be gone."""
-    numa = pod.prediction.numa[0] if pod.prediction else EMPTY
+    """Only a NUMA-bound pod surely reuses its init CPUs, and whole cores may be gone."""
+    numa, qos = pod.prediction.numa[0] if pod.prediction else EMPTY, pod.shape.qos
+    reuses = qos.numa_binding or Resources.total(pinned.containers) == pinned.running
     return (
-        len(numa) == 1
+        (qos.numa_exclusive or (len(numa) == 1 and reuses))
         and _can_steer(pinned, numa)
-        and Resources.total(pinned.containers) == pinned.running
-        and not (_has_devices(pinned) or pod.shape.qos.whole_cores)
+        and not (_has_devices(pinned) or qos.whole_cores)
     )
 
 

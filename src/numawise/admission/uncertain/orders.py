@@ -12,8 +12,8 @@ from numawise.admission.cache import outcomes
 from numawise.admission.pins import pins
 from numawise.admission.uncertain import managed
 from numawise.admission.uncertain.bounds import ANYWHERE, Bounds
-from numawise.admission.uncertain.capacity import cannot_block, is_narrow
-from numawise.admission.uncertain.proof import admitted, affinities, kubelet_pins
+from numawise.admission.uncertain.capacity import cannot_block
+from numawise.admission.uncertain.proof import admitted, affinities, is_narrow, kubelet_pins
 from numawise.admission.uncertain.search import SEARCH_BUDGET
 from numawise.admission.uncertain.states import Arrival, States
 from numawise.admission.uncertain.verdict import surely_admitted
@@ -75,7 +75,7 @@ def _each_order(
         return True
     seen.add(key)
     for kind in seconds[0]:
-        budget.spend(_STEP)
+        budget.spend(_STEP * len(left[kind][0].shape.containers))
         pod, *alike = left[kind]
         if not surely_admitted(states, pod, budget):
             return False
@@ -131,11 +131,7 @@ def _beside(bounds: Bounds, total: Resources, shape: PodShape, *, singly: bool =
 
 def _fit_beside_all(bounds: Bounds, shapes: list[PodShape], total: Resources) -> bool:
     setup = bounds.setup
-    singly = all(
-        asks is not None and is_narrow(setup, asks)
-        for shape in shapes
-        for asks, _ in affinities(setup, shape)
-    )
+    singly = all(is_narrow(setup, asks) for shape in shapes for asks, _ in affinities(setup, shape))
     for shape in shapes:
         after = admitted(_beside(bounds, total, shape, singly=singly), shape)
         # A pod that may spread its memory after all would break what was assumed for the others.

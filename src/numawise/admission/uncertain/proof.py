@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from numawise.admission.budget import Budget
 from numawise.admission.free import local_resources
 from numawise.admission.kubelet.setup import empty_node
+from numawise.admission.kubelet.versions import behaviour_of
 from numawise.admission.pins import Pins, pins
 from numawise.admission.providers.cpus import cpu_width, take_cpus
 from numawise.admission.providers.devices import device_width
@@ -85,6 +86,23 @@ def widths(setup: NodeSetup, asks: Amounts) -> dict[str, int]:
         elif resource not in memory and (width := device_width(setup, resource, amount)):
             found[resource] = width
     return found
+
+
+def is_narrow(setup: NodeSetup, asks: Amounts | None) -> bool:
+    return asks is not None and set(widths(setup, asks).values()) <= {1}
+
+
+def after_any_decision(bounds: Bounds, shape: PodShape) -> Bounds:
+    """Return the bounds after a pod that may be refused, or may land anywhere."""
+    setup, policy = bounds.setup, bounds.setup.config.topology_policy
+    strict = policy is TopologyPolicy.SINGLE_NUMA_NODE or (
+        policy is TopologyPolicy.RESTRICTED
+        and behaviour_of(setup.config.version).guards_memory_groups
+    )
+    singly = strict and all(is_narrow(setup, asks) for asks, _ in affinities(setup, shape))
+    after = bounds.copy()
+    after.take_anywhere(Resources.total(kubelet_pins(setup, shape).containers), singly=singly)
+    return after
 
 
 _Unit = Sequence[tuple[Container, Resources]]

@@ -4,7 +4,9 @@ One release at a time is tried both ways, and only while the bounds of what is l
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import islice
+from itertools import combinations, islice
+
+from msgspec import Struct
 
 from numawise.admission.budget import Budget, NoAnswer
 from numawise.admission.cache import outcomes
@@ -14,8 +16,16 @@ from numawise.admission.providers.devices import DeviceProvider
 from numawise.admission.topology.policy import Affinity
 from numawise.admission.topology.provider import Attempt
 from numawise.admission.uncertain.bounds import Bounds
-from numawise.admission.uncertain.states import Release, States, Step, bounds_after, open_releases
-from numawise.model.decision import Admitted, Rejection, Unknown
+from numawise.admission.uncertain.states import (
+    Arrival,
+    Release,
+    States,
+    Step,
+    bounds_after,
+    open_releases,
+)
+from numawise.model.decision import Admitted, Decision, Rejection, Unknown
+from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.resources import Resources
 from numawise.model.shape import Container
@@ -24,50 +34,98 @@ from numawise.model.state import NodeState
 SEARCH_BUDGET = 400
 """The most steps for one pod on one node. Past it, the pod waits until less is open."""
 
-Settles = Callable[[NodeState, Sequence[Step], Bounds], bool]
-"""Given a state, the steps still to come and the bounds after them, tells whether to stop there."""
+Settles = Callable[[NodeState, Bounds], bool]
+"""Tells whether to stop at these bounds. On a managed node, the state is the fullest in them."""
 
 
 def unsettled(
     states: States, wanted: Resources, settles: Settles, budget: Budget
 ) -> Iterator[NodeState]:
     """Yield each possible state that `settles` does not cover. Raise NoAnswer past the budget."""
-    seen, leaving = set[Hashable](), states.leaving
+    search = _Search(states.leaving, wanted, settles, budget, set())
+    return search.enter(states.start or states.first, states.steps, tried=True)
 
-    def ordered(state: NodeState) -> tuple[Release, ...]:
-        """Put the largest releases first, as the bounds of small ones are tight already."""
-        sizes = {r: held_amounts(held) for r, held in open_releases(state, leaving).items()}
-        weights = {r: sum(sizes[r].amount(n) / need for n, need in wanted.items()) for r in sizes}
-        return tuple(sorted(sizes, key=lambda release: -weights[release]))
 
-    def branch(
+class _Search(Struct):
+    leaving: frozenset[str]
+    wanted: Resources
+    settles: Settles
+    budget: Budget
+    seen: set[Hashable]
+
+    def enter(
+        self, state: NodeState, steps: Sequence[Step], *, tried: bool = False
+    ) -> Iterator[NodeState]:
+        """Go on from a state in which every release is open. `tried` says its bounds are."""
+        while steps and isinstance(steps[0], Release) and not _has_mixed_groups(state):
+            state, steps = steps[0].applied(state), steps[1:]
+        sizes = {r: held_amounts(held) for r, held in open_releases(state, self.leaving).items()}
+        weights = {r: sum(sizes[r].amount(n) / m for n, m in self.wanted.items()) for r in sizes}
+        relevant = [r for r in sizes if weights[r] or steps or state.setup.managed]
+        # The largest go first, as the bounds of small ones are tight already.
+        relevant.sort(key=lambda release: -weights[release])
+        return self._branch(state, tuple(relevant), steps, tried=tried)
+
+    def _branch(
+        self,
         state: NodeState,
         undecided: tuple[Release, ...],
-        later: tuple[Release, ...],
         steps: Sequence[Step],
+        *,
+        tried: bool = False,
     ) -> Iterator[NodeState]:
-        """`undecided` may come before the next step, and `later` only after it."""
-        releases = frozenset((*undecided, *later))
-        if (key := (state, undecided, releases, len(steps))) in seen:
+        """`undecided` may come before the next step."""
+        if (key := (state, undecided, len(steps))) in self.seen:
             return
-        seen.add(key)
-        budget.spend(1 + len(state.pods) // 16 + len(steps) // 2)
-        if not (undecided or steps):
-            yield state
+        self.seen.add(key)
+        self.budget.spend(len(state.pods) // 8 + bool(undecided))
+        if not tried and self._is_settled(state, undecided, steps):
             return
-        held = {r: c for r, c in open_releases(state, leaving).items() if r in releases}
-        if settles(state, steps, bounds_after(state, held, steps, leaving)):
+        if not undecided:
+            yield from self._step(state, steps) if steps else [state]
             return
-        if undecided:
-            release, rest = undecided[0], undecided[1:]
-            yield from branch(release.applied(state), rest, later, steps)
-            yield from branch(state, rest, (*later, release) if steps else (), steps)
-            return
-        for after in _after(state, steps[0], budget):
-            yield from branch(after, ordered(after), (), steps[1:])
+        for release in undecided if _has_mixed_groups(state) else undecided[:1]:
+            after = release.applied(state)
+            still = open_releases(after, self.leaving)
+            rest = tuple(one for one in undecided if one in still)
+            yield from self._branch(after, rest, steps)
+        # What is not released now still may be after the next step, so the bounds stay the same.
+        yield from self._branch(state, undecided[1:], steps, tried=bool(steps))
 
-    start = states.start or states.first
-    return branch(start, ordered(start), (), states.steps)
+    def _is_settled(
+        self, state: NodeState, undecided: tuple[Release, ...], steps: Sequence[Step]
+    ) -> bool:
+        """Try the bounds, unless too few states are left to pay for that."""
+        if len(undecided) < (4 if steps else 2) or (steps and state.setup.managed):
+            return False
+        arrivals = (step.pod for step in steps if isinstance(step, Arrival))
+        self.budget.spend(3 + sum(2 * len(pod.shape.containers) for pod in arrivals))
+        held = open_releases(state, self.leaving)
+        held = held if steps else {one: held[one] for one in undecided}
+        return self.settles(state, bounds_after(state, held, steps, self.leaving))
+
+    def _step(self, state: NodeState, steps: Sequence[Step]) -> Iterator[NodeState]:
+        if isinstance(step := steps[0], Release):
+            yield from self.enter(step.applied(state), steps[1:])
+            return
+        for decision in paid_outcomes(state, step.pod, self.budget):
+            if isinstance(decision, Unknown):
+                raise NoAnswer
+            yield from self.enter(step.applied(state, decision), steps[1:])
+
+
+def _has_mixed_groups(state: NodeState) -> bool:
+    """Tell whether the order of releases counts, as blocks of unlike groups share a NUMA node."""
+    if not state.memory or state.setup.config.topology_policy is not TopologyPolicy.BEST_EFFORT:
+        return False
+    groups = {b.numa.bits for pod in state.pods for one in pod.containers for b in one.memory}
+    return any(one & other for one, other in combinations(groups, 2))
+
+
+def paid_outcomes(state: NodeState, pod: Pod, budget: Budget) -> tuple[Decision, ...]:
+    decisions = outcomes(state, pod)
+    budget.spend(1 + len(decisions) * (1 + len(pod.shape.containers)))
+    return decisions
 
 
 def every_pick_admits(state: NodeState, pod: Pod, budget: Budget) -> bool:
@@ -85,16 +143,6 @@ class _EarlyPicks(DeviceProvider):
     def allocate(
         self, attempt: Attempt, container: Container, affinity: Affinity
     ) -> Iterator[Attempt | Rejection]:
-        self._budget.spend(4)
+        self._budget.spend(2)
         picks = super().allocate(attempt, container, affinity)
         return islice(picks, 1) if container is attempt.pod.shape.containers[-1] else picks
-
-
-def _after(state: NodeState, step: Step, budget: Budget) -> list[NodeState]:
-    if isinstance(step, Release):
-        return [step.applied(state)]
-    decisions = outcomes(state, step.pod)
-    budget.spend(len(decisions))
-    if any(isinstance(one, Unknown) for one in decisions):
-        raise NoAnswer
-    return [step.applied(state, one) for one in decisions]

@@ -14,7 +14,7 @@ from numawise.admission.accounting import assign, finish_init, release
 from numawise.admission.cache import outcomes
 from numawise.admission.free import allocatable_by_numa
 from numawise.admission.uncertain.bounds import Bounds
-from numawise.admission.uncertain.proof import admitted, kubelet_pins
+from numawise.admission.uncertain.proof import admitted, after_any_decision, kubelet_pins
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
@@ -231,10 +231,7 @@ def _after(
             after := admitted(before, shape, leaving=may_leave, started=step.started)
         ):
             return after
-        (after := before.copy()).take_anywhere(
-            Resources.total(kubelet_pins(start.setup, shape).containers)
-        )
-        return after
+        return after_any_decision(before, shape)
     after = before.copy()
     earlier = [
         s for s in steps[:-1] if (s.pod.key if isinstance(s, Arrival) else s.key) == step.key

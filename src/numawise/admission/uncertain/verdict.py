@@ -14,10 +14,14 @@ from numawise.admission.pins import pins
 from numawise.admission.uncertain import managed
 from numawise.admission.uncertain.bounds import Bounds
 from numawise.admission.uncertain.proof import admitted, affinities
-from numawise.admission.uncertain.search import SEARCH_BUDGET, every_pick_admits, unsettled
+from numawise.admission.uncertain.search import (
+    SEARCH_BUDGET,
+    every_pick_admits,
+    paid_outcomes,
+    unsettled,
+)
 from numawise.admission.uncertain.states import (
     States,
-    Step,
 )
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.idset import IdSet
@@ -60,24 +64,24 @@ def verdict(states: States, pod: Pod) -> Verdict:
     if states.is_certain and TOO_MANY_PICKS not in decisions:
         return found
     key = pod.shape, pod.prediction
-    if (search := states.memo.get(key)) is None:
-        search = states.memo[key] = _Search(states, pod, found.landings, Budget(SEARCH_BUDGET))
-    assert isinstance(search, _Search)
-    if search.refusal:
-        return _steered(states, pod) or Verdict(decisions, search.refusal, certain=False)
-    named = dict.fromkeys((*found.landings, *map(IdSet, sorted(search.landings or ()))))
-    landings = () if search.landings is None else tuple(named)
-    return Verdict(decisions, landings=landings, preferred=search.preferred)
+    if (judged := states.memo.get(key)) is None:
+        judged = states.memo[key] = _Judgement(states, pod, found.landings, Budget(SEARCH_BUDGET))
+    assert isinstance(judged, _Judgement)
+    if judged.refusal:
+        return _steered(states, pod) or Verdict(decisions, judged.refusal, certain=False)
+    named = dict.fromkeys((*found.landings, *map(IdSet, sorted(judged.landings or ()))))
+    landings = () if judged.landings is None else tuple(named)
+    return Verdict(decisions, landings=landings, preferred=judged.preferred)
 
 
 def surely_admitted(states: States, pod: Pod, budget: Budget) -> bool:
     """Tell whether a pod that is already bound is admitted in every state, within a budget."""
-    decisions = outcomes(states.first, pod)
+    decisions = paid_outcomes(states.first, pod, budget)
     if _refusal(decisions):
         return False
     if states.is_certain and TOO_MANY_PICKS not in decisions:
         return True
-    return not _Search(states, pod, (), budget).refusal
+    return not _Judgement(states, pod, (), budget).refusal
 
 
 def _refusal(decisions: Sequence[Decision]) -> Refused | Unknown | None:
@@ -125,19 +129,18 @@ def _may_admit(states: States, pod: Pod) -> bool:
     if (states.is_certain and not states.leaving) or out_of(setup, states.staying, shape):
         return False
 
-    def lacks_room(_: NodeState, steps: Sequence[Step], bounds: Bounds) -> bool:
+    def lacks_room(_: NodeState, bounds: Bounds) -> bool:
         needed, most = needed_on_one_numa(setup, shape), bounds.most
         return not any(all(most[r][mask] >= n for r, n in needed.items()) for mask in most[CPU])
 
     def admits(state: NodeState) -> bool:
-        budget.spend(2)
         state = replace(state, requested=states.staying)
-        return _has_admission(state, pod, outcomes(state, pod))
+        return _has_admission(state, pod, paid_outcomes(state, pod, budget))
 
-    if lacks_room(states.first, (), states.bounds):
+    if lacks_room(states.first, states.bounds):
         return False
     if (found := states.memo.get(key := (_may_admit, shape, pod.prediction))) is None:
-        budget = Budget(SEARCH_BUDGET // 4)
+        budget = Budget(SEARCH_BUDGET // 2)
         try:
             found = admits(states.emptiest) or (
                 (bool(states.steps) or not _likes_room(setup, shape))
@@ -160,7 +163,7 @@ def _likes_room(setup: NodeSetup, shape: PodShape) -> bool:
     return not quirky and (once if strict else not pinned.memory)
 
 
-class _Search:
+class _Judgement:
     """The verdict on a pod that the first state admits."""
 
     def __init__(
@@ -189,7 +192,7 @@ class _Search:
         """Try to do without a search."""
         first, bounds, shape = states.first, states.bounds, self._pod.shape
         if not self._setup.managed:
-            return self._proves(first, (), bounds)
+            return self._proves(first, bounds)
         if (state := managed.fullest(first, states.steps, shape)) and self._follows(state, bounds):
             return True
         loose = managed.unsteered(first, states.steps, whole_cores=shape.qos.whole_cores)
@@ -204,9 +207,9 @@ class _Search:
             self._note(landings, True)
         return landings is not None
 
-    def _proves(self, state: NodeState, steps: Sequence[Step], bounds: Bounds) -> bool:
+    def _proves(self, state: NodeState, bounds: Bounds) -> bool:
         if self._setup.managed:
-            fullest = None if steps else managed.fullest(state, (), self._pod.shape)
+            fullest = managed.fullest(state, (), self._pod.shape)
             return fullest is not None and self._follows(fullest, bounds)
         if after := admitted(bounds, self._pod.shape):
             self._note(after.landings, after.preferred)
@@ -221,8 +224,7 @@ class _Search:
 
     def _try(self, state: NodeState) -> None:
         """Ask the engine about one state. Raise NoAnswer unless it surely admits the pod."""
-        for decision in outcomes(state, self._pod):
-            self._budget.spend()
+        for decision in paid_outcomes(state, self._pod, self._budget):
             if isinstance(decision, Admitted):
                 numa = landing(self._setup, decision.placement.containers)
                 self._note([numa.bits], bool(decision.aligned))
