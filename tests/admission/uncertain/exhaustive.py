@@ -1,22 +1,23 @@
 """Every state that a kubelet can reach, listed with the engine alone, beside what we make of it."""
 
 from collections import Counter
-from itertools import permutations
+from itertools import islice, permutations
 from random import Random
 
 from msgspec.structs import replace
 
 from numawise.admission.accounting import assign, finish_init, release
 from numawise.admission.budget import NoAnswer
-from numawise.admission.engine import each_outcome
+from numawise.admission.engine import each_outcome, outcomes
 from numawise.admission.free import free_by_numa
+from numawise.admission.managed.placing import unrequested
 from numawise.admission.uncertain.orders import admitted_by_creation
 from numawise.admission.uncertain.states import Release, States
 from numawise.admission.uncertain.verdict import landing, verdict
 from numawise.model.decision import Admitted
 from numawise.model.prediction import Prediction
 from numawise.model.state import PodAllocation
-from tests.admission.uncertain.generated import random_node, random_pod
+from tests.admission.uncertain.generated import random_node, random_pod, tight_pod
 
 
 class TooLarge(Exception):
@@ -96,6 +97,7 @@ class World:
             "verdicts": True,
             "doubtful": doubt,
             "split": bool(landed) and not all_admit(truth),
+            "traps": all_admit(decisions(self.states.first, bound)[:1]) and not all_admit(truth),
             "safe": doubt and all_admit(truth),
             "safe and bound": doubt and all_admit(truth) and binds,
             "delayed": all_admit(truth) and not binds,
@@ -108,13 +110,16 @@ class World:
         return [name for name, holds in facts.items() if holds]
 
     def is_within_bounds(self):
-        bounds = self.states.bounds
-        return self.setup.managed or all(
-            bounds.surely_free(resource, 1 << numa) <= free <= bounds.most[resource][1 << numa]
-            for state in self.possible
-            for resource, by_numa in free_by_numa(state).items()
-            for numa, free in by_numa.items()
-        )
+        def holds(bounds, state):
+            return all(
+                bounds.surely_free(resource, 1 << numa) <= free <= bounds.most[resource][1 << numa]
+                for resource, by_numa in free_by_numa(state).items()
+                for numa, free in by_numa.items()
+                if not self.setup.managed or resource in self.setup.devices_by_resource
+            )
+
+        whole, cases = self.states.bounds, self.states.cases
+        return all(holds(whole, s) and any(holds(one, s) for one in cases) for s in self.possible)
 
     def admits_in_turn(self, pods):
         possible = self.possible
@@ -176,8 +181,11 @@ def busy_world(rng, most_leaving=4, limit=150):
 def verdict_case(seed, **sizes):
     rng = Random(seed)
     world = busy_world(rng, **sizes)
-    pods = [random_pod(rng, world.setup, f"asked-{number}") for number in range(12)]
-    return world, [*filter(world.fits_by_totals, pods[1:]), pods[0]][-6:]
+    pods = [random_pod(rng, world.setup, f"asked-{number}") for number in range(6)]
+    tight = [tight_pod(rng, world.possible, f"tight-{number}") for number in range(16)]
+    # Where the first state admits a pod, only the doubt can keep it from being bound.
+    tempting = (pod for pod in tight if all_admit(outcomes(world.states.first, pod)[:1]))
+    return world, [*islice(filter(world.fits_by_totals, pods), 2), *islice(tempting, 4), tight[-1]]
 
 
 def check_verdicts(seed, **sizes):
@@ -193,9 +201,16 @@ def order_case(seed):
     states, seconds, size = world.states, rng.choice(["a", "ab", "abcd"]), rng.randint(2, 4)
     for number in range(8):
         pod = random_pod(rng, world.setup, f"burst-{number}")
+        pod = tight_pod(rng, [states.first], pod.name) if rng.random() < 0.3 else pod
         if pods and rng.random() < 0.2:
             pod = replace(pod, shape=pods[-1].shape)
-        if len(pods) < size and not (found := verdict(states, pod)).refusal:
+        if len(pods) == size or (found := verdict(states, pod)).refusal:
+            continue
+        after = found.admissions[0].state
+        # The scheduler also counts what our agent gives beyond requests.
+        if not (
+            after.setup.managed and after.requested + unrequested(after) - after.setup.allocatable
+        ):
             pods.append(replace(world.as_bound(pod, found), created=rng.choice(seconds)))
             states = states.with_pod(pods[-1])
     return world, pods

@@ -2,12 +2,15 @@
 
 from msgspec.structs import replace
 
+from numawise.admission.free import free_by_numa
 from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, TopologyPolicy
 from numawise.model.machine import CpuGroup
 from numawise.model.qos import Qos, QosClass
+from numawise.model.resources import Resources
+from numawise.model.shape import ContainerKind
 from tests.builders import make_config, make_container, make_devices, make_machine, make_pod
 
 NIC = "example.com/nic"
@@ -103,3 +106,19 @@ def random_pod(rng, setup, name):
         containers[0] = replace(containers[0], limits=containers[0].limits | {"cpu": 64_000})
     pod = make_pod(name, *containers)
     return replace(pod, shape=replace(pod.shape, qos=rng.choice(CLASSES))) if setup.managed else pod
+
+
+def tight_pod(rng, states, name):
+    """Return a pod that just fills NUMA nodes in some of these states, so that doubt matters."""
+    pod, containers = random_pod(rng, states[0].setup, name), []
+    if len(pod.shape.containers) == 1 and rng.random() < 0.7:
+        first = replace(pod.shape.containers[0], name="first", kind=rng.choice(list(ContainerKind)))
+        pod = replace(pod, shape=replace(pod.shape, containers=(first, *pod.shape.containers)))
+    for container in pod.shape.containers:
+        free, asks = free_by_numa(rng.choice(states)), dict(container.requests)
+        for resource in asks:
+            amounts = [amount for amount in free.get(resource, {}).values() if amount]
+            if amounts and rng.random() < (0.3 if resource == "memory" else 0.6):
+                asks[resource] = rng.choice(amounts)
+        containers.append(replace(container, requests=Resources(asks), limits=Resources(asks)))
+    return replace(pod, shape=replace(pod.shape, containers=tuple(containers)))

@@ -92,7 +92,9 @@ class Bounds(Struct):
                 least = self.least[resource]
                 amount = min(amount, sizes[resource][numa] - least[1 << numa])
                 least[1 << numa] += amount
-                least[ANYWHERE] += amount * (resource not in spanning(setup))
+                least[ANYWHERE] += 0 if resource in setup.devices_by_resource else amount
+            for device in pod.devices:
+                self.least[device.resource][ANYWHERE] += 1
 
     def surely_free(self, resource: str, mask: int) -> int:
         least = self.least[resource]
@@ -123,13 +125,25 @@ class Bounds(Struct):
             if other & mask or other == ANYWHERE:
                 least[other] -= amount
 
-    def take_anywhere(self, amounts: Amounts, *, singly: bool = False) -> None:
-        """Lower the least on every NUMA node. With `singly`, no memory spans several."""
+    def pin(self, resource: str, mask: int, amount: int) -> None:
+        """Note a block of memory in the groups. Taking its bytes is apart from this."""
+        sizes = allocatable_by_numa(self.setup)[resource]
+        for numa in (one for one in self.groups if one & mask):
+            self.groups[numa] = frozenset([mask])
+            if mask & mask - 1:  # its refund goes to the group's lowest node, wherever it was
+                size = sizes[numa.bit_length() - 1]
+                self.most[resource][numa] = min(self.most[resource][numa] + amount, size)
+
+    def may_take(self, amounts: Amounts, mask: int = ANYWHERE, *, singly: bool = False) -> None:
+        """Allow for amounts that may be taken from `mask`. With `singly`, no memory spans nodes."""
         self.cpus = None if CPU in amounts else self.cpus
+        before = self.groups.copy()
         for resource, amount in amounts.items():
-            self.take(resource, ANYWHERE, amount)
-            for mask, groups in self.groups.items() if is_memory(resource) else ():
-                self.groups[mask] = groups | {mask if singly else ANYWHERE}
+            self.take(resource, mask, amount)
+            if is_memory(resource):
+                for group in [numa for numa in before if numa & mask] if singly else [mask]:
+                    self.pin(resource, group, amount)
+        self.groups = {numa: groups | before[numa] for numa, groups in self.groups.items()}
 
 
 def hull_of(all_bounds: list[Bounds]) -> Bounds:

@@ -32,7 +32,10 @@ _Second = Counter[Hashable]
 def admitted_by_creation(states: States, pods: Sequence[Pod]) -> bool:
     """The pods are in bind order, in which all are admitted. `states` are those before them."""
     setup = states.first.setup
-    pods = [pod for pod in pods if pins(setup, pod.shape).held]
+    # Our agent refuses a reclaimed pod once every CPU is exclusive.
+    pods = [
+        p for p in pods if pins(setup, p.shape).held or (setup.managed and p.shape.is_reclaimed)
+    ]
     kinds = [_kind(setup, pod) for pod in pods]
     by_created: dict[str, _Second] = {}
     for pod, kind in zip(pods, kinds, strict=True):
@@ -109,7 +112,8 @@ def _agent_admits_any_order(states: States, pods: Sequence[Pod]) -> bool:
         if managed.unsteered(first, [step]):
             return False
         state = step.applied(state, decision)
-    return not managed.unsteered(state, steps)
+    starves = not state.free_cpus and any(pod.shape.is_reclaimed for pod in pods)
+    return not (starves or managed.unsteered(state, steps))
 
 
 def _kubelet_admits_any_order(bounds: Bounds, pods: Sequence[Pod]) -> bool:
@@ -125,7 +129,7 @@ def _total(setup: NodeSetup, counts: Counter[PodShape]) -> Resources:
 def _beside(bounds: Bounds, total: Resources, shape: PodShape, *, singly: bool = False) -> Bounds:
     """Return the bounds if all other pods have taken from every NUMA node."""
     others = total - Resources.total(kubelet_pins(bounds.setup, shape).containers)
-    (crowded := bounds.copy()).take_anywhere(others, singly=singly)
+    (crowded := bounds.copy()).may_take(others, singly=singly)
     return crowded
 
 

@@ -40,13 +40,21 @@ _MAX_BRANCHES = 16
 _MAX_PARTS = 8
 
 
-def admitted(
-    bounds: Bounds, shape: PodShape, *, leaving: bool = False, started: bool = False
-) -> Bounds | None:
+def admitted(bounds: Bounds, shape: PodShape) -> Bounds | None:
     """Return the bounds after a pod that is surely admitted within them, or else None.
 
     The engine must have admitted the pod in one state, as that rules out what no room can mend.
-    `leaving` says that it may be released at any time, and `started` that its init memory is.
+    """
+    found = admissions(bounds, shape)
+    return hull_of(found) if found else None
+
+
+def admissions(
+    bounds: Bounds, shape: PodShape, *, leaving: bool = False, started: bool = False
+) -> list[Bounds] | None:
+    """Do as `admitted` does, but keep the bounds after each landing apart.
+
+    `leaving` says that the pod may be released at any time, and `started` that its init memory is.
     """
     branches = [replace(bounds, landings=frozenset([0]), preferred=True)]
     for asks, unit in affinities(bounds.setup, shape):
@@ -63,7 +71,7 @@ def admitted(
         one.reusable = {}
         if one.cpus is not None and (one.cpus != bounds.cpus or one.init_cpus):
             one.count_cpus(one.cpus - one.init_cpus)
-    return hull_of(branches)
+    return branches
 
 
 def kubelet_pins(setup: NodeSetup, shape: PodShape) -> Pins:
@@ -92,17 +100,26 @@ def is_narrow(setup: NodeSetup, asks: Amounts | None) -> bool:
     return asks is not None and set(widths(setup, asks).values()) <= {1}
 
 
-def after_any_decision(bounds: Bounds, shape: PodShape) -> Bounds:
-    """Return the bounds after a pod that may be refused, or may land anywhere."""
+def after_any_decision(bounds: Bounds, shape: PodShape) -> list[Bounds]:
+    """Return bounds that together hold a pod's refusal, and its admission anywhere."""
     setup, policy = bounds.setup, bounds.setup.config.topology_policy
     strict = policy is TopologyPolicy.SINGLE_NUMA_NODE or (
         policy is TopologyPolicy.RESTRICTED
         and behaviour_of(setup.config.version).guards_memory_groups
     )
-    singly = strict and all(is_narrow(setup, asks) for asks, _ in affinities(setup, shape))
-    after = bounds.copy()
-    after.take_anywhere(Resources.total(kubelet_pins(setup, shape).containers), singly=singly)
-    return after
+    units, pinned = affinities(setup, shape), kubelet_pins(setup, shape)
+    singly = strict and all(is_narrow(setup, asks) for asks, _ in units)
+    total, masks = Resources.total(pinned.containers), [ANYWHERE]
+    if (
+        singly
+        and len(units) == 1
+        and all(is_memory(r) or r in local_resources(setup) for r in total)
+    ):
+        masks = [reach(setup, CPU, total.amount(CPU), mask) for mask in bounds.most[CPU]]
+    found = [bounds.copy() for _ in masks]
+    for after, mask in zip(found, masks, strict=True):
+        after.may_take(total, mask, singly=singly)
+    return found
 
 
 _Unit = Sequence[tuple[Container, Resources]]
@@ -231,9 +248,7 @@ def _give(
     if resource == CPU and not _finds_cpus(bounds, amount, mask):
         return False
     if is_memory(resource):
-        for numa in bounds.groups:
-            if numa & mask:
-                bounds.groups[numa] = frozenset([mask])
+        bounds.pin(resource, mask, amount)
     elif bounds.least[resource][ANYWHERE] < amount and mask == ANYWHERE:
         return False
     elif mask != ANYWHERE:

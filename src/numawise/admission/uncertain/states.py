@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from numawise.admission.accounting import assign, finish_init, release
 from numawise.admission.cache import outcomes
 from numawise.admission.free import allocatable_by_numa
-from numawise.admission.uncertain.bounds import Bounds
-from numawise.admission.uncertain.proof import admitted, after_any_decision, kubelet_pins
+from numawise.admission.uncertain.bounds import Bounds, hull_of
+from numawise.admission.uncertain.proof import admissions, after_any_decision, kubelet_pins
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
@@ -63,6 +63,8 @@ class Arrival(Struct, frozen=True):
 
 
 Step = Arrival | Release
+_MAX_CASES = 16
+_MAX_CASE_STEPS = 8
 
 
 class States(Struct, frozen=True, dict=True):
@@ -110,6 +112,20 @@ class States(Struct, frozen=True, dict=True):
     def bounds(self) -> Bounds:
         start = self.start or self.first
         return bounds_after(start, open_releases(start, self.leaving), self.steps, self.leaving)
+
+    @cached_property
+    def cases(self) -> list[Bounds]:
+        """Narrower bounds that together hold every state: one for each way the arrivals land."""
+        if not self.start or len(self.steps) > _MAX_CASE_STEPS:
+            return [self.bounds]
+        start, leaving = self.start, self.leaving
+        cases = [bounds_after(start, open_releases(start, leaving), (), leaving)]
+        for count in range(1, len(self.steps) + 1):
+            steps = self.steps[:count]
+            after = [_after(one, start, steps, leaving) for one in cases]
+            cases = [one for some in after for one in some]
+            cases = cases if len(cases) <= _MAX_CASES else [hull_of(some) for some in after]
+        return cases
 
     @cached_property
     def memo(self) -> dict[Hashable, object]:
@@ -163,7 +179,9 @@ class States(Struct, frozen=True, dict=True):
         if (
             self.steps and "bounds" in self.__dict__
         ):  # or placing many pods would take quadratic time
-            after.__dict__["bounds"] = _after(self.bounds, start, after.steps, self.leaving)
+            after.__dict__["bounds"] = hull_of(
+                _after(self.bounds, start, after.steps, self.leaving)
+            )
         return after
 
 
@@ -195,7 +213,7 @@ def bounds_after(
 ) -> Bounds:
     bounds = Bounds.of(start, (one for held in releasable.values() for one in held))
     for count in range(1, len(steps) + 1):
-        bounds = _after(bounds, start, steps[:count], leaving)
+        bounds = hull_of(_after(bounds, start, steps[:count], leaving))
         if count == 1 and not releasable and isinstance(steps[0], Arrival):
             bounds = _devices_only(bounds, start, steps[0], leaving)
     return bounds
@@ -221,16 +239,16 @@ def _devices_only(
 
 def _after(
     before: Bounds, start: NodeState, steps: Sequence[Step], leaving: frozenset[str]
-) -> Bounds:
+) -> list[Bounds]:
     """Apply the last of the steps."""
     step = steps[-1]
     if isinstance(step, Arrival):
         # Our agent may still refuse a pod, which gives its devices back.
         shape, may_leave = step.pod.shape, step.pod.key in leaving or start.setup.managed
         if step.admitted and (
-            after := admitted(before, shape, leaving=may_leave, started=step.started)
+            found := admissions(before, shape, leaving=may_leave, started=step.started)
         ):
-            return after
+            return found
         return after_any_decision(before, shape)
     after = before.copy()
     earlier = [
@@ -243,4 +261,4 @@ def _after(
     elif not step.init_only:  # where it was is not known, so anything may be free
         for resource, sizes in allocatable_by_numa(start.setup).items():
             after.most[resource] = {1 << numa: size for numa, size in sizes.items()}
-    return after
+    return [after]

@@ -192,7 +192,9 @@ class _Judgement:
         """Try to do without a search."""
         first, bounds, shape = states.first, states.bounds, self._pod.shape
         if not self._setup.managed:
-            return self._proves(first, bounds)
+            return self._proves(first, bounds) or (
+                len(states.cases) > 1 and all(self._proves(first, one) for one in states.cases)
+            )
         if (state := managed.fullest(first, states.steps, shape)) and self._follows(state, bounds):
             return True
         loose = managed.unsteered(first, states.steps, whole_cores=shape.qos.whole_cores)
