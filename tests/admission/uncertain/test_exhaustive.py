@@ -14,7 +14,7 @@ def faults(noted):
 def test_no_binding_can_fail_and_hardly_a_safe_pod_waits():
     counts, noted = tally(check_verdicts, range(250))
     assert faults(noted) == {}
-    assert counts["safe"] > 500 and counts["split"] > 25
+    assert counts["safe"] > 500 and counts["traps"] > 5
     assert counts["safe and bound"] >= 0.99 * counts["safe"]
     assert counts["refused with certainty"] >= 0.95 * counts["refused"] > 100
 
@@ -31,7 +31,7 @@ def test_no_order_of_creation_can_fail():
     [
         (Bounds, "may_release", lambda *_: None, check_verdicts, "wrong binding"),
         (Bounds, "take", lambda *_: None, check_verdicts, "wrong bounds"),
-        (managed, "_can_steer", lambda *_: True, check_verdicts, "wrong landing"),
+        (managed, "landings", lambda *_: {1}, check_verdicts, "wrong landing"),
         (capacity._Burst, "has_room", lambda *_: True, check_orders, "wrong order"),
     ],
 )

@@ -185,7 +185,8 @@ class _Judgement:
                 self._try(state)
         except NoAnswer:
             self.refusal = self.refusal or _UNDECIDED
-        if steers and self.landings is None and not managed.is_lenient(self._setup, pod.shape):
+        unnamed = self._setup.managed and recorded and self.landings is None
+        if unnamed and not managed.is_lenient(self._setup, pod.shape):
             self.refusal = self.refusal or _UNDECIDED  # its binding would record nothing
 
     def _settles(self, states: States, *, needs_landings: bool) -> bool:
