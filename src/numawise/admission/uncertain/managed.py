@@ -4,7 +4,7 @@ The agent keeps a pod to the NUMA node that its binding records, and there more 
 So it is enough to ask the engine about one state that has no more room than any possible one.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from numawise.admission.managed.pools import bound_millicpu, kept_for_pools
 from numawise.admission.pins import Pins, pins
 from numawise.admission.uncertain.bounds import Bounds, is_regular
 from numawise.admission.uncertain.proof import admitted, kubelet_pins
-from numawise.admission.uncertain.states import Arrival, Step
+from numawise.admission.uncertain.states import Arrival, Step, displaces
 from numawise.model.decision import Admitted
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import TopologyPolicy
@@ -28,8 +28,15 @@ from numawise.model.shape import ContainerKind, PodShape
 from numawise.model.state import MemoryBlock, NodeSetup, NodeState
 
 
-def unsteered(first: NodeState, steps: Sequence[Step], *, whole_cores: bool = False) -> list[Pod]:
-    """Return the arrivals that may take other amounts, or take them elsewhere, in other states."""
+def unsteered(
+    first: NodeState, steps: Sequence[Step], *, whole_cores: bool = False
+) -> list[Pod] | None:
+    """Return the arrivals that may take other amounts, or take them elsewhere, in other states.
+
+    None means that the other pods may hold more than in the first state, too.
+    """
+    if any(isinstance(step, Arrival) and step.displaces for step in steps):
+        return None
     # The CPU that the shared pool keeps for itself may move, and which cores are split may differ.
     fragile, found = whole_cores or _kept_cpu_may_move(first), list[Pod]()
     for step in steps:
@@ -43,7 +50,7 @@ def unsteered(first: NodeState, steps: Sequence[Step], *, whole_cores: bool = Fa
 def fullest(first: NodeState, steps: Sequence[Step], shape: PodShape) -> NodeState | None:
     """Return a state that has no more room for this pod, on any NUMA node, than any other has."""
     loose = unsteered(first, steps, whole_cores=shape.qos.whole_cores)
-    return crowded(_without(first, loose), loose, shape, by_numa=True)
+    return None if loose is None else crowded(_without(first, loose), loose, shape, by_numa=True)
 
 
 def landings(state: NodeState, bounds: Bounds, pod: Pod) -> set[int] | None:
@@ -56,9 +63,8 @@ def landings(state: NodeState, bounds: Bounds, pod: Pod) -> set[int] | None:
         if not (steered or _stays_beside(setup, pinned, near)):
             return None
         one = pod if steered else replace(pod, prediction=None)
-        decision = allocate(state, one, _devices_on(pinned, near))
         numa = recorded if steered else near
-        if not isinstance(decision, Admitted) or decision.placement.numa(setup.machine) != numa:
+        if _placed(state, one, near) != numa:
             return None
         found.add(numa.bits)
     return found or None
@@ -82,7 +88,7 @@ def admits_unsteered(
     if state is None or not places:
         return False
     pod = Pod(name="", shape=shape)
-    return all(isinstance(allocate(state, pod, _devices_on(pinned, n)), Admitted) for n in places)
+    return all(_placed(state, pod, near) is not None for near in places)
 
 
 def kind(setup: NodeSetup, shape: PodShape) -> Hashable:
@@ -234,9 +240,14 @@ def _device_places(bounds: Bounds, shape: PodShape) -> list[IdSet] | None:
     return places if asking <= 1 or together else None
 
 
-def _devices_on(pinned: Pins, near: IdSet) -> Mapping[str, list[Device]]:
-    """Return stand-ins for the pod's devices, as the agent looks only at where they are."""
-    return {
+def _placed(state: NodeState, pod: Pod, near: IdSet) -> IdSet | None:
+    """Return where a pod whose devices are on `near` lands in free room, if it finds any."""
+    pinned = pins(state.setup, pod.shape)
+    devices = {  # stand-ins, as the agent looks only at where they are
         container.name: [Device(name, "", near) for name in pinned.devices if name in amounts]
-        for container, amounts in zip(pinned.shape.containers, pinned.containers, strict=True)
+        for container, amounts in zip(pod.shape.containers, pinned.containers, strict=True)
     }
+    decision = allocate(state, pod, devices)
+    if not isinstance(decision, Admitted) or displaces(state, decision):
+        return None
+    return decision.placement.numa(state.setup.machine)

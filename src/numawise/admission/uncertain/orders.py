@@ -93,6 +93,8 @@ def _agent_admits_any_order(states: States, pods: Sequence[Pod]) -> bool:
     first, setup = states.first, states.first.setup
     if not setup.managed:
         return True
+    if managed.unsteered(first, states.steps) is None:
+        return False
     everyone = [*(step.pod for step in states.steps if isinstance(step, Arrival)), *pods]
     total = _total(setup, Counter(pod.shape for pod in pods))
     if all(
@@ -108,12 +110,12 @@ def _agent_admits_any_order(states: States, pods: Sequence[Pod]) -> bool:
     steps, state = list(states.steps), first
     for pod in pods:
         decision = outcomes(state, pod)[0]
-        steps.append(step := Arrival.of(pod, decision))
-        if managed.unsteered(first, [step]):
+        steps.append(step := Arrival.of(state, pod, decision))
+        if managed.unsteered(first, [step]) != []:
             return False
         state = step.applied(state, decision)
     starves = not state.free_cpus and any(pod.shape.is_reclaimed for pod in pods)
-    return not (starves or managed.unsteered(state, steps))
+    return not starves and managed.unsteered(state, steps) == []
 
 
 def _kubelet_admits_any_order(bounds: Bounds, pods: Sequence[Pod]) -> bool:

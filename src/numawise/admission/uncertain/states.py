@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from numawise.admission.accounting import assign, finish_init, release
 from numawise.admission.cache import outcomes
 from numawise.admission.free import allocatable_by_numa
+from numawise.admission.managed.pools import kept_for_pools
 from numawise.admission.uncertain.bounds import Bounds, hull_of
 from numawise.admission.uncertain.proof import admissions, after_any_decision, kubelet_pins
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
@@ -43,16 +44,21 @@ class Arrival(Struct, frozen=True):
     """Whether its init containers are taken to exit before the next pod comes."""
     followed: bool = False
     """Whether our agent, in the first state, puts it on the only NUMA nodes that are recorded."""
+    displaces: bool = False
+    """Whether our agent, in the first state, takes room from other pods for it."""
 
     @classmethod
-    def of(cls, pod: Pod, decision: Decision, *, started: bool = False) -> "Arrival":
+    def of(
+        cls, before: NodeState, pod: Pod, decision: Decision, *, started: bool = False
+    ) -> "Arrival":
         """Describe a pod by the decision on it in the first state."""
-        if not isinstance(decision, Admitted) or not decision.state.setup.managed:
+        if not isinstance(decision, Admitted) or not before.setup.managed:
             return cls(pod, isinstance(decision, Admitted), started)
-        recorded = (decision.placement.numa(decision.state.setup.machine),)
+        recorded = (decision.placement.numa(before.setup.machine),)
         if not (pod.node_name or pod.prediction):  # its binding will record this
             pod = replace(pod, prediction=Prediction(recorded))
-        return cls(pod, True, started, bool(pod.prediction and pod.prediction.numa == recorded))
+        followed = bool(pod.prediction and pod.prediction.numa == recorded)
+        return cls(pod, True, started, followed, displaces(before, decision))
 
     def applied(self, before: NodeState, decision: Decision) -> NodeState:
         if isinstance(decision, Admitted):
@@ -137,7 +143,7 @@ class States(Struct, frozen=True, dict=True):
     ) -> "States":
         """Return the states after the kubelet's decision. `decisions` are its `outcomes`."""
         decisions = decisions or outcomes(self.first, pod)
-        step = Arrival.of(pod, decision := decisions[0], started=started)
+        step = Arrival.of(self.first, pod, decision := decisions[0], started=started)
         first = step.applied(self.first, decision)
         if self.is_certain and len(decisions) == 1 and not isinstance(decision, Unknown):
             return States(first, self.leaving)
@@ -185,6 +191,12 @@ class States(Struct, frozen=True, dict=True):
         return after
 
 
+def displaces(before: NodeState, decision: Admitted) -> bool:
+    """Tell whether our agent found room only in what other pods hold, or what is kept for them."""
+    cpus = decision.placement.cpus
+    return decision.state.pods[:-1] != before.pods or bool(cpus and cpus & kept_for_pools(before))
+
+
 def state_key(state: NodeState) -> Hashable:
     """Return all that a kubelet's verdict depends on: what is taken, but not by whom."""
     return state.setup, state.requested, state.taken_cpus, state.taken_devices, state.memory
@@ -197,7 +209,8 @@ def open_releases(
     found = {}
     for pod in state.pods if leaving or state.memory else ():
         inits = [c for c in pod.containers if c.memory and c.kind is ContainerKind.INIT]
-        if pod.key in leaving and any(c.cpus or c.memory or c.devices for c in pod.containers):
+        holds = (c.cpus or c.memory or c.devices or c.membership for c in pod.containers)
+        if pod.key in leaving and any(holds):
             found[Release(pod.key)] = pod.containers
         if inits:
             memory = tuple(ContainerAllocation(c.name, memory=c.memory) for c in inits)

@@ -199,7 +199,7 @@ class _Judgement:
         if (state := managed.fullest(first, states.steps, shape)) and self._follows(state, bounds):
             return True
         loose = managed.unsteered(first, states.steps, whole_cores=shape.qos.whole_cores)
-        if needs_landings or not admitted(bounds, shape):
+        if loose is None or needs_landings or not admitted(bounds, shape):
             return False
         if settled := managed.admits_unsteered(first, loose, bounds, shape):
             self._note(None, False)
