@@ -1,6 +1,6 @@
 """Verdicts under doubt: how they compare with listing every outcome, and what they cost.
 
-python -m benchmarks.uncertain [CASES]
+python -m benchmarks.uncertain [NODES [FIRST_SEED]]
 """
 
 import sys
@@ -18,12 +18,16 @@ from tests.builders import make_container, make_pod, running
 from tests.scheduler.test_doubt import askers, large_node, reported, unlike_pod
 
 
-def compare(cases: int) -> bool:
+def compare(nodes: int = 8000, first: int = 0) -> bool:
     sound = True
     for name, check, seeds in (
-        ("verdicts", check_verdicts, range(cases)),
-        ("9 leaving", partial(check_verdicts, most_leaving=9, limit=1100), range(cases // 20)),
-        ("orders", check_orders, range(cases // 2)),
+        ("verdicts", check_verdicts, range(first, first + nodes)),
+        (
+            "9 leaving",
+            partial(check_verdicts, most_leaving=9, limit=1100),
+            range(first // 10, (first + nodes) // 10),
+        ),
+        ("orders", check_orders, range(first // 2, (first + nodes) // 2)),
     ):
         counts, noted = tally(check, seeds)
         faults = {fact: found for fact, found in noted.items() if fact.startswith("wrong")}
@@ -68,4 +72,4 @@ def cost() -> None:
 
 if __name__ == "__main__":
     cost()
-    sys.exit(not compare(int(sys.argv[1]) if sys.argv[1:] else 20_000))
+    sys.exit(not compare(*map(int, sys.argv[1:])))

@@ -113,3 +113,14 @@ def test_the_cpu_that_the_shared_pool_keeps_may_move_to_a_full_numa_node():
     pod = replace(make_pod("all", cpu=8), prediction=Prediction((IdSet.of([1]),)))
     assert not faults(world.judge(pod))
     assert IdSet.of([0]) in verdict(world.states, pod).landings
+
+
+def test_a_leaving_pod_that_pins_nothing_can_let_an_earlier_pod_take_the_room():
+    """The pod that wants NUMA 0 to itself gets it only if `shared` no longer needs those CPUs."""
+    state = running(managed_node("single-numa-node"), make_pod("shared", cpu="8500m"))
+    world = World(state, ["default/shared"])
+    owner = of_class(replace(BOUND, numa_exclusive=True), make_pod("owner", cpu=1))
+    world.arrive(replace(owner, node_name="n"))
+    first = of_class(replace(BOUND, numa_ids=IdSet.of([0])), make_pod("first", cpu=2))
+    facts = world.judge(first)
+    assert "traps" in facts and not faults(facts)

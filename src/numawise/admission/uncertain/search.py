@@ -12,6 +12,8 @@ from numawise.admission.budget import Budget, NoAnswer
 from numawise.admission.cache import outcomes
 from numawise.admission.engine import KUBELET_PROVIDERS, admit
 from numawise.admission.free import held_amounts
+from numawise.admission.managed.placing import unrequested
+from numawise.admission.pins import pins
 from numawise.admission.providers.devices import DeviceProvider
 from numawise.admission.topology.policy import Affinity
 from numawise.admission.topology.provider import Attempt
@@ -27,8 +29,8 @@ from numawise.admission.uncertain.states import (
 from numawise.model.decision import Admitted, Decision, Rejection, Unknown
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Pod
-from numawise.model.resources import Resources
-from numawise.model.shape import Container
+from numawise.model.qos import QosClass
+from numawise.model.shape import Container, PodShape
 from numawise.model.state import NodeState
 
 SEARCH_BUDGET = 400
@@ -39,16 +41,16 @@ Settles = Callable[[NodeState, Bounds], bool]
 
 
 def unsettled(
-    states: States, wanted: Resources, settles: Settles, budget: Budget
+    states: States, shape: PodShape, settles: Settles, budget: Budget
 ) -> Iterator[NodeState]:
     """Yield each possible state that `settles` does not cover. Raise NoAnswer past the budget."""
-    search = _Search(states.leaving, wanted, settles, budget, set())
+    search = _Search(states.leaving, shape, settles, budget, set())
     return search.enter(states.start or states.first, states.steps, tried=True)
 
 
 class _Search(Struct):
     leaving: frozenset[str]
-    wanted: Resources
+    shape: PodShape
     settles: Settles
     budget: Budget
     seen: set[Hashable]
@@ -59,12 +61,24 @@ class _Search(Struct):
         """Go on from a state in which every release is open. `tried` says its bounds are."""
         while steps and isinstance(steps[0], Release) and not _has_mixed_groups(state):
             state, steps = steps[0].applied(state), steps[1:]
-        sizes = {r: held_amounts(held) for r, held in open_releases(state, self.leaving).items()}
-        weights = {r: sum(sizes[r].amount(n) / m for n, m in self.wanted.items()) for r in sizes}
-        relevant = [r for r in sizes if weights[r] or steps or state.setup.managed]
+        held, wanted = open_releases(state, self.leaving), pins(state.setup, self.shape).held
+        sizes = {release: held_amounts(containers) for release, containers in held.items()}
+        weights = {r: sum(sizes[r].amount(n) / need for n, need in wanted.items()) for r in held}
+        if not state.setup.managed:
+            relevant = [release for release in held if weights[release] or steps]
+        elif self._totals_count(state, steps):
+            relevant = list(held)
+        else:
+            relevant = [r for r in held if sizes[r] or any(one.mems for one in held[r])]
         # The largest go first, as the bounds of small ones are tight already.
         relevant.sort(key=lambda release: -weights[release])
         return self._branch(state, tuple(relevant), steps, tried=tried)
+
+    def _totals_count(self, state: NodeState, steps: Sequence[Step]) -> bool:
+        """Our agent looks at what others request only where a pod has more than it requests."""
+        shapes = [self.shape, *(step.pod.shape for step in steps if isinstance(step, Arrival))]
+        dedicated = any(shape.qos.level is QosClass.DEDICATED for shape in shapes)
+        return dedicated or bool(unrequested(state))
 
     def _branch(
         self,

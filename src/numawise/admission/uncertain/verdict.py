@@ -144,7 +144,7 @@ def _may_admit(states: States, pod: Pod) -> bool:
         try:
             found = admits(states.emptiest) or (
                 (bool(states.steps) or not _likes_room(setup, shape))
-                and any(map(admits, unsettled(states, pins(setup, shape).held, lacks_room, budget)))
+                and any(map(admits, unsettled(states, shape, lacks_room, budget)))
             )
         except NoAnswer:
             found = True
@@ -181,7 +181,7 @@ class _Judgement:
         try:
             if not states.is_certain:  # the likeliest state to refuse what the first admits
                 self._try(states.emptiest)
-            for state in unsettled(states, pins(self._setup, pod.shape).held, self._proves, budget):
+            for state in unsettled(states, pod.shape, self._proves, budget):
                 self._try(state)
         except NoAnswer:
             self.refusal = self.refusal or _UNDECIDED
