@@ -78,6 +78,7 @@ def random_node(rng):
         options=[option for option in CpuOption if rng.random() < 0.1 and not managed],
         memory_gib=0 if managed else rng.choice([0, 1]),
         cpu_policy=CpuPolicy.NONE if managed or rng.random() < 0.04 else CpuPolicy.STATIC,
+        version="" if len(machine.cpus) % 3 else "1.30",
         prefer_closest_numa_nodes=rng.random() < 0.15,
     )
     devices = random_devices(rng, len(machine.numa_nodes))

@@ -124,3 +124,20 @@ def test_a_leaving_pod_that_pins_nothing_can_let_an_earlier_pod_take_the_room():
     first = of_class(replace(BOUND, numa_ids=IdSet.of([0])), make_pod("first", cpu=2))
     facts = world.judge(first)
     assert "traps" in facts and not faults(facts)
+
+
+def test_on_one_numa_node_a_device_that_is_on_none_may_be_picked():
+    world = World(make_node(make_machine([8]), make_devices(0, 0, "", "")))
+    world.arrive(make_pod("first", cpu=1, gpu=1))
+    assert len(world.possible) == 2 and world.is_within_bounds()
+    assert not faults(world.judge(make_pod("second", cpu=1, gpu=2)))
+
+
+def test_a_pod_without_a_memory_hint_may_be_admitted_only_while_little_is_free():
+    """With `one` and `two` both gone the pod gets a hint, which is too wide for the policy."""
+    state = make_node(make_machine(gib=12), scope="pod", memory_gib=1)
+    pods = [make_pod(name, cpu=1, memory="2Gi") for name in ("one", "two")]
+    world = World(running(state, *pods), [pod.key for pod in pods])
+    pod = make_pod("new", make_container(1, "9Gi"), make_container(1, "12Gi", name="b"))
+    facts = world.judge(pod)
+    assert "wrong certainty" not in facts and not verdict(world.states, pod).certain

@@ -247,6 +247,8 @@ def _give(
     setup, is_init = bounds.setup, container.kind is ContainerKind.INIT
     if resource == CPU and not _finds_cpus(bounds, amount, mask):
         return False
+    if resource in setup.devices_by_resource and _ignores_affinity(setup, resource):
+        mask = ANYWHERE
     if is_memory(resource):
         bounds.pin(resource, mask, amount)
     elif bounds.least[resource][ANYWHERE] < amount and mask == ANYWHERE:
@@ -268,6 +270,15 @@ def _give(
         if is_single and not leaving and (resource != CPU or is_regular(setup)):
             bounds.most[resource][mask] -= amount
     return True
+
+
+def _ignores_affinity(setup: NodeSetup, resource: str) -> bool:
+    """On one NUMA node this policy gives no affinity, so devices that are on none compete too."""
+    return (
+        len(setup.machine.numa_nodes) == 1
+        and setup.config.topology_policy is TopologyPolicy.SINGLE_NUMA_NODE
+        and resource not in local_resources(setup)
+    )
 
 
 def _pick_cpus(bounds: Bounds, count: int, mask: int, is_init: bool, leaving: bool) -> None:

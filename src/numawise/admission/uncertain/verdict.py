@@ -10,6 +10,7 @@ from numawise.admission.cache import outcomes
 from numawise.admission.engine import TOO_MANY_PICKS, picks_matter
 from numawise.admission.free import needed_on_one_numa
 from numawise.admission.kubelet.totals import out_of
+from numawise.admission.kubelet.versions import behaviour_of
 from numawise.admission.pins import pins
 from numawise.admission.uncertain import managed
 from numawise.admission.uncertain.bounds import Bounds
@@ -159,7 +160,11 @@ def _likes_room(setup: NodeSetup, shape: PodShape) -> bool:
         return managed.likes_room(setup, shape) and not any(map(pinned.held.amount, pinned.devices))
     strict = config.topology_policy in (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
     once = sum(asks != {} for asks, _ in affinities(setup, shape)) <= 1
-    quirky = config.cpu_options & {CpuOption.DISTRIBUTE_ACROSS_NUMA}
+    # A pod that gets no memory hint at all may still be admitted, piece by piece or across groups.
+    guarded = len(shape.containers) == 1 and behaviour_of(config.version).guards_memory_groups
+    quirky = CpuOption.DISTRIBUTE_ACROSS_NUMA in config.cpu_options or (
+        pinned.memory and not guarded
+    )
     return not quirky and (once if strict else not pinned.memory)
 
 
