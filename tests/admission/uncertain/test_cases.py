@@ -138,6 +138,6 @@ def test_a_pod_without_a_memory_hint_may_be_admitted_only_while_little_is_free()
     state = make_node(make_machine(gib=12), scope="pod", memory_gib=1)
     pods = [make_pod(name, cpu=1, memory="2Gi") for name in ("one", "two")]
     world = World(running(state, *pods), [pod.key for pod in pods])
-    pod = make_pod("new", make_container(1, "9Gi"), make_container(1, "12Gi", name="b"))
+    pod = make_pod("new", make_container("500m", "9Gi"), make_container("500m", "12Gi", name="b"))
     facts = world.judge(pod)
-    assert "wrong certainty" not in facts and not verdict(world.states, pod).certain
+    assert "split" in facts and not faults(facts)

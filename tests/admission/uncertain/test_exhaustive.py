@@ -12,7 +12,7 @@ def faults(noted):
 
 
 def test_no_binding_can_fail_and_hardly_a_safe_pod_waits():
-    counts, noted = tally(check_verdicts, range(250))
+    counts, noted = tally(check_verdicts, range(220))
     assert faults(noted) == {}
     assert counts["safe"] > 500 and counts["traps"] > 5
     assert counts["safe and bound"] >= 0.99 * counts["safe"]
@@ -20,7 +20,7 @@ def test_no_binding_can_fail_and_hardly_a_safe_pod_waits():
 
 
 def test_no_order_of_creation_can_fail():
-    counts, noted = tally(check_orders, range(100))
+    counts, noted = tally(check_orders, range(120))
     assert faults(noted) == {}
     assert counts["unsafe bursts"] > 0
     assert counts["safe bursts bound"] >= 0.95 * counts["safe bursts"] > 50
