@@ -10,7 +10,7 @@ from numawise.admission.accounting import assign, finish_init, release
 from numawise.admission.budget import NoAnswer
 from numawise.admission.engine import each_outcome, outcomes
 from numawise.admission.free import free_by_numa
-from numawise.admission.managed.placing import unrequested
+from numawise.admission.managed.surplus import unrequested
 from numawise.admission.uncertain.orders import admitted_by_creation
 from numawise.admission.uncertain.states import Release, States
 from numawise.admission.uncertain.verdict import landing, verdict

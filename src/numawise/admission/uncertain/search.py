@@ -12,7 +12,7 @@ from numawise.admission.budget import Budget, NoAnswer
 from numawise.admission.cache import outcomes
 from numawise.admission.engine import KUBELET_PROVIDERS, admit
 from numawise.admission.free import held_amounts
-from numawise.admission.managed.placing import unrequested
+from numawise.admission.managed.surplus import unrequested
 from numawise.admission.pins import pins
 from numawise.admission.providers.devices import DeviceProvider
 from numawise.admission.topology.policy import Affinity
