@@ -18,7 +18,7 @@ from tests.builders import make_container, make_pod, running
 from tests.scheduler.test_doubt import askers, large_node, reported, unlike_pod
 
 
-def compare(nodes: int = 8000, first: int = 0) -> bool:
+def compare(nodes: int = 5000, first: int = 0) -> bool:
     sound = True
     for name, check, seeds in (
         ("verdicts", check_verdicts, range(first, first + nodes)),

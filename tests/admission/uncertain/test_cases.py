@@ -9,7 +9,7 @@ from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy
 from numawise.model.prediction import Prediction
 from numawise.model.qos import Qos, QosClass
-from tests.admission.uncertain.exhaustive import World
+from tests.admission.uncertain.exhaustive import World, all_admit, decisions
 from tests.builders import (
     make_config,
     make_container,
@@ -139,5 +139,6 @@ def test_a_pod_without_a_memory_hint_may_be_admitted_only_while_little_is_free()
     pods = [make_pod(name, cpu=1, memory="2Gi") for name in ("one", "two")]
     world = World(running(state, *pods), [pod.key for pod in pods])
     pod = make_pod("new", make_container("500m", "9Gi"), make_container("500m", "12Gi", name="b"))
-    facts = world.judge(pod)
-    assert "split" in facts and not faults(facts)
+    admitted = [len(one.pods) for one in world.possible if all_admit(decisions(one, pod))]
+    assert admitted == [1, 1]
+    assert not verdict(world.states, pod).certain
