@@ -67,7 +67,8 @@ def askers(managed):
 def reported(state, pods, **changes):
     """Return a ledger whose report lists these pods, with their init containers' memory."""
     for pod in pods:
-        assert isinstance(decision := admit(state, pod), Admitted)
+        decision = admit(state, pod)
+        assert isinstance(decision, Admitted)
         state = decision.starting_state
     ledger = ledger_of(state)
     for pod in pods:
