@@ -137,3 +137,13 @@ async def test_pods_that_differ_only_in_what_is_not_pinned_share_their_verdicts(
             roomy = {name for name, free in FREE.items() if max(free) >= 3}
             assert set((await cluster.filter(one, *FREE))["NodeNames"]) == roomy
         assert len(verdicts) <= len(roomy)
+
+
+@in_loop
+async def test_a_filter_that_runs_out_of_time_answers_with_the_best_few(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.chooser._ALL_SECONDS", 0)
+    soft = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}}
+    async with scheduling(**FREE) as cluster:
+        reply = await cluster.filter(await cluster.create("p", cpu=3, affinity=soft), *FREE)
+        assert len(reply["NodeNames"]) == 10
+        assert all(max(FREE[name]) >= 3 for name in reply["NodeNames"])

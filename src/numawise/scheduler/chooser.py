@@ -11,10 +11,13 @@ from numawise.placement.constraints import is_discouraged
 from numawise.scheduler.job import Job
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.ledger.reservations import Reservation
-from numawise.scheduler.pacing import Pacer
+from numawise.scheduler.pacing import Pacer, within
 from numawise.scheduler.preemptor import Preemptor
 from numawise.scheduler.refusals import EXPLAINED_NODES, Refusal, Refusals
 from numawise.scheduler.waiting import SMALLEST_SAMPLE, Waiting
+
+# kube-scheduler gives up after 5 s. If finding every node takes long, it chooses among a few.
+_ALL_SECONDS, _FEW_NODES = 1.0, 10
 
 
 class Choice(Struct, frozen=True):
@@ -82,10 +85,12 @@ class Chooser:
     def _accept(self, pod: Pod, offered: list[str]) -> Job[Choice | None]:
         """Find the nodes to answer with, and reserve the room if there is only one."""
         ledger = self._ledger
-        if self._has_preferences(pod, offered):
-            names = list((yield from ledger.fitting(pod, offered)))
-        else:
+        if not self._has_preferences(pod, offered):
             names = yield from ledger.best(pod, 1, offered)
+        elif (tiers := (yield from within(_ALL_SECONDS, ledger.fitting(pod, offered)))) is None:
+            names = yield from ledger.best(pod, _FEW_NODES, offered)
+        else:
+            names = list(tiers)
         if not names:
             return None
         self.forget(pod.key)

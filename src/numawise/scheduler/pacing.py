@@ -8,6 +8,18 @@ from numawise.scheduler.job import Job, T
 SLICE_SECONDS = 0.005
 
 
+def within(seconds: float, job: Job[T]) -> Job[T | None]:
+    """Give the job up, with the result None, if it has not ended in time."""
+    end = time.monotonic() + seconds
+    try:
+        while time.monotonic() < end:
+            yield next(job)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    return None
+
+
 class Pacer:
     """Jobs take turns. After each slice, the event loop is left to others for `rest` seconds."""
 
