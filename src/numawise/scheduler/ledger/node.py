@@ -206,21 +206,22 @@ class NodeLedger:
         """Whether a pod that our agent has yet to list may hold something."""
         if self._any_unreported is None:
             report = self.report
-            self._any_unreported = bool(report and report.is_exact) and any(
-                not (record.reported or record.ended) and self._holds(record.pod)
-                for record in self._records.values()
+            self._any_unreported = (
+                report is not None
+                and report.is_exact
+                and any(
+                    pins(report.state.setup, record.pod.shape).held
+                    for record in self._records.values()
+                    if not (record.reported or record.ended)
+                )
             )
         return self._any_unreported
 
-    def _holds(self, pod: Pod) -> bool:
-        return bool((report := self.report) and pins(report.state.setup, pod.shape).held)
-
     def _survives_restart(self, view: NodeView, pod: Pod, ahead: Collection[Reservation]) -> bool:
         """Tell whether a kubelet that restarts would admit the pod beside the unreported ones."""
-        report = self.report
-        if not ((ahead or self._has_unreported) and view.states and report and report.is_exact):
+        if not (view.states and pins(view.state.setup, pod.shape).held):
             return True
-        if not self._holds(pod):
+        if not ((ahead or self._has_unreported) and (report := self.report) and report.is_exact):
             return True
         if self._unreported is None:
             self._unreported = unreported(report, view.node.allocatable, self._history(report))
