@@ -24,9 +24,9 @@ def test_a_batch_pod_waits_until_the_headroom_rises(cluster, services):
     cluster.create(offer("a"))
     offer_millicpu("1000")
     (scheduler,) = start_scheduling(services)
-    cluster.create(batch_pod("wrong", "4000m"))
+    cluster.create(batch_pod("wrong", "8Gi"))
     cluster.create(batch_pod("right", "4000"))
-    wait_refused(cluster, "wrong", "write 4000 for 4 CPUs")
+    wait_refused(cluster, "wrong", "8Gi is an amount of memory")
     wait_refused(cluster, "right", "need 4000, free 1000")
     assert scheduler.metric(WAITING) == 0
     offer_millicpu("4000")

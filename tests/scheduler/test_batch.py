@@ -48,7 +48,7 @@ async def test_the_strategy_decides_for_a_jobs_pods():
 async def test_wrong_units_fail_that_pod_alone():
     async with scheduling(a=(7, 8)) as cluster:
         await offering(cluster, a=8000)
-        reply = await cluster.filter(await create(cluster, "1Ki"), "a")
-        assert "InvalidQoS" in reply["FailedAndUnresolvableNodes"]["a"]
+        reply = await cluster.filter(await create(cluster, "8Gi"), "a")
+        assert "is an amount of memory" in reply["FailedAndUnresolvableNodes"]["a"]
         other = await create(cluster, "4k", name="q")
         assert (await cluster.filter(other, "a"))["NodeNames"] == ["a"]
