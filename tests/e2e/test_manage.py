@@ -231,7 +231,7 @@ def test_a_restart_among_100_containers_moves_only_the_newcomer(cluster, contain
     assert [pods.seen(container) for container in ids] == [before["crowd"]] * 100
     assert [state.stat().st_mtime_ns for state in states] == written
     rewrite_from_spec(containerd, next(iter(ids)))
-    assert states.first.stat().st_mtime_ns != written[0]
+    assert states[0].stat().st_mtime_ns != written[0]
     assert containerd.process.output().count('numawise\\" closed') == 1  # the kill, and no time-out
 
 
