@@ -33,7 +33,8 @@ class Preemptor:
         self._metrics, self._tasks = metrics, tasks
         self._events = Recorder(api, "numawise-scheduler")
         self._victims, self._pacer = Victims(ledger), Pacer(SLICE_SECONDS)
-        self._searches: dict[str, asyncio.Task[None]] = {}
+        self._searches: set[str] = set()
+        """The keys of the pods for which a search is under way."""
         self._reconsidering = asyncio.Event()
         self._put_off: set[str] = set()
         """The keys of pods whose review was declined because our own search was under way."""
@@ -65,7 +66,8 @@ class Preemptor:
         A search that takes long goes on after this returns.
         """
         if pod.key not in self._searches:
-            self._searches[pod.key] = task = self._tasks.create_task(self._preempt(pod, names))
+            self._searches.add(pod.key)
+            task = self._tasks.create_task(self._preempt(pod, names))
             await asyncio.wait([task], timeout=_PATIENCE / len(self._searches) ** 2)
 
     async def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
@@ -80,7 +82,7 @@ class Preemptor:
             await self._pacer.run(self._reserve(pod, names))
         except Exception:  # a fault on one node must not end the task group
             log.exception("a search for victims failed", extra={"pod": pod.full_name})
-        del self._searches[pod.key]
+        self._searches.remove(pod.key)
         if pod.key in self._put_off:
             self._put_off.remove(pod.key)
             self._waiting.retry_preemptors([pod.key])

@@ -253,19 +253,17 @@ class Ledger:
         for name in names:
             del self._stale[name]
             self.unknown.pop(name, None)
-            indexed = False
             try:
-                if view := self._node(name).reserved_view():
-                    self._index.put(view)
-                    indexed = True
-                    if view.unknown:
-                        self.unknown[name] = view.unknown
+                if (view := self._node(name).reserved_view()) is None:
+                    self._index.remove(name)
+                    continue
+                self._index.put(view)
             except Exception as error:
+                self._index.remove(name)  # or its old view would remain
                 self.unknown[name] = internal_error(error)
                 raise
-            finally:
-                if not indexed:  # after a fault too, or its old view would remain
-                    self._index.remove(name)
+            if view.unknown:
+                self.unknown[name] = view.unknown
         if self._drift > _MIX_DRIFT * len(self.pods):
             self._drift = 0
             self._index.expect(mix_of(self._shapes))

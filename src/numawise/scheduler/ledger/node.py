@@ -162,8 +162,7 @@ class NodeLedger:
 
     def is_futile(self, reservation: Reservation) -> bool:
         """Tell whether the pod does not fit, and no exit or late report can change that."""
-        view, report = self.view(), self.report
-        if not (view and view.states and report and report.is_exact):
+        if not ((view := self.view()) and view.states and self._exact_report):
             return False
         view = settled(view, _victims(view, [reservation, *self.reserved]))
         found = fit(view, reservation.pod)
@@ -187,33 +186,36 @@ class NodeLedger:
         if not self._survives_restart(view, pod, () if binding else self.reserved):
             message = "not now: its kubelet has yet to acknowledge earlier pods"
             return Fit(fits=False, reason=UNACKNOWLEDGED, message=message)
-        for reservation in self._reservations.ahead_of(pod, self._name):
-            victims, after = _victims(view, self.reserved), bind(view, pod, fit(view, pod))
-            if not fit(settled(after, victims), reservation.pod).fits and (
-                self._is_guessed or fit(settled(view, victims), reservation.pod).fits
-            ):
-                message = "not now: the room is held for a pod that preempted others"
-                return Fit(fits=False, reason=RESERVED, message=message)
+        if self._takes_reserved_room(view, pod):
+            message = "not now: the room is held for a pod that preempted others"
+            return Fit(fits=False, reason=RESERVED, message=message)
         return None
 
+    def _takes_reserved_room(self, view: NodeView, pod: Pod) -> bool:
+        if not (ahead := [one.pod for one in self._reservations.ahead_of(pod, self._name)]):
+            return False
+        victims = _victims(view, self.reserved)
+        after = settled(bind(view, pod, fit(view, pod)), victims)
+        # Another project's report may still count what victims held after they are gone.
+        return any(
+            not fit(after, other).fits
+            and (not self._exact_report or fit(settled(view, victims), other).fits)
+            for other in ahead
+        )
+
     @property
-    def _is_guessed(self) -> bool:
-        """Whether victims may be gone while the report still counts what they held."""
-        return not (self.report and self.report.is_exact)
+    def _exact_report(self) -> Report | None:
+        return report if (report := self.report) and report.is_exact else None
 
     @property
     def _has_unreported(self) -> bool:
         """Whether a pod that our agent has yet to list may hold something."""
         if self._any_unreported is None:
-            report = self.report
-            self._any_unreported = (
-                report is not None
-                and report.is_exact
-                and any(
-                    pins(report.state.setup, record.pod.shape).held
-                    for record in self._records.values()
-                    if not (record.reported or record.ended)
-                )
+            report = self._exact_report
+            self._any_unreported = report is not None and any(
+                pins(report.state.setup, record.pod.shape).held
+                for record in self._records.values()
+                if not (record.reported or record.ended)
             )
         return self._any_unreported
 
@@ -221,7 +223,7 @@ class NodeLedger:
         """Tell whether a kubelet that restarts would admit the pod beside the unreported ones."""
         if not (view.states and pins(view.state.setup, pod.shape).held):
             return True
-        if not ((ahead or self._has_unreported) and (report := self.report) and report.is_exact):
+        if not ((ahead or self._has_unreported) and (report := self._exact_report)):
             return True
         if self._unreported is None:
             self._unreported = unreported(report, view.node.allocatable, self._history(report))
