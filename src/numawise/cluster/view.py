@@ -13,6 +13,7 @@ from numawise.admission.pins import Pins, pinnable
 from numawise.admission.uncertain.states import Release, States
 from numawise.cluster.completion import with_node
 from numawise.cluster.doubts import doubts_in
+from numawise.cluster.dra.inventory import Inventory
 from numawise.cluster.exact import exact_states
 from numawise.cluster.reconcile import reconcile
 from numawise.cluster.unknown import (
@@ -24,6 +25,7 @@ from numawise.cluster.unknown import (
     without_usable_report,
 )
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
+from numawise.model.dra import Claimed, NodeDevices, Request
 from numawise.model.headroom import Headroom
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.pod import Pod
@@ -55,6 +57,8 @@ class NodeView(Struct, frozen=True):
     """Why `states` hold back CPUs or devices that the report shows as free."""
     guesswork: str = ""
     """The report's own `approximation`."""
+    dra: NodeDevices | None = None
+    """What DRA drivers offer here, and who holds it."""
 
     @property
     def state(self) -> NodeState:
@@ -64,8 +68,10 @@ class NodeView(Struct, frozen=True):
 
     @property
     def allocatable(self) -> Resources:
-        """The Node's allocatable, plus the reclaimed resources on offer."""
+        """The Node's allocatable, plus what DRA serves and the reclaimed resources on offer."""
         listed = self.node.allocatable
+        if self.dra and self.dra.offer.extended:
+            listed = _with_served(listed, self.dra.offer.extended)
         return _with_headroom(listed, self.headroom) if self.headroom else listed
 
     def pinnable(self, shape: PodShape) -> Pins:
@@ -94,6 +100,11 @@ def _default_config(version: str) -> KubeletConfig:
 
 
 @lru_cache(maxsize=8192)
+def _with_served(listed: Resources, extended: tuple[tuple[str, Request], ...]) -> Resources:
+    return listed | {name: one.count for name, one in extended if not listed.amount(name)}
+
+
+@lru_cache(maxsize=8192)
 def _with_headroom(listed: Resources, headroom: Headroom) -> Resources:
     """Add the headroom, capped by what the Node lists, as the kubelet enforces that."""
     if headroom.stale:
@@ -111,10 +122,26 @@ def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
     ignored: defaultdict[str, list[WhyUnknown]] = defaultdict(list)
     for one in cluster.all(IgnoredReport):
         ignored[one.node_name].append(one.why)
-    return tuple(
+    views = tuple(
         node_view(node, reports[node.name], pods[node.name], ignored[node.name])
         for node in cluster.nodes
     )
+    inventory = Inventory(cluster.others)
+    return tuple(with_devices(view, inventory) for view in views) if inventory else views
+
+
+def with_devices(view: NodeView, inventory: Inventory) -> NodeView:
+    machine = view.state.setup.machine if view.states else None
+    dra = inventory.devices(view.node.name, machine, view.pods)
+    return replace(view, dra=dra) if dra else view
+
+
+def with_claimed(view: NodeView, key: str, claims: Iterable[Claimed]) -> NodeView:
+    """Return the node with these devices held by the pod of this key."""
+    if view.dra is None:
+        return view
+    more = {(device.id, key) for one in claims if one.is_new for _, device in one.devices}
+    return replace(view, dra=replace(view.dra, held=view.dra.held | more))
 
 
 def in_bind_order(pods: Iterable[Pod]) -> list[Pod]:
@@ -161,9 +188,10 @@ def node_view(
 def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:
     """Return the node as it is once these pods are gone."""
     keys = dict.fromkeys(pod.key for pod in leaving)
-    states = view.states
+    states, dra = view.states, view.dra
     return replace(
         view,
+        dra=dra and replace(dra, held=frozenset(one for one in dra.held if one[1] not in keys)),
         states=states and states.without([*map(Release, keys), *doubts_in(states, keys)]),
         pods=tuple(pod for pod in view.pods if pod.key not in keys),
         requested=view.requested - _requests(leaving),
@@ -176,9 +204,10 @@ def emptied(view: NodeView, staying: Sequence[Pod] = ()) -> NodeView:
     for pod in staying:
         states = states.with_pod(pod, started=True)
     requested = _requests(staying)
-    return replace(
-        view, states=states, pods=(*staying,), requested=requested, reserved=(), doubts=()
-    )
+    keys, dra = {pod.key for pod in staying}, view.dra
+    dra = dra and replace(dra, held=frozenset(one for one in dra.held if one[1] in keys))
+    view = replace(view, states=states, pods=(*staying,), requested=requested, dra=dra)
+    return replace(view, reserved=(), doubts=())
 
 
 def settled(view: NodeView, leaving: Collection[Pod] = ()) -> NodeView:

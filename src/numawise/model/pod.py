@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from numawise.model.decision import REFUSALS
+from numawise.model.dra import Need, PodClaim
 from numawise.model.gang import Membership
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.prediction import Prediction
@@ -45,6 +46,8 @@ class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
     """Whether the pod may go only where it is sure to land aligned."""
     unevaluated: tuple[str, ...] = ()
     """Constraints that only kube-scheduler evaluates, by field name, such as `podAntiAffinity`."""
+    claims: tuple[Need, ...] = ()
+    """The pod's DRA claims, once they have been looked up."""
     invalid: str = ""
     """Why a live pod's constraints are invalid. It then fits nowhere, but counts if bound."""
 
@@ -97,6 +100,7 @@ class Pod(Struct, frozen=True, kw_only=True):
     """When the last container of a finished pod exited."""
     succeeded: bool = False
     gang: Membership | None = None
+    claims: tuple[PodClaim, ...] = ()
 
     @property
     def was_refused(self) -> bool:

@@ -57,6 +57,8 @@ def fewest_exits(
 
 
 def _may_help(view: NodeView, other: Pod, missing: Resources) -> bool:
+    if view.dra and any(key == other.key for _, key in view.dra.held):
+        return True
     return any(map(other.shape.requests.amount, missing)) or bool(
         view.states and pins(view.state.setup, other.shape).held
     )

@@ -1,8 +1,7 @@
 """Whether one pod fits one node: constraints, totals, and the kubelet's own verdict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.free import free_by_numa
@@ -13,17 +12,16 @@ from numawise.admission.managed.surplus import gave_back, overdrawn
 from numawise.admission.pins import pins
 from numawise.admission.uncertain.verdict import Verdict, surely_aligned, verdict
 from numawise.cluster.unknown import NO_REPORT
-from numawise.cluster.view import NodeView, emptied
+from numawise.cluster.view import NodeView, emptied, with_claimed
 from numawise.model.decision import (
     TOPOLOGY_AFFINITY_ERROR,
     UNKNOWN,
     Admitted,
-    Decision,
-    RandomPicks,
     Refused,
     Shortfall,
     merged_picks,
 )
+from numawise.model.fit import UNKNOWN_TOPOLOGY, Fit
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.pod import ALIGNMENT, Pod
@@ -31,45 +29,12 @@ from numawise.model.prediction import Prediction
 from numawise.model.resources import CPU, NO_RESOURCES, Resources, describe_amount, may_be_device
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
+from numawise.placement.claims import fit_claims, needs_on
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.reclaimed import Insufficient, numa_choices, short_in_total
 
-UNKNOWN_TOPOLOGY = "UnknownTopology"
 POLICY_MISMATCH = "TopologyPolicyMismatch"
 NOT_ALIGNED = "NotAligned"
-
-
-class Fit(Struct, frozen=True, kw_only=True):
-    fits: bool
-    reason: str | None = None
-    """The kubelet's reason for a refusal, or Katalyst's for headroom; None if the pod fits."""
-    message: str
-    aligned: bool | None = None
-    """Whether the pod would be aligned; None if that is unknown, or the pod does not fit."""
-    numa: IdSet = EMPTY
-    """The NUMA nodes that the pod would use; the widest outcome if there are several."""
-    permanent: bool = False
-    """Whether the refusal would remain even if other pods left."""
-    certain: bool = True
-    """Whether a refusal is the only thing that the kubelet may do."""
-    approximate: bool = False
-    shortfalls: tuple[Shortfall, ...] = ()
-    decision: Decision | None = None
-    """The admission engine's decision, if it was asked."""
-    landings: tuple[IdSet, ...] = ()
-    """The sets of NUMA nodes that the pod may land on, the likeliest first. Empty if too many."""
-    outcomes: tuple[Decision, ...] = ()
-    """The engine's outcomes in the node's first state, if the pod fits."""
-    pins_aligned: bool | None = None
-    """As `aligned`, but for what is pinned alone. Nodes are ranked by this."""
-    unpinned: str = ""
-    """The cause and the fix, if the pod looks meant for pinning but gets no CPUs of its own."""
-    random_picks: RandomPicks = ()
-
-    @property
-    def is_unknown(self) -> bool:
-        """Whether the pod is kept off only because nobody can tell what the kubelet would do."""
-        return self.reason in (UNKNOWN, UNKNOWN_TOPOLOGY)
 
 
 def fit(view: NodeView, pod: Pod) -> Fit:
@@ -81,16 +46,22 @@ def fit(view: NodeView, pod: Pod) -> Fit:
         return Fit(fits=False, reason=unmet.reason, message=unmet.message, permanent=True)
     if mismatch := policy_mismatch(view, pod):
         return Fit(fits=False, reason=POLICY_MISMATCH, message=mismatch, permanent=True)
-    found = _fit_reclaimed(view, pod) if pod.shape.uses_headroom else fit_resources(view, pod)
+    found = _with_claims(view, pod, _fit_reclaimed if pod.shape.uses_headroom else fit_resources)
     if found.fits and pod.constraints.requires_alignment and not found.aligned:
         return _not_aligned(view, pod, found)
     return found
 
 
+def _with_claims(view: NodeView, pod: Pod, check: Callable[[NodeView, Pod], Fit]) -> Fit:
+    if (view.dra or pod.constraints.claims) and (needs := needs_on(view, pod)):
+        return fit_claims(view, pod, needs, check)
+    return check(view, pod)
+
+
 def _not_aligned(view: NodeView, pod: Pod, found: Fit) -> Fit:
     """Refuse a pod that requires alignment, and that the kubelet would admit as `found` says."""
     assert view.states
-    empty = fit_resources(emptied(view), replace(pod, prediction=None))
+    empty = _with_claims(emptied(view), replace(pod, prediction=None), fit_resources)
     permanent = empty.fits and not empty.aligned
     when = "never on this machine" if permanent else "not now"
     if permanent and empty.random_picks:  # other pods may yet leave the kubelet no choice
@@ -118,6 +89,8 @@ def _not_aligned(view: NodeView, pod: Pod, found: Fit) -> Fit:
 
 
 def _alignment_doubt(setup: NodeSetup, shape: PodShape, found: Fit) -> str:
+    if found.claims:
+        return "depends on its claimed devices"
     if has_unseen_devices(setup, shape):
         return "depends on devices whose NUMA nodes are not reported"
     if found.random_picks:
@@ -163,7 +136,8 @@ def bind(view: NodeView, pod: Pod, found: Fit, *, started: bool = True) -> NodeV
     pods = (*view.pods, replace(pod, node_name=view.node.name))
     requested = view.requested + pod.shape.requests
     states = view.states and view.states.with_pod(pod, found.outcomes, started=started)
-    return replace(view, states=states, pods=pods, requested=requested)
+    view = replace(view, states=states, pods=pods, requested=requested)
+    return with_claimed(view, pod.key, found.claims) if found.claims else view
 
 
 def fit_together(view: NodeView, pods: Iterable[Pod]) -> bool:

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from numawise.cluster.gangs import Quorum, roles_of
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.job import Job
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY, may_be_device
-from numawise.placement.fit import Fit, bind, fit
+from numawise.placement.fit import bind, fit
 from numawise.placement.index.nodes import Candidate, NodeIndex
 
 MAX_KINDS, MAX_VERDICTS = 16, 20_000

@@ -11,11 +11,12 @@ from numawise.admission.uncertain.search import SEARCH_BUDGET
 from numawise.admission.uncertain.verdict import surely_admitted
 from numawise.cluster.view import NodeView
 from numawise.model.decision import UNKNOWN
+from numawise.model.fit import Fit
 from numawise.model.job import Job
 from numawise.model.pod import Pod
 from numawise.model.resources import Resources
 from numawise.model.state import PodAllocation
-from numawise.placement.fit import Fit, bind, fit
+from numawise.placement.fit import bind, fit
 
 ORDER_BUDGET = 256
 """The most verdicts that one search through the orders may ask for."""

@@ -2,9 +2,9 @@
 
 from numawise.admission.uncertain.verdict import landing
 from numawise.model.decision import Admitted
+from numawise.model.fit import Fit
 from numawise.model.prediction import Prediction
 from numawise.model.state import NodeSetup, PodAllocation
-from numawise.placement.fit import Fit
 
 
 def predict(found: Fit, report_version: str = "") -> Prediction | None:

@@ -7,10 +7,11 @@ from msgspec import Struct
 from numawise.admission.uncertain.states import Arrival
 from numawise.cluster.view import NodeView, settled
 from numawise.model.cluster import DisruptionBudget, ReportKind
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.constraints import labels_match
 from numawise.placement.exits import fewest_exits
-from numawise.placement.fit import Fit, fit
+from numawise.placement.fit import fit
 
 Loss = Callable[[Iterable[Pod]], tuple[Pod, ...]]
 """A function that gives all the pods that are lost if these are evicted."""

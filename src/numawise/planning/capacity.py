@@ -12,6 +12,7 @@ from numawise.admission.pins import pins
 from numawise.admission.topology.alignment import may_misalign
 from numawise.admission.uncertain.states import States
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, TopologyPolicy
 from numawise.model.machine import Device
@@ -19,7 +20,7 @@ from numawise.model.pod import Pod
 from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.state import ContainerAllocation, MemoryBlock, NodeState, PodAllocation
 from numawise.placement.constraints import unmet_constraint
-from numawise.placement.fit import Fit, bind, fit
+from numawise.placement.fit import bind, fit
 
 _WORTH_SKIPPING = 3
 _ANYWHERE = -1

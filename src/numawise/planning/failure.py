@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from numawise.admission.free import held_by_numa
 from numawise.cluster.history import arrival
 from numawise.cluster.view import NodeView, without
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.placement.fit import Fit, bind, fit_resources
+from numawise.placement.fit import bind, fit_resources
 
 
 class Holding(Struct, frozen=True):

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from numawise.cluster.gangs import Gang, Key, gang_key, gangs_of
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.job import finished
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, is_extended
-from numawise.placement.fit import Fit, bind
+from numawise.placement.fit import bind
 from numawise.placement.gang import Seating, seat_gang
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy

@@ -6,8 +6,9 @@ from itertools import chain
 from msgspec import Struct
 
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.placement.fit import Fit, fit
+from numawise.placement.fit import fit
 from numawise.placement.index.demand import Mix, mix_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy

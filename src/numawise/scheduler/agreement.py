@@ -10,8 +10,9 @@ from numawise.model.decision import (
     UNEXPECTED_ADMISSION_ERROR,
     Refused,
 )
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.placement.fit import Fit, fit_resources
+from numawise.placement.fit import fit_resources
 from numawise.placement.prediction import came_true
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.ledger.node import NodeLedger

@@ -11,7 +11,7 @@ from numawise.model.state import ContainerAllocation, PodAllocation
 
 if TYPE_CHECKING:
     from numawise.admission.managed.pools import Assignment
-    from numawise.placement.fit import Fit
+    from numawise.model.fit import Fit
 
 NO_NUMA_NODE = -1
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.cluster.dra.inventory import with_claims
 from numawise.cluster.unknown import SILENT_AGENT, IgnoredReport
 from numawise.formats.objects.controllers.blueprint import Blueprint, Object
 from numawise.formats.objects.groups import KUEUE
@@ -213,7 +214,7 @@ class _Reader:
             tuple(self.warnings),
             (*(self._implied | self._others).values(), *self.ignored, *silent),
         )
-        return cluster, [origin for _, origin in traced]
+        return with_claims(cluster), [origin for _, origin in traced]
 
     def _warn(self, what: str, names: list[str]) -> None:
         if names:

@@ -13,6 +13,7 @@ from msgspec import Struct
 from numawise.formats.files.wire import Wire, check_kind
 from numawise.formats.objects.budgets import decode_budget
 from numawise.formats.objects.controllers.blueprint import Blueprint, faulty, is_stored
+from numawise.formats.objects.dra import decode_claim, decode_class, decode_slice, decode_template
 from numawise.formats.objects.groups import KUEUE, group_reader
 from numawise.formats.objects.items import Document, Item
 from numawise.formats.objects.nodes import decode_node
@@ -207,6 +208,16 @@ PRIORITY_CLASSES = Kind(
     kept.PRIORITY_CLASSES,
     Purpose.MOVING,
 )
+_DRA = "resource.k8s.io", "v1"
+DEVICE_CLASSES = Kind(*_DRA, "deviceclasses", "DeviceClass", decode_class, {}, Purpose.ALL)
+SLICES = Kind(*_DRA, "resourceslices", "ResourceSlice", decode_slice, {}, Purpose.ALL)
+CLAIMS = Kind(*_DRA, "resourceclaims", "ResourceClaim", decode_claim, {}, Purpose.ALL)
+CLAIM_TEMPLATES = Kind(
+    *(*_DRA, "resourceclaimtemplates", "ResourceClaimTemplate"),
+    decode_template,
+    {},
+    Purpose.ALL & ~Purpose.AUDIT,
+)
 SILENT_AGENTS = Kind("", "", "", "SilentAgent", lambda i: i.read(SilentAgent), kept.SILENT_AGENTS)
 UNREAD_KINDS = Kind("", "", "", "UnreadKind", lambda i: i.read(UnreadKind), kept.UNREAD_KINDS)
 DECLARED_GANGS = Kind(
@@ -218,6 +229,7 @@ KINDS = {
     row.kind: row
     for row in (
         *(NODES, *REPORT_KINDS, PODS, DISRUPTION_BUDGETS, PRIORITY_CLASSES),
+        *(DEVICE_CLASSES, SLICES, CLAIMS, CLAIM_TEMPLATES),
         *(SILENT_AGENTS, UNREAD_KINDS, DECLARED_GANGS),
     )
 } | {kind: rows[0] for kind, rows in _WORKLOADS.items()}

@@ -43,6 +43,12 @@ class Requirements(Struct, forbid_unknown_fields=True):
     claims: list[Any] | None = None
 
 
+class WireClaim(Wire):
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class ShapeSpec(Wire):
     """The part of a pod's spec that decides its shape."""
 
@@ -50,14 +56,13 @@ class ShapeSpec(Wire):
     init_containers: list[WireContainer] | None = None
     overhead: Scalars = None
     resources: dict[str, Any] | None = None
-    resource_claims: list[Wire] | None = None
+    resource_claims: list[WireClaim] | None = None
 
 
 def encode_spec(spec: ShapeSpec) -> bytes:
     """Return the part that decides the shape, as a cache key."""
-    own = ShapeSpec(
-        spec.containers, spec.init_containers, spec.overhead, spec.resources, spec.resource_claims
-    )
+    claims = [WireClaim()] if spec.resource_claims else None  # their names differ among like pods
+    own = ShapeSpec(spec.containers, spec.init_containers, spec.overhead, spec.resources, claims)
     return msgspec.json.encode(own)
 
 

@@ -25,6 +25,7 @@ from numawise.formats.objects.markers import GangAnnotations, Labels, membership
 from numawise.formats.objects.owners import OwnedMetadata, Owner
 from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
 from numawise.formats.objects.pod_checks import check_manifest, exceeded_limit
+from numawise.formats.objects.pod_claims import ClaimStatuses, claims_of
 from numawise.formats.objects.pod_constraints import (
     ConstraintSpec,
     WireAffinity,
@@ -142,7 +143,7 @@ class _ContainerStatus(Wire):
     container_id: Scalar = msgspec.field(default=None, name="containerID")
 
 
-class _PodStatus(Wire):
+class _PodStatus(ClaimStatuses):
     conditions: list[Condition] | None = None
     container_statuses: list[_ContainerStatus] | None = None
     init_container_statuses: list[_ContainerStatus] | None = None
@@ -351,6 +352,7 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         started=_status_time(status.start_time),
         ended=_last_exit(status) if status.phase in ("Succeeded", "Failed") else "",
         gang=_gang(name, metadata.labels, annotations, spec),
+        claims=claims_of(spec, status),
     )
 
 

@@ -14,8 +14,9 @@ from msgspec import Struct
 
 from numawise.admission.pins import Pins, pins
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.placement.fit import Fit, fit
+from numawise.placement.fit import fit
 from numawise.placement.index.allocation import AllocationScorer
 from numawise.placement.index.bounds import Need, distance, possible
 from numawise.placement.index.demand import Mix, demand_of
@@ -139,7 +140,7 @@ class NodeIndex:
             row = self._rows[view.node.name] = self._vacant.pop()
         old, self._views[row] = self._views.get(row), view
         regated = old is None or node_traits(old) != node_traits(view)
-        if regated or view.headroom:
+        if regated or view.headroom or view.dra:
             self._offer(view.allocatable)
         self._table.write(row, view)
         self._touch(row, regated=regated)
@@ -291,7 +292,7 @@ class NodeIndex:
         idle = (
             None
             if view.pods or pod.shape.uses_headroom
-            else (view.states, view.node.allocatable, view.requested)
+            else (view.states, view.node.allocatable, view.requested, view.dra)
         )
         if idle in kind.idle_tiers:
             return kind.idle_tiers[idle]

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from numawise.admission.pins import Pins, may_need_alignment, pinnable_anywhere
 from numawise.admission.topology.alignment import floats
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.model.resources import may_be_device
 from numawise.model.shape import PodShape
@@ -18,7 +19,7 @@ from numawise.placement.constraints import (
     unmet_constraint,
     unmet_constraints,
 )
-from numawise.placement.fit import Fit, has_unseen_devices, policy_mismatch
+from numawise.placement.fit import has_unseen_devices, policy_mismatch
 
 MAX_WIDTH = 127
 """Placements wider than this rank alike."""

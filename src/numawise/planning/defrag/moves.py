@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.resources import NO_RESOURCES, PODS, Resources
-from numawise.placement.fit import Fit
 from numawise.planning.defrag.goals import whole_zones
 from numawise.planning.defrag.steps import Step, Steps, carried_out
 

@@ -6,8 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.cluster.view import NodeView, without
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.placement.fit import Fit, bind, fit
+from numawise.placement.fit import bind, fit
 
 ENGINE_COST = 10
 """What asking the engine takes from the budget. A step of arithmetic takes 1."""

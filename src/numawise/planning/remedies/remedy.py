@@ -5,8 +5,9 @@ from enum import StrEnum
 from msgspec import Struct
 
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.placement.fit import Fit, fit
+from numawise.placement.fit import fit
 
 
 class RemedyKind(StrEnum):

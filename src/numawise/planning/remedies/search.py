@@ -3,9 +3,10 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.model.resources import may_be_device
-from numawise.placement.fit import NOT_ALIGNED, Fit
+from numawise.placement.fit import NOT_ALIGNED
 from numawise.planning.remedies import larger, nodes, pinning, smaller
 from numawise.planning.remedies.access import opened
 from numawise.planning.remedies.pastes import pod_change

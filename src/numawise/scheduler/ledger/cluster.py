@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from numawise.cluster.unknown import WhyUnknown, internal_error
 from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
+from numawise.model.fit import Fit
 from numawise.model.job import Job
 from numawise.model.pod import Pod
 from numawise.model.shape import PodShape
-from numawise.placement.fit import Fit, fit
+from numawise.placement.fit import fit
 from numawise.placement.index.demand import mix_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy

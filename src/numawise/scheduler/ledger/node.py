@@ -13,11 +13,12 @@ from numawise.cluster.gangs import gang_key
 from numawise.cluster.unknown import SILENT_AGENT, WhyUnknown, is_silent
 from numawise.cluster.view import NodeView, best_headroom, best_report, node_view, settled
 from numawise.model.cluster import Node, Report, ReportKind
+from numawise.model.fit import UNKNOWN_TOPOLOGY, Fit
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
-from numawise.placement.fit import UNKNOWN_TOPOLOGY, Fit, bind, fit, fit_together
+from numawise.placement.fit import bind, fit, fit_together
 from numawise.placement.preemption import awaits_report
 from numawise.scheduler.ledger.reservations import Claim, Reservation, Reservations
 

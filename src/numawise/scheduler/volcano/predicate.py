@@ -7,9 +7,9 @@ it sees room it would evict nobody, and would stop looking at other nodes.
 from collections.abc import Collection
 
 from numawise.cluster.view import NodeView, settled
+from numawise.model.fit import Fit
 from numawise.model.job import Job
 from numawise.model.pod import Pod
-from numawise.placement.fit import Fit
 from numawise.placement.orders import fit_in_any_order
 from numawise.scheduler.ledger.node import RESERVED
 from numawise.scheduler.refusals import Refusal

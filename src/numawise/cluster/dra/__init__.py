@@ -1,0 +1,1 @@
+"""DRA objects, put together as each node's devices and each pod's needs."""

@@ -1,0 +1,157 @@
+"""A cluster's DRA objects, kept so that one node or pod can be looked up quickly."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from numawise.cluster.dra.needs import Name, with_needs
+from numawise.cluster.dra.offers import current, offer_of
+from numawise.model.cluster import Cluster
+from numawise.model.dra import (
+    Claim,
+    ClaimTemplate,
+    DeviceClass,
+    DeviceId,
+    NodeDevices,
+    Offer,
+    PublishedDevice,
+    Slice,
+)
+from numawise.model.machine import Machine
+from numawise.model.pod import Pod
+
+K = TypeVar("K")
+V = TypeVar("V")
+DraObject = Slice | DeviceClass | Claim | ClaimTemplate
+EVERY_NODE = ""
+_Pool = tuple[str, str]
+
+
+class Inventory:
+    def __init__(self, objects: Iterable[object] = ()) -> None:
+        self.classes: dict[str, DeviceClass] = {}
+        self.claims: dict[Name, Claim] = {}
+        self.templates: dict[Name, ClaimTemplate] = {}
+        self._slices: defaultdict[_Pool, dict[str, Slice]] = defaultdict(dict)
+        self._pools: defaultdict[str, Counter[_Pool]] = defaultdict(Counter)
+        """By node, how many slices each pool has there."""
+        self._holders: defaultdict[_Pool, set[Name]] = defaultdict(set)
+        self._offers: dict[str, tuple[Machine | None, Offer]] = {}
+        for one in objects:
+            if isinstance(one, DraObject):
+                self.change(None, one)
+
+    def __bool__(self) -> bool:
+        return bool(self.classes or self.claims or self.templates or self._slices)
+
+    def change(self, old: DraObject | None, new: DraObject | None) -> set[str]:
+        """Replace an object. Return the nodes whose devices may differ, or `EVERY_NODE`."""
+        nodes: set[str] = set()
+        for one, is_added in (old, False), (new, True):
+            match one:
+                case Slice():
+                    nodes |= self._put_slice(one, is_added)
+                case Claim():
+                    nodes |= self._put_claim(one, is_added)
+                case DeviceClass():
+                    _put(self.classes, one.name, one if is_added else None)
+                    self._offers.clear()
+                    nodes.add(EVERY_NODE)
+                case ClaimTemplate():
+                    _put(self.templates, (one.namespace, one.name), one if is_added else None)
+        return nodes
+
+    def _put_slice(self, one: Slice, is_added: bool) -> set[str]:
+        pool = one.driver, one.pool
+        nodes = {one.node, *self._nodes_of(pool)}
+        _put(self._slices[pool], one.name, one if is_added else None)
+        self._pools[one.node][pool] += 1 if is_added else -1
+        if not self._slices[pool]:
+            del self._slices[pool]
+        if not self._pools[one.node][pool]:
+            del self._pools[one.node][pool]
+        for node in list(self._offers) if EVERY_NODE in nodes else nodes:
+            self._offers.pop(node, None)
+        return nodes
+
+    def _put_claim(self, one: Claim, is_added: bool) -> set[str]:
+        name = one.namespace, one.name
+        _put(self.claims, name, one if is_added else None)
+        pools = {(d.driver, d.pool) for _, d in one.allocation.devices} if one.allocation else ()
+        for pool in pools:
+            (self._holders[pool].add if is_added else self._holders[pool].discard)(name)
+            if not self._holders[pool]:
+                del self._holders[pool]
+        return {node for pool in pools for node in self._nodes_of(pool)}
+
+    def _nodes_of(self, pool: _Pool) -> set[str]:
+        return {one.node for one in self._slices.get(pool, {}).values()}
+
+    def devices(
+        self, node: str, machine: Machine | None, pods: Iterable[Pod]
+    ) -> NodeDevices | None:
+        """Return what the node offers and who holds it, given the pods that are bound there."""
+        pools = [*self._pools.get(node, ()), *self._pools.get(EVERY_NODE, ())]
+        if not pools:
+            return None
+        if (known := self._offers.get(node)) is None or known[0] != machine:
+            offer = offer_of(list(self._published(node, pools)), machine, self.classes.values())
+            known = self._offers[node] = machine, offer
+        users: defaultdict[Name, list[str]] = defaultdict(list)
+        for pod in pods:
+            for own in pod.claims:
+                users[pod.namespace, own.claim].append(pod.key)
+        held = set()
+        for claim in self.claims_on(node):
+            keys = users.get((claim.namespace, claim.name), [])
+            freed_by = keys[0] if len(keys) == 1 and len(claim.reserved_for) <= 1 else ""
+            held |= {(device, freed_by) for device in exclusive(claim) if device in known[1].by_id}
+        return NodeDevices(known[1], frozenset(held))
+
+    def claims_on(self, node: str) -> list[Claim]:
+        """Return the allocated claims that have a device of one of the node's pools."""
+        pools = [*self._pools.get(node, ()), *self._pools.get(EVERY_NODE, ())]
+        names = {name for pool in pools for name in self._holders.get(pool, ())}
+        return [self.claims[name] for name in sorted(names)]
+
+    def _published(self, node: str, pools: Iterable[_Pool]) -> Iterator[PublishedDevice]:
+        for one in current(s for pool in set(pools) for s in self._slices[pool].values()):
+            if one.node == node:
+                yield from one.devices
+            elif not one.node:
+                why = "it is not tied to one node"
+                yield from (replace(device, unmodelled=why) for device in one.devices)
+
+    def resolved(self, pod: Pod, shared: Iterable[Name] = (), *, choosing: bool = True) -> Pod:
+        if not pod.claims:
+            return pod
+        lookups = self.claims, self.templates, self.classes
+        return with_needs(pod, *lookups, shared=frozenset(shared), choosing=choosing)
+
+
+def exclusive(claim: Claim) -> list[DeviceId]:
+    """Return the devices that no other claim may have."""
+    own = claim.allocation
+    return [device for _, device in own.devices if device not in own.shared] if own else []
+
+
+def with_claims(cluster: Cluster) -> Cluster:
+    """Look up the claims of the pods that wait. With no DRA object given, they stay unevaluated."""
+    if not (inventory := Inventory(cluster.others)):
+        return cluster
+    waiting = [pod for pod in cluster.pods if pod.claims and not (pod.node_name or pod.finished)]
+    names = Counter(
+        (pod.namespace, own.claim) for pod in waiting for own in pod.claims if own.claim
+    )
+    shared = frozenset(name for name, count in names.items() if count > 1)
+    found = {pod.key: inventory.resolved(pod, shared) for pod in waiting}
+    return replace(cluster, pods=tuple(found.get(pod.key, pod) for pod in cluster.pods))
+
+
+def _put(known: dict[K, V], key: K, value: V | None) -> None:
+    if value is None:
+        known.pop(key, None)
+    else:
+        known[key] = value
