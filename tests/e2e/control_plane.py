@@ -33,6 +33,10 @@ EPHEMERAL = (
     "/apis/apps/v1/replicasets",
     "/apis/policy/v1/poddisruptionbudgets",
     "pods",
+    "/apis/resource.k8s.io/v1/resourceclaims",
+    "/apis/resource.k8s.io/v1/resourceclaimtemplates",
+    "/apis/resource.k8s.io/v1/resourceslices",
+    "/apis/resource.k8s.io/v1/deviceclasses",
     "nodes",
     "events",
     LEASES,
@@ -232,3 +236,6 @@ class ControlPlane(Cluster):
             for namespace in {item["metadata"].get("namespace") for item in self.items(path)}:
                 scope = f"namespaces/{namespace}/" if namespace else ""
                 self.request("DELETE", f"{base}{slash}{scope}{plural}{AT_ONCE}")
+        for claim in self.items("/apis/resource.k8s.io/v1/resourceclaims"):  # no controller runs
+            claim |= {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim"}
+            self.patch(claim, {"metadata": {"finalizers": None}})

@@ -30,7 +30,7 @@ from numawise.model.headroom import Headroom
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, RECLAIMED, Resources
-from numawise.model.shape import PodShape
+from numawise.model.shape import PodShape, without_resources
 from numawise.model.state import NodeState
 
 _EXACTNESS = {kind: place for place, kind in enumerate(ReportKind)}
@@ -74,8 +74,16 @@ class NodeView(Struct, frozen=True):
             listed = _with_served(listed, self.dra.offer.extended)
         return _with_headroom(listed, self.headroom) if self.headroom else listed
 
+    @property
+    def served(self) -> tuple[str, ...]:
+        """The extended resources that DRA serves here, which the kubelet does not align."""
+        extended = self.dra.offer.extended if self.dra else ()
+        return tuple(name for name, _ in extended if not self.node.allocatable.amount(name))
+
     def pinnable(self, shape: PodShape) -> Pins:
         """Return what the kubelet could pin. For an unknown node, only its version counts."""
+        if self.dra and (served := self.served):
+            shape = without_resources(shape, served)
         if self.states:
             return pinnable(self.states.first.setup.config, shape)
         return pinnable(_default_config(self.node.kubelet_version), shape)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.model.qos import NO_QOS, Qos, QosClass
 from numawise.model.resources import (
@@ -105,3 +106,15 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     def uses_headroom(self) -> bool:
         """Whether the pod is of the reclaimed class, or requests reclaimed resources anyway."""
         return self.is_reclaimed or any(map(self.requests.amount, RECLAIMED))
+
+
+@lru_cache(maxsize=4096)
+def without_resources(shape: PodShape, names: tuple[str, ...]) -> PodShape:
+    def rest(amounts: Resources) -> Resources:
+        return Resources(pair for pair in amounts.items() if pair[0] not in names)
+
+    containers = (
+        replace(one, requests=rest(one.requests), limits=rest(one.limits))
+        for one in shape.containers
+    )
+    return replace(shape, containers=tuple(containers))

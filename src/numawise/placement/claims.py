@@ -16,7 +16,7 @@ from numawise.model.fit import Fit
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
-from numawise.model.shape import PodShape
+from numawise.model.shape import PodShape, without_resources
 from numawise.placement.allocator import Ask, NotModelledError, allocate, asks_of
 
 CLAIMS_UNMET = "CannotAllocateClaims"
@@ -29,8 +29,7 @@ def needs_on(view: NodeView, pod: Pod) -> tuple[Need, ...]:
     served = (
         Need(name=name, requests=(replace(request, count=count),), ours=False)
         for name, request in (view.dra.offer.extended if view.dra else ())
-        if (count := pod.shape.container_requests.amount(name))
-        and not view.node.allocatable.amount(name)
+        if (count := pod.shape.container_requests.amount(name)) and name in view.served
     )
     return *pod.constraints.claims, *served
 
@@ -42,8 +41,12 @@ def fit_claims(
     dra, unknown = view.dra or _NO_DEVICES, next((n for n in needs if n.unknown), None)
     if unmet := next(filter(None, (_elsewhere(view, need) for need in needs)), None):
         return unmet
+    for name in view.served:  # their holders' claims may be missing from the input
+        free = view.allocatable.amount(name) - view.requested.amount(name)
+        if pod.shape.requests.amount(name) > free:
+            return check(view, pod)
     why = f"claim {unknown.name} is left to kube-scheduler, as {unknown.unknown}" if unknown else ""
-    plain = replace(pod, shape=_without_claims(pod.shape))
+    plain = replace(pod, shape=_without_claims(pod.shape, view.served))
     try:
         asks = asks_of(needs, dra.offer)
         if allocate(asks, dra.taken) is None:
@@ -230,8 +233,8 @@ def _short(asks: Sequence[Ask], dra: NodeDevices) -> Fit:
 
 
 @lru_cache(maxsize=4096)
-def _without_claims(shape: PodShape) -> PodShape:
-    return replace(shape, has_claims=False)
+def _without_claims(shape: PodShape, served: tuple[str, ...]) -> PodShape:
+    return replace(without_resources(shape, served), has_claims=False)
 
 
 def _unmet(message: str, permanent: bool) -> Fit:

@@ -26,6 +26,6 @@ def matches(selectors: tuple[str, ...], device: PublishedDevice) -> bool | str:
 
 @lru_cache(maxsize=1024)
 def _compiled(selector: str) -> Any:
-    from cel_expr_python import cel
+    from cel_expr_python import cel  # type: ignore[import-untyped]
 
     return cel.NewEnv(variables={"device": cel.Type.DYN}).compile(selector)

@@ -128,7 +128,8 @@ class FreeTable:
             layout, free = _layout(view.state.setup), free_by_numa(view.state)
             by_zone = {r: [free[r][zone] for zone in layout.ids] for r in layout.sizes}
         else:  # no room for what needs alignment
-            layout, by_zone = _UNREPORTED, {r: [0] for r in self.columns if r != MEMORY}
+            loose = MEMORY, *view.served
+            layout, by_zone = _UNREPORTED, {r: [0] for r in self.columns if r not in loose}
         fixed = self._fixed.get(row)
         if not fixed or fixed[0] is not allocatable or fixed[1] is not layout:
             self._write_fixed(row, view, layout)

@@ -76,7 +76,7 @@ def pinned_traits(pod: Pod, pinned: Pins) -> Hashable:
 
 def node_traits(view: NodeView) -> Hashable:
     """Return all that `best_alignment` reads of a node."""
-    return view.node, view.states and view.state.setup
+    return view.node, view.states and view.state.setup, view.dra and view.served
 
 
 def _alignment(shape: PodShape, aligned: bool | None) -> int:

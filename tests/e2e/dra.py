@@ -1,0 +1,92 @@
+"""Mock DRA drivers beside a real kubelet, and what became of the pods that claim their devices."""
+
+import threading
+from collections import Counter
+
+from oracle.cluster import wait_for
+from oracle.wire import serve
+from tests import dra_files
+
+GROUP = f"/apis/{dra_files.API}"
+CLAIMS = f"{GROUP}/resourceclaims"
+CONTROLLERS = "resourceclaim-controller", "garbage-collector-controller"
+"""What kube-controller-manager needs to make claims from templates, and to free them."""
+
+
+class Driver:
+    """Prepares whatever a claim was given. As NVIDIA's does, it refuses a device that is in use."""
+
+    def __init__(self, cluster, kubelet_dir, resource_slice):
+        self.cluster, self.name = cluster, resource_slice["spec"]["driver"]
+        self.conflicts = []
+        """Each device that a claim was given while another's pod still ran."""
+        self._holders, self._lock, registered = {}, threading.Lock(), threading.Event()
+        methods = {
+            "GetInfo": lambda _: {1: "DRAPlugin", 2: self.name, 4: ["v1.DRAPlugin"]},
+            "NotifyRegistrationStatus": lambda _: registered.set() or {},
+            "NodePrepareResources": lambda asked: self._each(asked, self._prepare),
+            "NodeUnprepareResources": lambda asked: self._each(asked, self._unprepare),
+        }
+        self._server = serve(kubelet_dir / "plugins_registry" / f"{self.name}.sock", methods)
+        wait_for(f"{self.name} to register", registered.is_set)
+        cluster.create(resource_slice)  # only now: a starting kubelet deletes its node's slices
+
+    def close(self):
+        self._server.stop(0).wait()
+
+    def _each(self, asked, handle):
+        return {1: [{1: claim.text(2), 2: handle(claim)} for claim in asked.children(1)]}
+
+    def _prepare(self, claim):
+        path = f"{GROUP}/namespaces/{claim.text(1)}/resourceclaims/{claim.text(3)}"
+        own = [
+            one for one in results(self.cluster.request("GET", path)) if one["driver"] == self.name
+        ]
+        uid, names = claim.text(2), [one["device"] for one in own]
+        with self._lock:
+            if busy := [name for name in names if self._holders.get(name, uid) != uid]:
+                self.conflicts += busy
+                return {2: f"{busy} in use"}
+            self._holders |= dict.fromkeys(names, uid)
+        return {1: [{1: [one["request"]], 2: one["pool"], 3: one["device"]} for one in own]}
+
+    def _unprepare(self, claim):
+        with self._lock:
+            self._holders = {d: uid for d, uid in self._holders.items() if uid != claim.text(2)}
+        return {}
+
+
+def start_drivers(cleanup, cluster, kubelet_dir, slices):
+    """A driver for each slice. `cleanup` is an ExitStack, such as that of `kubelets`."""
+    drivers = [Driver(cluster, kubelet_dir, one) for one in slices]
+    for driver in drivers:
+        cleanup.callback(driver.close)
+    return drivers
+
+
+def results(claim):
+    return claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
+
+
+def held_twice(claims):
+    held = Counter((r["driver"], r["pool"], r["device"]) for one in claims for r in results(one))
+    return [device for device, count in held.items() if count > 1]
+
+
+def devices_of(cluster, pod):
+    """The attributes of each device that the pod's claims have, by `driver/device`."""
+    published = {
+        (spec["driver"], spec["pool"]["name"], one["name"]): one.get("attributes", {})
+        for spec in (one["spec"] for one in cluster.items(f"{GROUP}/resourceslices"))
+        for one in spec.get("devices", [])
+    }
+    return {
+        f"{r['driver']}/{r['device']}": published[r["driver"], r["pool"], r["device"]]
+        for claim in cluster.items(CLAIMS)
+        if any(u["uid"] == pod["metadata"]["uid"] for u in claim["status"].get("reservedFor", []))
+        for r in results(claim)
+    }
+
+
+def numa_of_devices(cluster, pod):
+    return {one[dra_files.NUMA]["int"] for one in devices_of(cluster, pod).values()}
