@@ -191,7 +191,7 @@ async def test_a_binding_that_fails_leaves_the_gang_first_in_line():
         rest = asyncio.ensure_future(place(cluster, pods))
         await until(lambda: cluster.metric("gang_attempts_total", result="released"))
         lone = await cluster.create("lone", cpu=6)
-        await until(lambda: cluster.ledger.reservations.claimed_nodes)
+        await until(lambda: cluster.ledger.reservations.booked_nodes)
         assert await attempt(cluster, lone) is None
         cluster.denied.clear()
         assert sorted(await rest) == ["x", "x", "y", "y"]
@@ -403,7 +403,7 @@ async def test_room_is_kept_on_nodes_that_are_not_offered_as_they_are_full(monke
             assert await attempt(cluster, await cluster.create(name, cpu=6), ["y"])
         for member in await create(cluster, "a", 4, volumes=[{"persistentVolumeClaim": {}}]):
             assert not await attempt(cluster, member, ["x"])
-        await until(lambda: set(cluster.ledger.reservations.claimed_nodes) == {"x", "y"})
+        await until(lambda: set(cluster.ledger.reservations.booked_nodes) == {"x", "y"})
 
 
 @in_loop

@@ -99,7 +99,7 @@ class Victims:
         self, pod: Pod, node: str, besides: Sequence[Pod] = (), to_beat: Preemption | None = None
     ) -> Preemption | None:
         entry = self._ledger.entry(node)
-        if entry is None or (now := entry.view()) is None or entry.is_claimed_against(pod):
+        if entry is None or (now := entry.view()) is None or entry.is_booked_against(pod):
             return None
         if not (besides or entry.is_settling or any(p.priority < pod.priority for p in now.pods)):
             return None

@@ -55,6 +55,6 @@ def test_our_preemptor_keeps_its_room_against_tasks_that_do_not_outrank_it():
 
 def test_tasks_cannot_take_the_room_of_our_gang_bit_by_bit():
     ledger = ledger_of(make_node())
-    ledger.reservations.claim((Marker.OURS, "default", "ours"), {"n": [pod("member", 8)]})
+    ledger.reservations.book((Marker.OURS, "default", "ours"), {"n": [pod("member", 8)]})
     assert refusal(ledger, pod("new", 4)) is None
     assert refusal(ledger, pod("new", 4), pod("x", 4)).startswith("ReservedForGang")

@@ -32,11 +32,11 @@ class Attempt:
         self._progress, self._ended = asyncio.Event(), asyncio.Event()
         for seat in seats:
             self._reserve(seat.pod, seat.node)
-        self._claim()
+        self._book()
 
     def move(self, pod: Pod, node: str) -> None:
         self._reserve(self.pods[pod.key], node)
-        self._claim()
+        self._book()
 
     def _reserve(self, pod: Pod, node: str) -> None:
         self.nodes.pop(pod.key, None)
@@ -44,8 +44,8 @@ class Attempt:
         self.absent.add(pod.key)
         self._ledger.reservations.restore(Reservation(pod, node, math.inf))
 
-    def _claim(self) -> None:
-        self._ledger.reservations.claim(self.key, self._by_node())
+    def _book(self) -> None:
+        self._ledger.reservations.book(self.key, self._by_node())
 
     def _by_node(self) -> dict[str, list[Pod]]:
         seats: dict[str, list[Pod]] = {}
@@ -87,7 +87,7 @@ class Attempt:
             for key in self.nodes:
                 if (own := self._ledger.reservations.of(key)) and own.expires == math.inf:
                     self._ledger.reservations.release(key)
-            self._ledger.reservations.claim(self.key, {})
+            self._ledger.reservations.book(self.key, {})
             self._ended.set()
 
     async def _gather(self) -> None:
@@ -105,8 +105,8 @@ class Attempt:
 
     def _lost_node(self) -> str:
         for node in dict.fromkeys(self.nodes.values()):
-            entry, claims = self._ledger.entry(node), self._ledger.reservations.claims(node)
-            if not (entry and any(c.gang == self.key and entry.keeps(c) for c in claims)):
+            entry, bookings = self._ledger.entry(node), self._ledger.reservations.bookings(node)
+            if not (entry and any(one.gang == self.key and entry.keeps(one) for one in bookings)):
                 return node
         return ""
 

@@ -222,7 +222,7 @@ class Gangs:
         ledger, count = self._ledger, gang.needed.count
         index = ledger.index().blank()
         kinds = {(p.shape, p.constraints, allowed.get(p.key)): p for p in gang.waiting}
-        free = self._unclaimed(gang.waiting)
+        free = self._unbooked(gang.waiting)
         for (*_, only), pod in kinds.items():
             among = free if only is None else free & only
             names = yield from ledger.best(pod, count, among)
@@ -238,10 +238,10 @@ class Gangs:
                 yield
         return (yield from seat_gang(index, gang.waiting, gang.needed, allowed, started=False))
 
-    def _unclaimed(self, members: Sequence[Pod]) -> set[str]:
+    def _unbooked(self, members: Sequence[Pod]) -> set[str]:
         ledger, member = self._ledger, min(members, key=lambda pod: pod.priority)
-        claimed = (ledger.entry(name) for name in ledger.reservations.claimed_nodes)
-        closed = (e.node.name for e in claimed if e and e.node and e.is_claimed_against(member))
+        booked = (ledger.entry(name) for name in ledger.reservations.booked_nodes)
+        closed = (e.node.name for e in booked if e and e.node and e.is_booked_against(member))
         return set(ledger.names()).difference(closed)
 
     def _is_blocked(self, pod: Pod, node: str) -> bool:
@@ -255,7 +255,7 @@ class Gangs:
         if seating.lacking:
             turn.short, turn.why = _like(seating.left, gang), seating.why(gang.needed)
             turn.in_doubt = bool((miss := seating.miss) and awaits_report(miss.view, miss.fit))
-            if kept := len(self._ledger.names()) - len(self._unclaimed(gang.waiting)):
+            if kept := len(self._ledger.names()) - len(self._unbooked(gang.waiting)):
                 turn.why += f"; {kept:,} node(s) are kept for another gang"
             if any(self._waiting.barred(pod) for pod in gang.waiting):
                 turn.planned_at, turn.not_before = None, time.monotonic() + _BARRED_SECONDS
@@ -278,7 +278,7 @@ class Gangs:
         if self._waiting.is_sample(offered) and pod.nominated_node != node:
             self._waiting.call(pod, node, with_gang=True)
             return ""
-        others = yield from self._ledger.best(pod, 1, self._unclaimed([pod]).intersection(offered))
+        others = yield from self._ledger.best(pod, 1, self._unbooked([pod]).intersection(offered))
         if attempt.binding or attempt.failure:
             return ""
         if others:

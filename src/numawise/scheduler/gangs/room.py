@@ -68,7 +68,7 @@ class Room:
     def drop(self, key: Key) -> None:
         self._searched.pop(key, None)
         if self._holds.pop(key, None):
-            self._ledger.reservations.claim(key, {})
+            self._ledger.reservations.book(key, {})
 
     async def run(self) -> None:
         pacer = Pacer(SLICE_SECONDS)
@@ -114,7 +114,7 @@ class Room:
                 return False
             # Another project's report may still count what victims held after they are gone.
             lags = hold.evicting and entry.report and not entry.report.is_exact
-            own = (one for one in self._ledger.reservations.claims(node) if one.gang == gang.key)
+            own = (one for one in self._ledger.reservations.bookings(node) if one.gang == gang.key)
             if not (lags or all(map(entry.keeps, own))):
                 return False
         return True
@@ -244,27 +244,27 @@ class Room:
     def _is_taken(self, node: str, gang: Gang, earlier: set[Key]) -> bool:
         """A gang that only waits gives way to one whose turn comes first."""
         return any(
-            (hold := self._holds.get(claim.gang)) is None
-            or ((hold.evicting or claim.gang in earlier) and claim.priority >= gang.priority)
-            for claim in self._ledger.reservations.claims(node)
-            if claim.gang != gang.key
+            (hold := self._holds.get(booking.gang)) is None
+            or ((hold.evicting or booking.gang in earlier) and booking.priority >= gang.priority)
+            for booking in self._ledger.reservations.bookings(node)
+            if booking.gang != gang.key
         )
 
     def _hold(self, turn: Turn, gang: Gang, found: Clearance, *, evicting: bool) -> _Hold | None:
-        """Claim the room, if the events during the search have left it to be had."""
+        """Book the room, if the events during the search have left it to be had."""
         if not (self._line.is_due(turn) and turn.short):
             return None
         hold = _Hold(turn, _members(gang), found, evicting, time.monotonic())
         self._holds[gang.key] = hold
         awaited = frozenset(pod.key for pod in found.leaving)
-        self._ledger.reservations.claim(gang.key, found.seats, gang.priority, awaited)
+        self._ledger.reservations.book(gang.key, found.seats, gang.priority, awaited)
         if not self._is_sound(hold):
             self.drop(gang.key)
             return None
         for node in found.seats if evicting else ():
-            for claim in list(self._ledger.reservations.claims(node)):
-                if claim.gang != gang.key:
-                    self.drop(claim.gang)
+            for booking in list(self._ledger.reservations.bookings(node)):
+                if booking.gang != gang.key:
+                    self.drop(booking.gang)
         return hold
 
 

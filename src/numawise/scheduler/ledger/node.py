@@ -20,17 +20,17 @@ from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
 from numawise.placement.fit import bind, fit, fit_together
 from numawise.placement.preemption import awaits_report
-from numawise.scheduler.ledger.reservations import Claim, Reservation, Reservations
+from numawise.scheduler.ledger.reservations import Booking, Reservation, Reservations
 
 UNACKNOWLEDGED = "UnacknowledgedPods"
 RESERVED = "ReservedForPreemptor"
-CLAIMED = "ReservedForGang"
-BLOCKS = UNKNOWN_TOPOLOGY, UNACKNOWLEDGED, RESERVED, CLAIMED
+BOOKED = "ReservedForGang"
+BLOCKS = UNKNOWN_TOPOLOGY, UNACKNOWLEDGED, RESERVED, BOOKED
 """The reasons why a pod that has room may still have to wait."""
 TOMBSTONE_SECONDS = 60.0
 """How long a report may still list a pod that has ended."""
 _WATCH_SKEW_SECONDS = 1.0
-_CLAIM_VERDICTS = 64
+_BOOKING_VERDICTS = 64
 
 
 class _PodRecord(Struct):
@@ -58,7 +58,7 @@ class NodeLedger:
         self._view: NodeView | None = None
         self._any_unreported: bool | None = None
         self._unreported: tuple[States, list[Pod]] | None = None
-        self._claim_verdicts: dict[Hashable, bool] = {}
+        self._booking_verdicts: dict[Hashable, bool] = {}
 
     @property
     def reserved(self) -> Collection[Reservation]:
@@ -85,7 +85,7 @@ class NodeLedger:
 
     def invalidate(self) -> None:
         self._view = self._any_unreported = self._unreported = None
-        self._claim_verdicts.clear()
+        self._booking_verdicts.clear()
 
     def put_report(self, kind: ReportKind, report: Report | WhyUnknown | None, now: float) -> None:
         """Store a report or why it is ignored, or with None delete it."""
@@ -206,38 +206,38 @@ class NodeLedger:
         if self._takes_reserved_room(view, pod):
             message = "not now: the room is held for a pod that preempted others"
             return Fit(fits=False, reason=RESERVED, message=message)
-        for claim in self._reservations.claims(self._name):
-            if self._takes_claimed_room(view, pod, claim):
-                message = f"not now: the room is held for the gang {'/'.join(claim.gang[1:])}"
-                return Fit(fits=False, reason=CLAIMED, message=message)
+        for booking in self._reservations.bookings(self._name):
+            if self._takes_booked_room(view, pod, booking):
+                message = f"not now: the room is held for the gang {'/'.join(booking.gang[1:])}"
+                return Fit(fits=False, reason=BOOKED, message=message)
         return None
 
-    def is_claimed_against(self, pod: Pod) -> bool:
+    def is_booked_against(self, pod: Pod) -> bool:
         """Tell whether another gang waits for room here, and the pod does not outrank it."""
         return any(
             one.awaited is not None and one.priority >= pod.priority and one.gang != gang_key(pod)
-            for one in self._reservations.claims(self._name)
+            for one in self._reservations.bookings(self._name)
         )
 
-    def keeps(self, claim: Claim, view: NodeView | None = None) -> bool:
-        """Tell whether the claim's members fit, once the pods that it waits for have left."""
+    def keeps(self, booking: Booking, view: NodeView | None = None) -> bool:
+        """Tell whether the booking's members fit, once the pods that it waits for have left."""
         if (view := view or self.view()) is None:
             return False
-        if claim.awaited is not None:
-            view = settled(view, [pod for pod in view.pods if pod.key in claim.awaited])
-        return fit_together(view, (pod for pod in claim.members if not self.running(pod.key)))
+        if booking.awaited is not None:
+            view = settled(view, [pod for pod in view.pods if pod.key in booking.awaited])
+        return fit_together(view, (pod for pod in booking.members if not self.running(pod.key)))
 
-    def _takes_claimed_room(self, view: NodeView, pod: Pod, claim: Claim) -> bool:
-        if pod.priority > claim.priority or claim.gang == gang_key(pod):
+    def _takes_booked_room(self, view: NodeView, pod: Pod, booking: Booking) -> bool:
+        if pod.priority > booking.priority or booking.gang == gang_key(pod):
             return False
         if pod.gang and (own := self._reservations.of(pod.key)) and own.node == self._name:
-            return False  # its gang was seated around the claim, or the claim around it
-        if len(self._claim_verdicts) > _CLAIM_VERDICTS:
-            self._claim_verdicts.clear()
-        if (key := (claim, pod.shape, pod.constraints)) not in self._claim_verdicts:
+            return False  # its gang was seated around the booking, or the booking around it
+        if len(self._booking_verdicts) > _BOOKING_VERDICTS:
+            self._booking_verdicts.clear()
+        if (key := (booking, pod.shape, pod.constraints)) not in self._booking_verdicts:
             after = bind(view, pod, fit(view, pod), started=False)
-            self._claim_verdicts[key] = not self.keeps(claim, after)
-        return self._claim_verdicts[key]
+            self._booking_verdicts[key] = not self.keeps(booking, after)
+        return self._booking_verdicts[key]
 
     def _takes_reserved_room(self, view: NodeView, pod: Pod) -> bool:
         if not (ahead := [one.pod for one in self._reservations.ahead_of(pod, self._name)]):

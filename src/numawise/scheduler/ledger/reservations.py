@@ -23,7 +23,7 @@ class Reservation(Struct, frozen=True):
     """The keys of the pods that are being evicted for this one."""
 
 
-class Claim(Struct, frozen=True, eq=False):
+class Booking(Struct, frozen=True, eq=False):
     """Room on one node that other pods must leave to a gang's members, up to some priority."""
 
     gang: Key
@@ -40,8 +40,8 @@ class Reservations:
         self._on_change = on_change
         self._by_pod: dict[str, Reservation] = {}
         self._by_node: dict[str, dict[str, Reservation]] = {}
-        self._claims: dict[str, dict[Key, Claim]] = {}
-        self._claimed: dict[Key, list[str]] = {}
+        self._bookings: dict[str, dict[Key, Booking]] = {}
+        self._booked: dict[Key, list[str]] = {}
 
     def __len__(self) -> int:
         return len(self._by_pod)
@@ -53,28 +53,30 @@ class Reservations:
         return self._by_node.get(node, {}).values()
 
     @property
-    def claimed_nodes(self) -> Collection[str]:
-        return self._claims.keys()
+    def booked_nodes(self) -> Collection[str]:
+        return self._bookings.keys()
 
-    def claims(self, node: str) -> Collection[Claim]:
-        return self._claims.get(node, {}).values()
+    def bookings(self, node: str) -> Collection[Booking]:
+        return self._bookings.get(node, {}).values()
 
-    def claim(
+    def book(
         self,
         gang: Key,
         seats: Mapping[str, Sequence[Pod]],
         priority: float = math.inf,
         awaited: frozenset[str] | None = None,
     ) -> None:
-        """Replace the gang's claims."""
-        for node in self._claimed.pop(gang, ()):
-            del self._claims[node][gang]
-            if not self._claims[node]:
-                del self._claims[node]
+        """Replace the gang's bookings."""
+        for node in self._booked.pop(gang, ()):
+            del self._bookings[node][gang]
+            if not self._bookings[node]:
+                del self._bookings[node]
             self._on_change(node, True)
         for node, members in seats.items():
-            self._claims.setdefault(node, {})[gang] = Claim(gang, tuple(members), priority, awaited)
-            self._claimed.setdefault(gang, []).append(node)
+            self._bookings.setdefault(node, {})[gang] = Booking(
+                gang, tuple(members), priority, awaited
+            )
+            self._booked.setdefault(gang, []).append(node)
 
     def reserve(self, pod: Pod, node: str, now: float) -> None:
         own = self.of(pod.key)

@@ -13,7 +13,7 @@ from numawise.model.pod import Pod
 from numawise.placement.index.recent import recent
 from numawise.placement.orders import TOO_MANY_ORDERS, with_pods
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.node import CLAIMED, NodeLedger
+from numawise.scheduler.ledger.node import BOOKED, NodeLedger
 from numawise.scheduler.pacing import Pacer, within
 from numawise.scheduler.refusals import Refusal
 from numawise.scheduler.scores import node_scores
@@ -27,7 +27,7 @@ ANSWER_SECONDS = 0.5  # Volcano gives up after 1 s
 _ANSWERS_A_NODE = 32
 _TENTH = 10  # Volcano's own plugins score from 0 to 100
 _NEW_NODE = Refusal("the node is not yet known to numawise", permanent=True)
-_CLAIMED = Refusal(f"{CLAIMED}: not now: the room is held for a gang that numawise schedules")
+_BOOKED = Refusal(f"{BOOKED}: not now: the room is held for a gang that numawise schedules")
 _TOO_SLOW = Refusal(
     f"{TOO_MANY_ORDERS}: not now: the pods about to be bound here took too long to check",
     permanent=True,
@@ -84,11 +84,11 @@ class Adviser:
             return refusal_of(blocked, permanent=False)
         if placed and (view := entry.view()):
             # A gang of ours must keep its room beside all the placed tasks, not only beside each.
-            for claim in self._ledger.reservations.claims(view.node.name):
-                if pod.priority <= claim.priority and not entry.keeps(
-                    claim, with_pods(view, [*placed, pod])
+            for booking in self._ledger.reservations.bookings(view.node.name):
+                if pod.priority <= booking.priority and not entry.keeps(
+                    booking, with_pods(view, [*placed, pod])
                 ):
-                    return _CLAIMED
+                    return _BOOKED
         return None
 
     async def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> dict[str, int]:
