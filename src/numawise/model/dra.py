@@ -8,6 +8,8 @@ STANDARD = "resource.kubernetes.io/"
 PCIE_ROOT = f"{STANDARD}pcieRoot"
 SLOT = "numawise.io/gpu-slot"
 """An empty device beside each DRA GPU. The kubelet aligns a pod's CPUs with those that it gets."""
+EXTENDED = "extended-resources"
+"""What we call the claim that kube-scheduler makes for a pod's extended resources."""
 
 
 class DeviceId(Struct, frozen=True, order=True):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from numawise.admission.uncertain.verdict import landing
 from numawise.cluster.view import NodeView
 from numawise.model.decision import Admitted
-from numawise.model.dra import SLOT, Claimed, Need, NodeDevice, NodeDevices, Offer
+from numawise.model.dra import EXTENDED, SLOT, Claimed, Need, NodeDevice, NodeDevices, Offer
 from numawise.model.fit import Fit
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.pod import Pod
@@ -26,6 +26,8 @@ _NUMA_SETS = 64
 
 def needs_on(view: NodeView, pod: Pod) -> tuple[Need, ...]:
     """Return the pod's claims, and one for each extended resource that DRA serves on the node."""
+    if any(need.name == EXTENDED for need in pod.constraints.claims):
+        return pod.constraints.claims
     served = (
         Need(name=name, requests=(replace(request, count=count),), ours=False)
         for name, request in (view.dra.offer.extended if view.dra else ())
@@ -239,3 +241,9 @@ def _without_claims(shape: PodShape, served: tuple[str, ...]) -> PodShape:
 
 def _unmet(message: str, permanent: bool) -> Fit:
     return Fit(fits=False, reason=CLAIMS_UNMET, message=message, permanent=permanent)
+
+
+def is_beside(found: Fit) -> bool:
+    """Tell whether the pod's devices are where the rest of it is likeliest to land."""
+    known = (device.numa for device in _devices(found.claims) if device.numa is not None)
+    return not found.numa or all(numa in found.numa for numa in known)

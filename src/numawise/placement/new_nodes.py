@@ -15,7 +15,7 @@ from numawise.placement.fit import bind, fit
 
 HOSTNAME = "kubernetes.io/hostname"
 _NEW = "(new)"  # no selector can name it
-_UNKNOWABLE = ("podAffinity", "persistentVolumeClaim", "resourceClaims", "schedulingGates")
+_UNKNOWABLE = ("podAffinity", "persistentVolumeClaim", "schedulingGates")
 """Rules that a new node may well fail, and that a placeholder cannot carry."""
 
 
@@ -65,7 +65,8 @@ def is_idle(view: NodeView) -> bool:
 
 
 def _can_be_judged(pod: Pod) -> bool:
-    return not (pod.shape.uses_headroom or set(pod.constraints.unevaluated) & set(_UNKNOWABLE))
+    unknowable = pod.shape.has_claims or set(pod.constraints.unevaluated) & set(_UNKNOWABLE)
+    return not (pod.shape.uses_headroom or unknowable)
 
 
 def _turn(pod: Pod) -> tuple[int, int, int, str]:

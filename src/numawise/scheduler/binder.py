@@ -55,6 +55,9 @@ class Binder:
                 result = "declined" if error else "bound"
             except ApiError as failure:
                 error, result = str(failure), "failed"
+        return self.finish(request, error, result)
+
+    def finish(self, request: BindRequest, error: str, result: str) -> str:
         self._metrics.bindings.labels(result).inc()
         if error:
             self._ledger.reservations.release(request.pod_uid)

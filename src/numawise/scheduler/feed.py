@@ -14,10 +14,14 @@ from numawise.audit.unknown import UNKNOWN_NODE
 from numawise.cluster.unknown import Cause, WhyUnknown
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import (
+    CLAIM_TEMPLATES,
+    CLAIMS,
+    DEVICE_CLASSES,
     LEASES,
     NODES,
     PODS,
     REPORT_KINDS,
+    SLICES,
     Kind,
     Purpose,
     kinds_for,
@@ -34,6 +38,8 @@ from numawise.scheduler.agreement import Agreement
 from numawise.scheduler.ledger.cluster import Ledger
 
 log = logging.getLogger(__name__)
+
+_OPTIONAL = *REPORT_KINDS, DEVICE_CLASSES, SLICES, CLAIMS, CLAIM_TEMPLATES
 
 
 class Feed:
@@ -55,7 +61,7 @@ class Feed:
         # Not `kind.optional`: a missing report only makes its node unknown, but with budgets
         # missing, preemption would choose victims that they protect.
         self._watches = {
-            kind: Watch(api, kind, partial(self._on_change, kind), optional=kind in REPORT_KINDS)
+            kind: Watch(api, kind, partial(self._on_change, kind), optional=kind in _OPTIONAL)
             for kind in kinds_for(Purpose.SCHEDULER)
         }
         self.pods = self._watches[PODS]
@@ -81,6 +87,12 @@ class Feed:
         for watch in self.others:
             await watch.synced.wait()
         self._agreement.counting = True
+
+    async def catch_up(self) -> None:
+        """Wait for all that an earlier leader wrote."""
+        await self.pods.catch_up()
+        if self._ledger.claims.inventory:
+            await self._watches[CLAIMS].catch_up()
 
     def unknown_nodes(self) -> Iterator[tuple[Cause, bool]]:
         """Yield each unknown node's cause, and whether its Node's annotation silences it."""

@@ -27,6 +27,10 @@ class Metrics:
         self.bindings = counter("bindings", "Bind calls.", "bound", "declined", "failed")
         self.preemptions = counter("preemptions", "Pods for which others were evicted.")
         self.evictions = counter("preemption_victims", "Pods evicted to make room.")
+        self.claims = counter("claims", "DRA claims that were written.", "allocated", "cleared")
+        self.rivals = counter(
+            "dra_rival_bindings", "DRA pods bound beside those of another scheduler."
+        )
         self.gangs = counter(
             "gang_attempts", "Gangs for which room was found.", "bound", "released"
         )

@@ -13,12 +13,16 @@ from msgspec.structs import replace
 from numawise.formats.objects.kinds import ELECTION_NAMESPACE, LEASES
 from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.kube.client import Api, ApiError
+from numawise.kube.events import Recorder
 from numawise.kube.watch import Watch
 from numawise.model.pod import Pod
 from numawise.placement.index.strategy import AnyStrategy
 from numawise.scheduler.agreement import Agreement
 from numawise.scheduler.binder import Binder, BindRequest
 from numawise.scheduler.chooser import Choice, Chooser
+from numawise.scheduler.dra.choices import Choices
+from numawise.scheduler.dra.guard import Guard
+from numawise.scheduler.dra.writer import Writer
 from numawise.scheduler.election import Election
 from numawise.scheduler.feed import Feed
 from numawise.scheduler.gangs.declared import GroupWatches
@@ -55,13 +59,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     agent_namespace: str
     volcano_listen: str | None = None
     placeholders: PlaceholderSettings | None = None
+    choose_devices: bool = False
 
 
 class Scheduler:
     def __init__(self, api: Api, settings: Settings, tasks: asyncio.TaskGroup) -> None:
         self._shadow, self._tasks = settings.shadow, tasks
         self.metrics = metrics = Metrics()
-        self._ledger = ledger = Ledger(settings.strategy, SCHEDULER_NAME)
+        self._ledger = ledger = Ledger(settings.strategy, SCHEDULER_NAME, settings.choose_devices)
         self._waiting = Waiting(api, ledger, tasks)
         self._preemptor = Preemptor(api, ledger, self._waiting, metrics, tasks)
         self._chooser = Chooser(ledger, self._waiting, self._preemptor)
@@ -70,6 +75,9 @@ class Scheduler:
         self._gangs = Gangs(
             api, ledger, self._waiting, self._preemptor, self._binder, metrics, tasks
         )
+        writer = Writer(api, ledger, metrics)
+        self._devices = Choices(ledger, self._waiting, writer, Recorder(api, "numawise-scheduler"))
+        self._guard = Guard(ledger, self._devices, writer)
         self._groups = GroupWatches(api, ledger.roster, tasks)
         agreement = Agreement(ledger, metrics, shadow=settings.shadow)
         self._feed = Feed(
@@ -125,6 +133,8 @@ class Scheduler:
         self._tasks.create_task(self._wake())
         self._tasks.create_task(self._preemptor.run())
         self._tasks.create_task(self._gangs.room.run())
+        if self._ledger.claims.choosing:
+            self._tasks.create_task(self._guard.sweep(lambda: not self._blocked_reason()))
         if self._placeholders:
             self._tasks.create_task(self._placeholders.run(self._tasks))
         self._tasks.create_task(self._lookup.run(self._feed.put_pod))
@@ -172,7 +182,7 @@ class Scheduler:
                 and not self._shadow
                 and not self._election.blocked_reason()
             ):
-                await self._feed.pods.catch_up()
+                await self._feed.catch_up()
                 self._current_for = term
             reason = self._blocked_reason()
             if self._leading == bool(reason):
@@ -205,6 +215,9 @@ class Scheduler:
         self._watch_groups(pod)
         if not _is_pending(pod):
             self._chooser.forget(pod.key)
+            self._devices.forget(pod.key)
+            self._devices.apart.discard(pod.key)
+            self._guard.forget(pod.key)
         elif self._leading and _is_ours_to_place(pod):
             self._reserve_if_preempting(pod)
 
@@ -264,9 +277,19 @@ class Scheduler:
         pod = replace(pod, uid=stored.uid) if stored else pod
         if stored and _is_pending(stored):
             self._watch_groups(stored)
-            with_gang = await self._gangs.filter(replace(pod, gang=stored.gang), offered)
-            return with_gang or await self._chooser.filter(pod, offered)
+            return await self._filter(replace(pod, gang=stored.gang), offered)
         return await self._chooser.answer(pod, offered)
+
+    async def _filter(self, pod: Pod, offered: list[str]) -> Choice:
+        devices, gangs, claims = self._devices, self._gangs, self._ledger.claims
+        uses_dra = claims.may_concern(pod) and not self._ledger.node_of(pod.key)
+        choice = await devices.resume(pod, offered, gangs.holds_back(pod)) if uses_dra else None
+        pod = claims.resolved(pod)
+        choice = choice or await gangs.filter(pod, offered)
+        choice = choice or await self._chooser.filter(pod, offered)
+        if uses_dra:
+            return await devices.complete(pod, offered, choice, gangs.holds_back(pod))
+        return choice
 
     async def score(self, pod: Pod, offered: list[str]) -> dict[str, int]:
         """Score each node from 0 to 10."""
@@ -283,8 +306,15 @@ class Scheduler:
         except ApiError as error:
             self.metrics.bindings.labels("failed").inc()
             return str(error)
-        with_gang = await self._gangs.bind(pod, request.node) if pod and _is_pending(pod) else None
-        return await self._binder.bind(request) if with_gang is None else with_gang
+        if not (pod and _is_pending(pod)):
+            return await self._binder.bind(request)
+        with self._guard.binding(pod.key):
+            is_member = self._gangs.holds_back(pod)
+            if why := await self._guard.objection(pod, request.node, with_gang=is_member):
+                self._gangs.give_up(pod, why)
+                return self._binder.finish(request, why, "declined")
+            with_gang = await self._gangs.bind(pod, request.node)
+            return await self._binder.bind(request) if with_gang is None else with_gang
 
     async def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         """Correct another scheduler's choice of victims, which are UIDs by node."""
@@ -300,7 +330,7 @@ class Scheduler:
                 if self._gangs.holds_back(stored):
                     self._waiting.propose(stored, proposed)
                     return {}
-        return await self._preemptor.review(pod, proposed)
+        return await self._preemptor.review(self._ledger.claims.resolved(pod), proposed)
 
 
 def _logging_errors(step: Callable[[], object]) -> object:

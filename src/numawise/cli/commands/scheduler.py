@@ -63,6 +63,10 @@ def scheduler(
     placeholder_image: Annotated[
         str, typer.Option(metavar="IMAGE", help="numawise's own image, for those pods.")
     ] = "numawise",
+    choose_devices: Annotated[
+        bool,
+        typer.Option("--choose-devices", help="Allocate DRA claims, beside their pods' CPUs."),
+    ] = False,
     webhook_listen: Annotated[
         str | None,
         typer.Option(
@@ -99,6 +103,8 @@ def scheduler(
         )
     if placeholders and shadow:
         raise InputError("--placeholders creates pods, and --shadow writes nothing: drop one")
+    if choose_devices and shadow:
+        raise InputError("--choose-devices writes claims, and --shadow writes nothing: drop one")
     namespace = agent_namespace or AGENT_NAMESPACE
     webhook = None
     if webhook_listen and shadow:
@@ -121,5 +127,6 @@ def scheduler(
         identity=identity or socket.gethostname(),
         agent_namespace=namespace,
         placeholders=asking if placeholders else None,
+        choose_devices=choose_devices,
     )
     run_service("scheduler", lambda: run_scheduler(settings, webhook))

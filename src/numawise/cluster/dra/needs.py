@@ -5,7 +5,15 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from numawise.model.dra import Claim, ClaimSpec, ClaimTemplate, DeviceClass, Need, PodClaim
+from numawise.model.dra import (
+    EXTENDED,
+    Claim,
+    ClaimSpec,
+    ClaimTemplate,
+    DeviceClass,
+    Need,
+    PodClaim,
+)
 from numawise.model.pod import Pod
 
 Name = tuple[str, str]
@@ -26,9 +34,11 @@ def with_needs(
     """Look the pod's claims up. Several waiting pods name each of the `shared` claims."""
     needs = []
     for own in pod.claims:
-        if own.extended:
-            continue
         claim = claims.get((pod.namespace, own.claim))
+        if own.extended:  # kube-scheduler makes it anew for each try
+            if claim and claim.allocation and not claim.deleting:
+                needs.append(Need(name=EXTENDED, allocation=claim.allocation, ours=False))
+            continue
         source = claim or templates.get((pod.namespace, own.template))
         if source is None:
             what = "ResourceClaim" if own.claim else "ResourceClaimTemplate"
@@ -45,7 +55,7 @@ def with_needs(
             if (pod.namespace, own.claim) in shared and not need.missing:
                 need = replace(need, unknown="several pods share it")
         needs.append(need)
-    if not needs:
+    if not (needs or pod.constraints.claims):
         return pod
     rest = tuple(name for name in pod.constraints.unevaluated if name != UNRESOLVED)
     is_open = any(need.unknown or not need.ours for need in needs)

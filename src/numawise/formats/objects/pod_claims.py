@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from numawise.formats.files.wire import Wire
 from numawise.formats.objects.pod_shapes import ShapeSpec, WireClaim
-from numawise.model.dra import PodClaim
-
-EXTENDED = "extended-resources"
+from numawise.model.dra import EXTENDED, PodClaim
 
 
 class ClaimStatuses(Wire):

@@ -123,6 +123,11 @@ class Gangs:
         error = await turn.attempt.arrive(pod.key)
         return error and f"gang {turn.gang.name} waits: {error}"
 
+    def give_up(self, member: Pod, why: str) -> None:
+        """End the attempt that waits for this pod, if there is one."""
+        if (turn := self._turn_of(member)) and turn.attempt and member.key in turn.attempt.nodes:
+            turn.attempt.give_up(f"pod {member.name} cannot be bound: {why}")
+
     async def _plan_safely(self, key: Key) -> None:
         try:
             await self.plan(key)

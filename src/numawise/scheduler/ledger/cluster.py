@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import islice, takewhile
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from numawise.cluster.dra.inventory import EVERY_NODE, DraObject
 from numawise.cluster.unknown import WhyUnknown, internal_error
 from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
+from numawise.model.dra import Claim
 from numawise.model.fit import Fit
 from numawise.model.job import Job
 from numawise.model.pod import Pod
@@ -18,6 +20,7 @@ from numawise.placement.fit import fit
 from numawise.placement.index.demand import mix_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
+from numawise.scheduler.ledger.claims import Claims
 from numawise.scheduler.ledger.node import TOMBSTONE_SECONDS, NodeLedger
 from numawise.scheduler.ledger.reservations import Reservation, Reservations
 from numawise.scheduler.ledger.roster import Roster
@@ -28,8 +31,11 @@ _FEW_STALE = 100
 
 
 class Ledger:
-    def __init__(self, strategy: AnyStrategy = DEFAULT_STRATEGY, scheduler: str = "") -> None:
+    def __init__(
+        self, strategy: AnyStrategy = DEFAULT_STRATEGY, scheduler: str = "", choosing: bool = False
+    ) -> None:
         self.roster = Roster(scheduler)
+        self.claims = Claims(scheduler, choosing)
         self.pods: dict[str, Pod] = {}
         """The unfinished pods by key, bound or not, as the API server has them."""
         self.others: defaultdict[str, dict[str, Any]] = defaultdict(dict)
@@ -82,7 +88,23 @@ class Ledger:
         old = self.others[kind].pop(key, None)
         if value is not None:
             self.others[kind][key] = value
+        if isinstance(changed := value or old, DraObject):
+            self._change_dra(old, value, changed)
         return old
+
+    def _change_dra(self, old: Any, new: Any, changed: DraObject) -> None:
+        nodes = self.claims.inventory.change(old, new)
+        had = old.allocation if isinstance(old, Claim) else None
+        freed = not isinstance(changed, Claim) or had not in (None, new and new.allocation)
+        for name in list(self._nodes) if EVERY_NODE in nodes else nodes:
+            self._changed(name, freed=freed)
+        self._resolve(self.claims.users(changed))
+
+    def _resolve(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            pod = self.pods[key] = self.claims.resolved(self.pods[key])
+            if key not in self._assumed:
+                self.roster.put_pod(pod)
 
     def put_pod(self, pod: Pod, now: float) -> None:
         if pod.finished:
@@ -91,6 +113,9 @@ class Ledger:
         old = self.pods.get(pod.key)
         if pod.node_name:
             pod = self._with_trusted_prediction(pod)
+        if pod.claims:
+            self._resolve(self.claims.put_pod(pod))
+            pod = self.claims.resolved(pod)
         if old == pod:
             return
         if pod.node_name or pod.key not in self._assumed:
@@ -122,7 +147,8 @@ class Ledger:
         """Remove a pod that was deleted or has finished."""
         self._count(old := self.pods.pop(pod.key, None), -1)
         self._drift += old is not None
-        self.roster.put_pod(pod if pod.finished else replace(pod, finished=True))
+        self.roster.put_pod(ended := pod if pod.finished else replace(pod, finished=True))
+        self._resolve(self.claims.put_pod(ended))
         self.reservations.release(pod.key)
         if name := pod.node_name or self._assumed.get(pod.key):
             self._assumed.pop(pod.key, None)
@@ -197,6 +223,7 @@ class Ledger:
     ) -> Job[list[str]]:
         """Find up to `count` nodes with room for the pod beside bound and reserved pods."""
         yield from self._catch_up(among)
+        pod = self.claims.resolved(pod)
         found: list[str] = []
         for candidate in self._index.ranked(pod, among):
             if candidate and self._is_open(pod, name := candidate.view.node.name):
@@ -209,6 +236,7 @@ class Ledger:
     def fitting(self, pod: Pod, among: Collection[str]) -> Job[dict[str, float]]:
         """Find all nodes that `best` would, the best first, each with its tier."""
         yield from self._catch_up(among)
+        pod = self.claims.resolved(pod)
         yield from self._index.confirm(pod, among)
         found = {}
         for name, tier in self._index.fitting(pod, among).items():
@@ -243,7 +271,7 @@ class Ledger:
         """Return the verdict behind `best` for one node, or None if the node is not known."""
         if (view := self.index([name]).get(name)) is None:
             return None
-        found = fit(view, pod)
+        found = fit(view, pod := self.claims.resolved(pod))
         if found.fits:
             return self._node(name).blocked_reason(pod) or found
         held = [one for one in self.reservations.on(name) if one.pod.key != pod.key]
@@ -281,7 +309,7 @@ class Ledger:
 
     def _node(self, name: str) -> NodeLedger:
         if (entry := self._nodes.get(name)) is None:
-            entry = self._nodes[name] = NodeLedger(name, self.reservations)
+            entry = self._nodes[name] = NodeLedger(name, self.reservations, self.claims)
         return entry
 
     def _mark_stale(self, name: str, freed: bool) -> None:

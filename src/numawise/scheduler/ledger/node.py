@@ -1,6 +1,7 @@
 """What is known of one node: its last reports, and what was bound and has ended since."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,15 +12,26 @@ from numawise.admission.uncertain.states import States
 from numawise.cluster.exact import unreported
 from numawise.cluster.gangs import gang_key
 from numawise.cluster.unknown import SILENT_AGENT, WhyUnknown, is_silent
-from numawise.cluster.view import NodeView, best_headroom, best_report, node_view, settled
+from numawise.cluster.view import (
+    NodeView,
+    best_headroom,
+    best_report,
+    node_view,
+    settled,
+    with_claimed,
+    with_devices,
+)
 from numawise.model.cluster import Node, Report, ReportKind
+from numawise.model.decision import Decision
 from numawise.model.fit import UNKNOWN_TOPOLOGY, Fit
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
+from numawise.placement.claims import needs_on
 from numawise.placement.fit import bind, fit, fit_together
 from numawise.placement.preemption import awaits_report
+from numawise.scheduler.ledger.claims import Claims
 from numawise.scheduler.ledger.reservations import Booking, Reservation, Reservations
 
 UNACKNOWLEDGED = "UnacknowledgedPods"
@@ -46,8 +58,8 @@ class _PodRecord(Struct):
 
 
 class NodeLedger:
-    def __init__(self, name: str, reservations: Reservations) -> None:
-        self._name, self._reservations = name, reservations
+    def __init__(self, name: str, reservations: Reservations, claims: Claims) -> None:
+        self._name, self._reservations, self._claims = name, reservations, claims
         self.node: Node | None = None
         self.reports: dict[ReportKind, Report] = {}
         self._ignored: dict[ReportKind, WhyUnknown] = {}
@@ -145,6 +157,8 @@ class NodeLedger:
             reports = [] if self._silent else list(self.reports.values())
             ignored = [SILENT_AGENT] if self._silent else self._ignored.values()
             view = node_view(self.node, reports, self._history(self.report), ignored)
+            if inventory := self._claims.inventory:
+                view = with_devices(view, inventory)
             self._view = replace(view, headroom=self.headroom)
         return self._view
 
@@ -154,13 +168,25 @@ class NodeLedger:
 
     def reserved_view(self) -> NodeView | None:
         view = self.view()
-        return view and _with_reserved(view, self.reserved)
+        return view and self._with_reserved(view, self.reserved)
+
+    def ahead_of(self, key: str) -> list[Reservation]:
+        """Return the reservations of the pods that are to be bound here before this one."""
+        earlier = takewhile(lambda one: one.pod.key != key, self.reserved)
+        return [one for one in earlier if not one.preempting]
+
+    def view_for(self, key: str) -> NodeView | None:
+        """Return the node as it will be when this pod's turn comes."""
+        view = self.view()
+        return view and self._with_reserved(view, self.ahead_of(key))
 
     def future_view(self, priority: int) -> NodeView | None:
         """Return a preemptor's view: settled, and with the reservations that are not below it."""
         view = self.view()
         reservations = [one for one in self.reserved if one.pod.priority >= priority]
-        return view and _with_reserved(settled(view, _victims(view, reservations)), reservations)
+        return view and self._with_reserved(
+            settled(view, _victims(view, reservations)), reservations
+        )
 
     @property
     def is_settling(self) -> bool:
@@ -177,14 +203,14 @@ class NodeLedger:
         if not ((view := self.view()) and view.states and self._exact_report):
             return False
         view = settled(view, _victims(view, [reservation, *self.reserved]))
-        found = fit(view, reservation.pod)
+        found = fit(view, self._claims.resolved(reservation.pod))
         return not (found.fits or awaits_report(view, found))
 
     def check(self, pod: Pod) -> Fit | None:
         """Check whether the pod may be bound now. Only preemptors' reservations count."""
         if (view := self.view()) is None:
             return None
-        found = fit(view, pod)
+        found = fit(view, pod := self._claims.resolved(pod))
         return (self.blocked_reason(pod, binding=True) or found) if found.fits else found
 
     def blocked_reason(
@@ -225,7 +251,8 @@ class NodeLedger:
             return False
         if booking.awaited is not None:
             view = settled(view, [pod for pod in view.pods if pod.key in booking.awaited])
-        return fit_together(view, (pod for pod in booking.members if not self.running(pod.key)))
+        unbound = (pod for pod in booking.members if not self.running(pod.key))
+        return fit_together(view, map(self._claims.resolved, unbound))
 
     def _takes_booked_room(self, view: NodeView, pod: Pod, booking: Booking) -> bool:
         if pod.priority > booking.priority or booking.gang == gang_key(pod):
@@ -240,7 +267,8 @@ class NodeLedger:
         return self._booking_verdicts[key]
 
     def _takes_reserved_room(self, view: NodeView, pod: Pod) -> bool:
-        if not (ahead := [one.pod for one in self._reservations.ahead_of(pod, self._name)]):
+        first = self._reservations.ahead_of(pod, self._name)
+        if not (ahead := [self._claims.resolved(one.pod) for one in first]):
             return False
         victims = _victims(view, self.reserved)
         after = settled(bind(view, pod, fit(view, pod)), victims)
@@ -250,6 +278,17 @@ class NodeLedger:
             and (not self._exact_report or fit(settled(view, victims), other).fits)
             for other in ahead
         )
+
+    def _with_reserved(self, view: NodeView, reservations: Collection[Reservation]) -> NodeView:
+        for reservation in reservations:
+            pod = self._claims.resolved(reservation.pod)
+            outcomes: Sequence[Decision] = ()
+            if view.dra and needs_on(view, pod) and (found := fit(view, pod)).fits:
+                view, outcomes = with_claimed(view, pod.key, found.claims), found.outcomes
+            states = view.states and view.states.with_pod(pod, outcomes)
+            requested = view.requested + pod.shape.requests
+            view = replace(view, states=states, requested=requested, reserved=(*view.reserved, pod))
+        return view
 
     @property
     def _exact_report(self) -> Report | None:
@@ -326,12 +365,3 @@ def _as_bound(record: _PodRecord) -> Pod:
 def _victims(view: NodeView, reservations: Iterable[Reservation]) -> list[Pod]:
     victims = {key for reservation in reservations for key in reservation.victims}
     return [pod for pod in view.pods if pod.key in victims]
-
-
-def _with_reserved(view: NodeView, reservations: Collection[Reservation]) -> NodeView:
-    for reservation in reservations:
-        states = view.states and view.states.with_pod(reservation.pod)
-        requested = view.requested + reservation.pod.shape.requests
-        pods = (*view.reserved, reservation.pod)
-        view = replace(view, states=states, requested=requested, reserved=pods)
-    return view

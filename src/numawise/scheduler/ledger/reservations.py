@@ -93,6 +93,11 @@ class Reservations:
         self.restore(Reservation(pod, node, now + PREEMPTOR_SECONDS, True, keys))
         self._on_change(node, True)
 
+    def prolong(self, key: str, expires: float) -> None:
+        """Keep the room at least until then, and the pod's place among the node's reservations."""
+        if (own := self.of(key)) and own.expires < expires:
+            self._by_pod[key] = self._by_node[own.node][key] = replace(own, expires=expires)
+
     def restore(self, reservation: Reservation) -> None:
         """Put back what `release` returned."""
         key = reservation.pod.key

@@ -1,0 +1,174 @@
+"""Choosing a pod's devices once its node is chosen.
+
+kube-scheduler reads a claim before it asks us, so we write the allocation and refuse every node.
+The claim's change wakes the pod, and on that try its node is passed.
+"""
+
+import logging
+import math
+import time
+
+from numawise.formats.objects.kinds import PODS
+from numawise.kube.client import ApiError
+from numawise.kube.events import Recorder
+from numawise.model.fit import Fit
+from numawise.model.pod import Pod
+from numawise.placement.claims import is_beside, needs_on
+from numawise.placement.fit import fit
+from numawise.scheduler.chooser import Choice
+from numawise.scheduler.dra.writer import Writer, until
+from numawise.scheduler.ledger.cluster import Ledger
+from numawise.scheduler.refusals import Refusal
+from numawise.scheduler.waiting import Waiting
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 1.0  # how long kube-scheduler, and so every other pod, waits for a watch
+_SKEW_SECONDS = 0.5  # how far kube-scheduler's watch may be behind ours
+_PASSED_SECONDS = 15.0  # how long it may take to store an allocation of its own
+_RETURN_SECONDS = 120.0  # the pod goes to the back of its queue
+_FREEING_SECONDS = 5.0
+_WRITTEN = "numawise has chosen the pod's devices, and binds it on the next try"
+_BUSY = "the pod's devices are chosen once the node's other claims are stored"
+
+
+class Choices:
+    def __init__(self, ledger: Ledger, waiting: Waiting, writer: Writer, events: Recorder) -> None:
+        self._ledger, self._waiting, self._writer, self._events = ledger, waiting, writer, events
+        self._passed: dict[str, tuple[frozenset[str], float]] = {}
+        """By pod, the nodes on which kube-scheduler may be allocating for it, and since when."""
+        self._freeing: dict[str, float] = {}
+        """By UID, when each claim was first seen to outlast its pods."""
+        self._asked_nominee = self._written = ""
+        self.apart: set[str] = set()
+        """The keys of the pods for which there were no devices beside their CPUs."""
+
+    def forget(self, key: str) -> None:
+        """Call this once our watch shows whatever kube-scheduler has allocated for the pod."""
+        self._passed.pop(key, None)
+
+    async def resume(self, pod: Pod, offered: list[str], with_gang: bool) -> Choice | None:
+        """Answer for a pod whose devices we chose. Return None if its node is yet to be chosen."""
+        ledger, key = self._ledger, pod.key
+        self.forget(key)
+        # After a refusal of the nominated node it asks again, without reading the claims anew.
+        is_repeat, self._asked_nominee = self._asked_nominee == key, ""
+        if is_repeat and self._written == key:
+            return self._refused(offered, _WRITTEN)
+        self._written = ""
+        if offered == [pod.nominated_node] and not is_repeat:
+            self._asked_nominee = key
+        named = sum(not own.extended for own in pod.claims)
+        await until(
+            lambda: len(ledger.claims.of(pod)) >= named and self._is_settled(pod), _PATIENCE
+        )
+        if len(offered) == 1 and (conflict := ledger.claims.conflict(pod, offered[0])):
+            ledger.reservations.release(key)
+            return self._refused(offered, conflict)  # kube-scheduler clears it, to try elsewhere
+        own, claims = ledger.reservations.of(key), ledger.claims.of(pod).values()
+        if not (own and any(one.allocation and one.allocated_for == pod.uid for one in claims)):
+            return None
+        # Choosing again would put it behind the pods whose devices were chosen after its own.
+        return Choice([own.node]) if own.node in offered and not with_gang else None
+
+    async def complete(
+        self, pod: Pod, offered: list[str], choice: Choice, with_gang: bool
+    ) -> Choice:
+        """Return the choice if the pod may go on. Or else see to its devices, and refuse."""
+        if not choice.nodes or not (open_nodes := self._to_allocate(pod, choice.nodes)):
+            return self._passing(choice)
+        ledger, node = self._ledger, choice.nodes[0]
+        if self._chosen(pod, node):
+            if not ((own := ledger.reservations.of(pod.key)) and own.node == node):
+                ledger.reservations.reserve(pod, node, time.monotonic())
+            try:
+                written = await self._allocate(pod, node)
+                return self._refused(offered, _WRITTEN if written else self._later(pod, with_gang))
+            except ApiError as error:
+                fields = {"pod": pod.full_name, "why": str(error)}
+                if error.status in (0, 404, 409, 429) or error.status >= 500:
+                    log.info("a claim was not allocated", extra=fields)
+                    return self._refused(offered, self._later(pod, with_gang))
+                log.warning("cannot allocate a claim; kube-scheduler will", extra=fields)
+                message = f"kube-scheduler picks the devices, as numawise may not: {error}"
+                involved = PODS.reference(pod.namespace, pod.name, pod.uid)
+                self._events.record(involved, "DevicesNotChosen", message, warning=True)
+                choice, open_nodes = Choice([node]), [node]
+
+        # kube-scheduler allocates. It must know of all that we have allocated on the node.
+        def settled() -> list[str]:
+            return [n for n in choice.nodes if self._writer.quiet_for(n) > _SKEW_SECONDS]
+
+        if not await until(settled, _PATIENCE):
+            return self._refused(offered, self._later(pod, with_gang))
+        self._passed[pod.key] = frozenset(open_nodes).intersection(settled()), time.monotonic()
+        return self._passing(Choice(settled(), choice.refusals))
+
+    def _passing(self, choice: Choice) -> Choice:
+        if choice.nodes:
+            self._asked_nominee = ""
+        return choice
+
+    async def _allocate(self, pod: Pod, node: str) -> bool:
+        """Write the pod's claims, or return False if that must wait."""
+        ledger = self._ledger
+        await until(lambda: self._is_calm(node) and not self._is_freeing(node), _PATIENCE)
+        found, claims = self._chosen(pod, node), ledger.claims.of(pod)
+        if not (found and self._is_calm(node) and self._is_settled(pod)):
+            return False
+        if not all(one.name in claims for one in found.claims):
+            return False
+        chosen, self._written = [one for one in found.claims if one.is_new], pod.key
+        (self.apart.discard if is_beside(found) else self.apart.add)(pod.key)
+        for one in chosen:
+            await self._writer.allocate(claims[one.name], one, pod, node)
+        ledger.reservations.prolong(pod.key, time.monotonic() + _RETURN_SECONDS)
+        await until(lambda: self._is_settled(pod), _PATIENCE)  # then kube-scheduler has it too
+        return True
+
+    def _to_allocate(self, pod: Pod, nodes: list[str]) -> list[str]:
+        """Return the nodes on which some claim of the pod has yet to be allocated."""
+        ledger = self._ledger
+        pod = ledger.claims.resolved(pod)
+        views = filter(None, (entry.view() for entry in filter(None, map(ledger.entry, nodes))))
+        return [v.node.name for v in views if any(not n.allocation for n in needs_on(v, pod))]
+
+    def _chosen(self, pod: Pod, node: str) -> Fit | None:
+        """Return the verdict with devices for all open claims, or None if one is not ours."""
+        entry, pod = self._ledger.entry(node), self._ledger.claims.resolved(pod)
+        if entry is None or (view := entry.view_for(pod.key)) is None:
+            return None
+        wanted = {need.name: need for need in needs_on(view, pod) if not need.allocation}
+        if any(need.unknown or not need.ours for need in wanted.values()):
+            return None
+        found = fit(view, pod)
+        return found if {one.name for one in found.claims if one.is_new} == wanted.keys() else None
+
+    def _is_settled(self, pod: Pod) -> bool:
+        return not self._writer.is_unsettled(self._ledger.claims.of(pod).values())
+
+    def _is_calm(self, node: str) -> bool:
+        """Tell whether our watch shows every allocation on the node that is or will be stored."""
+        earliest = time.monotonic() - _PASSED_SECONDS
+        self._passed = {key: one for key, one in self._passed.items() if one[1] > earliest}
+        passed = any(node in nodes for nodes, _ in self._passed.values())
+        return not passed and self._writer.quiet_for(node) > 0
+
+    def _is_freeing(self, node: str) -> bool:
+        """Tell whether a pod has just gone. Its CPUs are free a moment before its devices."""
+        ledger, now = self._ledger, time.monotonic()
+        left = [
+            claim.uid
+            for claim in ledger.claims.inventory.claims_on(node)
+            if claim.reserved_for and not any(uid in ledger.pods for uid in claim.reserved_for)
+        ]
+        self._freeing = {uid: at for uid, at in self._freeing.items() if now < at + _RETURN_SECONDS}
+        latest = max((self._freeing.setdefault(uid, now) for uid in left), default=-math.inf)
+        return now < latest + _FREEING_SECONDS
+
+    def _later(self, pod: Pod, with_gang: bool) -> str:
+        self._waiting.call(pod, None, with_gang=with_gang)
+        return _BUSY
+
+    def _refused(self, offered: list[str], message: str) -> Choice:
+        return Choice([], dict.fromkeys(offered, Refusal(message, permanent=True)))

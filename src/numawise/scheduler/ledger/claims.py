@@ -1,0 +1,91 @@
+"""The DRA objects, and the waiting pods whose needs depend on each."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from numawise.cluster.dra.inventory import DraObject, Inventory, exclusive
+from numawise.model.dra import Claim, ClaimTemplate, DeviceClass
+from numawise.model.pod import Pod
+from numawise.model.resources import is_extended
+
+
+class Claims:
+    def __init__(self, scheduler: str, choosing: bool) -> None:
+        """`choosing` says that we allocate the claims of this scheduler's pods."""
+        self.inventory = Inventory()
+        self._scheduler, self.choosing = scheduler, choosing
+        self.waiting: dict[str, Pod] = {}
+        """Our unbound pods that have claims, by key."""
+        self._users: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        """Their keys, by the namespace and name of each claim and template."""
+
+    def put_pod(self, pod: Pod) -> set[str]:
+        """Add, update or remove a pod. Return the keys of the others that name a claim of its."""
+        if old := self.waiting.pop(pod.key, None):
+            for name in _names(old):
+                self._users[name].discard(pod.key)
+                if not self._users[name]:
+                    del self._users[name]
+        if is_waiting := bool(pod.claims) and self._is_ours(pod):
+            self.waiting[pod.key] = pod
+            for name in _names(pod):
+                self._users[name].add(pod.key)
+        if is_waiting == (old is not None):
+            return set()
+        sharers = (self._sharers(pod.namespace, own.claim) for own in pod.claims if own.claim)
+        return {key for keys in sharers if len(keys) <= 2 for key in keys} - {pod.key}
+
+    def users(self, changed: DraObject) -> list[str]:
+        """Return the keys of the waiting pods whose needs may depend on this object."""
+        match changed:
+            case Claim():
+                return list(self._sharers(changed.namespace, changed.name))
+            case ClaimTemplate():
+                return list(self._users.get((changed.namespace, f"/{changed.name}"), ()))
+        return list(self.waiting) if isinstance(changed, DeviceClass) else []
+
+    def may_concern(self, pod: Pod) -> bool:
+        """Tell whether the pod has claims, or asks for a resource that DRA may serve."""
+        asks = pod.shape.has_claims or any(map(is_extended, pod.shape.container_requests))
+        return asks and bool(self.inventory)
+
+    def resolved(self, pod: Pod) -> Pod:
+        """Return the pod with its claims as they are now. Copies of it are kept in many places."""
+        if not (pod.claims and self.inventory and self._is_ours(pod)):
+            return pod
+        if (stored := self.waiting.get(pod.key)) and all(own.claim for own in stored.claims):
+            pod = replace(pod, claims=stored.claims)
+        names = ((pod.namespace, own.claim) for own in pod.claims)
+        shared = [name for name in names if self._sharers(*name) - {pod.key}]
+        return self.inventory.resolved(pod, shared, choosing=self.choosing)
+
+    def of(self, pod: Pod) -> dict[str, Claim]:
+        """Return those of the pod's claims that exist, by the pod's name for each."""
+        found = (
+            (own.name, self.inventory.claims.get((pod.namespace, own.claim))) for own in pod.claims
+        )
+        return {name: claim for name, claim in found if claim}
+
+    def conflict(self, pod: Pod, node: str) -> str:
+        """Say which of the pod's devices another claim has too, if its own is not in use yet."""
+        for own in self.of(pod).values():
+            devices = set(exclusive(own)) if set(own.reserved_for) <= {pod.uid} else set()
+            for other in self.inventory.claims_on(node) if devices else ():
+                if other is not own and (both := devices.intersection(exclusive(other))):
+                    return (
+                        f"claim {own.name} was given {min(both)}, which another claim has."
+                        " All DRA pods of a node must use one scheduler"
+                    )
+        return ""
+
+    def _sharers(self, namespace: str, claim: str) -> set[str]:
+        return self._users.get((namespace, claim), set())
+
+    def _is_ours(self, pod: Pod) -> bool:
+        return pod.scheduler_name == self._scheduler and not (pod.node_name or pod.finished)
+
+
+def _names(pod: Pod) -> set[tuple[str, str]]:
+    """A template's name starts with a slash, which no claim's can."""
+    return {(pod.namespace, own.claim or f"/{own.template}") for own in pod.claims}
