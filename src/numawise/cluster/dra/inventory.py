@@ -65,7 +65,7 @@ class Inventory:
 
     def _put_slice(self, one: Slice, is_added: bool) -> set[str]:
         pool = one.driver, one.pool
-        nodes = {one.node, *self._nodes_of(pool)}
+        nodes = {one.node, *self.nodes_of(pool)}
         _put(self._slices[pool], one.name, one if is_added else None)
         self._pools[one.node][pool] += 1 if is_added else -1
         if not self._slices[pool]:
@@ -84,9 +84,9 @@ class Inventory:
             (self._holders[pool].add if is_added else self._holders[pool].discard)(name)
             if not self._holders[pool]:
                 del self._holders[pool]
-        return {node for pool in pools for node in self._nodes_of(pool)}
+        return {node for pool in pools for node in self.nodes_of(pool)}
 
-    def _nodes_of(self, pool: _Pool) -> set[str]:
+    def nodes_of(self, pool: _Pool) -> set[str]:
         return {one.node for one in self._slices.get(pool, {}).values()}
 
     def devices(
