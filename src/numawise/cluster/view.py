@@ -139,7 +139,9 @@ def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
 
 
 def with_devices(view: NodeView, inventory: Inventory) -> NodeView:
-    machine = view.state.setup.machine if view.states else None
+    # Another project may leave NUMA nodes out of its report, and gives no PCI addresses.
+    is_whole = view.states and view.source is ReportKind.NODE_TOPOLOGY
+    machine = view.state.setup.machine if is_whole else None
     dra = inventory.devices(view.node.name, machine, view.pods)
     return replace(view, dra=dra) if dra else view
 
