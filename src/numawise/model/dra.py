@@ -127,6 +127,8 @@ class PodClaim(Struct, frozen=True):
     """The containers that use it."""
     extended: bool = False
     """Whether kube-scheduler made it to serve an extended resource."""
+    parts: tuple[tuple[str, str], ...] = ()
+    """Pairs of a container and a request, for the containers that use only those requests."""
 
 
 class Need(Struct, frozen=True, kw_only=True, cache_hash=True):
