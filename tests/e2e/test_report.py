@@ -7,7 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
+from tests import audit_files
 from tests.cluster_files import GPU, node, nrt, pod
+from tests.dra_files import allocated, claim, claiming, device, resource_slice, slices
 from tests.e2e.browser import Browser
 from tests.example_fleet import FAULTY, aws_name, cloud_fleet, example_fleet
 from tests.paths import ROOT
@@ -385,3 +387,18 @@ def test_a_refusal_names_the_waiting_pods_that_it_assumes(show):
     assert "assumes that default/first, also waiting, is placed there first" in verdict
     assert "Without them it fits a" in verdict
     assert "default/old" in remedies and "default/first" not in remedies
+
+
+def test_dra_devices_show_their_holders_and_faults(show):
+    pods = [claiming(audit_files.pod(name), claim=name) for name in "pq"]
+    claims = [("p", "gpu-0"), ("q", "gpu-4"), (MARKUP, "gpu-0")]
+    objects = [audit_files.node(), *pods, audit_files.our_reports(*pods)[0], *slices()]
+    objects += [allocated(claim(name), "a", held) for name, held in claims]
+    page = show([*objects, resource_slice("a", "other.example", [device(MARKUP)])])
+    assert page.texts(".dra .zone h3") == ["NUMA 0", "NUMA 1", "NUMA node unknown"]
+    assert page.texts(".dra .zone:nth-child(1) .clash") == ["!! gpu-0"]
+    assert page.texts(".dra .zone:nth-child(2) .far") == ["⚑ gpu-4"]
+    assert page.texts(".dra .zone:nth-child(3) .slot") == [MARKUP]
+    twice, far = page.texts(".dra tbody tr")
+    assert f"No pod by claim default/{MARKUP}default/p by claim default/p" in twice
+    assert far.endswith("Far from the CPUs of default/q, on NUMA 0")

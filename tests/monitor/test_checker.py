@@ -30,7 +30,7 @@ class Rig:
 
     def put(self, *objects, gone=False):
         for one in objects:
-            key = "default/" * (one["kind"] == "Pod") + one["metadata"]["name"]
+            key = "default/" * (one["kind"] in ("Pod", "ResourceClaim")) + one["metadata"]["name"]
             raw = None if gone else json.dumps(one).encode()
             self.checker.on_change(one["kind"], key, raw, self.now)
         return self.wait(0)

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from msgspec import Struct
 
 from numawise.admission.pins import pins
+from numawise.audit.claim_store import NodeClaims
 from numawise.cluster.unknown import WhyUnknown
 from numawise.cluster.view import NodeView
 from numawise.model.cluster import Node
@@ -44,6 +45,8 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
     unknown: WhyUnknown | None = None
     view: NodeView | None = None
     """The node as the scheduler sees it."""
+    dra: NodeClaims | None = None
+    """None on a cluster without DRA."""
 
     @cached_property
     def all_pods_known(self) -> bool:

@@ -1,9 +1,20 @@
-"""Every rule about node reports, by name."""
+"""Every rule about node reports and claims, by name."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from numawise.audit import agreement, freshness, ownership, pods, restarts, sums, unknown, unpinned
+from numawise.audit import (
+    agreement,
+    claim_locality,
+    claims,
+    freshness,
+    ownership,
+    pods,
+    restarts,
+    sums,
+    unknown,
+    unpinned,
+)
 from numawise.audit.node_data import NodeData
 from numawise.model.finding import Finding, Severity
 
@@ -25,6 +36,12 @@ RULES: dict[str, Callable[[NodeData], Iterable[Finding]]] = {
     ownership.STRANDED_CPUS: ownership.stranded_cpus,
     unpinned.UNPINNED_POD: unpinned.unpinned_pod,
     restarts.RESTART_STOPS_PODS: restarts.restart_stops_pods,
+    claim_locality.FAR_DEVICE: claim_locality.far_device,
+    claim_locality.UNKNOWN_LOCALITY: claim_locality.unknown_locality,
+    claims.DOUBLE_CLAIM: claims.double_claim,
+    claims.RIVAL_SCHEDULERS: claims.rivals,
+    claims.STRANDED_CLAIM: claims.stranded_claim,
+    claims.CPU_DRIVER: claims.cpu_driver,
     unknown.UNKNOWN_NODE: unknown.unknown_node,
 }
 NEED_PODS = (
@@ -34,6 +51,7 @@ NEED_PODS = (
     pods.ORPHANED_ALLOCATION,
     freshness.STALE_FINGERPRINT,
 )
+NEED_CLAIMING_PODS = claim_locality.FAR_DEVICE, claims.RIVAL_SCHEDULERS, claims.STRANDED_CLAIM
 NEED_NODES = sums.ALLOCATABLE_SUM, agreement.POOL_DRIFT
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from numawise.audit.agreement import settings_of
+from numawise.audit.claim_store import ClaimStore
 from numawise.audit.node_data import NodeData, Pool
-from numawise.audit.rules import NEED_NODES, NEED_PODS, findings_of
+from numawise.audit.rules import NEED_CLAIMING_PODS, NEED_NODES, NEED_PODS, findings_of
 from numawise.audit.silence import Silences
 from numawise.cluster.unknown import (
     SILENT_AGENT,
@@ -18,6 +19,7 @@ from numawise.cluster.unknown import (
 )
 from numawise.cluster.view import NodeView, in_bind_order, node_view
 from numawise.model.cluster import POOL_LABELS, Node, Report, ReportKind
+from numawise.model.dra import Claim, Slice
 from numawise.model.errors import first_few
 from numawise.model.finding import Finding
 from numawise.model.pod import Pod
@@ -85,6 +87,7 @@ class AuditStore:
         self.has_pods = self.has_nodes = False
         self.live_agents: set[str] | None = None
         """The nodes whose agent has a current Lease, or None if Leases are unknown."""
+        self.claims = ClaimStore()
         self._silences, self._pool_labels = silences or Silences(), pool_labels or POOL_LABELS
         self._entries: defaultdict[str, _Entry] = defaultdict(_Entry)
         self._node_of: dict[str, str] = {}
@@ -98,10 +101,15 @@ class AuditStore:
 
     def gaps(self) -> Iterator[str]:
         """Say what could not be checked."""
+        has_claims = bool(self.claims.nodes())
         if unreported := self.unreported():
-            yield f"nodes without a report are not audited: {first_few(unreported)}"
+            how = "audited only for their claims" if has_claims else "not audited"
+            yield f"nodes without a report are {how}: {first_few(unreported)}"
         if not self.has_pods:
-            yield f"no Pods are given, so these are not checked: {', '.join(NEED_PODS)}"
+            rules = NEED_PODS + NEED_CLAIMING_PODS * has_claims
+            yield f"no Pods are given, so these are not checked: {', '.join(rules)}"
+        if missing := self.claims.missing():
+            yield f"ResourceClaims that pods use but were not read: {first_few(missing)}"
         if not self.has_nodes:
             yield f"no Nodes are given, so these are not checked: {', '.join(NEED_NODES)}"
 
@@ -140,6 +148,7 @@ class AuditStore:
             if known.pods.get(name) == pod and (name in known.starting) == starting:
                 return
             self.drop_pod(name)
+        self._put_claiming(name, pod)
         if pod.node_name:
             entry = self._entries[pod.node_name]
             entry.pods[name], self._node_of[name] = pod, pod.node_name
@@ -147,7 +156,18 @@ class AuditStore:
                 entry.starting.add(name)
             self.changed.add(pod.node_name)
 
+    def _put_claiming(self, name: str, pod: Pod | None) -> None:
+        if self.claims.is_used or (pod and pod.claims):
+            self.changed |= self.claims.put_pod(name, pod)
+
+    def put_slice(self, name: str, new: Slice | None) -> None:
+        self.changed |= self.claims.put_slice(name, new)
+
+    def put_claim(self, namespace: str, name: str, new: Claim | None) -> None:
+        self.changed |= self.claims.put_claim((namespace, name), new)
+
     def drop_pod(self, name: str) -> None:
+        self._put_claiming(name, None)
         if node := self._node_of.pop(name, None):
             entry = self._entries[node]
             entry.pods.pop(name, None)
@@ -177,6 +197,8 @@ class AuditStore:
         alive = None if self.live_agents is None else name in self.live_agents
         exists = entry.node or (entry.reports and not self.has_nodes)
         view = entry.view(name, alive is not False) if exists else None
+        ours = entry.reports.get(ReportKind.NODE_TOPOLOGY)
+        machine = ours.pinning.machine if ours and ours.zones else None
         return NodeData(
             name=name,
             reports=entry.by_exactness(),
@@ -189,6 +211,7 @@ class AuditStore:
             pool=Pool(*entry.pool, self._pools[entry.pool].usual()) if entry.pool else None,
             unknown=view.unknown if isinstance(view, NodeView) else view,
             view=view if isinstance(view, NodeView) else None,
+            dra=self.claims.on(name, machine, entry.pods.values()),
         )
 
     def is_silenced(self, rule: str, node_data: NodeData) -> bool:
@@ -203,7 +226,7 @@ class AuditStore:
 
     def audit(self) -> Audit:
         findings, silenced, unknown = [], 0, {}
-        for node_data in map(self.node_data, sorted(self._entries)):
+        for node_data in map(self.node_data, sorted({*self._entries, *self.claims.nodes()})):
             kept, left_out = self.findings(node_data)
             findings += kept
             silenced += left_out

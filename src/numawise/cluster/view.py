@@ -139,9 +139,10 @@ def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
 
 
 def with_devices(view: NodeView, inventory: Inventory) -> NodeView:
-    # Another project may leave NUMA nodes out of its report, and gives no PCI addresses.
-    is_whole = view.states and view.source is ReportKind.NODE_TOPOLOGY
-    machine = view.state.setup.machine if is_whole else None
+    machine = view.state.setup.machine if view.states else None
+    # Another project's report may leave NUMA nodes out. It has PCI devices only from --machine.
+    if machine and view.source is not ReportKind.NODE_TOPOLOGY and not machine.pci_devices:
+        machine = None
     dra = inventory.devices(view.node.name, machine, view.pods)
     return replace(view, dra=dra) if dra else view
 

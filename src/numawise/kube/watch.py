@@ -21,6 +21,7 @@ SILENCE_MARGIN = 5.0  # so a stream that is silent for this much longer is dead
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
 ABSENCE_SECONDS = 10.0  # a starting API server denies kinds that it will soon serve
 _LONGEST_ASKED_PAUSE = 10
+_UNNEEDED_PAUSE = 30
 _OBJECTS_BETWEEN_YIELDS = 100
 _VERSION_LOST = 410, 504  # too old, or newer than the server's
 
@@ -53,7 +54,8 @@ class Watch:
     """A watch that calls `on_change(key, raw)` per change, in order. `raw` is None if deleted.
 
     The key is `namespace/name` or `name`. An object replaced under its name is deleted first.
-    An `optional` kind that is absent or forbidden counts as empty until it appears.
+    An `optional` kind that is absent or forbidden counts as empty until it appears. While it is not
+    `needed`, that is not logged, and it is seldom asked for.
     """
 
     def __init__(
@@ -65,11 +67,13 @@ class Watch:
         namespace: str = "",
         field_selector: str = "",
         optional: bool = False,
+        needed: Callable[[], bool] = lambda: True,
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
         """An event that is set, and stays set, once the first list has been delivered."""
         self._api, self._on_change, self._optional = api, on_change, optional
+        self._needed = needed
         self._namespace, self._field_selector = namespace, field_selector
         self._known: dict[str, tuple[str, str]] = {}  # UID and version, by key
         self._version = ""  # where the next stream starts; empty if a list must come first
@@ -87,6 +91,8 @@ class Watch:
                 if not self._version or self._list_wanted.is_set():
                     await self._list()
                 await self._stream_until_list_wanted()
+                if self._denied_since and not self._needed():
+                    asked = _UNNEEDED_PAUSE
             except ApiError as error:
                 self._on_error(error)
                 asked = min(error.retry_after, _LONGEST_ASKED_PAUSE)
@@ -224,6 +230,8 @@ class Watch:
         denied = self._optional and error.status in (ABSENT, FORBIDDEN)
         if denied or error.status in _VERSION_LOST or error.reason == "BadAnswer":
             self._version = ""
+        if denied and not self._needed():
+            return
         if error.status != self._failure:
             usual = error.status == 410 or (denied and error.status == ABSENT)
             fields = {"kind": self.kind.kind, "error": str(error)}

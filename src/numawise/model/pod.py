@@ -9,6 +9,7 @@ from numawise.model.kubelet import TopologyPolicy
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
 
+DEFAULT_SCHEDULER = "default-scheduler"
 ALIGNMENT = "numawise.io/alignment"
 """The annotation with which a pod asks to wait until it would land aligned."""
 

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import msgspec
 
+from numawise.audit.claim_store import NO_NODE
 from numawise.audit.rules import FindingKey, finding_keys
 from numawise.audit.store import AuditStore
 from numawise.audit.unknown import UNKNOWN_NODE
-from numawise.formats.objects.audit import add_object
+from numawise.formats.objects.audit import add_object, drop_object
 from numawise.formats.objects.items import Item
-from numawise.model.cluster import Node, ReportKind
+from numawise.model.cluster import Node
 from numawise.model.finding import Finding, Severity
 from numawise.monitor.latency import LatencyTimers
 from numawise.monitor.metrics import Metrics
@@ -46,12 +47,8 @@ class Checker:
                 log.warning("cannot read an object", extra={"why": problem})
             if self.synced and not was_bound and (pod := store.bound(key)) and not pod.mirror:
                 self._timers.start(pod, now)
-        elif kind == "Pod":
-            store.drop_pod(key)
-        elif kind == "Node":
-            store.drop_node(key)
         else:
-            store.drop_report(ReportKind(kind), key)
+            drop_object(store, kind, key)
 
     def tick(self, now: float) -> None:
         self._store.changed.update(self._tracker.due(now), self._timers.due(now))
@@ -65,26 +62,30 @@ class Checker:
         for pod, seconds in self._timers.read(node_data, now):
             taken = self._timeout if seconds is None else seconds
             metrics.observe_latency(pod, taken, timed_out=seconds is None, now=now)
-        found = self._store.findings(node_data)[0] if node_data.node else []
+        exists = node_data.node is not None or name == NO_NODE
+        found = self._store.findings(node_data)[0] if exists else []
         confirmed = self._tracker.update(name, found, now)
         self._audited.discard(name)
         announced = self._announced.pop(name, set())
-        if node_data.node is None:
+        if not exists:
             metrics.forget_node(name)
         else:
             metrics.set_findings(name, confirmed)
-            self._notify(node_data.node, confirmed, announced)
+            self._notify(name, node_data.node, confirmed, announced)
             if node_data.reports:
                 self._audited.add(name)
         metrics.nodes.set(len(self._audited))
 
-    def _notify(self, node: Node, confirmed: list[Finding], announced: set[FindingKey]) -> None:
+    def _notify(
+        self, name: str, node: Node | None, confirmed: list[Finding], announced: set[FindingKey]
+    ) -> None:
         raised = [one for one in confirmed if one.severity is not Severity.INFO]
         for one in raised:
             if not finding_keys(one) & announced:
                 log.warning("finding", extra=msgspec.to_builtins(one))
-                self._announce(node, one)
+                if node:
+                    self._announce(node, one)
         for rule in {key.rule for key in announced} - {one.rule for one in raised}:
-            log.info("cleared", extra={"node": node.name, "rule": rule})
+            log.info("cleared", extra={"node": name, "rule": rule})
         if raised:
-            self._announced[node.name] = {key for one in raised for key in finding_keys(one)}
+            self._announced[name] = {key for one in raised for key in finding_keys(one)}

@@ -8,6 +8,7 @@ from functools import partial
 from msgspec import Struct
 
 from numawise.audit.store import AuditStore
+from numawise.formats.objects.audit import DRA_KINDS
 from numawise.formats.objects.kinds import LEASES, NODES, Purpose, kinds_for
 from numawise.kube.client import Api, connect
 from numawise.kube.events import Recorder
@@ -50,7 +51,13 @@ class Monitor:
             latency_timeout=settings.latency_timeout,
         )
         self._watches = [
-            Watch(api, kind, partial(self._on_change, kind.kind), optional=kind.optional)
+            Watch(
+                api,
+                kind,
+                partial(self._on_change, kind.kind),
+                optional=kind.optional,
+                needed=partial(self._needs, kind.kind),
+            )
             for kind in kinds_for(Purpose.AUDIT)
         ]
         self._leases = AgentLeases(store.put_liveness)
@@ -93,6 +100,9 @@ class Monitor:
                 log.exception("cannot check a node", extra={"node": name})
             if count % _CHECKS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
+
+    def _needs(self, kind: str) -> bool:
+        return kind not in DRA_KINDS or self._store.claims.is_used
 
     def _on_change(self, kind: str, key: str, raw: bytes | None) -> None:
         self._checker.on_change(kind, key, raw, time.monotonic())

@@ -93,14 +93,16 @@ def audit(
 
     store, warnings = look()
     warn(warnings)
-    if not store.reported() and not store.unreported():
+    has_claims = bool(store.claims.nodes())
+    if not (store.reported() or store.unreported() or has_claims):
         raise source.empty()
     warn(store.gaps())
     findings, silenced, unknown = store.audit()
     audited, ending = len(store.reported()), ""
     if not audited:
-        advice = collect_advice(store.unreported()[0], "`numawise audit FILE`")
-        ending = f"Nothing was audited, as no node has a report. Install the agent, or {advice}."
+        advice = collect_advice(next(iter(store.unreported()), "NODE"), "`numawise audit FILE`")
+        what = "Only claims were" if has_claims else "Nothing was"
+        ending = f"{what} audited, as no node has a report. Install the agent, or {advice}."
     del store  # so that a second look does not double the memory
 
     def look_again() -> list[Finding]:

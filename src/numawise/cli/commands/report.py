@@ -19,9 +19,9 @@ from numawise.cli.views.output import Format, note
 from numawise.model.errors import InputError
 
 if TYPE_CHECKING:
+    from numawise.audit.store import AuditStore
     from numawise.formats.objects.items import Item
     from numawise.model.cluster import Cluster
-    from numawise.model.finding import Finding
 
 
 def report(
@@ -55,12 +55,12 @@ def report(
     if save != "-":
         check_destination(save, [*(sources or ()), *filter(None, [simulation])])
     simulated = None if simulation is None else read_simulation(simulation)
-    cluster, findings, gaps = None, list["Finding"](), list[str]()
+    audited = None
     source = ClusterSource(sources, kubeconfig, context, agent_namespace)
     if sources or source.names_a_cluster or not simulated:
-        cluster, findings, gaps = _audited(source)
+        audited = _audited(source)
     made = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
-    page = render(cluster, findings, gaps, simulated, made).encode(errors="replace")
+    page = render(audited, simulated, made).encode(errors="replace")
     if save == "-":
         sys.stdout.buffer.write(page)
     else:
@@ -68,7 +68,7 @@ def report(
         note(f"Saved to {save}.")
 
 
-def _audited(source: ClusterSource) -> tuple["Cluster", list["Finding"], list[str]]:
+def _audited(source: ClusterSource) -> tuple["Cluster", "AuditStore"]:
     """Load and audit in one pass: standard input and a live cluster cannot be reread."""
     from numawise.audit.store import AuditStore
     from numawise.formats.files.documents import collector_paused
@@ -86,4 +86,4 @@ def _audited(source: ClusterSource) -> tuple["Cluster", list["Finding"], list[st
     with collector_paused():
         cluster = source.load(entered())
     reader.finish()
-    return cluster, store.audit()[0], list(store.gaps())
+    return cluster, store

@@ -1,4 +1,4 @@
-"""The audit's reader of Nodes, Pods and reports. A malformed one is a finding, not an error."""
+"""The audit's reader of a cluster's objects. A malformed one is a finding or a warning."""
 
 from collections.abc import Iterable
 
@@ -9,10 +9,14 @@ from numawise.cluster.unknown import WhyUnknown
 from numawise.formats.files.documents import collector_paused
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import (
+    CLAIM_TEMPLATES,
+    CLAIMS,
+    DEVICE_CLASSES,
     KINDS,
     NODES,
     PODS,
     SILENT_AGENTS,
+    SLICES,
     UNREAD_KINDS,
     Purpose,
     kind_of,
@@ -23,10 +27,13 @@ from numawise.formats.objects.pods import PodObject
 from numawise.formats.objects.skipped import Skipped
 from numawise.formats.reports.ignored import why_ignored
 from numawise.model.cluster import Node, Report, ReportKind
+from numawise.model.dra import Claim, Slice
 from numawise.model.errors import InputError
 from numawise.model.pod import Pod
 from numawise.model.raw_report import RawReport, Unreadable
 from numawise.model.resources import NO_RESOURCES
+
+DRA_KINDS = {one.kind for one in (SLICES, CLAIMS, CLAIM_TEMPLATES, DEVICE_CLASSES)}
 
 
 class AuditReader:
@@ -35,13 +42,15 @@ class AuditReader:
     def __init__(self, store: AuditStore) -> None:
         self.warnings: list[str] = []
         self._store, self._silent = store, set[str]()
-        self._skipped = Skipped()
+        self._skipped, self._unread_dra = Skipped(), list[str]()
 
     def add(self, item: Item) -> None:
         if item.kind == SILENT_AGENTS.kind:
             self._silent.add(item.text("metadata", "name"))
         elif item.kind == UNREAD_KINDS.kind:
-            self.warnings.append(item.read(UnreadKind).warning)
+            unread = item.read(UnreadKind)
+            is_dra = unread.metadata.name in DRA_KINDS
+            (self._unread_dra if is_dra else self.warnings).append(unread.warning)
         elif item.kind and kind_of(item) is None:
             self._skipped.add(item)
         elif problem := add_object(self._store, item):
@@ -49,6 +58,8 @@ class AuditReader:
 
     def finish(self) -> None:
         self.warnings += self._skipped.warnings()
+        if self._store.claims.is_used:
+            self.warnings += self._unread_dra
         if self._silent:
             self._store.live_agents = set(self._store.reported()) - self._silent
 
@@ -78,9 +89,28 @@ def add_object(store: AuditStore, item: Item) -> str:
                 store.put_node(found)
             case RawReport():
                 store.put_report(found, _decoded(item))
+            case Slice():
+                store.put_slice(found.name, found)
+            case Claim():
+                store.put_claim(found.namespace, found.name, found)
     except InputError as error:
         return _enter_malformed(store, item, str(error))
     return ""
+
+
+def drop_object(store: AuditStore, kind: str, key: str) -> None:
+    """Take an object out of the store. `key` is `namespace/name` or `name`."""
+    if kind == PODS.kind:
+        store.drop_pod(key)
+    elif kind == NODES.kind:
+        store.drop_node(key)
+    elif kind == SLICES.kind:
+        store.put_slice(key, None)
+    elif kind == CLAIMS.kind:
+        namespace, _, name = key.partition("/")
+        store.put_claim(namespace, name, None)
+    elif kind in list(ReportKind):
+        store.drop_report(ReportKind(kind), key)
 
 
 def _decoded(report: Item) -> Report | WhyUnknown:
@@ -98,8 +128,12 @@ def _enter_malformed(store: AuditStore, item: Item, cause: str, pod: Pod | None 
         name = node = item.text("metadata", "name")
     except InputError:
         return f"a {item.kind} is ignored: {cause}"
-    if item.kind == PODS.kind:
+    if item.kind in (PODS.kind, CLAIMS.kind):
         name = f"{item.text('metadata', 'namespace') or 'default'}/{name}"
+    if item.kind in DRA_KINDS:
+        drop_object(store, item.kind, name)  # what it said before no longer holds
+        node = ""
+    if item.kind == PODS.kind:
         node = item.text("spec", "nodeName")
     if not node:
         return f"a {item.kind} is ignored: {f'{name}: ' * bool(name)}{cause}"

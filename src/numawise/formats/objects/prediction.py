@@ -4,11 +4,11 @@ from functools import lru_cache
 
 from numawise.formats.objects.qos import parse_numa_ids
 from numawise.model.errors import InputError
+from numawise.model.pod import DEFAULT_SCHEDULER as DEFAULT_SCHEDULER
 from numawise.model.prediction import Prediction
 
 SCHEDULER_NAME = "numawise"
 """The pods' `schedulerName`, which is also the name of that kube-scheduler's Lease."""
-DEFAULT_SCHEDULER = "default-scheduler"
 NUMA_NODES = "numawise.io/numa-nodes"
 CONTAINER_NUMA_NODES = "numawise.io/container-numa-nodes"
 REPORT_VERSION = "numawise.io/report-version"

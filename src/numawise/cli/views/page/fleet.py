@@ -1,13 +1,14 @@
 """The nodes, as the page's script draws them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.cli.views.page.claimed import DraDevice
 from numawise.cli.views.page.holders import Holder, all_devices, holders
 from numawise.cli.views.page.labels import labels
 from numawise.cluster.view import NodeView, best_report
@@ -101,6 +102,7 @@ class Tile(Struct, frozen=True, omit_defaults=True):
     zones: dict[str, list[Room]] = {}
     """The room on each NUMA node, for each resource that the node pins."""
     holders: list[Holder] = []
+    dra: list[DraDevice] = []
 
 
 class FleetMap(Struct, frozen=True):
@@ -123,6 +125,7 @@ def fleet_map(
     views: Sequence[NodeView],
     findings: Sequence[Finding],
     outcomes: Sequence[Outcome],
+    devices: Mapping[str, list[DraDevice]],
 ) -> FleetMap:
     reports = _by_node((one.node_name, one) for one in cluster.reports)
     found = _by_node((one.node, one) for one in findings)
@@ -145,6 +148,7 @@ def fleet_map(
             taints=_taints(view.node),
             unknown=str(view.unknown or ""),
             remedy=view.unknown.remedy if view.unknown else "",
+            dra=devices.get(name, []),
         )
         if view.states and (report := best_report(reports[name])):
             tile = _with_state(tile, view, report, found[name])

@@ -4,15 +4,16 @@ import base64
 import hashlib
 import shlex
 from collections import Counter
-from collections.abc import Sequence
 from importlib.resources import files
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from numawise.audit.store import AuditStore
 from numawise.cli.views.output import printable
 from numawise.cli.views.page import charts
+from numawise.cli.views.page.claimed import dra_devices
 from numawise.cli.views.page.fleet import FleetMap, fleet_map
 from numawise.cli.views.simulation_rows import percent, simulation_rows
 from numawise.cluster.gangs import cluster_gangs
@@ -28,17 +29,12 @@ from numawise.simulation.results import Simulation
 
 MAX_ROWS = 200
 """The most rows shown for each rule's findings, and for waiting pods until a search finds more."""
-_SCRIPTS = ("common.js", "map.js", "node.js", "waiting.js", "view.js")
+_SCRIPTS = ("common.js", "map.js", "claimed.js", "node.js", "waiting.js", "view.js")
 
 
 def render(
-    cluster: Cluster | None,
-    findings: Sequence[Finding],
-    gaps: Sequence[str],
-    simulation: Simulation | None,
-    made: str,
+    audited: tuple[Cluster, AuditStore] | None, simulation: Simulation | None, made: str
 ) -> str:
-    """`gaps` says what the audit could not check."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -63,7 +59,7 @@ def render(
         script=script,
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)};"
         " base-uri 'none'; form-action 'none'",
-        cluster=cluster and _cluster(cluster, findings) | {"gaps": gaps},
+        cluster=audited and _cluster(*audited),
         simulation=simulation and _simulation(simulation),
     )
 
@@ -81,11 +77,16 @@ def _requests(pod: Pod) -> str:
     return ", ".join(f"{name} {describe_amount(name, n)}" for name, n in asked) or "nothing"
 
 
-def _cluster(cluster: Cluster, findings: Sequence[Finding]) -> dict[str, object]:
+def _cluster(cluster: Cluster, store: AuditStore) -> dict[str, object]:
     views, pods = node_views(cluster), waiting(cluster.pods)
     groups = backlog(views, pods, cluster_gangs(cluster))
-    findings = sorted(findings, key=lambda one: -list(Severity).index(one.severity))
-    fleet = fleet_map(cluster, views, findings, [one for group in groups for one in group.outcomes])
+    findings = sorted(store.audit().findings, key=lambda one: -list(Severity).index(one.severity))
+    outcomes = [one for group in groups for one in group.outcomes]
+    with_dra = (view.node.name for view in views if view.dra)
+    devices = {
+        name: dra_devices(store.node_data(name)) for name in {*with_dra, *store.claims.nodes()}
+    }
+    fleet = fleet_map(cluster, views, findings, outcomes, devices)
     rules: dict[tuple[Severity, str], list[Finding]] = {}
     for finding in findings:
         rules.setdefault((finding.severity, finding.rule), []).append(finding)
@@ -102,6 +103,7 @@ def _cluster(cluster: Cluster, findings: Sequence[Finding]) -> dict[str, object]
         "findings": len(findings),
         "errors": sum(finding.severity is Severity.ERROR for finding in findings),
         "rules": rules,
+        "gaps": list(store.gaps()),
         "warnings": list(dict.fromkeys(cluster.warnings)),
     }
 

@@ -2,7 +2,7 @@
 // Names from the cluster only ever become text nodes and attribute values.
 const byId = (id) => document.getElementById(id);
 const { resources, layouts, findings, nodes } = JSON.parse(byId("data").textContent);
-const LISTS = ["others", "failed", "planned", "findings", "taints", "device_ids", "assumed", "doubts", "holders"];
+const LISTS = ["others", "failed", "planned", "findings", "taints", "device_ids", "assumed", "doubts", "holders", "dra"];
 const collator = new Intl.Collator("en", { numeric: true });
 nodes.sort((a, b) => collator.compare(a.name, b.name));
 for (const node of nodes) for (const name of LISTS) node[name] ??= [];

@@ -120,6 +120,7 @@ function namesOn(node) {
   return (node.names ??= [
     node.name,
     ...node.holders.map((holder) => holder.name ?? ""),
+    ...node.dra.flatMap((device) => device.holders ?? []).map((holder) => holder.claim),
     ...node.others,
     ...node.failed.map(([name]) => name),
     ...node.findings.flatMap((i) => findings[i].pods),

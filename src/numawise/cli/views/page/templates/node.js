@@ -185,6 +185,7 @@ function drawNode(node, words) {
     zones,
     zones && slotLegend(node, zones),
     zones && (node.holders.length ? holderTable(node, isSought) : make("p", "quiet", "No pod holds anything for itself.")),
+    claimedSection(node, isSought),
     podList(zones ? "Pods with nothing pinned" : "Pods", bare(node.others), isSought),
     podList("Pods that the kubelet failed", node.failed, isSought),
     podList("Waiting pods that would come here, not drawn", bare(node.planned), isSought),
