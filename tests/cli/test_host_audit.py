@@ -16,6 +16,8 @@ from numawise.formats.host.kernel import parse_numa_maps
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.errors import InputError
 from oracle.machine import shape_of, tree
+from tests import audit_files
+from tests.dra_files import allocated, claim, claiming, slices
 from tests.kubelet_records import MACHINE, POD_LEVEL_SAMPLE, SAMPLES, sample_report
 from tests.paths import ROOT
 
@@ -252,3 +254,20 @@ def test_what_is_no_node_is_bad_input(audit):
         invoke(SAMPLES)
     with pytest.raises(InputError, match="nothing to audit"):
         audit(HARDWARE)
+
+
+def test_a_claimed_device_counts_for_locality(audit, tmp_path):
+    made = audit_files.pod("db", 4, uid=UIDS["db"], on="n1")
+    objects = [claiming(made, claim="c"), *slices("n1")]
+
+    def given(*devices):
+        claims = [allocated(claim("c"), "n1", *devices)] if devices else []
+        (path := tmp_path / "objects.json").write_text(json.dumps([*objects, *claims]))
+        return audit(node(), path)
+
+    assert "ResourceClaim default/c" in given()["missing"]
+    assert given("gpu-0")["findings"] == []
+    far = given("gpu-4")
+    [found] = far["findings"]
+    assert (found["rule"], far["pods"][0]["local"]) == ("MisalignedPod", False)
+    assert "gpu-4" in found["seen"]

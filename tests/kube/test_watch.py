@@ -158,6 +158,19 @@ async def test_an_optional_kind_is_empty_until_it_appears(code, warnings, caplog
 
 
 @in_loop
+async def test_a_denial_is_logged_only_once_the_kind_is_needed(monkeypatch, caplog):
+    monkeypatch.setattr(module, "_UNNEEDED_PAUSE", 0.01)
+    needed = []
+    async with fake_api() as (server, api):
+        server.intercept = lambda _: status(403)
+        async with watching(api, NODES, optional=True, needed=lambda: bool(needed)):
+            await until(lambda: server.lists > 2)
+            assert not caplog.records
+            needed.append(True)
+            await until(lambda: caplog.records)
+
+
+@in_loop
 async def test_only_a_persistent_denial_empties_an_optional_kind(monkeypatch):
     async with fake_api() as (server, api), watching(api, NODES, optional=True) as watch:
         server.put("a")

@@ -12,7 +12,7 @@ from numawise.cluster.dra.numa import NUMA_NODE
 from numawise.model.dra import DeviceId, PodClaim
 from numawise.model.errors import first_few
 from numawise.model.finding import Finding, Severity
-from numawise.model.idset import EMPTY, IdSet
+from numawise.model.idset import IdSet
 from numawise.model.pod import Pod
 from numawise.model.raw_report import Holder, RawReport
 from numawise.model.resources import CPU
@@ -49,8 +49,8 @@ def uses(node_data: NodeData) -> Iterator[Use]:
             continue
         for own in pod.claims:
             if used := dra.claims.get((pod.namespace, own.claim)):
-                for container, cpus, ids in _by_container(pod, own, used, pinned):
-                    numa = {d: dra.devices[d].numa if d in dra.devices else None for d in ids}
+                for container, cpus in _users(own, pinned).items():
+                    numa = {d: dra.numa_of(d) for d in devices_of(pod, own, used, container)}
                     yield Use(pod, container, cpus, used.name, numa)
 
 
@@ -76,22 +76,25 @@ def _pinned(node_data: NodeData, pod: Pod) -> dict[str, IdSet]:
     return {}
 
 
-def _by_container(
-    pod: Pod, own: PodClaim, used: UsedClaim, pinned: dict[str, IdSet]
-) -> Iterator[tuple[str, IdSet, list[DeviceId]]]:
+def _users(own: PodClaim, pinned: dict[str, IdSet]) -> dict[str, IdSet]:
+    if "" in pinned or not own.containers:  # a NIC is the whole pod's, and no container names it
+        return {"": IdSet.union(pinned.values())}
+    return {name: pinned[name] for name in own.containers if name in pinned}
+
+
+def devices_of(pod: Pod, own: PodClaim, used: UsedClaim, container: str) -> list[DeviceId]:
+    """Return the claim's devices that the container works on, or with no name, the pod."""
     allocation = used.claim.allocation
     assert allocation is not None
     # A node's own monitor has every device, and does no work on them.
     watched = allocation.shared if pod.belongs_to_node else frozenset()
-    # A subrequest is written as `request/subrequest`.
-    devices = [(name.partition("/")[0], d) for name, d in allocation.devices if d not in watched]
-    if "" in pinned or not own.containers:  # a NIC is the whole pod's, and no container names it
-        yield "", IdSet.union(pinned.values()), [device for _, device in devices]
-        return
-    for container in own.containers:
-        if cpus := pinned.get(container, EMPTY):
-            part = [request for user, request in own.parts if user == container]
-            yield container, cpus, [d for request, d in devices if not part or request in part]
+    part = {request for user, request in own.parts if user == container}
+    return [
+        device
+        for request, device in allocation.devices
+        # A subrequest is written as `request/subrequest`.
+        if device not in watched and (not part or part & {request, request.partition("/")[0]})
+    ]
 
 
 def far_device(node_data: NodeData) -> Iterator[Finding]:

@@ -40,6 +40,9 @@ class NodeClaims(Struct, frozen=True):
     pods: tuple[Pod, ...]
     """The node's unfinished pods that have claims, with those looked up."""
 
+    def numa_of(self, device: DeviceId) -> int | None:
+        return self.devices[device].numa if device in self.devices else None
+
 
 class ClaimStore:
     """Each method that changes it returns the nodes to audit again."""

@@ -24,7 +24,7 @@ def double_claim(node_data: NodeData) -> Iterator[Finding]:
         yield node_data.finding(
             DOUBLE_CLAIM,
             Severity.ERROR,
-            zone=dra.devices[device].numa if device in dra.devices else None,
+            zone=dra.numa_of(device),
             pods=(pod.full_name for one in claims for pod in one.pods),
             expected=f"one claim on {device}",
             seen=f"{len(claims)} claims hold it: {' and '.join(map(_with_pods, claims))}",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from numawise.model.cluster import Report
+from numawise.model.dra import Claim, Slice
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
@@ -48,6 +49,7 @@ class Host(Struct, frozen=True, kw_only=True):
     names: Mapping[str, str] = {}
     """Each pod's `namespace/name` by the kubelet's UID, from the names of container logs."""
     reports: tuple[Report, ...] = ()
+    dra: tuple[Slice | Claim, ...] = ()
     interrupts: tuple[Interrupt, ...] | None = None
     isolation: Isolation | None = None
     damage: tuple[UnreadableFile, ...] = ()

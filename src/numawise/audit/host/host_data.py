@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from functools import cached_property
 
+from numawise.audit.claim_store import ClaimStore
+from numawise.audit.host.claimed import with_claimed
 from numawise.audit.host.containers import holders, running_containers
 from numawise.audit.host.locality import Locality, localities
+from numawise.model.dra import Slice
 from numawise.model.finding import Finding, Severity
 from numawise.model.host import Host
 from numawise.model.kubelet import CpuPolicy
@@ -19,8 +22,23 @@ class HostAudit:
         self.owner = "the agent" if host.managed else "the kubelet"
 
     @cached_property
+    def claims(self) -> ClaimStore:
+        store = ClaimStore()
+        for one in self.host.dra:
+            if isinstance(one, Slice):
+                store.put_slice(one.name, one)
+            else:
+                store.put_claim((one.namespace, one.name), one)
+        for pod in (self.host.pods or {}).values():
+            store.put_pod(pod.full_name, pod)
+        return store
+
+    @cached_property
     def localities(self) -> list[Locality]:
-        return list(localities(self.host.machine, self.containers))
+        host, containers = self.host, self.containers
+        if dra := self.claims.on(host.name, host.machine, (host.pods or {}).values()):
+            containers = with_claimed(host, dra, containers)
+        return list(localities(host.machine, containers))
 
     def finding(
         self,

@@ -54,6 +54,7 @@ def missing_sources(audit: HostAudit) -> Iterator[str]:
         "isolcpus and nohz_full": host.isolation,
     }
     yield from (name for name, found in sources.items() if found is None)
+    yield from (f"ResourceClaim {name}" for name in audit.claims.missing())
     if host.reports and not (audit.kubelet_pins or host.managed):
         yield "a record of pinned CPUs to hold the report against"
     if host.cgroups is None:

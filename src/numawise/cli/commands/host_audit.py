@@ -25,6 +25,7 @@ from numawise.formats.host.files import (
     with_objects,
 )
 from numawise.formats.kubelet.folders import SOCKET, kubelet_dir
+from numawise.formats.objects.audit import DRA_KINDS
 from numawise.formats.objects.items import read_objects
 from numawise.formats.objects.kinds import UNREAD_KINDS, Purpose
 from numawise.formats.objects.notes import UnreadKind
@@ -92,7 +93,9 @@ def _read(sources: HostSources) -> Host:
         objects = list(
             live_objects(sources.kubeconfig, sources.context, purpose=Purpose.AUDIT, node=name)
         )
-        warn(one.read(UnreadKind).warning for one in objects if one.kind == UNREAD_KINDS.kind)
+        unread = (one.read(UnreadKind) for one in objects if one.kind == UNREAD_KINDS.kind)
+        # A claim that a pod uses is named among the missing sources.
+        warn(one.warning for one in unread if one.metadata.name not in DRA_KINDS)
     host = with_objects(host, objects, name)
     has_record = host.checkpoints.cpu_policy or host.checkpoints.pods or host.managed
     if host.cgroups is None and not has_record and not host.damage:

@@ -17,10 +17,11 @@ from numawise.formats.kubelet.podresources import ListReply, captured_reply, lis
 from numawise.formats.kubelet.state import more_pod_files
 from numawise.formats.machines.sysfs import read_sysfs
 from numawise.formats.objects.items import Item, objects_in
-from numawise.formats.objects.kinds import NODES, PODS, decode
+from numawise.formats.objects.kinds import CLAIMS, NODES, PODS, SLICES, decode
 from numawise.formats.objects.pods import decode_pod
 from numawise.formats.reports.fields import NamedObject
 from numawise.model.cluster import Report, ReportKind
+from numawise.model.dra import Claim, Slice
 from numawise.model.errors import InputError
 from numawise.model.host import ContainerCgroup, Host
 from numawise.model.pod import Pod
@@ -115,9 +116,10 @@ def saved_objects(tree: FileTree) -> Iterator[Item]:
 
 
 def with_objects(host: Host, items: Iterable[Item], name: str | None = None) -> Host:
-    """Add this node's Pods and reports. Without a name, infer the node from the objects."""
+    """Add this node's Pods, reports and claims. Without a name, infer it from the objects."""
     pods: dict[str, Pod] = {}
     container_names, nodes, reports = dict[str, str](), set(), []
+    dra: list[Slice | Claim] = []
     for item in items:
         with item.located():
             if item.kind in ("", PODS.kind):
@@ -127,6 +129,8 @@ def with_objects(host: Host, items: Iterable[Item], name: str | None = None) -> 
             elif item.kind in (NODES.kind, *ReportKind):
                 nodes.add(owner := item.read(NamedObject).metadata.name)
                 reports += [(owner, item)] if item.kind != NODES.kind else []
+            elif item.kind in (SLICES.kind, CLAIMS.kind):
+                dra.append(cast(Slice | Claim, decode(item)))
     uids = {held.key for held in host.checkpoints.pods} | {one.uid for one in host.cgroups or ()}
     name = (
         name
@@ -134,7 +138,9 @@ def with_objects(host: Host, items: Iterable[Item], name: str | None = None) -> 
         or _node_name([{p.node_name for u, p in pods.items() if u in uids}, nodes])
     )
     own = {uid: pod for uid, pod in pods.items() if pod.node_name == name}
-    host = replace(host, name=name, pods=own or None, cgroups=_named(host, container_names))
+    host = replace(
+        host, name=name, dra=tuple(dra), pods=own or None, cgroups=_named(host, container_names)
+    )
     for item in (item for owner, item in reports if owner == name):
         try:
             host = replace(host, reports=(*host.reports, cast(Report, decode(item))))

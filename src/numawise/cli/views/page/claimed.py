@@ -42,7 +42,7 @@ def dra_devices(node_data: NodeData) -> list[DraDevice]:
         DraDevice(
             device.driver,
             device.name,
-            dra.devices[device].numa if device in dra.devices else None,
+            dra.numa_of(device),
             list(holders[device].values()),
             sorted(far[device]),
             sum(not one.shared for one in holders[device].values()) > 1,
