@@ -271,3 +271,4 @@ def test_a_claimed_device_counts_for_locality(audit, tmp_path):
     [found] = far["findings"]
     assert (found["rule"], far["pods"][0]["local"]) == ("MisalignedPod", False)
     assert "gpu-4" in found["seen"]
+    assert "ignores claims" in found["remedy"]

@@ -21,6 +21,10 @@ from numawise.model.state import POD_LEVEL
 
 FAR_DEVICE = "FarClaimedDevice"
 UNKNOWN_LOCALITY = "ClaimLocalityUnknown"
+ALIGN_CLAIMS = (
+    "the kubelet ignores claims when it pins, so have numawise choose the devices (chart value"
+    " dra.chooseDevices) or manage the node, and recreate the pod"
+)
 
 
 class Use(NamedTuple):
@@ -110,8 +114,7 @@ def far_device(node_data: NodeData) -> Iterator[Finding]:
                 expected=f"the devices of claim {use.claim} on NUMA {use.cpus}, with the CPUs of"
                 f" {who}",
                 seen=f"{len(far)} of {len(use.devices)} on NUMA {numa}: {', '.join(map(str, far))}",
-                remedy="the kubelet ignores claims when it pins, so have numawise choose the"
-                " devices (chart value dra.chooseDevices) or manage the node, and recreate the pod",
+                remedy=ALIGN_CLAIMS,
             )
 
 

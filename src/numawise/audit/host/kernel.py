@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from numawise.audit.claim_locality import ALIGN_CLAIMS
 from numawise.audit.host.containers import Running
 from numawise.audit.host.host_data import HostAudit
 from numawise.audit.host.locality import LOCAL_SHARE
@@ -89,7 +90,9 @@ def locality(audit: HostAudit) -> Iterator[Finding]:
             yield audit.finding("RemoteMemory", [one.pod], expected, seen, remedy)
         if place.remote_devices:
             seen = _some([f"{d.resource} {d.id} on NUMA {d.numa}" for d in place.remote_devices])
-            yield audit.finding(MISALIGNED_POD, [one.pod], f"its devices {near}", seen, align)
+            # A plugin's resource has a slash, and a DRA driver's name has none.
+            remedy = align if all("/" in d.resource for d in place.remote_devices) else ALIGN_CLAIMS
+            yield audit.finding(MISALIGNED_POD, [one.pod], f"its devices {near}", seen, remedy)
         if place.is_spread and one.record.cpus and one.cpus == one.record.cpus:
             expected = f"the {len(one.cpus)} CPUs of container {one.name} on {place.fewest} of the"
             seen = f"CPUs {one.cpus} are on NUMA {numa}"
