@@ -3,6 +3,8 @@
 import json
 import shlex
 
+from numawise.formats.objects.kinds import Purpose
+from numawise.kube.live import live_objects
 from oracle.cluster import wait_for
 from tests.audit_files import our_reports
 from tests.dra_files import allocated, claim, claiming, slices
@@ -42,6 +44,8 @@ def test_planted_claims_fire_and_their_repair_clears_them(cluster, services, num
     audit = json.loads(numawise("audit", *as_monitor, "--grace", "0.1", "-o", "json").stdout)
     found = {one["rule"]: one for one in audit["findings"]}
     assert found[FAR]["seen"] == "1 of 1 on NUMA 1: gpu.nvidia.com/a/gpu-4"
+    of_node = live_objects(str(as_monitor[1]), None, purpose=Purpose.AUDIT, node="a")
+    assert {"ResourceSlice", "ResourceClaim"} <= {one.kind for one in of_node}, "for audit --host"
     cluster.kubectl(*shlex.split(found[STRANDED]["remedy"].partition("kubectl ")[2]))
     wait_for("the remedy to work", lambda: standing() == {FAR}, 30)
     allocate("own", "gpu-0")

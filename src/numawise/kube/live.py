@@ -9,6 +9,7 @@ from numawise.formats.objects.groups import groups_in
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import (
     AGENT_NAMESPACE,
+    CLAIMS,
     DECLARED_GANGS,
     GROUP_KINDS,
     LEASES,
@@ -16,6 +17,7 @@ from numawise.formats.objects.kinds import (
     NODES,
     PODS,
     SILENT_AGENTS,
+    SLICES,
     UNREAD_KINDS,
     Kind,
     Purpose,
@@ -69,8 +71,9 @@ async def _batches(
     markers: set[Marker | None] = set()
     async with connect(kubeconfig, context) as api:
         for kind in kinds_for(purpose):
-            field = "spec.nodeName" if kind is PODS else "metadata.name"
-            async for batch in _listed(api, kind, "", "" if node is None else f"{field}={node}"):
+            field = "spec.nodeName" if kind in (PODS, SLICES) else "metadata.name"
+            is_whole = node is None or kind is CLAIMS  # no field of a claim selects its node
+            async for batch in _listed(api, kind, "", "" if is_whole else f"{field}={node}"):
                 if node is not None and kind is NODES and not batch:
                     raise InputError(f"{api.server} has no Node {quoted(node)}: give --node-name")
                 silent.update(_name(one) for one in batch if one.kind == NODE_TOPOLOGIES.kind)
