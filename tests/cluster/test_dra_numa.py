@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.cluster.described import Given, described
 from numawise.cluster.dra.numa import located
 from numawise.cluster.view import node_views
 from numawise.formats.machines.machine import read_machine
@@ -108,6 +109,14 @@ def test_only_a_whole_machine_is_taken_for_one_numa_node():
     published = resource_slice("a", GPUS, [device("x"), device("y", 1)])
     assert on_node(report, published) == {"x": None, "y": 1}
     assert on_node(report, resource_slice("a", GPUS, [device("x")])) == {"x": None}
+
+
+@pytest.mark.parametrize("reports", [[], [nrt()]], ids=["no report", "another project's"])
+def test_a_given_machine_places_devices_by_address(reports):
+    objects = node(), *reports, resource_slice("a", GPUS, [device("gpu", **{BUS_ID: ADDRESS})])
+    given = Given(machine=replace(make_machine(gib=32), pci_devices=ON_BUS), config=make_config())
+    [view] = node_views(described(parse_cluster(Item(o["kind"], o) for o in objects), given))
+    assert [one.numa for one in view.dra.offer.devices] == [1]
 
 
 def test_a_node_topology_carries_the_addresses_in_sysfs(tmp_path):
