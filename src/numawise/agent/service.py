@@ -23,6 +23,7 @@ from numawise.agent.pods import NodePods
 from numawise.agent.publisher import FORMATS, Publisher
 from numawise.agent.reclaim import Reclaimer, ReclaimOptions
 from numawise.agent.settings import Settings, check_node
+from numawise.agent.slices import NodeSlices
 from numawise.agent.waiting import wait_at_most
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS
@@ -83,6 +84,7 @@ class Agent:
         self._metrics = managing.metrics if managing else Metrics()
         self._metrics.current.set_function(self.is_current)
         self._pods = managing.manager.pods if managing else NodePods()
+        self._slices = NodeSlices()
         self._node: Node | None = None
         self._report: Report | None = None
         self._observed_at = -math.inf  # when the report last advanced, or was found current
@@ -111,6 +113,7 @@ class Agent:
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             tasks.create_task(events.keep(api, partial(self._hindrances, pods, node)))
             tasks.create_task(keep_covered(options.kubelet_dir))
+            tasks.create_task(self._slices.run(api, options.node_name))
             for kind, wake in self._publish.items():
                 publisher = Publisher(api, FORMATS[kind], self._metrics)
                 on_change = _then(publisher.on_change, wake)

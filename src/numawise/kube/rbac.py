@@ -14,6 +14,7 @@ from numawise.formats.objects.kinds import (
     NODES,
     PODS,
     PRIORITY_CLASSES,
+    SLICES,
     Kind,
     Purpose,
     kinds_for,
@@ -41,7 +42,7 @@ def _publishing(kind: Kind) -> Json:
 
 def _agent(namespace: str) -> Iterator[Json]:
     yield _object("v1", "ServiceAccount", AGENT, namespace)
-    reading = [_rule(kind, "list watch") for kind in (PODS, NODES)]
+    reading = [_rule(kind, "list watch") for kind in (PODS, NODES, SLICES)]
     yield from _grant(AGENT, namespace, [*reading, _publishing(NODE_TOPOLOGIES)])
     yield from _grant(AGENT, namespace, [_rule(LEASES, "create patch")], within=namespace)
     telling = [_rule(EVENTS, "create")]
