@@ -191,7 +191,8 @@ def _pins(
         )
     # Our agent pins containers, not pods.
     rule = PodLevelRule.BY_CONTAINER if rule is PodLevelRule.AS_ONE else rule
-    return Pins(shape, cpus, False, devices, any(cpus) or _is_confined(shape), rule)
+    bound = any(cpus) or _is_confined(shape) or bool(shape.claimed_numa)
+    return Pins(shape, cpus, False, devices, bound, rule)
 
 
 def _has_its_own(rule: PodLevelRule, container: Container) -> bool:

@@ -89,7 +89,9 @@ def pod_warnings(setup: NodeSetup, shape: PodShape) -> tuple[str, ...]:
     ]
     if not setup.managed and (shape.qos.numa_binding or shape.qos.level is QosClass.DEDICATED):
         warnings.append("the kubelet ignores its QoS annotations: they need a managing agent")
-    if shape.has_claims:
+    if shape.has_claims and setup.managed:
+        warnings.append("the agent will pin it beside its DRA devices, which are not known here")
+    elif shape.has_claims:
         warnings.append("the kubelet does not align DRA devices, so their NUMA nodes are unknown")
     if shape.has_pod_resources:
         warnings += _pod_resources_warnings(setup, shape)

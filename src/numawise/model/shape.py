@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.model.idset import IdSet
 from numawise.model.qos import NO_QOS, Qos, QosClass
 from numawise.model.resources import (
     CPU,
@@ -68,6 +69,8 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     qos: Qos = NO_QOS
     fractional_memory: bool = False
     """Whether the pod-level memory request is not a whole number of bytes."""
+    claimed_numa: tuple[tuple[str, IdSet], ...] = ()
+    """By container, the NUMA nodes of its DRA devices. Only our agent heeds them."""
 
     @cached_property
     def container_requests(self) -> Resources:

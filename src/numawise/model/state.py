@@ -5,6 +5,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.model.dra import SLOT
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import Device, Machine
@@ -43,6 +44,12 @@ class ContainerAllocation(Struct, frozen=True):
             return self.membership.numa
         return IdSet.union(block.numa for block in self.memory)
 
+    @property
+    def device_numa(self) -> IdSet:
+        """The NUMA nodes of its devices. Slots steer only a kubelet, so not on a managed node."""
+        real = (d for d in self.devices if not (self.membership and d.resource == SLOT))
+        return IdSet.union(device.numa for device in real)
+
 
 class PodAllocation(Struct, frozen=True):
     key: str
@@ -79,8 +86,8 @@ class PodAllocation(Struct, frozen=True):
         for container in self.parts:
             if container.memory or container.membership:
                 bits |= container.mems.bits
-            for device in container.devices:
-                bits |= device.numa.bits
+            if container.devices:
+                bits |= container.device_numa.bits
         return IdSet(bits)
 
 

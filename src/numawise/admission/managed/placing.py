@@ -6,6 +6,7 @@ from numawise.admission.accounting import remove_pod, unassign
 from numawise.admission.kubelet.features import counted_requests
 from numawise.admission.managed.binding import choose_numa
 from numawise.admission.managed.classes import demands_alignment, membership_of
+from numawise.admission.managed.devices import device_numa
 from numawise.admission.managed.exclusive import Picked, pick_as_kubelet, pick_resized, pick_within
 from numawise.admission.managed.memberships import assign_memberships
 from numawise.admission.managed.pools import kept_for_pools, last_shared, owned_numa
@@ -89,12 +90,16 @@ def _requests_first(attempt: Attempt, earlier: PodAllocation | None) -> AttemptR
 
 
 def _as_recorded(attempt: Attempt, earlier: PodAllocation | None) -> AttemptResult:
-    """Place the pod, on the NUMA nodes that its binding records if it can run there."""
+    """Place the pod, on the NUMA nodes that its binding records if it can run there.
+
+    The record may have been made without the claimed devices, so it parts no container from them.
+    """
     result, prediction = _place(attempt, earlier, EMPTY), attempt.pod.prediction
     recorded = prediction.numa if prediction and not earlier else ()
     if recorded and (result.rejection or _numa(result.attempt) not in recorded):
         there = _place(attempt, None, recorded[0])
-        return result if there.rejection else there
+        parts = not result.rejection and set(there.attempt.warnings) - set(result.attempt.warnings)
+        return result if there.rejection or (parts and attempt.pod.shape.claimed_numa) else there
     return result
 
 
@@ -166,7 +171,7 @@ def _place(
     state, shape = attempt.state, attempt.pod.shape
     machine, qos = state.setup.machine, shape.qos
     usable = _usable(state, shape, only, keeps_bound)
-    devices = {c.name: IdSet.union(d.numa for d in c.devices) for c in attempt.containers}
+    devices = device_numa(shape, attempt.containers)
     numa = EMPTY
     if qos.numa_binding and qos.level is not QosClass.SYSTEM:
         fixed = only or (IdSet.union(c.mems for c in earlier.containers) if earlier else EMPTY)

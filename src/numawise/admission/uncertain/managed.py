@@ -18,6 +18,7 @@ from numawise.admission.uncertain.bounds import Bounds, is_regular
 from numawise.admission.uncertain.proof import admitted, kubelet_pins
 from numawise.admission.uncertain.states import Arrival, Step, displaces
 from numawise.model.decision import Admitted
+from numawise.model.dra import SLOT
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.machine import Device
@@ -58,8 +59,9 @@ def landings(state: NodeState, bounds: Bounds, pod: Pod) -> set[int] | None:
     setup, shape = state.setup, pod.shape
     recorded = pod.prediction.numa[0] if pod.prediction and pod.prediction.numa else EMPTY
     pinned, found = pins(setup, shape), set[int]()
+    claimed = IdSet.union(numa for _, numa in shape.claimed_numa)
     for near in _device_places(bounds, shape) or ():
-        steered = near in (EMPTY, recorded) and _can_steer(pinned, recorded)
+        steered = (near | claimed) in (EMPTY, recorded) and _can_steer(pinned, recorded)
         if not (steered or _stays_beside(setup, pinned, near)):
             return None
         one = pod if steered else replace(pod, prediction=None)
@@ -96,7 +98,8 @@ def kind(setup: NodeSetup, shape: PodShape) -> Hashable:
     if demands_alignment(shape):
         return shape
     pinned = pins(setup, shape)
-    return pinned.containers, shape.qos, tuple(one.kind for one in shape.containers)
+    kinds = tuple(one.kind for one in shape.containers)
+    return pinned.containers, shape.qos, kinds, shape.claimed_numa
 
 
 def likes_room(setup: NodeSetup, shape: PodShape) -> bool:
@@ -112,9 +115,10 @@ def is_lenient(setup: NodeSetup, shape: PodShape) -> bool:
         policy in (TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
         or shape.qos.level is QosClass.DEDICATED
         or not any(pinned.cpus)
+        or bool(shape.claimed_numa)
         or any(
             pinned.held.amount(name) and all(one.numa for one in setup.devices_by_resource[name])
-            for name in pinned.devices
+            for name in pinned.devices - {SLOT}
         )
     )
 
@@ -185,18 +189,19 @@ def _kept_cpu_may_move(state: NodeState) -> bool:
 @lru_cache(maxsize=8192)
 def _most_cpus(pinned: Pins, by_numa: bool) -> int:
     """Count exclusive CPUs, and those that are kept for the containers in a NUMA-bound pool."""
-    shape, count = pinned.shape, 0
+    shape, count, claimed = pinned.shape, 0, dict(pinned.shape.claimed_numa)
     for container, exclusive in zip(shape.containers, pinned.cpus, strict=True):
         shared = -(-max(container.requests.amount(CPU), 1) // 1000)
         # Each NUMA node rounds its share up.
-        width = max(shape.qos.numa_count, sum(map(container.requests.amount, pinned.devices)))
+        devices = sum(map(container.requests.amount, pinned.devices))
+        width = max(shape.qos.numa_count, devices + len(claimed.get(container.name, EMPTY)))
         confined = shape.qos.numa_binding or width
         count += exclusive or (shared + (0 if by_numa else max(width - 1, 0)) if confined else 0)
     return count
 
 
 def _has_devices(pinned: Pins) -> bool:
-    return any(map(pinned.held.amount, pinned.devices))
+    return bool(pinned.shape.claimed_numa) or any(map(pinned.held.amount, pinned.devices - {SLOT}))
 
 
 def _takes_room(pinned: Pins) -> bool:
@@ -224,6 +229,8 @@ def _takes_the_same(pinned: Pins, pod: Pod) -> bool:
 
 def _stays_beside(setup: NodeSetup, pinned: Pins, near: IdSet) -> bool:
     """Tell whether a pod that lands just where its devices are still does with more room."""
+    if pinned.shape.claimed_numa or SLOT in pinned.devices:
+        return False  # `near` is then not where its devices are
     alone = len(near) == 1 and sum(map(bool, pinned.containers)) == 1 and is_regular(setup)
     return bool(near) and (pinned.shape.qos.numa_binding or alone or not any(pinned.cpus))
 

@@ -142,7 +142,7 @@ def landing(setup: NodeSetup, containers: Iterable[ContainerAllocation]) -> IdSe
     for container in containers:
         sets.append(setup.machine.numa_of(container.cpus))
         sets += [container.mems] if container.kind is not ContainerKind.INIT else []
-        sets += [device.numa for device in container.devices if aligns]
+        sets += [container.device_numa] if aligns and container.devices else []
     return IdSet.union(sets)
 
 
