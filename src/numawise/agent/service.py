@@ -84,7 +84,7 @@ class Agent:
         self._metrics = managing.metrics if managing else Metrics()
         self._metrics.current.set_function(self.is_current)
         self._pods = managing.manager.pods if managing else NodePods()
-        self._slices = NodeSlices()
+        self._slices = managing.manager.claims.slices if managing else NodeSlices()
         self._node: Node | None = None
         self._report: Report | None = None
         self._observed_at = -math.inf  # when the report last advanced, or was found current

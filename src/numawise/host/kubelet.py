@@ -20,8 +20,10 @@ from numawise.formats.kubelet.podresources import (
     listed_pods,
     offer_of,
 )
+from numawise.formats.kubelet.prepared import DRA_FILE, PreparedClaim, parse_prepared
 from numawise.formats.rpc.protobuf import message_class
 from numawise.host.grpc import Client, RpcError
+from numawise.model.errors import located
 from numawise.model.records import Checkpoints, ListedPod, Offer
 
 PIPE = r"\\.\pipe\kubelet-pod-resources"  # on Windows
@@ -40,6 +42,7 @@ class Kubelet:
         self._paths = [(name, str(folder / name)) for name in CHECKPOINT_FILES]
         if host_root and host_root / USUAL_DEVICE_FILE != folder / DEVICE_FILE:
             self._paths.append((DEVICE_FILE, str(host_root / USUAL_DEVICE_FILE)))
+        self._dra_file = str(folder / DRA_FILE)
         self._socket = str(folder / SOCKET)
         self._client = Client(PIPE if sys.platform == "win32" else self._socket, _SERVICE)
 
@@ -57,6 +60,15 @@ class Kubelet:
         newest = {name: path for _, name, path in by_age}
         files = {name: read_bytes(path) for name, path in newest.items()}
         return parse_checkpoints(files) if self.stamps() == stamps else None
+
+    def claims_stamp(self) -> Stamp:
+        return _stamp(self._dra_file)
+
+    def claims(self) -> dict[str, list[PreparedClaim]]:
+        """Read the DRA claims of each pod, by its UID."""
+        raw = read_bytes(self._dra_file)
+        with located(self._dra_file):
+            return parse_prepared(raw)
 
     async def offer(self) -> Offer:
         return offer_of(await self._ask("GetAllocatableResources", AllocatableReply))

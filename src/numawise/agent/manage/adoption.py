@@ -9,7 +9,7 @@ from numawise.admission.engine import allocate
 from numawise.admission.pins import pins
 from numawise.agent.manage.holdings import Holdings, PodRequest, placed
 from numawise.model.decision import Admitted
-from numawise.model.idset import IdSet
+from numawise.model.idset import EMPTY, IdSet
 from numawise.model.limits import NO_LIMITS, Limits
 from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
@@ -60,7 +60,14 @@ def _adopt(
         numa |= IdSet.union(limits.mems for limits in cpusets.values())
     if not numa:
         return None
-    pod = replace(request.pod, prediction=Prediction((numa,)))
+    # A container that runs away from its claimed devices is not moved to them.
+    beside = tuple(
+        (name, near)
+        for name, near in shape.claimed_numa
+        if machine.numa_of(own.get(name, EMPTY)) <= near
+    )
+    shape = replace(shape, claimed_numa=beside)
+    pod = replace(request.pod, shape=shape, prediction=Prediction((numa,)))
     masked = replace(state, taken_cpus=state.taken_cpus | others)
     decision = allocate(masked, pod, request.devices or {})
     if not isinstance(decision, Admitted):
@@ -70,7 +77,9 @@ def _adopt(
         return None
     if any(c.mems and not machine.numa_of(c.cpus) <= c.mems for c in held.containers):
         return None
-    return placed(holdings, pod, replace(decision, placement=held, state=assign(state, held)))
+    return placed(
+        holdings, request.pod, replace(decision, placement=held, state=assign(state, held))
+    )
 
 
 def _exchanged(held: PodAllocation, own: Mapping[str, IdSet]) -> PodAllocation | None:

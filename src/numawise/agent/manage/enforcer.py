@@ -148,9 +148,7 @@ class Enforcer:
                 cause = f"{refusal.reason}: {refusal.message}"
             else:
                 cause = manager.awaited(container)
-                # Only the pod's object has the limits of batch work, but it starts without them.
-                unknown = container.may_be_reclaimed and pod.uid not in manager.pods.seen
-                if (cause or unknown) and time.monotonic() < deadline:
+                if (cause or manager.is_worth_a_wait(container)) and time.monotonic() < deadline:
                     await asyncio.sleep(0.01)
                     continue
                 if not cause:

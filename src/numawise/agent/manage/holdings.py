@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from numawise.admission.accounting import assign, release
 from numawise.admission.engine import allocate
 from numawise.admission.kubelet.setup import empty_node
+from numawise.admission.managed.devices import beside_prediction
 from numawise.admission.managed.surplus import TAKES_BACK, gave_back
 from numawise.admission.pins import pins
 from numawise.model.cluster import Report, ReportKind
@@ -28,6 +29,10 @@ class PodRequest(Struct, frozen=True):
     admitted: bool = False
     """True once the kubelet is known to have admitted the pod."""
     awaits_resize: bool = False
+    awaits_claims: bool = False
+    """True while more may become known of its DRA devices. It holds up no other pod."""
+    doubt: str = ""
+    """What is not known of its DRA devices."""
 
 
 class Problem(Struct, frozen=True):
@@ -95,13 +100,31 @@ def under_setup(holdings: Holdings, setup: NodeSetup) -> Holdings:
 def with_requests(holdings: Holdings, requests: Sequence[PodRequest]) -> Holdings:
     """Place new, resized and previously refused pods. `requests` are in bind order."""
     waiting = [c for c in _ready_prefix(requests) if _needs_placing(holdings, c)]
+    if all(request.awaits_claims for request in waiting):
+        return replace(holdings, refusals={})
+    # Drivers finish in any order, so keep the room that the scheduler counted on meanwhile.
+    due = [_as_predicted(holdings, one) if one.awaits_claims else one for one in waiting]
+    after = _with_all(holdings, [request for request in due if request])
+    return without(after, (one.pod.key for one in due if one and one.awaits_claims))
+
+
+def _as_predicted(holdings: Holdings, request: PodRequest) -> PodRequest | None:
+    pod = request.pod
+    if holdings.state.allocation(pod.key) or not (pod.prediction and pod.prediction.numa):
+        return None
+    return replace(
+        request, pod=beside_prediction(pod, holdings.state.setup.machine), admitted=False
+    )
+
+
+def _with_all(holdings: Holdings, waiting: Sequence[PodRequest]) -> Holdings:
     while True:
         refusals = {}
         for request in waiting:
             decision = allocate(holdings.state, request.pod, _devices(holdings, request))
             if isinstance(decision, Admitted):
                 if request.admitted or not _costs_others(holdings.state, request.pod, decision):
-                    holdings = placed(holdings, request.pod, decision)
+                    holdings = placed(holdings, request.pod, decision, request.doubt)
             else:
                 reason = decision.reason if isinstance(decision, Refused) else UNKNOWN
                 refusals[request.pod.key] = Problem(reason, decision.message)
@@ -119,17 +142,21 @@ def _costs_others(state: NodeState, pod: Pod, decision: Admitted) -> bool:
     return too_much and not pins(state.setup, pod.shape).bound
 
 
-def placed(holdings: Holdings, pod: Pod, decision: Admitted) -> Holdings:
+def placed(holdings: Holdings, pod: Pod, decision: Admitted, doubt: str = "") -> Holdings:
     names = {key: name for key, name in holdings.names.items() if key != pod.key}
-    if pins(decision.state.setup, pod.shape).bound or decision.placement.devices:
+    setup, placement = decision.state.setup, decision.placement
+    numa = placement.numa(setup.machine)
+    if pins(setup, pod.shape).bound or placement.devices or numa:
         names[pod.key] = pod.full_name
     warnings = {key: problem for key, problem in holdings.warnings.items() if key != pod.key}
     said = [warning for warning in decision.warnings if not warning.startswith(TAKES_BACK)]
-    if said or (decision.pins_aligned is False and decision.placement.cpus):
-        numa = decision.placement.numa(decision.state.setup.machine)
+    if said or (decision.pins_aligned is False and placement.cpus):
         warnings[pod.key] = Problem(
             "Unaligned", "; ".join(said) or f"it is spread over NUMA {numa}"
         )
+    elif doubt:
+        message = f"it may not be beside its claimed devices: {doubt}"
+        warnings[pod.key] = Problem("AlignmentUnknown", message)
     shapes = {**holdings.shapes, pod.key: pod.shape}
     for key in gave_back(holdings.state, decision.state, pod.key):
         warnings[key] = _SURPLUS_LOST

@@ -10,6 +10,7 @@ from numawise.admission.kubelet.restore import is_checkpointed
 from numawise.admission.pins import pins
 from numawise.agent.manage.adoption import Cpusets
 from numawise.agent.manage.allocator import Allocator
+from numawise.agent.manage.claims import NodeClaims
 from numawise.agent.manage.holdings import Holdings, PodRequest, Problem
 from numawise.agent.manage.limits import Plan, RuntimeContainer
 from numawise.agent.obstacles import Blocked, Obstacle
@@ -48,6 +49,8 @@ class Manager:
         self.pods_listed = asyncio.Event()
         self.changed = asyncio.Event()
         """The event that wakes the enforcer when an input changes."""
+        self.claims = NodeClaims(kubelet)
+        self.claims.slices.subscribe(self.mark_changed)
         self.on_problem: Callable[[Pod, Problem], None] = lambda pod, problem: None
         self.running: frozenset[str] | None = None
         """The UIDs of pods with a container, or None until the runtime has listed them."""
@@ -79,6 +82,7 @@ class Manager:
 
     def read_kubelet(self) -> None:
         """Reread changed checkpoints, or raise KubeletPins. No change costs a few `stat` calls."""
+        self.claims.read_kubelet()
         if (stamps := self.kubelet.stamps()) == self.stamps:
             return
         try:
@@ -134,13 +138,27 @@ class Manager:
             return "the API server has not told of the pod yet" if needs else ""
         if not pins(state.setup, seen.pod.shape).bound:
             return ""
-        return "the pod has ended" if seen.pod.finished else "the kubelet lists no devices for it"
+        if seen.pod.finished:
+            return "the pod has ended"
+        if container.pod.uid in self.claims.prepared and self.claims.awaits_slices:
+            return "the API server has not listed the node's ResourceSlices yet"
+        return "the kubelet lists no devices for it"
+
+    def is_worth_a_wait(self, container: RuntimeContainer) -> bool:
+        """Tell whether a container that can start would start better in a moment."""
+        uid = container.pod.uid
+        has_claims = uid in self.claims.prepared
+        if uid in self.pods.seen:
+            return has_claims and self.claims.awaits_slices
+        # Only the pod's object has the limits of batch work, and says who uses which claim.
+        return container.may_be_reclaimed or has_claims
 
     def _inputs_of(self, holdings: Holdings) -> tuple[object, ...]:
         """Return what allocation depends on, which omits placed pods' container restarts."""
         seen, running = self.pods.seen, self.running or frozenset()
         unplaced = running.difference(seen), running.difference(holdings.shapes)
-        return seen, self.checkpoints, unplaced, holdings.state.setup
+        setup = holdings.state.setup
+        return seen, self.checkpoints, unplaced, setup, self.claims.inputs(setup.machine)
 
     def _allocate(self, before: Holdings, running: frozenset[str]) -> Holdings:
         seen, setup = self.pods.seen, before.state.setup
@@ -175,11 +193,16 @@ class Manager:
         # Whether a resource that no plugin is known to offer is a device shows only at admission.
         is_known = admitted or wanted <= setup.devices_by_resource.keys()
         is_picked = not wanted or (is_known and is_checkpointed(setup, shape, held))
+        found = self.claims.locate(uid, pod, setup.machine)
+        # By the time that the runtime is asked for a container, the kubelet has said all it will.
+        awaits_claims = bool(found.doubt) and (not runs or self.claims.awaits_slices)
         return PodRequest(
-            pod if pod.uid == uid else replace(pod, uid=uid),
+            found.pod if pod.uid == uid else replace(found.pod, uid=uid),
             devices if is_picked else None,
             admitted,
             seen.awaits_resize and self._resized.get(uid) != shape,
+            awaits_claims,
+            found.doubt if len(setup.machine.numa_nodes) > 1 else "",
         )
 
     def _log_changes(self, before: Holdings, after: Holdings) -> None:
