@@ -174,6 +174,7 @@ def _decision(result: AttemptResult, providers: Sequence[HintProvider]) -> Admit
         unpinned=unpinned.message if unpinned else "",
         pins_aligned=pins_aligned,
         random_picks=attempt.random_picks,
+        claimed_numa=pod.shape.claimed_numa,
     )
 
 

@@ -3,16 +3,24 @@
 from collections.abc import Sequence
 
 from numawise.admission.kubelet.pod_level import completed
+from numawise.admission.managed.devices import beside_claims, beside_prediction
 from numawise.admission.pins import pins
 from numawise.admission.uncertain.states import Release, States
+from numawise.cluster.dra.inventory import Inventory
 from numawise.cluster.reconcile import with_named_pods
 from numawise.model.cluster import Report
+from numawise.model.dra import Claimed
 from numawise.model.pod import Pod
 from numawise.model.resources import Resources
 from numawise.model.state import PodAllocation
 
 
-def exact_states(report: Report, allocatable: Resources, history: Sequence[Pod]) -> States:
+def exact_states(
+    report: Report,
+    allocatable: Resources,
+    history: Sequence[Pod],
+    inventory: Inventory | None = None,
+) -> States:
     """Replay the pods that the report lacks, in the order they were bound.
 
     `history` has each pod as it was bound and, marked finished, again where it ended.
@@ -21,6 +29,8 @@ def exact_states(report: Report, allocatable: Resources, history: Sequence[Pod])
     setup, listed = states.first.setup, {held.key for held in states.first.pods}
     unpinned: dict[str, PodAllocation] = {}
     for pod in history:
+        if setup.managed and pod.claims and pod.key not in listed:
+            pod = _beside_its_devices(pod, report, inventory)
         if pod.finished:
             if unpinned.pop(pod.key, None) is None and states.first.allocation(pod.key):
                 states = states.without([Release(pod.key)])
@@ -29,6 +39,22 @@ def exact_states(report: Report, allocatable: Resources, history: Sequence[Pod])
         elif pod.key not in listed:
             unpinned[pod.key] = PodAllocation(pod.key, pod.shape.requests)
     return states.counting(list(unpinned.values())) if unpinned else states
+
+
+def _beside_its_devices(pod: Pod, report: Report, inventory: Inventory | None) -> Pod:
+    """Return the pod as our agent will place it. Its binding stands in for a claim that lags."""
+    machine = report.state.setup.machine
+    dra = inventory.devices(report.node_name, machine, ()) if inventory else None
+    if inventory is None or dra is None:
+        return beside_prediction(pod, machine)
+    offered, claims = dra.offer.by_id, []
+    for own in pod.claims:
+        claim = inventory.claims.get((pod.namespace, own.claim))
+        if claim is None or claim.allocation is None:
+            return beside_prediction(pod, machine)
+        devices = tuple((r, offered[d]) for r, d in claim.allocation.devices if d in offered)
+        claims.append(Claimed(own.name, devices))
+    return beside_claims(pod, claims, machine)
 
 
 def unreported(

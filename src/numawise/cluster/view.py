@@ -130,12 +130,11 @@ def node_views(cluster: Cluster) -> tuple[NodeView, ...]:
     ignored: defaultdict[str, list[WhyUnknown]] = defaultdict(list)
     for one in cluster.all(IgnoredReport):
         ignored[one.node_name].append(one.why)
-    views = tuple(
-        node_view(node, reports[node.name], pods[node.name], ignored[node.name])
+    inventory = Inventory(cluster.others) or None
+    return tuple(
+        node_view(node, reports[node.name], pods[node.name], ignored[node.name], inventory)
         for node in cluster.nodes
     )
-    inventory = Inventory(cluster.others)
-    return tuple(with_devices(view, inventory) for view in views) if inventory else views
 
 
 def with_devices(view: NodeView, inventory: Inventory) -> NodeView:
@@ -161,7 +160,11 @@ def in_bind_order(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def node_view(
-    node: Node, reports: Sequence[Report], bound: Sequence[Pod], ignored: Iterable[WhyUnknown] = ()
+    node: Node,
+    reports: Sequence[Report],
+    bound: Sequence[Pod],
+    ignored: Iterable[WhyUnknown] = (),
+    inventory: Inventory | None = None,
 ) -> NodeView:
     """Build a view from pods in bind order. A pod that ended may appear again, as finished.
 
@@ -179,7 +182,7 @@ def node_view(
     if unknown:
         report = None
     if report and report.is_exact:
-        states = exact_states(report, node.allocatable, bound)
+        states = exact_states(report, node.allocatable, bound, inventory)
     elif report:
         states, doubts = reconcile(report, node.allocatable, latest)
     requested = states.first.requested if states else _requests(running)
@@ -191,9 +194,10 @@ def node_view(
     unknown = crashing_kubelet(states.first) if states else unknown
     headroom = best_headroom(reports)
     assumed, guesswork = (report.assumed, report.approximation) if report else ((), "")
-    return NodeView(
+    view = NodeView(
         node, source, states, running, requested, headroom, (), unknown, assumed, doubts, guesswork
     )
+    return with_devices(view, inventory) if inventory else view
 
 
 def without(view: NodeView, leaving: Collection[Pod]) -> NodeView:

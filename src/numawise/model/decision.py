@@ -85,6 +85,8 @@ class Admitted(Struct, frozen=True):
     pins_aligned: bool | None = None
     """As `aligned`, but for what is pinned alone. Nodes are ranked by this."""
     random_picks: RandomPicks = ()
+    claimed_numa: tuple[tuple[str, IdSet], ...] = ()
+    """By container, where the decision takes the pod's DRA devices to be."""
 
 
 def merged_picks(outcomes: Iterable[Admitted]) -> RandomPicks:

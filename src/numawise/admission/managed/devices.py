@@ -12,6 +12,9 @@ from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape
 from numawise.model.state import ContainerAllocation
 
+APART = "cannot run beside its devices"
+"""A part of the warning on a container that the agent pins elsewhere."""
+
 
 def device_numa(shape: PodShape, containers: Iterable[ContainerAllocation]) -> dict[str, IdSet]:
     """Return them by container. A slot only stands for a claimed device, and may be elsewhere."""
@@ -31,17 +34,19 @@ def beside_claims(pod: Pod, claims: Iterable[Claimed], machine: Machine) -> Pod:
             if device.numa is not None and device.numa in machine.numa_ids:
                 for name in _users(pod, claim.name, request):
                     near[name] |= IdSet.of([device.numa])
-    return _beside(pod, near)
+    return with_claimed_numa(pod, near)
 
 
 def beside_prediction(pod: Pod, machine: Machine) -> Pod:
     """Return the pod with its devices where its binding has it, for while they are not known."""
     recorded = pod.prediction or Prediction(())
     names = (name for claim in pod.claims for name in _users(pod, claim.name))
-    return _beside(pod, {name: recorded.numa_of(name) & machine.numa_ids for name in names})
+    return with_claimed_numa(
+        pod, {name: recorded.numa_of(name) & machine.numa_ids for name in names}
+    )
 
 
-def _beside(pod: Pod, near: Mapping[str, IdSet]) -> Pod:
+def with_claimed_numa(pod: Pod, near: Mapping[str, IdSet]) -> Pod:
     claimed = tuple((name, numa) for name, numa in near.items() if numa)
     return replace(pod, shape=replace(pod.shape, has_claims=False, claimed_numa=claimed))
 

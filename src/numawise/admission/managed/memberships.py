@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from numawise.admission.accounting import charge_memory
 from numawise.admission.managed.binding import spare_millicpu
 from numawise.admission.managed.classes import demands_alignment, membership_of
+from numawise.admission.managed.devices import APART
 from numawise.admission.managed.exclusive import Picked
 from numawise.admission.managed.pools import owned_numa
 from numawise.admission.topology.provider import Attempt
@@ -38,7 +39,7 @@ def assign_memberships(
             and not numa
             and (why := _not_beside(_so_far(state, done), container, member, cpus, near))
         ):
-            cause = f"cannot run beside its devices on NUMA {near}: {why}"
+            cause = f"{APART} on NUMA {near}: {why}"
             if demands_alignment(shape):
                 rejection = Rejection(TOPOLOGY_AFFINITY_ERROR, cause)
                 return AttemptResult(attempt, rejection, container.name)

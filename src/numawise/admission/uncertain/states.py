@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from numawise.admission.accounting import assign, finish_init, release
 from numawise.admission.cache import outcomes
 from numawise.admission.free import allocatable_by_numa
+from numawise.admission.managed.devices import with_claimed_numa
 from numawise.admission.managed.pools import kept_for_pools
 from numawise.admission.uncertain.bounds import Bounds, hull_of
 from numawise.admission.uncertain.proof import admissions, after_any_decision, kubelet_pins
@@ -54,6 +55,8 @@ class Arrival(Struct, frozen=True):
         """Describe a pod by the decision on it in the first state."""
         if not isinstance(decision, Admitted) or not before.setup.managed:
             return cls(pod, isinstance(decision, Admitted), started)
+        if decision.claimed_numa:  # it has the same devices in every state
+            pod = with_claimed_numa(pod, dict(decision.claimed_numa))
         recorded = (decision.placement.numa(before.setup.machine),)
         if not (pod.node_name or pod.prediction):  # its binding will record this
             pod = replace(pod, prediction=Prediction(recorded))
