@@ -15,9 +15,9 @@ from numawise.model.dra import EXTENDED, SLOT, Claimed, Need, NodeDevice, NodeDe
 from numawise.model.fit import Fit
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.pod import Pod
-from numawise.model.prediction import Prediction
 from numawise.model.shape import PodShape, without_resources
 from numawise.placement.allocator import Ask, NotModelledError, allocate, asks_of
+from numawise.placement.beside import fit_beside
 
 CLAIMS_UNMET = "CannotAllocateClaims"
 _NO_DEVICES = NodeDevices(Offer(()))
@@ -53,9 +53,9 @@ def fit_claims(
         asks = asks_of(needs, dra.offer)
         if allocate(asks, dra.taken) is None:
             return _short(asks, dra)
-        if not (found := check(view, plain)).fits:
+        found, new = _best(view, plain, _Claims(needs, asks, dra), check)
+        if not found.fits:
             return found
-        found, new = _best(view, plain, _Claims(needs, asks, dra), found, check)
     except NotModelledError as error:
         why, new = f"its devices are left to kube-scheduler, as {error}", ()
         if not (found := check(view, plain)).fits:
@@ -108,17 +108,16 @@ class _Claims(Struct, frozen=True):
 
 
 def _best(
-    view: NodeView, pod: Pod, claims: _Claims, found: Fit, check: Callable[[NodeView, Pod], Fit]
+    view: NodeView, pod: Pod, claims: _Claims, check: Callable[[NodeView, Pod], Fit]
 ) -> tuple[Fit, tuple[Claimed, ...]]:
     """Return the verdict and the new allocation. Our own agent pins beside the devices."""
+    if view.dra and view.states and view.state.setup.managed:
+        narrowest = (new for _, new in claims.narrowest())
+        return fit_beside(view, pod, claims.fixed, claims.asks, narrowest, check)
+    if not (found := check(view, pod)).fits:
+        return found, ()
     if not found.numa:
         return found, next(claims.narrowest())[1]
-    if view.state.setup.managed:
-        choices = list(claims.narrowest())
-        for numa, new in choices:
-            there = check(view, replace(pod, prediction=Prediction((numa,)))) if numa else found
-            if there.fits and there.numa == numa:
-                return there, new
     near = {need.name: _near(view, found, need) for need in claims.needs}
 
     def is_near(need: Need, device: NodeDevice) -> bool:
