@@ -58,7 +58,7 @@ class Cluster(FakeApi):
 
     def __init__(self):
         super().__init__()
-        self.nodes, self.reports = FakeApi(), FakeApi()
+        self.nodes, self.reports, self.slices = FakeApi(), FakeApi(), FakeApi()
         self.written = {"nodetopologies": [], "leases": [], "events": []}
 
     def store(self, pod):
@@ -79,7 +79,7 @@ class Cluster(FakeApi):
             return web.json_response(body)
         if "/nodetopologies/" in request.path:
             return status(404)
-        other = {"nodes": self.nodes, "nodetopologies": self.reports}
+        other = {"nodes": self.nodes, "nodetopologies": self.reports, "resourceslices": self.slices}
         return await FakeApi.handle(other.get(request.path.rpartition("/")[2], self), request)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from numawise.admission.kubelet.pod_level import completed
-from numawise.admission.managed.devices import beside_claims, beside_prediction
+from numawise.admission.managed.devices import beside_claims, beside_prediction, without_served
 from numawise.admission.pins import pins
 from numawise.admission.uncertain.states import Release, States
 from numawise.cluster.dra.inventory import Inventory
@@ -12,7 +12,7 @@ from numawise.model.cluster import Report
 from numawise.model.dra import Claimed
 from numawise.model.pod import Pod
 from numawise.model.resources import Resources
-from numawise.model.state import PodAllocation
+from numawise.model.state import NodeSetup, PodAllocation
 
 
 def exact_states(
@@ -30,7 +30,7 @@ def exact_states(
     unpinned: dict[str, PodAllocation] = {}
     for pod in history:
         if setup.managed and pod.claims and pod.key not in listed:
-            pod = _beside_its_devices(pod, report, inventory)
+            pod = _beside_its_devices(pod, report.node_name, setup, inventory)
         if pod.finished:
             if unpinned.pop(pod.key, None) is None and states.first.allocation(pod.key):
                 states = states.without([Release(pod.key)])
@@ -41,10 +41,10 @@ def exact_states(
     return states.counting(list(unpinned.values())) if unpinned else states
 
 
-def _beside_its_devices(pod: Pod, report: Report, inventory: Inventory | None) -> Pod:
+def _beside_its_devices(pod: Pod, node: str, setup: NodeSetup, inventory: Inventory | None) -> Pod:
     """Return the pod as our agent will place it. Its binding stands in for a claim that lags."""
-    machine = report.state.setup.machine
-    dra = inventory.devices(report.node_name, machine, ()) if inventory else None
+    machine = setup.machine
+    dra = inventory.devices(node, machine, ()) if inventory else None
     if inventory is None or dra is None:
         return beside_prediction(pod, machine)
     offered, claims = dra.offer.by_id, []
@@ -54,7 +54,7 @@ def _beside_its_devices(pod: Pod, report: Report, inventory: Inventory | None) -
             return beside_prediction(pod, machine)
         devices = tuple((r, offered[d]) for r, d in claim.allocation.devices if d in offered)
         claims.append(Claimed(own.name, devices))
-    return beside_claims(pod, claims, machine)
+    return beside_claims(without_served(pod, setup), claims, machine)
 
 
 def unreported(

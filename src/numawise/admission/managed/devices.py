@@ -9,8 +9,9 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
-from numawise.model.shape import PodShape
-from numawise.model.state import ContainerAllocation
+from numawise.model.resources import may_be_device
+from numawise.model.shape import PodShape, without_resources
+from numawise.model.state import ContainerAllocation, NodeSetup
 
 APART = "cannot run beside its devices"
 """A part of the warning on a container that the agent pins elsewhere."""
@@ -35,6 +36,18 @@ def beside_claims(pod: Pod, claims: Iterable[Claimed], machine: Machine) -> Pod:
                 for name in _users(pod, claim.name, request):
                     near[name] |= IdSet.of([device.numa])
     return with_claimed_numa(pod, near)
+
+
+def without_served(pod: Pod, setup: NodeSetup) -> Pod:
+    """Drop the extended resources that the pod's claim serves, as the kubelet does."""
+    if not any(claim.extended for claim in pod.claims):
+        return pod
+    served = tuple(
+        name
+        for name in pod.shape.container_requests
+        if may_be_device(name) and not setup.allocatable.amount(name)
+    )
+    return replace(pod, shape=without_resources(pod.shape, served))
 
 
 def beside_prediction(pod: Pod, machine: Machine) -> Pod:

@@ -154,7 +154,7 @@ def placed(holdings: Holdings, pod: Pod, decision: Admitted, doubt: str = "") ->
         warnings[pod.key] = Problem(
             "Unaligned", "; ".join(said) or f"it is spread over NUMA {numa}"
         )
-    elif doubt:
+    elif doubt and not holdings.state.allocation(pod.key):
         message = f"it may not be beside its claimed devices: {doubt}"
         warnings[pod.key] = Problem("AlignmentUnknown", message)
     shapes = {**holdings.shapes, pod.key: pod.shape}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.restore import is_checkpointed
+from numawise.admission.managed.devices import without_served
 from numawise.admission.pins import pins
 from numawise.agent.manage.adoption import Cpusets
 from numawise.agent.manage.allocator import Allocator
@@ -187,20 +188,20 @@ class Manager:
         held: PodAllocation | None,
         runs: bool,
     ) -> PodRequest:
-        admitted, shape = seen.decided or runs, pod.shape
+        found = self.claims.locate(uid, without_served(pod, setup), setup.machine)
+        admitted, shape = seen.decided or runs, found.pod.shape
         devices = {c.name: c.devices for c in held.containers} if held else {}
         wanted = {name for name in shape.container_requests if may_be_device(name)}
         # Whether a resource that no plugin is known to offer is a device shows only at admission.
         is_known = admitted or wanted <= setup.devices_by_resource.keys()
         is_picked = not wanted or (is_known and is_checkpointed(setup, shape, held))
-        found = self.claims.locate(uid, pod, setup.machine)
         # By the time that the runtime is asked for a container, the kubelet has said all it will.
         awaits_claims = bool(found.doubt) and (not runs or self.claims.awaits_slices)
         return PodRequest(
             found.pod if pod.uid == uid else replace(found.pod, uid=uid),
             devices if is_picked else None,
             admitted,
-            seen.awaits_resize and self._resized.get(uid) != shape,
+            seen.awaits_resize and self._resized.get(uid) != pod.shape,
             awaits_claims,
             found.doubt if len(setup.machine.numa_nodes) > 1 else "",
         )
