@@ -19,7 +19,6 @@ from numawise.cluster.view import (
     node_view,
     settled,
     with_claimed,
-    with_devices,
 )
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.decision import Decision
@@ -156,15 +155,15 @@ class NodeLedger:
         if self._view is None and self.node is not None:
             reports = [] if self._silent else list(self.reports.values())
             ignored = [SILENT_AGENT] if self._silent else self._ignored.values()
-            view = node_view(self.node, reports, self._history(self.report), ignored)
-            if inventory := self._claims.inventory:
-                view = with_devices(view, inventory)
+            history, inventory = self._history(self.report), self._claims.inventory
+            view = node_view(self.node, reports, history, ignored, inventory)
             self._view = replace(view, headroom=self.headroom)
         return self._view
 
     def view_on(self, report: Report) -> NodeView | None:
         """Return the view as it would be if this earlier report were still the last."""
-        return node_view(self.node, [report], self._history(report)) if self.node else None
+        history, inventory = self._history(report), self._claims.inventory
+        return node_view(self.node, [report], history, (), inventory) if self.node else None
 
     def reserved_view(self) -> NodeView | None:
         view = self.view()
