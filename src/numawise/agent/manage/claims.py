@@ -35,21 +35,20 @@ def locate(
     published: Mapping[DeviceId, NodeDevice],
     machine: Machine,
 ) -> Located:
-    names = {one.claim: one.name for one in pod.claims}
     claims = [
         Claimed(
-            # The pod's status may not show the claim yet. It then counts for every container.
-            names.get(one.name, ""),
-            tuple((request, published[d]) for request, d in one.devices if d in published),
+            name, tuple((request, published[d]) for request, d in one.devices if d in published)
         )
         for one in prepared
+        # The pod's status may not show the claim yet. It then counts for every container.
+        for name in [own.name for own in pod.claims if own.claim == one.name] or [""]
     ]
     devices = dict.fromkeys(device for one in prepared for _, device in one.devices)
     numa = {d: published[d].numa for d in devices if d in published}
-    absent = {one.name for one in pod.claims} - {claim.name for claim in claims}
+    unmatched = {one.name for one in pod.claims} - {claim.name for claim in claims}
+    absent = sorted(unmatched) if len(claims) < len(pod.claims) else []
     doubts = {
-        f"the kubelet's {DRA_FILE} lacks claim {{}}": sorted(absent)
-        * (len(prepared) < len(pod.claims)),
+        f"the kubelet's {DRA_FILE} lacks claim {{}}": absent,
         "{} named no device to the kubelet": sorted({d for one in prepared for d in one.silent}),
         "the agent has seen no ResourceSlice with {}": [str(d) for d in devices if d not in numa],
         "the ResourceSlices give no NUMA node of this machine for {}": [
@@ -77,6 +76,8 @@ class NodeClaims:
 
     def inputs(self, machine: Machine) -> tuple[object, ...]:
         """Return all that `locate` depends on besides the pod."""
+        if self._wanted_at == math.inf:
+            return ()
         return self.prepared, self.slices.offer(machine), self.awaits_slices
 
     def read_kubelet(self) -> None:

@@ -100,7 +100,7 @@ class FrontEnd(ABC):
         manager = self.manager
         # Wait for the pods, so that the first answer pins containers that started meanwhile.
         await wait_at_most(manager.pods_listed, _LIST_SECONDS)
-        if manager.claims.prepared:
+        if manager.claims.prepared and manager.pods_listed.is_set():
             await wait_at_most(manager.claims.slices.listed, _LIST_SECONDS)
         while manager.allocator.state is None:
             await self._changed()
