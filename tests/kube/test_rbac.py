@@ -26,6 +26,7 @@ USES = {
     "agent": [
         ("list watch", "pods", "agent", r"Watch\(api, PODS"),
         ("list watch", "nodes", "agent", r"Watch\(api, NODES"),
+        ("list watch", "resourceslices", "agent", r"Watch\(api, SLICES"),
         ("list watch", REPORTS, "agent", r"Watch\(api, publisher.kind"),
         ("get", REPORTS, "agent", r'request\("GET", path'),
         ("create", REPORTS, "agent", r'_send\("POST", self.kind.path'),
