@@ -10,6 +10,7 @@ import pytest
 
 from tests.agent.managed_node import CONFIG, sysfs
 from tests.cluster_files import GPU, container, node, nrt, pod
+from tests.dra_files import claim, resource_slice
 from tests.machine_files import SYSTEM, tar_bytes
 
 if sys.platform != "linux":
@@ -95,6 +96,9 @@ def cases():
             "containers in all",
         ),
         ("resources.json", pod(containers=greedy), [*PODS, *CLUSTER], "1,000 resources"),
+        ("slice.json", resource_slice("a", "d", [{}] * 100_000), CLUSTER[:1], "128 devices"),
+        ("claim.json", claim("c", *[{}] * 100_000), CLUSTER[:1], "32 entries"),
+        ("claims.json", pod(resourceClaims=[{}] * 1001), PODS[:1], "1,000 claims"),
         ("report.json", wide | {"metadata": {"name": "b"}}, CLUSTER, "8192"),
         ("ids.json", CONFIG | {"reservedSystemCPUs": "0-999999999"}, SETTINGS[:1], "65535"),
         ("devices.json", [offer], DEVICES, "100,000 devices"),

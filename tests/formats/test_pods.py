@@ -111,7 +111,7 @@ def test_selectors_affinity_and_tolerations_are_decoded():
         ({"volumes": [{"persistentVolumeClaim": {"claimName": "a"}}]}, "persistentVolumeClaim"),
         ({"volumes": [{"emptyDir": {}}]}, ""),
         ({"schedulingGates": [{"name": "a"}]}, "schedulingGates"),
-        ({"resourceClaims": [{"name": "a"}]}, "resourceClaims"),
+        ({"resourceClaims": [{"name": "a", "resourceClaimName": "a"}]}, "resourceClaims"),
         ({"runtimeClassName": "kata"}, "runtimeClassName"),
         ({"runtimeClassName": "kata", "overhead": {"cpu": 1}}, ""),
         ({"priorityClassName": "high"}, "priorityClassName"),

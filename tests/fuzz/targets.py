@@ -18,15 +18,19 @@ from numawise.formats.kubelet.command import command_text, kubelet_arguments
 from numawise.formats.kubelet.flags import parse_flags
 from numawise.formats.machines.machine import describe_machine
 from numawise.formats.objects import qos
+from numawise.formats.objects.cluster import parse_cluster
+from numawise.formats.objects.items import objects_in
 from numawise.formats.rpc import cri
 from numawise.formats.rpc.protobuf import decode, message_class
 from numawise.formats.simulation.traces import parse_trace
+from numawise.formats.snapshot.contents import take_snapshot
+from numawise.formats.snapshot.envelope import encode_snapshot
 from numawise.host.nri import frames, messages
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.resources import CPU, MEMORY, format_quantity, parse_amount
 from oracle import wire
-from tests import pastes
+from tests import cluster_files, dra_files, pastes
 from tests.machine_files import Link, tar_bytes
 
 
@@ -115,6 +119,22 @@ def annotations(data):
     must_parse(qos.qos_of, *[*values, "", "", "", ""][:5])
 
 
+def dra_objects(data):
+    """What is accepted must also come back from a snapshot."""
+    taken = take_snapshot(objects_in("in.json", data))
+    must_parse(parse_cluster, objects_in("saved.json", encode_snapshot(taken.objects)))
+
+
+def _dra_seeds():
+    claim = dra_files.claim("c", match=dra_files.NUMA)
+    rest = (
+        [*dra_files.slices(gpus=(1, 1), nics=(0,)), dra_files.taint_rule(pool="a")],
+        [dra_files.device_class(), dra_files.allocated(claim, "a", "gpu-0")],
+        [dra_files.template(), dra_files.claiming(cluster_files.pod(), "gpu")],
+    )
+    return [json.dumps([cluster_files.node(), *objects]).encode() for objects in rest]
+
+
 def _tar(tar_format, compression=""):
     files = {"a/b": "1\n", "a/c": Link("../a/b"), "long/" * 22 + "d": "2"}
     packed = tar_bytes(files, compression, tar_format=tar_format)
@@ -162,6 +182,7 @@ TARGETS = {
         tar, [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT), _tar(tarfile.USTAR_FORMAT, "xz")]
     ),
     "tar-round-trip": Target(tar_round_trip, _texts("/x", "é = 1", "long/" * 22)),
+    "dra": Target(dra_objects, _dra_seeds()),
     "qos": Target(
         annotations, _texts(f"dedicated_cores\n{json.dumps(_MEMORY)}\n{json.dumps(_CPU)}\nnone")
     ),

@@ -74,7 +74,7 @@ def test_volcano_annotation_selects_nodes_for_guaranteed_pods(wanted, report, fi
 
 
 def test_dra_claims_leave_alignment_unknown():
-    found = fit_of(pod(resourceClaims=[{"name": "gpu"}]), node(), nrt())
+    found = fit_of(pod(resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]), node(), nrt())
     assert (found.fits, found.aligned) == (True, None)
 
 

@@ -11,6 +11,8 @@ from numawise.formats.objects.kinds import (
     AGENT_NAMESPACE,
     CLAIMS,
     DECLARED_GANGS,
+    DEVICE_CLASSES,
+    DRA_KINDS,
     GROUP_KINDS,
     LEASES,
     NODE_TOPOLOGIES,
@@ -18,6 +20,7 @@ from numawise.formats.objects.kinds import (
     PODS,
     SILENT_AGENTS,
     SLICES,
+    TAINT_RULES,
     UNREAD_KINDS,
     Kind,
     Purpose,
@@ -70,16 +73,17 @@ async def _batches(
     silent: set[str] = set()
     markers: set[Marker | None] = set()
     async with connect(kubeconfig, context) as api:
-        for kind in kinds_for(purpose):
-            field = "spec.nodeName" if kind in (PODS, SLICES) else "metadata.name"
-            is_whole = node is None or kind is CLAIMS  # no field of a claim selects its node
-            async for batch in _listed(api, kind, "", "" if is_whole else f"{field}={node}"):
+        for kind in (kind for kind in kinds_for(purpose) if kind not in DRA_KINDS):
+            field = "spec.nodeName" if kind is PODS else "metadata.name"
+            async for batch in _listed(api, kind, "", "" if node is None else f"{field}={node}"):
                 if node is not None and kind is NODES and not batch:
                     raise InputError(f"{api.server} has no Node {quoted(node)}: give --node-name")
                 silent.update(_name(one) for one in batch if one.kind == NODE_TOPOLOGIES.kind)
                 if kind is PODS and purpose is not Purpose.AUDIT:
                     markers.update(map(marker_of, batch))
                 yield batch
+        async for batch in dra_batches(api, purpose, node):
+            yield batch
         used = (kind for marker in Marker if marker in markers for kind in GROUP_KINDS[marker])
         async for batch in _each_listed(api, used, ""):
             yield [record for one in batch for record in _declared(one)]
@@ -88,6 +92,24 @@ async def _batches(
             unread = [one for one in leases if one.kind == UNREAD_KINDS.kind]
             silent -= {_name(one) for one in leases if not unread and _is_held(one)}
             yield unread or [_note(SILENT_AGENTS, name, namespace) for name in sorted(silent)]
+
+
+async def dra_batches(api: Api, purpose: Purpose, node: str | None) -> AsyncIterator[list[Item]]:
+    """List the DRA kinds, each in its newest served version, for the cluster or for one node.
+
+    Claims cannot be selected by node, so a node gets all of them if it has a slice.
+    """
+    has_slices = False
+    for kind in (kind for kind in DRA_KINDS if kind.purposes & purpose):
+        needs_slices = kind is TAINT_RULES or (
+            node is not None and kind not in (DEVICE_CLASSES, SLICES)
+        )
+        if needs_slices and not has_slices:
+            continue
+        selector = f"spec.nodeName={node}" if kind is SLICES and node is not None else ""
+        async for batch in _each_listed(api, versions_of(kind), "", selector):
+            has_slices |= any(one.kind == SLICES.kind for one in batch)
+            yield batch
 
 
 def _declared(item: Item) -> list[Item]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from numawise.formats.objects.kinds import Kind
 from numawise.kube.client import Api, ApiError, Status
@@ -69,7 +70,7 @@ class Watch:
         optional: bool = False,
         needed: Callable[[], bool] = lambda: True,
     ) -> None:
-        self.kind = kind
+        self.kind = self._newest = kind
         self.synced = asyncio.Event()
         """An event that is set, and stays set, once the first list has been delivered."""
         self._api, self._on_change, self._optional = api, on_change, optional
@@ -121,7 +122,7 @@ class Watch:
         done, self._next_list = self._next_list, asyncio.Event()
         while True:
             try:
-                await self._read_list()
+                await self._read_any_version()
             except ApiError as error:
                 self._on_error(error)
                 if not self._counts_as_empty(error):
@@ -131,6 +132,19 @@ class Watch:
             self.synced.set()
             done.set()
             return
+
+    async def _read_any_version(self) -> None:
+        """`kind` becomes the newest version that is served, or else the last that was tried."""
+        *newer, oldest = (self._newest.version, *self._newest.older)
+        for version in newer:
+            self.kind = replace(self._newest, version=version)
+            try:
+                return await self._read_list()
+            except ApiError as error:
+                if error.status != ABSENT:
+                    raise
+        self.kind = replace(self._newest, version=oldest) if newer else self._newest
+        return await self._read_list()
 
     async def _read_list(self) -> None:
         unseen, version = set(self._known), ""

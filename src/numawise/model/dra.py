@@ -6,6 +6,8 @@ from msgspec import Struct
 
 STANDARD = "resource.kubernetes.io/"
 PCIE_ROOT = f"{STANDARD}pcieRoot"
+CLASS_RESOURCE = f"deviceclass.{STANDARD}"
+"""With a class's name, the extended resource that every DeviceClass serves."""
 SLOT = "numawise.io/gpu-slot"
 """An empty device beside each DRA GPU. The kubelet aligns a pod's CPUs with those that it gets."""
 EXTENDED = "extended-resources"
@@ -52,6 +54,29 @@ class Slice(Struct, frozen=True):
     node: str
     """Empty if its devices are not those of one node."""
     devices: tuple[PublishedDevice, ...] = ()
+    fault: str = ""
+    """Why the live object cannot be read. As for the other kinds, this then stands in for it."""
+
+
+class TaintRule(Struct, frozen=True):
+    """A DeviceTaintRule. An empty driver, pool or device selects any."""
+
+    name: str
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    repels: bool = True
+    fault: str = ""
+
+    def taints(self, device: DeviceId) -> bool:
+        pairs = (self.driver, device.driver), (self.pool, device.pool), (self.device, device.name)
+        return self.repels and all(wanted in ("", found) for wanted, found in pairs)
+
+
+class Unlisted(Struct, frozen=True):
+    """A kind of DRA object that the input lacks, though the cluster may have some."""
+
+    kind: str
 
 
 class DeviceClass(Struct, frozen=True):
@@ -61,6 +86,7 @@ class DeviceClass(Struct, frozen=True):
     """Each entry as JSON, to be copied into an allocation."""
     extended_resource: str = ""
     created: str = ""
+    fault: str = ""
 
 
 class Request(Struct, frozen=True):
@@ -108,12 +134,14 @@ class Claim(Struct, frozen=True, kw_only=True):
     """The UID of the pod for which our scheduler wrote the allocation."""
     finalizers: tuple[str, ...] = ()
     deleting: bool = False
+    fault: str = ""
 
 
 class ClaimTemplate(Struct, frozen=True):
     namespace: str
     name: str
     spec: ClaimSpec
+    fault: str = ""
 
 
 class PodClaim(Struct, frozen=True):

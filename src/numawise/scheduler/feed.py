@@ -14,14 +14,13 @@ from numawise.audit.unknown import UNKNOWN_NODE
 from numawise.cluster.unknown import Cause, WhyUnknown
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import (
-    CLAIM_TEMPLATES,
     CLAIMS,
-    DEVICE_CLASSES,
+    DRA_KINDS,
     LEASES,
     NODES,
     PODS,
     REPORT_KINDS,
-    SLICES,
+    TAINT_RULES,
     Kind,
     Purpose,
     kinds_for,
@@ -39,7 +38,12 @@ from numawise.scheduler.ledger.cluster import Ledger
 
 log = logging.getLogger(__name__)
 
-_OPTIONAL = *REPORT_KINDS, DEVICE_CLASSES, SLICES, CLAIMS, CLAIM_TEMPLATES
+_OPTIONAL = *REPORT_KINDS, *DRA_KINDS
+
+
+def _as_watched(kind: Kind) -> Kind:
+    """Claims are written as v1. Where only a beta is served, they are left to kube-scheduler."""
+    return kind if kind is TAINT_RULES else replace(kind, older=())
 
 
 class Feed:
@@ -61,7 +65,9 @@ class Feed:
         # Not `kind.optional`: a missing report only makes its node unknown, but with budgets
         # missing, preemption would choose victims that they protect.
         self._watches = {
-            kind: Watch(api, kind, partial(self._on_change, kind), optional=kind in _OPTIONAL)
+            kind: Watch(
+                api, _as_watched(kind), partial(self._on_change, kind), optional=kind in _OPTIONAL
+            )
             for kind in kinds_for(Purpose.SCHEDULER)
         }
         self.pods = self._watches[PODS]

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,6 +28,7 @@ class _Found(Struct):
     node: Json | None = None
     pods: list[Json] | None = None
     settings: Json | None = None
+    dra: Sequence[Json] = ()
 
 
 def collect(
@@ -97,7 +99,9 @@ def collect(
     if found.settings is None and root and not from_log:
         found.settings = _own_settings(root)
     with located(name):
-        write_whole(file, collected_file(found.copy, found.node, found.pods, found.settings))
+        write_whole(
+            file, collected_file(found.copy, found.node, found.pods, found.settings, found.dra)
+        )
     _summarise(file, name)
 
 
@@ -121,6 +125,7 @@ async def _from_cluster(
                 found.copy, complaints = copy_in(await run_collector(api, pod, note))
                 warn(complaints)
             await _add_pods_and_settings(api, name, found)
+            found.dra = await _dra(api, name, found.pods or [])
     except InputError as error:
         if not found.copy:
             raise
@@ -182,6 +187,15 @@ async def _add_pods_and_settings(api: "Api", name: str, found: _Found) -> None:
         found.settings = await proxied_configz(api, name)
     except ApiError as error:
         warn([f"cannot read the kubelet's /configz: {error}"])
+
+
+async def _dra(api: "Api", name: str, pods: list[Json]) -> list[Json]:
+    from numawise.formats.host.collected import dra_of_node
+    from numawise.formats.objects.kinds import Purpose
+    from numawise.kube.live import dra_batches
+
+    items = [one async for batch in dra_batches(api, Purpose.PLACING, name) for one in batch]
+    return dra_of_node(items, pods)
 
 
 def _own_settings(root: Path) -> Json | None:

@@ -18,13 +18,15 @@ from numawise.model.dra import (
     Offer,
     PublishedDevice,
     Slice,
+    TaintRule,
+    Unlisted,
 )
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
 
 K = TypeVar("K")
 V = TypeVar("V")
-DraObject = Slice | DeviceClass | Claim | ClaimTemplate
+DraObject = Slice | DeviceClass | Claim | ClaimTemplate | TaintRule
 EVERY_NODE = ""
 _Pool = tuple[str, str]
 
@@ -39,9 +41,13 @@ class Inventory:
         """By node, how many slices each pool has there."""
         self._holders: defaultdict[_Pool, set[Name]] = defaultdict(set)
         self._offers: dict[str, tuple[Machine | None, Offer]] = {}
+        self._rules: dict[str, TaintRule] = {}
+        self._unlisted: set[str] = set()
         for one in objects:
             if isinstance(one, DraObject):
                 self.change(None, one)
+            elif isinstance(one, Unlisted):
+                self._unlisted.add(one.kind)
 
     def __bool__(self) -> bool:
         return bool(self.classes or self.claims or self.templates or self._slices)
@@ -57,6 +63,10 @@ class Inventory:
                     nodes |= self._put_claim(one, is_added)
                 case DeviceClass():
                     _put(self.classes, one.name, one if is_added else None)
+                    self._offers.clear()
+                    nodes.add(EVERY_NODE)
+                case TaintRule():
+                    _put(self._rules, one.name, one if is_added else None)
                     self._offers.clear()
                     nodes.add(EVERY_NODE)
                 case ClaimTemplate():
@@ -119,13 +129,20 @@ class Inventory:
     def _published(self, node: str, pools: Iterable[_Pool]) -> Iterator[PublishedDevice]:
         for one in current(s for pool in set(pools) for s in self._slices[pool].values()):
             if one.node == node:
-                yield from one.devices
+                yield from map(self._tainted, one.devices) if self._rules else one.devices
             elif not one.node:
                 why = "it is not tied to one node"
                 yield from (replace(device, unmodelled=why) for device in one.devices)
 
+    def _tainted(self, device: PublishedDevice) -> PublishedDevice:
+        if any(rule.taints(device.id) for rule in self._rules.values()):
+            return replace(device, unmodelled="a DeviceTaintRule taints it")
+        return device
+
     def resolved(self, pod: Pod, shared: Iterable[Name] = (), *, choosing: bool = True) -> Pod:
-        if not pod.claims:
+        if not pod.claims or self._unlisted - {"ResourceClaimTemplate"}:
+            return pod
+        if self._unlisted and any(own.template and not own.claim for own in pod.claims):
             return pod
         lookups = self.claims, self.templates, self.classes
         return with_needs(pod, *lookups, shared=frozenset(shared), choosing=choosing)

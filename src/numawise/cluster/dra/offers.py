@@ -5,7 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from numawise.cluster.dra.numa import located
 from numawise.cluster.dra.selectors import matches
-from numawise.model.dra import DeviceClass, NodeDevice, Offer, PublishedDevice, Request, Slice
+from numawise.model.dra import (
+    CLASS_RESOURCE,
+    DeviceClass,
+    NodeDevice,
+    Offer,
+    PublishedDevice,
+    Request,
+    Slice,
+)
 from numawise.model.machine import Machine
 
 
@@ -28,10 +36,10 @@ def offer_of(
     served = {}
     # Of two classes for one resource, Kubernetes takes the newer, and then the first by name.
     for one in sorted(sorted(classes, key=lambda c: c.name, reverse=True), key=lambda c: c.created):
-        if one.extended_resource:
-            own = selected(offer, one.selectors)
-            count = 0 if isinstance(own, str) else len(own)
-            served[one.extended_resource] = Request(one.name, one.name, count, one.selectors)
+        own = selected(offer, one.selectors)
+        count = 0 if isinstance(own, str) else len(own)
+        for name in filter(None, (one.extended_resource, CLASS_RESOURCE + one.name)):
+            served[name] = Request(one.name, one.name, count, one.selectors)
     extended = tuple((name, one) for name, one in sorted(served.items()) if one.count)
     return Offer(offer.devices, extended) if extended else offer
 

@@ -2,7 +2,7 @@
 
 import io
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.admission.kubelet.saved_state import saved_report
+from numawise.cluster.dra.inventory import DraObject
 from numawise.formats.files.archive import MAX_FILE_BYTES, decompressed, is_tar, tar_members
 from numawise.formats.files.copies import is_archive, open_archive
 from numawise.formats.files.text import Source
@@ -18,6 +19,7 @@ from numawise.formats.kubelet.contents import CONFIGZ_KEY
 from numawise.formats.kubelet.folders import USUAL_DIR
 from numawise.formats.kubelet.sources import SERVED
 from numawise.formats.kubelet.state import (
+    DRA_FILE,
     VERSION,
     VERSION_FILE,
     archived_objects,
@@ -25,11 +27,14 @@ from numawise.formats.kubelet.state import (
 )
 from numawise.formats.machines.sysfs import read_sysfs
 from numawise.formats.objects.items import Item
-from numawise.formats.objects.kinds import NODE_TOPOLOGIES, NODES, PODS
+from numawise.formats.objects.kinds import NODE_TOPOLOGIES, NODES, PODS, UNREAD_KINDS, decode
+from numawise.formats.objects.pods import parse_pod
 from numawise.formats.reports.node_topology import node_topology
 from numawise.formats.snapshot import objects as rules
+from numawise.formats.snapshot.dra import dra_documents
 from numawise.formats.snapshot.rules import Rule, apply, kept, unchanged
 from numawise.model.cluster import Report
+from numawise.model.dra import Claim, ClaimTemplate, Slice
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import Device
@@ -44,7 +49,11 @@ class Collected(Struct, frozen=True):
 
 
 def collected_file(
-    copy: bytes, node: Json | None, pods: Iterable[Json] | None, settings: Json | None
+    copy: bytes,
+    node: Json | None,
+    pods: Iterable[Json] | None,
+    settings: Json | None,
+    dra: Sequence[Json] = (),
 ) -> bytes:
     """Add to what copy-node.sh wrote. Objects keep no more than in a snapshot, so no secret."""
     with decompressed(copy) as stream:
@@ -54,6 +63,8 @@ def collected_file(
     added: dict[str, object] = {VERSION_FILE: {"version": VERSION}}
     if node is not None:
         added["node.json"] = {"kind": NODES.kind} | apply(rules.NODES, node, unchanged)
+    if dra:
+        added[DRA_FILE] = {"kind": "List", "items": dra}
     if settings is not None:
         added["configz.json"] = _without_secrets(settings)
     for number, items in enumerate(_in_parts(map(_pod, pods)) if pods is not None else ()):
@@ -67,6 +78,31 @@ def collected_file(
                 entry.size = len(data)
                 archive.addfile(entry, io.BytesIO(data))
     return out.getvalue()
+
+
+def dra_of_node(items: Sequence[Item], pods: Iterable[Json]) -> list[dict[str, Any]]:
+    """Keep the slices, classes and rules, and the claims and templates that concern the node."""
+    objects = [one for one in map(decode, items) if isinstance(one, DraObject)]
+    pools = {(one.driver, one.pool) for one in objects if isinstance(one, Slice)}
+    unread = [dict(one.document) for one in items if one.kind == UNREAD_KINDS.kind]
+    if not pools:
+        return unread
+    named = {
+        (pod.namespace, name)
+        for pod in (parse_pod(one, live=True) for one in pods)
+        for own in pod.claims
+        for name in (own.claim, own.template)
+    }
+
+    def matters(one: DraObject) -> bool:
+        held = one.allocation.devices if isinstance(one, Claim) and one.allocation else ()
+        return (
+            not isinstance(one, Claim | ClaimTemplate)
+            or (one.namespace, one.name) in named
+            or any((device.driver, device.pool) in pools for _, device in held)
+        )
+
+    return [*dra_documents(filter(matters, objects)), *unread]
 
 
 def _without_secrets(settings: Json) -> Json:

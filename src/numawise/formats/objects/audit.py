@@ -17,6 +17,7 @@ from numawise.formats.objects.kinds import (
     PODS,
     SILENT_AGENTS,
     SLICES,
+    TAINT_RULES,
     UNREAD_KINDS,
     Purpose,
     kind_of,
@@ -33,7 +34,7 @@ from numawise.model.pod import Pod
 from numawise.model.raw_report import RawReport, Unreadable
 from numawise.model.resources import NO_RESOURCES
 
-DRA_KINDS = {one.kind for one in (SLICES, CLAIMS, CLAIM_TEMPLATES, DEVICE_CLASSES)}
+DRA_KINDS = {one.kind for one in (SLICES, CLAIMS, CLAIM_TEMPLATES, DEVICE_CLASSES, TAINT_RULES)}
 
 
 class AuditReader:
@@ -89,6 +90,8 @@ def add_object(store: AuditStore, item: Item) -> str:
                 store.put_node(found)
             case RawReport():
                 store.put_report(found, _decoded(item))
+            case Slice() | Claim() if found.fault:
+                return _enter_malformed(store, item, found.fault)
             case Slice():
                 store.put_slice(found.name, found)
             case Claim():

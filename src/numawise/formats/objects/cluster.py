@@ -9,12 +9,14 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.cluster.dra.inventory import with_claims
+from numawise.cluster.dra.inventory import DraObject
 from numawise.cluster.unknown import SILENT_AGENT, IgnoredReport
 from numawise.formats.objects.controllers.blueprint import Blueprint, Object
-from numawise.formats.objects.groups import KUEUE
+from numawise.formats.objects.dra.claims import OF_POD_GROUP
+from numawise.formats.objects.dra.gaps import completed
+from numawise.formats.objects.groups import KUEUE, shared_templates
 from numawise.formats.objects.items import Item
-from numawise.formats.objects.kinds import DECLARED_GANGS, PriorityClass, decode
+from numawise.formats.objects.kinds import DECLARED_GANGS, DRA_KINDS, PriorityClass, decode
 from numawise.formats.objects.markers import MAX_REPLICAS
 from numawise.formats.objects.notes import SilentAgent, UnreadKind
 from numawise.formats.objects.owners import Match, Owner
@@ -24,6 +26,7 @@ from numawise.formats.objects.skipped import Skipped, has_pod_template
 from numawise.formats.objects.workloads import CONTROLLERS, Workload, decode_workload, workload_kind
 from numawise.formats.reports.ignored import why_ignored
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
+from numawise.model.dra import Claim, ClaimTemplate
 from numawise.model.errors import InputError, first_few, located
 from numawise.model.gang import Group
 from numawise.model.kubelet import KubeletConfig
@@ -49,13 +52,16 @@ class _Given(Struct, frozen=True):
     priority_class: str | None
 
 
+_DRA_NAMES = {kind.kind for kind in DRA_KINDS}
+
+
 def parse_cluster(items: Iterable[Item]) -> Cluster:
     """Build a cluster. Other kinds, and a bad report that is live or blank, give warnings."""
     return parse_traced(items)[0]
 
 
-def parse_traced(items: Iterable[Item]) -> tuple[Cluster, list[Origin]]:
-    """Return the cluster, and the origin of each of its pods."""
+def parse_traced(items: Iterable[Item]) -> tuple[Cluster, list[Origin], list[DraObject]]:
+    """Return the cluster, the origin of each of its pods, and its DRA objects as given."""
     reader = _Reader()
     for position, item in enumerate(items):
         try:
@@ -91,6 +97,10 @@ class _Reader:
         self._implied: dict[object, Group] = {}
         self._queued: list[Item] = []
         self._silent: dict[str, str] = {}
+        self._dra: dict[object, DraObject] = {}
+        self._forbidden_dra: list[str] = []
+        self._group_templates: set[tuple[str, str]] = set()
+        self._is_live = False
         self._replicas = 0
         self._skipped = Skipped()
 
@@ -110,6 +120,7 @@ class _Reader:
         match found:
             case Node():
                 self._keep(self._nodes, found.name, found, item)
+                self._is_live |= item.live
             case Report():
                 self._keep(self._reports, (found.kind, found.node_name), found, item)
             case Group():
@@ -119,17 +130,39 @@ class _Reader:
                     self._add_group(item, group)
                 self.warnings += [f"{item.place}: {found.warning}"] * bool(found.warning)
                 self._queued += [item] * (item.group == KUEUE)
+                self._group_templates.update(shared_templates(item))
             case PriorityClass():
                 self._priorities[found.metadata.name] = found.value
                 self._priorities |= {"": found.value} if found.global_default else {}
             case SilentAgent():
                 self._silent[found.metadata.name or ""] = found.metadata.namespace or ""
+            case UnreadKind() if found.metadata.name in _DRA_NAMES:
+                self._forbidden_dra.append(found.metadata.name or "")
             case UnreadKind():
                 self.warnings.append(found.warning)
+            case _ if isinstance(found, DraObject):
+                self._add_dra(item, found)
             case _:
                 namespace = item.text("metadata", "namespace") or "default"
                 name = item.text("metadata", "name")
                 self._keep(self._others, (item.kind, namespace, name), found, item)
+
+    def _add_dra(self, item: Item, found: DraObject) -> None:
+        namespace = found.namespace if isinstance(found, Claim | ClaimTemplate) else ""
+        self._keep(self._dra, (item.kind, namespace, found.name), found, item)
+        if found.fault:
+            self.warnings.append(
+                f"{item.place}: {found.fault}; alignment is unknown for the claims that it affects"
+            )
+
+    def _dra_objects(self) -> Iterator[DraObject]:
+        for one in self._dra.values():
+            if (
+                isinstance(one, ClaimTemplate)
+                and (one.namespace, one.name) in self._group_templates
+            ):
+                one = replace(one, spec=replace(one.spec, unmodelled=OF_POD_GROUP))
+            yield one
 
     def _add_group(self, item: Item, group: Group) -> None:
         self._keep(self._others, _key(group), group, item)
@@ -179,7 +212,7 @@ class _Reader:
             self.warnings.append(f"{item.place}: it replaces an earlier object of that name")
         known[key] = value
 
-    def cluster(self) -> tuple[Cluster, list[Origin]]:
+    def cluster(self) -> tuple[Cluster, list[Origin], list[DraObject]]:
         self._skip_unowned()
         self.warnings += self._skipped.warnings()
         for namespace in set(self._silent.values()):
@@ -207,14 +240,16 @@ class _Reader:
         )
         reporting = nodes.keys() - self._silent.keys()
         silent = (IgnoredReport(name, SILENT_AGENT) for name in self._silent)
+        dra = list(self._dra_objects())
         cluster = Cluster(
             tuple(_completed(node, totals.get(name)) for name, node in nodes.items()),
             pods,
             tuple(report for report in self._reports.values() if report.node_name in reporting),
             tuple(self.warnings),
-            (*(self._implied | self._others).values(), *self.ignored, *silent),
+            (*(self._implied | self._others).values(), *dra, *self.ignored, *silent),
         )
-        return with_claims(cluster), [origin for _, origin in traced]
+        cluster = completed(cluster, self._forbidden_dra, is_live=self._is_live)
+        return cluster, [origin for _, origin in traced], dra
 
     def _warn(self, what: str, names: list[str]) -> None:
         if names:

@@ -45,6 +45,15 @@ def group_reader(marker: Marker) -> Callable[[Item], Blueprint]:
     return decode
 
 
+def shared_templates(item: Item) -> list[tuple[str, str]]:
+    """Return the ResourceClaimTemplates from which a PodGroup gets one claim for all its pods."""
+    listed = item.get("spec", "resourceClaims")
+    entries = (one for one in listed if isinstance(one, dict)) if isinstance(listed, list) else ()
+    names = (one.get("resourceClaimTemplateName") for one in entries)
+    namespace = item.text("metadata", "namespace") or "default"
+    return [(namespace, name) for name in names if isinstance(name, str)]
+
+
 def _unevaluated(item: Item) -> str:
     fields = [f"spec.{key}" for key in _UNEVALUATED if item.get("spec", key)]
     return f"{' and '.join(fields)} is not evaluated" if fields else ""

@@ -9,11 +9,13 @@ from enum import Flag, auto
 from urllib.parse import quote
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.formats.files.wire import Wire, check_kind
 from numawise.formats.objects.budgets import decode_budget
 from numawise.formats.objects.controllers.blueprint import Blueprint, faulty, is_stored
-from numawise.formats.objects.dra import decode_claim, decode_class, decode_slice, decode_template
+from numawise.formats.objects.dra import claims, classes, slices
+from numawise.formats.objects.dra.reading import GROUP, tolerant
 from numawise.formats.objects.groups import KUEUE, group_reader
 from numawise.formats.objects.items import Document, Item
 from numawise.formats.objects.nodes import decode_node
@@ -71,6 +73,8 @@ class Kind(Struct, frozen=True, eq=False):
     """Whether a cluster may lack the kind, or forbid listing it."""
     decode_raw: Callable[[Item], RawReport] | None = None
     """The decoder that gives the audit a node report as it is written."""
+    older: tuple[str, ...] = ()
+    """Other versions that `decode` reads, newest first."""
 
     @property
     def name(self) -> str:
@@ -125,6 +129,15 @@ def _report(
 
 def _versions(group: str, versions: str, kind: str, decode: Callable[[Item], object]) -> list[Kind]:
     return [Kind(group, version, f"{kind.lower()}s", kind, decode) for version in versions.split()]
+
+
+def _dra(
+    plural: str, kind: str, decode: Callable[[Item], object], older: str = "v1beta2 v1beta1"
+) -> Kind:
+    """Make the row of a DRA kind. What a snapshot keeps of it is in `snapshot/dra.py`."""
+    is_audited = kind not in ("ResourceClaimTemplate", "DeviceTaintRule")
+    purposes = Purpose.ALL if is_audited else ~Purpose.AUDIT
+    return Kind(GROUP, "v1", plural, kind, decode, {}, purposes, older=tuple(older.split()))
 
 
 def _workload(controller: Controller) -> list[Kind]:
@@ -208,16 +221,25 @@ PRIORITY_CLASSES = Kind(
     kept.PRIORITY_CLASSES,
     Purpose.MOVING,
 )
-_DRA = "resource.k8s.io", "v1"
-DEVICE_CLASSES = Kind(*_DRA, "deviceclasses", "DeviceClass", decode_class, {}, Purpose.ALL)
-SLICES = Kind(*_DRA, "resourceslices", "ResourceSlice", decode_slice, {}, Purpose.ALL)
-CLAIMS = Kind(*_DRA, "resourceclaims", "ResourceClaim", decode_claim, {}, Purpose.ALL)
-CLAIM_TEMPLATES = Kind(
-    *(*_DRA, "resourceclaimtemplates", "ResourceClaimTemplate"),
-    decode_template,
-    {},
-    Purpose.ALL & ~Purpose.AUDIT,
+DEVICE_CLASSES = _dra(
+    "deviceclasses", "DeviceClass", tolerant(classes.decode_class, classes.unreadable_class)
 )
+SLICES = _dra(
+    "resourceslices", "ResourceSlice", tolerant(slices.decode_slice, slices.unreadable_slice)
+)
+CLAIMS = _dra(
+    "resourceclaims", "ResourceClaim", tolerant(claims.decode_claim, claims.unreadable_claim)
+)
+CLAIM_TEMPLATES = _dra(
+    *("resourceclaimtemplates", "ResourceClaimTemplate"),
+    tolerant(claims.decode_template, claims.unreadable_template),
+)
+TAINT_RULES = _dra(
+    *("devicetaintrules", "DeviceTaintRule"),
+    tolerant(slices.decode_taint_rule, slices.unreadable_taint_rule),
+    older="v1beta2 v1alpha3",
+)
+DRA_KINDS = DEVICE_CLASSES, SLICES, CLAIMS, CLAIM_TEMPLATES, TAINT_RULES
 SILENT_AGENTS = Kind("", "", "", "SilentAgent", lambda i: i.read(SilentAgent), kept.SILENT_AGENTS)
 UNREAD_KINDS = Kind("", "", "", "UnreadKind", lambda i: i.read(UnreadKind), kept.UNREAD_KINDS)
 DECLARED_GANGS = Kind(
@@ -229,7 +251,7 @@ KINDS = {
     row.kind: row
     for row in (
         *(NODES, *REPORT_KINDS, PODS, DISRUPTION_BUDGETS, PRIORITY_CLASSES),
-        *(DEVICE_CLASSES, SLICES, CLAIMS, CLAIM_TEMPLATES),
+        *DRA_KINDS,
         *(SILENT_AGENTS, UNREAD_KINDS, DECLARED_GANGS),
     )
 } | {kind: rows[0] for kind, rows in _WORKLOADS.items()}
@@ -240,15 +262,23 @@ def kinds_for(purpose: Purpose) -> list[Kind]:
 
 
 def versions_of(kind: Kind) -> list[Kind]:
-    """Return the rows under which a workload may be served, newest first."""
-    return next((rows for rows in _WORKLOADS.values() if kind in rows), [kind])
+    """Return the rows under which a kind may be served, newest first."""
+    own = [kind, *(replace(kind, version=version) for version in kind.older)]
+    return next((rows for rows in _WORKLOADS.values() if kind in rows), own)
 
 
 def kind_of(item: Item) -> Kind | None:
     """Return the object's row. Several projects have a Job, a PodGroup or a Workload."""
     if item.kind in CONTROLLERS:
         return KINDS.get(workload_kind(item))
-    return KINDS.get(item.kind) or _BY_GROUP.get((item.kind, item.group))
+    kind = KINDS.get(item.kind) or _BY_GROUP.get((item.kind, item.group))
+    return None if kind and kind.older and not _is_served_as(kind, item) else kind
+
+
+def _is_served_as(kind: Kind, item: Item) -> bool:
+    """Other projects have kinds of these names too, and DRA's alpha had other fields."""
+    group, _, version = (item.api_version or item.text("apiVersion")).rpartition("/")
+    return not version or (group == kind.group and version in (kind.version, *kind.older))
 
 
 def decode(item: Item) -> object:

@@ -25,7 +25,7 @@ from numawise.formats.objects.markers import GangAnnotations, Labels, membership
 from numawise.formats.objects.owners import OwnedMetadata, Owner
 from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
 from numawise.formats.objects.pod_checks import check_manifest, exceeded_limit
-from numawise.formats.objects.pod_claims import ClaimStatuses, claims_of
+from numawise.formats.objects.pod_claims import ClaimStatuses, check_claims, claims_of
 from numawise.formats.objects.pod_constraints import (
     ConstraintSpec,
     WireAffinity,
@@ -249,6 +249,8 @@ def decode_pod(item: Item) -> PodObject:
     if not item.live:
         _check_keys(item.document["spec"])
     pod = _pod(wire, live=item.live, stored=stored)
+    if not stored:
+        check_claims(wire.spec, item.document["spec"])
     correctable = pod.shape.qos.invalid and not (stored or pod.node_name)
     if correctable and (mistake := units_mistake(wire.spec)):
         raise InputError(mistake)

@@ -70,6 +70,8 @@ def _consequence(item: Item) -> str:
             "as its pods come from a runtime; give the JobSet of the same name that it makes,"
             " or its Pods"
         )
+    if item.group == "resource.k8s.io" and "alpha" in (version := item.text("apiVersion")):
+        return f"as {version} is not read; DRA is read in v1beta1 and later, from Kubernetes 1.32"
     if item.kind in ("PodGroup", "Workload") and not item.group:
         return "as several projects have this kind; give its apiVersion"
     if not has_pod_template(item):

@@ -1,6 +1,6 @@
 """Anonymised snapshots: every name is replaced, and names that matched still do."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -9,11 +9,15 @@ from numawise.audit.freshness import fingerprinted
 from numawise.audit.store import AuditStore
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.reconcile import covered_pods
+from numawise.cluster.view import node_views
 from numawise.formats.objects.audit import add_object
 from numawise.formats.objects.items import Item
 from numawise.formats.snapshot.contents import Json, Snapshot, pruned
-from numawise.formats.snapshot.rules import NAMESPACE, POD
+from numawise.formats.snapshot.dra import dra_documents
+from numawise.formats.snapshot.opaque_selectors import opaque
+from numawise.formats.snapshot.rules import NAMESPACE, POD, Rename
 from numawise.model.cluster import ReportKind
+from numawise.model.dra import CLASS_RESOURCE, DeviceId, Slice
 from numawise.model.pod import Pod
 
 
@@ -25,9 +29,17 @@ def anonymised(snapshot: Snapshot) -> list[Json]:
         found[role].add(name)
         return name
 
-    for document in snapshot.objects:
-        pruned(document, note)
+    dra = opaque(snapshot.dra, _numa_nodes(snapshot)) if snapshot.dra else []
+
+    def documents(rename: Rename) -> Iterator[Json]:
+        yield from (pruned(document, rename) for document in snapshot.others + snapshot.pods)
+        yield from dra_documents(dra, rename)
+
+    deque(documents(note), maxlen=0)
     aliases = {role: _aliases(role, names) for role, names in found.items()}
+
+    if "class" in aliases:
+        aliases["class"] |= {name: name for name in _public_classes(snapshot)}
 
     def rename(role: str, name: str) -> str:
         return aliases[role][name]
@@ -38,7 +50,21 @@ def anonymised(snapshot: Snapshot) -> list[Json]:
             for pod in pods
         )
         aliases["fingerprint"][pods_fingerprint(pods)] = pods_fingerprint(renamed)
-    return [pruned(document, rename) for document in snapshot.objects]
+    return list(documents(rename))
+
+
+def _numa_nodes(snapshot: Snapshot) -> dict[DeviceId, int | None]:
+    offers = (view.dra.offer for view in node_views(snapshot.cluster) if view.dra)
+    return {device.id: device.numa for offer in offers for device in offer.devices}
+
+
+def _public_classes(snapshot: Snapshot) -> set[str]:
+    """Drivers and resources keep their names, and so does a class that is named in one."""
+    shapes = {pod.shape for pod in snapshot.cluster.pods}
+    asked = {name for shape in shapes for name in shape.container_requests}
+    return {one.driver for one in snapshot.dra if isinstance(one, Slice)} | {
+        name.removeprefix(CLASS_RESOURCE) for name in asked if name.startswith(CLASS_RESOURCE)
+    }
 
 
 def _aliases(role: str, names: set[str]) -> dict[str, str]:
@@ -77,7 +103,7 @@ def _fingerprinted_sets(snapshot: Snapshot) -> Iterator[list[Pod]]:
         if report.fingerprint:
             yield covered_pods(report, running[report.node_name])
     store = AuditStore()
-    for document in snapshot.objects:
+    for document in snapshot.others + snapshot.pods:
         add_object(store, Item(document["kind"], document))
     for node_data in map(store.node_data, store.reported()):
         for raw in node_data.reports:

@@ -1,11 +1,12 @@
 """The objects of a snapshot: as the cluster is, or as it would be after a placement."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.cluster.dra.inventory import DraObject
 from numawise.cluster.view import NodeView
 from numawise.formats.objects.cluster import Origin, parse_traced
 from numawise.formats.objects.items import Item
@@ -14,9 +15,11 @@ from numawise.formats.objects.notes import gang_record
 from numawise.formats.objects.pod_constraints import REQUIRED
 from numawise.formats.objects.replicas import tied_node
 from numawise.formats.reports.predicted import predicted_report
+from numawise.formats.snapshot.dra import after_claiming, dra_documents
 from numawise.formats.snapshot.envelope import LIVE
 from numawise.formats.snapshot.rules import Rename, apply, kept, unchanged
 from numawise.model.cluster import Cluster, ReportKind
+from numawise.model.dra import Claimed
 from numawise.model.gang import Group
 from numawise.model.pod import Pod
 
@@ -30,10 +33,11 @@ class Snapshot(Struct, frozen=True):
     pods: tuple[Json, ...]
     """One Pod for each of the cluster's, so a workload is kept as the replicas that it lacks."""
     others: tuple[Json, ...]
+    dra: tuple[DraObject, ...] = ()
 
     @property
     def objects(self) -> tuple[Json, ...]:
-        return self.others + self.pods
+        return *self.others, *self.pods, *dra_documents(self.dra)
 
 
 def pruned(document: Mapping[str, Any], rename: Rename = unchanged) -> Json:
@@ -54,7 +58,7 @@ def take_snapshot(items: Iterable[Item], *, keep_bad_reports: bool = False) -> S
             yield replace(item, live=True) if lenient else item
             documents.append(pruned({**item.document, LIVE: True} if item.live else item.document))
 
-    cluster, origins = parse_traced(noted())
+    cluster, origins, dra = parse_traced(noted())
     templates: dict[int, Json] = {}
 
     def pod_object(pod: Pod, origin: Origin) -> Json:
@@ -68,7 +72,7 @@ def take_snapshot(items: Iterable[Item], *, keep_bad_reports: bool = False) -> S
     pods = tuple(map(pod_object, cluster.pods, origins))
     others = [one for one in documents if one and one["kind"] not in ("Pod", DECLARED_GANGS.kind)]
     others += map(gang_record, cluster.all(Group))
-    return Snapshot(cluster, pods, tuple(others))
+    return Snapshot(cluster, pods, tuple(others), tuple(dra))
 
 
 def _replica(pod: Pod, template: Json) -> Json:
@@ -91,9 +95,15 @@ def _replica(pod: Pod, template: Json) -> Json:
 
 
 def after_placing(
-    snapshot: Snapshot, bindings: Mapping[str, str], views: Iterable[NodeView]
+    snapshot: Snapshot,
+    bindings: Mapping[str, str],
+    views: Iterable[NodeView],
+    claimed: Mapping[str, Sequence[Claimed]] | None = None,
 ) -> list[Json]:
-    """Return the objects after placement. `bindings` maps pod keys to nodes, in bind order."""
+    """Return the objects after placement. `bindings` maps pod keys to nodes, in bind order.
+
+    `claimed` has the DRA devices that those pods get.
+    """
     nodes = set(bindings.values())
     changed = {(v.source, v.node.name): v for v in views if v.node.name in nodes and v.states}
     reports = {(report.kind, report.node_name): report for report in snapshot.cluster.reports}
@@ -107,10 +117,17 @@ def after_placing(
 
     pods = list(zip(snapshot.cluster.pods, snapshot.pods, strict=True))
     by_key = {pod.key: document for pod, document in pods}
+    placed = (
+        (p, bindings[p.key], (claimed or {}).get(p.key, ())) for p, _ in pods if p.key in bindings
+    )
+    dra, statuses = after_claiming(snapshot.dra, placed)
+    for key, more in statuses.items():
+        by_key[key] = by_key[key] | {"status": (by_key[key].get("status") or {}) | more}
     return [
         *map(updated, snapshot.others),
         *(document for pod, document in pods if pod.key not in bindings),
         *(_bound(by_key[key], node) for key, node in bindings.items()),
+        *dra_documents(dra),
     ]
 
 

@@ -41,6 +41,8 @@ _MEANINGFUL = ("node.kubernetes.io/unschedulable", OPENSHIFT_LABEL, QOS_CLASS, *
 _KEY = named("key", but={*_MEANINGFUL, *markers.GANG_LABELS})
 _VALUE, _OWNER = named("value"), named("owner")
 _PRIORITY_CLASS = named("priority-class", but=BUILT_IN_PRIORITIES)
+CLAIM, TEMPLATE, REQUEST = named("claim"), named("template"), parts("/", named("request"))
+"""An allocation names an alternative of a request as `request/alternative`."""
 _LABELS = each(_VALUE, _KEY)
 _EXPRESSIONS: Rule = [{"key": _KEY, "operator": keep, "values": [_VALUE]}]
 _PRESENCE: Rule = [{}]
@@ -119,7 +121,17 @@ def _pod_metadata(metadata: dict[str, Any]) -> Rule:
     return _METADATA if isinstance(labels, dict) and markers.is_leader(labels) else _WORKER_METADATA
 
 
-_RESOURCES: Rule = {"requests": AMOUNTS, "limits": AMOUNTS}
+_RESOURCES: Rule = {
+    "requests": AMOUNTS,
+    "limits": AMOUNTS,
+    "claims": [{"name": CLAIM, "request": REQUEST}],
+}
+_POD_CLAIM: Rule = {
+    "name": CLAIM,
+    "resourceClaimName": CLAIM,
+    "resourceClaimTemplateName": TEMPLATE,
+    "source": {},
+}
 _CONTAINERS: Rule = [
     {"name": CONTAINER, "resources": _RESOURCES, "restartPolicy": keep, "ports": [kept("hostPort")]}
 ]
@@ -146,7 +158,8 @@ _POD_SPEC: Rule = {
         "podAntiAffinity": _POD_AFFINITY,
     },
     "tolerations": [{"key": _KEY, "value": _VALUE, **kept("operator effect")}],
-    **dict.fromkeys(("topologySpreadConstraints", "schedulingGates", "resourceClaims"), _PRESENCE),
+    **dict.fromkeys(("topologySpreadConstraints", "schedulingGates"), _PRESENCE),
+    "resourceClaims": [_POD_CLAIM],
     "workloadRef": dict.fromkeys(("name", "podGroup", "podGroupReplicaKey"), _VALUE),
     "schedulingGroup": {"podGroupName": _VALUE},
     "volumes": only(lambda volume: volume.keys() & _CLAIMS, _CLAIMS),
@@ -159,6 +172,11 @@ CONTAINER_STATUS: dict[str, Rule] = {
 POD_STATUS: dict[str, Rule] = {
     **kept("phase reason startTime"),
     "nominatedNodeName": NODE,
+    "resourceClaimStatuses": [_POD_CLAIM],
+    "extendedResourceClaimStatus": {
+        "resourceClaimName": CLAIM,
+        "requestMappings": [{"containerName": CONTAINER, "requestName": REQUEST}],
+    },
     "conditions": only(_matters, {**kept("type status reason"), "message": _volume_fault}),
     "containerStatuses": [CONTAINER_STATUS],
     "initContainerStatuses": [CONTAINER_STATUS],
