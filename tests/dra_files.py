@@ -88,3 +88,9 @@ def claiming(pod, template=None, *, claim=None, name="devices"):
     }
     claims = [*spec.get("resourceClaims", []), {"name": name} | source]
     return pod | {"spec": spec | {"containers": [first, *rest], "resourceClaims": claims}}
+
+
+def taint_rule(effect="NoSchedule", **selector):
+    spec = {"deviceSelector": selector, "taint": {"key": "example.com/ill", "effect": effect}}
+    head = {"apiVersion": "resource.k8s.io/v1beta2", "kind": "DeviceTaintRule"}
+    return head | {"metadata": {"name": "ill"}, "spec": spec}

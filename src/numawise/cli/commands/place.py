@@ -112,7 +112,8 @@ def _save(file: str, before: "Snapshot", plan: "Plan") -> None:
 
     placed = (plan.outcomes[i] for i in plan.order)
     bindings = {outcome.pod.key: outcome.node for outcome in placed if outcome.node}
-    write_whole(file, encode_snapshot(after_placing(before, bindings, plan.views)))
+    claimed = {one.pod.key: one.fit.claims for one in plan.outcomes if one.fit}
+    write_whole(file, encode_snapshot(after_placing(before, bindings, plan.views, claimed)))
     nodes = set(bindings.values())
     changed = (view.states for view in plan.views if view.node.name in nodes)
     if open_ended := sum(not states.is_certain for states in changed if states):

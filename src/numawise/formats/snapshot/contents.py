@@ -98,7 +98,7 @@ def after_placing(
     snapshot: Snapshot,
     bindings: Mapping[str, str],
     views: Iterable[NodeView],
-    claimed: Mapping[str, Sequence[Claimed]] | None = None,
+    claimed: Mapping[str, Sequence[Claimed]],
 ) -> list[Json]:
     """Return the objects after placement. `bindings` maps pod keys to nodes, in bind order.
 
@@ -117,9 +117,7 @@ def after_placing(
 
     pods = list(zip(snapshot.cluster.pods, snapshot.pods, strict=True))
     by_key = {pod.key: document for pod, document in pods}
-    placed = (
-        (p, bindings[p.key], (claimed or {}).get(p.key, ())) for p, _ in pods if p.key in bindings
-    )
+    placed = ((p, bindings[p.key], claimed.get(p.key, ())) for p, _ in pods if p.key in bindings)
     dra, statuses = after_claiming(snapshot.dra, placed)
     for key, more in statuses.items():
         by_key[key] = by_key[key] | {"status": (by_key[key].get("status") or {}) | more}
