@@ -5,7 +5,9 @@ import asyncio
 import pytest
 from aiohttp import web
 
+from numawise.formats.host.collected import dra_of_node
 from numawise.formats.objects.cluster import parse_cluster
+from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import SLICES, Purpose
 from numawise.kube import client
 from numawise.kube.credentials import Credentials
@@ -13,7 +15,7 @@ from numawise.kube.live import live_objects
 from numawise.kube.watch import Watch
 from numawise.model.dra import Slice
 from tests.cluster_files import node, pod
-from tests.dra_files import claiming, classes, slices, template
+from tests.dra_files import allocated, claim, claiming, classes, slices, template
 from tests.kube.fake_api import fake_api, in_loop, status
 
 WAITING = claiming(pod(), "gpu")
@@ -89,3 +91,10 @@ async def test_a_watch_finds_the_served_version():
         await watch.synced.wait()
         task.cancel()
     assert (len(seen), watch.kind.version) == (2, "v1beta2")
+
+
+def test_a_collected_node_keeps_only_the_claims_that_concern_it():
+    claims = allocated(claim("here"), "a", "gpu-0"), allocated(claim("there"), "b", "gpu-0")
+    objects = *slices(nics=(0,)), *claims, template(), template("other")
+    kept = dra_of_node([Item(one["kind"], one, live=True) for one in objects], [WAITING])
+    assert [one["metadata"]["name"] for one in kept] == ["a-gpu.nvidia.com", "here", "gpu"]

@@ -9,7 +9,6 @@ from numawise.formats.objects.groups import groups_in
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import (
     AGENT_NAMESPACE,
-    CLAIMS,
     DECLARED_GANGS,
     DEVICE_CLASSES,
     DRA_KINDS,

@@ -19,6 +19,8 @@ from numawise.model.dra import (
     ClaimSpec,
     ClaimTemplate,
     DeviceClass,
+    DeviceId,
+    PodClaim,
     PublishedDevice,
     Slice,
     TaintRule,
@@ -163,7 +165,7 @@ def after_claiming(
     statuses: defaultdict[str, Json] = defaultdict(dict)
     for pod, node, claimed in placed:
         own = {one.name: one for one in pod.claims if not one.extended}
-        held = defaultdict(list)
+        held: defaultdict[PodClaim | None, list[tuple[str, DeviceId]]] = defaultdict(list)
         for one in claimed:
             if one.is_new:  # one claim serves all of a pod's extended resources
                 held[own.get(one.name)] += [(request, d.id) for request, d in one.devices]
