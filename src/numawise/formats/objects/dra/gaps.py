@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from numawise.cluster.dra.inventory import DraObject, Inventory, with_claims
 from numawise.model.cluster import Cluster
 from numawise.model.dra import (
+    CLASS_RESOURCE,
     Allocation,
     Claim,
     ClaimTemplate,
@@ -33,7 +34,7 @@ def completed(cluster: Cluster, forbidden: Collection[str], *, is_live: bool) ->
         return cluster
     slices = [one for one in objects if isinstance(one, Slice)]
     warnings = list(_pool_warnings(slices, {node.name for node in cluster.nodes}))
-    # Without its rules, a device is at worst given to a pod that kube-scheduler then refuses it.
+    # Few clusters have taint rules, and RBAC forbids the kind even where it is not served.
     unlisted = set(forbidden) - {"DeviceTaintRule"}
     if forbidden and (claiming or slices or _lacks_a_resource(cluster)):
         effect = "DRA devices and claims may be missed" if unlisted else "taints may be missed"
@@ -59,7 +60,8 @@ def completed(cluster: Cluster, forbidden: Collection[str], *, is_live: bool) ->
 def _lacks_a_resource(cluster: Cluster) -> bool:
     """Tell whether a pod asks for an extended resource that no node has, which DRA may serve."""
     shapes = {pod.shape for pod in cluster.pods if not (pod.node_name or pod.finished)}
-    asked = {name for shape in shapes for name in shape.container_requests if is_extended(name)}
+    names = {name for shape in shapes for name in shape.container_requests}
+    asked = [name for name in names if is_extended(name) or name.startswith(CLASS_RESOURCE)]
     return any(not any(node.allocatable.amount(name) for node in cluster.nodes) for name in asked)
 
 
