@@ -12,6 +12,8 @@ SLOT = "numawise.io/gpu-slot"
 """An empty device beside each DRA GPU. The kubelet aligns a pod's CPUs with those that it gets."""
 EXTENDED = "extended-resources"
 """What we call the claim that kube-scheduler makes for a pod's extended resources."""
+GPU_SLOTS = "numawise.io/gpu-slots"
+"""The label that tells whether a DeviceClass is of GPUs, and the annotation to decline slots."""
 
 
 class DeviceId(Struct, frozen=True, order=True):
@@ -87,6 +89,8 @@ class DeviceClass(Struct, frozen=True):
     extended_resource: str = ""
     created: str = ""
     fault: str = ""
+    gpu_slots: bool | None = None
+    """What its label says, if it has one."""
 
 
 class Request(Struct, frozen=True):

@@ -102,6 +102,8 @@ class Pod(Struct, frozen=True, kw_only=True):
     succeeded: bool = False
     gang: Membership | None = None
     claims: tuple[PodClaim, ...] = ()
+    declines_slots: bool = False
+    """Whether an annotation, or the name of a third scheduler, keeps GPU slots off the pod."""
 
     @property
     def was_refused(self) -> bool:

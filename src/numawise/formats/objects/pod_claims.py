@@ -7,6 +7,7 @@ from typing import Any
 from numawise.formats.files.wire import Scalar, Wire, check_spelling, convert, keys_of, text_of
 from numawise.formats.objects.dra.reading import check_unique
 from numawise.formats.objects.pod_shapes import ShapeSpec, WireClaim, WireContainer
+from numawise.formats.objects.prediction import DEFAULT_SCHEDULER, SCHEDULER_NAME
 from numawise.model.dra import EXTENDED, PodClaim
 from numawise.model.errors import InputError, located, quoted
 
@@ -62,6 +63,12 @@ def claims_of(spec: ShapeSpec, status: ClaimStatuses) -> tuple[PodClaim, ...]:
         name = extended.resource_claim_name or ""
         claims.append(PodClaim(EXTENDED, name, containers=containers, extended=True, parts=parts))
     return _shared(tuple(claims))
+
+
+def declines_slots(annotation: Scalar, scheduler: str | None) -> bool:
+    """A pod of the default scheduler may yet be opted in."""
+    is_others = (scheduler or DEFAULT_SCHEDULER) not in (DEFAULT_SCHEDULER, SCHEDULER_NAME)
+    return is_others or text_of(annotation).lower() == "false"
 
 
 @lru_cache(maxsize=1024)

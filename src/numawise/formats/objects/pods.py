@@ -25,7 +25,7 @@ from numawise.formats.objects.markers import GangAnnotations, Labels, membership
 from numawise.formats.objects.owners import OwnedMetadata, Owner
 from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
 from numawise.formats.objects.pod_checks import check_manifest, exceeded_limit
-from numawise.formats.objects.pod_claims import ClaimStatuses, check_claims, claims_of
+from numawise.formats.objects.pod_claims import ClaimStatuses, check_claims, claims_of, declines_slots
 from numawise.formats.objects.pod_constraints import (
     ConstraintSpec,
     WireAffinity,
@@ -55,6 +55,7 @@ from numawise.formats.objects.qos import (
     VOLCANO_POLICY,
     qos_of,
 )
+from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError, quoted
 from numawise.model.gang import Marker, Membership
 from numawise.model.kubelet import TopologyPolicy
@@ -86,6 +87,7 @@ class _Annotations(GangAnnotations):
     report_version: Scalar = msgspec.field(default=None, name=REPORT_VERSION)
     pod_uid: Scalar = msgspec.field(default=None, name=POD_UID)
     do_not_move: Scalar = msgspec.field(default=None, name=DO_NOT_MOVE)
+    gpu_slots: Scalar = msgspec.field(default=None, name=GPU_SLOTS)
     networks: Any = msgspec.field(default=None, name=MULTUS_NETWORKS)
 
 
@@ -355,6 +357,8 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         ended=_last_exit(status) if status.phase in ("Succeeded", "Failed") else "",
         gang=_gang(name, metadata.labels, annotations, spec),
         claims=claims_of(spec, status),
+        declines_slots=bool(spec.resource_claims)
+        and declines_slots(annotations.gpu_slots, spec.scheduler_name),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from numawise.cluster.dra.inventory import DraObject
+from numawise.cluster.dra.slots import is_gpu_class
 from numawise.formats.objects.dra.claims import ALLOCATED_FOR
 from numawise.formats.objects.dra.reading import GROUP
 from numawise.formats.snapshot.envelope import LIVE
@@ -18,6 +19,7 @@ from numawise.model.dra import (
     Claimed,
     ClaimSpec,
     ClaimTemplate,
+    GPU_SLOTS,
     DeviceClass,
     DeviceId,
     PodClaim,
@@ -59,7 +61,10 @@ def _document(one: DraObject, rename: Rename) -> Json | None:
                 selectors=_selectors(one.selectors), extendedResourceName=one.extended_resource
             )
             name = rename("class", one.name)
-            return _object("DeviceClass", name, spec, creationTimestamp=one.created)
+            # Without the label the name decides, and that may have been replaced.
+            is_told = one.gpu_slots is not None or (name != one.name and is_gpu_class(one))
+            labels = {GPU_SLOTS: str(is_gpu_class(one)).lower()} if is_told else None
+            return _object("DeviceClass", name, spec, creationTimestamp=one.created, labels=labels)
         case TaintRule():
             where = {"pool": _POOL(one.pool, rename), "device": DEVICE(one.device, rename)}
             taint = {"effect": "NoSchedule" if one.repels else "None"}

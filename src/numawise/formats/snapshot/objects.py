@@ -33,6 +33,7 @@ from numawise.formats.snapshot.rules import (
     uid,
     unchanged,
 )
+from numawise.model.dra import GPU_SLOTS
 from numawise.model.cluster import POOL_LABELS
 from numawise.model.errors import InputError
 from numawise.model.pod import ALIGNMENT
@@ -95,6 +96,7 @@ _ANNOTATIONS: Keys = {
     **dict.fromkeys((markers.KUEUE_SERVING, markers.KUEUE_FAST), named("value", but=("true",))),
     MULTUS_NETWORKS: _networks,
     **kept(f"{qos.QOS_LEVEL} {qos.TOPOLOGY_POLICY} {qos.VOLCANO_POLICY} {DO_NOT_MOVE}"),
+    **kept(GPU_SLOTS),
     **kept(f"{prediction.NUMA_NODES} {prediction.REPORT_VERSION}"),
     ALIGNMENT: keep,
     qos.MEMORY_ENHANCEMENT: _enhancement,

@@ -12,7 +12,7 @@ from numawise.formats.objects.dra.reading import (
     expressions,
 )
 from numawise.formats.objects.items import Item
-from numawise.model.dra import DeviceClass
+from numawise.model.dra import GPU_SLOTS, DeviceClass
 from numawise.model.errors import InputError, quoted
 from numawise.model.resources import is_extended
 
@@ -39,12 +39,14 @@ def decode_class(item: Item) -> DeviceClass:
             f"spec.extendedResourceName: {quoted(resource)} is not a name with a vendor's domain,"
             " such as nvidia.com/gpu"
         )
+    label = item.text("metadata", "labels", GPU_SLOTS).lower()
     return DeviceClass(
         wire.metadata.name or "",
         expressions(reading, "spec.selectors", spec.selectors),
         tuple(msgspec.json.encode(entry).decode() for entry in spec.config or ()),
         resource,
         wire.metadata.creation_timestamp or "",
+        gpu_slots=label == "true" if label else None,
     )
 
 
