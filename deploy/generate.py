@@ -6,9 +6,9 @@ from pathlib import Path
 import yaml
 
 from numawise.formats.objects.kinds import AGENT_NAMESPACE
-from numawise.formats.objects.opt_in import cel_rules
+from numawise.formats.objects.opt_in import cel_rules, slot_conditions
 from numawise.formats.reports.node_topology_schema import custom_resource_definition
-from numawise.kube.rbac import access_by_part, placeholder_objects
+from numawise.kube.rbac import access_by_part, placeholder_objects, slot_objects
 from numawise.kube.scheduler_config import scheduler_config
 from numawise.monitor.views import alert_groups
 
@@ -51,11 +51,13 @@ def _text(*documents: object) -> str:
 def chart_files() -> dict[str, str]:
     access = access_by_part("RELEASE_NAMESPACE", one_pod=True)
     access["scheduler-placeholders"] = placeholder_objects("RELEASE_NAMESPACE")
+    access["gpu-slots"] = slot_objects("RELEASE_NAMESPACE")
     return {
         "crd.yaml": _text(custom_resource_definition()),
         "kube-scheduler.yaml": _text(scheduler_config("http://127.0.0.1:8888", None, {})),
         "alerts.yaml": _text(alert_groups()),
         "opt-in.yaml": _text(cel_rules("RELEASE_NAMESPACE")),
+        "gpu-slots.yaml": _text({"mayGet": slot_conditions("RELEASE_NAMESPACE")}),
         **{f"access-{part}.yaml": _text(*objects) for part, objects in access.items()},
     }
 

@@ -78,6 +78,11 @@ scheduler:
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 
+dra:
+  # The scheduler picks claimed devices beside the CPUs, and GPU pods get slots that steer the
+  # kubelet. Needs scheduler.enabled. Read docs/reference/chart.md before you turn it off again.
+  chooseDevices: false
+
 volcano:  # a Service for Volcano's extender plugin, from the scheduler or else the shadow
   enabled: false
   namespace: volcano-system  # only its pods may call

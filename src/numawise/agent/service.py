@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack, ExitStack, closing
+from contextlib import AsyncExitStack, ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from numawise.agent.publisher import FORMATS, Publisher
 from numawise.agent.reclaim import Reclaimer, ReclaimOptions
 from numawise.agent.settings import Settings, check_node
 from numawise.agent.slices import NodeSlices
+from numawise.agent.slots.service import SlotKeeper
 from numawise.agent.waiting import wait_at_most
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS
@@ -44,6 +45,8 @@ RETRY_SECONDS = 0.5
 LONGEST_RETRY_SECONDS = 5.0
 STALE_SECONDS = 5.0
 """The Lease is not renewed while the report lags the kubelet by more than this."""
+DRAIN_SECONDS = 1.0
+"""How long slots are served after the Lease is released, for the pods that are on their way."""
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -60,6 +63,7 @@ class Options(Struct, frozen=True, kw_only=True):
     manage: ManageOptions | None = None
     reclaim: ReclaimOptions | None = None
     kubelet_url: str = ""
+    gpu_slots: bool = False
 
 
 def run_agent(options: Options) -> None:
@@ -92,6 +96,11 @@ class Agent:
         self._wake_observer, self._unavailable = asyncio.Event(), asyncio.Event()
         self._publish = {kind: asyncio.Event() for kind in options.reports}
         self._troubles: dict[str, Exception] = {}
+        self._slots = None
+        if options.gpu_slots:
+            folders = options.kubelet_dir, options.host_root or Path("/")
+            steers = managing is None or managing.dry_run
+            self._slots = SlotKeeper(*folders, self._pods, self._slices, steers)
 
     def is_current(self) -> bool:
         recently, since = time.monotonic() - STALE_SECONDS, self._unpublished_since
@@ -122,6 +131,8 @@ class Agent:
                 tasks.create_task(self._keep_published(publisher, wake))
             for work in (pods.run(), node.run(), self._keep_lease()):
                 tasks.create_task(work)
+            if self._slots:
+                tasks.create_task(self._keep_slots(self._slots, pods.synced))
             if managing:
                 settings = self._settings()
                 tasks.create_task(managing.run(api, settings, pods.synced, lambda: self._node))
@@ -139,7 +150,22 @@ class Agent:
     def _settings(self) -> Settings:
         options, url = self._options, self._options.kubelet_url
         ask = partial(read_configz, url, options.kubeconfig) if url else None
-        return Settings(self._api, options.host_root, options.kubelet_config, ask)
+        slots = self._slots.listed if self._slots else None
+        return Settings(self._api, options.host_root, options.kubelet_config, ask, slots)
+
+    async def _keep_slots(self, slots: SlotKeeper, pods_synced: asyncio.Event) -> None:
+        """The kubelet fails a pod whose slots are not served, so the scheduler is stopped first."""
+        machine = check_node(self._options.host_root, self._options.kubelet_dir)
+        serving = asyncio.create_task(slots.run(self._api, machine, pods_synced))
+        try:
+            await asyncio.shield(serving)
+        finally:
+            if self._node and slots.plugin.is_watched:
+                with suppress(ApiError):
+                    await write_lease(self._api, self._options.namespace, self._node, 0)
+                await asyncio.sleep(DRAIN_SECONDS)
+            serving.cancel()
+            await asyncio.wait([serving])
 
     def _on_node(self, _: str, raw: bytes | None) -> None:
         self._node = decode_node(Item(NODES.kind, raw, live=True)) if raw else None

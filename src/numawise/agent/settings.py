@@ -1,7 +1,7 @@
 """The machine and kubelet configuration, cached until the kubelet restarts."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from numawise.formats.objects.kinds import NODES
 from numawise.host.kubelet import Kubelet
 from numawise.kube.client import Api, ApiError
 from numawise.model.cluster import Node
+from numawise.model.dra import SLOT
 from numawise.model.errors import located
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import Device, Machine
@@ -45,9 +46,10 @@ class Settings:
         host_root: Path | None,
         config_file: Path | None,
         ask_kubelet: Callable[[], Awaitable[bytes]] | None = None,
+        own_slots: Callable[[], Iterable[Device]] | None = None,
     ) -> None:
         self._api, self._host_root, self._config_file = api, host_root, config_file
-        self._ask_kubelet = ask_kubelet
+        self._ask_kubelet, self._own_slots = ask_kubelet, own_slots
         self._loaded: tuple[Machine, KubeletConfig] | None = None
         self._offered: dict[tuple[str, str], Device] = {}
 
@@ -67,7 +69,9 @@ class Settings:
             for key, device in self._offered.items()
             if node.capacity.amount(device.resource) > healthy[device.resource]
         } | {(device.resource, device.id): device for device in offer.devices}
-        known = self._offered.values()
+        known = list(self._offered.values())
+        if self._own_slots:  # one that was never seen healthy counts in the kubelet's hints too
+            known = [*(one for one in known if one.resource != SLOT), *self._own_slots()]
         return restored_setup(machine, config, checkpoints, offer, node.allocatable, known)
 
     async def _config(self, node_name: str) -> KubeletConfig:

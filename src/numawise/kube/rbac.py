@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from numawise.formats.objects.kinds import (
+    CLAIM_TEMPLATES,
+    CLAIMS,
     CUSTOM_NODE_RESOURCES,
+    DEVICE_CLASSES,
     ELECTION_NAMESPACE,
     EVENTS,
     GROUP_KINDS,
@@ -116,6 +119,15 @@ def placeholder_objects(namespace: str) -> list[Json]:
         priority_class(),
         *_grant(SCHEDULER, namespace, owner, suffix="placeholder-class"),
         *_grant(SCHEDULER, namespace, keeping, within=namespace, suffix="placeholders"),
+    ]
+
+
+def slot_objects(namespace: str) -> list[Json]:
+    """Return the rights that the agent and the webhook need only for GPU slots."""
+    asking = [_rule(kind, "get") for kind in (DEVICE_CLASSES, CLAIMS, CLAIM_TEMPLATES)]
+    return [
+        *_grant(AGENT, namespace, [_rule(DEVICE_CLASSES, "list watch")], suffix="gpu-slots"),
+        *_grant(SCHEDULER, namespace, asking, suffix="gpu-slots"),
     ]
 
 

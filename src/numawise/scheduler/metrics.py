@@ -53,6 +53,11 @@ class Metrics:
         self.reviews = counter(
             "opt_in_reviews", "New pods that the webhook was shown.", "taken", "left", "malformed"
         )
+        self.slot_reviews = counter(
+            "gpu_slot_reviews",
+            "New pods that the webhook for GPU slots was shown.",
+            *("added", "left", "failed", "malformed"),
+        )
         self.unknown_nodes = UnknownNodes()
         registry.register(self.unknown_nodes)
         self.leading = gauge("leader", "1 while this replica may bind.")

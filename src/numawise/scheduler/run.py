@@ -6,8 +6,9 @@ from contextlib import nullcontext
 from numawise.kube.client import connect
 from numawise.scheduler.extender.routes import extender_routes
 from numawise.scheduler.service import Scheduler, Settings
+from numawise.scheduler.slots import SlotLookup
 from numawise.scheduler.volcano.routes import VolcanoRoutes
-from numawise.scheduler.webhook import WebhookSettings, webhook_routes
+from numawise.scheduler.webhook import WebhookSettings, slot_routes, webhook_routes
 from numawise.service import serve, status_routes
 
 
@@ -17,9 +18,11 @@ async def run_scheduler(settings: Settings, webhook: WebhookSettings | None = No
         status = status_routes(scheduler.metrics.registry, lambda: scheduler.ready)
         volcano, for_volcano = VolcanoRoutes(scheduler), settings.volcano_listen
         verbs = volcano.beside(extender_routes(scheduler))
-        opting_in = webhook and serve(
-            webhook_routes(webhook, scheduler.metrics.reviews), webhook.listen, webhook.tls
-        )
+        reviews = webhook_routes(webhook, scheduler.metrics.reviews) if webhook else []
+        if webhook and webhook.gpu_slots:
+            lookup = SlotLookup(api, scheduler.ledger, tasks)
+            reviews += slot_routes(webhook, lookup, scheduler.metrics.slot_reviews)
+        opting_in = webhook and serve(reviews, webhook.listen, webhook.tls)
         async with (
             serve([*verbs, *status], settings.listen, settings.tls),
             serve(volcano.alone(), for_volcano) if for_volcano else nullcontext(),

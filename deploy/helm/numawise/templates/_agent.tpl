@@ -6,6 +6,7 @@
 {{- $mode := index . 2 }}
 {{- $agent := include "numawise.agent.values" $root | fromJson }}
 {{- $manage := $root.Values.manage }}
+{{- $servesSlots := include "numawise.choosingDevices" $root }}
 {{- $kubeletDir := clean $agent.kubeletDir }}
 {{- $inKubeletDir := hasPrefix (print $kubeletDir "/") $agent.kubeletConfig }}
 {{- $mountsConfig := and (eq $agent.settings "file") (not $inKubeletDir) -}}
@@ -50,7 +51,7 @@ spec:
           env: [{name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           resources: {{ toJson $agent.resources }}
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- include "numawise.agent.access" (list $agent true) | nindent 10 }}
+          {{- include "numawise.agent.access" (list $agent true "") | nindent 10 }}
       {{- end }}
       containers:
         - name: agent
@@ -73,6 +74,9 @@ spec:
             {{- if $root.Values.reports.customNodeResource }}
             - --custom-node-resource
             {{- end }}
+            {{- if $servesSlots }}
+            - --gpu-slots
+            {{- end }}
             {{- if eq $mode "manage" }}
             - --manage
             {{- include "numawise.agent.managingArgs" $manage | nindent 12 }}
@@ -94,14 +98,14 @@ spec:
             - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
           resources: {{ toJson $agent.resources }}
           {{- include "numawise.status" $agent.port | nindent 10 }}
-          {{- include "numawise.agent.access" (list $agent (eq $mode "manage")) | nindent 10 }}
+          {{- include "numawise.agent.access" (list $agent (eq $mode "manage") $servesSlots) | nindent 10 }}
             {{- if $mountsConfig }}
             - {name: kubelet-config, mountPath: /host/kubelet-config, readOnly: true}
             {{- end }}
       volumes:
         - {name: kubelet, hostPath: {path: {{ quote $kubeletDir }}, type: Directory}}
         - {name: covers, emptyDir: {medium: Memory}}
-        {{- if ne $kubeletDir "/var/lib/kubelet" }}
+        {{- if or $servesSlots (ne $kubeletDir "/var/lib/kubelet") }}
         - {name: device-plugins, hostPath: {path: /var/lib/kubelet/device-plugins, type: DirectoryOrCreate}}
         {{- end }}
         {{- if $mountsConfig }}
@@ -123,7 +127,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* A container's hold on its node. Takes (list AGENT_VALUES WHETHER_IT_SETS_CGROUPS). */}}
+{{/* A container's hold on its node. Takes (list AGENT_VALUES WHETHER_IT_SETS_CGROUPS WHETHER_IT_SERVES_SLOTS). */}}
 {{- define "numawise.agent.access" -}}
 {{- if index . 1 -}}
 {{- /* On cgroup v2 any other container has a cgroup namespace, and may not write its own cgroup. */ -}}
@@ -137,7 +141,9 @@ volumeMounts:
          keep other pods' volumes mounted after they have gone. */}}
   - {name: kubelet, mountPath: /host/kubelet, readOnly: true, mountPropagation: HostToContainer}
   {{- include "numawise.covers.mounts" (index . 0) | nindent 2 }}
-  {{- if ne (clean (index . 0).kubeletDir) "/var/lib/kubelet" }}
+  {{- if index . 2 }}
+  - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
+  {{- else if ne (clean (index . 0).kubeletDir) "/var/lib/kubelet" }}
   {{- /* --root-dir does not move this folder. */}}
   - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins, readOnly: true}
   {{- end }}

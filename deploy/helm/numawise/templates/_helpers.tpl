@@ -24,6 +24,14 @@ labels: {{- include "numawise.labels" (index . 1) | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* Not empty if the scheduler chooses DRA devices, and slots steer the kubelet to them. */}}
+{{- define "numawise.choosingDevices" -}}
+{{- if (.Values.dra).chooseDevices }}
+{{- if not .Values.scheduler.enabled }}
+{{- fail "dra.chooseDevices needs scheduler.enabled, as the scheduler chooses them" }}
+{{- end }}yes{{ end }}
+{{- end }}
+
 {{/* The component whose pods answer Volcano, if any does. An upgrade may reuse older values. */}}
 {{- define "numawise.volcanoServer" -}}
 {{- if (.Values.volcano).enabled }}{{ ternary "scheduler" "shadow" .Values.scheduler.enabled }}{{ end }}

@@ -42,7 +42,8 @@
 {{- $method := include "numawise.optIn" $root }}
 {{- $rules := $root.Files.Get "generated/opt-in.yaml" | replace "RELEASE_NAMESPACE" $root.Release.Namespace | fromYaml }}
 {{- $creation := `[{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]` }}
-{{- if eq $method "webhook" }}
+{{- $addsSlots := include "numawise.choosingDevices" $root }}
+{{- if or (eq $method "webhook") $addsSlots }}
 ---
 apiVersion: v1
 kind: Secret
@@ -63,6 +64,7 @@ metadata:
   name: numawise-opt-in
   labels: {{- include "numawise.labels" "opt-in" | nindent 4 }}
 webhooks:
+  {{- if eq $method "webhook" }}
   - name: opt-in.numawise.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -76,7 +78,24 @@ webhooks:
     namespaceSelector: {{ toJson $rules.namespaceSelector }}
     # Pods that are never taken do not wait for a webhook that hangs.
     matchConditions: {{- toYaml $rules.mayTake | nindent 6 }}
-{{- else if $method }}
+  {{- end }}
+  {{- if $addsSlots }}
+  # Policies and the webhooks above come first, so this one sees the pods that they opt in.
+  - name: gpu-slots.numawise.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    reinvocationPolicy: IfNeeded  # a later webhook may add a claim
+    clientConfig:
+      service: {name: numawise-opt-in, namespace: {{ quote $root.Release.Namespace }}, path: /gpu-slots}
+      caBundle: {{ get $certificate "tls.crt" }}
+    rules: {{ $creation }}
+    {{- $slots := $root.Files.Get "generated/gpu-slots.yaml" | replace "RELEASE_NAMESPACE" $root.Release.Namespace | fromYaml }}
+    matchConditions: {{- toYaml $slots.mayGet | nindent 6 }}
+  {{- end }}
+{{- end }}
+{{- if and $method (ne $method "webhook") }}
 ---
 apiVersion: {{ $method }}
 kind: MutatingAdmissionPolicy

@@ -1,4 +1,5 @@
-{{- $hasWebhook := eq (include "numawise.optIn" .) "webhook" }}
+{{- $choosingDevices := include "numawise.choosingDevices" . }}
+{{- $hasWebhook := or (eq (include "numawise.optIn" .) "webhook") $choosingDevices }}
 {{- if .Values.scheduler.enabled }}
 {{- $certificate := and $hasWebhook (include "numawise.webhookCertificate" . | fromYaml) }}
 {{- $config := .Files.Get "generated/kube-scheduler.yaml" }}
@@ -83,7 +84,8 @@ spec:
         {{- end }}
         {{- if $hasWebhook }}
         {{- $args = concat $args (list "--webhook-listen=:9452" "--webhook-cert=/etc/webhook/tls.crt" "--webhook-key=/etc/webhook/tls.key") }}
-        {{- if .Values.scheduler.optIn.allPods }}{{ $args = append $args "--webhook-all-pods" }}{{ end }}
+        {{- if (.Values.scheduler.optIn).allPods }}{{ $args = append $args "--webhook-all-pods" }}{{ end }}
+        {{- if $choosingDevices }}{{ $args = append $args "--gpu-slots" }}{{ end }}
         {{- end }}
         - {{ include "numawise.service" (list . "scheduler" 9448 $args) | indent 10 | trim }}
           {{- if $hasWebhook }}

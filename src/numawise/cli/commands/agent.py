@@ -63,6 +63,10 @@ def agent(
     custom_node_resource: Annotated[
         bool, typer.Option("--custom-node-resource", help="Also publish that kind of report.")
     ] = False,
+    gpu_slots: Annotated[
+        bool,
+        typer.Option("--gpu-slots", help="Offer the kubelet an empty device beside each DRA GPU."),
+    ] = False,
     manage: Annotated[
         bool, typer.Option("--manage", help="Pin containers by QoS class, as an NRI plugin.")
     ] = False,
@@ -110,7 +114,7 @@ def agent(
         int, typer.Option(min=0, metavar="N", help="Evict when they are over it for this long.")
     ] = _USUAL.evict_seconds,
 ) -> None:
-    """Publish who holds this node's CPUs, memory and devices. Only --manage changes the node."""
+    """Publish who holds this node's CPUs, memory and devices. By default it changes nothing."""
     from numawise.agent.manage.release import run_release
     from numawise.agent.manage.service import ManageOptions
     from numawise.agent.node_events import NodeEvents
@@ -123,6 +127,8 @@ def agent(
     with NodeEvents(node_name, kubelet_dir, host_root).on_exit(kubeconfig):
         if manage and release:
             raise InputError("give either --manage or --release")
+        if gpu_slots and release:
+            raise InputError("--release exits at once, so it cannot serve --gpu-slots")
         if not (manage or release) and (dry_run or nri_socket or state_dir or cgroup_root):
             raise InputError("--dry-run, --nri-socket, --state-dir and --cgroup-root need --manage")
         thresholds = Thresholds(
@@ -165,6 +171,7 @@ def agent(
             namespace=namespace,
             lease_seconds=lease_seconds,
             reports=tuple(kind for kind, on in wanted.items() if on),
+            gpu_slots=gpu_slots,
             manage=managing if manage else None,
             reclaim=ReclaimOptions(thresholds, dry_run_evictions) if reclaim else None,
         )

@@ -34,16 +34,20 @@ def rbac(
     placeholders: Annotated[
         bool, typer.Option("--placeholders", help="Also what `scheduler --placeholders` needs.")
     ] = False,
+    gpu_slots: Annotated[
+        bool, typer.Option("--gpu-slots", help="Also what the services' --gpu-slots needs.")
+    ] = False,
 ) -> None:
     """The namespace, the service accounts and their roles."""
-    from numawise.kube.rbac import access_objects, placeholder_objects
+    from numawise.kube.rbac import access_objects, placeholder_objects, slot_objects
 
     if not re.fullmatch(_NAMESPACE, namespace):
         raise InputError(
             f"--namespace: {quoted(namespace)} is not up to 63 lower-case letters, digits"
             " and inner hyphens"
         )
-    _print(access_objects(namespace) + placeholder_objects(namespace) * placeholders)
+    objects = access_objects(namespace) + placeholder_objects(namespace) * placeholders
+    _print(objects + slot_objects(namespace) * gpu_slots)
 
 
 @manifests.command()

@@ -80,6 +80,10 @@ def scheduler(
     webhook_all_pods: Annotated[
         bool, typer.Option("--webhook-all-pods", help="Also opt in pods that pin nothing.")
     ] = False,
+    gpu_slots: Annotated[
+        bool,
+        typer.Option("--gpu-slots", help="The webhook also adds a slot for each claimed GPU."),
+    ] = False,
 ) -> None:
     """Run the extender that binds pods only where their kubelet will admit them."""
     import socket
@@ -111,8 +115,10 @@ def scheduler(
         raise InputError("--webhook-listen takes pods, and --shadow binds nothing: drop one")
     if webhook_listen and webhook_cert and webhook_key:
         identified = server_tls(webhook_cert, webhook_key)
-        webhook = WebhookSettings(webhook_listen, identified, namespace, webhook_all_pods)
-    elif webhook_listen or webhook_cert or webhook_key or webhook_all_pods:
+        webhook = WebhookSettings(
+            webhook_listen, identified, namespace, webhook_all_pods, gpu_slots
+        )
+    elif webhook_listen or webhook_cert or webhook_key or webhook_all_pods or gpu_slots:
         raise InputError("the webhook needs --webhook-listen, --webhook-cert and --webhook-key")
     asking = PlaceholderSettings(placeholders, placeholder_after, placeholder_image, namespace)
     settings = Settings(

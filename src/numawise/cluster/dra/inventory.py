@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from numawise.cluster.dra.needs import Name, with_needs
 from numawise.cluster.dra.offers import current, offer_of
+from numawise.cluster.dra.slots import SlotNode, slots_for, widest, with_slots
 from numawise.model.cluster import Cluster
 from numawise.model.dra import (
+    SLOT,
     Claim,
     ClaimTemplate,
     DeviceClass,
@@ -21,6 +23,7 @@ from numawise.model.dra import (
     TaintRule,
     Unlisted,
 )
+from numawise.model.errors import first_few
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
 
@@ -126,6 +129,9 @@ class Inventory:
         names = {name for pool in pools for name in self._holders.get(pool, ())}
         return [self.claims[name] for name in sorted(names)]
 
+    def published(self, node: str) -> list[PublishedDevice]:
+        return list(self._published(node, self._pools.get(node, ())))
+
     def _published(self, node: str, pools: Iterable[_Pool]) -> Iterator[PublishedDevice]:
         for one in current(s for pool in set(pools) for s in self._slices[pool].values()):
             if one.node == node:
@@ -164,7 +170,36 @@ def with_claims(cluster: Cluster) -> Cluster:
     )
     shared = frozenset(name for name, count in names.items() if count > 1)
     found = {pod.key: inventory.resolved(pod, shared) for pod in waiting}
-    return replace(cluster, pods=tuple(found.get(pod.key, pod) for pod in cluster.pods))
+    slotted = _with_slots(cluster, inventory, [pod for pod in found.values() if not pod.uid])
+    found |= {pod.key: pod for pod in slotted}
+    warnings = cluster.warnings
+    if slotted:
+        names_given = first_few([pod.full_name for pod in slotted])
+        warnings += (f"pods yet to be created get {SLOT}, as our webhook adds it ({names_given})",)
+    pods = tuple(found.get(pod.key, pod) for pod in cluster.pods)
+    return replace(cluster, pods=pods, warnings=warnings)
+
+
+def _with_slots(cluster: Cluster, inventory: Inventory, pods: list[Pod]) -> list[Pod]:
+    """Return those of the pods that the webhook would change, as it would leave them."""
+    reported = {one.node_name: widest(one.state.setup) for one in cluster.reports if pods}
+    nodes = [
+        SlotNode(most, inventory.published(node.name))
+        for node in (cluster.nodes if pods else ())
+        if (most := reported.get(node.name) or node.allocatable.amount(SLOT))
+    ]
+    if not nodes:
+        return []
+
+    def kind_of(pod: Pod) -> object:
+        return pod.shape, pod.constraints.claims, pod.declines_slots
+
+    shapes = {
+        kind: with_slots(pod.shape, slots)
+        for kind, pod in {kind_of(pod): pod for pod in pods}.items()
+        if (slots := slots_for(pod, inventory.classes, nodes))
+    }
+    return [replace(pod, shape=shape) for pod in pods if (shape := shapes.get(kind_of(pod)))]
 
 
 def _put(known: dict[K, V], key: K, value: V | None) -> None:

@@ -1,20 +1,24 @@
-"""Which new pods of a labelled namespace get our scheduler's name.
+"""Which new pods of a labelled namespace get our scheduler's name, and which may get GPU slots.
 
-The rule is here twice: as a function for the webhook, and as CEL for the admission policy. It goes
-by which annotations are present, because CEL cannot parse the JSON in them.
+Each rule is here twice: as a function for the webhook, and as CEL for the API server. They go by
+which annotations are present, because CEL cannot parse the JSON in them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from numawise.formats.files.wire import Scalar, Scalars, Wire, text_of
 from numawise.formats.objects.markers import MARKER_ANNOTATIONS, MARKER_LABELS
+from numawise.formats.objects.pod_claims import ClaimStatuses, claims_of, declines_slots
+from numawise.formats.objects.pod_shapes import ShapeSpec, shape_of
 from numawise.formats.objects.pods import MIRROR
 from numawise.formats.objects.prediction import DEFAULT_SCHEDULER, SCHEDULER_NAME
 from numawise.formats.objects.qos import QOS_ANNOTATIONS
-from numawise.model.pod import ALIGNMENT
+from numawise.model.dra import GPU_SLOTS, SLOT
+from numawise.model.pod import ALIGNMENT, Pod
+from numawise.model.qos import NO_QOS
 from numawise.model.resources import (
     CPU,
     HUGEPAGES_PREFIX,
@@ -73,10 +77,55 @@ def patch_for(
     pod: NewPod, namespace: str, *, own_namespace: str, all_pods: bool
 ) -> list[dict[str, str]]:
     """Return the JSON patch for a pod of a labelled namespace. It is empty to leave the pod."""
-    is_system = namespace == own_namespace or namespace.startswith(_SYSTEM_PREFIXES)
+    is_system = _is_system(namespace, own_namespace)
     if is_system or not _is_unclaimed(pod) or not (all_pods or _needs_us(pod)):
         return []
     return [{"op": "add", "path": _FIELD, "value": SCHEDULER_NAME}]
+
+
+def _is_system(namespace: str, own_namespace: str) -> bool:
+    return namespace == own_namespace or namespace.startswith(_SYSTEM_PREFIXES)
+
+
+class _ClaimingSpec(ShapeSpec):
+    scheduler_name: str | None = None
+    node_name: str | None = None
+
+
+class ClaimingPod(Wire):
+    """A pod at admission, as far as its slots depend on it."""
+
+    spec: _ClaimingSpec
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+
+
+def slot_candidate(pod: ClaimingPod, namespace: str, *, own_namespace: str) -> Pod | None:
+    """Return the pod if it may get slots. Opting in has already had its turn."""
+    spec, annotation = pod.spec, (pod.metadata.annotations or {}).get(GPU_SLOTS)
+    if (
+        _is_system(namespace, own_namespace)
+        or spec.scheduler_name != SCHEDULER_NAME
+        or spec.node_name
+        or not spec.resource_claims
+        or declines_slots(annotation, spec.scheduler_name)
+    ):
+        return None
+    claims = claims_of(spec, ClaimStatuses())
+    return Pod(name="", namespace=namespace, shape=shape_of(spec, NO_QOS), claims=claims)
+
+
+def slots_patch(pod: ClaimingPod, slots: Mapping[str, int]) -> list[dict[str, Any]]:
+    """Return the JSON patch that gives each named container so many slots."""
+    patch = []
+    lists = {"initContainers": pod.spec.init_containers, "containers": pod.spec.containers}
+    for field, containers in lists.items():
+        for index, one in enumerate(containers or ()):
+            if count := slots.get(one.name):
+                own = one.resources or {}
+                more = {k: (own.get(k) or {}) | {SLOT: str(count)} for k in ("limits", "requests")}
+                path = f"/spec/{field}/{index}/resources"
+                patch.append({"op": "add", "path": path, "value": own | more})
+    return patch
 
 
 def _is_unclaimed(pod: NewPod) -> bool:
@@ -125,10 +174,6 @@ def cel_rules(own_namespace: str) -> dict[str, Any]:
     containers = "(object.spec.containers + object.spec.?initContainers.orValue([]))"
     limit = "c.?resources.?limits[?r].orValue('0')"
     is_positive = f"quantity({limit}).isGreaterThan(quantity('0'))"
-    is_system = _either(
-        f"request.namespace == '{own_namespace}'",
-        *(f"request.namespace.startsWith('{prefix}')" for prefix in _SYSTEM_PREFIXES),
-    )
     is_claimed = _either(
         f"object.spec.schedulerName != '{DEFAULT_SCHEDULER}'",
         "object.spec.?nodeName.orValue('') != ''",
@@ -155,12 +200,30 @@ def cel_rules(own_namespace: str) -> dict[str, Any]:
     return {
         "namespaceSelector": {"matchLabels": {SCHEDULE: "true"}},
         "mayTake": [
-            {"name": "not-a-system-namespace", "expression": f"!({is_system})"},
+            _not_system(own_namespace),
             {"name": "unclaimed", "expression": f"!({is_claimed})"},
         ],
         "needsUs": {"name": "pins-or-is-in-a-gang", "expression": needs_us},
         "patch": f"[JSONPatch{{op: 'add', path: '{_FIELD}', value: '{SCHEDULER_NAME}'}}]",
     }
+
+
+def slot_conditions(own_namespace: str) -> list[dict[str, str]]:
+    """Return the match conditions with which only a `slot_candidate` waits for the webhook."""
+    claims = "object.spec.?resourceClaims.orValue([]).size() > 0"
+    return [
+        _not_system(own_namespace),
+        {"name": "ours", "expression": f"object.spec.schedulerName == '{SCHEDULER_NAME}'"},
+        {"name": "has-claims", "expression": claims},
+    ]
+
+
+def _not_system(own_namespace: str) -> dict[str, str]:
+    is_system = _either(
+        f"request.namespace == '{own_namespace}'",
+        *(f"request.namespace.startsWith('{prefix}')" for prefix in _SYSTEM_PREFIXES),
+    )
+    return {"name": "not-a-system-namespace", "expression": f"!({is_system})"}
 
 
 def _either(*conditions: str) -> str:

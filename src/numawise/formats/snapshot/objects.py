@@ -33,8 +33,8 @@ from numawise.formats.snapshot.rules import (
     uid,
     unchanged,
 )
-from numawise.model.dra import GPU_SLOTS
 from numawise.model.cluster import POOL_LABELS
+from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError
 from numawise.model.pod import ALIGNMENT
 
