@@ -20,7 +20,7 @@ async def run_scheduler(settings: Settings, webhook: WebhookSettings | None = No
         verbs = volcano.beside(extender_routes(scheduler))
         reviews = webhook_routes(webhook, scheduler.metrics.reviews) if webhook else []
         if webhook and webhook.gpu_slots:
-            lookup = SlotLookup(api, scheduler.ledger, tasks)
+            lookup = SlotLookup(api, scheduler.ledger)
             reviews += slot_routes(webhook, lookup, scheduler.metrics.slot_reviews)
         opting_in = webhook and serve(reviews, webhook.listen, webhook.tls)
         async with (

@@ -5,7 +5,6 @@ import base64
 import logging
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -73,7 +72,7 @@ def webhook_routes(settings: WebhookSettings, reviews: Counter) -> list[web.Rout
         return _patched(patch)
 
     # Reading a pod of thousands of containers must not hold up the scheduler.
-    return [_route("opt-in", partial(asyncio.to_thread, changes), reviews)]
+    return [_route("opt-in", lambda asked: asyncio.to_thread(changes, asked), reviews)]
 
 
 def slot_routes(

@@ -25,6 +25,11 @@
 {{- end }}
 {{- end }}
 
+{{/* Not empty if the scheduler serves a webhook: to opt pods in, or to add GPU slots. */}}
+{{- define "numawise.hasWebhook" -}}
+{{- if or (eq (include "numawise.optIn" .) "webhook") (include "numawise.choosingDevices" .) }}yes{{ end }}
+{{- end }}
+
 {{/* The data of the webhook's Secret: that of the last revision, or else new at each call. */}}
 {{- define "numawise.webhookCertificate" -}}
 {{- with (lookup "v1" "Secret" .Release.Namespace "numawise-opt-in").data }}
@@ -43,7 +48,7 @@
 {{- $rules := $root.Files.Get "generated/opt-in.yaml" | replace "RELEASE_NAMESPACE" $root.Release.Namespace | fromYaml }}
 {{- $creation := `[{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]` }}
 {{- $addsSlots := include "numawise.choosingDevices" $root }}
-{{- if or (eq $method "webhook") $addsSlots }}
+{{- if include "numawise.hasWebhook" $root }}
 ---
 apiVersion: v1
 kind: Secret

@@ -1,5 +1,5 @@
 {{- $choosingDevices := include "numawise.choosingDevices" . }}
-{{- $hasWebhook := or (eq (include "numawise.optIn" .) "webhook") $choosingDevices }}
+{{- $hasWebhook := include "numawise.hasWebhook" . }}
 {{- if .Values.scheduler.enabled }}
 {{- $certificate := and $hasWebhook (include "numawise.webhookCertificate" . | fromYaml) }}
 {{- $config := .Files.Get "generated/kube-scheduler.yaml" }}

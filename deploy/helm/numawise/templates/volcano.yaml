@@ -22,7 +22,7 @@ spec:
             matchLabels: {kubernetes.io/metadata.name: {{ $.Values.volcano.namespace | default "volcano-system" | quote }}}
     # A policy closes every port that it does not name.
     - ports: [{port: metrics}{{ if eq $server "scheduler" }}, {port: 10259}{{ end }}]
-    {{- if eq (include "numawise.optIn" $) "webhook" }}
+    {{- if include "numawise.hasWebhook" $ }}
     - ports: [{port: 9452}]  # no selector matches the API server
     {{- end }}
 {{- end }}
