@@ -37,6 +37,14 @@ def test_only_gpus_are_counted():
     assert slots(claiming(pod(), claim="own"), claim("own"), *USUAL) == {"app": 1}
 
 
+def test_containers_that_split_a_claim_each_get_their_own():
+    containers = [container(2, name=name) for name in "ab"]
+    for one in containers:
+        one["resources"]["claims"] = [{"name": "c", "request": one["name"]}]
+    new = pod(containers=containers, resourceClaims=[{"name": "c", "resourceClaimName": "own"}])
+    assert slots(new, claim("own", request("a"), request("b", 2)), *USUAL) == {"a": 1, "b": 2}
+
+
 def with_own_slots():
     one = claiming(pod(), "gpu")
     one["spec"]["containers"].append({"name": "side", "resources": {"limits": {SLOT: "0"}}})

@@ -1,6 +1,7 @@
 """GPU slots on a real kubelet and API server. The tests choose nodes and devices themselves."""
 
 from numawise.admission.engine import admit
+from numawise.formats.objects.kinds import LEASES
 from numawise.formats.objects.pods import parse_pod
 from numawise.model.dra import GPU_SLOTS, SLOT
 from oracle.cluster import wait_for
@@ -80,6 +81,7 @@ def test_slots_steer_pods_and_survive_restarts(cluster, kubelets, services):
     socket = node.state_dir / "device-plugins/numawise-gpu-slots.sock"
     assert agent.stop() == 0
     assert not socket.exists()
+    assert not cluster.request("GET", LEASES.path("numawise", node.name))["spec"]["holderIdentity"]
     agent.start()
     wait_free(cluster, node, 0, 1)
     [withdrawn] = slots.reported(cluster, node).setup.unhealthy_devices

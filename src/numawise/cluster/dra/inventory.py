@@ -192,7 +192,8 @@ def _with_slots(cluster: Cluster, inventory: Inventory, pods: list[Pod]) -> list
         return []
 
     def kind_of(pod: Pod) -> object:
-        return pod.shape, pod.constraints.claims, pod.declines_slots
+        parts = tuple(own.parts for own in pod.claims)
+        return pod.shape, pod.constraints.claims, parts, pod.declines_slots
 
     shapes = {
         kind: with_slots(pod.shape, slots)

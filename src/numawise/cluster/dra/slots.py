@@ -65,7 +65,8 @@ def slots_for(
     for need in needs:
         for request in () if need.unknown or need.allocation else need.requests:
             if is_gpu_class(own := classes[request.device_class]):
-                slots[_holder(need, containers).name] += request.count
+                users = _users(pod, need, request.name)
+                slots[_holder(users, containers).name] += request.count
                 used.add(own)
     # Slots must not bar a pod that could run without: a strict kubelet refuses one that they
     # spread over several NUMA nodes, and a class may select only devices that have none.
@@ -79,13 +80,19 @@ def _offers(node: SlotNode, wanted: DeviceClass, classes: Mapping[str, DeviceCla
     return any(matches(wanted.selectors, device) is True for device in gpus)
 
 
-def _holder(need: Need, containers: Iterable[Container]) -> Container:
-    """Prefer a user of the claim, and the most pinned CPUs. A claim outlasts an init container."""
+def _users(pod: Pod, need: Need, request: str) -> set[str]:
+    parts = [part for own in pod.claims if own.name == need.name for part in own.parts]
+    whole = set(need.containers) - {container for container, _ in parts}
+    return whole | {container for container, used in parts if used == request}
+
+
+def _holder(users: set[str], containers: Iterable[Container]) -> Container:
+    """Prefer a user of the GPU, and the most pinned CPUs. A claim outlasts an init container."""
 
     def rank(one: Container) -> tuple[bool, int, bool]:
         cpus = one.requests.amount(CPU)
         pinned = cpus if is_guaranteed(one.requests, one.limits) and not cpus % 1000 else 0
-        return one.name in need.containers, pinned, one.kind is ContainerKind.APP
+        return one.name in users, pinned, one.kind is ContainerKind.APP
 
     return max((one for one in containers if one.kind is not ContainerKind.INIT), key=rank)
 
