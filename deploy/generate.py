@@ -8,7 +8,7 @@ import yaml
 from numawise.formats.objects.kinds import AGENT_NAMESPACE
 from numawise.formats.objects.opt_in import cel_rules, slot_conditions
 from numawise.formats.reports.node_topology_schema import custom_resource_definition
-from numawise.kube.rbac import access_by_part, placeholder_objects, slot_objects
+from numawise.kube.rbac import access_by_part, device_objects, placeholder_objects
 from numawise.kube.scheduler_config import scheduler_config
 from numawise.monitor.views import alert_groups
 
@@ -51,7 +51,7 @@ def _text(*documents: object) -> str:
 def chart_files() -> dict[str, str]:
     access = access_by_part("RELEASE_NAMESPACE", one_pod=True)
     access["scheduler-placeholders"] = placeholder_objects("RELEASE_NAMESPACE")
-    access["gpu-slots"] = slot_objects("RELEASE_NAMESPACE")
+    access["choose-devices"] = device_objects("RELEASE_NAMESPACE")
     return {
         "crd.yaml": _text(custom_resource_definition()),
         "kube-scheduler.yaml": _text(scheduler_config("http://127.0.0.1:8888", None, {})),

@@ -21,7 +21,7 @@ FLAGS = (
     "--allow-privileged",  # as kubeadm does; the chart's managing agent is
     "--authorization-mode=RBAC",
     "--disable-admission-plugins=TaintNodesByCondition",  # no controller would lift the taint
-    "--feature-gates=MutatingAdmissionPolicy=true",  # it and its API are off in 1.34
+    "--feature-gates=MutatingAdmissionPolicy=true,DRAExtendedResource=true",  # off in 1.34
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     "--kubelet-preferred-address-types=InternalIP",
 )
@@ -187,7 +187,8 @@ class ControlPlane(Cluster):
         query = urlencode(query | {"watch": "true", "resourceVersion": version})
         connection = http.client.HTTPSConnection("127.0.0.1", PORT, context=TLS)
         headers = {"Authorization": f"Bearer {self.token}"}
-        connection.request("GET", f"/api/v1/{path}?{query}", headers=headers)
+        path = path if path.startswith("/") else f"/api/v1/{path}"
+        connection.request("GET", f"{path}?{query}", headers=headers)
         return connection
 
     def scheduler_writes(self, until=math.inf):

@@ -1,7 +1,11 @@
 """Mock DRA drivers beside a real kubelet, and what became of the pods that claim their devices."""
 
+import json
+import socket
 import threading
 from collections import Counter
+from contextlib import suppress
+from http.client import HTTPException
 
 from oracle.cluster import wait_for
 from oracle.wire import serve
@@ -90,3 +94,43 @@ def devices_of(cluster, pod):
 
 def numa_of_devices(cluster, pod):
     return {one[dra_files.NUMA]["int"] for one in devices_of(cluster, pod).values()}
+
+
+def filter_request(pod, *nodes):
+    return json.dumps({"Pod": pod, "NodeNames": nodes})
+
+
+def is_choosing(cluster):
+    """Whether some claim is allocated while its pod is not bound."""
+    claims = cluster.items(CLAIMS)
+    unbound = {p["metadata"]["uid"] for p in cluster.pods().values() if "nodeName" not in p["spec"]}
+    return any(u["uid"] in unbound for one in claims for u in one["status"].get("reservedFor", []))
+
+
+class Witness:
+    """Follows every change to a claim, and notes each device that two of them ever had at once."""
+
+    def __init__(self, cluster):
+        self.held_twice, self._cluster = set(), cluster
+
+    def __enter__(self):
+        self._connection = self._cluster.watch(CLAIMS, self._cluster.version_of(CLAIMS))
+        self._response, self._changes = self._connection.getresponse(), 0
+        self._thread = threading.Thread(target=self._follow)
+        self._thread.start()
+        return self
+
+    def _follow(self):
+        claims = {}
+        with suppress(OSError, HTTPException):
+            for event in map(json.loads, self._response):
+                one = event["object"]
+                claims[one["metadata"]["uid"]] = {} if event["type"] == "DELETED" else one
+                self.held_twice.update(held_twice(claims.values()))
+                self._changes += 1
+
+    def __exit__(self, error, *_):
+        was_following = self._thread.is_alive()
+        self._connection.sock.shutdown(socket.SHUT_RDWR)
+        self._thread.join()
+        assert error or (was_following and self._changes)

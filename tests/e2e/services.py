@@ -44,14 +44,14 @@ class Services:
         """Our extender. It binds nothing until the kube-scheduler beside it leads."""
         return self.numawise("scheduler", *flags)
 
-    def kube_scheduler(self, scheduler, hostname=None, more="", binary="kube-scheduler"):
+    def kube_scheduler(self, scheduler, hostname=None, more="", binary="kube-scheduler", flags=()):
         """The stock kube-scheduler, configured as we print it, and with `more` lines of YAML."""
         kubeconfig = self.cluster.kubeconfig_for("numawise-kube-scheduler")
         config = self.folder / f"kube-scheduler-{scheduler.port}.yaml"
         config.write_text(
             manifests("scheduler-config", "--kubeconfig", kubeconfig, "--url", scheduler.url) + more
         )
-        command = [program(binary), f"--config={config}", "--secure-port=0"]
+        command = [program(binary), f"--config={config}", "--secure-port=0", *flags]
         if hostname:
             rename = 'echo "$0" >/proc/sys/kernel/hostname && exec "$@"'
             command = ["unshare", "--uts", "sh", "-c", rename, hostname, *command]

@@ -28,7 +28,7 @@ def start_node(cluster, kubelets, services, *flags, gpus=(4, 4), nics=(2, 2), **
     """
     if not cluster.items(f"{dra.GROUP}/deviceclasses"):
         cluster.install()
-        cluster.apply(manifests("rbac", "--gpu-slots"))
+        cluster.apply(manifests("rbac", "--choose-devices"))
         cluster.create_all([*dra_files.classes(), dra_files.template()])
     node = kubelets.start("plain-2s", **config)
     published = dra_files.slices(node.name, gpus, nics)

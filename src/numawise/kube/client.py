@@ -73,6 +73,7 @@ class Api:
         *,
         params: Params | None = None,
         content_type: str = JSON,
+        accept: str = JSON,
         timeout: float = TIMEOUT,
     ) -> bytes:
         """Send `body`, as bytes or as JSON, and return the reply. `timeout` covers every attempt.
@@ -86,7 +87,7 @@ class Api:
             try:
                 async with (
                     asyncio.timeout(deadline - time.monotonic()),
-                    self._open(method, path, params, limit, data, content_type) as response,
+                    self._open(method, path, params, limit, data, content_type, accept) as response,
                 ):
                     return await response.read()
             except TimeoutError:
@@ -118,9 +119,10 @@ class Api:
         limit: aiohttp.ClientTimeout,
         data: bytes | None = None,
         content_type: str = JSON,
+        accept: str = JSON,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         async def send(credentials: Credentials) -> aiohttp.ClientResponse:
-            headers = {"Accept": JSON, "Content-Type": content_type}
+            headers = {"Accept": accept, "Content-Type": content_type}
             if credentials.authorization:
                 headers["Authorization"] = credentials.authorization
             secure = credentials.server.startswith("https")

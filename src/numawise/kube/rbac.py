@@ -122,12 +122,17 @@ def placeholder_objects(namespace: str) -> list[Json]:
     ]
 
 
-def slot_objects(namespace: str) -> list[Json]:
-    """Return the rights that the agent and the webhook need only for GPU slots."""
+def device_objects(namespace: str) -> list[Json]:
+    """Return the rights that are needed only to choose devices, and for GPU slots."""
+    writing = [
+        _rule(CLAIMS, "update"),
+        _rule(CLAIMS, "patch", "status"),
+        _rule(CLAIMS, "patch update", "binding"),  # from 1.36, it guards the allocation
+    ]
     asking = [_rule(kind, "get") for kind in (DEVICE_CLASSES, CLAIMS, CLAIM_TEMPLATES)]
     return [
         *_grant(AGENT, namespace, [_rule(DEVICE_CLASSES, "list watch")], suffix="gpu-slots"),
-        *_grant(SCHEDULER, namespace, asking, suffix="gpu-slots"),
+        *_grant(SCHEDULER, namespace, [*asking, *writing], suffix="choose-devices"),
     ]
 
 

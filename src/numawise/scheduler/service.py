@@ -216,7 +216,6 @@ class Scheduler:
         if not _is_pending(pod):
             self._chooser.forget(pod.key)
             self._devices.forget(pod.key)
-            self._devices.apart.discard(pod.key)
             self._guard.forget(pod.key)
         elif self._leading and _is_ours_to_place(pod):
             self._reserve_if_preempting(pod)

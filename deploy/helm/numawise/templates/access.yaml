@@ -11,7 +11,7 @@
   "shadow" (include "numawise.shadowing" .)
   "scheduler" .Values.scheduler.enabled
   "scheduler-placeholders" (and .Values.scheduler.enabled (.Values.scheduler.placeholders).enabled)
-  "gpu-slots" (include "numawise.choosingDevices" .)
+  "choose-devices" (include "numawise.choosingDevices" .)
 }}
 {{- range $part, $wanted := $parts }}
 {{- if $wanted }}

@@ -85,7 +85,7 @@ spec:
         {{- if $hasWebhook }}
         {{- $args = concat $args (list "--webhook-listen=:9452" "--webhook-cert=/etc/webhook/tls.crt" "--webhook-key=/etc/webhook/tls.key") }}
         {{- if (.Values.scheduler.optIn).allPods }}{{ $args = append $args "--webhook-all-pods" }}{{ end }}
-        {{- if $choosingDevices }}{{ $args = append $args "--gpu-slots" }}{{ end }}
+        {{- if $choosingDevices }}{{ $args = concat $args (list "--choose-devices" "--gpu-slots") }}{{ end }}
         {{- end }}
         - {{ include "numawise.service" (list . "scheduler" 9448 $args) | indent 10 | trim }}
           {{- if $hasWebhook }}

@@ -34,12 +34,12 @@ def rbac(
     placeholders: Annotated[
         bool, typer.Option("--placeholders", help="Also what `scheduler --placeholders` needs.")
     ] = False,
-    gpu_slots: Annotated[
-        bool, typer.Option("--gpu-slots", help="Also what the services' --gpu-slots needs.")
+    choose_devices: Annotated[
+        bool, typer.Option("--choose-devices", help="Also what that flag and --gpu-slots need.")
     ] = False,
 ) -> None:
     """The namespace, the service accounts and their roles."""
-    from numawise.kube.rbac import access_objects, placeholder_objects, slot_objects
+    from numawise.kube.rbac import access_objects, device_objects, placeholder_objects
 
     if not re.fullmatch(_NAMESPACE, namespace):
         raise InputError(
@@ -47,7 +47,7 @@ def rbac(
             " and inner hyphens"
         )
     objects = access_objects(namespace) + placeholder_objects(namespace) * placeholders
-    _print(objects + slot_objects(namespace) * gpu_slots)
+    _print(objects + device_objects(namespace) * choose_devices)
 
 
 @manifests.command()

@@ -1,23 +1,56 @@
-"""The patches with which a claim is allocated or cleared. Each applies to one version of it."""
+"""The writes with which a claim is allocated or cleared. Each applies to one version of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated
 
 import msgspec
+from google.protobuf.message import Message
 
 from numawise.formats.objects.dra import ALLOCATED_FOR
+from numawise.formats.rpc.protobuf import UNSET, decode, message
 from numawise.model.dra import Claim, Claimed, DeviceClass
 from numawise.model.pod import Pod
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 """Kubernetes frees only the claims that have it."""
+PROTOBUF = "application/vnd.kubernetes.protobuf"
+_MAGIC = b"k8s\0"
 Json = dict[str, object]
 
 
-def marking(claim: Claim, pod: Pod) -> Json:
-    """Patch the claim itself with this first. A patch of its status cannot change its metadata."""
-    finalizers = list(dict.fromkeys((*claim.finalizers, FINALIZER)))
-    marks = {"finalizers": finalizers, "annotations": {ALLOCATED_FOR: pod.uid}}
-    return {"metadata": {"resourceVersion": claim.version, **marks}}
+@message
+class _Metadata(Message):
+    resource_version: Annotated[str, 6] = ""
+    annotations: Annotated[Mapping[str, str], 12] = UNSET
+    finalizers: Annotated[Sequence[str], 14] = UNSET
+
+
+@message
+class _Claim(Message):
+    metadata: Annotated[_Metadata, 1] = UNSET
+
+
+@message
+class _Envelope(Message):
+    claim: Annotated[_Claim, 2] = UNSET
+
+
+def marked(stored: bytes, claim: Claim, pod: Pod) -> bytes:
+    """Add the finalizer and our annotation to a claim that was read as protobuf.
+
+    A patch would not do. It writes the JSON of a driver's parameters anew, and if one byte then
+    differs, the API server refuses it as a change to the spec.
+    """
+    envelope = decode(stored.removeprefix(_MAGIC), _Envelope)
+    metadata = envelope.claim.metadata
+    metadata.MergeFrom(
+        _Metadata(
+            resource_version=claim.version,
+            annotations={ALLOCATED_FOR: pod.uid},
+            finalizers=[FINALIZER] * (FINALIZER not in metadata.finalizers),
+        )
+    )
+    return _MAGIC + envelope.SerializeToString()
 
 
 def allocating(

@@ -5,7 +5,6 @@ The claim's change wakes the pod, and on that try its node is passed.
 """
 
 import logging
-import math
 import time
 
 from numawise.formats.objects.kinds import PODS
@@ -13,7 +12,7 @@ from numawise.kube.client import ApiError
 from numawise.kube.events import Recorder
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.placement.claims import is_beside, needs_on
+from numawise.placement.claims import needs_on
 from numawise.placement.fit import fit
 from numawise.scheduler.chooser import Choice
 from numawise.scheduler.dra.writer import Writer, until
@@ -27,7 +26,6 @@ _PATIENCE = 1.0  # how long kube-scheduler, and so every other pod, waits for a 
 _SKEW_SECONDS = 0.5  # how far kube-scheduler's watch may be behind ours
 _PASSED_SECONDS = 15.0  # how long it may take to store an allocation of its own
 _RETURN_SECONDS = 120.0  # the pod goes to the back of its queue
-_FREEING_SECONDS = 5.0
 _WRITTEN = "numawise has chosen the pod's devices, and binds it on the next try"
 _BUSY = "the pod's devices are chosen once the node's other claims are stored"
 
@@ -37,11 +35,7 @@ class Choices:
         self._ledger, self._waiting, self._writer, self._events = ledger, waiting, writer, events
         self._passed: dict[str, tuple[frozenset[str], float]] = {}
         """By pod, the nodes on which kube-scheduler may be allocating for it, and since when."""
-        self._freeing: dict[str, float] = {}
-        """By UID, when each claim was first seen to outlast its pods."""
         self._asked_nominee = self._written = ""
-        self.apart: set[str] = set()
-        """The keys of the pods for which there were no devices beside their CPUs."""
 
     def forget(self, key: str) -> None:
         """Call this once our watch shows whatever kube-scheduler has allocated for the pod."""
@@ -112,14 +106,13 @@ class Choices:
     async def _allocate(self, pod: Pod, node: str) -> bool:
         """Write the pod's claims, or return False if that must wait."""
         ledger = self._ledger
-        await until(lambda: self._is_calm(node) and not self._is_freeing(node), _PATIENCE)
+        await until(lambda: self._is_calm(node), _PATIENCE)
         found, claims = self._chosen(pod, node), ledger.claims.of(pod)
         if not (found and self._is_calm(node) and self._is_settled(pod)):
             return False
         if not all(one.name in claims for one in found.claims):
             return False
         chosen, self._written = [one for one in found.claims if one.is_new], pod.key
-        (self.apart.discard if is_beside(found) else self.apart.add)(pod.key)
         for one in chosen:
             await self._writer.allocate(claims[one.name], one, pod, node)
         ledger.reservations.prolong(pod.key, time.monotonic() + _RETURN_SECONDS)
@@ -153,18 +146,6 @@ class Choices:
         self._passed = {key: one for key, one in self._passed.items() if one[1] > earliest}
         passed = any(node in nodes for nodes, _ in self._passed.values())
         return not passed and self._writer.quiet_for(node) > 0
-
-    def _is_freeing(self, node: str) -> bool:
-        """Tell whether a pod has just gone. Its CPUs are free a moment before its devices."""
-        ledger, now = self._ledger, time.monotonic()
-        left = [
-            claim.uid
-            for claim in ledger.claims.inventory.claims_on(node)
-            if claim.reserved_for and not any(uid in ledger.pods for uid in claim.reserved_for)
-        ]
-        self._freeing = {uid: at for uid, at in self._freeing.items() if now < at + _RETURN_SECONDS}
-        latest = max((self._freeing.setdefault(uid, now) for uid in left), default=-math.inf)
-        return now < latest + _FREEING_SECONDS
 
     def _later(self, pod: Pod, with_gang: bool) -> str:
         self._waiting.call(pod, None, with_gang=with_gang)

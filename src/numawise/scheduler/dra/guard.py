@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from numawise.model.dra import Claim
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.claims import is_beside, needs_on
+from numawise.placement.fit import fit
 from numawise.scheduler.dra.choices import Choices
 from numawise.scheduler.dra.writer import Writer, until
 from numawise.scheduler.ledger.cluster import Ledger
@@ -64,28 +66,42 @@ class Guard:
         claims = list(ledger.claims.of(pod := current()).values())
         why = ledger.claims.conflict(pod, node)
         if not (why or with_gang) and any(one.allocated_for == pod.uid for one in claims):
-            why = await self._apart(pod, entry)
+            why = await self._apart(pod, node, entry)
         for claim in ledger.claims.of(pod).values() if why and ledger.claims.choosing else ():
             if set(claim.reserved_for) <= {pod.uid}:
                 await self._writer.clear(claim, why)
         return why or ("" if is_allocated() else "its claims were cleared meanwhile")
 
-    async def _apart(self, pod: Pod, entry: NodeLedger) -> str:
-        """Wait until the pod would land beside its devices. If it will not, say so."""
+    async def _apart(self, pod: Pod, node: str, entry: NodeLedger) -> str:
+        """Wait until the pod would land beside its devices. Say so if others would be better."""
 
         def has_turn() -> bool:
-            found = entry.check(pod)
-            if found and found.fits and is_beside(found) and len(found.landings) <= 1:
+            if _lands_beside(entry.check(pod), surely=True):
                 return True
-            return not (entry.ahead_of(pod.key) or entry.is_settling)
+            others = (
+                one.pod for one in entry.reserved if one.pod.claims and one.pod.key != pod.key
+            )
+            is_next = any(_lands_beside(entry.check(other), surely=True) for other in others)
+            changing = entry.ahead_of(pod.key) or entry.is_settling or self._is_freeing(node)
+            return not (is_next or changing)
 
-        if pod.key in self._choices.apart or self._chosen[pod.key] == _MOST_CHOICES:
+        if self._chosen[pod.key] == _MOST_CHOICES:
             return ""
-        await until(has_turn, _TURN_SECONDS)
-        if (found := entry.check(pod)) is None or (found.fits and is_beside(found)):
+        had_turn = await until(has_turn, _TURN_SECONDS)
+        found, view = entry.check(pod), entry.view()
+        if found is None or view is None or _lands_beside(found):
+            return ""
+        is_overtaking = not had_turn and entry.ahead_of(pod.key)
+        anew = fit(*self._ledger.claims.cleared(view, pod))
+        if found.fits and not (is_overtaking or _lands_beside(anew)):
             return ""
         self._chosen[pod.key] += found.fits
         return f"the node has changed, so its devices are chosen again: {found.message}"
+
+    def _is_freeing(self, node: str) -> bool:
+        """Tell whether a pod has just gone. Its CPUs are free a moment before its devices."""
+        users = (claim.reserved_for for claim in self._ledger.claims.inventory.claims_on(node))
+        return any(uids and self._ledger.pods.keys().isdisjoint(uids) for uids in users)
 
     async def sweep(self, is_leading: Callable[[], bool]) -> None:
         """Clear what we allocated for pods that have gone, or that have lost their room."""
@@ -109,3 +125,9 @@ class Guard:
         # Kubernetes frees a claim that is reserved for a pod which has gone.
         users = set(claim.reserved_for) - ({key} & ledger.pods.keys())
         return not (users or key in self._binding)
+
+
+def _lands_beside(found: Fit | None, *, surely: bool = False) -> bool:
+    if not (found and found.fits) or (surely and len(found.landings) > 1):
+        return False
+    return is_beside(found)

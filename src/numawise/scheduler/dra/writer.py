@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from numawise.cluster.dra.needs import Name
 from numawise.formats.files.wire import Metadata, Wire, decode_json
-from numawise.formats.objects.allocations import allocating, clearing, marking
+from numawise.formats.objects.allocations import PROTOBUF, allocating, clearing, marked
 from numawise.formats.objects.kinds import CLAIMS
 from numawise.kube.client import Api, ApiError
 from numawise.model.dra import Claim, Claimed
@@ -74,10 +74,12 @@ class Writer:
     async def allocate(self, claim: Claim, chosen: Claimed, pod: Pod, node: str) -> None:
         """Write the allocation, or raise ApiError."""
         path, classes = CLAIMS.path(claim.namespace, claim.name), dict(self._inventory.classes)
-        raw = await self._api.merge_patch(path, marking(claim, pod), timeout=_TIMEOUT)
-        marked = replace(claim, version=decode_json(raw, _Stored).metadata.resource_version)
-        patch = allocating(marked, chosen, pod, node, classes)
-        await self._patch_status(claim, patch, node, (claim.version, marked.version))
+        raw = await self._api.request("GET", path, accept=PROTOBUF, timeout=_TIMEOUT)
+        raw = marked(raw, claim, pod)
+        raw = await self._api.request("PUT", path, raw, content_type=PROTOBUF, timeout=_TIMEOUT)
+        version = decode_json(raw, _Stored).metadata.resource_version
+        patch = allocating(replace(claim, version=version), chosen, pod, node, classes)
+        await self._patch_status(claim, patch, node, (claim.version, version))
         self._metrics.claims.labels("allocated").inc()
 
     async def clear(self, claim: Claim, why: str) -> None:

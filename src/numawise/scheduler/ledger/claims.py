@@ -5,6 +5,8 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from numawise.cluster.dra.inventory import DraObject, Inventory, exclusive
+from numawise.cluster.dra.needs import with_needs
+from numawise.cluster.view import NodeView
 from numawise.model.dra import Claim, ClaimTemplate, DeviceClass
 from numawise.model.pod import Pod
 from numawise.model.resources import is_extended
@@ -59,6 +61,15 @@ class Claims:
         names = ((pod.namespace, own.claim) for own in pod.claims)
         shared = [name for name in names if self._sharers(*name) - {pod.key}]
         return self.inventory.resolved(pod, shared, choosing=self.choosing)
+
+    def cleared(self, view: NodeView, pod: Pod) -> tuple[NodeView, Pod]:
+        """Return the node and the pod as they would be if its claims were not allocated."""
+        own = self.of(pod).values()
+        freed = {device for claim in own for device in exclusive(claim)}
+        held = frozenset(one for one in view.dra.held if one[0] not in freed) if view.dra else None
+        claims = {(one.namespace, one.name): replace(one, allocation=None) for one in own}
+        pod = with_needs(pod, claims, self.inventory.templates, self.inventory.classes)
+        return replace(view, dra=view.dra and replace(view.dra, held=held)), pod
 
     def of(self, pod: Pod) -> dict[str, Claim]:
         """Return those of the pod's claims that exist, by the pod's name for each."""

@@ -32,7 +32,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: numawise-scheduler-gpu-slots
+  name: numawise-scheduler-choose-devices
   labels:
     app.kubernetes.io/name: numawise
 rules:
@@ -54,17 +54,36 @@ rules:
   - resourceclaimtemplates
   verbs:
   - get
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  verbs:
+  - update
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims/status
+  verbs:
+  - patch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims/binding
+  verbs:
+  - patch
+  - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: numawise-scheduler-gpu-slots
+  name: numawise-scheduler-choose-devices
   labels:
     app.kubernetes.io/name: numawise
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: numawise-scheduler-gpu-slots
+  name: numawise-scheduler-choose-devices
 subjects:
 - kind: ServiceAccount
   name: numawise-scheduler
