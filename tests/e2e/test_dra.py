@@ -211,7 +211,7 @@ def test_a_device_that_another_scheduler_gave_out_is_not_used(cluster, other_crd
     assert prediction(wait_bound(cluster, "beside")) == prediction(one) == "0"
 
     def warnings():
-        return [e["message"] for e in cluster.items("events") if e["reason"] == "TwoSchedulers"]
+        return [e["message"] for e in cluster.items("events") if e["reason"] == "RivalSchedulers"]
 
     assert "default-scheduler and numawise" in wait_for("a warning", warnings)[0]
 

@@ -90,8 +90,8 @@ class Cluster:
 
 
 @asynccontextmanager
-async def scheduling(shadow=False, **free):
-    cluster = Cluster()
+async def scheduling(shadow=False, cluster=None, choose_devices=False, **free):
+    cluster = cluster or Cluster()
     for name, cpus in free.items():
         cluster.put("nodes", node(name))
         cluster.put("noderesourcetopologies", nrt(name, free=cpus))
@@ -110,6 +110,7 @@ async def scheduling(shadow=False, **free):
             shadow=shadow,
             identity="here",
             agent_namespace="numawise",
+            choose_devices=choose_devices,
         )
         async with connect_with(load) as api, asyncio.TaskGroup() as tasks:
             others = asyncio.all_tasks()

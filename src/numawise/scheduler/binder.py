@@ -89,9 +89,16 @@ class Binder:
         except ApiError:
             ledger.unassume(pod.key)
             raise
+        involved = PODS.reference(pod.namespace, pod.name, pod.uid)
         if found.unpinned:
-            involved = PODS.reference(pod.namespace, pod.name, pod.uid)
             self._events.record(involved, "NotPinned", found.unpinned)
+        if pod.claims and (rivals := ledger.claims.rivals(entry.view())):
+            message = (
+                f"the DRA pods of {node} come from {' and '.join(rivals)}, which can give a device"
+                " twice: have them all use one scheduler"
+            )
+            self._metrics.rivals.inc()
+            self._events.record(involved, "RivalSchedulers", message, warning=True)
         return ""
 
     async def _store(self, pod: Pod) -> None:

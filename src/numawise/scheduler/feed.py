@@ -66,7 +66,11 @@ class Feed:
         # missing, preemption would choose victims that they protect.
         self._watches = {
             kind: Watch(
-                api, _as_watched(kind), partial(self._on_change, kind), optional=kind in _OPTIONAL
+                api,
+                _as_watched(kind),
+                partial(self._on_change, kind),
+                optional=kind in _OPTIONAL,
+                needed=partial(self._needs, kind),
             )
             for kind in kinds_for(Purpose.SCHEDULER)
         }
@@ -75,6 +79,9 @@ class Feed:
             *(watch for watch in self._watches.values() if watch is not self.pods),
             Watch(api, LEASES, self.leases.on_change, namespace=agent_namespace, optional=True),
         ]
+
+    def _needs(self, kind: Kind) -> bool:
+        return kind not in DRA_KINDS or bool(self._ledger.claims.waiting)
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Start the watches and wait for their lists. Pods go first, or reports seem to lag."""

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from numawise.cluster.dra.inventory import DraObject, Inventory, exclusive
 from numawise.cluster.dra.needs import with_needs
+from numawise.cluster.dra.rivals import rival_schedulers
 from numawise.cluster.view import NodeView
 from numawise.model.dra import Claim, ClaimTemplate, DeviceClass
 from numawise.model.pod import Pod
@@ -89,6 +90,9 @@ class Claims:
                         " All DRA pods of a node must use one scheduler"
                     )
         return ""
+
+    def rivals(self, view: NodeView | None) -> tuple[str, ...]:
+        return rival_schedulers(map(self.inventory.resolved, view.pods if view else ()))
 
     def _sharers(self, namespace: str, claim: str) -> set[str]:
         return self._users.get((namespace, claim), set())
