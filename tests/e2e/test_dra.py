@@ -15,7 +15,6 @@ from tests.e2e.kubelets import rejections
 from tests.e2e.objects import GPU, nrt, pod
 from tests.e2e.scheduling import (
     node_of,
-    prediction,
     real_numa_nodes,
     wait_bound,
     wait_refused,
@@ -192,23 +191,19 @@ def test_a_device_that_another_scheduler_gave_out_is_not_used(cluster, other_crd
     services.controllers(*dra.CONTROLLERS)
     scheduler = services.scheduler()
 
-    def given(name, **spec):
-        one = cluster.create(claiming(pod(name, cpu=1, **spec), claim=name))
+    def given(name, gpu, **spec):
         claim = cluster.create(dra_files.claim(name))
-        status = dra_files.allocated(claim, "n000", "gpu-0", pods=[one])["status"]
+        status = dra_files.allocated(claim, "n000", gpu)["status"]
         cluster.request("PATCH", f"{cluster.collection(claim)}/{name}/status", {"status": status})
-        return one
+        cluster.create(claiming(pod(name, cpu=1, **spec), claim=name))
 
-    given("theirs", nodeName="n000", **STOCK)
-    given("ours")
+    given("theirs", "gpu-0", nodeName="n000", **STOCK)
+    given("ours", "gpu-0")
     services.kube_scheduler(scheduler)
     one = wait_bound(cluster, "ours")
-    assert not dra.held_twice(cluster.items(dra.CLAIMS))
-    cluster.create(dra_files.claim("beside"))
-    cluster.delete_pod("ours", at_once=True)
-    on_theirs = {"nodeSelector": {"kubernetes.io/hostname": "n000"}}
-    cluster.create(claiming(pod("beside", cpu=1, **on_theirs), claim="beside"))
-    assert prediction(wait_bound(cluster, "beside")) == prediction(one) == "0"
+    assert node_of(one) == "n001" and not dra.held_twice(cluster.items(dra.CLAIMS))
+    given("beside", "gpu-1")
+    assert node_of(wait_bound(cluster, "beside")) == "n000"
 
     def warnings():
         return [e["message"] for e in cluster.items("events") if e["reason"] == "RivalSchedulers"]

@@ -283,9 +283,9 @@ class Scheduler:
         devices, gangs, claims = self._devices, self._gangs, self._ledger.claims
         uses_dra = claims.may_concern(pod) and not self._ledger.node_of(pod.key)
         choice = await devices.resume(pod, offered, gangs.holds_back(pod)) if uses_dra else None
-        pod = claims.resolved(pod)
-        choice = choice or await gangs.filter(pod, offered)
-        choice = choice or await self._chooser.filter(pod, offered)
+        pod, left = claims.resolved(pod), devices.open_to(pod, offered) if uses_dra else offered
+        choice = choice or await gangs.filter(pod, left)
+        choice = choice or await self._chooser.filter(pod, left)
         if uses_dra:
             return await devices.complete(pod, offered, choice, gangs.holds_back(pod))
         return choice

@@ -10,6 +10,7 @@ import time
 from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import ApiError
 from numawise.kube.events import Recorder
+from numawise.model.dra import DeviceId
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.claims import needs_on
@@ -35,16 +36,39 @@ class Choices:
         self._ledger, self._waiting, self._writer, self._events = ledger, waiting, writer, events
         self._passed: dict[str, tuple[frozenset[str], float]] = {}
         """By pod, the nodes on which kube-scheduler may be allocating for it, and since when."""
+        self._clashed: dict[str, dict[str, DeviceId]] = {}
+        """By pod and node, a device that it was given although another claim had it."""
         self._asked_nominee = self._written = ""
 
-    def forget(self, key: str) -> None:
+    def stored(self, key: str) -> None:
         """Call this once our watch shows whatever kube-scheduler has allocated for the pod."""
         self._passed.pop(key, None)
+
+    def forget(self, key: str) -> None:
+        self.stored(key)
+        self._clashed.pop(key, None)
+
+    def clash(self, pod: Pod, node: str) -> str:
+        """Say which device the pod has, or would get again, that another claim has too.
+
+        Once one of two such claims is cleared, kube-scheduler takes the device for free.
+        """
+        claims, earlier = self._ledger.claims, self._clashed.get(pod.key, {}).get(node)
+        if device := claims.given_twice(pod, node):
+            self._clashed.setdefault(pod.key, {})[node] = device
+        elif earlier and self._to_allocate(pod, [node]) and not self._chosen(pod, node):
+            device = earlier if earlier in claims.held_by_others(pod, node) else None
+        rule = "all DRA pods of a node must use one scheduler"
+        return f"the pod was given {device}, which another claim has: {rule}" if device else ""
+
+    def open_to(self, pod: Pod, offered: list[str]) -> list[str]:
+        clashed = self._clashed.get(pod.key, ())
+        return [node for node in offered if not (node in clashed and self.clash(pod, node))]
 
     async def resume(self, pod: Pod, offered: list[str], with_gang: bool) -> Choice | None:
         """Answer for a pod whose devices we chose. Return None if its node is yet to be chosen."""
         ledger, key = self._ledger, pod.key
-        self.forget(key)
+        self.stored(key)
         # After a refusal of the nominated node it asks again, without reading the claims anew.
         is_repeat, self._asked_nominee = self._asked_nominee == key, ""
         if is_repeat and self._written == key:
@@ -56,9 +80,9 @@ class Choices:
         await until(
             lambda: len(ledger.claims.of(pod)) >= named and self._is_settled(pod), _PATIENCE
         )
-        if len(offered) == 1 and (conflict := ledger.claims.conflict(pod, offered[0])):
+        if offered and (clash := self.clash(pod, offered[0])) and not self.open_to(pod, offered):
             ledger.reservations.release(key)
-            return self._refused(offered, conflict)  # kube-scheduler clears it, to try elsewhere
+            return self._refused(offered, clash)  # kube-scheduler clears it, to try elsewhere
         own, claims = ledger.reservations.of(key), ledger.claims.of(pod).values()
         if not (own and any(one.allocation and one.allocated_for == pod.uid for one in claims)):
             return None

@@ -62,9 +62,9 @@ class Guard:
 
         if not await until(is_allocated, _WATCH_SECONDS):
             return "its claims are not allocated, as far as numawise has seen"
-        self._choices.forget(pod.key)
+        self._choices.stored(pod.key)
         claims = list(ledger.claims.of(pod := current()).values())
-        why = ledger.claims.conflict(pod, node)
+        why = self._choices.clash(pod, node)
         if not (why or with_gang) and any(one.allocated_for == pod.uid for one in claims):
             why = await self._apart(pod, node, entry)
         for claim in ledger.claims.of(pod).values() if why and ledger.claims.choosing else ():

@@ -8,7 +8,7 @@ from numawise.cluster.dra.inventory import DraObject, Inventory, exclusive
 from numawise.cluster.dra.needs import with_needs
 from numawise.cluster.dra.rivals import rival_schedulers
 from numawise.cluster.view import NodeView
-from numawise.model.dra import Claim, ClaimTemplate, DeviceClass
+from numawise.model.dra import Claim, ClaimTemplate, DeviceClass, DeviceId
 from numawise.model.pod import Pod
 from numawise.model.resources import is_extended
 
@@ -79,17 +79,17 @@ class Claims:
         )
         return {name: claim for name, claim in found if claim}
 
-    def conflict(self, pod: Pod, node: str) -> str:
-        """Say which of the pod's devices another claim has too, if its own is not in use yet."""
-        for own in self.of(pod).values():
-            devices = set(exclusive(own)) if set(own.reserved_for) <= {pod.uid} else set()
-            for other in self.inventory.claims_on(node) if devices else ():
-                if other is not own and (both := devices.intersection(exclusive(other))):
-                    return (
-                        f"claim {own.name} was given {min(both)}, which another claim has."
-                        " All DRA pods of a node must use one scheduler"
-                    )
-        return ""
+    def given_twice(self, pod: Pod, node: str) -> DeviceId | None:
+        """Return a device of the pod's that another claim has too, if its own is not in use yet."""
+        own = {one for one in self.of(pod).values() if set(one.reserved_for) <= {pod.uid}}
+        devices = sorted(device for claim in own for device in exclusive(claim))
+        theirs = self.held_by_others(pod, node) if devices else set()
+        return next((one for one in devices if one in theirs or devices.count(one) > 1), None)
+
+    def held_by_others(self, pod: Pod, node: str) -> set[DeviceId]:
+        own = self.of(pod).values()
+        others = (claim for claim in self.inventory.claims_on(node) if claim not in own)
+        return {device for claim in others for device in exclusive(claim)}
 
     def rivals(self, view: NodeView | None) -> tuple[str, ...]:
         return rival_schedulers(map(self.inventory.resolved, view.pods if view else ()))
