@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from numawise.audit.store import AuditStore
 from numawise.cli.main import app
 from numawise.formats.objects.audit import add_objects
-from numawise.formats.objects.dra import ALLOCATED_FOR
+from numawise.formats.objects.dra.claims import ALLOCATED_FOR
 from numawise.formats.objects.items import Item
 from tests.audit_files import audit_store, bound, cnr, findings, node, our_reports, pod, volcano
 from tests.cluster_files import container, nrt

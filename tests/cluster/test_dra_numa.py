@@ -7,7 +7,7 @@ from numawise.cluster.dra.numa import located
 from numawise.cluster.view import node_views
 from numawise.formats.machines.machine import read_machine
 from numawise.formats.objects.cluster import parse_cluster
-from numawise.formats.objects.dra import decode_slice
+from numawise.formats.objects.dra.slices import decode_slice
 from numawise.formats.objects.items import Item
 from numawise.formats.reports.node_topology import node_topology
 from numawise.model.cluster import Report, ReportKind

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 
 from numawise.cluster.dra.offers import current, offer_of
-from numawise.formats.objects.dra import decode_slice
+from numawise.formats.objects.dra.slices import decode_slice
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import SLICES
 from numawise.kube.client import Api

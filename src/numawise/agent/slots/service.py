@@ -13,7 +13,7 @@ from numawise.agent.slots.count import Holder, count_slots
 from numawise.agent.slots.plugin import SlotPlugin
 from numawise.cluster.dra.slots import has_slot, is_gpu
 from numawise.formats.kubelet.folders import USUAL_DEVICE_FILE
-from numawise.formats.objects.dra import decode_class
+from numawise.formats.objects.dra.classes import decode_class
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import DEVICE_CLASSES
 from numawise.host.kubelet import Kubelet

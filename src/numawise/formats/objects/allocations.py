@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from google.protobuf.message import Message
 
-from numawise.formats.objects.dra import ALLOCATED_FOR
+from numawise.formats.objects.dra.claims import ALLOCATED_FOR
 from numawise.formats.rpc.protobuf import UNSET, decode, message
 from numawise.model.dra import Claim, Claimed, DeviceClass
 from numawise.model.pod import Pod

@@ -14,10 +14,10 @@ from numawise.formats.objects.markers import MARKER_ANNOTATIONS, MARKER_LABELS
 from numawise.formats.objects.pod_claims import ClaimStatuses, claims_of, declines_slots
 from numawise.formats.objects.pod_shapes import ShapeSpec, shape_of
 from numawise.formats.objects.pods import MIRROR
-from numawise.formats.objects.prediction import DEFAULT_SCHEDULER, SCHEDULER_NAME
+from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.formats.objects.qos import QOS_ANNOTATIONS
 from numawise.model.dra import GPU_SLOTS, SLOT
-from numawise.model.pod import ALIGNMENT, Pod
+from numawise.model.pod import ALIGNMENT, DEFAULT_SCHEDULER, Pod
 from numawise.model.qos import NO_QOS
 from numawise.model.resources import (
     CPU,

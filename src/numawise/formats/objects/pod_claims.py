@@ -7,9 +7,10 @@ from typing import Any
 from numawise.formats.files.wire import Scalar, Wire, check_spelling, convert, keys_of, text_of
 from numawise.formats.objects.dra.reading import check_unique
 from numawise.formats.objects.pod_shapes import ShapeSpec, WireClaim, WireContainer
-from numawise.formats.objects.prediction import DEFAULT_SCHEDULER, SCHEDULER_NAME
+from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.model.dra import EXTENDED, PodClaim
 from numawise.model.errors import InputError, located, quoted
+from numawise.model.pod import DEFAULT_SCHEDULER
 
 MAX_CLAIMS = 1_000
 

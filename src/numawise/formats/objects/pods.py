@@ -25,7 +25,12 @@ from numawise.formats.objects.markers import GangAnnotations, Labels, membership
 from numawise.formats.objects.owners import OwnedMetadata, Owner
 from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
 from numawise.formats.objects.pod_checks import check_manifest, exceeded_limit
-from numawise.formats.objects.pod_claims import ClaimStatuses, check_claims, claims_of, declines_slots
+from numawise.formats.objects.pod_claims import (
+    ClaimStatuses,
+    check_claims,
+    claims_of,
+    declines_slots,
+)
 from numawise.formats.objects.pod_constraints import (
     ConstraintSpec,
     WireAffinity,

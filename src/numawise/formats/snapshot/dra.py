@@ -14,12 +14,12 @@ from numawise.formats.snapshot.envelope import LIVE
 from numawise.formats.snapshot.objects import CLAIM, REQUEST, TEMPLATE
 from numawise.formats.snapshot.rules import DEVICE, NAMESPACE, NODE, Rename, named, uid, unchanged
 from numawise.model.dra import (
+    GPU_SLOTS,
     Allocation,
     Claim,
     Claimed,
     ClaimSpec,
     ClaimTemplate,
-    GPU_SLOTS,
     DeviceClass,
     DeviceId,
     PodClaim,
