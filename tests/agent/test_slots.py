@@ -10,10 +10,13 @@ import pytest
 from numawise.agent.pods import NodePods
 from numawise.agent.slices import NodeSlices
 from numawise.agent.slots.count import Holder, count_slots
-from numawise.agent.slots.service import ADMISSION_SECONDS, GONE_SECONDS, SlotKeeper
+from numawise.agent.slots.service import ADMISSION_SECONDS, GONE_SECONDS, NOTICE_SECONDS, SlotKeeper
+from numawise.formats.reports.node_topology import decode_node_topology, node_topology
+from numawise.model.cluster import Report, ReportKind
 from numawise.model.dra import GPU_SLOTS, SLOT, DeviceId
 from numawise.model.idset import IdSet
 from tests import dra_files
+from tests.builders import make_node
 from tests.cluster_files import nrt, pod, view
 from tests.dra_files import GPUS, device
 
@@ -73,7 +76,14 @@ class Node:
         one["spec"]["containers"][0]["resources"]["limits"][SLOT] = slots
         self.pods.on_change(f"default/{uid}", json.dumps(one).encode())
 
-    def healthy(self, later=0):
+    def report(self):
+        """What the agent would publish, if the kubelet had the slots as they are listed."""
+        state = make_node(devices=self.keeper.plugin.slots.healthy)
+        return self.keeper.marked(Report(ReportKind.NODE_TOPOLOGY, "a", state))
+
+    def healthy(self, later=0, announced=NOTICE_SECONDS):
+        self.keeper.step(MACHINE, time.monotonic() + later)
+        self.keeper.published(self.report(), time.monotonic() - announced)
         self.keeper.step(MACHINE, time.monotonic() + later)
         return [slot.id for slot in self.keeper.plugin.slots.healthy]
 
@@ -94,6 +104,16 @@ def test_a_pod_without_a_slot_takes_one_away_until_it_ends(node):
     assert node.healthy() == ["numa0-0", "numa1-0"]
     node.bind("p", "Succeeded")
     assert node.healthy() == ALL
+
+
+def test_a_change_waits_until_the_scheduler_has_been_told(node):
+    before = node.report()
+    node.prepare("p", "gpu-1")
+    assert node.healthy(announced=-60) == ALL
+    told = decode_node_topology(node_topology(node.report()))
+    assert told.slots_changing and not before.slots_changing
+    assert node.healthy() == ["numa0-0", "numa1-0"]
+    assert node.keeper.marked(before).slots_changing and not node.report().slots_changing
 
 
 @pytest.mark.parametrize("is_admitted", [True, False])

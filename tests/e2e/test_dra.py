@@ -12,9 +12,11 @@ from tests.dra_files import GPUS, NICS, ROOT, claiming, request, template
 from tests.e2e import dra, slots
 from tests.e2e.control_plane import manifests
 from tests.e2e.kubelets import rejections
+from tests.e2e.managed_kubelet import given_numa, managed_kubelet
 from tests.e2e.objects import GPU, nrt, pod
 from tests.e2e.scheduling import (
     node_of,
+    prediction,
     real_numa_nodes,
     wait_bound,
     wait_refused,
@@ -108,6 +110,18 @@ def test_devices_are_chosen_beside_the_cpus(cluster, kubelets, services):
     assert scheduler.metric("numawise_claims_total", result="allocated") >= 8 + 4 + 3
     empty(cluster)  # the rig cannot patch the finalizer off a claim with parameters
     wait_for("the claims to go", lambda: not cluster.items(dra.CLAIMS))
+
+
+def test_a_managed_node_pins_beside_the_devices_that_we_choose(cluster, kubelets, services):
+    node = managed_kubelet(kubelets, services)
+    cluster.apply(manifests("rbac", "--choose-devices"))
+    dra.start_drivers(kubelets.cleanup, cluster, node.state_dir, dra_files.slices(node.name))
+    cluster.create_all([*dra_files.classes(), template()])
+    services.controllers(*dra.CONTROLLERS)
+    services.kube_scheduler(services.scheduler("--choose-devices"))
+    pods = [claiming(required(pod(f"p{n}", cpu=2)), "gpu") for n in range(8)]
+    for one in run_all(cluster, pods):
+        assert given_numa(node, one) == dra.numa_of_devices(cluster, one) == {int(prediction(one))}
 
 
 def made_up(cluster, count, gpus=lambda _: (4, 4)):

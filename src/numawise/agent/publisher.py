@@ -17,7 +17,7 @@ from numawise.formats.objects.kinds import (
     Kind,
 )
 from numawise.formats.reports.exports import custom_node_resource, node_resource_topology
-from numawise.formats.reports.node_topology import node_topology
+from numawise.formats.reports.node_topology import SLOTS_CHANGING, node_topology
 from numawise.kube.client import Api, ApiError
 from numawise.model.cluster import Node, Report, ReportKind
 
@@ -91,6 +91,12 @@ class Publisher:
             return
         content = {key: value for key, value in wanted.items() if key not in _ENVELOPE}
         marks["labels"] = stored["metadata"].get("labels", {}) | MANAGED_BY
+        notes = stored["metadata"].get("annotations", {})
+        if (SLOTS_CHANGING in notes) != (
+            SLOTS_CHANGING in wanted["metadata"].get("annotations", ())
+        ):
+            others = {key: value for key, value in notes.items() if key != SLOTS_CHANGING}
+            marks["annotations"] = others | wanted["metadata"].get("annotations", {})
         after = stored | content | {"metadata": stored["metadata"] | marks}
         separate = self._form.has_status_subresource
         if after["metadata"] != stored["metadata"] or (after != stored and not separate):

@@ -101,6 +101,7 @@ class Agent:
             folders = options.kubelet_dir, options.host_root or Path("/")
             steers = managing is None or managing.dry_run
             self._slots = SlotKeeper(*folders, self._pods, self._slices, steers)
+            self._slots.on_due = self._wake_publishers
 
     def is_current(self) -> bool:
         recently, since = time.monotonic() - STALE_SECONDS, self._unpublished_since
@@ -217,8 +218,10 @@ class Agent:
                 continue
             if has_lease and self._unpublished_since is None:
                 self._unpublished_since = time.monotonic()
+            slots = self._slots if has_lease else None
+            report = slots.marked(self._report) if slots else self._report
             try:
-                await publisher.publish(self._report, self._node)
+                await publisher.publish(report, self._node)
             except ApiError as error:
                 self._metrics.failures.labels(kind).inc()
                 obstacle = Obstacle.API if has_lease else Obstacle.OTHER_REPORT
@@ -231,6 +234,8 @@ class Agent:
             self._trouble(f"write the {kind}", None)
             if has_lease:
                 self._unpublished_since = None
+            if slots:
+                slots.published(report, time.monotonic())
 
     async def _keep_lease(self) -> None:
         """Renew the Lease, or release it at once so that a dead kubelet attracts no pods."""

@@ -80,6 +80,8 @@ class Report(Struct, frozen=True):
     """What the report leaves out that no answer can do without."""
     approximation: str = ""
     """Why a report of our own kind is not exact, if no agent wrote it."""
+    slots_changing: bool = False
+    """Whether our agent is about to change its GPU slots, or the kubelet has yet to follow."""
 
     @property
     def is_exact(self) -> bool:

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from numawise.agent.pods import NodePods
 from numawise.agent.slices import NodeSlices
@@ -19,6 +22,7 @@ from numawise.formats.objects.kinds import DEVICE_CLASSES
 from numawise.host.kubelet import Kubelet
 from numawise.kube.client import Api
 from numawise.kube.watch import Watch
+from numawise.model.cluster import Report
 from numawise.model.dra import SLOT, DeviceClass, DeviceId, NodeDevice, Offer
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
@@ -29,6 +33,8 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.1
 GONE_SECONDS = 600.0
 """How long a pool's GPUs outlast its slices, which a starting kubelet deletes."""
+NOTICE_SECONDS = 0.5
+"""How long a change is announced, so that the pods bound before the scheduler knew can arrive."""
 ADMISSION_SECONDS = 10.0
 """The longest that slots stay as they are for one pod that the kubelet has yet to admit."""
 
@@ -46,6 +52,22 @@ class SlotKeeper:
         self._gone_at: dict[tuple[str, str], float] = {}
         self._counted: object = None
         self._trouble = ""
+        self._is_due = False
+        self._announced = math.inf
+        self.on_due: Callable[[], None] = lambda: None
+        """Called when `marked` may give another answer for the same report."""
+
+    def marked(self, report: Report) -> Report:
+        """Have the report say if the slots are changing. A pod bound meanwhile could be failed."""
+        shown = {one for one in report.state.setup.devices if one.resource == SLOT}
+        if self._is_due or shown != set(self.plugin.slots.healthy):
+            return replace(report, slots_changing=True)
+        self._announced = math.inf
+        return report
+
+    def published(self, report: Report, now: float) -> None:
+        if report.slots_changing:
+            self._announced = min(self._announced, now)
 
     def listed(self) -> tuple[Device, ...]:
         return self.plugin.slots.healthy + self.plugin.slots.unhealthy
@@ -84,9 +106,6 @@ class SlotKeeper:
             pod.key: frozenset(device for device in pod.devices if device.resource == SLOT)
             for pod in checkpoints.pods
         }
-        # The scheduler has predicted these pods with the slots as they are.
-        if self.listed() and any(not slots.get(uid) for uid in self._arriving(now)):
-            return
         devices = [device for pool in self._pools.values() for device in pool]
         gpus = {device.id for device in devices if is_gpu(device.published, self._classes)}
         prepared = {
@@ -99,8 +118,18 @@ class SlotKeeper:
             for uid in slots.keys() | prepared.keys()
             if (seen := self._pods.seen.get(uid)) is None or seen.ended is None
         ]
-        self.plugin.show(count_slots(self._places(devices, machine), holders))
-        self._counted = inputs
+        wanted = count_slots(self._places(devices, machine), holders)
+        # The scheduler has predicted arriving pods with the slots as they are.
+        is_quiet = now >= self._announced + NOTICE_SECONDS and all(
+            map(slots.get, self._arriving(now))
+        )
+        is_due = bool(self.listed()) and wanted != self.plugin.slots and not is_quiet
+        if not is_due:
+            self.plugin.show(wanted)
+            self._counted = inputs
+        if is_due != self._is_due:
+            self._is_due = is_due
+            self.on_due()
 
     def _remember(self, offer: Offer, now: float) -> None:
         pools: defaultdict[tuple[str, str], list[NodeDevice]] = defaultdict(list)

@@ -48,9 +48,15 @@ from numawise.model.state import (
     PodAllocation,
 )
 
+SLOTS_CHANGING = "numawise.io/slots-changing"
+
+
+class _Metadata(Named):
+    annotations: dict[str, object] | None = None
+
 
 class _Topology(Struct, gc=False):
-    metadata: Named
+    metadata: _Metadata
     spec: Raw
     status: StoredStatus
 
@@ -67,10 +73,11 @@ def node_topology(report: Report) -> dict[str, Any]:
         holders=len(pods),
         headroom=stored_headroom(report.headroom) if report.headroom else None,
     )
+    marked = {"annotations": {SLOTS_CHANGING: "true"}}
     document = {
         "apiVersion": f"{GROUP}/{VERSION}",
         "kind": KIND,
-        "metadata": {"name": report.node_name},
+        "metadata": {"name": report.node_name, **(marked if report.slots_changing else {})},
         "spec": stored_spec(state.setup),
         "status": status,
     }
@@ -91,8 +98,14 @@ def decode_node_topology(content: Mapping[str, Any] | bytes) -> Report:
     with located("status.headroom"):
         offered = stored.status.headroom
         headroom = headroom_of(offered, setup.machine) if offered else None
-    kind = ReportKind.NODE_TOPOLOGY
-    return Report(kind, stored.metadata.name, state, holders=holders, headroom=headroom)
+    return Report(
+        ReportKind.NODE_TOPOLOGY,
+        stored.metadata.name,
+        state,
+        holders=holders,
+        headroom=headroom,
+        slots_changing=SLOTS_CHANGING in (stored.metadata.annotations or ()),
+    )
 
 
 def _free_by_numa(state: NodeState) -> str:

@@ -22,6 +22,7 @@ from numawise.cluster.view import (
 )
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.decision import Decision
+from numawise.model.dra import SLOT
 from numawise.model.fit import UNKNOWN_TOPOLOGY, Fit
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
@@ -193,6 +194,7 @@ class NodeLedger:
         view = self.view()
         return view is not None and (
             self._has_unreported
+            or self._slots_changing
             or any(pod.terminating or pod.initializing for pod in view.pods)
             or any(one.victims for one in self.reserved)
         )
@@ -228,6 +230,10 @@ class NodeLedger:
         if not self._survives_restart(view, pod, () if binding else self.reserved, beside):
             message = "not now: its kubelet has yet to acknowledge earlier pods"
             return Fit(fits=False, reason=UNACKNOWLEDGED, message=message)
+        if self._slots_changing and pod.shape.requests.amount(SLOT):
+            return Fit(
+                fits=False, reason=UNACKNOWLEDGED, message="not now: its GPU slots are changing"
+            )
         if self._takes_reserved_room(view, pod):
             message = "not now: the room is held for a pod that preempted others"
             return Fit(fits=False, reason=RESERVED, message=message)
@@ -292,6 +298,10 @@ class NodeLedger:
     @property
     def _exact_report(self) -> Report | None:
         return report if (report := self.report) and report.is_exact else None
+
+    @property
+    def _slots_changing(self) -> bool:
+        return bool((report := self.report) and report.slots_changing)
 
     @property
     def _has_unreported(self) -> bool:
