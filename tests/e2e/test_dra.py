@@ -121,7 +121,8 @@ def test_a_managed_node_pins_beside_the_devices_that_we_choose(cluster, kubelets
     services.kube_scheduler(services.scheduler("--choose-devices"))
     pods = [claiming(required(pod(f"p{n}", cpu=2)), "gpu") for n in range(8)]
     for one in run_all(cluster, pods):
-        assert given_numa(node, one) == dra.numa_of_devices(cluster, one) == {int(prediction(one))}
+        numa = dra.numa_of_devices(cluster, one)
+        assert given_numa(node, one) == (numa, numa) and numa == {int(prediction(one))}
 
 
 def made_up(cluster, count, gpus=lambda _: (4, 4)):
