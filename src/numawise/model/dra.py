@@ -40,6 +40,8 @@ class PublishedDevice(Struct, frozen=True, dict=True, cache_hash=True):
     """Quantities as they are written, by full name."""
     unmodelled: str = ""
     """What makes its allocation more than taking it, such as counters or a taint."""
+    allows_multiple: bool = False
+    """Its `allowMultipleAllocations`, which a selector can read."""
 
     @cached_property
     def values(self) -> dict[str, Value]:

@@ -97,6 +97,7 @@ def _device(device: PublishedDevice, rename: Rename) -> Json:
         attributes={name: _attribute(value) for name, value in device.attributes},
         capacity={name: {"value": value} for name, value in device.capacity},
         unmodelled=device.unmodelled,
+        allowMultipleAllocations=device.allows_multiple,
     )
 
 

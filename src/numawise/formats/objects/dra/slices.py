@@ -156,7 +156,8 @@ def _device(reading: Reading, field: str, spec: _Spec, document: Json) -> _Read:
         capacity = _capacity(spec.driver, tuple(written))
     identity = DeviceId(sys.intern(spec.driver), sys.intern(text_of(spec.pool.name)), name)
     cause = first_cause(causes) or reading.novel
-    return _Read(PublishedDevice(identity, attributes, capacity, cause), wire.node)
+    multiple = bool(wire.allow_multiple_allocations)
+    return _Read(PublishedDevice(identity, attributes, capacity, cause, multiple), wire.node)
 
 
 def _check_device(field: str, spec: _Spec, wire: _Device) -> None:
