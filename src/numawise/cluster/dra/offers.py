@@ -16,16 +16,19 @@ from numawise.model.dra import (
 )
 from numawise.model.machine import Machine
 
+_MEMO_SIZE = 256
+
 
 def current(slices: Iterable[Slice]) -> Iterator[Slice]:
-    """Yield each pool's newest generation, if all its slices are there."""
+    """Yield each pool's newest generation, if all its slices are there and no device is twice."""
     pools: defaultdict[tuple[str, str], list[Slice]] = defaultdict(list)
     for one in slices:
         pools[one.driver, one.pool].append(one)
     for _, own in sorted(pools.items()):
         generation = max(one.generation for one in own)
         newest = sorted((one for one in own if one.generation == generation), key=lambda s: s.name)
-        if len(newest) == newest[0].count:
+        ids = [device.id for one in newest for device in one.devices]
+        if len(newest) == newest[0].count and len(ids) == len(set(ids)):
             yield from newest
 
 
@@ -47,6 +50,8 @@ def offer_of(
 def selected(offer: Offer, selectors: tuple[str, ...]) -> tuple[NodeDevice, ...] | str:
     """Return the devices that all the selectors match, or else why one of those fails."""
     if selectors not in offer.memo:
+        if len(offer.memo) >= _MEMO_SIZE:  # in a scheduler, an offer outlives many claims
+            offer.memo.clear()
         verdicts = [matches(selectors, device.published) for device in offer.devices]
         error = next((one for one in verdicts if isinstance(one, str)), None)
         chosen = tuple(d for d, one in zip(offer.devices, verdicts, strict=True) if one)
