@@ -22,6 +22,7 @@ from numawise.placement.beside import fit_beside
 CLAIMS_UNMET = "CannotAllocateClaims"
 _NO_DEVICES = NodeDevices(Offer(()))
 _NUMA_SETS = 64
+_MAX_DEVICES = 32
 
 
 def needs_on(view: NodeView, pod: Pod) -> tuple[Need, ...]:
@@ -209,6 +210,9 @@ def _elsewhere(view: NodeView, need: Need) -> Fit | None:
         return _unmet(f"{need.missing} is not found, and claim {need.name} needs it", True)
     if (own := need.allocation) and own.node not in ("", view.node.name):
         return _unmet(f"claim {need.name} is allocated on {own.node}", True)
+    if (count := sum(one.count for one in need.requests)) > _MAX_DEVICES:
+        limit = f"and Kubernetes gives one claim at most {_MAX_DEVICES}"
+        return _unmet(f"claim {need.name} asks for {count} devices, {limit}", True)
     return None
 
 
