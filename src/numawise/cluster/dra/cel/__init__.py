@@ -1,0 +1,1 @@
+"""Kubernetes' CEL environment for device selectors, on cel-expr-python."""
