@@ -2,18 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from itertools import islice
+from contextlib import suppress
+from itertools import combinations, islice
 
 from msgspec import Struct
 
 from numawise.cluster.dra.offers import selected
 from numawise.model.dra import PCIE_ROOT, Claimed, DeviceId, Need, NodeDevice, Offer, Request
+from numawise.model.errors import quoted
 
-MAX_TRIES = 2_000
-"""The most combinations of values for `matchAttribute` constraints that are tried."""
+MAX_LOOKS = 100_000
+"""The most times that one search looks at a device, which takes some tens of milliseconds."""
+_MAX_REQUESTS = 128
+_ROOT_SETS = 128
+"""The most sets of PCIe roots of one size that are considered."""
 Filter = Callable[[Need, NodeDevice], bool]
 _Options = list[list[NodeDevice]]
 """For each request, the devices that it may have, the best first."""
+_Owners = dict[NodeDevice, int]
+"""The position of the request that each chosen device is for."""
+_Quota = Mapping[int | None, int]
 
 
 class NotModelledError(Exception):
@@ -28,8 +36,18 @@ class Ask(Struct, frozen=True):
 
 
 def asks_of(needs: Sequence[Need], offer: Offer) -> list[Ask]:
+    """Evaluate the selectors on every device.
+
+    kube-scheduler gives up on the pod at the first error that it meets, and what it meets depends
+    on the order of its search. So an error on any device leaves the answer to it.
+    """
+    if sum(len(need.requests) for need in needs) > _MAX_REQUESTS:
+        raise NotModelledError(f"its claims have more than {_MAX_REQUESTS} requests")
     asks = []
     for need in needs:
+        if bare := next((one for one in need.matches if "/" not in one.attribute), None):
+            why = f"matchAttribute {quoted(bare.attribute)} of claim {need.name} has no domain"
+            raise NotModelledError(f"{why}, which the API server requires")
         for request in need.requests:
             if isinstance(found := selected(offer, request.selectors), str):
                 raise NotModelledError(f"a selector of claim {need.name} fails: {found}")
@@ -44,11 +62,11 @@ def allocate(
     asks: Sequence[Ask],
     taken: Collection[DeviceId],
     allows: Filter = lambda *_: True,
-    quota: Mapping[int | None, int] | None = None,
+    quota: _Quota | None = None,
 ) -> tuple[Claimed, ...] | None:
-    """Choose free devices that pass the filter, on as few PCIe roots as is easy to find.
+    """Choose free devices that pass the filter, on as few and as full PCIe roots as can be found.
 
-    `quota` is how many of each request's should be on each NUMA node, if that can be had.
+    `quota` is the most of each driver's that should be on each NUMA node, if that can be had.
     """
     options = [
         [d for d in ask.devices if d.id not in taken and allows(ask.need, d)] for ask in asks
@@ -56,16 +74,21 @@ def allocate(
     if any(len(own) < ask.request.count for ask, own in zip(asks, options, strict=True)):
         return None
     roots = _roots(options)
-    options = [_best_first(own, roots, quota) for own in options]
-    on_one_root = ([[d for d in own if _root(d) == root] for own in options] for root in roots)
-    for some in (*on_one_root, options) if not quota or len(quota) == 1 else (options,):
-        tries = _constrained(asks, some, _matches(asks))
-        for narrowed in islice(tries, MAX_TRIES):
-            if chosen := _assign(asks, narrowed):
-                return _claimed(asks, chosen)
-        if some is options and next(tries, None) is not None:
-            raise NotModelledError("the constraints of its claims take too long to search")
-    return None if asks else ()
+    options = [sorted(own, key=lambda device: roots[_root(device)]) for own in options]
+    search = _Search(asks, quota or {})
+    if (best := search.run(options)) is None:
+        return None
+    with suppress(_TooLongError):  # the rest are only preferences
+        capped: Collection[str] = ()
+        for drivers in search.cappable():
+            if found := search.run(options, drivers):
+                best, capped = found, drivers
+                break
+        for some in _closer(asks, options, best):
+            if found := search.run(some, capped):
+                best = found
+                break
+    return _claimed(asks, best)
 
 
 def _root(device: NodeDevice) -> object:
@@ -80,78 +103,139 @@ def _roots(options: _Options) -> dict[object, int]:
     return {root: place for place, root in enumerate(order)}
 
 
-def _best_first(
-    devices: list[NodeDevice], roots: Mapping[object, int], quota: Mapping[int | None, int] | None
-) -> list[NodeDevice]:
-    ordered = sorted(devices, key=lambda device: roots[_root(device)])
-    if not quota:
-        return ordered
-    seen: Counter[int | None] = Counter()
-    within = {}
-    for device in ordered:
-        seen[device.numa] += 1
-        within[device.id] = seen[device.numa] <= quota.get(device.numa, 0)
-    return sorted(ordered, key=lambda device: not within[device.id])
+def _closer(asks: Sequence[Ask], options: _Options, best: _Owners) -> Iterator[_Options]:
+    """Yield the options on fewer roots than `best` has, or on as many of fewer NUMA nodes."""
+    if len(used := set(map(_root, best))) < 2:
+        return
+    counts = [Counter(map(_root, own)) for own in options]
+    numa = {_root(device): device.numa for own in options for device in own}
+    free = sum(counts, Counter())
+    roots = sorted(free, key=lambda root: -free[root])
+
+    def spread(chosen: Collection[object]) -> tuple[int, int]:
+        return len(chosen), len({numa[root] for root in chosen})
+
+    for size in range(1, min(len(used), 8) + 1):
+        enough = [
+            chosen
+            for chosen in islice(combinations(roots, size), _ROOT_SETS)
+            if spread(chosen) < spread(used)
+            and all(
+                sum(map(count.__getitem__, chosen)) >= ask.request.count
+                for ask, count in zip(asks, counts, strict=True)
+            )
+        ]
+        for chosen in sorted(enough, key=lambda own: (spread(own), sum(free[r] for r in own))):
+            yield [[device for device in own if _root(device) in chosen] for own in options]
 
 
-def _matches(asks: Sequence[Ask]) -> list[tuple[str, list[int]]]:
+class _TooLongError(NotModelledError):
+    pass
+
+
+class _Search:
+    """Tries each value that a constraint's devices could share, and matches devices to requests."""
+
+    def __init__(self, asks: Sequence[Ask], quota: _Quota) -> None:
+        self._asks, self._quota, self._looks = asks, quota, 0
+        self._counts = [ask.request.count for ask in asks]
+        self._constraints = _constraints(asks)
+
+    def cappable(self) -> list[Collection[str]]:
+        """Return the sets of drivers to hold to the quota: all that can be, or else one."""
+        if not self._quota:
+            return []
+        wanted: Counter[str] = Counter()
+        for ask in self._asks:
+            wanted[ask.devices[0].id.driver if ask.devices else ""] += ask.request.count
+        # The quota comes from slots, so the driver with as many devices is most likely theirs.
+        order = sorted(wanted, key=lambda driver: (-wanted[driver], "gpu" not in driver))
+        drivers = [driver for driver in order if wanted[driver] <= sum(self._quota.values())]
+        return [drivers, *([one] for one in drivers if len(drivers) > 1)]
+
+    def run(self, options: _Options, capped: Collection[str] = (), met: int = 0) -> _Owners | None:
+        """`capped` are the drivers that keep to the quota. The options meet `met` constraints."""
+        owners = self._assign(options, capped)
+        if owners is None or met == len(self._constraints):
+            return owners
+        attribute, covered = self._constraints[met]
+        values = {device: _value(device, attribute) for n in covered for device in options[n]}
+        for shared in dict.fromkeys(filter(None, map(values.get, options[covered[0]]))):
+            self._look(len(values))
+            narrowed = [
+                [device for device in own if values[device] == shared] if n in covered else own
+                for n, own in enumerate(options)
+            ]
+            if found := self.run(narrowed, capped, met + 1):
+                return found
+        return None
+
+    def _look(self, devices: int) -> None:
+        self._looks += devices + 5
+        if self._looks > MAX_LOOKS:
+            raise _TooLongError("its claims take too long to search")
+
+    def _assign(self, options: _Options, capped: Collection[str]) -> _Owners | None:
+        """Give each request its count, and no device twice. An earlier one makes way if it can."""
+        counts, options = list(self._counts), list(options)
+        for numa, group in _by_numa(options, capped):  # a made-up request takes what is over
+            counts.append(len(group) - self._quota.get(numa, 0))
+            options.append(group[::-1])
+        owners: _Owners = {}
+
+        def take(position: int, visited: set[int]) -> bool:
+            visited.add(position)
+            self._look(len(own := options[position]))
+            if (free := next((device for device in own if device not in owners), None)) is None:
+                moved = (d for d in own if owners[d] not in visited and take(owners[d], visited))
+                free = next(moved, None)
+            if free is not None:
+                owners[free] = position
+            return free is not None
+
+        real = len(self._counts)
+        order = (*range(real, len(counts)), *range(real))
+        if not all(take(position, set()) for position in order for _ in range(counts[position])):
+            return None
+        return {device: position for device, position in owners.items() if position < real}
+
+
+def _by_numa(
+    options: _Options, drivers: Collection[str]
+) -> Iterator[tuple[int | None, list[NodeDevice]]]:
+    """Yield the devices that each of these drivers has on each NUMA node."""
+    for driver in drivers:
+        groups: dict[int | None, list[NodeDevice]] = {}
+        for device in dict.fromkeys(d for own in options for d in own if d.id.driver == driver):
+            groups.setdefault(device.numa, []).append(device)
+        yield from groups.items()
+
+
+def _constraints(asks: Sequence[Ask]) -> list[tuple[str, tuple[int, ...]]]:
     """Return each constraint's attribute, with the positions of the requests that it covers."""
-    return [
+    found = dict.fromkeys(
         (match.attribute, covered)
-        for need in dict.fromkeys(ask.need for ask in asks)
+        for need in dict.fromkeys(ask.need for ask in asks if ask.need.matches)
         for match in need.matches
         if (
-            covered := [
+            covered := tuple(
                 position
                 for position, ask in enumerate(asks)
                 if ask.need == need and ask.request.name in (match.requests or [ask.request.name])
-            ]
+            )
         )
-    ]
+    )
+    if len(found) > _MAX_REQUESTS:
+        raise NotModelledError(f"its claims have more than {_MAX_REQUESTS} constraints")
+    return list(found)
 
 
-def _constrained(
-    asks: Sequence[Ask], options: _Options, matches: list[tuple[str, list[int]]]
-) -> Iterator[_Options]:
-    """Yield the options once for each value that each constraint's devices could share."""
-    if any(len(own) < ask.request.count for ask, own in zip(asks, options, strict=True)):
-        yield [[] for _ in options]  # a try that fails, so that it is counted
-        return
-    if not matches:
-        yield options
-        return
-    (attribute, covered), *rest = matches
-
-    def value(device: NodeDevice) -> object:
-        found = device.published.values.get(attribute)
-        if isinstance(found, tuple):
-            raise NotModelledError(f"{device.id} has a list for {attribute}")
-        return None if found is None else (type(found), found)  # 1 is not true
-
-    for shared in dict.fromkeys(filter(None, map(value, options[covered[0]]))):
-        narrowed = [
-            [device for device in own if value(device) == shared] if position in covered else own
-            for position, own in enumerate(options)
-        ]
-        yield from _constrained(asks, narrowed, rest)
-
-
-def _assign(asks: Sequence[Ask], options: _Options) -> dict[NodeDevice, int] | None:
-    """Give each request its count, and no device twice. An earlier one makes way if it can."""
-    owners: dict[NodeDevice, int] = {}
-
-    def take(position: int, visited: set[int]) -> bool:
-        visited.add(position)
-        own = options[position]
-        if (free := next((device for device in own if device not in owners), None)) is None:
-            moved = (d for d in own if owners[d] not in visited and take(owners[d], visited))
-            free = next(moved, None)
-        if free is not None:
-            owners[free] = position
-        return free is not None
-
-    wanted = (position for position, ask in enumerate(asks) for _ in range(ask.request.count))
-    return owners if all(take(position, set()) for position in wanted) else None
+def _value(device: NodeDevice, attribute: str) -> object:
+    """Return what a constraint compares. Versions are alike only if they are written alike."""
+    found = device.published.values.get(attribute)
+    if isinstance(found, tuple):
+        raise NotModelledError(f"{device.id} has a list for {attribute}")
+    return None if found is None else (type(found), found)  # 1 is not true
 
 
 def _claimed(asks: Sequence[Ask], owners: Mapping[NodeDevice, int]) -> tuple[Claimed, ...]:
