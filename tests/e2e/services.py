@@ -57,9 +57,10 @@ class Services:
             command = ["unshare", "--uts", "sh", "-c", rename, hostname, *command]
         return self.run("kube-scheduler", command)
 
-    def default_scheduler(self):
+    def default_scheduler(self, qps=None):
         """The stock kube-scheduler alone, for pods whose schedulerName is default-scheduler."""
-        return self._stock("kube-scheduler", name="default-scheduler")
+        limits = (f"--kube-api-qps={qps}", f"--kube-api-burst={qps}") if qps else ()
+        return self._stock("kube-scheduler", *limits, name="default-scheduler")
 
     def controllers(self, *names):
         """kube-controller-manager with only these, such as "deployment" and "replicaset"."""
