@@ -41,12 +41,12 @@ $A.productName.replace(' ', '-').upperAscii() == 'NVIDIA-H100-80GB-HBM3'
 $A.productName.replace(' ', '', 1).indexOf(' ') == 10
 $A.productName.substring(7, 11) == 'H100' && $A.productName.lastIndexOf('H') == 17
 $A.type.replace('', '-') == '-g-p-u-'
-$A.type.split('') == ['g', 'p', 'u']
+$A.type.split('p') == ['g', 'u'] && ''.split(',') == ['']
 $A.type.indexOf('') == 0 && $A.type.lastIndexOf('') == 3
 $A.type.charAt(3) == '' && $A.type.substring(3) == ''
 size($A.city) == 6 && $A.city.charAt(1) == 'ü' && $A.city.indexOf('r') == 2
 $A.city.upperAscii() == 'ZüRICH' && $A.city.substring(2) == 'rich'
-$A.city.split('').size() == 6 && $A.city.matches('^Z.rich$')
+$A.city.matches('^Z.rich$')
 ' a\t'.trim() == 'a'
 $A.uuid in ['GPU-1', 'GPU-9893520e']
 $A.uuid != 'GPU-1'
@@ -177,6 +177,8 @@ $A.productName.matches($A.type)
 '%d'.format([3]) == '3'
 $A.exists(name, value, name == 'ecc')
 $S.isInteger()
+size(''.split('')) == 1
+$A.type.lastIndexOf('p', 3) == 1
 string($A.uuid + '\u0000x') == $A.uuid
 ip('10.0.0.1').family() == 4
 """)

@@ -90,7 +90,7 @@ def test_the_cause_is_named(selector, cause):
         doubled("{1: 1}", "{@: @}", 25),
         doubled("[]", "@.map(x, {x: x})", 25),
         doubled(f"{A}.uuid", "@.replace('', @)", 4),
-        doubled(f"{A}.uuid", "@.split('').join(@)", 4),
+        doubled(f"{A}.uuid", "@.split('-').join(@)", 4),
         f"{THIRTY}.all(a, {THIRTY}.all(b, {THIRTY}.all(c, {THIRTY}.all(d, true))))",
         f"{A}.uuid.matches('(a|.*0){{1000}}')",
         f"{A}.uuid.matches('.{{1000}}')",

@@ -164,6 +164,11 @@ class Analysis:
         args = [own.target, *own.args] if own.HasField("target") else list(own.args)
         if function in ("_[_]", "_[?_]", "_?._"):
             return self._lookup(expr, function, args[0], args[1], scope)
+        # At the ends of a string, the library's answers to these are not those of Kubernetes.
+        if function in ("indexOf", "lastIndexOf") and len(args) > 2:
+            raise SelectorError(f"numawise does not evaluate {function}() with an offset")
+        if function == "split" and len(args) > 1 and not text_of(args[1]):
+            raise SelectorError("numawise evaluates split() only at a literal that is not empty")
         values = self._operands(expr, args, [self._visit(one, scope) for one in args])
         size, steps = cost.of_call(function, [one.size for one in values])
         if function == "matches" and args:
