@@ -9,7 +9,7 @@ import pytest
 from numawise.cluster.dra import selectors
 from numawise.cluster.dra.cel.program import Program
 from numawise.cluster.dra.selectors import matches
-from numawise.formats.objects.dra import decode_slice
+from numawise.formats.objects.dra.slices import decode_slice
 from numawise.formats.objects.items import objects_in
 from numawise.model.dra import DeviceId, PublishedDevice, Version
 from tests import selector_corpus as corpus
