@@ -25,7 +25,7 @@ from numawise.cluster.unknown import (
     without_usable_report,
 )
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
-from numawise.model.dra import Claimed, NodeDevices, Request
+from numawise.model.dra import Allocation, Claimed, Need, NodeDevices, Request
 from numawise.model.headroom import Headroom
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.pod import Pod
@@ -154,6 +154,16 @@ def with_claimed(view: NodeView, key: str, claims: Iterable[Claimed]) -> NodeVie
     return replace(view, dra=replace(view.dra, held=view.dra.held | more))
 
 
+def with_shared(view: NodeView, need: Need, claims: Iterable[Claimed]) -> NodeView:
+    """Return the node with a shared claim allocated. No one pod's exit frees its devices."""
+    if view.dra is None or any(name == need.shared for name, _ in view.dra.shared):
+        return view
+    own = tuple((r, device.id) for one in claims if one.name == need.name for r, device in one.devices)
+    held = view.dra.held | {(device, "") for _, device in own}
+    shared = view.dra.shared | {(need.shared, Allocation(own, view.node.name))}
+    return replace(view, dra=replace(view.dra, held=held, shared=shared))
+
+
 def in_bind_order(pods: Iterable[Pod]) -> list[Pod]:
     """Guess the order of binding from that of creation. Finished pods come first."""
     return sorted(pods, key=lambda pod: (not pod.finished, not pod.created, pod.created))
@@ -220,7 +230,7 @@ def emptied(view: NodeView, staying: Sequence[Pod] = ()) -> NodeView:
         states = states.with_pod(pod, started=True)
     requested = _requests(staying)
     keys, dra = {pod.key for pod in staying}, view.dra
-    dra = dra and replace(dra, held=frozenset(one for one in dra.held if one[1] in keys))
+    dra = dra and NodeDevices(dra.offer, frozenset(one for one in dra.held if one[1] in keys))
     view = replace(view, states=states, pods=(*staying,), requested=requested, dra=dra)
     return replace(view, reserved=(), doubts=())
 

@@ -181,6 +181,8 @@ class Need(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The object without which the pod cannot be placed."""
     ours: bool = True
     """Whether we choose its devices. If not, they are only counted."""
+    shared: str = ""
+    """The claim's full name, if it is not allocated and other waiting pods name it too."""
 
 
 class NodeDevice(Struct, frozen=True, cache_hash=True):
@@ -221,6 +223,8 @@ class NodeDevices(Struct, frozen=True, dict=True, cache_hash=True):
     offer: Offer
     held: frozenset[tuple[DeviceId, str]] = frozenset()
     """Each allocated device, with the key of the pod whose exit frees it, or "" if none's does."""
+    shared: frozenset[tuple[str, Allocation]] = frozenset()
+    """By `Need.shared`, the claims that pods which were just placed here have allocated."""
 
     @cached_property
     def taken(self) -> frozenset[DeviceId]:

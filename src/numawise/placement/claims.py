@@ -18,6 +18,7 @@ from numawise.model.pod import Pod
 from numawise.model.shape import PodShape, without_resources
 from numawise.placement.allocator import Ask, NotModelledError, allocate, asks_of
 from numawise.placement.beside import fit_beside
+from numawise.placement.sharing import allocations, following
 
 CLAIMS_UNMET = "CannotAllocateClaims"
 _NO_DEVICES = NodeDevices(Offer(()))
@@ -29,6 +30,8 @@ def needs_on(view: NodeView, pod: Pod) -> tuple[Need, ...]:
     """Return the pod's claims, and one for each extended resource that DRA serves on the node."""
     if any(need.name == EXTENDED for need in pod.constraints.claims):
         return pod.constraints.claims
+    if view.dra and view.dra.shared:
+        pod = following(pod, allocations([view]))
     served = (
         Need(name=name, requests=(replace(request, count=count),), ours=False)
         for name, request in (view.dra.offer.extended if view.dra else ())

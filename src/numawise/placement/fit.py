@@ -12,7 +12,7 @@ from numawise.admission.managed.surplus import gave_back, overdrawn
 from numawise.admission.pins import pins
 from numawise.admission.uncertain.verdict import Verdict, surely_aligned, verdict
 from numawise.cluster.unknown import NO_REPORT
-from numawise.cluster.view import NodeView, emptied, with_claimed
+from numawise.cluster.view import NodeView, emptied, with_claimed, with_shared
 from numawise.model.decision import (
     TOPOLOGY_AFFINITY_ERROR,
     UNKNOWN,
@@ -137,6 +137,8 @@ def bind(view: NodeView, pod: Pod, found: Fit, *, started: bool = True) -> NodeV
     requested = view.requested + pod.shape.requests
     states = view.states and view.states.with_pod(pod, found.outcomes, started=started)
     view = replace(view, states=states, pods=pods, requested=requested)
+    for need in pod.constraints.claims:
+        view = with_shared(view, need, found.claims) if need.shared else view
     return with_claimed(view, pod.key, found.claims) if found.claims else view
 
 

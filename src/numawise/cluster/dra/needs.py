@@ -53,7 +53,8 @@ def with_needs(
             used = tuple(classes.get(one.device_class) for one in source.spec.requests)
             need = _need(replace(own, claim="", template=""), source.spec, used, choosing)
             if (pod.namespace, own.claim) in shared and not need.missing:
-                need = replace(need, unknown="several pods share it")
+                why = need.unknown or "several pods share it"
+                need = replace(need, unknown=why, shared=f"{pod.namespace}/{own.claim}")
         needs.append(need)
     if not (needs or pod.constraints.claims):
         return pod
