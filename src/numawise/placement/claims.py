@@ -24,6 +24,7 @@ CLAIMS_UNMET = "CannotAllocateClaims"
 _NO_DEVICES = NodeDevices(Offer(()))
 _NUMA_SETS = 64
 _MAX_DEVICES = 32
+_UNCOUNTED = "; its devices were not counted"
 
 
 def needs_on(view: NodeView, pod: Pod) -> tuple[Need, ...]:
@@ -45,14 +46,15 @@ def fit_claims(
 ) -> Fit:
     """`check` gives the verdict apart from the claims."""
     dra, unknown = view.dra or _NO_DEVICES, next((n for n in needs if n.unknown), None)
-    if unmet := next(filter(None, (_elsewhere(view, need) for need in needs)), None):
+    if unmet := unmet_claim(view, needs):
         return unmet
     for name in view.served:  # their holders' claims may be missing from the input
         free = view.allocatable.amount(name) - view.requested.amount(name)
         if pod.shape.requests.amount(name) > free:
             return check(view, pod)
     why = f"claim {unknown.name} is left to kube-scheduler, as {unknown.unknown}" if unknown else ""
-    plain = replace(pod, shape=_without_claims(pod.shape, view.served))
+    why += _UNCOUNTED * any(n.unknown and not (n.requests or n.allocation) for n in needs)
+    plain = replace(pod, shape=without_claims(pod.shape, view.served))
     try:
         asks = asks_of(needs, dra.offer)
         if allocate(asks, dra.taken) is None:
@@ -61,7 +63,7 @@ def fit_claims(
         if not found.fits:
             return found
     except NotModelledError as error:
-        why, new = f"its devices are left to kube-scheduler, as {error}", ()
+        why, new = f"its devices are left to kube-scheduler, as {error}{_UNCOUNTED}", ()
         if not (found := check(view, plain)).fits:
             return found
     if not why and any(need.requests and not need.ours for need in needs):
@@ -208,6 +210,11 @@ def _devices(claims: Sequence[Claimed]) -> list[NodeDevice]:
     return [device for claimed in claims for _, device in claimed.devices]
 
 
+def unmet_claim(view: NodeView, needs: Sequence[Need]) -> Fit | None:
+    """Return the refusal if a claim rules the node out, whatever is free there."""
+    return next(filter(None, (_elsewhere(view, need) for need in needs)), None)
+
+
 def _elsewhere(view: NodeView, need: Need) -> Fit | None:
     if need.missing:
         return _unmet(f"{need.missing} is not found, and claim {need.name} needs it", True)
@@ -216,6 +223,8 @@ def _elsewhere(view: NodeView, need: Need) -> Fit | None:
     if (count := sum(one.count for one in need.requests)) > _MAX_DEVICES:
         limit = f"and Kubernetes gives one claim at most {_MAX_DEVICES}"
         return _unmet(f"claim {need.name} asks for {count} devices, {limit}", True)
+    if need.unknown and not (view.dra or need.allocation):
+        return _unmet(f"no driver offers devices on the node, for claim {need.name}", True)
     return None
 
 
@@ -241,7 +250,7 @@ def _short(asks: Sequence[Ask], dra: NodeDevices) -> Fit:
 
 
 @lru_cache(maxsize=4096)
-def _without_claims(shape: PodShape, served: tuple[str, ...]) -> PodShape:
+def without_claims(shape: PodShape, served: tuple[str, ...]) -> PodShape:
     return replace(without_resources(shape, served), has_claims=False)
 
 

@@ -9,6 +9,7 @@ from numawise.cluster.view import NodeView, without
 from numawise.model.decision import Shortfall
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.placement.device_sets import claimed_by, free_for, freed_by
 from numawise.placement.fit import fit
 
 MAX_TRIALS = 300
@@ -73,6 +74,10 @@ def estimated_exits(view: NodeView, pod: Pod, shortfalls: Sequence[Shortfall]) -
         )
         for name, need in pod.shape.requests.items()
     )
+    claimed = claimed_by(needs := pod.constraints.claims)
+    for name, free in free_for(view, needs).items() if needs else ():
+        freed = list(freed_by(view, name).values())
+        in_total = max(in_total, _count_to_cover(claimed[name] - free, freed))
     return max(in_total, min(_exits_by_zone(view, shortfalls), default=0), 1)
 
 

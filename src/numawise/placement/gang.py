@@ -11,8 +11,10 @@ from numawise.model.fit import Fit
 from numawise.model.job import Job
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY, may_be_device
+from numawise.placement.device_sets import claimed_by
 from numawise.placement.fit import bind, fit
 from numawise.placement.index.nodes import Candidate, NodeIndex
+from numawise.placement.sharing import shared_by
 
 MAX_KINDS, MAX_VERDICTS = 16, 20_000
 _VERDICTS_A_NODE = 3_000
@@ -67,8 +69,9 @@ def seat_gang(
 ) -> Job[Seating]:
     """Seat enough of the pods to meet the quorum, and put them in the index, or else put none.
 
-    Each pod in turn takes its best node. If that falls short and the pods differ, every division
-    among the nodes is tried, with every order on each. `started` is as for `bind`.
+    Each pod in turn takes its best node. If that falls short and the pods differ or share a claim,
+    every division among the nodes is tried, with every order on each.
+    `started` is as for `bind`.
     """
     kinds, trial = _kinds(pods, allowed), _Trial(index, started)
     seats = yield from _one_by_one(trial, kinds, needed, allowed)
@@ -76,7 +79,7 @@ def seat_gang(
     is_short = bool(needed.less(roles_of(seat.pod for seat in seats)))
     if is_short and len(kinds) > MAX_KINDS:
         cut_short = True
-    elif is_short and len(kinds) > 1:
+    elif is_short and (len(kinds) > 1 or any(shared_by(kind[0]) for kind in kinds)):
         greedy = [(seat.pod, seat.node) for seat in seats]
         trial.undo()
         found, cut_short = yield from _Search(trial, kinds, needed, allowed).run()
@@ -88,7 +91,7 @@ def seat_gang(
     left = _enough([pod for kind in kinds for pod in kind if pod.key not in seated], lacking)
     nearest = index.nearest(left[0], 1, allowed.get(left[0].key)) if left else ()
     view = index.get(nearest[0]) if nearest else None
-    miss = Candidate(view, fit(view, left[0])) if view else None
+    miss = Candidate(view, fit(view, index.following(left[0]))) if view else None
     trial.undo()
     return Seating(tuple(seats), lacking, left, miss, cut_short)
 
@@ -125,6 +128,7 @@ def _kinds(pods: Sequence[Pod], allowed: Allowed) -> list[list[Pod]]:
 def _size(pod: Pod) -> tuple[int, int, int]:
     requests = pod.shape.requests
     devices = sum(amount for name, amount in requests.items() if may_be_device(name))
+    devices += sum(claimed_by(pod.constraints.claims).values())
     return devices, requests.amount(CPU), requests.amount(MEMORY)
 
 
@@ -174,12 +178,14 @@ class _Search:
         self._index, self._started = trial.index, trial.started
         self._kinds, self._needed, self._allowed = kinds, needed, allowed
         self._most = tuple(min(len(kind), needed.count) for kind in kinds)
+        self._shared = [shared_by(trial.index.following(kind[0])) for kind in kinds]
         self._verdicts, self._sums, self._cut_short = 0, 0, False
 
     def run(self) -> Job[tuple[list[tuple[Pod, str]], bool]]:
         """Return the pods and nodes that come nearest to the quorum, and whether it was cut."""
         best = none = (0,) * len(self._kinds)
         ways: dict[_Tally, _Way | None] = {none: None}
+        sharing = any(self._shared)
         least, hosts = self._needed.count, Counter[tuple[int, ...]]()
         for name, open_kinds in (yield from self._nodes()).items():
             if self._verdicts > MAX_VERDICTS or self._sums > _MAX_SUMS:
@@ -189,12 +195,14 @@ class _Search:
             if hosts[alike := tuple(open_kinds)] >= sum(self._most[k] for k in alike):
                 continue
             orders = yield from self._orders(name, open_kinds)
-            hosts[alike] += all((kind,) in orders.values() for kind in alike)
+            hosts[alike] += not sharing and all((kind,) in orders.values() for kind in alike)
             for tally, way in list(ways.items()):
                 for more, order in orders.items():
                     total = tuple(map(int.__add__, tally, more))
                     if total in ways or any(map(int.__gt__, total, self._most)):
                         continue
+                    if sharing and self._claims_of(tally) & self._claims_of(more):
+                        continue  # a claim's pods go to one node
                     ways[total] = way, name, order
                     if (lacking := self._lacking(total)) < least:
                         best, least = total, lacking
@@ -202,9 +210,12 @@ class _Search:
                 if not least:
                     return self._seats(ways[best]), False
                 yield
-            if len(ways) > _EXACT_TALLIES:
+            if len(ways) > _EXACT_TALLIES and not sharing:
                 ways = {tally: ways[tally] for tally in (best, *_largest(ways))}
         return self._seats(ways[best]), self._cut_short
+
+    def _claims_of(self, tally: _Tally) -> set[str]:
+        return {name for own, count in zip(self._shared, tally, strict=True) if count for name in own}
 
     def _nodes(self) -> Job[dict[str, list[int]]]:
         """Return the nodes that may take some pod, each with the kinds that it may take."""
@@ -240,7 +251,8 @@ class _Search:
                     tally = tuple(counts[k] + (k == kind) for k in range(len(self._kinds)))
                     orders.setdefault(tally, (*order, kind))
                     after = bind(view, pod, found, started=self._started)
-                    if (state := (tally, after.states and after.states.key)) not in seen:
+                    taken = after.dra and (after.dra.taken, after.dra.shared)
+                    if (state := (tally, after.states and after.states.key, taken)) not in seen:
                         seen.add(state)
                         stack.append((after, (*order, kind)))
                 yield

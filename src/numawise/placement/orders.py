@@ -16,6 +16,7 @@ from numawise.model.job import Job
 from numawise.model.pod import Pod
 from numawise.model.resources import Resources
 from numawise.model.state import PodAllocation
+from numawise.placement.claims import needs_on
 from numawise.placement.fit import bind, fit
 
 ORDER_BUDGET = 256
@@ -50,8 +51,12 @@ def fit_in_any_order(view: NodeView, others: Sequence[Pod], pod: Pod) -> Job[Fit
         return last
     kinds: dict[Hashable, list[Pod]] = {}
     for one in (*rivals, pod):
-        kinds.setdefault((pinned_kind(view.state.setup, one), one.constraints), []).append(one)
-    if len(kinds) == 1 or proven_in_any_order(view.states, [*rivals, pod]):
+        needs = view.dra and needs_on(view, one)
+        kind = pinned_kind(view.state.setup, one), one.constraints, needs
+        kinds.setdefault(kind, []).append(one)
+    # The proof is about the kubelet, which knows nothing of claims.
+    claiming = view.dra and any(needs_on(view, alike[0]) for alike in kinds.values())
+    if len(kinds) == 1 or (not claiming and proven_in_any_order(view.states, [*rivals, pod])):
         return last
     left = Counter({kind: len(alike) for kind, alike in kinds.items()})
     try:
@@ -84,7 +89,7 @@ def _failure(
 ) -> Job[Fit | None]:
     """Find a refusal in some order of the pods that are left, of which there are so many a kind."""
     assert view.states
-    if (key := (view.states.key, frozenset(left.items()))) in seen:
+    if (key := (view.states.key, view.dra and view.dra.taken, frozenset(left.items()))) in seen:
         return None
     seen.add(key)
     for kind, count in left.items():
@@ -124,6 +129,8 @@ def _bound(view: NodeView, pod: Pod) -> Pod:
 
 
 def _competes(view: NodeView, pod: Pod) -> bool:
+    if view.dra and needs_on(view, pod):
+        return True
     return view.states is not None and competes(view.state.setup, pod)
 
 

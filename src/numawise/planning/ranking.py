@@ -9,7 +9,7 @@ from numawise.cluster.view import NodeView
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.fit import fit
-from numawise.placement.index.demand import Mix, mix_of
+from numawise.placement.index.demand import Mix, asked_by, mix_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.placement.index.tiers import tier
@@ -27,7 +27,7 @@ def waiting(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def cluster_mix(views: Iterable[NodeView], waiting_pods: Iterable[Pod]) -> Mix:
-    return mix_of(pod.shape for pod in chain(waiting_pods, *(view.pods for view in views)))
+    return mix_of(map(asked_by, chain(waiting_pods, *(view.pods for view in views))))
 
 
 def rank(

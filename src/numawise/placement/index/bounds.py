@@ -3,8 +3,9 @@
 import numpy as np
 
 from numawise.model.resources import Resources, is_memory
+from numawise.placement.device_sets import DeviceSet
 from numawise.placement.index.demand import Demand
-from numawise.placement.index.free import Amounts, Confinement, FreeTable, Rows, any_zone, covering
+from numawise.placement.index.free import UNLIMITED, Amounts, Confinement, FreeTable, Rows, any_zone, covering
 
 
 class Need:
@@ -13,7 +14,11 @@ class Need:
     def __init__(self, demand: Demand, table: FreeTable) -> None:
         def binding(pinned: Resources) -> list[int]:
             # The memory manager can admit a pod for which it has no hint, so it bounds nothing.
-            return [0 if is_memory(r) else pinned.amount(r) for r in table.columns]
+            # Nor do claimed devices on a NUMA node, as the kubelet admits a pod far from them.
+            return [
+                0 if is_memory(r) or isinstance(r, DeviceSet) else pinned.amount(r)
+                for r in table.columns
+            ]
 
         self.total: Amounts = np.array(table.vector(demand.total), float)
         self.pinned: Amounts = np.array(table.vector(demand.pinned), float)
@@ -23,6 +28,7 @@ class Need:
         """The confinement below which a node may give the pod several NUMA nodes."""
         self.offered = all(resource in table.columns for resource in demand.total)
         """Whether each resource that the pod asks for is on some node."""
+        self.claimed = [i for r, i in table.sets.items() if r in demand.total]
         self._least: Amounts = np.zeros(0)
 
     def least(self, slots: int) -> Amounts:
@@ -35,6 +41,9 @@ class Need:
 def possible(need: Need, table: FreeTable, rows: Rows) -> tuple[Rows, Rows]:
     """Return the rows that may take the pod, and the fewest NUMA nodes that each would use."""
     free = table.free.take(rows, 0)
+    if len(need.claimed) > 1:  # where one request cannot be counted, none is
+        uncounted = (free[:, 0, need.claimed] == UNLIMITED).any(1)
+        free[np.ix_(uncounted, [0], need.claimed)] = UNLIMITED
     covered = covering(free, need.least(free.shape[1]))
     in_total, together = covered[:, 0], any_zone(covered[:, 1:])
     confinement = table.confinement[rows]

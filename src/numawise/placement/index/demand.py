@@ -7,8 +7,11 @@ from functools import lru_cache
 from msgspec import Struct
 
 from numawise.admission.pins import pinnable_anywhere
+from numawise.model.dra import Need
+from numawise.model.pod import Pod
 from numawise.model.resources import CPU, Resources, may_be_device
 from numawise.model.shape import PodShape
+from numawise.placement.device_sets import claimed_by
 
 MIX_SIZE = 32
 _MIX_COVERAGE = 0.9
@@ -17,7 +20,7 @@ _DEVICE_WORTH = 50  # in CPUs: a stranded GPU costs far more than a stranded CPU
 
 class Demand(Struct, frozen=True, cache_hash=True):
     total: Resources
-    """The requests that count against the node's allocatable."""
+    """The requests that count against the node's allocatable, and the claimed devices."""
     pinned: Resources
     """What the pod holds on particular NUMA nodes while it runs."""
     parts: tuple[Resources, ...]
@@ -28,15 +31,26 @@ Mix = tuple[tuple[Demand, float], ...]
 """Demands, each with its share of what the cluster's pods are worth."""
 
 
+Asked = PodShape | tuple[PodShape, tuple[Need, ...]]
+"""A pod's shape, with its claims if it has any."""
+
+
+def asked_by(pod: Pod) -> Asked:
+    return (pod.shape, pod.constraints.claims) if pod.constraints.claims else pod.shape
+
+
 @lru_cache(maxsize=4096)
-def demand_of(shape: PodShape) -> Demand:
+def demand_of(shape: Asked) -> Demand:
     """Return the demand under the kubelet that pins the least, so that it bounds every node."""
+    if isinstance(shape, tuple):
+        plain, claimed = demand_of(shape[0]), claimed_by(shape[1])
+        return Demand(plain.total + claimed, plain.pinned + claimed, plain.parts)
     pinned = pinnable_anywhere(shape)[0]
     total = Resources(sorted(pair for pair in shape.requests.items() if pair[1] > 0))
     return Demand(total, pinned.running, tuple(filter(None, pinned.containers)))
 
 
-def mix_of(shapes: Iterable[PodShape] | Mapping[PodShape, int]) -> Mix:
+def mix_of(shapes: Iterable[Asked] | Mapping[Asked, int]) -> Mix:
     """Return the MIX_SIZE demands that matter most. The order of the shapes has no effect.
 
     Where demands are too varied for so few to cover them, similar ones are merged.

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from numawise.admission.free import allocatable_by_numa, free_by_numa, local_resources
 from numawise.cluster.view import NodeView
+from numawise.model.dra import DeviceId, Offer
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import Scope, TopologyPolicy
 from numawise.model.resources import CPU, MEMORY, PODS, Resources, is_memory
 from numawise.model.state import NodeSetup
+from numawise.placement.device_sets import DeviceSet, devices_in
 
 Amounts = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -72,6 +74,30 @@ def _layout(setup: NodeSetup) -> _Layout:
 _UNREPORTED = _Layout([0], {}, Confinement.NOTHING)
 
 
+class _Members(Struct, frozen=True):
+    """The devices of one `DeviceSet` on one node."""
+
+    ids: frozenset[DeviceId] | None
+    """None if only kube-scheduler can count them."""
+    by_zone: list[frozenset[DeviceId]] | None = None
+    """None unless each is known to be in a zone."""
+
+    def free(self, taken: frozenset[DeviceId], zones: int) -> list[float]:
+        total = UNLIMITED if self.ids is None else len(self.ids - taken)
+        if self.by_zone is None:
+            return [total, *[UNLIMITED] * zones]
+        return [total, *[len(own - taken) for own in self.by_zone]]
+
+
+def _members(view: NodeView, name: DeviceSet, layout: _Layout) -> _Members:
+    if (devices := devices_in(view, name.selectors)) is None:
+        return _Members(None)
+    ids = frozenset(device.id for device in devices)
+    if any(device.numa not in layout.ids for device in devices):
+        return _Members(ids)
+    return _Members(ids, [frozenset(d.id for d in devices if d.numa == z) for z in layout.ids])
+
+
 class FreeTable:
     """Resources by node. The last axis of `free`, `allocatable` and `zone_size` is `columns`.
 
@@ -80,6 +106,9 @@ class FreeTable:
 
     def __init__(self) -> None:
         self.columns = {CPU: 0, MEMORY: 1, PODS: 2}
+        self.sets: dict[DeviceSet, int] = {}
+        """The columns that count DRA devices."""
+        self._members: dict[int, tuple[Offer | None, _Layout, list[_Members]]] = {}
         self.free: Amounts = np.zeros((0, 2, 3))
         self.allocatable: Amounts = np.zeros((0, 3))
         self.zone_size: Amounts = np.zeros((0, 3))
@@ -111,10 +140,14 @@ class FreeTable:
         _, first, position = np.unique(self._digests[rows], return_index=True, return_inverse=True)
         return rows[first], position
 
-    def add_columns(self, resources: Iterable[str]) -> None:
-        """Track these resources too. Every row must be written again."""
-        for resource in resources:
-            self.columns.setdefault(resource, len(self.columns))
+    def add_columns(self, resources: Iterable[str], dropped: Iterable[str] = ()) -> None:
+        """Track these resources too, and `dropped` no longer. Every row must be written again."""
+        names = dict.fromkeys((*self.columns, *resources))
+        for name in dropped:
+            del names[name]
+        self.columns = {name: column for column, name in enumerate(names)}
+        self.sets = {r: column for r, column in self.columns.items() if isinstance(r, DeviceSet)}
+        self._members.clear()
         rows, slots, _ = self.free.shape
         self.free = np.zeros((rows, slots, len(self.columns)))
         self.allocatable = np.zeros((rows, len(self.columns)))
@@ -139,7 +172,23 @@ class FreeTable:
             [max(allocatable.amount(r) - used.amount(r), 0), *by_zone.get(r, unlimited), *padding]
             for r in self.columns
         ]
+        if self.sets:
+            self._write_sets(row, view, layout)
         self._digests[row] = hash(self.free[row].tobytes()) ^ self._fixed[row][2]
+
+    def _write_sets(self, row: int, view: NodeView, layout: _Layout) -> None:
+        offer, zones = view.dra and view.dra.offer, len(layout.ids)
+        known = self._members.get(row)
+        if not known or known[0] is not offer or known[1] is not layout:
+            members = [_members(view, name, layout) for name in self.sets]
+            known = self._members[row] = offer, layout, members
+            for column, own in zip(self.sets.values(), members, strict=True):
+                total, *by_zone = own.free(frozenset(), zones)
+                self.allocatable[row, column], self.zone_size[row, column] = total, max(by_zone)
+            self._note_fixed(row, view, layout)
+        taken = view.dra.taken if view.dra else frozenset()
+        for column, own in zip(self.sets.values(), known[2], strict=True):
+            self.free[row, : 1 + zones, column] = own.free(taken, zones)
 
     def _write_fixed(self, row: int, view: NodeView, layout: _Layout) -> None:
         if (more := 1 + len(layout.ids) - self.free.shape[1]) > 0:
@@ -147,5 +196,9 @@ class FreeTable:
         self.zone_size[row] = [layout.sizes.get(name, UNLIMITED) for name in self.columns]
         self.allocatable[row] = self.vector(view.allocatable)
         self.confinement[row] = layout.confinement
+        self._members.pop(row, None)
+        self._note_fixed(row, view, layout)
+
+    def _note_fixed(self, row: int, view: NodeView, layout: _Layout) -> None:
         digest = hash((view.allocatable, self.zone_size[row].tobytes(), layout.confinement))
         self._fixed[row] = view.allocatable, layout, digest

@@ -14,12 +14,14 @@ from msgspec import Struct
 
 from numawise.admission.pins import Pins, pins
 from numawise.cluster.view import NodeView
+from numawise.model.dra import Allocation
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
+from numawise.placement.device_sets import DeviceSet
 from numawise.placement.fit import fit
 from numawise.placement.index.allocation import AllocationScorer
 from numawise.placement.index.bounds import Need, distance, possible
-from numawise.placement.index.demand import Mix, demand_of
+from numawise.placement.index.demand import Mix, asked_by, demand_of
 from numawise.placement.index.fragmentation import COST_LIMIT, FragmentationScorer
 from numawise.placement.index.free import Amounts, Flags, FreeTable, Rows
 from numawise.placement.index.recent import recent
@@ -34,9 +36,12 @@ from numawise.placement.index.tiers import (
     pod_traits,
     tier,
 )
+from numawise.placement.sharing import following
 
 CACHED_KINDS = 512
 """Kinds of pod whose keys are kept, at 17 bytes a node each."""
+MAX_DEVICE_SETS = 16
+"""Sets of selectors that get a column. For the claims of others, the engine alone counts."""
 _MANY_ROWS = 48  # from here on it pays to score equal nodes once
 _BATCH = 128  # rows scored at once, which bounds the scratch arrays
 _IDLE_NODE_KINDS = 64
@@ -98,6 +103,7 @@ class NodeIndex:
         self._rows: dict[str, int] = {}
         self._vacant: list[int] = []
         self._offered: set[str] = set()
+        self._shared: dict[str, Allocation] = {}
         self._clock = 0
         self._changed: Rows = np.zeros(0, np.intp)
         self._regated: Rows = np.zeros(0, np.intp)
@@ -140,14 +146,16 @@ class NodeIndex:
             row = self._rows[view.node.name] = self._vacant.pop()
         old, self._views[row] = self._views.get(row), view
         regated = old is None or node_traits(old) != node_traits(view)
-        if regated or view.headroom or view.dra:
+        if view.dra or self._shared:
+            self._note_shared(old, view)
+        if regated or view.headroom:
             self._offer(view.allocatable)
         self._table.write(row, view)
         self._touch(row, regated=regated)
 
     def remove(self, name: str) -> None:
         if (row := self._rows.pop(name, None)) is not None:
-            del self._views[row]
+            self._note_shared(self._views.pop(row), None)
             self._vacant.append(row)
             self._touch(row, regated=True)
 
@@ -159,8 +167,14 @@ class NodeIndex:
         """Keep room for this mix from now on. A new mix drops every key, so change it seldom."""
         if mix != self._mix:
             self._mix = mix
+            if len(self._table.sets) == MAX_DEVICE_SETS:  # make way for those now in use
+                self._retrack((), self._table.sets)
             self._track_mix()
             self._forget()
+
+    def following(self, pod: Pod) -> Pod:
+        """Return the pod with what the pods on these nodes have allocated of its shared claims."""
+        return following(pod, self._shared)
 
     def best(self, pod: Pod, count: int = 1, among: Iterable[str] | None = None) -> list[Candidate]:
         """Return up to `count` nodes that fit, the best first; `among` limits the choice."""
@@ -171,6 +185,7 @@ class NodeIndex:
 
         The index may change between two steps, which affects only the order.
         """
+        pod = self.following(pod) if self._shared else pod
         kind, rows = self._kind(pod), None if among is None else self._rows_of(among)
         keys = self._refresh(kind, pod, rows)
         keys = keys.copy() if rows is None else keys[rows]
@@ -191,6 +206,7 @@ class NodeIndex:
 
     def confirm(self, pod: Pod, among: Iterable[str]) -> Iterator[None]:
         """Ask the engine what `fitting` needs to know, one node for each step."""
+        pod = self.following(pod) if self._shared else pod
         kind, rows = self._kind(pod), self._rows_of(among)
         keys = self._refresh(kind, pod, rows)
         for row in rows[(keys[rows] < NO_FIT) & ~kind.confirmed[rows]].tolist():
@@ -204,6 +220,7 @@ class NodeIndex:
 
         The engine is asked only about nodes that changed since it was for a pod of this kind.
         """
+        pod = self.following(pod) if self._shared else pod
         deque(self.confirm(pod, among), 0)
         keys, rows = self._kind(pod).keys, self._rows_of(among)
         rows = rows[keys[rows] < NO_FIT]
@@ -212,11 +229,13 @@ class NodeIndex:
 
     def possible(self, pod: Pod) -> list[str]:
         """Return the nodes that are not ruled out without asking the engine."""
+        pod = self.following(pod) if self._shared else pod
         need, rows = self._need(pod), np.flatnonzero(self._alignment(self._gate(pod), pod) < NO_FIT)
         return self._names(possible(need, self._table, rows)[0]) if need.offered else []
 
     def nearest(self, pod: Pod, count: int, among: Iterable[str] | None = None) -> list[str]:
         """Return the nodes that come closest for a pod that fits nowhere, the closest first."""
+        pod = self.following(pod) if self._shared else pod
         kind, rows = self._kind(pod), self._rows_of(self._rows if among is None else among)
         order = self._distances(kind, pod)[rows].argsort(kind="stable")
         return self._names(rows[order[:count]])
@@ -225,6 +244,7 @@ class NodeIndex:
         """Return the closest node for a pod that fits nowhere, or None if there are no nodes."""
         if not self._views:
             return None
+        pod = self.following(pod) if self._shared else pod
         kind = self._kind(pod)
         if kind.miss is None or kind.miss[0] != self._clock:
             view = self._views[int(self._distances(kind, pod).argmin())]
@@ -276,6 +296,8 @@ class NodeIndex:
             return self._true_tier(kind, pod, row, {})
         if pod.constraints.requires_alignment:  # CPUs that are not pinned can rule it out
             return self._true_tier(kind, pod, row, {})
+        if view.dra and view.served:  # claims may hold the devices that the totals show as free
+            return self._true_tier(kind, pod, row, {})
         if self._changed[row] > kind.seen[row]:  # it may no longer have room by totals
             return self._true_tier(kind, pod, row, {})
         pinned, known = pins(view.state.setup, pod.shape), self._tiers.setdefault(row, {})
@@ -309,9 +331,21 @@ class NodeIndex:
         )
 
     def _need(self, pod: Pod) -> Need:
-        demand = demand_of(pod.shape)
+        demand = demand_of(asked_by(pod) if pod.constraints.claims else pod.shape)
         self._track(demand.total)
+        if pod.constraints.claims and not self._counts_claims(pod, demand.total):
+            demand = demand_of(pod.shape)
         return Need(demand, self._table)
+
+    def _counts_claims(self, pod: Pod, resources: Iterable[str]) -> bool:
+        """A request without a column may be one that keeps `fit` from counting the others."""
+        tracked = all(r in self._table.sets for r in resources if isinstance(r, DeviceSet))
+        return tracked and not any(need.shared for need in pod.constraints.claims)
+
+    def _note_shared(self, old: NodeView | None, new: NodeView | None) -> None:
+        for name, _ in old.dra.shared if old and old.dra else ():
+            self._shared.pop(name, None)
+        self._shared.update(new.dra.shared if new and new.dra else ())
 
     def _gate(self, pod: Pod) -> _Gate:
         return recent(self._gates, pod_traits(pod), lambda: _Gate(len(self._changed)), CACHED_KINDS)
@@ -377,11 +411,17 @@ class NodeIndex:
 
     def _track(self, resources: Iterable[str]) -> None:
         """Add a column for each of these requested resources that some node offers."""
-        if new := self._offered.intersection(resources) - self._table.columns.keys():
-            self._table.add_columns(sorted(new))
-            for row, view in self._views.items():
-                self._table.write(row, view)
-            self._forget()
+        new = [r for r in dict.fromkeys(resources) if r not in self._table.columns]
+        sets = [r for r in new if isinstance(r, DeviceSet)]
+        room = MAX_DEVICE_SETS - len(self._table.sets)
+        if new := [*self._offered.intersection(new), *sets[:room]]:
+            self._retrack(sorted(new))
+
+    def _retrack(self, added: Iterable[str], dropped: Iterable[str] = ()) -> None:
+        self._table.add_columns(added, dropped)
+        for row, view in self._views.items():
+            self._table.write(row, view)
+        self._forget()
 
     def _forget(self) -> None:
         self._kinds.clear()

@@ -9,7 +9,7 @@ from numawise.cluster.view import NodeView
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.model.resources import may_be_device
-from numawise.model.shape import PodShape
+from numawise.placement.claims import needs_on, unmet_claim, without_claims
 from numawise.placement.constraints import (
     CORDONED,
     NODE_AFFINITY,
@@ -29,7 +29,7 @@ NO_FIT = math.inf
 def tier(pod: Pod, found: Fit) -> float:
     if not found.fits:
         return NO_FIT
-    return _alignment(pod.shape, found.pins_aligned) + min(max(len(found.numa), 1), MAX_WIDTH)
+    return _alignment(pod, found.pins_aligned) + min(max(len(found.numa), 1), MAX_WIDTH)
 
 
 def best_alignment(view: NodeView, pod: Pod) -> float:
@@ -37,26 +37,34 @@ def best_alignment(view: NodeView, pod: Pod) -> float:
     shape = pod.shape
     if unmet_constraint(view.node, pod.constraints) or policy_mismatch(view, pod):
         return NO_FIT
+    if pod.constraints.claims and unmet_claim(view, pod.constraints.claims):
+        return NO_FIT
     if not view.states:
         return NO_FIT if view.pinnable(shape).needs_alignment else 0
     setup = view.state.setup
     if floats(setup, shape):
-        return _alignment(shape, False)
-    return _alignment(shape, None if has_unseen_devices(setup, shape) else True)
+        return _alignment(pod, False)
+    if (view.dra or pod.constraints.claims) and (needs := needs_on(view, pod)):
+        if len(setup.machine.numa_nodes) > 1 and not all(need.ours for need in needs):
+            return _alignment(pod, None)
+        shape = without_claims(shape, view.served)
+    return _alignment(pod, None if has_unseen_devices(setup, shape) else True)
 
 
 def obstacles(view: NodeView, pod: Pod) -> int:
     """Return what closes the node to the pod, as an addition to its `distance`.
 
     A node that needs only a report or a toleration is nearer than one that is too small. One that
-    the pod does not select is nearer only than one that lacks a resource altogether.
+    the pod does not select is nearer only than one that lacks a resource altogether. One that
+    a claim rules out is the farthest.
     """
     unmet = {one.reason for one in unmet_constraints(view.node, pod.constraints)}
     unknown = not view.states and view.pinnable(pod.shape).needs_alignment
     mismatch = bool(policy_mismatch(view, pod))
     unselected = bool(unmet & {NODE_SELECTOR, NODE_AFFINITY}) or (mismatch and not unknown)
     barred = bool(unmet & {UNTOLERATED_TAINT, CORDONED})
-    return 4 * unknown + barred * (32 if is_down(view.node) else 16) + 112 * unselected
+    closed = 4 * unknown + barred * (32 if is_down(view.node) else 16) + 112 * unselected
+    return closed + 512 * bool(pod.constraints.claims and unmet_claim(view, pod.constraints.claims))
 
 
 def pod_traits(pod: Pod) -> Hashable:
@@ -76,10 +84,16 @@ def pinned_traits(pod: Pod, pinned: Pins) -> Hashable:
 
 def node_traits(view: NodeView) -> Hashable:
     """Return all that `best_alignment` reads of a node."""
-    return view.node, view.states and view.state.setup, view.dra and view.served
+    return view.node, view.states and view.state.setup, view.dra and (view.served,)
 
 
-def _alignment(shape: PodShape, aligned: bool | None) -> int:
+def _alignment(pod: Pod, aligned: bool | None) -> int:
     # Unknown alignment is no penalty if it is unknown on every node, or the pod needs none.
-    unknown = aligned is None and may_need_alignment(shape) and not shape.has_claims
+    shape, needs = pod.shape, pod.constraints.claims
+    if aligned is not None:
+        unknown = False
+    elif needs:
+        unknown = all(need.ours and not need.unknown for need in needs)
+    else:
+        unknown = may_need_alignment(shape) and not shape.has_claims
     return (2 if aligned is False else unknown) * (MAX_WIDTH + 1)
