@@ -158,7 +158,9 @@ def with_shared(view: NodeView, need: Need, claims: Iterable[Claimed]) -> NodeVi
     """Return the node with a shared claim allocated. No one pod's exit frees its devices."""
     if view.dra is None or any(name == need.shared for name, _ in view.dra.shared):
         return view
-    own = tuple((r, device.id) for one in claims if one.name == need.name for r, device in one.devices)
+    own = tuple(
+        (r, device.id) for one in claims if one.name == need.name for r, device in one.devices
+    )
     held = view.dra.held | {(device, "") for _, device in own}
     shared = view.dra.shared | {(need.shared, Allocation(own, view.node.name))}
     return replace(view, dra=replace(view.dra, held=held, shared=shared))

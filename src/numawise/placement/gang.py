@@ -215,7 +215,9 @@ class _Search:
         return self._seats(ways[best]), self._cut_short
 
     def _claims_of(self, tally: _Tally) -> set[str]:
-        return {name for own, count in zip(self._shared, tally, strict=True) if count for name in own}
+        return {
+            name for own, count in zip(self._shared, tally, strict=True) if count for name in own
+        }
 
     def _nodes(self) -> Job[dict[str, list[int]]]:
         """Return the nodes that may take some pod, each with the kinds that it may take."""

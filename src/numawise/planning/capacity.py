@@ -1,6 +1,6 @@
 """How many more replicas of a pod the kubelets would admit."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from numawise.admission.pins import pins
 from numawise.admission.topology.alignment import may_misalign
 from numawise.admission.uncertain.states import States
 from numawise.cluster.view import NodeView
+from numawise.model.dra import PCIE_ROOT, Claimed, Need, NodeDevice
 from numawise.model.fit import Fit
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, TopologyPolicy
@@ -19,8 +20,11 @@ from numawise.model.machine import Device
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.state import ContainerAllocation, MemoryBlock, NodeState, PodAllocation
+from numawise.placement.claims import needs_on, unmet_claim
 from numawise.placement.constraints import unmet_constraint
+from numawise.placement.device_sets import claimed_by, devices_in, free_for
 from numawise.placement.fit import bind, fit
+from numawise.placement.sharing import allocations, following, shared_by
 
 _WORTH_SKIPPING = 3
 _ANYWHERE = -1
@@ -31,12 +35,18 @@ class NodeCapacity(Struct, frozen=True):
     node: str
     replicas: int
     by_totals: int
-    """The replicas that a scheduler that sees only allocatable and requests would send there."""
+    """The replicas that a scheduler that sees only totals and free devices would send there."""
     refusal: Fit | None
-    """The next replica's refusal, if constraints bar the pod or fewer than `by_totals` fit."""
+    """The next replica's refusal, if it has claims, is barred, or fewer than `by_totals` fit."""
     approximation: str = ""
     unpinned: str = ""
     """The cause and the fix, if the replicas look meant for pinning but would not be pinned."""
+    claims: tuple[tuple[Claimed, ...], ...] = ()
+    """The DRA devices of each replica in turn."""
+    unaligned: int = 0
+    """How many of the replicas with DRA devices would not be aligned."""
+    doubt: str = ""
+    """The verdict on a replica with DRA devices whose alignment is unknown."""
 
     @property
     def unknown(self) -> int:
@@ -51,16 +61,107 @@ class NodeCapacity(Struct, frozen=True):
 def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
     """Return, for each node, what admitting replicas one by one would give."""
     pod = replace(pod, node_name="", prediction=None, terminating=False, finished=False)
-    known: dict[Hashable, NodeCapacity] = {}
+    pod = as_one_of_many(pod) if pod.constraints.claims else pod
+    known: dict[Hashable, tuple[NodeView, NodeCapacity]] = {}
     found = []
     for view in views:
-        if unmet_constraint(view.node, pod.constraints):
+        needs = needs_on(view, pod) if view.dra else pod.constraints.claims
+        if unmet_constraint(view.node, pod.constraints) or (needs and unmet_claim(view, needs)):
             found.append(NodeCapacity(view.node.name, 0, 0, fit(view, pod)))
             continue
-        if (kind := _kind(view, pod)) not in known:
-            known[kind] = _filled(view, pod)
-        found.append(replace(known[kind], node=view.node.name))
-    return found
+        kind = (_kind(view, pod), _device_kind(view, needs)) if needs else _kind(view, pod)
+        if kind not in known:
+            known[kind] = view, _filled_claiming(view, pod, needs) if needs else _filled(view, pod)
+        like, own = known[kind]
+        own = replace(own, claims=_same_on(view, like, own.claims)) if own.claims else own
+        found.append(replace(own, node=view.node.name))
+    return _on_one_node(views, pod, found) if shared_by(pod) else found
+
+
+def as_one_of_many(pod: Pod) -> Pod:
+    """Return the pod as one of many, which all name the claims that it does."""
+    named = {one.name: one.claim for one in pod.claims if not one.template}
+    needs = (
+        replace(need, shared=f"{pod.namespace}/{named[need.name]}")
+        if need.name in named and not need.allocation
+        else need
+        for need in pod.constraints.claims
+    )
+    return replace(pod, constraints=replace(pod.constraints, claims=tuple(needs)))
+
+
+def _on_one_node(
+    views: Sequence[NodeView], pod: Pod, found: list[NodeCapacity]
+) -> list[NodeCapacity]:
+    """Keep only the node that takes the most, as a shared claim ties all replicas to one."""
+    if not any(one.replicas for one in found):
+        return found
+    home, best = max(zip(views, found, strict=True), key=lambda pair: pair[1].replicas)
+    later = following(pod, allocations([bind(home, pod, fit(home, pod))]))
+    return [
+        best if view is home else NodeCapacity(view.node.name, 0, 0, fit(view, later))
+        for view in views
+    ]
+
+
+def _device_kind(view: NodeView, needs: Sequence[Need]) -> Hashable:
+    """Return a key that is equal for nodes on which the same devices, by position, are chosen."""
+    if view.dra is None:
+        return None
+    offer, taken = view.dra.offer, view.dra.taken
+    asked = [devices_in(view, one.selectors) for need in needs for one in need.requests]
+    is_named = any(need.allocation for need in needs) or any(d.numa is None for d in offer.devices)
+    if is_named or None in asked:  # then a verdict may name a device
+        return view.node.name
+    names = PCIE_ROOT, *(match.attribute for need in needs for match in need.matches)
+    matched = [frozenset(own or ()) for own in asked]
+
+    def traits(device: NodeDevice) -> Iterator[object]:
+        yield from (device.id.driver, device.id.name, device.numa, device.id in taken)
+        yield from (device in own for own in matched)
+        yield from (repr(device.published.values.get(name)) for name in names)
+
+    return tuple(needs), *(tuple(traits(device)) for device in offer.devices)
+
+
+def _same_on(
+    view: NodeView, like: NodeView, claims: tuple[tuple[Claimed, ...], ...]
+) -> tuple[tuple[Claimed, ...], ...]:
+    """Return the node's own devices in place of those of a node of its `_device_kind`."""
+    if view is like or not (view.dra and like.dra):
+        return claims
+    twins = dict(zip(like.dra.offer.devices, view.dra.offer.devices, strict=True))
+    return tuple(
+        tuple(replace(one, devices=tuple((r, twins[d]) for r, d in one.devices)) for one in replica)
+        for replica in claims
+    )
+
+
+def _filled_claiming(view: NodeView, pod: Pod, needs: tuple[Need, ...]) -> NodeCapacity:
+    """Admit the replicas one by one, as division cannot tell which devices they get."""
+    by_requests = _times(view.allocatable - view.requested, pod.shape.requests)
+    claimed, name = claimed_by(needs), view.node.name
+    by_totals = min([by_requests, *(n // claimed[r] for r, n in free_for(view, needs).items())])
+    admitted: list[Fit] = []
+    refusal = None
+    while len(admitted) < by_requests:
+        replica = replace(pod, uid=f"replica/{len(admitted)}", name=f"{pod.name}/{len(admitted)}")
+        if not (found := fit(view, replica)).fits:
+            refusal = found
+            break
+        view = bind(view, replica, found)
+        admitted.append(found)
+    return NodeCapacity(
+        name,
+        len(admitted),
+        max(by_totals, len(admitted)),
+        refusal,
+        view.approximation,
+        admitted[0].unpinned if admitted else "",
+        tuple(one.claims for one in admitted),
+        sum(one.aligned is False for one in admitted),
+        next((one.message for one in admitted if one.aligned is None), ""),
+    )
 
 
 def _kind(view: NodeView, pod: Pod) -> Hashable:

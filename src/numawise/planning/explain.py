@@ -9,6 +9,8 @@ from numawise.cluster.view import NodeView, node_views, without
 from numawise.model.cluster import Cluster
 from numawise.model.pod import Pod
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
+from numawise.placement.sharing import allocations, following
+from numawise.planning.claim_advice import claim_advice
 from numawise.planning.failure import Failure, failure_of
 from numawise.planning.ranking import Ranked, rank
 from numawise.planning.remedies.remedy import Remedy
@@ -31,6 +33,16 @@ class Explanation(Struct, frozen=True):
     @property
     def fits(self) -> bool:
         return any(ranked.fit.fits for ranked in self.nodes)
+
+    @property
+    def advice(self) -> str:
+        """What to do about the pod's claims, on the best node or else on the most promising."""
+        best = min(
+            self.nodes[:1] if self.fits else self.nodes,
+            key=lambda one: (one.fit.permanent, one.view.dra is None),
+            default=None,
+        )
+        return claim_advice(best.view, self.pod, best.fit) if best else ""
 
 
 def explain(cluster: Cluster, pod: Pod, strategy: AnyStrategy = DEFAULT_STRATEGY) -> Explanation:
@@ -67,6 +79,7 @@ def explain_on(
     waiting: Sequence[Pod] = (),
 ) -> Explanation:
     """Explain where a pod fits that is on none of these nodes."""
+    pod = following(pod, allocations(views)) if pod.constraints.claims else pod
     nodes = tuple(rank(views, pod, strategy, waiting))
     return Explanation(pod, nodes, tuple(remedies([(one.view, one.fit) for one in nodes], pod)))
 

@@ -1,6 +1,6 @@
 """Placement of pending pods, one after another."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 
@@ -14,10 +14,12 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.job import finished
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, is_extended
+from numawise.placement.device_sets import devices_in
 from numawise.placement.fit import bind
 from numawise.placement.gang import Seating, seat_gang
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
+from numawise.planning.claim_advice import claim_advice
 from numawise.planning.holds import Hold, hold_on
 from numawise.planning.ranking import cluster_mix
 
@@ -41,7 +43,10 @@ class Outcome(Struct, frozen=True, kw_only=True):
     It is None if the cause is not a node's, as for a pod with a scheduling gate.
     """
     fix: str = ""
-    """What to do about a cause that no change to the pod's requests or constraints would mend."""
+    """What to do about a cause that no change to the pod's requests or constraints would mend.
+
+    A placed pod has one if it is far from its claimed devices.
+    """
     fit: Fit | None = None
     """The verdict on `node`, or else on `nearest`."""
 
@@ -55,7 +60,10 @@ class Plan(Struct, frozen=True):
 
     @property
     def totals(self) -> list[tuple[str, int, int]]:
-        """The requested and allocatable amounts of CPU, memory and the requested devices."""
+        """The requested and allocatable amounts of CPU, memory and the requested devices.
+
+        DRA devices are counted by driver, and come last.
+        """
         requested = sum((view.requested for view in self.views), NO_RESOURCES)
         allocatable = sum((view.allocatable for view in self.views), NO_RESOURCES)
         asked = set(requested).union(*{outcome.pod.shape.requests for outcome in self.outcomes})
@@ -63,7 +71,18 @@ class Plan(Struct, frozen=True):
             (name, requested.amount(name), allocatable[name])
             for name in (CPU, MEMORY, *sorted(filter(is_extended, asked)))
             if allocatable.amount(name)
-        ]
+        ] + self._claimed()
+
+    def _claimed(self) -> list[tuple[str, int, int]]:
+        """Count the devices of each driver that has some allocated or asked for."""
+        nodes = [(view, view.dra) for view in self.views if view.dra]
+        needs = {need for one in self.outcomes if nodes for need in one.pod.constraints.claims}
+        asked = {request.selectors for need in needs for request in need.requests}
+        taken = Counter(d.driver for d in {d for _, dra in nodes for d in dra.taken})
+        offered = Counter(d.driver for d in {d for _, dra in nodes for d in dra.offer.by_id})
+        wanted = (d for view, _ in nodes for one in asked for d in devices_in(view, one) or ())
+        drivers = sorted({*taken, *(device.id.driver for device in wanted)})
+        return [(driver, taken[driver], offered[driver]) for driver in drivers]
 
 
 def place(
@@ -186,6 +205,7 @@ def _bound(view: NodeView, pod: Pod, found: Fit) -> Outcome:
         aligned=found.aligned,
         numa=found.numa,
         approximation=view.approximation if found.approximate else "",
+        fix=claim_advice(view, pod, found) if found.claims and found.aligned is False else "",
         fit=replace(found, decision=None, outcomes=()),  # these would keep every state alive
     )
 
@@ -204,6 +224,7 @@ def _held(index: NodeIndex, pod: Pod, hold: Hold) -> Outcome:
 def _refused(index: NodeIndex, pod: Pod) -> Outcome:
     if (miss := index.nearest_miss(pod)) is None:
         return Outcome(pod=pod, node=None, reason=NO_NODES, message="there are no nodes")
+    unknown = miss.view.unknown if miss.fit.is_unknown else None
     return Outcome(
         pod=pod,
         node=None,
@@ -211,6 +232,6 @@ def _refused(index: NodeIndex, pod: Pod) -> Outcome:
         message=miss.fit.message,
         approximation=miss.view.approximation if miss.fit.approximate else "",
         nearest=miss.view.node.name,
-        fix=miss.view.unknown.remedy if miss.view.unknown and miss.fit.is_unknown else "",
+        fix=unknown.remedy if unknown else claim_advice(miss.view, index.following(pod), miss.fit),
         fit=miss.fit,
     )

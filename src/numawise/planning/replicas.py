@@ -12,7 +12,7 @@ from numawise.model.pod import Pod
 from numawise.placement.gang import Seating, seat_gang
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
-from numawise.planning.capacity import capacities
+from numawise.planning.capacity import as_one_of_many, capacities
 from numawise.planning.place import place
 from numawise.planning.ranking import cluster_mix
 from numawise.planning.subject import Subject
@@ -64,7 +64,7 @@ def replicas_of(
 def whole_gangs(views: Sequence[NodeView], gang: Gang) -> int:
     """Count how many more gangs like this one's minimum fit, one after another."""
     members = [
-        replace(pod, node_name="", prediction=None, initializing=False)
+        replace(as_one_of_many(pod), node_name="", prediction=None, initializing=False)
         for pod in (*gang.bound, *gang.waiting)
     ]
     members += members[-1:] * (gang.minimum.count - len(members))

@@ -44,10 +44,13 @@ class Scenario(Struct, frozen=True):
 
 def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
     """Return the cluster's nodes, and what had to be assumed about them."""
-    hosts, unreported, approximate = [], 0, 0
+    hosts, unreported, approximate, serving = [], 0, 0, 0
     causes = Counter[str]()
     for view in node_views(cluster):
         node = view.node
+        if served := {name: view.allocatable[name] for name in view.served}:
+            node = replace(node, allocatable=node.allocatable | served)
+            serving += 1
         if view.states:
             setup = replace(view.state.setup, allocatable=node.allocatable)
             if view.source is ReportKind.NODE_TOPOLOGY:
@@ -57,7 +60,7 @@ def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
         else:
             setup = setup_from_totals(node.allocatable)
             unreported += 1
-        residents = tuple(filter(_is_resident, view.pods))
+        residents = tuple(map(_without_needs, filter(_is_resident, view.pods)))
         hosts.append(Host(node, setup, view.headroom, residents))
     assumptions = []
     if unreported:
@@ -67,12 +70,22 @@ def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
             f"Some nodes' reports ({approximate:,}) leave detail out, such as SMT siblings and"
             " sockets, so their answers are approximate."
         )
+    if serving:
+        assumptions.append(
+            f"Where DRA serves an extended resource ({serving:,} nodes), it is a plain total."
+        )
     assumptions += (
         f"Some nodes' answers ({count:,}) are approximate: {cause}."
         for cause, count in causes.items()
         if cause
     )
     return hosts, assumptions
+
+
+def _without_needs(pod: Pod) -> Pod:
+    """Hosts have no DRA devices, so claims must not keep a pod off them."""
+    rules = pod.constraints
+    return replace(pod, constraints=replace(rules, claims=())) if rules.claims else pod
 
 
 def _is_resident(pod: Pod) -> bool:
@@ -121,6 +134,7 @@ class _Timeline:
     def add(self, pod: Pod) -> None:
         if self._find(pod.full_name, pod.uid) is None:
             fresh = replace(pod, uid=f"pod-{len(self.steps)}", node_name="", prediction=None)
+            fresh = _without_needs(fresh)
             self._by_name[pod.full_name] = pod.uid, fresh
             if pod.uid:
                 self._by_uid[pod.uid] = fresh

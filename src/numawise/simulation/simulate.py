@@ -118,6 +118,11 @@ def _assumptions(scenario: Scenario, variants: Sequence[Variant], exits: bool) -
     else:
         yield "No pod leaves, and resources are counted at the end."
     yield "Nodes start empty, pods are bound one at a time, and nothing is preempted."
+    if claiming := sum(step.pod.shape.has_claims and not step.leaves for step in scenario.steps):
+        yield (
+            f"DRA is not simulated. Pods with claims ({claiming:,}) are placed as if they needed"
+            " no such devices, and their alignment is unknown."
+        )
     if any(host.residents for host in scenario.hosts):
         yield "Static and DaemonSet pods stay with their nodes, and start first."
     if any(variant.blind for variant in variants):

@@ -1,7 +1,9 @@
 """`numawise capacity`: how many more of these fit?"""
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,6 +21,7 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pods
+from numawise.cli.views.claims import claims_json, note_chosen
 from numawise.cli.views.decisions import shortfall_json
 from numawise.cli.views.output import (
     Exit,
@@ -58,6 +61,7 @@ def capacity(
 
     Changes nothing. Exits with 1 if not one more fits.
     """
+    from numawise.cluster.dra.lookups import anew, looked_up
     from numawise.cluster.view import node_views
     from numawise.planning.capacity import capacities, stranded_by_reason
     from numawise.planning.replicas import whole_gangs
@@ -66,12 +70,19 @@ def capacity(
     source = ClusterSource(sources, kubeconfig, context, agent_namespace, flags)
     cluster, asked = load_with_pods(pod, source, namespace)
     subject, gang = asked.pod, next((one for one in asked.gangs if one.minimum.count > 1), None)
+    (subject,) = looked_up(cluster, [anew(subject)])
+    if gang and any(one.claims for one in (*gang.bound, *gang.waiting)):
+        bound, waiting = (
+            looked_up(cluster, [*map(anew, own)]) for own in (gang.bound, gang.waiting)
+        )
+        gang = replace(gang, bound=bound, waiting=waiting)
     warn([asked.fault] if asked.fault else [])
     cluster = source.described(cluster, [replace(subject, node_name="")])
     warn_unevaluated([subject])
     nodes = capacities(views := node_views(cluster), subject)
     warn_about_nodes(view for view in views if view.assumed or view.doubts)
     warn(f"{subject.full_name}: {one.unpinned}" for one in nodes if one.unpinned)
+    warn(f"{subject.full_name}: {one.doubt}" for one in islice((n for n in nodes if n.doubt), 1))
     replicas, by_reason = sum(one.replicas for one in nodes), stranded_by_reason(nodes)
     whole = whole_gangs(views, gang) if gang else 0
     replicas = whole * gang.minimum.count if gang else replicas
@@ -104,7 +115,14 @@ def capacity(
 
 
 def _worth(pod: "Pod", replicas: int) -> list[tuple[str, int]]:
-    return [(r, n * replicas) for r, n in pod.shape.requests.items() if n and r != PODS]
+    """Return what so many replicas request, and the devices of their own, by DeviceClass."""
+    devices: Counter[str] = Counter()
+    named = {one.name for one in pod.claims if not one.template}
+    for need in pod.constraints.claims:
+        for request in need.requests if need.name not in named else ():
+            devices[request.device_class] += request.count
+    amounts = *pod.shape.requests.items(), *devices.items()
+    return [(r, n * replicas) for r, n in amounts if n and r != PODS]
 
 
 def _entry(one: "NodeCapacity") -> dict[str, object]:
@@ -119,6 +137,11 @@ def _entry(one: "NodeCapacity") -> dict[str, object]:
         "message": refusal.message if refusal else None,
         "shortfalls": list(map(shortfall_json, refusal.shortfalls)) if refusal else [],
         "approximate": bool(one.approximation),
+        "claims": [
+            claim | {"replica": replica}
+            for replica, claims in enumerate(one.claims)
+            for claim in claims_json(c for c in claims if c.is_new or not replica)
+        ],
     }
 
 
@@ -142,6 +165,13 @@ def _draw(
     by_reason: dict[str, list["NodeCapacity"]],
 ) -> None:
     print(printable(_headline(pod, nodes)), end="\n\n")
+    claims = [claim for one in nodes for replica in one.claims for claim in replica]
+    if devices := {device.id for claim in claims for _, device in claim.devices}:
+        counts = Counter(device.driver for device in devices)
+        each = ", ".join(f"{count:,} of {driver}" for driver, count in sorted(counts.items()))
+        unaligned = sum(one.unaligned for one in nodes)
+        rest = f" {unaligned:,} of the replicas would not be aligned." * bool(unaligned)
+        print(printable(f"Their devices, which -o json lists: {each}.{rest}"), end="\n\n")
     print_table(["NODES", "REPLICAS", "BY TOTALS", "WHAT STOPS THE NEXT"], _rows(nodes))
     rows = [
         [
@@ -158,6 +188,7 @@ def _draw(
     unknown = (view for view, one in zip(views, nodes, strict=True) if one.unknown)
     draw_unknown(unknown, "add `--machine FILE`")
     sys.stdout.flush()
+    note_chosen(claims)
     note_approximate("nodes", (n.approximation for n in nodes if n.by_totals > n.unknown))
 
 

@@ -146,10 +146,12 @@ def defrag(
 def _load(
     source: ClusterSource, free_numa: int | None, namespace: str | None
 ) -> tuple["Cluster", "Subject | None"]:
+    from numawise.cluster.dra.lookups import with_bound_needs
+
     if free_numa and namespace:
         raise InputError("--namespace goes with a POD, not with --free-numa")
     if free_numa:
-        return source.load(source.objects("MOVING")), None
+        return with_bound_needs(source.load(source.objects("MOVING"))), None
     if not source.files:
         raise InputError("name the waiting POD, or give --free-numa N")
     name, *files = source.files

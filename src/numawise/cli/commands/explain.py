@@ -18,6 +18,7 @@ from numawise.cli.options.cluster import (
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pods
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.views.claims import claims_json, note_chosen, with_devices
 from numawise.cli.views.decisions import caveats_json, shortfall_json
 from numawise.cli.views.output import (
     Exit,
@@ -94,6 +95,7 @@ def explain(
         "strategy": strategy,
         "nodes": [] if output is Format.TABLE else [_entry(ranked) for ranked in answer.nodes],
         "remedies": answer.remedies,
+        "advice": answer.advice or None,
         "hold": hold_on(answer.pod),
         "unknownNodes": sum(ranked.fit.is_unknown for ranked in answer.nodes),
         "warnings": warned,
@@ -122,6 +124,7 @@ def _entry(ranked: "Ranked") -> dict[str, object]:
         "report": ranked.view.source,
         "unknown": why and {"cause": why.cause, "message": str(why), "remedy": why.remedy},
         "shortfalls": [shortfall_json(one) for one in found.shortfalls],
+        "claims": claims_json(found.claims),
         **caveats_json(found),
     }
 
@@ -179,10 +182,13 @@ def _draw(answer: "Explanation", subject: "Subject") -> None:
         print("\n`numawise defrag` looks for moves that make room for all of them.")
     if not (answer.remedies or fitting) and len(unknown) < len(answer.nodes):
         print("\nNo change to the pod, to a node or to the pods on it was found to help.")
+    if advice := answer.advice:
+        print("", printable(f"{advice[0].upper()}{advice[1:]}"), sep="\n")
     advised = answer.failure and answer.failure.view and answer.failure.view.unknown
     if not (advised and len(unknown) == 1):
         draw_unknown((ranked.view for ranked in unknown), "add `--machine FILE`")
     sys.stdout.flush()
+    note_chosen(claim for one in answer.nodes for claim in one.fit.claims)
     known = (one for one in answer.nodes if one.fit.approximate and one.view.source)
     note_approximate("nodes", (one.view.approximation for one in known))
 
@@ -193,7 +199,7 @@ def _rows(answer: "Explanation") -> list[list[str]]:
     for ranked in answer.nodes:
         found = ranked.fit
         score = "-" if ranked.score is None else str(ranked.score)
-        key = found.reason or "fits", score, found.message
+        key = found.reason or "fits", score, with_devices(found.message, found.claims)
         groups.setdefault(key, []).append(ranked.view.node.name)
     by_verdict: dict[str, list[tuple[str, str, list[str]]]] = {}
     for (verdict, score, message), names in groups.items():

@@ -21,6 +21,7 @@ from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOptio
 from numawise.cli.options.destination import check_destination, write_whole
 from numawise.cli.options.pod_argument import named_pods, split_names, watching
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.views.claims import claims_json, note_chosen, with_devices
 from numawise.cli.views.decisions import caveats_json
 from numawise.cli.views.output import (
     Exit,
@@ -67,6 +68,7 @@ def place(
     With pod/NAME, deploy/NAME and the like among the arguments, place only those. Changes nothing.
     Exits with 1 if a pod fits nowhere.
     """
+    from numawise.cluster.dra.lookups import with_bound_needs
     from numawise.cluster.gangs import cluster_gangs
     from numawise.cluster.view import node_views
     from numawise.planning import place as placing
@@ -89,7 +91,7 @@ def place(
     gangs = cluster_gangs(cluster)
     asked = named_pods(finders, cluster, source, gangs) if finders else cluster.pods
     pods = [pod for pod in waiting(asked) if namespace in (None, pod.namespace)]
-    cluster = source.described(cluster, pods)
+    cluster = source.described(with_bound_needs(cluster), pods)
     warn_unevaluated(pods)
     with progress("Placing pods", len(pods)) as advance:
         plan = placing.place(node_views(cluster), pods, scoring, advance, gangs)
@@ -145,6 +147,7 @@ def _entry(outcome: "Outcome", order: int | None) -> dict[str, object]:
         "approximate": bool(outcome.approximation),
         "gang": outcome.pod.gang.name if outcome.pod.gang else None,
         "fix": outcome.fix or None,
+        "claims": claims_json(outcome.fit.claims if outcome.fit else ()),
         **caveats_json(outcome.fit),
     }
 
@@ -168,7 +171,12 @@ def _rows(outcomes: list["Outcome"]) -> Iterator[list[str]]:
         name, message = outcome.pod.full_name, _message(outcome)
         if outcome.node:
             is_repeat = message == above and outcome.fit and outcome.fit.unpinned
-            yield [name, outcome.node, "not pinned, as above" if is_repeat else message]
+            text = "not pinned, as above" if is_repeat else message
+            yield [
+                name,
+                outcome.node,
+                with_devices(text, outcome.fit.claims if outcome.fit else ()),
+            ]
         else:
             yield [name, "-", f"{outcome.reason}: {'as above' if message == above else message}"]
         above = message
@@ -195,11 +203,13 @@ def _draw(plan: "Plan") -> None:
         print()
         rows = ([reason, f"{count:,}"] for reason, count in reasons.most_common())
         print_table(["LEFT OUT FOR", "PODS"], rows)
-    if fixes := {(one.reason, one.fix): 0 for one in left_out if one.fix and not one.nearest}:
+    advised = (one for one in (*placed, *left_out) if one.fix and not _is_unknown(one))
+    if fixes := {(one.reason or "Not aligned", one.fix): 0 for one in advised}:
         print("", *(printable(f"{reason}: {fix}") for reason, fix in fixes), sep="\n")
     if any(outcome.nearest for outcome in left_out):
         draw_unknown(plan.views, "add `--machine FILE`")
     sys.stdout.flush()
+    note_chosen(claim for one in placed if one.fit for claim in one.fit.claims)
     note_approximate("answers", (outcome.approximation for outcome in plan.outcomes))
     if reasons:
         note("For every node's reason and for remedies, run: numawise explain POD CLUSTER...")

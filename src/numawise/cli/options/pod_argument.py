@@ -22,12 +22,28 @@ if TYPE_CHECKING:
 POD_HELP = (
     "A manifest file, or a pod or workload in the cluster: [NAMESPACE/]NAME, deploy/NAME and so on."
 )
+_NAMESPACED = ("PodGroup", "Workload", "ResourceClaim", "ResourceClaimTemplate")
 
 
 def load_with_pods(
     pod: str, source: ClusterSource, namespace: str | None, *, moving: bool = False
 ) -> tuple["Cluster", "Subject"]:
-    """Load both. A pod from a manifest takes its priority from the cluster's PriorityClasses."""
+    """Load both. A pod from a manifest takes its priority from the cluster's PriorityClasses.
+
+    Its claims are looked up in its own file and in the cluster.
+    """
+    from numawise.cluster.dra.lookups import looked_up, with_bound_needs
+
+    cluster, subject = _load(pod, source, namespace, moving)
+    pods = looked_up(cluster, subject.pods)
+    first = next((one for one in pods if one.key == subject.pod.key), subject.pod)
+    return with_bound_needs(cluster), replace(subject, pod=first, pods=pods)
+
+
+def _load(
+    pod: str, source: ClusterSource, namespace: str | None, moving: bool
+) -> tuple["Cluster", "Subject"]:
+    from numawise.cluster.dra.lookups import with_objects
     from numawise.cluster.gangs import gang_key, groups_by_key
     from numawise.formats.objects.cluster import parse_cluster
     from numawise.formats.objects.names import Finder, Name
@@ -59,7 +75,7 @@ def load_with_pods(
         # A Pod's manifest may be that of one member, whose fellows are in the cluster.
         names = {one.full_name for one in own.pods}
         among = [one for one in cluster.pods if one.full_name not in names and len(names) == 1]
-        return cluster, subject_of(own.pods[0], own.pods, among, groups)
+        return with_objects(cluster, own.others), subject_of(own.pods[0], own.pods, among, groups)
     finder = Finder(Name.parse(pod, namespace))
     cluster = source.load(finder.watching(objects()))
     found = find(finder, cluster, source)
@@ -95,6 +111,7 @@ def find(finder: "Finder", cluster: "Cluster", source: ClusterSource) -> "Found"
 
 def _standing_for(found: "Found", name: str, classes: list["Item"]) -> Pod:
     """A workload stands for its pod that waits, else its last that was refused, else a new one."""
+    from numawise.cluster.dra.lookups import anew
     from numawise.formats.objects.cluster import parse_cluster
     from numawise.formats.objects.workloads import template_of
     from numawise.planning.ranking import waiting
@@ -111,7 +128,8 @@ def _standing_for(found: "Found", name: str, classes: list["Item"]) -> Pod:
         like = newest[0]
     own = name.rpartition("/")[2]
     fresh = Pod(name=own, namespace=like.namespace, shape=like.shape, labels=like.labels)
-    return replace(fresh, constraints=like.constraints, priority=like.priority)
+    claims = anew(like).claims
+    return replace(fresh, constraints=like.constraints, priority=like.priority, claims=claims)
 
 
 def _in_namespace(namespace: str | None, file: str, own: "Item") -> "Item":
@@ -132,7 +150,7 @@ def _is_file(pod: str) -> bool:
 
 
 def _manifest(file: str, namespace: str | None) -> tuple[list["Item"], int]:
-    """Return the file's pods, workloads and groups, and how many of them have pods."""
+    """Return the file's pods, workloads, groups and DRA objects, and how many of them have pods."""
     from numawise.formats.objects.items import read_objects
     from numawise.formats.objects.workloads import pods_in
 
@@ -140,8 +158,10 @@ def _manifest(file: str, namespace: str | None) -> tuple[list["Item"], int]:
     for item in read_objects([file]):
         with item.located():
             count += (has_pods := bool(pods_in(item)))
-        if has_pods or item.kind in ("PodGroup", "Workload"):
+        if has_pods or item.kind in _NAMESPACED:
             items.append(_in_namespace(namespace, file, item))
+        elif item.kind in ("DeviceClass", "ResourceSlice"):
+            items.append(item)
     return items, count
 
 

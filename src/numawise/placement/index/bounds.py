@@ -5,7 +5,15 @@ import numpy as np
 from numawise.model.resources import Resources, is_memory
 from numawise.placement.device_sets import DeviceSet
 from numawise.placement.index.demand import Demand
-from numawise.placement.index.free import UNLIMITED, Amounts, Confinement, FreeTable, Rows, any_zone, covering
+from numawise.placement.index.free import (
+    UNLIMITED,
+    Amounts,
+    Confinement,
+    FreeTable,
+    Rows,
+    any_zone,
+    covering,
+)
 
 
 class Need:

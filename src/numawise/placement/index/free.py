@@ -177,7 +177,7 @@ class FreeTable:
         self._digests[row] = hash(self.free[row].tobytes()) ^ self._fixed[row][2]
 
     def _write_sets(self, row: int, view: NodeView, layout: _Layout) -> None:
-        offer, zones = view.dra and view.dra.offer, len(layout.ids)
+        offer, zones = view.dra.offer if view.dra else None, len(layout.ids)
         known = self._members.get(row)
         if not known or known[0] is not offer or known[1] is not layout:
             members = [_members(view, name, layout) for name in self.sets]

@@ -152,7 +152,7 @@ class Chains:
                 if not extra and self._strands_one(view, new, leaving, done):
                     continue
                 self._budget.spend(2 * ENGINE_COST)
-                found = fit(emptier := without(view, leaving), new)
+                found = fit(emptier := without(view, leaving), self._index.following(new))
                 if found.permanent:
                     break
                 if found.fits and self._is_harmless(view, after := bind(emptier, new, found)):

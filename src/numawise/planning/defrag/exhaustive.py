@@ -4,13 +4,14 @@ Order matters, as the kubelet chooses the NUMA node by what is free when a pod a
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from numawise.admission.budget import Budget
 from numawise.cluster.gangs import Quorum, roles_of
 from numawise.model.pod import Pod
+from numawise.placement.sharing import allocations, shared_by
 from numawise.planning.defrag.goals import Goal, Price, kind_of
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
@@ -70,7 +71,7 @@ class Exhaustive:
                     changed, unplaced = at.changed | {node.name: after}, (*at.unplaced, pod)
                     yield _Position(changed, unplaced, (*at.steps, step), at.placed, at.needed)
         for pod, rest, placed, needed in self._to_bind(at):
-            for node in nodes:
+            for node in _tied(pod, at, nodes) if pod.constraints.claims else nodes:
                 if after := self._after(node, step := Step(pod, node.name)):
                     changed = at.changed | {node.name: after}
                     yield _Position(changed, rest, (*at.steps, step), placed, needed)
@@ -105,6 +106,7 @@ class Exhaustive:
             node.name,
             view.states and (view.states.key, frozenset(view.state.pods)),
             frozenset(pod.key for pod in view.pods),
+            view.dra,
             tuple(pod.key for pod in movable),
         )
         if identity not in self._nodes:
@@ -123,6 +125,13 @@ class Exhaustive:
             for price in node.prices:
                 prices[price] = prices.get(price, 0) + 1
         return self._goal.least_moves(prices, at.placed)
+
+
+def _tied(pod: Pod, at: _Position, nodes: Iterable[_Node]) -> list[_Node]:
+    """Return the nodes that the pod's shared claims leave it."""
+    known = allocations(node.room.view for node in at.changed.values())
+    homes = {known[name].node for name in shared_by(pod) if name in known}
+    return [node for node in nodes if homes <= {node.name}]
 
 
 def _sort_of(pod: Pod) -> Hashable:

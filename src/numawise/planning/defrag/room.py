@@ -6,8 +6,11 @@ from math import inf
 from numawise.admission.budget import Budget
 from numawise.admission.free import free_by_numa, held_by_numa, needed_on_one_numa
 from numawise.cluster.view import NodeView
+from numawise.model.dra import Need
 from numawise.model.pod import Pod
+from numawise.placement.claims import unmet_claim
 from numawise.placement.constraints import unmet_constraint
+from numawise.placement.device_sets import claimed_by, free_for, freed_by
 from numawise.placement.fit import policy_mismatch
 
 Amounts = dict[tuple[int, str], int]
@@ -97,6 +100,10 @@ class Room:
             for name, need in pod.shape.requests.items()
             if need and (short := count * need + requested.amount(name) - offered.amount(name)) > 0
         }
+        if needs := pod.constraints.claims:
+            if unmet_claim(view, needs):
+                return []
+            total |= self._lacks_claimed(needs, count)
         if state is None or not (together := needed_on_one_numa(state.setup, pod.shape)):
             return [total]
         held = 1 if pod.shape.has_init_containers else count  # the next may reuse what those had
@@ -109,6 +116,15 @@ class Room:
             }
             for zone in state.setup.machine.numa_ids
         ]
+
+    def _lacks_claimed(self, needs: tuple[Need, ...], count: int) -> Amounts:
+        lacks = {}
+        for name, free in free_for(self.view, needs).items():
+            if (short := count * claimed_by(needs)[name] - free) > 0:
+                lacks[_TOTAL, name], freed = short, freed_by(self.view, name)
+                for pod, frees in zip(self.movable, self._frees, strict=True):
+                    frees[_TOTAL, name] = freed[pod.key]
+        return lacks
 
     def _held_by(self, pod: Pod) -> Amounts:
         amounts = {(_TOTAL, name): amount for name, amount in pod.shape.requests.items()}

@@ -52,6 +52,9 @@ class Rules:
             return "higher priority"
         if pod.constraints.invalid:
             return "cannot be read"
+        # The replacement may come before the claim is freed, and is then tied to the old devices.
+        if any(not (one.template or one.extended) for one in pod.claims):
+            return "a named ResourceClaim"
         if pod.constraints.has_unevaluated_rules and not self._unevaluated:
             return "rules that are not evaluated"
         # The API server refuses to evict a pod that several budgets select.

@@ -6,6 +6,7 @@ from numawise.cluster.view import NodeView
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.model.resources import may_be_device
+from numawise.placement.claims import CLAIMS_UNMET, needs_on
 from numawise.placement.fit import NOT_ALIGNED
 from numawise.planning.remedies import larger, nodes, pinning, smaller
 from numawise.planning.remedies.access import opened
@@ -102,10 +103,14 @@ def _refused(trials: Iterable[Trial]) -> list[Trial]:
     kinds: dict[Hashable, Trial] = {}
     for trial in trials:
         view, found = trial.view, trial.found
-        if not found.fits and (found.shortfalls or found.decision or found.reason == NOT_ALIGNED):
+        is_short = found.reason == NOT_ALIGNED or (
+            found.reason == CLAIMS_UNMET and not found.permanent
+        )
+        if not found.fits and (found.shortfalls or found.decision or is_short):
             shapes = tuple(other.shape for other in view.pods)
             kind = view.node.allocatable, view.headroom, shapes, view.states and view.states.key
-            kinds.setdefault((kind, len(trial.steps)), trial)
+            devices = view.dra if view.dra and needs_on(view, trial.pod) else None
+            kinds.setdefault((kind, devices, len(trial.steps)), trial)
     return list(kinds.values())
 
 

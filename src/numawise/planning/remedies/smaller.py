@@ -7,6 +7,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from numawise.admission.pins import pinnable_anywhere
+from numawise.model.dra import SLOT
 from numawise.model.kubelet import KubeletConfig, TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.resources import (
@@ -25,12 +26,13 @@ from numawise.planning.remedies.remedy import RemedyKind, Step, Trial
 from numawise.planning.remedies.resizing import MIB, askers, core_size, in_words, resized
 
 _MAX_STEPS_TRIED_SINGLY = 256
+_FIXED = {PODS, SLOT}  # a pod has as many slots as it claims GPUs
 
 
 def smaller_requests(trials: Sequence[Trial]) -> Iterator[Trial]:
     """For each resource that is short, yield the node on which most of it fits."""
     wanting = [one.resource for trial in trials for one in trial.found.shortfalls]
-    for resource in sorted(set(wanting) - {PODS}):
+    for resource in sorted(set(wanting) - _FIXED):
         best: tuple[int, Trial] | None = None
         hopeful = (trial for trial in trials if trial.lacking <= {resource})
         for trial in sorted(hopeful, key=lambda trial: -trial.free(resource)):
@@ -44,7 +46,7 @@ def smaller_requests(trials: Sequence[Trial]) -> Iterator[Trial]:
 def several_smaller(trial: Trial) -> Trial | None:
     """Lower all that may be in the way, then give back what fits, the devices first."""
     short = trial.lacking | {one.resource for one in trial.found.shortfalls} | {CPU, MEMORY}
-    names = [name for name in trial.pod.shape.requests if name in short and name != PODS]
+    names = [name for name in trial.pod.shape.requests if name in short - _FIXED]
     names.sort(key=lambda name: (not may_be_device(name), name != CPU))
     caps = {name: _step(trial, name) for name in names}
     if not fit(trial.view, _capped(trial.pod, caps)).fits:

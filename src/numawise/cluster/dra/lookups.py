@@ -1,0 +1,64 @@
+"""The claims of pods that are not simply waiting in the cluster: given apart, or to be replaced."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from numawise.cluster.dra.inventory import Inventory, with_claims
+from numawise.model.cluster import Cluster
+from numawise.model.dra import Claim, ClaimTemplate, DeviceClass, Slice
+from numawise.model.pod import Pod
+
+
+def anew(pod: Pod) -> Pod:
+    """Return the pod without the claims that were made for it, which no other pod would get."""
+    own = (one for one in pod.claims if not one.extended)
+    return replace(pod, claims=tuple(replace(c, claim="") if c.template else c for c in own))
+
+
+def looked_up(cluster: Cluster, pods: Sequence[Pod]) -> tuple[Pod, ...]:
+    """Look the pods' claims up as if they waited in the cluster, in place of their namesakes."""
+    if not any(pod.claims for pod in pods):
+        return tuple(pods)
+    names = {pod.full_name for pod in pods}
+    others = (pod for pod in cluster.pods if pod.claims and pod.full_name not in names)
+    asked = (
+        replace(anew(pod), node_name="", finished=False) if pod.node_name or pod.finished else pod
+        for pod in pods
+    )
+    found = with_claims(replace(cluster, pods=(*asked, *others))).pods
+    return tuple(
+        replace(new, node_name=old.node_name, finished=old.finished)
+        for old, new in zip(pods, found, strict=False)
+    )
+
+
+def with_bound_needs(cluster: Cluster) -> Cluster:
+    """Give each bound pod the needs of its replacement, for the mix and for moves."""
+    if not any(pod.claims and pod.node_name for pod in cluster.pods):
+        return cluster
+    if not (inventory := Inventory(cluster.others)):
+        return cluster
+    pods = (
+        replace(pod, constraints=inventory.resolved(anew(pod)).constraints)
+        if pod.claims and pod.node_name
+        else pod
+        for pod in cluster.pods
+    )
+    return replace(cluster, pods=tuple(pods))
+
+
+def with_objects(cluster: Cluster, given: Sequence[object]) -> Cluster:
+    """Add the DRA objects of a manifest. They replace the cluster's, but for an allocated claim."""
+    allocated = {_identity(one) for one in cluster.all(Claim) if one.allocation}
+    new = {key: one for one in given if (key := _identity(one)) and key not in allocated}
+    if not new:
+        return cluster
+    rest = (one for one in cluster.others if _identity(one) not in new)
+    return replace(cluster, others=(*rest, *new.values()))
+
+
+def _identity(one: object) -> tuple[object, ...]:
+    if isinstance(one, Claim | ClaimTemplate):
+        return type(one), one.namespace, one.name
+    return (type(one), one.name) if isinstance(one, DeviceClass | Slice) else ()
