@@ -51,7 +51,11 @@ def cluster_objects(machines: list[Size], pods: list[Size]) -> dict[str, list[di
 
 
 def write_cluster(folder: Path, machines: list[Size], pods: list[Size]) -> None:
-    for name, items in cluster_objects(machines, pods).items():
+    write_objects(folder, cluster_objects(machines, pods))
+
+
+def write_objects(folder: Path, objects: dict[str, list[dict[str, object]]]) -> None:
+    for name, items in objects.items():
         text = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
         (folder / f"{name}.json").write_text(text)
 

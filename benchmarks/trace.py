@@ -12,9 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from benchmarks.alibaba import WORKLOADS, read_trace, write_cluster
+from benchmarks.alibaba import WORKLOADS, cluster_objects, read_trace, write_objects
 from benchmarks.replay import Replay, gpu_bound, replay
 from tests.e2e.counting import Size
 from tests.paths import OUTSIDE_DATA
@@ -30,17 +30,25 @@ class Run(NamedTuple):
     cpu_seconds: float
 
 
-def run_place(machines: list[Size], pods: list[Size], *options: str) -> Run:
-    """The whole command in a process of its own. In a terminal its progress bar shows."""
+def timed_place(objects: dict[str, list[Any]], *options: str) -> tuple[list[Any], float, float]:
+    """Run the whole command in a process of its own. Return its pods, wall time and CPU time.
+
+    In a terminal its progress bar shows.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        write_cluster(Path(folder), machines, pods)
+        write_objects(Path(folder), objects)
         command = [sys.executable, "-m", "numawise", "place", folder, "-o", "json", *options]
         started, cpu_before = time.perf_counter(), children_cpu()
         done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
         seconds, cpu_seconds = time.perf_counter() - started, children_cpu() - cpu_before
     if done.returncode not in (0, 1) or not done.stdout:
         raise RuntimeError(f"numawise place failed with status {done.returncode}")
-    nodes = {entry["name"]: entry["node"] for entry in json.loads(done.stdout)["pods"]}
+    return json.loads(done.stdout)["pods"], seconds, cpu_seconds
+
+
+def run_place(machines: list[Size], pods: list[Size], *options: str) -> Run:
+    answer, seconds, cpu_seconds = timed_place(cluster_objects(machines, pods), *options)
+    nodes = {entry["name"]: entry["node"] for entry in answer}
     checked = replay(machines, pods, [nodes[f"pod-{i}"] for i in range(len(pods))])
     return Run(checked, seconds, cpu_seconds)
 
