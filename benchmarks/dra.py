@@ -66,7 +66,7 @@ def managed(machines: list[Size], pods: list[Size]) -> Objects:
     objects = without_slots(machines, pods)
     reports = [node.node_topology() for node in counting_nodes(_plain(machines))]
     for report in reports:
-        report["spec"]["managed"] = True
+        report["spec"] |= {"revision": 2, "managed": True}
         report["spec"]["kubelet"] |= {"cpuPolicy": "none", "topologyPolicy": "none"}
     return objects | {"reports": reports}
 

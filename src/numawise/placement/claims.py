@@ -29,10 +29,10 @@ _UNCOUNTED = "; its devices were not counted"
 
 def needs_on(view: NodeView, pod: Pod) -> tuple[Need, ...]:
     """Return the pod's claims, and one for each extended resource that DRA serves on the node."""
-    if any(need.name == EXTENDED for need in pod.constraints.claims):
-        return pod.constraints.claims
     if view.dra and view.dra.shared:
         pod = following(pod, allocations([view]))
+    if any(need.name == EXTENDED for need in pod.constraints.claims):
+        return pod.constraints.claims
     served = (
         Need(name=name, requests=(replace(request, count=count),), ours=False)
         for name, request in (view.dra.offer.extended if view.dra else ())

@@ -128,8 +128,8 @@ def _standing_for(found: "Found", name: str, classes: list["Item"]) -> Pod:
         like = newest[0]
     own = name.rpartition("/")[2]
     fresh = Pod(name=own, namespace=like.namespace, shape=like.shape, labels=like.labels)
-    claims = anew(like).claims
-    return replace(fresh, constraints=like.constraints, priority=like.priority, claims=claims)
+    like = anew(like)
+    return replace(fresh, constraints=like.constraints, priority=like.priority, claims=like.claims)
 
 
 def _in_namespace(namespace: str | None, file: str, own: "Item") -> "Item":

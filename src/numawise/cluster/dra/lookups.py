@@ -12,8 +12,10 @@ from numawise.model.pod import Pod
 
 def anew(pod: Pod) -> Pod:
     """Return the pod without the claims that were made for it, which no other pod would get."""
-    own = (one for one in pod.claims if not one.extended)
-    return replace(pod, claims=tuple(replace(c, claim="") if c.template else c for c in own))
+    if not pod.claims:
+        return pod
+    own = (replace(c, claim="") if c.template else c for c in pod.claims if not c.extended)
+    return replace(pod, claims=tuple(own), constraints=replace(pod.constraints, claims=()))
 
 
 def looked_up(cluster: Cluster, pods: Sequence[Pod]) -> tuple[Pod, ...]:
