@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from numawise.cluster.dra.inventory import EVERY_NODE, DraObject
+from numawise.cluster.dra.lookups import anew
 from numawise.cluster.unknown import WhyUnknown, internal_error
 from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
 from numawise.model.dra import Claim
 from numawise.model.fit import Fit
 from numawise.model.job import Job
 from numawise.model.pod import Pod
-from numawise.model.shape import PodShape
 from numawise.placement.fit import fit
-from numawise.placement.index.demand import mix_of
+from numawise.placement.index.demand import Asked, asked_by, mix_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.scheduler.ledger.claims import Claims
@@ -55,7 +55,9 @@ class Ledger:
         self._assumed: dict[str, str] = {}
         self._index = NodeIndex(strategy=strategy)
         self._stale: dict[str, None] = {}
-        self._shapes: Counter[PodShape] = Counter()
+        self._shapes: Counter[Asked] = Counter()
+        self._asked: dict[str, Asked] = {}
+        """What each pod with claims is counted as in `_shapes`."""
         self._priorities: Counter[int] = Counter()
         self._drift = 0
         self._tidied = -math.inf
@@ -324,7 +326,10 @@ class Ledger:
 
     def _count(self, pod: Pod | None, step: int) -> None:
         if pod is not None:
-            _add(self._shapes, pod.shape, step)
+            if pod.claims and step > 0:
+                self._asked[pod.key] = asked_by(self.claims.inventory.resolved(anew(pod)))
+            find = self._asked.get if step > 0 else self._asked.pop
+            _add(self._shapes, find(pod.key, pod.shape) if self._asked else pod.shape, step)
             if pod.node_name:
                 _add(self._priorities, pod.priority, step)
                 self.terminating += step * pod.terminating
