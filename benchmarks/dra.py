@@ -68,6 +68,11 @@ def managed(machines: list[Size], pods: list[Size]) -> Objects:
     for report in reports:
         report["spec"] |= {"revision": 2, "managed": True}
         report["spec"]["kubelet"] |= {"cpuPolicy": "none", "topologyPolicy": "none"}
+        sizes = ((n["id"], {"memory": n["memory"]}) for n in report["spec"]["machine"]["numaNodes"])
+        report["status"]["memory"] = [
+            {"numa": numa, "group": str(numa), "allocatable": size, "free": size}
+            for numa, size in sizes
+        ]
     return objects | {"reports": reports}
 
 
@@ -112,7 +117,7 @@ def _admit(kubelet: CountingNode, entry: Any, pod: Size, steered: bool) -> set[i
     name = entry["name"]
     if not steered:
         return {kubelet.held[name].zone} if kubelet.admit(name, name, pod) else None
-    if entry["numa"] not in ("0", "1"):  # how it is split is not told, so totals alone are checked
+    if entry["numa"] not in ("0", "1"):  # how it is split is not told, so it is not counted
         return {0, 1}
     kubelet.admit(name, name, pod, zone := int(entry["numa"]))
     return {zone} if len(kubelet.held[name].cpus) == pod.cpus else None

@@ -13,9 +13,11 @@ from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.admission.kubelet.versions import NEWEST, OLDEST
 from numawise.admission.managed.surplus import gave_back
 from numawise.admission.pins import pins
-from numawise.cluster.view import node_view
+from numawise.cluster.dra.inventory import Inventory
+from numawise.cluster.view import node_view, with_devices
 from numawise.model.cluster import Node
 from numawise.model.decision import Admitted
+from numawise.model.dra import PodClaim
 from numawise.model.kubelet import CpuPolicy
 from numawise.model.pod import Pod
 from numawise.model.qos import Qos, QosClass
@@ -24,7 +26,9 @@ from numawise.model.shape import Container, PodShape
 from numawise.planning.capacity import capacities
 from numawise.planning.place import place
 from numawise.scheduler.ledger.node import UNACKNOWLEDGED
+from tests import dra_files
 from tests.builders import GIB, make_config, make_container, make_devices, make_machine
+from tests.cluster_files import cluster
 from tests.scheduler.test_ledger import OURS, bind, ledger_of, report_of
 
 VERSIONS = [f"1.{minor}" for minor in range(OLDEST[1], NEWEST[1] + 1)]
@@ -189,3 +193,35 @@ def test_pod_level_requests_count_for_scheduling_though_the_kubelet_ignores_them
     assert [one.node for one in place([view], pods).outcomes] == ["n", "n", None]
     assert capacities([view], pods[0])[0].replicas == 2
     assert [bool(bind(ledger, pod)) for pod in pods] == [True, True, False]
+
+
+@pytest.mark.parametrize("managed", [False, True], ids=["observed", "managed"])
+def test_every_part_gives_a_pod_the_same_claimed_devices(managed):
+    seen = Counter()
+    for seed in range(15):
+        rng = random.Random(seed)
+        state = random_node(rng, VERSIONS[-1], managed)
+        gpus = [rng.randint(1, 2) for _ in state.setup.machine.numa_nodes]
+        counts = {str(n): dra_files.request(count=n) for n in (1, 2, 3)}
+        objects = cluster(
+            *dra_files.slices("n", gpus, ()),
+            *dra_files.classes(),
+            *(dra_files.template(name, one) for name, one in counts.items()),
+        ).others
+        inventory, ledger = Inventory(objects), ledger_of(state)
+        ledger.claims.choosing = True
+        for number, one in enumerate(objects):
+            ledger.put_other("dra", str(number), one)
+        view = with_devices(view_of(state, []), inventory)
+        shape = PodShape((make_container(rng.choice(["500m", 2, 5])),), has_claims=True)
+        own = PodClaim("gpus", template=rng.choice([*counts]), containers=("app",))
+        waiting = Pod(name="p", shape=shape, claims=(own,))
+        pod = inventory.resolved(waiting)
+        counted = capacities([view], pod)[0]
+        copies = [replace(pod, name=f"p{number}") for number in range(counted.replicas + 1)]
+        placed = [one.fit.claims for one in place([view], copies).outcomes if one.node]
+        assert tuple(placed) == counted.claims
+        assert len(placed) == min(replicas_admitted(state, pod), sum(gpus) // int(own.template))
+        assert ledger.why_not(waiting, "n").claims == (placed[0] if placed else ())
+        seen[counted.refusal.reason if counted.refusal else None] += 1
+    assert seen["CannotAllocateClaims"] and len(seen) > 1

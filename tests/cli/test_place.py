@@ -38,6 +38,7 @@ def test_json_gives_each_pods_placement(cluster):
         "approximate": True,
         "gang": None,
         "fix": None,
+        "claims": [],
         "unpinned": None,
         "randomPicks": {},
     }

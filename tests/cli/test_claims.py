@@ -1,0 +1,169 @@
+"""DRA claims in `place`, `explain`, `capacity`, `defrag` and `simulate`."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from numawise.cli.main import app
+from tests.cluster_files import node, nrt, pod
+from tests.dra_files import (
+    GPUS,
+    allocated,
+    claim,
+    claiming,
+    classes,
+    request,
+    slices,
+    template,
+)
+
+TEMPLATES = template("one"), template("two", request(count=2))
+OWNER = {"ownerReferences": [{"kind": "ReplicaSet", "name": "r", "controller": True}]}
+
+
+def machine(name, gpus=(2, 2), **report):
+    return [node(name), nrt(name, **report), *slices(name, gpus, ())]
+
+
+def running(name, on, *devices, of="one"):
+    """A pod that is not pinned, and the claim that was made for it."""
+    own = claiming(pod(name, "500m", on=on, metadata=OWNER | {"uid": name}), of)
+    own["status"] = {"resourceClaimStatuses": [{"name": "devices", "resourceClaimName": name}]}
+    return [own, allocated(claim(name, request(count=len(devices))), on, *devices, pods=[own])]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(command, *objects, own=(), output="json"):
+        for name, items in ("own.json", own), ("all.json", (*classes(), *TEMPLATES, *objects)):
+            (tmp_path / name).write_text(json.dumps({"kind": "List", "items": items}))
+        arguments = [*command.split(), "all.json", "-o", output]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        return json.loads(result.stdout) if output == "json" else " ".join(result.output.split())
+
+    return invoke
+
+
+def devices(entry):
+    return [(d["pool"], d["device"]) for one in entry["claims"] for d in one["devices"]]
+
+
+def test_place_lists_each_pods_devices_and_prefers_the_node_that_aligns(run):
+    objects = *machine("a", (0, 2)), *machine("b", (1, 1)), claiming(pod(), "one"), pod("plain", 1)
+    answer = run("place", *objects)
+    first, plain = answer["pods"]
+    gpu = {"driver": GPUS, "pool": "b", "device": "gpu-0", "numa": 0}
+    assert (first["aligned"], first["claims"]) == (True, [{"name": "devices", "devices": [gpu]}])
+    assert (plain["claims"], answer["warnings"]) == ([], [])
+    assert answer["summary"]["resources"][GPUS] == {"requested": 1, "allocatable": 4}
+    assert "devices gets gpu-0" in run("place", *objects, output="table")
+
+
+def test_a_node_where_alignment_is_known_comes_before_one_where_it_is_not(run):
+    unknown = machine("a")
+    for device in unknown[-1]["spec"]["devices"]:
+        device["attributes"] = {}
+    answer = run("explain new", *unknown, *machine("b", (4, 4)), claiming(pod(), "one"))
+    verdicts = [
+        (n["name"], n["aligned"], n["claims"][0]["devices"][0]["numa"]) for n in answer["nodes"]
+    ]
+    assert verdicts == [("b", True, 0), ("a", None, None)]
+
+
+def test_small_claims_leave_a_numa_node_whole_for_a_larger_one(run):
+    small = [claiming(pod(f"s{n}", "500m"), "one") for n in range(2)]
+    nodes = *machine("a", (2, 0)), *machine("b", (1, 1))
+    answer = run("place", *nodes, *small, claiming(pod("large", "500m"), "two"))
+    assert [one["node"] for one in answer["pods"]] == ["b", "b", "a"]
+
+
+@pytest.mark.parametrize("command", ["place", "explain new"])
+def test_a_pod_far_from_its_devices_is_told_of_the_chart_value(run, command):
+    text = run(command, *machine("a", (0, 2)), claiming(pod(), "one"), output="table")
+    assert "not aligned" in text and "dra.chooseDevices, whose slots" in text
+
+
+def test_a_manifests_claims_are_looked_up_in_its_file_and_in_the_cluster(run):
+    own = [claiming(claiming(pod(), "mine", name="more"), "one"), template("mine")]
+    answer = run("explain own.json", *machine("a"), own=own)
+    assert sorted(devices(answer["nodes"][0])) == [("a", "gpu-0"), ("a", "gpu-1")]
+    assert answer["warnings"] == []
+    answer = run("explain own.json", *machine("a"), own=own[:1])
+    assert not answer["fits"] and "create ResourceClaimTemplate mine" in answer["advice"]
+
+
+def test_the_clusters_allocation_outranks_the_manifests_claim(run):
+    own = [claiming(pod(), claim="kept"), claim("kept")]
+    kept = allocated(claim("kept"), "b", "gpu-1")
+    answer = run("explain own.json", *machine("a"), *machine("b"), kept, own=own)
+    assert [devices(one) for one in answer["nodes"]] == [[("b", "gpu-1")], []]
+
+
+def test_one_more_pod_of_a_workload_gets_a_claim_of_its_own(run):
+    spec = {"replicas": 2, "template": {"spec": claiming(pod(cpu=2), "two")["spec"]}}
+    workload = {"kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
+    assert run("explain own.json", *machine("a"), own=[workload])["replicas"]["fit"] == 2
+    answer = run("capacity old", *machine("a"), *running("old", "a", "gpu-0"))
+    assert devices(answer["nodes"][0]) == [("a", f"gpu-{n}") for n in (1, 2, 3)]
+
+
+def test_pods_that_share_a_claim_go_to_one_node_and_hold_its_devices_once(run):
+    sharers = [claiming(pod(f"s{n}", 6), claim="ours") for n in range(3)]
+    objects = *machine("a"), *machine("b"), claim("ours"), *sharers
+    answer = run("place", *objects)
+    assert [devices(one) for one in answer["pods"]] == [[("a", "gpu-0")]] * 2 + [[]]
+    assert "the nearest is a" in answer["pods"][2]["message"]
+    assert answer["summary"]["resources"][GPUS]["requested"] == 1
+    own = [claiming(pod(cpu=2), claim="ours"), claim("ours")]
+    answer = run("capacity own.json", *machine("a"), *machine("b"), own=own)
+    assert [(n["replicas"], devices(n)) for n in answer["nodes"]] == [
+        (7, [("a", "gpu-0")]),
+        (0, []),
+    ]
+
+
+def test_a_claim_that_is_not_modelled_is_placed_uncounted_where_there_are_devices(run):
+    every = template("all", request(allocationMode="All", count=None))
+    objects = node("a"), nrt("a"), *machine("b"), every, claiming(pod(), "all")
+    (entry,) = run("place", *objects)["pods"]
+    assert (entry["node"], entry["aligned"], entry["claims"]) == ("b", None, [])
+    assert "it asks for all devices; its devices were not counted" in entry["message"]
+    assert "were not counted" in " ".join(run("capacity new", *objects)["warnings"])
+
+
+def test_capacity_counts_devices_that_are_free_but_out_of_reach(run):
+    answer = run("capacity new", *machine("a", (3, 0)), claiming(pod(cpu=5), "one"))
+    assert (answer["replicas"], answer["byTotals"]) == (2, 3)
+    assert answer["stranded"][0]["resources"][GPUS] == "1"
+
+
+def test_the_remedy_for_held_devices_is_the_exit_of_their_holder(run):
+    held = *running("old", "a", "gpu-0"), pod("other", 1, on="a")
+    answer = run("explain new", *machine("a", (1, 0)), *held, claiming(pod(), "one"))
+    assert [(one["kind"], one["pods"]) for one in answer["remedies"]] == [
+        ("remove-pods", ["default/old"])
+    ]
+
+
+def test_no_remedy_is_offered_that_the_claim_would_defeat(run):
+    answer = run("explain new", *machine("a", (1, 0)), claiming(pod(cpu=9), "two"))
+    assert answer["remedies"] == [] and "ask for fewer devices" in answer["advice"]
+
+
+def test_defrag_moves_a_pod_only_to_where_its_new_claim_finds_devices(run):
+    nodes = node("c"), nrt("c"), *machine("a", (2, 0)), *machine("b", (1, 0))
+    old, held = running("old", "a", "gpu-0")
+    answer = run("defrag new", *nodes, old, held, claiming(pod(), "two"))
+    assert [(one["from"]["node"], one["to"]["node"]) for one in answer["moves"]] == [("a", "b")]
+    named = claiming(pod("old", "500m", on="a", metadata=old["metadata"]), claim="old")
+    answer = run("defrag new --move-unevaluated", *nodes, named, held, claiming(pod(), "two"))
+    assert (answer["found"], answer["fixed"]) == (False, {"a named ResourceClaim": 1})
+
+
+def test_simulate_says_that_it_ignores_claims(run):
+    text = run("simulate", *machine("a"), claiming(pod(), "one"), output="table")
+    assert "DRA is not simulated. Pods with claims (1)" in text
+    assert "CannotAllocateClaims" not in text
