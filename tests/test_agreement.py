@@ -213,7 +213,7 @@ def test_every_part_gives_a_pod_the_same_claimed_devices(managed):
         for number, one in enumerate(objects):
             ledger.put_other("dra", str(number), one)
         view = with_devices(view_of(state, []), inventory)
-        shape = PodShape((make_container(rng.choice(["500m", 2, 5])),), has_claims=True)
+        shape = PodShape((make_container(rng.choice(["500m", 2, 5, 9])),), has_claims=True)
         own = PodClaim("gpus", template=rng.choice([*counts]), containers=("app",))
         waiting = Pod(name="p", shape=shape, claims=(own,))
         pod = inventory.resolved(waiting)
