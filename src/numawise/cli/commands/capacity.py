@@ -188,7 +188,7 @@ def _draw(
     unknown = (view for view, one in zip(views, nodes, strict=True) if one.unknown)
     draw_unknown(unknown, "add `--machine FILE`")
     sys.stdout.flush()
-    note_chosen(claims)
+    note_chosen(c for one in nodes if not one.doubt for replica in one.claims for c in replica)
     note_approximate("nodes", (n.approximation for n in nodes if n.by_totals > n.unknown))
 
 

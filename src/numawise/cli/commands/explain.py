@@ -188,7 +188,8 @@ def _draw(answer: "Explanation", subject: "Subject") -> None:
     if not (advised and len(unknown) == 1):
         draw_unknown((ranked.view for ranked in unknown), "add `--machine FILE`")
     sys.stdout.flush()
-    note_chosen(claim for one in answer.nodes for claim in one.fit.claims)
+    judged = (one.fit for one in answer.nodes if one.fit.aligned is not None)
+    note_chosen(claim for found in judged for claim in found.claims)
     known = (one for one in answer.nodes if one.fit.approximate and one.view.source)
     note_approximate("nodes", (one.view.approximation for one in known))
 
@@ -199,7 +200,7 @@ def _rows(answer: "Explanation") -> list[list[str]]:
     for ranked in answer.nodes:
         found = ranked.fit
         score = "-" if ranked.score is None else str(ranked.score)
-        key = found.reason or "fits", score, with_devices(found.message, found.claims)
+        key = found.reason or "fits", score, with_devices(found.message, found)
         groups.setdefault(key, []).append(ranked.view.node.name)
     by_verdict: dict[str, list[tuple[str, str, list[str]]]] = {}
     for (verdict, score, message), names in groups.items():

@@ -147,7 +147,7 @@ def _entry(outcome: "Outcome", order: int | None) -> dict[str, object]:
         "approximate": bool(outcome.approximation),
         "gang": outcome.pod.gang.name if outcome.pod.gang else None,
         "fix": outcome.fix or None,
-        "claims": claims_json(outcome.fit.claims if outcome.fit else ()),
+        "claims": claims_json(outcome.fit.claims) if outcome.fit and outcome.fit.claims else [],
         **caveats_json(outcome.fit),
     }
 
@@ -175,7 +175,7 @@ def _rows(outcomes: list["Outcome"]) -> Iterator[list[str]]:
             yield [
                 name,
                 outcome.node,
-                with_devices(text, outcome.fit.claims if outcome.fit else ()),
+                with_devices(text, outcome.fit),
             ]
         else:
             yield [name, "-", f"{outcome.reason}: {'as above' if message == above else message}"]
@@ -209,7 +209,9 @@ def _draw(plan: "Plan") -> None:
     if any(outcome.nearest for outcome in left_out):
         draw_unknown(plan.views, "add `--machine FILE`")
     sys.stdout.flush()
-    note_chosen(claim for one in placed if one.fit for claim in one.fit.claims)
+    note_chosen(
+        claim for one in placed if one.fit and one.aligned is not None for claim in one.fit.claims
+    )
     note_approximate("answers", (outcome.approximation for outcome in plan.outcomes))
     if reasons:
         note("For every node's reason and for remedies, run: numawise explain POD CLUSTER...")

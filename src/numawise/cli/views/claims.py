@@ -1,9 +1,10 @@
 """The DRA devices that a pod would get, as the commands print them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from numawise.cli.views.output import note
 from numawise.model.dra import Claimed
+from numawise.model.fit import Fit
 
 
 def claims_json(claims: Iterable[Claimed]) -> list[dict[str, object]]:
@@ -19,11 +20,14 @@ def claims_json(claims: Iterable[Claimed]) -> list[dict[str, object]]:
     ]
 
 
-def with_devices(message: str, claims: Sequence[Claimed]) -> str:
-    """Add each claim's devices to a verdict."""
+def with_devices(message: str, found: Fit | None) -> str:
+    """Add each claim's devices. Where alignment is unknown, the choice may not be ours."""
+    if not (found and found.claims):
+        return message
+    verbs = {False: "has", True: "may get" if found.aligned is None else "gets"}
     each = (
-        f"{claim.name} gets {', '.join(device.id.name for _, device in claim.devices)}"
-        for claim in claims
+        f"{claim.name} {verbs[claim.is_new]} {', '.join(device.id.name for _, device in claim.devices)}"
+        for claim in found.claims
         if claim.devices
     )
     return "; ".join((message, *each))

@@ -37,8 +37,6 @@ def looked_up(cluster: Cluster, pods: Sequence[Pod]) -> tuple[Pod, ...]:
 
 def with_bound_needs(cluster: Cluster) -> Cluster:
     """Give each bound pod the needs of its replacement, for the mix and for moves."""
-    if not any(pod.claims and pod.node_name for pod in cluster.pods):
-        return cluster
     if not (inventory := Inventory(cluster.others)):
         return cluster
     pods = (

@@ -174,7 +174,7 @@ class NodeIndex:
 
     def following(self, pod: Pod) -> Pod:
         """Return the pod with what the pods on these nodes have allocated of its shared claims."""
-        return following(pod, self._shared)
+        return following(pod, self._shared) if self._shared else pod
 
     def best(self, pod: Pod, count: int = 1, among: Iterable[str] | None = None) -> list[Candidate]:
         """Return up to `count` nodes that fit, the best first; `among` limits the choice."""
