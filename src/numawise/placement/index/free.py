@@ -115,7 +115,8 @@ class FreeTable:
         """The most that one zone has when the node is empty."""
         self.confinement: NDArray[np.int8] = np.zeros(0, np.int8)
         self._digests: NDArray[np.int64] = np.zeros(0, np.int64)
-        self._fixed: dict[int, tuple[Resources, _Layout, int]] = {}
+        self._fixed: dict[int, tuple[Resources, _Layout, int, list[int]]] = {}
+        """By row: the allocatable, the layout, their digest, and the allocatable by column."""
 
     def vector(self, amounts: Resources) -> list[int]:
         return [amounts.amount(resource) for resource in self.columns]
@@ -169,8 +170,8 @@ class FreeTable:
         unlimited = [UNLIMITED] * len(layout.ids)
         padding = [NO_ZONE] * (self.free.shape[1] - 1 - len(layout.ids))
         self.free[row].T[:] = [
-            [max(allocatable.amount(r) - used.amount(r), 0), *by_zone.get(r, unlimited), *padding]
-            for r in self.columns
+            [max(size - used.amount(r), 0), *by_zone.get(r, unlimited), *padding]
+            for r, size in zip(self.columns, self._fixed[row][3], strict=True)
         ]
         if self.sets:
             self._write_sets(row, view, layout)
@@ -185,7 +186,7 @@ class FreeTable:
             for column, own in zip(self.sets.values(), members, strict=True):
                 total, *by_zone = own.free(frozenset(), zones)
                 self.allocatable[row, column], self.zone_size[row, column] = total, max(by_zone)
-            self._note_fixed(row, view, layout)
+            self._note_fixed(row, view, layout, self._fixed[row][3])
         taken = view.dra.taken if view.dra else frozenset()
         for column, own in zip(self.sets.values(), known[2], strict=True):
             self.free[row, : 1 + zones, column] = own.free(taken, zones)
@@ -194,11 +195,11 @@ class FreeTable:
         if (more := 1 + len(layout.ids) - self.free.shape[1]) > 0:
             self.free = np.pad(self.free, ((0, 0), (0, more), (0, 0)), constant_values=NO_ZONE)
         self.zone_size[row] = [layout.sizes.get(name, UNLIMITED) for name in self.columns]
-        self.allocatable[row] = self.vector(view.allocatable)
+        self.allocatable[row] = sizes = self.vector(view.allocatable)
         self.confinement[row] = layout.confinement
         self._members.pop(row, None)
-        self._note_fixed(row, view, layout)
+        self._note_fixed(row, view, layout, sizes)
 
-    def _note_fixed(self, row: int, view: NodeView, layout: _Layout) -> None:
+    def _note_fixed(self, row: int, view: NodeView, layout: _Layout, sizes: list[int]) -> None:
         digest = hash((view.allocatable, self.zone_size[row].tobytes(), layout.confinement))
-        self._fixed[row] = view.allocatable, layout, digest
+        self._fixed[row] = view.allocatable, layout, digest, sizes
