@@ -102,6 +102,13 @@ def test_the_clusters_allocation_outranks_the_manifests_claim(run):
     assert [devices(one) for one in answer["nodes"]] == [[("b", "gpu-1")], []]
 
 
+def test_a_bound_pod_is_explained_with_its_named_claim_and_a_new_one_from_its_template(run):
+    old = claiming(claiming(pod("old", on="a"), claim="kept", name="kept"), "one")
+    kept = allocated(claim("kept"), "a", "gpu-0", pods=[old])
+    (entry,) = run("explain old", *machine("a"), old, kept)["nodes"]
+    assert devices(entry) == [("a", "gpu-0"), ("a", "gpu-1")]
+
+
 def test_one_more_pod_of_a_workload_gets_a_claim_of_its_own(run):
     spec = {"replicas": 2, "template": {"spec": claiming(pod(cpu=2), "two")["spec"]}}
     workload = {"kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}

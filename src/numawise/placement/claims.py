@@ -48,6 +48,10 @@ def fit_claims(
     dra, unknown = view.dra or _NO_DEVICES, next((n for n in needs if n.unknown), None)
     if unmet := unmet_claim(view, needs):
         return unmet
+    for own in (need.allocation for need in needs if need.allocation):
+        # The exit of the claim's last user frees nothing that this pod goes on to use.
+        if kept := {(d, "") for _, d in own.devices if d not in own.shared and d not in dra.taken}:
+            dra = replace(dra, held=dra.held | kept)
     for name in view.served:  # their holders' claims may be missing from the input
         free = view.allocatable.amount(name) - view.requested.amount(name)
         if pod.shape.requests.amount(name) > free:
