@@ -12,6 +12,7 @@ from numawise.model.cluster import Cluster, Node, ReportKind
 from numawise.model.event import PodDeleted, PodEvent
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
+from numawise.model.resources import is_extended
 from numawise.model.state import NodeSetup
 from numawise.simulation.gangs import Groups
 from numawise.simulation.layout import ASSUMED, setup_from_totals
@@ -50,7 +51,7 @@ def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
         node = view.node
         if served := {name: view.allocatable[name] for name in view.served}:
             node = replace(node, allocatable=node.allocatable | served)
-            serving += 1
+            serving += any(map(is_extended, served))
         if view.states:
             setup = replace(view.state.setup, allocatable=node.allocatable)
             if view.source is ReportKind.NODE_TOPOLOGY:

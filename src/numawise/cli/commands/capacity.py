@@ -70,10 +70,10 @@ def capacity(
     source = ClusterSource(sources, kubeconfig, context, agent_namespace, flags)
     cluster, asked = load_with_pods(pod, source, namespace)
     subject, gang = asked.pod, next((one for one in asked.gangs if one.minimum.count > 1), None)
-    (subject,) = looked_up(cluster, [anew(subject)])
+    (subject,), _ = looked_up(cluster, [anew(subject)])
     if gang and any(one.claims for one in (*gang.bound, *gang.waiting)):
         bound, waiting = (
-            looked_up(cluster, [*map(anew, own)]) for own in (gang.bound, gang.waiting)
+            looked_up(cluster, [*map(anew, own)])[0] for own in (gang.bound, gang.waiting)
         )
         gang = replace(gang, bound=bound, waiting=waiting)
     warn([asked.fault] if asked.fault else [])

@@ -35,7 +35,8 @@ def load_with_pods(
     from numawise.cluster.dra.lookups import looked_up, with_bound_needs
 
     cluster, subject = _load(pod, source, namespace, moving)
-    pods = looked_up(cluster, subject.pods)
+    pods, warnings = looked_up(cluster, subject.pods)
+    warn(warnings)
     first = next((one for one in pods if one.key == subject.pod.key), subject.pod)
     return with_bound_needs(cluster), replace(subject, pod=first, pods=pods)
 

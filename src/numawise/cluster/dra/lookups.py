@@ -18,21 +18,20 @@ def anew(pod: Pod) -> Pod:
     return replace(pod, claims=tuple(own), constraints=replace(pod.constraints, claims=()))
 
 
-def looked_up(cluster: Cluster, pods: Sequence[Pod]) -> tuple[Pod, ...]:
-    """Look the pods' claims up as if they waited in the cluster, in place of their namesakes."""
+def looked_up(cluster: Cluster, pods: Sequence[Pod]) -> tuple[tuple[Pod, ...], tuple[str, ...]]:
+    """Look claims up as if the pods waited in place of their namesakes. Also return warnings."""
     if not any(pod.claims for pod in pods):
-        return tuple(pods)
+        return tuple(pods), ()
     names = {pod.full_name for pod in pods}
     others = (pod for pod in cluster.pods if pod.claims and pod.full_name not in names)
     asked = (
         replace(anew(pod), node_name="", finished=False) if pod.node_name or pod.finished else pod
         for pod in pods
     )
-    found = with_claims(replace(cluster, pods=(*asked, *others))).pods
-    return tuple(
-        replace(new, node_name=old.node_name, finished=old.finished)
-        for old, new in zip(pods, found, strict=False)
-    )
+    found = with_claims(replace(cluster, pods=(*asked, *others), warnings=()))
+    pairs = zip(pods, found.pods, strict=False)
+    own = (replace(new, node_name=old.node_name, finished=old.finished) for old, new in pairs)
+    return tuple(own), found.warnings
 
 
 def with_bound_needs(cluster: Cluster) -> Cluster:

@@ -296,7 +296,8 @@ class NodeIndex:
             return self._true_tier(kind, pod, row, {})
         if pod.constraints.requires_alignment:  # CPUs that are not pinned can rule it out
             return self._true_tier(kind, pod, row, {})
-        if view.dra and view.served:  # claims may hold the devices that the totals show as free
+        # Claims may hold devices that the totals of a resource that DRA serves show as free.
+        if view.dra and any(map(pod.shape.requests.amount, view.served)):
             return self._true_tier(kind, pod, row, {})
         if self._changed[row] > kind.seen[row]:  # it may no longer have room by totals
             return self._true_tier(kind, pod, row, {})
