@@ -86,6 +86,11 @@ def test_a_pod_far_from_its_devices_is_told_of_the_chart_value(run, command):
     assert "not aligned" in text and "dra.chooseDevices, whose slots" in text
 
 
+def test_slots_are_not_advised_for_devices_that_no_numa_node_has_together(run):
+    answer = run("explain new", *machine("a", (1, 1)), claiming(pod(), "two"))
+    assert (answer["nodes"][0]["aligned"], answer["advice"]) == (False, None)
+
+
 def test_a_manifests_claims_are_looked_up_in_its_file_and_in_the_cluster(run):
     own = [claiming(claiming(pod(), "mine", name="more"), "one"), template("mine")]
     answer = run("explain own.json", *machine("a"), own=own)

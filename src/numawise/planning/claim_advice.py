@@ -1,16 +1,16 @@
 """What to do about a pod's DRA claims. Unlike a remedy, it cannot be checked with the engine."""
 
+from msgspec.structs import replace
+
 from numawise.cluster.view import NodeView
 from numawise.model.dra import SLOT
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.claims import CLAIMS_UNMET
-from numawise.placement.fit import NOT_ALIGNED, fit_resources
+from numawise.placement.fit import NOT_ALIGNED, fit
 
-_STEER = (
-    "the kubelet picks CPUs without regard to claimed devices: set the chart value"
-    " dra.chooseDevices, whose slots steer it to the GPUs, or let numawise manage the node's CPUs"
-)
+_NO_SLOTS = "set the chart value dra.chooseDevices, whose slots steer it to the GPUs"
+_SLOTS_SERVED = f"create the pod with one {SLOT} for each GPU, as our webhook does"
 
 
 def claim_advice(view: NodeView, pod: Pod, found: Fit) -> str:
@@ -28,9 +28,16 @@ def claim_advice(view: NodeView, pod: Pod, found: Fit) -> str:
         return "wait for devices, or see which claims hold them: kubectl get resourceclaims -A"
     if not (needs and view.states) or view.state.setup.managed or pod.shape.requests.amount(SLOT):
         return ""
-    if found.reason == NOT_ALIGNED or found.aligned is False:
-        alone = fit_resources(view, pod)
-        is_sure = all(need.ours and not need.unknown for need in needs)
-        if is_sure and alone.fits and len(alone.numa) == 1 and alone.aligned is not False:
-            return _STEER
+    if found.reason == NOT_ALIGNED:
+        found = fit(
+            view, replace(pod, constraints=replace(pod.constraints, requires_alignment=False))
+        )
+    devices = {device.numa for claim in found.claims for _, device in claim.devices}
+    # Steering helps only if the devices are together, and the CPUs could be too.
+    if found.aligned is False and len(devices) == len(found.numa) == 1 and devices != {*found.numa}:
+        way = _SLOTS_SERVED if view.allocatable.amount(SLOT) else _NO_SLOTS
+        return (
+            f"the kubelet picks CPUs without regard to claimed devices: {way},"
+            " or let numawise manage the node's CPUs"
+        )
     return ""

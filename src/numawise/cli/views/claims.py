@@ -25,11 +25,8 @@ def with_devices(message: str, found: Fit | None) -> str:
     if not (found and found.claims):
         return message
     verbs = {False: "has", True: "may get" if found.aligned is None else "gets"}
-    each = (
-        f"{claim.name} {verbs[claim.is_new]} {', '.join(device.id.name for _, device in claim.devices)}"
-        for claim in found.claims
-        if claim.devices
-    )
+    names = ((one, ", ".join(d.id.name for _, d in one.devices)) for one in found.claims)
+    each = (f"{claim.name} {verbs[claim.is_new]} {own}" for claim, own in names if own)
     return "; ".join((message, *each))
 
 
