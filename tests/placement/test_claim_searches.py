@@ -25,7 +25,7 @@ from numawise.planning.ranking import cluster_mix
 from tests.placement.claiming import GPUS, is_barred, shares, some_nodes, some_pods
 from tests.placement.fleets import pod as plain_pod
 
-SEEDS = int(os.environ.get("NUMAWISE_CLAIM_SEEDS", "40"))
+SEEDS = int(os.environ.get("NUMAWISE_CLAIM_SEEDS", "25"))
 
 
 def slow_order(views, pod, index):

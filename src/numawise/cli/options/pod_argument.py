@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 POD_HELP = (
     "A manifest file, or a pod or workload in the cluster: [NAMESPACE/]NAME, deploy/NAME and so on."
 )
+_ABOUT_THE_CLUSTER = ("pods bound to nodes", "no ResourceSlice", "pods name DRA objects")
+"""How the warnings begin of what a manifest lacks and the cluster has."""
 _NAMESPACED = ("PodGroup", "Workload", "ResourceClaim", "ResourceClaimTemplate")
 
 
@@ -64,7 +66,7 @@ def _load(
         items, count = _manifest(pod, namespace)
         cluster = source.load(objects())
         own = parse_cluster([*classes, *items])
-        warn(text for text in own.warnings if not text.startswith("pods bound to nodes"))
+        warn(text for text in own.warnings if not text.startswith(_ABOUT_THE_CLUSTER))
         keys = {gang_key(one) for one in own.pods}
         if not own.pods or (count > 1 and (len(keys) > 1 or None in keys)):
             advice = ": give the file as part of CLUSTER, and one pod's name as POD" * (count > 1)

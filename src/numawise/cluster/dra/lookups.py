@@ -51,7 +51,8 @@ def with_objects(cluster: Cluster, given: Sequence[object]) -> Cluster:
     """Add the DRA objects of a manifest. They replace the cluster's, but for an allocated claim."""
     allocated = {_identity(one) for one in cluster.all(Claim) if one.allocation}
     new = {key: one for one in given if (key := _identity(one)) and key not in allocated}
-    if not new:
+    # A template alone tells nothing of a cluster that was given without its DRA objects.
+    if not (new and (any(map(_identity, cluster.others)) or any(k[0] is Slice for k in new))):
         return cluster
     rest = (one for one in cluster.others if _identity(one) not in new)
     return replace(cluster, others=(*rest, *new.values()))
