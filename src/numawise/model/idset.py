@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -19,6 +20,12 @@ def ids_of(bits: int) -> list[int]:
         ids.append(lowest.bit_length() - 1)
         bits ^= lowest
     return ids
+
+
+@lru_cache(maxsize=1024)
+def _listed(bits: int) -> str:
+    spans = zip(ids_of(bits & ~(bits << 1)), ids_of(bits & ~(bits >> 1)), strict=True)
+    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in spans)
 
 
 class IdSet(Struct, frozen=True, gc=False):
@@ -57,9 +64,7 @@ class IdSet(Struct, frozen=True, gc=False):
         return cls(bits)
 
     def __str__(self) -> str:
-        firsts, lasts = self.bits & ~(self.bits << 1), self.bits & ~(self.bits >> 1)
-        spans = zip(ids_of(firsts), ids_of(lasts), strict=True)
-        return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in spans)
+        return _listed(self.bits)
 
     def __repr__(self) -> str:
         return f"IdSet.parse({str(self)!r})"

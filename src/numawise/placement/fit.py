@@ -1,6 +1,7 @@
 """Whether one pod fits one node: constraints, totals, and the kubelet's own verdict."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -289,6 +290,7 @@ def _admission(view: NodeView, setup: NodeSetup, shape: PodShape, found: Verdict
     )
 
 
+@lru_cache(maxsize=8192)
 def has_unseen_devices(setup: NodeSetup, shape: PodShape) -> bool:
     return shape.has_claims or any(
         amount and may_be_device(name) and name not in setup.devices_by_resource
