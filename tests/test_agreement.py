@@ -221,7 +221,9 @@ def test_every_part_gives_a_pod_the_same_claimed_devices(managed):
         copies = [replace(pod, name=f"p{number}") for number in range(counted.replicas + 1)]
         placed = [one.fit.claims for one in place([view], copies).outcomes if one.node]
         assert tuple(placed) == counted.claims
-        assert len(placed) == min(replicas_admitted(state, pod), sum(gpus) // int(own.template))
+        assert len(placed) <= (most := sum(gpus) // int(own.template))
+        # Our agent pins beside the devices, which `admit` alone is not told of.
+        assert managed or len(placed) == min(replicas_admitted(state, pod), most)
         assert ledger.why_not(waiting, "n").claims == (placed[0] if placed else ())
         seen[counted.refusal.reason if counted.refusal else None] += 1
     assert seen["CannotAllocateClaims"] and len(seen) > 1
