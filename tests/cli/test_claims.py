@@ -6,7 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
-from tests.cluster_files import node, nrt, pod
+from numawise.model.dra import SLOT
+from tests.cluster_files import GPU, node, nrt, pod
 from tests.dra_files import (
     GPUS,
     allocated,
@@ -89,6 +90,17 @@ def test_a_pod_far_from_its_devices_is_told_of_the_chart_value(run, command):
 def test_slots_are_not_advised_for_devices_that_no_numa_node_has_together(run):
     answer = run("explain new", *machine("a", (1, 1)), claiming(pod(), "two"))
     assert (answer["nodes"][0]["aligned"], answer["advice"]) == (False, None)
+
+
+def test_a_manifest_gets_slots_where_nodes_serve_them_and_so_every_replica_is_aligned(run):
+    served = [node(gpus=4), nrt(gpus=((2, 2), (2, 2)))]
+    served = json.loads(json.dumps(served).replace(GPU, SLOT)) + slices("a", (2, 2), ())
+    own = [claiming(pod(cpu=1), "one")]
+    answer = run("capacity own.json", *served, own=own)
+    assert answer["replicas"] == 4 and SLOT in answer["warnings"][0]
+    assert "not be aligned" not in run("capacity own.json", *served, own=own, output="table")
+    text = run("capacity own.json", *machine("a"), own=own, output="table")
+    assert "2 of the replicas would not be aligned" in text
 
 
 def test_a_manifests_claims_are_looked_up_in_its_file_and_in_the_cluster(run):
