@@ -4,7 +4,6 @@ from functools import lru_cache
 
 from numawise.formats.objects.qos import parse_numa_ids
 from numawise.model.errors import InputError
-from numawise.model.pod import DEFAULT_SCHEDULER as DEFAULT_SCHEDULER
 from numawise.model.prediction import Prediction
 
 SCHEDULER_NAME = "numawise"
