@@ -71,6 +71,7 @@ scheduler:
     allPods: false  # not only those that pin something, ask for devices or belong to a gang
     method: auto  # policy or webhook. auto is a MutatingAdmissionPolicy if the cluster serves it
   kubeSchedulerImage: ""  # required: the stock image, of the cluster's version
+  kubeSchedulerArgs: []  # such as the --feature-gates of the cluster's own
   kubeSchedulerResources:
     requests: {cpu: 200m, memory: 256Mi}
   priorityClassName: system-cluster-critical

@@ -95,6 +95,9 @@ spec:
         - name: kube-scheduler
           image: {{ required "scheduler.kubeSchedulerImage: name the stock kube-scheduler image of this cluster's version" .Values.scheduler.kubeSchedulerImage | quote }}
           command: [kube-scheduler, --config=/etc/numawise/config.yaml]
+          {{- with .Values.scheduler.kubeSchedulerArgs }}
+          args: {{ toJson . }}
+          {{- end }}
           resources: {{ toJson .Values.scheduler.kubeSchedulerResources }}
           readinessProbe:
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
