@@ -66,7 +66,7 @@ def test_only_waiting_pods_are_placed_and_unevaluated_constraints_are_named(clus
     bound["spec"]["nodeName"] = "node-0"
     finished["status"] = {"phase": "Succeeded"}
     new["spec"]["topologySpreadConstraints"] = [
-        {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+        {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
     ]
     (cluster / "pods.json").write_text(json.dumps(pods))
     result = run(cluster, "-o", "json")

@@ -12,7 +12,7 @@ from numawise.formats.objects.pods import parse_pod
 from numawise.model.cluster import DisruptionBudget
 from numawise.model.gang import Marker, Membership
 from numawise.model.job import finished
-from numawise.model.pod import Requirement
+from numawise.model.selector import Requirement
 from numawise.placement.fit import bind, fit, fit_together
 from numawise.placement.gang import seat_gang
 from numawise.placement.gang_exits import clear_for

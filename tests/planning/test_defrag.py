@@ -8,7 +8,8 @@ from numawise.cluster.view import without
 from numawise.model.cluster import DisruptionBudget
 from numawise.model.gang import Marker, Membership
 from numawise.model.kubelet import MemoryPolicy, TopologyPolicy
-from numawise.model.pod import Constraints, Pod, Requirement
+from numawise.model.pod import Constraints, Pod
+from numawise.model.selector import Requirement
 from numawise.model.shape import PodShape
 from numawise.placement.fit import bind, fit
 from numawise.planning.defrag.rules import Rules

@@ -11,9 +11,9 @@ from numawise.admission.uncertain.states import state_key
 from numawise.model.cluster import DisruptionBudget, Node, Report, ReportKind
 from numawise.model.decision import Admitted
 from numawise.model.idset import IdSet
-from numawise.model.pod import Requirement
 from numawise.model.prediction import Prediction
 from numawise.model.resources import NO_RESOURCES
+from numawise.model.selector import Requirement
 from numawise.model.shape import ContainerKind
 from numawise.placement.prediction import came_true, predict
 from numawise.placement.preemption import Preemption, preemption_on

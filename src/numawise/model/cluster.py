@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from numawise.model.headroom import Headroom
 from numawise.model.idset import EMPTY, IdSet
-from numawise.model.pod import Pod, Requirement
+from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, Resources
+from numawise.model.selector import Requirement
 from numawise.model.state import NodeState
 
 T = TypeVar("T")

@@ -6,7 +6,9 @@ from numawise.model.decision import REFUSALS
 from numawise.model.dra import Need, PodClaim
 from numawise.model.gang import Membership
 from numawise.model.kubelet import TopologyPolicy
+from numawise.model.peers import PeerRules, Peers
 from numawise.model.prediction import Prediction
+from numawise.model.selector import Requirement
 from numawise.model.shape import PodShape
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -19,14 +21,6 @@ class Toleration(Struct, frozen=True):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
-
-
-class Requirement(Struct, frozen=True):
-    """One expression of a selector. `operator` is In, NotIn, Exists, DoesNotExist, Gt or Lt."""
-
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
 
 
 class SelectorTerm(Struct, frozen=True):
@@ -49,6 +43,8 @@ class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
     """Constraints that only kube-scheduler evaluates, by field name, such as `podAntiAffinity`."""
     claims: tuple[Need, ...] = ()
     """The pod's DRA claims, once they have been looked up."""
+    peers: Peers | None = None
+    """None until it has been looked up, and if no rule concerns the pod."""
     invalid: str = ""
     """Why a live pod's constraints are invalid. It then fits nowhere, but counts if bound."""
 
@@ -102,6 +98,8 @@ class Pod(Struct, frozen=True, kw_only=True):
     succeeded: bool = False
     gang: Membership | None = None
     claims: tuple[PodClaim, ...] = ()
+    peer_rules: PeerRules | None = None
+    """As they are written. The live scheduler leaves them to kube-scheduler."""
     declines_slots: bool = False
     """Whether an annotation, or the name of a third scheduler, keeps GPU slots off the pod."""
 

@@ -1,11 +1,12 @@
 """Whether a node is open to a pod at all: cordons, taints, selectors and node affinity."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from numawise.model.cluster import Node, Taint
-from numawise.model.pod import Constraints, Requirement, SelectorTerm, Toleration
+from numawise.model.pod import Constraints, SelectorTerm, Toleration
+from numawise.model.selector import labels_match
 
 CORDONED = "Cordoned"
 UNTOLERATED_TAINT = "UntoleratedTaint"
@@ -84,19 +85,8 @@ def selects(term: SelectorTerm, node: Node) -> bool:
     )
 
 
-def labels_match(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
-    return all(_holds(requirement, labels) for requirement in requirements)
-
-
-def _holds(requirement: Requirement, labels: Mapping[str, str]) -> bool:
-    value, operator = labels.get(requirement.key), requirement.operator
-    if operator in ("In", "NotIn"):
-        return (value in requirement.values) == (operator == "In")
-    if operator in ("Exists", "DoesNotExist"):
-        return (value is not None) == (operator == "Exists")
-    try:
-        (bound,) = map(int, requirement.values)
-        number = int(value or "")
-    except ValueError:
-        return False
-    return number > bound if operator == "Gt" else number < bound
+def is_selected(node: Node, constraints: Constraints) -> bool:
+    """Tell whether the pod's node selector and required node affinity allow the node."""
+    terms = constraints.node_affinity
+    has_labels = all(label in node.labels for label in constraints.node_selector)
+    return has_labels and (terms is None or any(selects(term, node) for term in terms))

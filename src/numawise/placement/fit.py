@@ -32,6 +32,7 @@ from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
 from numawise.placement.claims import fit_claims, needs_on
 from numawise.placement.constraints import unmet_constraint
+from numawise.placement.peers import port_in_use
 from numawise.placement.reclaimed import Insufficient, numa_choices, short_in_total
 
 POLICY_MISMATCH = "TopologyPolicyMismatch"
@@ -47,6 +48,8 @@ def fit(view: NodeView, pod: Pod) -> Fit:
         return Fit(fits=False, reason=unmet.reason, message=unmet.message, permanent=True)
     if mismatch := policy_mismatch(view, pod):
         return Fit(fits=False, reason=POLICY_MISMATCH, message=mismatch, permanent=True)
+    if (peers := pod.constraints.peers) and (unmet := port_in_use(view, peers.rules.ports)):
+        return Fit(fits=False, reason=unmet.reason, message=unmet.message)
     found = _with_claims(view, pod, _fit_reclaimed if pod.shape.uses_headroom else fit_resources)
     if found.fits and pod.constraints.requires_alignment and not found.aligned:
         return _not_aligned(view, pod, found)

@@ -9,7 +9,7 @@ from numawise.cluster.view import NodeView, settled
 from numawise.model.cluster import DisruptionBudget, ReportKind
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.placement.constraints import labels_match
+from numawise.model.selector import labels_match
 from numawise.placement.exits import fewest_exits
 from numawise.placement.fit import fit
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.cluster.dra.inventory import DraObject
+from numawise.cluster.peers import with_peers
 from numawise.cluster.unknown import SILENT_AGENT, IgnoredReport
 from numawise.formats.objects.controllers.blueprint import Blueprint, Object
 from numawise.formats.objects.dra.claims import OF_POD_GROUP
@@ -233,7 +234,7 @@ class _Reader:
             [n for n in totals if n not in nodes],
         )
         traced = list(self._pods(nodes.values()))
-        pods = tuple(_uniquely_named([pod for pod, _ in traced]))
+        pods = tuple(with_peers(list(_uniquely_named([pod for pod, _ in traced])), {}))
         orphans = [p for p in pods if p.node_name and p.node_name not in nodes and not p.finished]
         self._warn(
             "pods bound to nodes that are not given are ignored", [pod.full_name for pod in orphans]

@@ -8,7 +8,8 @@ import msgspec
 from numawise.formats.files.wire import Scalar, Scalars, Wire, check_choice, text_of, text_pairs
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import TopologyPolicy
-from numawise.model.pod import ALIGNMENT, Constraints, Requirement, SelectorTerm, Toleration
+from numawise.model.pod import ALIGNMENT, Constraints, SelectorTerm, Toleration
+from numawise.model.selector import Requirement
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
@@ -44,8 +45,22 @@ class _NodeAffinity(Wire, forbid_unknown_fields=True):
     preferred: list[Wire] | None = msgspec.field(default=None, name=PREFERRED)
 
 
+class WireSelector(Wire):
+    match_labels: Scalars = None
+    match_expressions: list[WireRequirement] | None = None
+
+
+class WirePodTerm(Wire):
+    topology_key: str = ""
+    label_selector: WireSelector | None = None
+    namespaces: list[str] | None = None
+    namespace_selector: WireSelector | None = None
+    match_label_keys: list[str] | None = None
+    mismatch_label_keys: list[str] | None = None
+
+
 class _PodAffinity(Wire):
-    required: list[Wire] | None = msgspec.field(default=None, name=REQUIRED)
+    required: list[WirePodTerm] | None = msgspec.field(default=None, name=REQUIRED)
     preferred: list[Wire] | None = msgspec.field(default=None, name=PREFERRED)
 
 
@@ -120,6 +135,11 @@ def _term(wire: _Term) -> SelectorTerm:
         labels=tuple(map(requirement_of, wire.match_expressions or ())),
         fields=tuple(map(requirement_of, wire.match_fields or ())),
     )
+
+
+def requirements_of(selector: WireSelector) -> tuple[Requirement, ...]:
+    equal = (Requirement(key, "In", (value,)) for key, value in text_pairs(selector.match_labels))
+    return (*equal, *map(requirement_of, selector.match_expressions or ()))
 
 
 def requirement_of(wire: WireRequirement) -> Requirement:

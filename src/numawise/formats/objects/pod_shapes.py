@@ -27,6 +27,9 @@ from numawise.model.shape import Container, ContainerKind, PodShape, peak
 
 class WirePort(Wire):
     host_port: int | None = None
+    container_port: int | None = None
+    protocol: str | None = None
+    host_ip: str | None = msgspec.field(default=None, name="hostIP")
 
 
 class WireContainer(Wire):

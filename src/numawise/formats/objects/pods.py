@@ -33,12 +33,11 @@ from numawise.formats.objects.pod_claims import (
 )
 from numawise.formats.objects.pod_constraints import (
     ConstraintSpec,
-    WireAffinity,
     WireToleration,
     constraints_of,
 )
+from numawise.formats.objects.pod_peers import PeerSpec, peer_rules_of
 from numawise.formats.objects.pod_shapes import (
-    ShapeSpec,
     WireContainer,
     pod_amounts,
     shape_of,
@@ -64,6 +63,7 @@ from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError, quoted
 from numawise.model.gang import Marker, Membership
 from numawise.model.kubelet import TopologyPolicy
+from numawise.model.peers import PeerRules
 from numawise.model.pod import ALIGNMENT, Constraints, Pod
 from numawise.model.prediction import Prediction
 from numawise.model.qos import NO_QOS, Qos
@@ -109,7 +109,7 @@ class _Volume(Wire):
     ephemeral: Wire | None = None
 
 
-class _PodSpec(ShapeSpec):
+class _PodSpec(PeerSpec):
     node_name: str | None = None
     priority: int | None = None
     priority_class_name: str | None = None
@@ -117,9 +117,7 @@ class _PodSpec(ShapeSpec):
     scheduler_name: str | None = None
     runtime_class_name: str | None = None
     node_selector: Scalars = None
-    affinity: WireAffinity | None = None
     tolerations: list[WireToleration] | None = None
-    topology_spread_constraints: list[Wire] | None = None
     scheduling_gates: list[Wire] | None = None
     volumes: list[_Volume] | None = None
     host_network: Scalar = False
@@ -317,10 +315,11 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         policy, unevaluated = _volcano_policy(annotations), _unevaluated(spec, priority)
         rules = spec.node_selector, spec.affinity, spec.tolerations, policy, unevaluated
         constraints = constraints_of(ConstraintSpec(*rules, annotations.alignment))
+        peer_rules = _peer_rules(wire) if constraints.unevaluated else None
     except InputError as error:
         if not stored:
             raise
-        constraints = Constraints(invalid=str(error))
+        constraints, peer_rules = Constraints(invalid=str(error)), None
     try:
         shape = shape_of(in_effect := _in_effect(spec, status), _qos(annotations))
         if not stored:
@@ -360,11 +359,17 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         failure_message=text_of(status.message) if status.phase == "Failed" else "",
         started=_status_time(status.start_time),
         ended=_last_exit(status) if status.phase in ("Succeeded", "Failed") else "",
+        peer_rules=peer_rules,
         gang=_gang(name, metadata.labels, annotations, spec),
         claims=claims_of(spec, status),
         declines_slots=bool(spec.resource_claims)
         and declines_slots(annotations.gpu_slots, spec.scheduler_name),
     )
+
+
+def _peer_rules(wire: _Pod) -> PeerRules | None:
+    labels, namespace = dict(text_pairs(wire.metadata.labels)), wire.metadata.namespace or "default"
+    return peer_rules_of(wire.spec, namespace, labels, is_on("hostNetwork", wire.spec.host_network))
 
 
 def _volume_fault(status: _PodStatus) -> str:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from numawise.formats.objects.owners import Match, Owner, family_of
 from numawise.formats.objects.workloads import Part, Workload
 from numawise.model.cluster import Node
-from numawise.model.pod import Pod, Requirement, SelectorTerm
+from numawise.model.pod import Pod, SelectorTerm
+from numawise.model.selector import Requirement
 from numawise.placement.constraints import unmet_constraint
 
 

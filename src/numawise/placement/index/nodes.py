@@ -36,6 +36,7 @@ from numawise.placement.index.tiers import (
     pod_traits,
     tier,
 )
+from numawise.placement.peers import Census, Judge
 from numawise.placement.sharing import following
 
 CACHED_KINDS = 512
@@ -104,6 +105,7 @@ class NodeIndex:
         self._vacant: list[int] = []
         self._offered: set[str] = set()
         self._shared: dict[str, Allocation] = {}
+        self._census: Census | None = None
         self._clock = 0
         self._changed: Rows = np.zeros(0, np.intp)
         self._regated: Rows = np.zeros(0, np.intp)
@@ -150,12 +152,16 @@ class NodeIndex:
             self._note_shared(old, view)
         if regated or view.headroom:
             self._offer(view.allocatable)
+        if self._census:
+            self._census.put(view.node.name, view)
         self._table.write(row, view)
         self._touch(row, regated=regated)
 
     def remove(self, name: str) -> None:
         if (row := self._rows.pop(name, None)) is not None:
             self._note_shared(self._views.pop(row), None)
+            if self._census:
+                self._census.put(name, None)
             self._vacant.append(row)
             self._touch(row, regated=True)
 
@@ -176,6 +182,20 @@ class NodeIndex:
         """Return the pod with what the pods on these nodes have allocated of its shared claims."""
         return following(pod, self._shared) if self._shared else pod
 
+    def judge(self, pod: Pod) -> Judge:
+        """Return a check of the pod's affinity and spread, and of others' anti-affinity."""
+        if pod.constraints.peers is None:
+            return lambda _: None
+        self._census = self._census or Census(self._views.values())
+        return self._census.judge(pod)
+
+    def verdict(self, pod: Pod, name: str) -> Fit:
+        """Do as `fit` does, and check also the rules that depend on other nodes' pods."""
+        found = fit(self._views[self._rows[name]], self.following(pod))
+        if not found.permanent and (unmet := self.judge(pod)(name)):
+            return Fit(fits=False, reason=unmet.reason, message=unmet.message)
+        return found
+
     def best(self, pod: Pod, count: int = 1, among: Iterable[str] | None = None) -> list[Candidate]:
         """Return up to `count` nodes that fit, the best first; `among` limits the choice."""
         return list(islice(filter(None, self.ranked(pod, among)), count))
@@ -190,12 +210,12 @@ class NodeIndex:
         keys = self._refresh(kind, pod, rows)
         keys = keys.copy() if rows is None else keys[rows]
         fits: dict[int, Fit] = {}
-        clock = self._clock
+        clock, judge = self._clock, self.judge(pod) if pod.constraints.peers else None
         while len(keys) and (key := keys.item(at := int(keys.argmin()))) < NO_FIT:
             row, keys[at] = at if rows is None else rows.item(at), NO_FIT
             if clock != self._clock:
-                clock, fits = self._clock, {}
-            if (view := self._views.get(row)) is None:
+                clock, fits, judge = self._clock, {}, judge and self.judge(pod)
+            if (view := self._views.get(row)) is None or (judge and judge(view.node.name)):
                 continue
             confirmed = self._true_tier(kind, pod, row, fits) * COST_LIMIT + key % COST_LIMIT
             if confirmed > key and not (self._hasty and confirmed < NO_FIT):
@@ -248,8 +268,8 @@ class NodeIndex:
         kind = self._kind(pod)
         if kind.miss is None or kind.miss[0] != self._clock:
             view = self._views[int(self._distances(kind, pod).argmin())]
-            if kind.miss is None or kind.miss[1].view is not view:
-                kind.miss = self._clock, Candidate(view, fit(view, pod))
+            if kind.miss is None or kind.miss[1].view is not view or pod.constraints.peers:
+                kind.miss = self._clock, Candidate(view, self.verdict(pod, view.node.name))
             kind.miss = self._clock, kind.miss[1]
         return kind.miss[1]
 

@@ -1,0 +1,55 @@
+"""The rules that depend on other pods: pod affinity, topology spread and host ports."""
+
+from msgspec import Struct
+
+from numawise.model.selector import Requirement
+
+
+class Selection(Struct, frozen=True, cache_hash=True):
+    """The pods that a rule is about."""
+
+    labels: tuple[Requirement, ...]
+    namespaces: frozenset[str] | None
+    """None stands for all."""
+
+
+class Term(Struct, frozen=True):
+    """A required term of pod affinity or anti-affinity."""
+
+    pods: Selection
+    key: str
+    namespace_labels: tuple[Requirement, ...] = ()
+    """A selector for more namespaces, until it has been looked up."""
+
+
+class Spread(Struct, frozen=True):
+    """A topology spread constraint with `DoNotSchedule`."""
+
+    pods: Selection
+    key: str
+    max_skew: int
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+class HostPort(Struct, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    ip: str = ""
+    """Empty for every address."""
+
+
+class PeerRules(Struct, frozen=True, cache_hash=True):
+    affinity: tuple[Term, ...] = ()
+    anti_affinity: tuple[Term, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+
+
+class Peers(Struct, frozen=True, cache_hash=True):
+    """A pod's own rules, and all that the rules of a cluster's pods can tell of it."""
+
+    rules: PeerRules
+    """Each affinity term selects the pods that match all of them, as only those count."""
+    selected_by: frozenset[Selection] = frozenset()

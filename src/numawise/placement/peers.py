@@ -1,0 +1,156 @@
+"""Whether the pods that are bound let a pod onto a node, as kube-scheduler would judge it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from numawise.cluster.view import NodeView
+from numawise.model.cluster import Node
+from numawise.model.peers import HostPort, Selection, Spread
+from numawise.model.pod import Constraints, Pod
+from numawise.placement.constraints import Unmet, barring_taints, is_selected
+
+POD_AFFINITY, POD_ANTI_AFFINITY = "PodAffinity", "PodAntiAffinity"
+TOPOLOGY_SPREAD, HOST_PORT = "TopologySpread", "HostPort"
+Judge = Callable[[str], Unmet | None]
+"""Given a node's name, returns the rule that keeps one pod off it."""
+_ByNode = defaultdict[str, dict[str, Pod]]
+
+
+def port_in_use(view: NodeView, ports: Iterable[HostPort]) -> Unmet | None:
+    for own in ports:
+        for other in view.pods:
+            for theirs in other.peer_rules.ports if other.peer_rules else ():
+                same = (own.port, own.protocol) == (theirs.port, theirs.protocol)
+                if same and (own.ip == theirs.ip or not (own.ip and theirs.ip)):
+                    return Unmet(HOST_PORT, f"{other.full_name} has port {own.port}/{own.protocol}")
+    return None
+
+
+class Census:
+    """Where the pods are that rules select, and those that have anti-affinity."""
+
+    def __init__(self, views: Iterable[NodeView] = ()) -> None:
+        self._views: dict[str, NodeView] = {}
+        self._labels: dict[str, dict[str, str]] = {}
+        self._selected: defaultdict[Selection, _ByNode] = defaultdict(lambda: defaultdict(dict))
+        self._repelling: defaultdict[Selection, defaultdict[str, _ByNode]] = defaultdict(
+            lambda: defaultdict(lambda: defaultdict(dict))
+        )
+        """By what an anti-affinity term selects and by its key, the pods that have the term."""
+        self._eligible: dict[object, tuple[frozenset[str], frozenset[str]]] = {}
+        for view in views:
+            self.put(view.node.name, view)
+
+    def put(self, name: str, view: NodeView | None) -> None:
+        """Add or replace a node, or with None remove it."""
+        old = self._views.pop(name, None)
+        for _, by_node in self._filings(old):
+            by_node.pop(name, None)
+        if (old and old.node) != (view and view.node):
+            self._eligible.clear()
+            self._labels[name] = dict(view.node.labels) if view else {}
+        if view:
+            self._views[name] = view
+        for pod, by_node in self._filings(view):
+            by_node[name][pod.key] = pod
+
+    def _filings(self, view: NodeView | None) -> Iterator[tuple[Pod, _ByNode]]:
+        for pod in view.pods if view else ():
+            if peers := pod.constraints.peers:
+                yield from ((pod, self._selected[one]) for one in peers.selected_by)
+                terms = peers.rules.anti_affinity
+                yield from ((pod, self._repelling[one.pods][one.key]) for one in terms)
+
+    def judge(self, pod: Pod) -> Judge:
+        """The answers hold until the next `put`. Host ports are not checked here."""
+        if (peers := pod.constraints.peers) is None:
+            return lambda _: None
+        rules = peers.rules
+        checks = [self._spread(pod, one, rules.spread) for one in rules.spread]
+        if rules.affinity:
+            wanted = rules.affinity[0].pods
+            near = {
+                one.key: self._domains(self._selected[wanted], one.key) for one in rules.affinity
+            }
+            is_first = wanted in peers.selected_by and not any(near.values())
+            checks += [self._drawn(key, domains, is_first) for key, domains in near.items()]
+        for term in rules.anti_affinity:
+            domains = self._domains(self._selected[term.pods], term.key)
+            checks.append(self._repelled(term.key, domains, "its anti-affinity selects {}"))
+        for selection in peers.selected_by:
+            for key, by_node in self._repelling.get(selection, {}).items():
+                domains = self._domains(by_node, key)
+                checks.append(self._repelled(key, domains, "the anti-affinity of {} selects it"))
+        return lambda name: next(filter(None, (check(name) for check in checks)), None)
+
+    def _domains(self, by_node: _ByNode, key: str) -> dict[str, Pod]:
+        """Return one of these pods for each value of the label that their nodes have."""
+        labels = self._labels
+        return {
+            labels[n][key]: next(iter(pods.values()))
+            for n, pods in by_node.items()
+            if key in labels[n]
+        }
+
+    def _drawn(self, key: str, domains: dict[str, Pod], is_first: bool) -> Judge:
+        def check(name: str) -> Unmet | None:
+            if (value := self._labels[name].get(key)) is None:
+                return Unmet(
+                    POD_AFFINITY, f"the node lacks the label {key}, for the pod's affinity"
+                )
+            if is_first or value in domains:
+                return None
+            return Unmet(POD_AFFINITY, f"{key}={value} has no pod that its affinity selects")
+
+        return check
+
+    def _repelled(self, key: str, domains: dict[str, Pod], why: str) -> Judge:
+        def check(name: str) -> Unmet | None:
+            if (value := self._labels[name].get(key)) is None or value not in domains:
+                return None
+            return Unmet(
+                POD_ANTI_AFFINITY, f"{why.format(domains[value].full_name)} in {key}={value}"
+            )
+
+        return check
+
+    def _spread(self, pod: Pod, own: Spread, every: tuple[Spread, ...]) -> Judge:
+        names, domains = self._eligible_for(pod.constraints, own, every)
+        counts: Counter[str] = Counter()
+        # An empty selector counts no pod here, although it selects the pod itself.
+        for name, pods in self._selected[own.pods].items() if own.pods.labels else ():
+            if name in names:
+                counts[self._labels[name][own.key]] += sum(not p.terminating for p in pods.values())
+        least = min(counts.values()) if len(counts) == len(domains) >= own.min_domains else 0
+        itself = bool(pod.constraints.peers and own.pods in pod.constraints.peers.selected_by)
+
+        def check(name: str) -> Unmet | None:
+            if (value := self._labels[name].get(own.key)) is None:
+                return Unmet(TOPOLOGY_SPREAD, f"the node lacks the label {own.key}, to spread by")
+            if (count := counts[value] + itself) - least <= own.max_skew:
+                return None
+            figures = f"{count} of its pods, against {least} elsewhere"
+            message = f"{own.key}={value} would have {figures}, and maxSkew is {own.max_skew}"
+            return Unmet(TOPOLOGY_SPREAD, message)
+
+        return check
+
+    def _eligible_for(
+        self, constraints: Constraints, own: Spread, every: tuple[Spread, ...]
+    ) -> tuple[frozenset[str], frozenset[str]]:
+        """Return the nodes that count for the constraint, and their values of its label."""
+        keys = frozenset(one.key for one in every)
+        selecting = own.honors_affinity and (constraints.node_selector, constraints.node_affinity)
+        kind = own.key, keys, selecting, own.honors_taints and (constraints.tolerations,)
+
+        def counts(node: Node) -> bool:
+            if not keys <= self._labels[node.name].keys():
+                return False
+            if own.honors_taints and barring_taints(node.taints, constraints):
+                return False
+            return not own.honors_affinity or is_selected(node, constraints)
+
+        if kind not in self._eligible:
+            names = frozenset(name for name, view in self._views.items() if counts(view.node))
+            self._eligible[kind] = names, frozenset(self._labels[name][own.key] for name in names)
+        return self._eligible[kind]
