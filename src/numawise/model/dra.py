@@ -200,6 +200,8 @@ class Claimed(Struct, frozen=True):
     name: str
     devices: tuple[tuple[str, NodeDevice], ...]
     is_new: bool = True
+    is_guess: bool = False
+    """Whether kube-scheduler will pick the devices, so that these only stand for as many."""
 
 
 class Offer(Struct, frozen=True, dict=True, cache_hash=True):

@@ -155,8 +155,12 @@ def _slots(found: Fit) -> Counter[int | None]:
 
 def _judged(view: NodeView, found: Fit, claims: _Claims, new: tuple[Claimed, ...], why: str) -> Fit:
     by_name = {one.name: one for one in (*claims.fixed, *new)}
+    guessed = _left_to_kube_scheduler(claims.needs) & by_name.keys()
+    by_name |= {name: replace(by_name[name], is_guess=True) for name in guessed}
     ours = [
-        (need, by_name[need.name]) for need in claims.needs if need.ours and need.name in by_name
+        (need, own)
+        for need in claims.needs
+        if need.ours and (own := by_name.get(need.name)) and not own.is_guess
     ]
     devices = _devices([claimed for _, claimed in ours])
     numa = IdSet.of(device.numa for device in devices if device.numa is not None)
@@ -196,6 +200,13 @@ def _judged(view: NodeView, found: Fit, claims: _Claims, new: tuple[Claimed, ...
         pins_aligned=_both(found.pins_aligned, aligned),
         claims=tuple(by_name.values()),
     )
+
+
+def _left_to_kube_scheduler(needs: Sequence[Need]) -> set[str]:
+    """Our scheduler allocates all of a pod's open claims, or none."""
+    if all(need.ours and not need.unknown for need in needs if not need.allocation):
+        return {need.name for need in needs if need.unknown}
+    return {need.name for need in needs if need.unknown or not need.allocation}
 
 
 def _least_width(emptied: _Claims) -> int:

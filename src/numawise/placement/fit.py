@@ -68,7 +68,8 @@ def _not_aligned(view: NodeView, pod: Pod, found: Fit) -> Fit:
     empty = _with_claims(emptied(view), replace(pod, prediction=None), fit_resources)
     permanent = empty.fits and not empty.aligned
     when = "never on this machine" if permanent else "not now"
-    if permanent and empty.random_picks:  # other pods may yet leave the kubelet no choice
+    # Other pods may yet leave the kubelet no choice, or push the CPUs to the claimed devices.
+    if permanent and (empty.random_picks or empty.claims):
         when = "not even on the empty node"
     free = free_by_numa(view.state)
     shortfalls = tuple(
@@ -93,7 +94,7 @@ def _not_aligned(view: NodeView, pod: Pod, found: Fit) -> Fit:
 
 
 def _alignment_doubt(setup: NodeSetup, shape: PodShape, found: Fit) -> str:
-    if found.claims:
+    if found.claims or shape.has_claims:
         return "depends on its claimed devices"
     if has_unseen_devices(setup, shape):
         return "depends on devices whose NUMA nodes are not reported"
