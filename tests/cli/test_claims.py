@@ -14,6 +14,7 @@ from tests.dra_files import (
     claim,
     claiming,
     classes,
+    device_class,
     request,
     slices,
     template,
@@ -138,7 +139,7 @@ def test_pods_that_share_a_claim_go_to_one_node_and_hold_its_devices_once(run):
     sharers = [claiming(pod(f"s{n}", 6), claim="ours") for n in range(3)]
     objects = *machine("a"), *machine("b"), claim("ours"), *sharers
     answer = run("place", *objects)
-    assert [devices(one) for one in answer["pods"]] == [[("a", "gpu-0")]] * 2 + [[]]
+    assert [one["node"] for one in answer["pods"]] == ["a", "a", None]
     assert "the nearest is a" in answer["pods"][2]["message"]
     assert answer["summary"]["resources"][GPUS]["requested"] == 1
     own = [claiming(pod(cpu=2), claim="ours"), claim("ours")]
@@ -191,3 +192,70 @@ def test_simulate_says_that_it_ignores_claims(run):
     text = run("simulate", *machine("a"), claiming(pod(), "one"), output="table")
     assert "DRA is not simulated. Pods with claims (1)" in text
     assert "CannotAllocateClaims" not in text
+
+
+EVERY = template("all", request(allocationMode="All", count=None))
+REQUIRED = {"annotations": {"numawise.io/alignment": "required"}}
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [device_class("whole", "true", extendedResourceName=GPU), pod(gpus=1)],
+        [claim("ours"), *(claiming(pod(name, 1), claim="ours") for name in ("new", "other"))],
+        [EVERY, claiming(claiming(pod(), "all", name="more"), "one")],
+    ],
+)
+def test_devices_that_kube_scheduler_will_pick_are_neither_named_nor_judged(run, objects):
+    objects = *machine("a", (0, 2)), *objects
+    answer = run("place", *objects)
+    assert {(one["node"], one["aligned"], *one["claims"]) for one in answer["pods"]} == {
+        ("a", None)
+    }
+    assert answer["warnings"] == [] and answer["summary"]["resources"][GPUS]["requested"] == 1
+    for command in "place", "explain new", "capacity new":
+        text = run(command, *objects, output="table")
+        assert "alignment unknown" in text and "gpu-0" not in text and "would choose" not in text
+
+
+def test_an_allocated_claim_is_named_beside_one_that_is_left_open(run):
+    own = claiming(claiming(pod(), "all", name="more"), claim="old")
+    held = allocated(claim("old"), "a", "gpu-3")
+    (entry,) = run("place", *machine("a"), EVERY, held, own)["pods"]
+    assert (entry["aligned"], devices(entry)) == (False, [("a", "gpu-3")])
+
+
+def test_capacity_is_only_a_bound_where_devices_are_not_counted(run):
+    objects = *machine("a"), EVERY
+    assert "At most 3 more" in run("capacity new", *objects, claiming(pod(), "all"), output="table")
+    assert "At most" not in run("capacity new", *objects, claiming(pod(), "one"), output="table")
+
+
+def test_absent_slices_get_one_warning(run):
+    (warning,) = run("place", node(), nrt(), claiming(pod(), "one"))["warnings"]
+    assert "no ResourceSlice was found" in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("gpu.nvida.com", f"correct gpu.nvida.com to {GPUS}"), ("fpga", "create DeviceClass fpga,")],
+)
+def test_a_misspelt_class_is_told_from_an_absent_one(run, name, advice):
+    objects = *machine("a"), template("odd", request(of=name)), claiming(pod(), "odd")
+    assert run("explain new", *objects)["advice"].startswith(advice)
+
+
+def test_a_pod_that_requires_alignment_is_told_that_its_claims_are_the_cause(run):
+    far, left = (claiming(pod(name, metadata=REQUIRED), name) for name in ("one", "all"))
+    objects = *machine("a", (0, 2)), EVERY, far, left, claiming(pod("lax", 1), "one")
+    first, second, _ = run("place", *objects)["pods"]
+    assert "not even on the empty node" in first["message"]
+    assert "depends on its claimed devices" in second["message"]
+    assert run("place", *objects, output="table").count("whose slots steer") == 1
+
+
+def test_defrag_says_which_devices_a_move_frees_and_takes(run):
+    nodes = *machine("a", (2, 0)), *machine("b", (1, 0))
+    objects = *nodes, *running("old", "a", "gpu-1"), claiming(pod(), "two")
+    assert run("defrag new", *objects)["moves"][0]["frees"][GPUS] == "1"
+    assert "claim devices gets gpu-0, gpu-1" in run("defrag new", *objects, output="table")

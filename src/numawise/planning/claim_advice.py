@@ -9,6 +9,7 @@ from numawise.model.pod import Pod
 from numawise.placement.claims import CLAIMS_UNMET
 from numawise.placement.fit import NOT_ALIGNED, fit
 
+_NEAR_MISS = 0.8
 _NO_SLOTS = "set the chart value dra.chooseDevices, whose slots steer it to the GPUs"
 _SLOTS_SERVED = f"create the pod with one {SLOT} for each GPU, as our webhook does"
 
@@ -18,7 +19,7 @@ def claim_advice(view: NodeView, pod: Pod, found: Fit) -> str:
     needs = pod.constraints.claims
     if found.reason == CLAIMS_UNMET:
         if missing := next((need.missing for need in needs if need.missing), None):
-            return f"create {missing.partition(',')[0]}, or give it among the files"
+            return _supply(view, missing.partition(",")[0])
         if any(need.allocation and need.allocation.node != view.node.name for need in needs):
             return "the pod can run only where its claim is allocated, until its last user exits"
         if view.dra is None:
@@ -41,3 +42,15 @@ def claim_advice(view: NodeView, pod: Pod, found: Fit) -> str:
             " or let numawise manage the node's CPUs"
         )
     return ""
+
+
+def _supply(view: NodeView, missing: str) -> str:
+    """`missing` is a kind and a name. A class that is nearly one of the node's is misspelt."""
+    from difflib import get_close_matches
+
+    served = view.dra.offer.extended if view.dra else ()
+    kind, _, name = missing.partition(" ")
+    classes = {request.device_class for _, request in served} if kind == "DeviceClass" else ()
+    if close := get_close_matches(name, classes, 1, _NEAR_MISS):
+        return f"correct {name} to {close[0]} if that was meant, or else create {missing}"
+    return f"create {missing}, or give it among the files"

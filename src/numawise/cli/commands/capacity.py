@@ -21,7 +21,7 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pods
-from numawise.cli.views.claims import claims_json, note_chosen
+from numawise.cli.views.claims import claims_json, known, note_chosen
 from numawise.cli.views.decisions import shortfall_json
 from numawise.cli.views.output import (
     Exit,
@@ -93,7 +93,8 @@ def capacity(
         "gangs": {"size": gang.minimum.count, "count": whole} if gang else None,
         "byTotals": sum(one.by_totals for one in nodes),
         "unknown": sum(one.unknown for one in nodes),
-        "approximate": any(one.approximation and one.by_totals for one in nodes),
+        "approximate": any(one.approximation and one.by_totals for one in nodes)
+        or _is_uncounted(subject, nodes),
         "stranded": [
             {
                 "reason": reason,
@@ -145,9 +146,19 @@ def _entry(one: "NodeCapacity") -> dict[str, object]:
     }
 
 
+def _is_uncounted(pod: "Pod", nodes: list["NodeCapacity"]) -> bool:
+    """Tell whether replicas were admitted without devices for one of their claims."""
+    wanted = {one.name for one in pod.claims}
+    firsts = (one.claims[0] if one.claims else () for one in nodes if one.replicas)
+    return any(wanted - {claim.name for claim in first} for first in firsts)
+
+
 def _headline(pod: "Pod", nodes: list["NodeCapacity"]) -> str:
     replicas, by_totals = sum(n.replicas for n in nodes), sum(n.by_totals for n in nodes)
     unknown, totals = sum(n.unknown for n in nodes), f"{by_totals:,} would fit by totals"
+    if replicas and not unknown and _is_uncounted(pod, nodes):
+        head = f"At most {replicas:,} more of {pod.full_name} would be admitted"
+        return f"{head}, as its claimed devices were not counted; {totals}."
     if not unknown:
         return f"{replicas:,} more of {pod.full_name} would be admitted; {totals}."
     if replicas:
@@ -165,7 +176,7 @@ def _draw(
     by_reason: dict[str, list["NodeCapacity"]],
 ) -> None:
     print(printable(_headline(pod, nodes)), end="\n\n")
-    claims = [claim for one in nodes for replica in one.claims for claim in replica]
+    claims = [claim for one in nodes for replica in one.claims for claim in known(replica)]
     if devices := {device.id for claim in claims for _, device in claim.devices}:
         counts = Counter(device.driver for device in devices)
         each = ", ".join(f"{count:,} of {driver}" for driver, count in sorted(counts.items()))
@@ -188,7 +199,7 @@ def _draw(
     unknown = (view for view, one in zip(views, nodes, strict=True) if one.unknown)
     draw_unknown(unknown, "add `--machine FILE`")
     sys.stdout.flush()
-    note_chosen(c for one in nodes if not one.doubt for replica in one.claims for c in replica)
+    note_chosen(claims)
     note_approximate("nodes", (n.approximation for n in nodes if n.by_totals > n.unknown))
 
 

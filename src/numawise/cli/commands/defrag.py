@@ -17,6 +17,7 @@ from numawise.cli.options.cluster import (
     warn_unevaluated,
 )
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pods
+from numawise.cli.views.claims import with_devices
 from numawise.cli.views.decisions import caveats_json
 from numawise.cli.views.output import (
     Exit,
@@ -248,7 +249,7 @@ def _step(one: "Effect") -> dict[str, object]:
 
 def _result(one: "Effect") -> str:
     if one.fit:
-        return one.fit.message
+        return with_devices(one.fit.message, one.fit)
     amounts = ", ".join(f"{describe_amount(name, n)} {name}" for name, n in one.frees.items())
     return f"frees {amounts or 'room for a pod'}" + (f" (NUMA {one.numa})" if one.numa else "")
 

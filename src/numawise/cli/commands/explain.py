@@ -188,8 +188,7 @@ def _draw(answer: "Explanation", subject: "Subject") -> None:
     if not (advised and len(unknown) == 1):
         draw_unknown((ranked.view for ranked in unknown), "add `--machine FILE`")
     sys.stdout.flush()
-    judged = (one.fit for one in answer.nodes if one.fit.aligned is not None)
-    note_chosen(claim for found in judged for claim in found.claims)
+    note_chosen(claim for one in answer.nodes for claim in one.fit.claims)
     known = (one for one in answer.nodes if one.fit.approximate and one.view.source)
     note_approximate("nodes", (one.view.approximation for one in known))
 

@@ -183,6 +183,8 @@ def _rows(outcomes: list["Outcome"]) -> Iterator[list[str]]:
 
 
 def _draw(plan: "Plan") -> None:
+    from numawise.placement.fit import NOT_ALIGNED
+
     if not plan.outcomes:
         note("No pod is waiting for a node.")
         return
@@ -204,14 +206,12 @@ def _draw(plan: "Plan") -> None:
         rows = ([reason, f"{count:,}"] for reason, count in reasons.most_common())
         print_table(["LEFT OUT FOR", "PODS"], rows)
     advised = (one for one in (*placed, *left_out) if one.fix and not _is_unknown(one))
-    if fixes := {(one.reason or "Not aligned", one.fix): 0 for one in advised}:
+    if fixes := {(one.reason or NOT_ALIGNED, one.fix): 0 for one in advised}:
         print("", *(printable(f"{reason}: {fix}") for reason, fix in fixes), sep="\n")
     if any(outcome.nearest for outcome in left_out):
         draw_unknown(plan.views, "add `--machine FILE`")
     sys.stdout.flush()
-    note_chosen(
-        claim for one in placed if one.fit and one.aligned is not None for claim in one.fit.claims
-    )
+    note_chosen(claim for one in placed if one.fit for claim in one.fit.claims)
     note_approximate("answers", (outcome.approximation for outcome in plan.outcomes))
     if reasons:
         note("For every node's reason and for remedies, run: numawise explain POD CLUSTER...")

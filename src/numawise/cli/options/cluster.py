@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 
 from numawise.cli.options.described import NodeFlags
 from numawise.cli.options.node import check_one_stdin
-from numawise.cli.views.output import warn
+from numawise.cli.views.output import warn, warned
 from numawise.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -117,12 +117,18 @@ class ClusterSource(Struct, frozen=True):
 def warn_unevaluated(pods: Iterable["Pod"]) -> None:
     """Warn once for each kind of constraint that only kube-scheduler evaluates, or network."""
     from numawise.admission.warnings import uncounted_networks
+    from numawise.cluster.dra.needs import UNRESOLVED
+    from numawise.formats.objects.dra.gaps import NO_SLICES
 
+    is_told = any(text.startswith(NO_SLICES) for text in warned)
     names: dict[str, list[str]] = {}
     for pod in pods:
         if text := uncounted_networks(pod):
             names.setdefault(text, []).append(pod.full_name)
         for constraint in pod.constraints.unevaluated:
+            # Where claims were looked up, the pod's verdict says why one is left open.
+            if constraint == UNRESOLVED and (is_told or pod.constraints.claims):
+                continue
             names.setdefault(f"{constraint} is not evaluated", []).append(pod.full_name)
     _warn_once_each(names, "pod")
 

@@ -1,5 +1,6 @@
 """A plan's steps, with what each does."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -34,10 +35,16 @@ def effects(views: Sequence[NodeView], steps: Steps) -> tuple[list[Effect], dict
         changed[step.node] = after
         numa = verdict.numa if verdict else _pinned_on(view, step.pod.key)
         requests = Resources(item for item in step.pod.shape.requests.items() if item[0] != PODS)
-        frees = NO_RESOURCES if verdict else requests - NO_RESOURCES
+        frees = NO_RESOURCES if verdict else requests - NO_RESOURCES + _claimed(view, step.pod.key)
         found.append(Effect(step, numa, frees, verdict, view.approximation))
     whole = {name: whole_zones(view) - whole_zones(first[name]) for name, view in changed.items()}
     return found, {name: zones for name, zones in whole.items() if zones}
+
+
+def _claimed(view: NodeView, key: str) -> Resources:
+    """Count, by driver, the DRA devices that the pod's exit frees."""
+    held = view.dra.held if view.dra else ()
+    return Resources(Counter(device.driver for device, holder in held if holder == key).items())
 
 
 def _pinned_on(view: NodeView, key: str) -> IdSet:

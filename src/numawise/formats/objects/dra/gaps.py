@@ -23,6 +23,7 @@ from numawise.model.pod import Pod
 from numawise.model.resources import is_extended
 
 KUBECTL_KINDS = "deviceclasses,resourceslices,resourceclaims,resourceclaimtemplates"
+NO_SLICES = "no ResourceSlice was found, so DRA claims are not evaluated"
 _HINT = f"to read them from files, add {KUBECTL_KINDS} to `kubectl get`"
 
 
@@ -43,10 +44,7 @@ def completed(cluster: Cluster, forbidden: Collection[str], *, is_live: bool) ->
         unlisted.add("ResourceSlice")
     waiting = [pod.full_name for pod in claiming if not pod.node_name]
     if waiting and not forbidden and (unlisted or not objects):
-        warnings.append(
-            f"no ResourceSlice was found, so DRA claims are not evaluated ({first_few(waiting)});"
-            f" {_HINT}"
-        )
+        warnings.append(f"{NO_SLICES} ({first_few(waiting)}); {_HINT}")
     others = *cluster.others, *map(Unlisted, sorted(unlisted) if objects else ())
     cluster = with_claims(replace(cluster, others=others, warnings=(*cluster.warnings, *warnings)))
     if slices and not unlisted:
