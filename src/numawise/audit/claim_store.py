@@ -1,18 +1,15 @@
 """The audit's data on DRA slices and claims, updated one object at a time."""
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
 
 from msgspec import Struct
 
-from numawise.cluster.dra.inventory import EVERY_NODE, Inventory, exclusive
+from numawise.cluster.dra.inventory import EVERY_NODE, Inventory, exclusive, mark
 from numawise.cluster.dra.needs import Name
 from numawise.model.dra import Claim, DeviceId, NodeDevice, Slice
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
 
-K = TypeVar("K")
-V = TypeVar("V")
 NO_NODE = EVERY_NODE
 """Where findings go for a claim whose devices belong to no one node."""
 
@@ -89,9 +86,9 @@ class ClaimStore:
         self._inventory.change(old, new)
         for claim, is_added in (old, False), (new, True):
             if claim and claim.allocation:
-                _mark(self._allocated, claim.allocation.node, name, is_added)
+                mark(self._allocated, claim.allocation.node, name, is_added)
                 for device in exclusive(claim):
-                    _mark(self._holders, device, name, is_added)
+                    mark(self._holders, device, name, is_added)
         return nodes | self._touched(name)
 
     def put_pod(self, name: str, pod: Pod | None) -> set[str]:
@@ -102,7 +99,7 @@ class ClaimStore:
         nodes: set[str] = set()
         for one, is_added in ((old, False), (new, True)) if old != new else ():
             for claim in _named_by(one) if one else ():
-                _mark(self._users, claim, name, is_added)
+                mark(self._users, claim, name, is_added)
                 nodes |= self._homes(self._sharing(claim))
         return nodes
 
@@ -159,12 +156,3 @@ class ClaimStore:
 
 def _named_by(pod: Pod) -> list[Name]:
     return [(pod.namespace, own.claim) for own in pod.claims if own.claim]
-
-
-def _mark(index: dict[K, set[V]], key: K, value: V, is_added: bool) -> None:
-    if is_added:
-        index.setdefault(key, set()).add(value)
-    elif key in index:
-        index[key].discard(value)
-        if not index[key]:
-            del index[key]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.cluster.dra.lookups import anew
 from numawise.cluster.gangs import cluster_gangs, gang_key
 from numawise.cluster.view import node_views
 from numawise.model.cluster import Cluster, Node, ReportKind
@@ -61,7 +62,8 @@ def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
         else:
             setup = setup_from_totals(node.allocatable)
             unreported += 1
-        residents = tuple(map(_without_needs, filter(_is_resident, view.pods)))
+        # Hosts have no DRA devices, so claims that were looked up must not keep a pod off them.
+        residents = tuple(map(anew, filter(_is_resident, view.pods)))
         hosts.append(Host(node, setup, view.headroom, residents))
     assumptions = []
     if unreported:
@@ -81,12 +83,6 @@ def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
         if cause
     )
     return hosts, assumptions
-
-
-def _without_needs(pod: Pod) -> Pod:
-    """Hosts have no DRA devices, so claims must not keep a pod off them."""
-    rules = pod.constraints
-    return replace(pod, constraints=replace(rules, claims=())) if rules.claims else pod
 
 
 def _is_resident(pod: Pod) -> bool:
@@ -134,8 +130,7 @@ class _Timeline:
 
     def add(self, pod: Pod) -> None:
         if self._find(pod.full_name, pod.uid) is None:
-            fresh = replace(pod, uid=f"pod-{len(self.steps)}", node_name="", prediction=None)
-            fresh = _without_needs(fresh)
+            fresh = replace(anew(pod), uid=f"pod-{len(self.steps)}", node_name="", prediction=None)
             self._by_name[pod.full_name] = pod.uid, fresh
             if pod.uid:
                 self._by_uid[pod.uid] = fresh

@@ -42,7 +42,7 @@ class Inventory:
         self._slices: defaultdict[_Pool, dict[str, Slice]] = defaultdict(dict)
         self._pools: defaultdict[str, Counter[_Pool]] = defaultdict(Counter)
         """By node, how many slices each pool has there."""
-        self._holders: defaultdict[_Pool, set[Name]] = defaultdict(set)
+        self._holders: dict[_Pool, set[Name]] = {}
         self._offers: dict[str, tuple[Machine | None, Offer]] = {}
         self._rules: dict[str, TaintRule] = {}
         self._unlisted: set[str] = set()
@@ -94,10 +94,11 @@ class Inventory:
         _put(self.claims, name, one if is_added else None)
         pools = {(d.driver, d.pool) for _, d in one.allocation.devices} if one.allocation else ()
         for pool in pools:
-            (self._holders[pool].add if is_added else self._holders[pool].discard)(name)
-            if not self._holders[pool]:
-                del self._holders[pool]
+            mark(self._holders, pool, name, is_added)
         return {node for pool in pools for node in self.nodes_of(pool)}
+
+    def _pools_at(self, node: str) -> list[_Pool]:
+        return [*self._pools.get(node, ()), *self._pools.get(EVERY_NODE, ())]
 
     def nodes_of(self, pool: _Pool) -> set[str]:
         return {one.node for one in self._slices.get(pool, {}).values()}
@@ -106,7 +107,7 @@ class Inventory:
         self, node: str, machine: Machine | None, pods: Iterable[Pod]
     ) -> NodeDevices | None:
         """Return what the node offers and who holds it, given the pods that are bound there."""
-        pools = [*self._pools.get(node, ()), *self._pools.get(EVERY_NODE, ())]
+        pools = self._pools_at(node)
         if not pools:
             return None
         if (known := self._offers.get(node)) is None or known[0] != machine:
@@ -125,7 +126,7 @@ class Inventory:
 
     def claims_on(self, node: str) -> list[Claim]:
         """Return the allocated claims that have a device of one of the node's pools."""
-        pools = [*self._pools.get(node, ()), *self._pools.get(EVERY_NODE, ())]
+        pools = self._pools_at(node)
         names = {name for pool in pools for name in self._holders.get(pool, ())}
         return [self.claims[name] for name in sorted(names)]
 
@@ -208,3 +209,13 @@ def _put(known: dict[K, V], key: K, value: V | None) -> None:
         known.pop(key, None)
     else:
         known[key] = value
+
+
+def mark(index: dict[K, set[V]], key: K, value: V, is_added: bool) -> None:
+    """Add the value under the key, or remove it. No key is left with an empty set."""
+    if is_added:
+        index.setdefault(key, set()).add(value)
+    elif key in index:
+        index[key].discard(value)
+        if not index[key]:
+            del index[key]

@@ -1,7 +1,9 @@
 """The devices that each node offers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
 
 from numawise.cluster.dra.numa import located
 from numawise.cluster.dra.selectors import matches
@@ -19,17 +21,36 @@ from numawise.model.machine import Machine
 _MEMO_SIZE = 256
 
 
-def current(slices: Iterable[Slice]) -> Iterator[Slice]:
-    """Yield each pool's newest generation, if all its slices are there and no device is twice."""
+class Pool(Struct, frozen=True):
+    """The newest generation of a pool, with its slices in order of name."""
+
+    slices: list[Slice]
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.slices) == self.slices[0].count
+
+    @property
+    def twice(self) -> list[str]:
+        """The names of the devices that it lists more than once."""
+        names = Counter(device.id.name for one in self.slices for device in one.devices)
+        return [name for name, times in names.items() if times > 1]
+
+
+def pools_of(slices: Iterable[Slice]) -> Iterator[Pool]:
     pools: defaultdict[tuple[str, str], list[Slice]] = defaultdict(list)
     for one in slices:
         pools[one.driver, one.pool].append(one)
     for _, own in sorted(pools.items()):
         generation = max(one.generation for one in own)
-        newest = sorted((one for one in own if one.generation == generation), key=lambda s: s.name)
-        ids = [device.id for one in newest for device in one.devices]
-        if len(newest) == newest[0].count and len(ids) == len(set(ids)):
-            yield from newest
+        yield Pool(sorted((s for s in own if s.generation == generation), key=lambda s: s.name))
+
+
+def current(slices: Iterable[Slice]) -> Iterator[Slice]:
+    """Yield the slices that kube-scheduler allocates from."""
+    for pool in pools_of(slices):
+        if pool.is_whole and not pool.twice:
+            yield from pool.slices
 
 
 def offer_of(

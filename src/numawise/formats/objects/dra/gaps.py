@@ -1,12 +1,13 @@
 """What the input lacks of a cluster's DRA objects, where that changes an answer."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from numawise.cluster.dra.inventory import DraObject, Inventory, with_claims
+from numawise.cluster.dra.offers import pools_of
 from numawise.model.cluster import Cluster
 from numawise.model.dra import (
     CLASS_RESOURCE,
@@ -75,20 +76,16 @@ def _lacks_a_kind(cluster: Cluster, given: set[type]) -> bool:
 
 
 def _pool_warnings(slices: list[Slice], nodes: set[str]) -> Iterator[str]:
-    pools: defaultdict[str, list[Slice]] = defaultdict(list)
-    for one in slices:
-        pools[f"{one.driver}/{one.pool}"].append(one)
     found: defaultdict[str, list[str]] = defaultdict(list)
-    for name, own in sorted(pools.items()):
-        generation = max(one.generation for one in own)
-        newest = [one for one in own if one.generation == generation]
-        names = Counter(device.id.name for one in newest for device in one.devices)
-        if all(one.node and one.node not in nodes for one in own):
-            found["ResourceSlices for nodes that are not given are ignored"].append(own[0].node)
-        elif len(newest) != (count := min(newest, key=lambda one: one.name).count):
+    for pool in pools_of(slices):
+        first = pool.slices[0]
+        name = f"{first.driver}/{first.pool}"
+        if all(one.node and one.node not in nodes for one in pool.slices):
+            found["ResourceSlices for nodes that are not given are ignored"].append(first.node)
+        elif not pool.is_whole:
             text = "pools that do not have all their ResourceSlices offer no devices"
-            found[text].append(f"{name} ({len(newest)} of {count})")
-        elif twice := [device for device, times in names.items() if times > 1]:
+            found[text].append(f"{name} ({len(pool.slices)} of {first.count})")
+        elif twice := pool.twice:
             text = "kube-scheduler allocates nothing from pools that list a device twice"
             found[text].append(f"{name} ({twice[0]})")
     for text, listed in found.items():
