@@ -229,3 +229,10 @@ def test_changes_one_at_a_time_give_what_a_fresh_audit_does():
         assert {one for own in seen.values() for one in own if one.rule in wanted} == expected
         rules |= {one.rule for one in expected}
     assert rules == wanted
+
+
+@pytest.mark.parametrize("managed", [False, True])
+def test_only_a_node_that_is_not_managed_is_told_to_be(managed):
+    report = our_reports(own := user("p"), managed=managed)[0]
+    [found] = of(FAR, node(), own, report, *slices(), held("p", "gpu-4"))
+    assert ("manage the node" in found.remedy) is not managed

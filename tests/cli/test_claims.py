@@ -192,6 +192,9 @@ def test_simulate_says_that_it_ignores_claims(run):
     text = run("simulate", *machine("a"), claiming(pod(), "one"), output="table")
     assert "DRA is not simulated. Pods with claims (1)" in text
     assert "CannotAllocateClaims" not in text
+    assert "not evaluated" not in run(
+        "simulate", *machine("a"), *running("old", "a", "gpu-0"), output="table"
+    )
 
 
 EVERY = template("all", request(allocationMode="All", count=None))
@@ -259,3 +262,16 @@ def test_defrag_says_which_devices_a_move_frees_and_takes(run):
     objects = *nodes, *running("old", "a", "gpu-1"), claiming(pod(), "two")
     assert run("defrag new", *objects)["moves"][0]["frees"][GPUS] == "1"
     assert "claim devices gets gpu-0, gpu-1" in run("defrag new", *objects, output="table")
+
+
+def test_slots_are_not_advised_for_a_claim_that_is_allocated_already(run):
+    held = allocated(claim("old"), "a", "gpu-3")
+    advice = run("explain new", *machine("a"), held, claiming(pod(), claim="old"))["advice"]
+    assert "give the pod a new claim" in advice and "slot" not in advice
+
+
+def test_saving_says_when_the_snapshot_has_a_guess_at_devices(run):
+    served = device_class("whole", "true", extendedResourceName=GPU)
+    for own, is_guess in (pod(gpus=1), True), (claiming(pod(), "one"), False):
+        text = run("place --save after.json", *machine("a"), served, own, output="table")
+        assert ("after.json has one possible pick" in text) is is_guess

@@ -25,6 +25,10 @@ ALIGN_CLAIMS = (
     "the kubelet ignores claims when it pins, so have numawise choose the devices (chart value"
     " dra.chooseDevices) or manage the node, and recreate the pod"
 )
+_PIN_ANEW = (
+    "the agent pins a pod beside its devices only when it starts, so recreate the pod once their"
+    " NUMA node has room; the chart value dra.chooseDevices picks devices where there is"
+)
 
 
 class Use(NamedTuple):
@@ -102,6 +106,7 @@ def devices_of(pod: Pod, own: PodClaim, used: UsedClaim, container: str) -> list
 
 
 def far_device(node_data: NodeData) -> Iterator[Finding]:
+    is_managed = any(report.pinning.managed for report in node_data.reports)
     for use in uses(node_data):
         if far := use.far:
             numa = IdSet.of(n for d, n in use.devices.items() if n is not None and d in far)
@@ -114,7 +119,7 @@ def far_device(node_data: NodeData) -> Iterator[Finding]:
                 expected=f"the devices of claim {use.claim} on NUMA {use.cpus}, with the CPUs of"
                 f" {who}",
                 seen=f"{len(far)} of {len(use.devices)} on NUMA {numa}: {', '.join(map(str, far))}",
-                remedy=ALIGN_CLAIMS,
+                remedy=_PIN_ANEW if is_managed else ALIGN_CLAIMS,
             )
 
 

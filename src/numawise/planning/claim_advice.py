@@ -11,6 +11,7 @@ from numawise.placement.fit import NOT_ALIGNED, fit
 
 _NEAR_MISS = 0.8
 _NO_SLOTS = "set the chart value dra.chooseDevices, whose slots steer it to the GPUs"
+_ALLOCATED = "give the pod a new claim, with the chart value dra.chooseDevices set"
 _SLOTS_SERVED = f"create the pod with one {SLOT} for each GPU, as our webhook does"
 
 
@@ -37,6 +38,8 @@ def claim_advice(view: NodeView, pod: Pod, found: Fit) -> str:
     # Steering helps only if the devices are together, and the CPUs could be too.
     if found.aligned is False and len(devices) == len(found.numa) == 1 and devices != {*found.numa}:
         way = _SLOTS_SERVED if view.allocatable.amount(SLOT) else _NO_SLOTS
+        if not all(claim.is_new for claim in found.claims):  # our webhook gives those no slots
+            way = _ALLOCATED
         return (
             f"the kubelet picks CPUs without regard to claimed devices: {way},"
             " or let numawise manage the node's CPUs"

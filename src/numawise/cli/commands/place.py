@@ -116,6 +116,8 @@ def _save(file: str, before: "Snapshot", plan: "Plan") -> None:
     bindings = {outcome.pod.key: outcome.node for outcome in placed if outcome.node}
     claimed = {one.pod.key: one.fit.claims for one in plan.outcomes if one.fit}
     write_whole(file, encode_snapshot(after_placing(before, bindings, plan.views, claimed)))
+    if guessed := sum(any(one.is_guess for one in claimed.get(key, ())) for key in bindings):
+        note(f"Pods whose devices kube-scheduler picks: {guessed:,}. {file} has one possible pick.")
     nodes = set(bindings.values())
     changed = (view.states for view in plan.views if view.node.name in nodes)
     if open_ended := sum(not states.is_certain for states in changed if states):

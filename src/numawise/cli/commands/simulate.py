@@ -95,7 +95,7 @@ def simulate(
         scenario = scenario_of(source.load())
     if not exits:
         scenario = scenario.without_exits()
-    warn_unevaluated(step.pod for step in scenario.steps if not step.leaves)
+    warn_unevaluated((step.pod for step in scenario.steps if not step.leaves), claims=False)
     assumed = [f"Every variant has {common}, unless it says otherwise."] if common else []
     with progress("Simulating", len(scenario.steps) * len(columns)) as advance:
         answer = simulating.simulate(scenario, columns, advance, assumed)

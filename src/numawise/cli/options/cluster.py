@@ -114,13 +114,16 @@ class ClusterSource(Struct, frozen=True):
         return InputError(f"{where}: no Node and no node report found")
 
 
-def warn_unevaluated(pods: Iterable["Pod"]) -> None:
-    """Warn once for each kind of constraint that only kube-scheduler evaluates, or network."""
+def warn_unevaluated(pods: Iterable["Pod"], *, claims: bool = True) -> None:
+    """Warn once for each kind of constraint that only kube-scheduler evaluates, or network.
+
+    A command that says itself what it does with DRA claims passes `claims=False`.
+    """
     from numawise.admission.warnings import uncounted_networks
     from numawise.cluster.dra.needs import UNRESOLVED
     from numawise.formats.objects.dra.gaps import NO_SLICES
 
-    is_told = any(text.startswith(NO_SLICES) for text in warned)
+    is_told = not claims or any(text.startswith(NO_SLICES) for text in warned)
     names: dict[str, list[str]] = {}
     for pod in pods:
         if text := uncounted_networks(pod):
