@@ -24,13 +24,21 @@ lint: $(READY)
 test: lint
 	$(BIN)/pytest --quiet --numprocesses=auto --ignore=tests/e2e
 
+# These mostly wait, so the two lots run side by side. Each run has namespaces of its own.
+CHURN := tests/e2e/test_churn.py
+DRA := $(wildcard tests/e2e/test_dra*.py) tests/e2e/test_slots.py
+E2E := $(BIN)/pytest --verbose --durations=10
+
 e2e: $(READY)
 	tools/install-chromium.sh
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
 	helm=$$(tools/install-helm.sh) && older=$$(tools/install-kubernetes.sh 1.33.4) && \
 	grpcurl=$$(tools/install-grpcurl.sh) && prometheus=$$(tools/install-prometheus.sh) && \
-	NUMAWISE_KUBERNETES_1_33="$$older" \
-	PATH="$$helm:$$prometheus:$$grpcurl:$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --durations=10 tests/e2e
+	export NUMAWISE_KUBERNETES_1_33="$$older" \
+	PATH="$$helm:$$prometheus:$$grpcurl:$$kubernetes:$$runtime:$$PATH" && failed=0 && { \
+	$(E2E) $(CHURN) >.venv/churn.log 2>&1 & $(E2E) $(DRA) || failed=1; \
+	wait $$! || failed=1; cat .venv/churn.log; \
+	$(E2E) $(addprefix --ignore=,$(CHURN) $(DRA)) tests/e2e || failed=1; exit $$failed; }
 
 packages:
 	PYTHON=$(PYTHON) tools/check-packages.sh
