@@ -8,10 +8,23 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
+from numawise.admission.kubelet.setup import empty_node, node_setup
+from numawise.admission.uncertain.states import States
 from numawise.cluster.gangs import Quorum
-from numawise.model.dra import Need, Request
+from numawise.cluster.view import NodeView
+from numawise.model.cluster import Node, ReportKind
+from numawise.model.dra import (
+    DeviceId,
+    Need,
+    NodeDevice,
+    NodeDevices,
+    Offer,
+    PublishedDevice,
+    Request,
+)
 from numawise.model.job import finished
 from numawise.model.pod import Constraints
+from numawise.model.resources import NO_RESOURCES
 from numawise.placement.fit import bind, fit, fit_together
 from numawise.placement.gang import seat_gang
 from numawise.placement.index import nodes as index_module
@@ -22,6 +35,7 @@ from numawise.placement.orders import fit_in_any_order
 from numawise.planning.capacity import capacities
 from numawise.planning.place import place
 from numawise.planning.ranking import cluster_mix
+from tests.builders import make_config, make_machine
 from tests.placement.claiming import GPUS, is_barred, shares, some_nodes, some_pods
 from tests.placement.fleets import pod as plain_pod
 
@@ -160,3 +174,38 @@ def test_the_engine_is_not_asked_about_nodes_without_free_devices(monkeypatch):
     monkeypatch.setattr(index_module, "fit", lambda view, pod: asked.append(1) or fit(view, pod))
     assert not NodeIndex(plan.views).best(claiming("late", 1))
     assert len(views) > 10 and not asked
+
+
+def two_zone_nodes(names):
+    """Stock nodes with 8 CPUs and a GPU on each of two NUMA nodes, and no slots."""
+    setup = node_setup(make_machine([8, 8]), make_config("single-numa-node"), ())
+
+    def node(name):
+        gpus = (PublishedDevice(DeviceId("gpu", name, f"gpu-{numa}")) for numa in (0, 1))
+        offer = Offer(tuple(NodeDevice(gpu, numa) for numa, gpu in enumerate(gpus)))
+        own, states = Node(name=name, allocatable=setup.allocatable), States(empty_node(setup))
+        return NodeView(
+            own, ReportKind.NODE_TOPOLOGY, states, (), NO_RESOURCES, dra=NodeDevices(offer)
+        )
+
+    return [node(name) for name in names]
+
+
+def pinning(name, cpus):
+    return replace(plain_pod(name, cpus), constraints=claiming(name, 1).constraints)
+
+
+def test_pods_without_claims_use_up_the_cpus_that_hide_a_gpu():
+    spare = replace(two_zone_nodes("c")[0], dra=None)
+    pods = [plain_pod(f"cpu{n}", 4) for n in range(2)] + [pinning(f"gpu{n}", 3) for n in range(4)]
+    plan = place([spare, *two_zone_nodes("ab")], pods)
+    assert [one.aligned for one in plan.outcomes] == [True] * 6
+
+
+def test_the_engine_is_not_asked_about_nodes_that_surely_pin_far_from_the_free_gpu(monkeypatch):
+    views = two_zone_nodes("abcdefgh")
+    views = [bind(view, pod, fit(view, pod)) for view in views for pod in [pinning("first", 2)]]
+    asked = []
+    monkeypatch.setattr(index_module, "fit", lambda view, pod: asked.append(1) or fit(view, pod))
+    (best,) = NodeIndex(views).best(pinning("second", 2))
+    assert (best.fit.aligned, len(asked)) == (False, 1)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from numawise.model.resources import Resources, is_memory
+from numawise.model.resources import CPU, Resources, is_memory
 from numawise.placement.device_sets import DeviceSet
 from numawise.placement.index.demand import Demand
 from numawise.placement.index.free import (
     UNLIMITED,
     Amounts,
     Confinement,
+    Flags,
     FreeTable,
     Rows,
     any_zone,
@@ -37,6 +38,9 @@ class Need:
         self.offered = all(resource in table.columns for resource in demand.total)
         """Whether each resource that the pod asks for is on some node."""
         self.claimed = [i for r, i in table.sets.items() if r in demand.total]
+        devices = any(r != CPU and not is_memory(r) for part in demand.parts for r in part)
+        self.unsteered = bool(self.claimed and self.together.any()) and not devices
+        """Whether it claims devices and pins CPUs, with no slot or the like to steer those."""
         self._least: Amounts = np.zeros(0)
 
     def least(self, slots: int) -> Amounts:
@@ -64,6 +68,16 @@ def possible(need: Need, table: FreeTable, rows: Rows) -> tuple[Rows, Rows]:
         roomiest = np.maximum(free[keep & ~together, 1:].max(1), 1)
         widths[widths == 0] = np.ceil(need.together / roomiest).max(1).clip(2, free.shape[1])
     return rows[keep], widths
+
+
+def apart(need: Need, table: FreeTable, rows: Rows) -> Flags:
+    """Flag the rows where a pod of one container surely lands in a zone that lacks its devices."""
+    zones = table.free.take(rows, 0)[:, 1:]
+    first = covering(zones, need.together).argmax(1)
+    there = zones[np.arange(len(rows)), first][:, need.claimed]
+    counted = (there != UNLIMITED).all(1)
+    flags: Flags = table.foreseen[rows] & counted & ~covering(there, need.total[need.claimed])
+    return flags
 
 
 def distance(need: Need, table: FreeTable) -> Amounts:

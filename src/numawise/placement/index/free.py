@@ -12,7 +12,7 @@ from numawise.admission.free import allocatable_by_numa, free_by_numa, local_res
 from numawise.cluster.view import NodeView
 from numawise.model.dra import DeviceId, Offer
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import Scope, TopologyPolicy
+from numawise.model.kubelet import MemoryPolicy, Scope, TopologyPolicy
 from numawise.model.resources import CPU, MEMORY, PODS, Resources, is_memory
 from numawise.model.state import NodeSetup
 from numawise.placement.device_sets import DeviceSet, devices_in
@@ -54,6 +54,10 @@ class _Layout(Struct, frozen=True):
     sizes: dict[str, int]
     """The most that one zone has of each resource that is tied to zones."""
     confinement: Confinement
+    in_order: bool = False
+    """Whether a pod goes to the first zone that holds it, wherever its claimed devices are."""
+    is_plain: bool = False
+    """Whether, besides, nothing but the CPUs and devices of each zone decides which that is."""
 
 
 @lru_cache(maxsize=8192)
@@ -68,7 +72,15 @@ def _layout(setup: NodeSetup) -> _Layout:
     confinement = Confinement.NOTHING
     if config.topology_policy is TopologyPolicy.SINGLE_NUMA_NODE:
         confinement = Confinement.POD if config.scope is Scope.POD else Confinement.CONTAINER
-    return _Layout(ids, sizes, confinement)
+    local, aligns = local_resources(setup), config.topology_policy is not TopologyPolicy.NONE
+    in_order = aligns and CPU in local and not setup.managed
+    is_plain = (
+        in_order
+        and confinement > Confinement.NOTHING
+        and config.memory_policy is not MemoryPolicy.STATIC
+        and local.issuperset(setup.devices_by_resource)
+    )
+    return _Layout(ids, sizes, confinement, in_order, is_plain)
 
 
 _UNREPORTED = _Layout([0], {}, Confinement.NOTHING)
@@ -114,6 +126,9 @@ class FreeTable:
         self.zone_size: Amounts = np.zeros((0, 3))
         """The most that one zone has when the node is empty."""
         self.confinement: NDArray[np.int8] = np.zeros(0, np.int8)
+        self.in_order: Flags = np.zeros(0, bool)
+        self.foreseen: Flags = np.zeros(0, bool)
+        """The rows that tell for certain where a pod of one container lands. Only with `sets`."""
         self._digests: NDArray[np.int64] = np.zeros(0, np.int64)
         self._fixed: dict[int, tuple[Resources, _Layout, int, list[int]]] = {}
         """By row: the allocatable, the layout, their digest, and the allocatable by column."""
@@ -134,6 +149,8 @@ class FreeTable:
         self.allocatable = np.pad(self.allocatable, (more, (0, 0)))
         self.zone_size = np.pad(self.zone_size, (more, (0, 0)))
         self.confinement = np.pad(self.confinement, more)
+        self.in_order = np.pad(self.in_order, more)
+        self.foreseen = np.pad(self.foreseen, more)
         self._digests = np.pad(self._digests, more)
 
     def unlike(self, rows: Rows) -> tuple[Rows, Rows]:
@@ -187,6 +204,7 @@ class FreeTable:
                 total, *by_zone = own.free(frozenset(), zones)
                 self.allocatable[row, column], self.zone_size[row, column] = total, max(by_zone)
             self._note_fixed(row, view, layout, self._fixed[row][3])
+        self.foreseen[row] = layout.is_plain and view.states and view.states.is_certain
         taken = view.dra.taken if view.dra else frozenset()
         for column, own in zip(self.sets.values(), known[2], strict=True):
             self.free[row, : 1 + zones, column] = own.free(taken, zones)
@@ -196,10 +214,11 @@ class FreeTable:
             self.free = np.pad(self.free, ((0, 0), (0, more), (0, 0)), constant_values=NO_ZONE)
         self.zone_size[row] = [layout.sizes.get(name, UNLIMITED) for name in self.columns]
         self.allocatable[row] = sizes = self.vector(view.allocatable)
-        self.confinement[row] = layout.confinement
+        self.confinement[row], self.in_order[row] = layout.confinement, layout.in_order
         self._members.pop(row, None)
         self._note_fixed(row, view, layout, sizes)
 
     def _note_fixed(self, row: int, view: NodeView, layout: _Layout, sizes: list[int]) -> None:
-        digest = hash((view.allocatable, self.zone_size[row].tobytes(), layout.confinement))
+        rules = layout.confinement, layout.in_order
+        digest = hash((view.allocatable, self.zone_size[row].tobytes(), rules))
         self._fixed[row] = view.allocatable, layout, digest, sizes

@@ -20,7 +20,7 @@ from numawise.model.pod import Pod
 from numawise.placement.device_sets import DeviceSet
 from numawise.placement.fit import fit
 from numawise.placement.index.allocation import AllocationScorer
-from numawise.placement.index.bounds import Need, distance, possible
+from numawise.placement.index.bounds import Need, apart, distance, possible
 from numawise.placement.index.demand import Mix, asked_by, demand_of
 from numawise.placement.index.fragmentation import COST_LIMIT, FragmentationScorer
 from numawise.placement.index.free import Amounts, Flags, FreeTable, Rows
@@ -29,7 +29,9 @@ from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy, Sco
 from numawise.placement.index.tiers import (
     MAX_WIDTH,
     NO_FIT,
+    NOT_ALIGNED,
     best_alignment,
+    is_judged_by_zone,
     node_traits,
     obstacles,
     pinned_traits,
@@ -384,7 +386,10 @@ class NodeIndex:
         kind.seen[rows], kind.keys[rows], kind.confirmed[rows] = self._clock, NO_FIT, False
         rows, widths = possible(kind.need, self._table, rows)
         if len(rows):
-            tiers = self._alignment(kind.gate, pod)[rows] + np.minimum(widths, MAX_WIDTH)
+            alignment = self._alignment(kind.gate, pod)[rows]
+            if kind.need.unsteered and is_judged_by_zone(pod):
+                alignment = np.maximum(alignment, NOT_ALIGNED * apart(kind.need, self._table, rows))
+            tiers = alignment + np.minimum(widths, MAX_WIDTH)
             kind.keys[rows] = tiers * COST_LIMIT + self._costs(pod, kind.need, rows)
         return kind.keys
 

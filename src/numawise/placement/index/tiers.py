@@ -24,6 +24,7 @@ from numawise.placement.fit import has_unseen_devices, policy_mismatch
 MAX_WIDTH = 127
 """Placements wider than this rank alike."""
 NO_FIT = math.inf
+NOT_ALIGNED = 2 * (MAX_WIDTH + 1)
 
 
 def tier(pod: Pod, found: Fit) -> float:
@@ -49,6 +50,14 @@ def best_alignment(view: NodeView, pod: Pod) -> float:
             return _alignment(pod, None)
         shape = without_claims(shape, view.served)
     return _alignment(pod, None if has_unseen_devices(setup, shape) else True)
+
+
+def is_judged_by_zone(pod: Pod) -> bool:
+    """Tell whether the pod takes one zone, whose free devices alone say if it can be aligned."""
+    ways, needs = pinnable_anywhere(pod.shape), pod.constraints.claims
+    in_one_piece = len(ways) == 1 and sum(map(bool, ways[0].containers)) == 1
+    # A constraint may be one that only kube-scheduler can judge.
+    return in_one_piece and all(need.ours and not need.matches for need in needs)
 
 
 def obstacles(view: NodeView, pod: Pod) -> int:
@@ -96,4 +105,4 @@ def _alignment(pod: Pod, aligned: bool | None) -> int:
         unknown = all(need.ours and not need.unknown for need in needs)
     else:
         unknown = may_need_alignment(shape) and not shape.has_claims
-    return (2 if aligned is False else unknown) * (MAX_WIDTH + 1)
+    return NOT_ALIGNED if aligned is False else unknown * (MAX_WIDTH + 1)
