@@ -209,3 +209,14 @@ def test_the_engine_is_not_asked_about_nodes_that_surely_pin_far_from_the_free_g
     monkeypatch.setattr(index_module, "fit", lambda view, pod: asked.append(1) or fit(view, pod))
     (best,) = NodeIndex(views).best(pinning("second", 2))
     assert (best.fit.aligned, len(asked)) == (False, 1)
+
+
+def test_new_selectors_are_counted_a_node_at_a_time_while_the_nodes_change():
+    views, pod = two_zone_nodes("abcdef"), pinning("p", 2)
+    index = NodeIndex(views)
+    steps = index.ranked(pod)
+    assert next(steps) is None and sum(bool(view.dra.offer.memo) for view in views) == 1
+    index.remove("a")
+    index.put(replace(views[1], dra=None))
+    assert index.possible(pod) == [*"cdef"]
+    assert [one.view.node.name for one in steps if one] == [*"cdef"]

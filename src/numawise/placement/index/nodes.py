@@ -105,6 +105,8 @@ class NodeIndex:
         self._views: dict[int, NodeView] = {}
         self._rows: dict[str, int] = {}
         self._vacant: list[int] = []
+        self._unwritten: list[int] = []
+        """The rows that have not been written since the table's columns changed."""
         self._offered: set[str] = set()
         self._shared: dict[str, Allocation] = {}
         self._census: Census | None = None
@@ -198,16 +200,24 @@ class NodeIndex:
             return Fit(fits=False, reason=unmet.reason, message=unmet.message)
         return found
 
+    def prepare(self, pod: Pod) -> Iterator[None]:
+        """Fill the columns that the pod needs, a node a step, so that no query has to."""
+        if pod.constraints.claims:
+            self._track(demand_of(asked_by(pod)).total)
+        yield from self._rewrite()
+
     def best(self, pod: Pod, count: int = 1, among: Iterable[str] | None = None) -> list[Candidate]:
         """Return up to `count` nodes that fit, the best first; `among` limits the choice."""
         return list(islice(filter(None, self.ranked(pod, among)), count))
 
     def ranked(self, pod: Pod, among: Iterable[str] | None = None) -> Iterator[Candidate | None]:
-        """Yield the nodes that fit, the best first, and None after each other verdict.
+        """Yield the nodes that fit, the best first, and None after each other step.
 
         The index may change between two steps, which affects only the order.
         """
         pod = self.following(pod) if self._shared else pod
+        if self._unwritten or pod.constraints.claims:
+            yield from self.prepare(pod)
         kind, rows = self._kind(pod), None if among is None else self._rows_of(among)
         keys = self._refresh(kind, pod, rows)
         keys = keys.copy() if rows is None else keys[rows]
@@ -229,6 +239,7 @@ class NodeIndex:
     def confirm(self, pod: Pod, among: Iterable[str]) -> Iterator[None]:
         """Ask the engine what `fitting` needs to know, one node for each step."""
         pod = self.following(pod) if self._shared else pod
+        yield from self.prepare(pod)
         kind, rows = self._kind(pod), self._rows_of(among)
         keys = self._refresh(kind, pod, rows)
         for row in rows[(keys[rows] < NO_FIT) & ~kind.confirmed[rows]].tolist():
@@ -356,6 +367,7 @@ class NodeIndex:
     def _need(self, pod: Pod) -> Need:
         demand = demand_of(asked_by(pod) if pod.constraints.claims else pod.shape)
         self._track(demand.total)
+        deque(self._rewrite(), 0)
         if pod.constraints.claims and not self._counts_claims(pod, demand.total):
             demand = demand_of(pod.shape)
         return Need(demand, self._table)
@@ -445,9 +457,14 @@ class NodeIndex:
 
     def _retrack(self, added: Iterable[str], dropped: Iterable[str] = ()) -> None:
         self._table.add_columns(added, dropped)
-        for row, view in self._views.items():
-            self._table.write(row, view)
+        self._unwritten = [*self._views]
         self._forget()
+
+    def _rewrite(self) -> Iterator[None]:
+        while self._unwritten:
+            if view := self._views.get(row := self._unwritten.pop()):
+                self._table.write(row, view)
+            yield
 
     def _forget(self) -> None:
         self._kinds.clear()
