@@ -122,6 +122,7 @@ class Victims:
             else:
                 emptied.index.remove(name)
             yield
+        yield from emptied.index.prepare(pod)
         possible = set(emptied.index.possible(pod)) - self._known_hopeless(kind)
         return [name for name in names if name in possible]
 
