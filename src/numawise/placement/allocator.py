@@ -58,6 +58,18 @@ def asks_of(needs: Sequence[Need], offer: Offer) -> list[Ask]:
     return asks
 
 
+def can_allocate(asks: Sequence[Ask], taken: Collection[DeviceId]) -> bool:
+    """Tell whether `allocate` would find devices."""
+    if not _is_simple(asks):
+        return allocate(asks, taken) is not None
+    return sum(device.id not in taken for device in asks[0].devices) >= asks[0].request.count
+
+
+def _is_simple(asks: Sequence[Ask]) -> bool:
+    """Tell whether any of the matching devices will do, as for most claims."""
+    return len(asks) == 1 and not asks[0].need.matches
+
+
 def allocate(
     asks: Sequence[Ask],
     taken: Collection[DeviceId],
@@ -73,6 +85,8 @@ def allocate(
     ]
     if any(len(own) < ask.request.count for ask, own in zip(asks, options, strict=True)):
         return None
+    if _is_simple(asks) and asks[0].request.count == 1 and (one := _best_one(options[0], quota)):
+        return (Claimed(asks[0].need.name, ((asks[0].request.name, one),)),)
     roots = _roots(options)
     options = [sorted(own, key=lambda device: roots[_root(device)]) for own in options]
     search = _Search(asks, quota or {})
@@ -89,6 +103,15 @@ def allocate(
                 best = found
                 break
     return _claimed(asks, best)
+
+
+def _best_one(devices: list[NodeDevice], quota: _Quota | None) -> NodeDevice | None:
+    """Return the first device of the fullest root, or None if the quota may rule it out."""
+    if quota and not all(quota.get(device.numa) for device in devices):
+        return None
+    roots = list(map(_root, devices))
+    free = Counter(roots)
+    return devices[roots.index(min(free, key=free.__getitem__))]
 
 
 def _root(device: NodeDevice) -> object:

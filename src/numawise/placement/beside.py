@@ -42,7 +42,8 @@ def fit_beside(
 
     if not asks:
         return judge(()), ()
-    narrowest = list(narrowest)
+    if not (all_ours := all(ask.need.ours for ask in asks)):
+        narrowest = list(narrowest)  # they are gone through twice
     if any(ask.need.ours for ask in asks):
         choices = chain(narrowest, _claim_by_claim(asks, dra))
         best = next((one for one in choices if judge(one).pins_aligned), None)
@@ -52,7 +53,7 @@ def fit_beside(
     if not (found := judge(best)).fits:
         # Other devices may come free.
         return replace(found, permanent=found.permanent and check(view, pod).permanent), best
-    if all(ask.need.ours for ask in asks):
+    if all_ours:
         return found, best
     others = [judge(one) for one in narrowest]
     if refusal := next((one for one in others if not one.fits), None):

@@ -30,7 +30,8 @@ from numawise.model.prediction import Prediction
 from numawise.model.resources import CPU, NO_RESOURCES, Resources, describe_amount, may_be_device
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeSetup
-from numawise.placement.claims import fit_claims, needs_on
+from numawise.placement.claim_fit import fit_claims
+from numawise.placement.claims import needs_on
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.peers import port_in_use
 from numawise.placement.reclaimed import Insufficient, numa_choices, short_in_total
