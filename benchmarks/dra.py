@@ -1,6 +1,6 @@
 """Runs `numawise place` on Alibaba's trace with its GPUs as DRA devices, and checks each answer.
 
-Exits with 1 if a placement is wrong, or if the run with slots misses its target: 99% of the GPUs
+Exits with 1 if a placement is wrong, or if a run on stock nodes misses its target: 99% of the GPUs
 allocated to aligned pods, in at most twice the time that they take as a device plugin's.
 """
 
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.alibaba import GPU, cluster_objects, counting_nodes, read_trace
+from benchmarks.replay import narrow
 from benchmarks.trace import timed_place
 from numawise.model.dra import SLOT
 from tests import dra_files
@@ -19,7 +20,7 @@ from tests.e2e.counting import CountingNode, Size
 from tests.paths import OUTSIDE_DATA
 
 Objects = dict[str, list[Any]]
-_ROW = "{:<16}{:>8}{:>7}{:>9}{:>9}{:>8}{:>7}{:>7}"
+_ROW = "{:<20}{:>8}{:>7}{:>9}{:>9}{:>8}{:>7}{:>7}"
 _HEADERS = "GPUS_AS PLACED WRONG GPUS ALIGNED WALL CPU RATIO"
 _LEAST_SHARE, _MOST_RATIO = 0.99, 2
 
@@ -81,6 +82,7 @@ SETUPS: dict[str, Callable[[list[Size], list[Size]], Objects]] = {
     "dra-slots": with_slots,
     "dra-no-slots": without_slots,
     "dra-managed": managed,
+    "dra-managed-narrow": managed,
 }
 
 
@@ -96,7 +98,7 @@ def check(setup: str, machines: list[Size], pods: list[Size], answer: list[Any])
     wrong = gpus = aligned = 0
     for entry, pod in sorted(placed, key=lambda pair: pair[0]["order"]):
         node, asked = entry["node"], pod if counted else pod._replace(gpus=0)
-        if (zones := _admit(kubelets[node], entry, asked, setup == "dra-managed")) is None:
+        if (zones := _admit(kubelets[node], entry, asked, SETUPS[setup] is managed)) is None:
             wrong += 1
             continue
         beside = True
@@ -135,17 +137,19 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = _arguments()
-    machines, pods = read_trace(arguments.traces)
+    machines, trace = read_trace(arguments.traces)
     supply, baseline, failed = sum(machine.gpus for machine in machines), 0.0, False
     print(_ROW.format(*_HEADERS.split()))
     for setup in dict.fromkeys(["device-plugin", *(arguments.setup or SETUPS)]):
+        # A stock node refuses a pod that no NUMA node holds, and a managed one spreads it.
+        pods = narrow(machines, trace) if setup.endswith("-narrow") else trace
         answer, seconds, cpu_seconds = timed_place(SETUPS[setup](machines, pods))
         found, baseline = check(setup, machines, pods, answer), baseline or cpu_seconds
         shares = (f"{gpus / supply:.2%}" for gpus in (found.gpus, found.aligned))
         times = f"{seconds:.1f}s", f"{cpu_seconds:.1f}s", f"{cpu_seconds / baseline:.2f}"
         print(_ROW.format(setup, found.placed, found.wrong, *shares, *times), flush=True)
         missed = found.aligned < _LEAST_SHARE * supply or cpu_seconds > _MOST_RATIO * baseline
-        failed |= bool(found.wrong) or (missed and setup == "dra-slots")
+        failed |= bool(found.wrong) or (missed and SETUPS[setup] is not managed)
     return int(failed)
 
 

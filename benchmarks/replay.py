@@ -35,6 +35,11 @@ def replay(machines: list[Size], pods: list[Size], nodes: list[str | None]) -> R
 
 def gpu_bound(machines: list[Size], pods: list[Size]) -> int:
     """No placement allocates more: the supply, or what the pods that fit an empty machine ask."""
+    return min(sum(m.gpus for m in machines), sum(pod.gpus for pod in narrow(machines, pods)))
+
+
+def narrow(machines: list[Size], pods: list[Size]) -> list[Size]:
+    """Return the pods that one NUMA node of some empty machine holds."""
     empty = counting_nodes(list(set(machines)))
     possible = {pod for pod in set(pods) if any(k.zone_for(pod) is not None for k in empty)}
-    return min(sum(m.gpus for m in machines), sum(pod.gpus for pod in pods if pod in possible))
+    return [pod for pod in pods if pod in possible]
