@@ -1,6 +1,7 @@
 """The NUMA nodes that a container is pinned beside: those of its devices, from plugins or DRA."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -61,7 +62,13 @@ def beside_prediction(pod: Pod, machine: Machine) -> Pod:
 
 def with_claimed_numa(pod: Pod, near: Mapping[str, IdSet]) -> Pod:
     claimed = tuple((name, numa) for name, numa in near.items() if numa)
-    return replace(pod, shape=replace(pod.shape, has_claims=False, claimed_numa=claimed))
+    return replace(pod, shape=_beside(pod.shape, claimed))
+
+
+@lru_cache(maxsize=4096)
+def _beside(shape: PodShape, claimed: tuple[tuple[str, IdSet], ...]) -> PodShape:
+    """Like pods share the result, and so what it has worked out."""
+    return replace(shape, has_claims=False, claimed_numa=claimed)
 
 
 def _users(pod: Pod, claim: str, request: str = "") -> list[str]:
