@@ -1,6 +1,6 @@
 """Runs `numawise place` on Alibaba's trace with its GPUs as DRA devices, and checks each answer.
 
-Exits with 1 if a placement is wrong, or if a run on stock nodes misses its target: 99% of the GPUs
+Exits with 1 if a placement is wrong, or if a run misses the target: 99% of the GPUs
 allocated to aligned pods, in at most twice the time that they take as a device plugin's.
 """
 
@@ -149,7 +149,7 @@ def main() -> int:
         times = f"{seconds:.1f}s", f"{cpu_seconds:.1f}s", f"{cpu_seconds / baseline:.2f}"
         print(_ROW.format(setup, found.placed, found.wrong, *shares, *times), flush=True)
         missed = found.aligned < _LEAST_SHARE * supply or cpu_seconds > _MOST_RATIO * baseline
-        failed |= bool(found.wrong) or (missed and SETUPS[setup] is not managed)
+        failed |= bool(found.wrong) or missed
     return int(failed)
 
 

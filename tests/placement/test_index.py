@@ -1,17 +1,27 @@
 """The index against a slow, obvious search that asks the engine about every node."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.admission.pins import may_need_alignment
+from numawise.admission.uncertain.states import States
+from numawise.cluster.view import NodeView
+from numawise.model.cluster import Node, ReportKind
+from numawise.model.kubelet import CpuPolicy
+from numawise.model.qos import Qos, QosClass
+from numawise.model.resources import NO_RESOURCES
 from numawise.placement.fit import bind, fit
 from numawise.placement.index import nodes as fleet_module
 from numawise.placement.index.demand import mix_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import Strategy
+from numawise.placement.index.tiers import tier
 from numawise.planning.place import place
 from numawise.planning.ranking import cluster_mix, rank
+from tests.builders import make_config, make_machine
 from tests.placement.fleets import holding, node, nodes, pod, pod_kinds
 
 
@@ -139,3 +149,19 @@ def test_fitting_follows_the_slow_search_as_nodes_fill(cluster):
             assert list(index.fitting(twin, [view.node.name for view in offered])) == expected
         if expected:
             index.put(holding(index.get(expected[0]), one))
+
+
+@pytest.mark.parametrize("policy", ["none", "single-numa-node"])
+@pytest.mark.parametrize("level", [None, QosClass.SHARED, QosClass.DEDICATED])
+def test_managed_nodes_are_ranked_by_where_the_agent_would_pin(level, policy):
+    def managed(name, cpus):
+        config = make_config(policy, cpu_policy=CpuPolicy.NONE)
+        setup = node_setup(make_machine(cpus), config, (), managed=True)
+        own = Node(name=name, allocatable=setup.allocatable)
+        return NodeView(own, ReportKind.NODE_TOPOLOGY, States(empty_node(setup)), (), NO_RESOURCES)
+
+    views, one = [managed("narrow", [4, 4]), managed("wide", [8, 8])], pod("p", 6)
+    one = replace(one, shape=replace(one.shape, qos=Qos(level=level)))
+    fitting = [(view, found) for view in views if (found := fit(view, one)).fits]
+    expected = [view.node.name for view, found in sorted(fitting, key=lambda f: tier(one, f[1]))]
+    assert names(NodeIndex(views).best(one, 2)) == expected != []

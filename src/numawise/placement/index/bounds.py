@@ -72,11 +72,12 @@ def possible(need: Need, table: FreeTable, rows: Rows) -> tuple[Rows, Rows]:
 
 def apart(need: Need, table: FreeTable, rows: Rows) -> Flags:
     """Flag the rows where a pod of one container surely lands in a zone that lacks its devices."""
+    if not np.count_nonzero(flags := table.foreseen[rows]):
+        return flags
     zones = table.free.take(rows, 0)[:, 1:]
     first = covering(zones, need.together).argmax(1)
     there = zones[np.arange(len(rows)), first][:, need.claimed]
-    counted = (there != UNLIMITED).all(1)
-    flags: Flags = table.foreseen[rows] & counted & ~covering(there, need.total[need.claimed])
+    flags &= (there != UNLIMITED).all(1) & ~covering(there, need.total[need.claimed])
     return flags
 
 

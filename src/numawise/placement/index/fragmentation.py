@@ -80,7 +80,7 @@ class FragmentationScorer:
             spreads = too_wide & (confinement[:, None] < self._spreads_below)
             pods = np.where(spreads, by_total.reshape(pods.shape), pods)
         pods = np.floor(pods)
-        if self._most_gain:
+        if self._most_gain and np.count_nonzero(self._table.in_order[rows]):
             pods -= self._blocked(rows, have, by_total, by_zone) / 2
         room: Amounts = pods @ self._weights
         return room

@@ -64,15 +64,17 @@ class _Layout(Struct, frozen=True):
 def _layout(setup: NodeSetup) -> _Layout:
     config, with_devices = setup.config, IdSet.union(device.numa for device in setup.devices)
     ids = [node.id for node in setup.machine.numa_nodes if node.cpus or node.id in with_devices]
-    sizes = {
-        resource: max(by_numa.values())
-        for resource, by_numa in allocatable_by_numa(setup).items()
-        if resource in local_resources(setup) or is_memory(resource)
-    }
     confinement = Confinement.NOTHING
     if config.topology_policy is TopologyPolicy.SINGLE_NUMA_NODE:
         confinement = Confinement.POD if config.scope is Scope.POD else Confinement.CONTAINER
     local, aligns = local_resources(setup), config.topology_policy is not TopologyPolicy.NONE
+    # Our agent pins CPUs too. It may spread them even where the kubelet confines devices.
+    zoned = local | {CPU} if setup.managed and not confinement else local
+    sizes = {
+        resource: max(by_numa.values())
+        for resource, by_numa in allocatable_by_numa(setup).items()
+        if resource in zoned or is_memory(resource)
+    }
     in_order = aligns and CPU in local and not setup.managed
     is_plain = (
         in_order

@@ -401,7 +401,8 @@ class NodeIndex:
             alignment = self._alignment(kind.gate, pod)[rows]
             if kind.need.unsteered and is_judged_by_zone(pod):
                 alignment = np.maximum(alignment, NOT_ALIGNED * apart(kind.need, self._table, rows))
-            tiers = alignment + np.minimum(widths, MAX_WIDTH)
+            # On a managed node, a pod's class may put it in a pool and pin nothing.
+            tiers = alignment + np.minimum(widths, 1 if pod.shape.qos.level else MAX_WIDTH)
             kind.keys[rows] = tiers * COST_LIMIT + self._costs(pod, kind.need, rows)
         return kind.keys
 
