@@ -121,6 +121,8 @@ class DisruptionBudget(Struct, frozen=True):
     selector: tuple[Requirement, ...] | None
     """The label selector. None selects no pod, and an empty one all pods of the namespace."""
     allowed: int
+    spare: int = 0
+    """How many disruptions it would allow if all its pods were ready."""
 
 
 class Cluster(Struct, frozen=True):

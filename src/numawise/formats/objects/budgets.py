@@ -10,6 +10,8 @@ class _Spec(Wire):
 
 class _Status(Wire):
     disruptions_allowed: int = 0
+    expected_pods: int = 0
+    desired_healthy: int = 0
 
 
 class _Budget(Wire):
@@ -21,10 +23,12 @@ class _Budget(Wire):
 def decode_budget(item: Item) -> DisruptionBudget:
     """Decode a PodDisruptionBudget. With no status it allows nothing, as on the API server."""
     wire = item.read(_Budget)
+    status = wire.status or _Status()
     selector = wire.spec.selector if wire.spec else None
     return DisruptionBudget(
         wire.metadata.name or "",
         wire.metadata.namespace or "default",
         None if selector is None else requirements_of(selector),
-        wire.status.disruptions_allowed if wire.status else 0,
+        status.disruptions_allowed,
+        status.expected_pods - status.desired_healthy,
     )

@@ -198,7 +198,7 @@ PRIORITY_CLASSES: Keys = {"metadata": {"name": _PRIORITY_CLASS}, **kept("value g
 BUDGETS: Keys = {
     "metadata": {"name": named("budget"), "namespace": NAMESPACE},
     "spec": {"selector": {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}},
-    "status": kept("disruptionsAllowed"),
+    "status": kept("disruptionsAllowed expectedPods desiredHealthy"),
 }
 SILENT_AGENTS: Keys = {"metadata": {"name": NODE, "namespace": NAMESPACE}}
 UNREAD_KINDS: Keys = {"metadata": kept("name")}
