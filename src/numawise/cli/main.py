@@ -20,8 +20,8 @@ from numawise.model.errors import InputError
 
 COMMANDS = (
     *("topo", "admit", "place", "explain", "collect", "capacity", "simulate", "defrag", "snapshot"),
-    *("report", "audit", "preflight", "headroom", "scheduler", "monitor", "agent", "cri-proxy"),
-    *("qrm", "manifests", "completion"),
+    *("can-drain", "report", "audit", "preflight", "headroom", "scheduler", "monitor", "agent"),
+    *("cri-proxy", "qrm", "manifests", "completion"),
 )
 """Each command is a function or group in the module of the same name in `commands`."""
 _COLLECT_EVERY = 20_000  # the default threshold rescans a large cluster too often

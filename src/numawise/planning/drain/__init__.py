@@ -1,0 +1,1 @@
+"""Whether the pods of some nodes would run again elsewhere."""

@@ -1,0 +1,53 @@
+"""What disruption budgets do to the evictions of a drain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from numawise.model.cluster import DisruptionBudget
+from numawise.model.errors import first_few
+from numawise.model.pod import Pod
+from numawise.placement.preemption import covers
+from numawise.planning.drain.stranded import Stranded
+
+DISRUPTION_BUDGET = "DisruptionBudget"
+
+
+class Budgets:
+    def __init__(self, budgets: Iterable[DisruptionBudget], stuck: Iterable[Pod]) -> None:
+        """`stuck` are the waiting pods that fit nowhere, and so will not become ready."""
+        self._by_namespace: defaultdict[str, list[DisruptionBudget]] = defaultdict(list)
+        for budget in budgets:
+            self._by_namespace[budget.namespace].append(budget)
+        self._stuck = Counter(budget for pod in stuck for budget in self._of(pod))
+
+    def blocked(self, evicted: Iterable[Pod]) -> list[Stranded]:
+        """Return the pods that the API server would refuse to evict."""
+        return [found for pod in evicted if (found := self._block(pod))]
+
+    def delays(self, evicted: Sequence[Pod]) -> list[str]:
+        counts = Counter(budget for pod in evicted for budget in self._of(pod))
+        return [
+            f"disruption budget {budget.namespace}/{budget.name} lets {budget.allowed:,} of its"
+            f" {count:,} pods here go at a time, so the drain waits for replacements to be ready"
+            for budget, count in counts.items()
+            if 0 < budget.allowed < count
+        ]
+
+    def _block(self, pod: Pod) -> Stranded | None:
+        budgets = self._of(pod)
+        names = first_few([f"{one.namespace}/{one.name}" for one in budgets])
+        if len(budgets) > 1:
+            message = f"it cannot be evicted, as several disruption budgets select it: {names}"
+            return Stranded(pod, DISRUPTION_BUDGET, message)
+        if not budgets or budgets[0].allowed > 0:
+            return None
+        message = f"disruption budget {names} allows no eviction"
+        if budgets[0].spare > self._stuck[budgets[0]]:
+            message += " until more of its pods are ready"
+            return Stranded(pod, DISRUPTION_BUDGET, message, unknown=True)
+        if budgets[0].spare > 0:
+            message += ", and the pods that it lacks fit on no node"
+        return Stranded(pod, DISRUPTION_BUDGET, message)
+
+    def _of(self, pod: Pod) -> list[DisruptionBudget]:
+        return [one for one in self._by_namespace.get(pod.namespace, ()) if covers(one, pod)]

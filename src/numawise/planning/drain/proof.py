@@ -1,0 +1,82 @@
+"""Arguments about all orders of arrival that try none. They hold whatever nodes are chosen."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from numawise.admission.uncertain.orders import competes
+from numawise.cluster.view import NodeView
+from numawise.model.peers import Selection
+from numawise.model.pod import Pod
+from numawise.placement.index.nodes import NodeIndex
+from numawise.placement.sharing import shared_by
+from numawise.planning.defrag.goals import kind_of
+
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+def has_room_in_any_order(index: NodeIndex, pods: Sequence[Pod]) -> bool:
+    """Tell whether each pod has more places than all the others together could spoil."""
+    selected = _selected(pods)
+    kinds = list({kind_of(pod): pod for pod in pods}.values())
+    if any(shared_by(pod) or _reaches_other_nodes(pod, selected) for pod in kinds):
+        return False
+    largest = {
+        name: list(accumulate(sorted((p.shape.requests.amount(name) for p in pods), reverse=True)))
+        for name in {name for pod in kinds for name in pod.shape.requests}
+    }
+    return all(
+        any(total >= len(pods) for total in accumulate(_to_spoil(index, pod, largest)))
+        for pod in kinds
+    )
+
+
+def has_no_room_in_any_order(index: NodeIndex, pods: Sequence[Pod]) -> bool:
+    """Tell whether a pod fits nowhere even if it is first, and no other could open a node to it."""
+    selected = _selected(pods)
+    kinds = {kind_of(pod): pod for pod in pods}.values()
+    return any(not (_may_be_let_in(pod, selected) or index.best(pod)) for pod in kinds)
+
+
+def _to_spoil(index: NodeIndex, pod: Pod, largest: dict[str, list[int]]) -> Iterator[int]:
+    """Yield, for each node that the pod fits, the fewest arrivals that could keep it off."""
+    hostnames = set()
+    for candidate in filter(None, index.ranked(pod)):
+        view = candidate.view
+        if pod.constraints.peers:  # nodes that share the label are spoilt together
+            if (hostname := dict(view.node.labels).get(_HOSTNAME, view.node.name)) not in hostnames:
+                hostnames.add(hostname)
+                yield 1
+        elif _needs_only_totals(view, pod):
+            yield 1 + min(
+                bisect_right(largest[r], view.allocatable.amount(r) - view.requested.amount(r) - n)
+                for r, n in pod.shape.requests.items()
+                if n
+            )
+        else:
+            yield 1
+
+
+def _needs_only_totals(view: NodeView, pod: Pod) -> bool:
+    if view.dra or pod.constraints.claims or pod.shape.uses_headroom:
+        return False
+    return not (view.states and (view.state.setup.managed or competes(view.state.setup, pod)))
+
+
+def _selected(pods: Sequence[Pod]) -> set[Selection]:
+    return {one for p in pods if p.constraints.peers for one in p.constraints.peers.selected_by}
+
+
+def _may_be_let_in(pod: Pod, selected: set[Selection]) -> bool:
+    """Tell whether the pod's affinity or spread counts one of the arrivals."""
+    if (peers := pod.constraints.peers) is None:
+        return False
+    drawn = (one.pods for one in peers.rules.affinity)
+    return not selected.isdisjoint((*drawn, *(one.pods for one in peers.rules.spread)))
+
+
+def _reaches_other_nodes(pod: Pod, selected: set[Selection]) -> bool:
+    """Tell whether, by the pod's rules, an arrival on one node can change the answer on another."""
+    terms = pod.constraints.peers.rules.anti_affinity if pod.constraints.peers else ()
+    repels = any(one.key != _HOSTNAME and one.pods in selected for one in terms)
+    return repels or _may_be_let_in(pod, selected)
