@@ -136,3 +136,7 @@ def _assumptions(scenario: Scenario, variants: Sequence[Variant], exits: bool) -
         yield "With nps, a socket's cores, memory and devices are split evenly."
     if any(variant.nodes for variant in variants):
         yield "With nodes, machines of each kind are copied or dropped in proportion."
+        yield (
+            "All pods are packed anew, so this does not show that a node can be drained or lost."
+            " For that, run `numawise can-drain`."
+        )

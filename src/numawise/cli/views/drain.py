@@ -13,6 +13,7 @@ from numawise.model.pod import Pod
 from numawise.placement.gang import Seat
 from numawise.planning.defrag.steps import Step, moved
 from numawise.planning.drain.answer import Drain
+from numawise.planning.drain.caveats import Caveat
 from numawise.planning.drain.orders import Orders
 from numawise.planning.drain.stranded import Stranded
 
@@ -41,7 +42,7 @@ def _entry(name: str, drain: Drain, nodes: Sequence[str]) -> Json:
     own = set(nodes)
     stranded = [one for one in drain.stranded if drain.homes[one.pod.key] in own]
     seats = [seat for seat in drain.seats if drain.homes[seat.pod.key] in own]
-    steps = drain.plan and drain.plan.steps
+    steps = drain.plan.steps if drain.plan else None
     return {
         "name": name,
         "fits": not stranded,
@@ -59,7 +60,7 @@ def _entry(name: str, drain: Drain, nodes: Sequence[str]) -> Json:
         "proven": drain.plan and drain.plan.search.proven,
         "ordersAfterMoves": drain.plan and drain.plan.then,
         "approximate": any(seat.fit.approximate for seat in seats),
-        "caveats": drain.caveats,
+        "caveats": list(map(str, drain.caveats)),
     }
 
 
@@ -128,8 +129,7 @@ def draw_one(drain: Drain, views: Sequence[NodeView], *, lost: bool) -> None:
     if drain.plan:
         print("", printable(_plan(drain)), sep="\n")
         _table(["STEP", "DO", "POD", "NODE"], _step_rows(drain), 5 * _ROWS)
-    if drain.caveats:
-        print("\nMind that:", *(printable(f"- {text}") for text in drain.caveats), sep="\n")
+    _mind(list(map(str, drain.caveats)))
     _footnotes([drain], views)
 
 
@@ -177,7 +177,8 @@ def _plan(drain: Drain) -> str:
     if short := "; ".join(map(str, plan.search.short)):
         return f"No moves can make room. The other nodes have too little left in total ({short})."
     if plan.search.proven:
-        return "No moves can make room."
+        known = " on the known nodes" * any(one.unknown for one in drain.stranded)
+        return f"No moves can make room{known}."
     return "No moves were found that make room. A larger --budget searches on."
 
 
@@ -207,10 +208,11 @@ def draw_each(
         _table(["CAUSE", "PODS"], ([cause, f"{n:,}"] for cause, n in causes.most_common()))
     helps = ([name, _help(one)] for name, one in failing.items() if one.plan)
     _table(["LOST", "WHAT WOULD HELP FIRST"], helps)
-    if noted := [f"{name}: {text}" for name, one in drains.items() for text in one.caveats]:
-        print("\nMind that:", *(printable(f"- {text}") for text in noted[:3]), sep="\n")
-        if noted[3:]:
-            print(f"... and {len(noted) - 3:,} more, which -o json lists.")
+    noted: dict[str, dict[str, Caveat]] = {}
+    for name, drain in drains.items():
+        for caveat in drain.caveats:
+            noted.setdefault(caveat.text, {}).setdefault(name, caveat)
+    _mind([f"for {first_few([*own], 1)}, {next(iter(own.values()))}" for own in noted.values()])
     _footnotes(drains.values(), views)
     if failing:
         unsearched = (one for one in failing.values() if not one.plan)
@@ -224,6 +226,11 @@ def _help(drain: Drain) -> str:
     if not (drain.plan and drain.plan.steps):
         return _plan(drain)
     return "Move " + first_few([f"{p.full_name} to {n}" for p, _, n in _routes(drain.plan.steps)])
+
+
+def _mind(caveats: list[str]) -> None:
+    if caveats:
+        print("\nMind that:", *(printable(f"- {text}") for text in caveats), sep="\n")
 
 
 def _footnotes(drains: Collection[Drain], views: Sequence[NodeView]) -> None:

@@ -236,9 +236,12 @@ class _Reader:
         traced = list(self._pods(nodes.values()))
         pods = tuple(with_peers(list(_uniquely_named([pod for pod, _ in traced])), {}))
         orphans = [p for p in pods if p.node_name and p.node_name not in nodes and not p.finished]
-        self._warn(
-            "pods bound to nodes that are not given are ignored", [pod.full_name for pod in orphans]
-        )
+        if orphans:
+            self.warnings.append(
+                "pods bound to nodes that are not given are ignored:"
+                f" {first_few([pod.full_name for pod in orphans])}; to see if they would run"
+                " elsewhere, give their nodes too and run `numawise can-drain`"
+            )
         reporting = nodes.keys() - self._silent.keys()
         silent = (IgnoredReport(name, SILENT_AGENT) for name in self._silent)
         dra = list(self._dra_objects())

@@ -17,9 +17,9 @@ from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.planning.defrag.goals import kind_of
 from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
 from numawise.planning.drain.budgets import Budgets
-from numawise.planning.drain.caveats import Traps, caveats
+from numawise.planning.drain.caveats import Caveat, Traps, caveats
 from numawise.planning.drain.leaving import Leaving, closed, leaving
-from numawise.planning.drain.moves import Plan, plan_moves
+from numawise.planning.drain.moves import Plan, checked_before, plan_moves
 from numawise.planning.drain.orders import Attempt, Orders, try_orders
 from numawise.planning.drain.stranded import Refusals, Stranded
 from numawise.planning.drain.trial import Trial
@@ -43,13 +43,9 @@ class Drain(Struct, frozen=True, kw_only=True):
     """Where the others go, in the order of arrival that `stranded` is about."""
     working: tuple[Seat, ...]
     """Bindings in an order that leaves none without room, if only some do."""
-    caveats: tuple[str, ...]
+    caveats: tuple[Caveat, ...]
     plan: Plan | None
     """The moves that would make room; None if none were searched for."""
-
-    @property
-    def needs_moves(self) -> bool:
-        return self.orders in (Orders.NONE, Orders.NONE_TRIED)
 
 
 def drains(
@@ -111,24 +107,27 @@ class _Drainer:
             self._requeue([pod for pod in there if pod.key in self._waiting], gone)
             found = try_orders(trial, gone.arrivals, self._steps)
             roomless = self._explained(found.shown, drained)
-            answer = Drain(
-                nodes=tuple(names),
-                homes=_homes(gone),
-                orders=found.orders,
-                stranded=_merged(gone.unreplaced, roomless, self._budgets.blocked(gone.evicted)),
-                seats=found.shown.seats,
-                working=found.working,
-                caveats=(),
-                plan=None,
-            )
-            if budget and answer.needs_moves:
-                answer = replace(answer, plan=self._moves(gone, roomless, budget))
+            plan = None
+            if budget and found.orders in (Orders.NONE, Orders.NONE_TRIED):
+                plan = self._moves(gone, roomless, budget)
         without_room = {one.pod.key for one in roomless}
-        seats = tuple(seat for seat in answer.seats if seat.pod.key not in without_room)
+        seats = tuple(seat for seat in found.shown.seats if seat.pod.key not in without_room)
         placed = [seat.pod for seat in seats]
-        notes = [*caveats(placed, lost=self._lost), *self._traps.caveats(placed, drained)]
-        notes += [*_restarts(gone, self._gangs), *self._budgets.delays(gone.evicted)]
-        return replace(answer, seats=seats, caveats=tuple(notes))
+        return Drain(
+            nodes=tuple(names),
+            homes=_homes(gone),
+            orders=found.orders,
+            stranded=_merged(gone.unreplaced, roomless, self._budgets.blocked(gone.evicted)),
+            seats=seats,
+            working=found.working,
+            caveats=(
+                *caveats(placed, lost=self._lost),
+                *self._traps.caveats(placed, drained),
+                *_restarts(gone, self._gangs),
+                *self._budgets.delays(gone.evicted),
+            ),
+            plan=plan and checked_before(trial, names, plan),
+        )
 
     def _empty(self, names: Sequence[str], gone: Leaving) -> None:
         trial = self._trial
@@ -181,11 +180,13 @@ def _homes(gone: Leaving) -> dict[str, str]:
     return homes | {pod.key: of_gang[gang_key(pod)] for pod in gone.restarted}
 
 
-def _restarts(gone: Leaving, gangs: Mapping[Key, Gang]) -> list[str]:
+def _restarts(gone: Leaving, gangs: Mapping[Key, Gang]) -> list[Caveat]:
     counts = Counter(key for pod in gone.restarted if (key := gang_key(pod)))
     return [
-        f"gang {gangs[key].name} falls below its minimum and restarts whole,"
-        f" with {count:,} pod{'s' * (count != 1)} on other nodes"
+        Caveat(
+            "a gang falls below its minimum and restarts whole",
+            f"{gangs[key].name}, with {count:,} pod{'s' * (count != 1)} on other nodes",
+        )
         for key, count in counts.items()
     ]
 

@@ -7,6 +7,7 @@ from numawise.model.cluster import DisruptionBudget
 from numawise.model.errors import first_few
 from numawise.model.pod import Pod
 from numawise.placement.preemption import covers
+from numawise.planning.drain.caveats import Caveat
 from numawise.planning.drain.stranded import Stranded
 
 DISRUPTION_BUDGET = "DisruptionBudget"
@@ -24,11 +25,14 @@ class Budgets:
         """Return the pods that the API server would refuse to evict."""
         return [found for pod in evicted if (found := self._block(pod))]
 
-    def delays(self, evicted: Sequence[Pod]) -> list[str]:
+    def delays(self, evicted: Sequence[Pod]) -> list[Caveat]:
         counts = Counter(budget for pod in evicted for budget in self._of(pod))
         return [
-            f"disruption budget {budget.namespace}/{budget.name} lets {budget.allowed:,} of its"
-            f" {count:,} pods here go at a time, so the drain waits for replacements to be ready"
+            Caveat(
+                "the drain waits for replacements to be ready",
+                f"budget {budget.namespace}/{budget.name} lets {budget.allowed:,} of its"
+                f" {count:,} pods here go at a time",
+            )
             for budget, count in counts.items()
             if 0 < budget.allowed < count
         ]

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from itertools import islice
 
+from msgspec import Struct
+
 from numawise.cluster.view import NodeView
 from numawise.model.decision import Refused
 from numawise.model.errors import first_few
@@ -15,12 +17,20 @@ from numawise.planning.defrag.rules import RECREATING
 _TRAPS_KEPT = 2  # the first may be the node that is drained
 
 
-def caveats(pods: Sequence[Pod], *, lost: bool) -> list[str]:
+class Caveat(Struct, frozen=True):
+    text: str
+    about: str
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.about})"
+
+
+def caveats(pods: Sequence[Pod], *, lost: bool) -> list[Caveat]:
     names: dict[str, list[str]] = {}
     for pod in pods:
         for text in _caveats(pod, lost):
             names.setdefault(text, []).append(pod.full_name)
-    return [f"{text} ({first_few(own, 1)})" for text, own in names.items()]
+    return [Caveat(text, first_few(own, 1)) for text, own in names.items()]
 
 
 def _caveats(pod: Pod, lost: bool) -> Iterator[str]:
@@ -42,7 +52,7 @@ class Traps:
         self._views = list(index)
         self._known: dict[Hashable, list[str]] = {}
 
-    def caveats(self, pods: Sequence[Pod], drained: Collection[str]) -> list[str]:
+    def caveats(self, pods: Sequence[Pod], drained: Collection[str]) -> list[Caveat]:
         """The index must hold the cluster as it is before the drain."""
         exposed = [
             (pod, node)
@@ -52,10 +62,9 @@ class Traps:
         ]
         if not exposed:
             return []
-        return [
-            f"the default scheduler sees only totals, and may choose a node such as {exposed[0][1]}"
-            f" whose kubelet fails the pod ({first_few([pod.full_name for pod, _ in exposed], 1)})"
-        ]
+        text = "the default scheduler sees only totals, and may pick a kubelet that fails the pod"
+        names = first_few([pod.full_name for pod, _ in exposed], 1)
+        return [Caveat(text, f"{names}, as on {exposed[0][1]}")]
 
     def _for(self, pod: Pod, drained: Collection[str]) -> Iterator[str]:
         if (known := self._known.get(kind_of(pod))) is None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numawise.cluster.gangs import Gang, Key, gang_key, lost_with, roles_of
 from numawise.cluster.view import NodeView, without
 from numawise.model.pod import Pod
-from numawise.model.resources import PODS
+from numawise.model.resources import NO_RESOURCES
 from numawise.placement.constraints import CORDON
 from numawise.planning.defrag.steps import recreated
 from numawise.planning.drain.stranded import Stranded, without_controller
@@ -70,9 +70,9 @@ def _gang_arrivals(gang: Gang, gone: list[Pod]) -> list[Arrival]:
 def closed(view: NodeView, gone: Collection[Pod]) -> NodeView:
     """Return the node cordoned and without these pods. It is still a domain for topology spread.
 
-    It allows no pods, so that not even one that tolerates the cordon is placed there.
+    It offers nothing, so that not even a pod that tolerates the cordon is placed there.
     """
     node = view.node
     taints = node.taints if CORDON in node.taints else (*node.taints, CORDON)
-    node = replace(node, cordoned=True, taints=taints, allocatable=node.allocatable | {PODS: 0})
+    node = replace(node, cordoned=True, taints=taints, allocatable=NO_RESOURCES)
     return replace(without(view, gone), node=node)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.cluster.gangs import Quorum
 from numawise.cluster.view import without
 from numawise.placement.gang import Seat
 from numawise.planning.defrag.rules import Rules
 from numawise.planning.defrag.search import Answer, let_in
-from numawise.planning.defrag.steps import Step, Steps, recreated
+from numawise.planning.defrag.steps import Step, Steps, moved, recreated
+from numawise.planning.drain.leaving import closed
 from numawise.planning.drain.orders import Orders, try_orders
 from numawise.planning.drain.trial import Arrival, Trial
 
@@ -41,6 +43,17 @@ def plan_moves(
                 if works:
                     return Plan(found, first + bindings, try_orders(trial, arrivals, steps).orders)
     return Plan(found, found.steps)
+
+
+def checked_before(trial: Trial, drained: Sequence[str], plan: Plan) -> Plan:
+    """Check the moves on the cluster as it is, where no pod has yet left for the drain."""
+    if plan.then is None or plan.steps is None:
+        return plan
+    with trial.undone():
+        for name in drained:
+            trial.put(closed(trial.views[name], ()))
+        works = _carry_out(trial, plan.steps[: 2 * len(moved(plan.steps))])
+    return plan if works else replace(plan, then=None)
 
 
 def _to_other_nodes(trial: Trial, moves: Steps, bindings: Steps) -> Steps:

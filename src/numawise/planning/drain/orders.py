@@ -64,9 +64,8 @@ def try_orders(trial: Trial, arrivals: Sequence[Arrival], steps: int) -> Attempt
         seating = trial.seat_all(pods)
     if not seating.lacking:
         return Attempts(Orders.STEERED, first, seating.seats)
-    # That search is exact for room, but not for rules that span nodes.
-    is_exact = not (seating.cut_short or any(pod.constraints.peers for pod in pods))
-    return Attempts(Orders.NONE if is_complete or is_exact else Orders.NONE_TRIED, first)
+    is_proven = is_complete or not seating.cut_short
+    return Attempts(Orders.NONE if is_proven else Orders.NONE_TRIED, first)
 
 
 def _attempt(trial: Trial, kinds: list[list[Arrival]]) -> Attempt:

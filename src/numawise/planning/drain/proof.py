@@ -35,7 +35,9 @@ def has_no_room_in_any_order(index: NodeIndex, pods: Sequence[Pod]) -> bool:
     """Tell whether a pod fits nowhere even if it is first, and no other could open a node to it."""
     selected = _selected(pods)
     kinds = {kind_of(pod): pod for pod in pods}.values()
-    return any(not (_may_be_let_in(pod, selected) or index.best(pod)) for pod in kinds)
+    roomless = (pod for pod in kinds if not (_may_be_let_in(pod, selected) or index.best(pod)))
+    # Another pod can push a first container off a NUMA node that was too small for its pod.
+    return any(len(pod.shape.containers) == 1 or not index.possible(pod) for pod in roomless)
 
 
 def _to_spoil(index: NodeIndex, pod: Pod, largest: dict[str, list[int]]) -> Iterator[int]:
