@@ -123,6 +123,7 @@ def test_several_nodes_go_together(ask, flags):
         ("--node a --by zone", "not both"),
         ("--node ,", "empty"),
         ("--by rack", "no node has the label 'rack'"),
+        ("--by kubernetes.io/hostname=x", "there is a, b, c"),
         ("--node a missing.json", "missing.json"),
     ],
 )
@@ -151,7 +152,8 @@ def test_each_zone_is_lost_in_turn(run, ask):
     }
     result = run(objects, "--by", "zone")
     assert "without the label zone stay up in every answer: d" in result.stderr
-    assert "can-drain --lost --node a,b cluster.json" in result.stderr
+    assert "can-drain --by zone=east cluster.json" in result.stderr
+    assert ask(objects, "--by", "zone=east") == {"east": entries["east"]}
 
 
 def test_only_pods_that_a_controller_replaces_need_room(drain):

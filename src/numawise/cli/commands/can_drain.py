@@ -41,7 +41,10 @@ def can_drain(
     ] = None,
     by: Annotated[
         str | None,
-        typer.Option(metavar="LABEL", help="Try the loss of each zone or rack that LABEL names."),
+        typer.Option(
+            metavar="LABEL[=VALUE]",
+            help="Try the loss of each zone or rack that LABEL names, or of one.",
+        ),
     ] = None,
     lost: Annotated[
         bool, typer.Option("--lost", help="The nodes fail, so no disruption budget is asked.")
@@ -51,8 +54,8 @@ def can_drain(
         typer.Option(
             metavar="STEPS",
             min=0,
-            help=f"How long to search for moves. By default {_BUDGET:,} with --node, and"
-            f" {_BUDGET_FOR_EACH:,} without.",
+            help=f"How long to search for moves. By default {_BUDGET:,} for one answer, and"
+            f" {_BUDGET_FOR_EACH:,} for several.",
         ),
     ] = None,
     machine: MachinesOption = None,
@@ -92,7 +95,7 @@ def can_drain(
     )
     views, lost = node_views(cluster), lost or not node
     if budget is None:
-        budget = _BUDGET if node else _BUDGET_FOR_EACH
+        budget = _BUDGET if len(sets) == 1 else _BUDGET_FOR_EACH
     with progress("Trying nodes", len(sets)) as advance:
         found = drains(cluster, views, [*sets.values()], scoring, budget, advance, lost=lost)
     answers = dict(zip(sets, found, strict=True))
@@ -104,11 +107,11 @@ def can_drain(
         "fits": not any(one.stranded for one in found),
         "lost": lost,
         "by": by,
-        "unlabelled": [one.name for one in cluster.nodes if one.name not in asked] if by else [],
+        "unlabelled": _unlabelled(cluster, by.partition("=")[0]) if by else [],
         "unknownNodes": sum(one.unknown is not None for one in views),
         "warnings": warned,
     }
-    if node:
+    if node or (by and "=" in by):
         show(output, data, lambda: view.draw_one(found[0], views, lost=lost))
     else:
         show(output, data, lambda: view.draw_each(answers, views, by, _as_typed(source)))
@@ -150,19 +153,27 @@ def _sets(
     return {"": names}
 
 
-def _each(cluster: "Cluster", label: str | None) -> dict[str, list[str]]:
-    if label is None:
+def _each(cluster: "Cluster", by: str | None) -> dict[str, list[str]]:
+    if by is None:
         return {one.name: [one.name] for one in cluster.nodes}
-    sets: dict[str | None, list[str]] = {}
+    label, is_one, wanted = by.partition("=")
+    sets: dict[str, list[str]] = {}
     for one in cluster.nodes:
-        sets.setdefault(dict(one.labels).get(label), []).append(one.name)
-    if not (labelled := {value: names for value, names in sets.items() if value is not None}):
+        if (value := dict(one.labels).get(label)) is not None:
+            sets.setdefault(value, []).append(one.name)
+    if not sets:
         keys = sorted({key for one in cluster.nodes for key, _ in one.labels})
         hint = f"; they have {first_few(keys, 8)}" * bool(keys)
         raise InputError(f"--by: no node has the label {quoted(label)}{hint}")
-    if rest := sets.get(None):
+    if is_one and wanted not in sets:
+        raise InputError(f"--by: no node has {quoted(by)}; there is {first_few(sorted(sets), 8)}")
+    if rest := _unlabelled(cluster, label):
         warn([f"nodes without the label {label} stay up in every answer: {first_few(rest)}"])
-    return dict(sorted(labelled.items()))
+    return {wanted: sets[wanted]} if is_one else dict(sorted(sets.items()))
+
+
+def _unlabelled(cluster: "Cluster", label: str) -> list[str]:
+    return [one.name for one in cluster.nodes if label not in dict(one.labels)]
 
 
 def _as_typed(source: ClusterSource) -> str:

@@ -215,10 +215,9 @@ def draw_each(
     _mind([f"for {first_few([*own], 1)}, {next(iter(own.values()))}" for own in noted.values()])
     _footnotes(drains.values(), views)
     if failing:
-        unsearched = (one for one in failing.values() if not one.plan)
-        nodes = next(unsearched, next(iter(failing.values()))).nodes
-        names = shlex.quote(",".join(nodes)) if len(nodes) <= _ROWS else "NAME,NAME..."
-        command = f"numawise can-drain --lost --node {names} {cluster}"
+        name = next((name for name, one in failing.items() if not one.plan), next(iter(failing)))
+        flags = ["--by", f"{label}={name}"] if label else ["--lost", "--node", name]
+        command = f"numawise can-drain {shlex.join(flags)} {cluster}"
         note(f"For all the stranded pods and the moves of one, run: {command.rstrip()}")
 
 

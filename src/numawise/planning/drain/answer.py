@@ -93,10 +93,11 @@ class _Drainer:
             plan = place(views, queue, strategy, gangs=self._gangs)
             views, self._stuck = plan.views, [one.pod for one in plan.outcomes if not one.node]
         self._trial = Trial(NodeIndex(views, strategy, mix))
+        self._ruled_out = [pod for pod in self._stuck if _lacks_no_room(self._trial.index, pod)]
         self._all_budgets = cluster.all(DisruptionBudget)
         self._budgets = Budgets(() if lost else self._all_budgets, self._stuck)
         self._refusals = Refusals(self._trial, self._all_budgets, self._waiting)
-        self._traps = Traps(self._trial.index, thorough=self._steps > 10 * _FEWEST_STEPS)
+        self._traps = Traps(self._trial.index)
 
     def drain(self, names: Sequence[str], budget: int) -> Drain:
         trial, drained = self._trial, frozenset(names)
@@ -142,7 +143,7 @@ class _Drainer:
 
     def _requeue(self, displaced: list[Pod], gone: Leaving) -> None:
         """Place the waiting pods that were to go to the drained nodes, or that may now fit."""
-        hopeful = [pod for pod in self._stuck if gone.restarted or pod.constraints.peers]
+        hopeful = self._stuck if gone.restarted else self._ruled_out
         refused = set()
         for pod in sorted((*displaced, *hopeful), key=lambda pod: -pod.priority):
             if kind_of(pod) in refused or (not pod.node_name and gang_key(pod) in self._gangs):
@@ -172,6 +173,12 @@ class _Drainer:
         )
         rules = Rules(self._all_budgets, highest, gangs=gangs)
         return plan_moves(self._trial, gone.arrivals, rules, budget, self._steps)
+
+
+def _lacks_no_room(index: NodeIndex, pod: Pod) -> bool:
+    """Tell whether only other pods' whereabouts keep the pod waiting, which a drain changes."""
+    free = replace(pod, constraints=replace(pod.constraints, peers=None))
+    return bool(pod.constraints.peers and index.best(free))
 
 
 def _homes(gone: Leaving) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What could keep a replacement from running although it has room."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice, tee
 
 from msgspec import Struct
 
@@ -9,12 +9,14 @@ from numawise.cluster.view import NodeView
 from numawise.model.decision import Refused
 from numawise.model.errors import first_few
 from numawise.model.pod import DEFAULT_SCHEDULER, Constraints, Pod
-from numawise.placement.constraints import CORDON, barring_taints
+from numawise.model.shape import PodShape
+from numawise.placement.constraints import CORDON, barring_taints, unmet_constraint
+from numawise.placement.fit import fit
 from numawise.placement.index.nodes import NodeIndex
-from numawise.planning.defrag.goals import kind_of
 from numawise.planning.defrag.rules import RECREATING
 
-_TRAPS_KEPT = 2  # the first may be the node that is drained
+_ALL_NODES_ASKED = 20_000
+"""Past this many verdicts, only a lack of CPUs or devices on every NUMA node is looked for."""
 
 
 class Caveat(Struct, frozen=True):
@@ -46,11 +48,9 @@ def _caveats(pod: Pod, lost: bool) -> Iterator[str]:
 class Traps:
     """Nodes where the default scheduler may bind a pod by totals, and the kubelet then fails it."""
 
-    def __init__(self, index: NodeIndex, *, thorough: bool) -> None:
-        """Unless `thorough`, only a lack of CPUs or devices on every NUMA node is looked for."""
-        self._index, self._thorough = index, thorough
-        self._views = list(index)
-        self._known: dict[Hashable, list[str]] = {}
+    def __init__(self, index: NodeIndex) -> None:
+        self._index, self._views = index, list(index)
+        self._failing: dict[PodShape, Iterator[NodeView]] = {}
 
     def caveats(self, pods: Sequence[Pod], drained: Collection[str]) -> list[Caveat]:
         """The index must hold the cluster as it is before the drain."""
@@ -67,19 +67,23 @@ class Traps:
         return [Caveat(text, f"{names}, as on {exposed[0][1]}")]
 
     def _for(self, pod: Pod, drained: Collection[str]) -> Iterator[str]:
-        if (known := self._known.get(kind_of(pod))) is None:
-            known = self._known[kind_of(pod)] = list(islice(self._all_for(pod), _TRAPS_KEPT))
-        is_used_up = len(known) == _TRAPS_KEPT and all(name in drained for name in known)
-        return (
-            name for name in (self._all_for(pod) if is_used_up else known) if name not in drained
-        )
+        shape = pod.shape
+        if shape not in self._failing:
+            self._failing[shape] = self._search(Pod(name=pod.name, shape=shape))
+        self._failing[shape], views = tee(self._failing[shape])
+        judge = None
+        for view in views:
+            if view.node.name not in drained and not unmet_constraint(view.node, pod.constraints):
+                judge = judge or self._index.judge(pod)
+                if not judge(view.node.name):
+                    yield view.node.name
 
-    def _all_for(self, pod: Pod) -> Iterator[str]:
-        skipped = set() if self._thorough else set(self._index.possible(pod))
+    def _search(self, pod: Pod) -> Iterator[NodeView]:
+        asks_all = len(self._failing) * len(self._views) <= _ALL_NODES_ASKED
+        skipped = set() if asks_all else set(self._index.possible(pod))
         views = (view for view in self._views if view.states and view.node.name not in skipped)
-        for name in (view.node.name for view in views if _has_totals(view, pod)):
-            if isinstance(self._index.verdict(pod, name).decision, Refused):
-                yield name
+        roomy = (view for view in views if _has_totals(view, pod))
+        return (view for view in roomy if isinstance(fit(view, pod).decision, Refused))
 
 
 def _has_totals(view: NodeView, pod: Pod) -> bool:
