@@ -17,6 +17,7 @@ from benchmarks.trace import children_cpu, timed_place
 from tests.paths import OUTSIDE_DATA
 
 TARGET_SECONDS = 30
+_PERCENT_OF_PODS = {"full": 100, "99% full": 86, "70% full": 62}
 _OWNERS = [{"kind": "ReplicaSet", "name": "work", "controller": True}]
 _ORDERS = "every", "tried", "some", "steered", "none-tried", "none"
 _ROW = "{:<10}{:>6}{:>8}{:>7}" + "{:>7}" * 3 + "{:>9}{:>12}{:>7}{:>7}{:>8}{:>7}"
@@ -65,7 +66,8 @@ def main() -> int:
     supply, failed = sum(machine.gpus for machine in machines), False
     headers = "CLUSTER", "PODS", "GPUS", "FIT", *map(str.upper, _ORDERS), "WRONG", "WALL", "CPU"
     print(_ROW.format(*headers))
-    for name, pods in (("full", trace), ("70% full", trace[: len(trace) * 62 // 100])):
+    for name, percent in _PERCENT_OF_PODS.items():
+        pods = trace[: len(trace) * percent // 100]
         objects, kubelets = filled(machines, pods)
         bound = [
             p for p, one in zip(pods, objects["pods"], strict=True) if "nodeName" in one["spec"]

@@ -15,6 +15,7 @@ from numawise.cli.options.cluster import (
     ContextOption,
     KubeconfigOption,
     warn_about_nodes,
+    warn_unevaluated,
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
@@ -99,7 +100,9 @@ def can_drain(
     with progress("Trying nodes", len(sets)) as advance:
         found = drains(cluster, views, [*sets.values()], scoring, budget, advance, lost=lost)
     answers = dict(zip(sets, found, strict=True))
-    chosen = {seat.node for one in found for seat in one.seats}
+    seats = [seat for one in found for seat in one.seats]
+    warn_unevaluated({seat.pod.key: seat.pod for seat in seats}.values())
+    chosen = {seat.node for seat in seats}
     warn_about_nodes(one for one in views if one.node.name in chosen)
     entries = view.node_entries(found[0]) if node else view.set_entries(answers)
     data = {

@@ -143,10 +143,9 @@ def _verdict(drain: Drain, doing: str) -> str:
         return f"Yes: after {doing}, {pods} would run again elsewhere{ending}"
     verb = "would" if answer == "no" and drain.orders is not Orders.SOME else "may"
     text = f"{answer.title()}: {doing} {verb} strand {len(drain.stranded):,} of {pods}."
-    if len(drain.homes) > 1 and drain.orders not in (Orders.EVERY, Orders.TRIED):
-        known = " on the known nodes" * (answer == "unknown")
-        return f"{text} The replacements all fit{known} {orders}."
-    return text
+    if len(drain.homes) == 1 or drain.orders in (Orders.EVERY, Orders.TRIED):
+        return text
+    return f"{text} The replacements have {'known ' * (answer == 'unknown')}room together {orders}."
 
 
 def _stranded_rows(stranded: Iterable[Stranded]) -> Iterator[list[str]]:
