@@ -17,7 +17,7 @@ from benchmarks.trace import children_cpu, timed_place
 from tests.paths import OUTSIDE_DATA
 
 TARGET_SECONDS = 30
-_PERCENT_OF_PODS = {"full": 100, "99% full": 86, "70% full": 62}
+_PERCENT_OF_PODS = {"full": 100, "near full": 89, "70% full": 62}
 _OWNERS = [{"kind": "ReplicaSet", "name": "work", "controller": True}]
 _ORDERS = "every", "tried", "some", "steered", "none-tried", "none"
 _ROW = "{:<10}{:>6}{:>8}{:>7}" + "{:>7}" * 3 + "{:>9}{:>12}{:>7}{:>7}{:>8}{:>7}"
