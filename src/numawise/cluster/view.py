@@ -25,7 +25,7 @@ from numawise.cluster.unknown import (
     without_usable_report,
 )
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
-from numawise.model.dra import Allocation, Claimed, Need, NodeDevices, Request
+from numawise.model.dra import FREEING, Allocation, Claimed, Need, NodeDevices, Request
 from numawise.model.headroom import Headroom
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.pod import Pod
@@ -241,6 +241,8 @@ def settled(view: NodeView, leaving: Collection[Pod] = ()) -> NodeView:
     """Return the node once terminating pods and `leaving` are gone, and init containers exited."""
     keys = {pod.key for pod in leaving}
     view = without(view, [pod for pod in view.pods if pod.terminating or pod.key in keys])
+    if view.dra and (freeing := {one for one in view.dra.held if one[1] == FREEING}):
+        view = replace(view, dra=replace(view.dra, held=view.dra.held - freeing))
     exits = [Release(pod.key, init_only=True) for pod in view.pods if pod.initializing]
     return replace(view, states=view.states.without(exits)) if view.states and exits else view
 

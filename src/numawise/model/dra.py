@@ -14,6 +14,8 @@ EXTENDED = "extended-resources"
 """What we call the claim that kube-scheduler makes for a pod's extended resources."""
 GPU_SLOTS = "numawise.io/gpu-slots"
 """The label that tells whether a DeviceClass is of GPUs, and the annotation to decline slots."""
+FREEING = "-"
+"""In `NodeDevices.held`, the holder of a device whose pods have gone. Kubernetes soon frees it."""
 
 
 class DeviceId(Struct, frozen=True, order=True):
