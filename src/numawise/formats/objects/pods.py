@@ -211,6 +211,11 @@ class PodObject(Struct, frozen=True):
         return self._status.phase == "Pending"
 
     @property
+    def why_unscheduled(self) -> str:
+        """What kube-scheduler said after its last try."""
+        return _why_unscheduled(self._status)
+
+    @property
     def is_decided(self) -> bool:
         """Whether the kubelet has admitted or refused the pod, which is when it writes a status."""
         return bool(self._status.start_time)
@@ -346,7 +351,7 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         initializing=status.phase in (None, "Pending") and shape.has_init_containers,
         created=_in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
         networks=() if metadata.uid and status.phase else networks_in(annotations.networks),
-        volume_fault="" if spec.node_name else _volume_fault(status),
+        volume_fault="" if spec.node_name else volume_fault_in(_why_unscheduled(status)),
         labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
         controller=sys.intern(next(controllers, "")),
         mirror=annotations.mirror is not None,
@@ -372,9 +377,9 @@ def _peer_rules(wire: _Pod) -> PeerRules | None:
     return peer_rules_of(wire.spec, namespace, labels, is_on("hostNetwork", wire.spec.host_network))
 
 
-def _volume_fault(status: _PodStatus) -> str:
+def _why_unscheduled(status: _PodStatus) -> str:
     said = (one.message for one in status.conditions or () if one.type == "PodScheduled")
-    return volume_fault_in(next(said, None))
+    return message if isinstance(message := next(said, None), str) else ""
 
 
 def _in_effect(spec: _PodSpec, status: _PodStatus) -> _PodSpec:
