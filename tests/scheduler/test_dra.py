@@ -8,6 +8,7 @@ from aiohttp import web
 
 from numawise.formats.objects.allocations import FINALIZER, _Envelope
 from numawise.formats.rpc.protobuf import decode
+from numawise.scheduler import service
 from numawise.scheduler.dra import choices, guard
 from tests import dra_files
 from tests.cluster_files import GPU, pod
@@ -16,6 +17,9 @@ from tests.kube.fake_api import in_loop, status, until
 from tests.scheduler.rig import Cluster, scheduling
 
 EITHER = {"name": "gpu", "firstAvailable": [{"name": "any", "deviceClassName": GPUS}]}
+
+RACK = {"weight": 1, "preference": {"matchExpressions": [{"key": "rack", "operator": "Exists"}]}}
+SOFT = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [RACK]}}
 
 
 class WithClaims(Cluster):
@@ -40,7 +44,7 @@ class WithClaims(Cluster):
             version, changes = own.resource_version, {"metadata": stored["metadata"] | marks}
         if part and self.refusals:
             return status(self.refusals.pop())
-        if version != stored["metadata"]["resourceVersion"]:
+        if version not in ("", stored["metadata"]["resourceVersion"]):
             return status(409)
         return web.json_response(self.put("resourceclaims", stored | changes))
 
@@ -60,10 +64,15 @@ class WithClaims(Cluster):
         )
         return made
 
-    def give(self, one, *devices):
-        """Allocate the pod's claim on node `a`, as a kube-scheduler would."""
+    def give(self, one, *devices, node="a"):
+        """Allocate the pod's claim, as a kube-scheduler would."""
         claim = self.claim(one["metadata"]["name"])
-        self.put("resourceclaims", dra_files.allocated(claim, "a", *devices, pods=[one]))
+        self.put("resourceclaims", dra_files.allocated(claim, node, *devices, pods=[one]))
+
+    def say(self, one, message):
+        """End a try at the pod, as kube-scheduler does."""
+        said = {"type": "PodScheduled", "status": "False", "message": message}
+        self.put("pods", one | {"status": {"conditions": [said]}})
 
     async def passed(self, one, *nodes):
         return (await self.filter(one, *nodes or "a"))["NodeNames"]
@@ -93,6 +102,13 @@ async def choosing(on=True, **spec):
 def _hurry(monkeypatch):
     monkeypatch.setattr(choices, "_PATIENCE", 0.1)
     monkeypatch.setattr(guard, "_SWEEP_SECONDS", 0.01)
+    monkeypatch.setattr(guard, "TAKEOVER_SECONDS", 0)
+    monkeypatch.setattr(service, "_TICKS_PER_HOUSEKEEPING", 1)
+
+
+@pytest.fixture
+def _sweeping(monkeypatch):
+    monkeypatch.setattr(guard, "_IDLE_SECONDS", 0)
 
 
 @in_loop
@@ -206,10 +222,9 @@ async def test_the_last_gpu_of_an_extended_resource_is_counted_once():
         assert await binding == ""
 
 
+@pytest.mark.usefixtures("_sweeping")
 @in_loop
-async def test_only_the_claims_of_pods_that_lost_their_room_are_cleared(monkeypatch):
-    monkeypatch.setattr(guard, "TAKEOVER_SECONDS", 0)
-    monkeypatch.setattr(guard, "_IDLE_SECONDS", 0)
+async def test_only_the_claims_of_pods_that_lost_their_room_are_cleared():
     async with choosing() as cluster:
         for name in "bound", "held", "idle":
             await cluster.passed(await cluster.claiming(name, cpu=1))
@@ -219,3 +234,131 @@ async def test_only_the_claims_of_pods_that_lost_their_room_are_cleared(monkeypa
         await until(lambda: not cluster.gpus("idle"))
         await asyncio.sleep(0.05)
         assert all(map(cluster.gpus, ("bound", "held", "by-hand")))
+
+
+@pytest.mark.usefixtures("_sweeping")
+@in_loop
+async def test_devices_are_freed_once_their_pod_cannot_come_back_for_them():
+    async with choosing() as cluster:
+        names = "queued", "filtered", "unclaimed", "leaving"
+        pods = {name: await cluster.claiming(name, cpu=1) for name in names}
+        for one in pods.values():
+            answer = await cluster.filter(one, "a")
+            cluster.say(one, "0/2 nodes are available: said before the write")
+            cluster.say(one, f"0/2 nodes are available: {answer['FailedAndUnresolvableNodes']}")
+        assert all(map(cluster.gpus, names))
+        cluster.say(pods["filtered"], "0/2 nodes are available: 1 didn't have free ports")
+        deleted = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+        for kind, one in ("resourceclaims", cluster.claim("unclaimed")), ("pods", pods["leaving"]):
+            cluster.put(kind, one | {"metadata": one["metadata"] | deleted})
+        await until(lambda: not any(map(cluster.gpus, names[1:])))
+        assert cluster.gpus("queued") and len(cluster.ledger.reservations) == 1
+
+
+@in_loop
+async def test_a_pod_is_not_bound_with_a_device_that_was_withdrawn():
+    async with choosing() as cluster:
+        one = await cluster.claiming("p", cpu=1)
+        await cluster.passed(one)
+        rest = [dra_files.device("gpu-1", 0)]
+        cluster.put("resourceslices", dra_files.resource_slice("a", GPUS, rest, generation=2))
+        await until(lambda: len(cluster.ledger.entry("a").view().dra.offer.devices) == 1)
+        assert await cluster.passed(one) == ["a"]
+        assert "gpu-0 is no longer offered" in await cluster.bind("p", "a")
+        await cluster.passed(one)
+        assert cluster.gpus("p") == ["gpu-1"]
+
+
+@pytest.mark.parametrize("picked", ["gpu-0", "gpu-2"])
+@in_loop
+async def test_kube_scheduler_picks_the_node_of_a_pod_with_preferences(picked):
+    async with choosing() as cluster:
+        one = await cluster.claiming("p", cpu=8, affinity=SOFT)
+        first, second = await cluster.passed(one, "a", "b")
+        cluster.give(one, picked, node=second)
+        if picked == "gpu-0":  # only NUMA 1 has the CPUs
+            assert "closer devices" in await cluster.bind("p", second)
+            assert await cluster.passed(one, first, second) == []
+            assert await cluster.passed(one, second) == [second]
+        assert await cluster.bind("p", second) == "" and cluster.gpus("p") == ["gpu-2"]
+
+
+@in_loop
+async def test_a_claim_of_no_requests_does_not_leave_the_others_to_kube_scheduler(monkeypatch):
+    monkeypatch.setattr(choices, "_SKEW_SECONDS", 0)
+    async with choosing() as cluster:
+        cluster.put("resourceclaims", dra_files.claim("empty") | {"spec": {"devices": {}}})
+        one = claiming(await cluster.claiming("p", cpu=8), claim="empty", name="empty")
+        cluster.put("pods", one)
+        await until(lambda: len(cluster.ledger.pods["p"].claims) == 2)
+        assert [await cluster.passed(one) for _ in range(2)] == [[], ["a"]]
+        assert cluster.gpus("p") == ["gpu-2"]
+
+
+@in_loop
+async def test_a_pod_is_retried_once_we_see_the_claim_that_kube_scheduler_saw():
+    async with choosing(False) as cluster:
+        one = cluster.put("pods", claiming(pod("p", schedulerName="numawise"), claim="late"))
+        assert await cluster.passed(one) == [] == cluster.wrote("status")
+        cluster.put("resourceclaims", dra_files.claim("late"))
+        await until(lambda: cluster.wrote("status") == ["p"])
+
+
+@in_loop
+async def test_nothing_is_kept_for_a_pod_that_goes_while_it_is_answered():
+    async with choosing() as cluster:
+        await cluster.passed(await cluster.claiming("theirs", EITHER, cpu=1))
+        answer = asyncio.create_task(cluster.passed(await cluster.claiming("p")))
+        await until(lambda: cluster.ledger.reservations.of("p"))
+        cluster.delete("p")
+        assert await answer == [] and "p" not in cluster.scheduler._waiting
+
+
+@in_loop
+async def test_nobody_is_evicted_for_a_pod_that_only_waits_its_turn_to_allocate():
+    async with choosing() as cluster:
+        for node in "ab":
+            await cluster.passed(await cluster.claiming(f"on-{node}", cpu=1, priority=0), node)
+        cluster.put("pods", pod("low", cpu=4, on="a", priority=0))
+        one = await cluster.claiming("p", EITHER, cpu=1, priority=9, affinity=SOFT)
+        assert await cluster.passed(one, "a", "b") == []
+        assert await cluster.scheduler.review(cluster.ledger.pods["p"], {"a": ["low"]}) == {}
+
+
+@in_loop
+async def test_nobody_else_is_evicted_while_a_victims_devices_are_being_freed():
+    async with choosing() as cluster:
+        for number in range(2):
+            low = await cluster.claiming(f"low-{number}", request(count=2), cpu=1, on="a")
+            cluster.give(low, f"gpu-{2 * number}", f"gpu-{2 * number + 1}")
+        cluster.kind("nodes").delete("b")
+        entry = cluster.ledger.entry("a")
+        await until(lambda: len(entry.view().dra.taken) == 4 and not cluster.ledger.entry("b"))
+        one = await cluster.claiming("p", request(count=2), cpu=1, priority=9)
+        assert await cluster.passed(one) == []
+        await until(lambda: cluster.wrote("eviction"))
+        cluster.delete(victim := cluster.wrote("eviction")[0])
+        await until(lambda: victim not in cluster.ledger.pods)
+        assert await cluster.passed(one) == []
+        assert cluster.ledger.reservations.of("p").victims == (victim,)
+
+
+@pytest.mark.usefixtures("_sweeping")
+@in_loop
+async def test_what_kube_scheduler_allocated_for_a_released_gang_is_cleared():
+    async with choosing() as cluster:
+        pods = []
+        for name in "pq":
+            one = await cluster.claiming(name, EITHER, cpu=1)
+            marks = {"labels": {"numawise.io/gang": "g"}}
+            marks["annotations"] = {"numawise.io/gang-size": "2"}
+            pods.append(cluster.put("pods", one | {"metadata": one["metadata"] | marks}))
+        await until(lambda: cluster.ledger.pods["q"].gang)
+        [node] = await cluster.passed(pods[0], "a", "b")
+        cluster.give(pods[0], "gpu-0", node=node)
+        binding = asyncio.create_task(cluster.bind("p", node))
+        await asyncio.sleep(0.05)
+        assert cluster.gpus("p")
+        cluster.delete("q")
+        assert "gang" in await binding
+        await until(lambda: not cluster.gpus("p"))

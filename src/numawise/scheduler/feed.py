@@ -55,8 +55,10 @@ class Feed:
         agent_namespace: str,
         on_pod: Callable[[Pod], None],
         on_new_victims: Callable[[], None],
+        on_verdict: Callable[[str, str], None],
     ) -> None:
-        self._ledger, self._agreement = ledger, agreement
+        """`on_verdict` gets the key of a waiting pod with claims, and what kube-scheduler says."""
+        self._ledger, self._agreement, self._on_verdict = ledger, agreement, on_verdict
         self._on_pod, self._on_new_victims = on_pod, on_new_victims
         self._pods: dict[str, Pod] = {}
         self._listed: list[tuple[int, Pod]] | None = []
@@ -152,6 +154,8 @@ class Feed:
             self._listed.append(((found and found.version) or 2**63, pod))
         else:
             self.put_pod(pod)
+            if found and pod.key in self._ledger.claims.waiting:
+                self._on_verdict(pod.key, found.why_unscheduled)
 
     def put_pod(self, pod: Pod) -> None:
         try:

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import ssl
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from msgspec import Struct
@@ -87,6 +88,7 @@ class Scheduler:
             settings.agent_namespace,
             self._on_pod,
             self._preemptor.reconsider,
+            self._devices.on_verdict,
         )
         self._election = Election(settings.identity)
         self._lease = Watch(
@@ -162,6 +164,7 @@ class Scheduler:
     def _housekeep(self) -> None:
         now = time.monotonic()
         self._feed.leases.expire()
+        self._devices.review()
         expired = self._ledger.reservations.expire(now)
         self._waiting.retry_preemptors([one.pod.key for one in expired if one.preempting])
         for reservation in expired:
@@ -214,11 +217,26 @@ class Scheduler:
         self._lookup.on_pod(pod)
         self._watch_groups(pod)
         if not _is_pending(pod):
-            self._chooser.forget(pod.key)
-            self._devices.forget(pod.key)
-            self._guard.forget(pod.key)
+            self._forget(pod.key)
         elif self._leading and _is_ours_to_place(pod):
             self._reserve_if_preempting(pod)
+
+    def _forget(self, key: str) -> None:
+        self._chooser.forget(key)
+        self._devices.forget(key)
+        self._guard.forget(key)
+
+    @contextmanager
+    def _handling(self, key: str) -> Iterator[None]:
+        """Keep nothing for a pod that goes while a request about it is being answered."""
+        was_known = key in self._ledger.pods
+        try:
+            yield
+        finally:
+            pod = self._ledger.pods.get(key)
+            if was_known and not (pod and _is_pending(pod)):
+                self._forget(key)
+                self._ledger.reservations.release(key)
 
     def _watch_groups(self, pod: Pod) -> None:
         if pod.gang and not self._shadow:
@@ -276,7 +294,8 @@ class Scheduler:
         pod = replace(pod, uid=stored.uid) if stored else pod
         if stored and _is_pending(stored):
             self._watch_groups(stored)
-            return await self._filter(replace(pod, gang=stored.gang), offered)
+            with self._handling(pod.key):
+                return await self._filter(replace(pod, gang=stored.gang), offered)
         return await self._chooser.answer(pod, offered)
 
     async def _filter(self, pod: Pod, offered: list[str]) -> Choice:
@@ -307,7 +326,7 @@ class Scheduler:
             return str(error)
         if not (pod and _is_pending(pod)):
             return await self._binder.bind(request)
-        with self._guard.binding(pod.key):
+        with self._handling(pod.key), self._guard.binding(pod.key):
             is_member = self._gangs.holds_back(pod)
             if why := await self._guard.objection(pod, request.node, with_gang=is_member):
                 self._gangs.give_up(pod, why)

@@ -5,6 +5,7 @@ The claim's change wakes the pod, and on that try its node is passed.
 """
 
 import logging
+import math
 import time
 
 from numawise.formats.objects.kinds import PODS
@@ -14,6 +15,7 @@ from numawise.model.dra import DeviceId
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.claims import needs_on
+from numawise.placement.constraints import is_discouraged
 from numawise.placement.fit import fit
 from numawise.scheduler.chooser import Choice
 from numawise.scheduler.dra.writer import Writer, until
@@ -38,15 +40,57 @@ class Choices:
         """By pod, the nodes on which kube-scheduler may be allocating for it, and since when."""
         self._clashed: dict[str, dict[str, DeviceId]] = {}
         """By pod and node, a device that it was given although another claim had it."""
+        self._awaited: dict[str, bool] = {}
+        """The pods to come back for their devices, and whether their status says so yet."""
+        self._lacking: set[str] = set()
+        """The pods refused for an object that kube-scheduler has seen and we have not."""
+        self._preferred: dict[str, str] = {}
+        """By pod, the node that kube-scheduler scored best, or "" while it is being asked."""
         self._asked_nominee = self._written = ""
 
-    def stored(self, key: str) -> None:
-        """Call this once our watch shows whatever kube-scheduler has allocated for the pod."""
-        self._passed.pop(key, None)
+    def stored(self, key: str) -> bool:
+        """Call this once our watch shows the pod's claims. Tell if kube-scheduler allocated."""
+        return self._passed.pop(key, None) is not None
 
     def forget(self, key: str) -> None:
         self.stored(key)
+        self._give_up(key)
+        self._lacking.discard(key)
         self._clashed.pop(key, None)
+        self._preferred.pop(key, None)
+
+    def on_verdict(self, key: str, message: str) -> None:
+        """Notice a try that one of kube-scheduler's own filters ended, as we are not asked."""
+        if key in self._awaited and _WRITTEN in message:
+            self._awaited[key] = True
+        elif self._awaited.get(key):
+            self._give_up(key)
+
+    def review(self) -> None:
+        """Act on objects that have gone or come. kube-scheduler tries no pod for either."""
+        claims = self._ledger.claims
+        for key in self._awaited.keys() | self._lacking:
+            if (pod := claims.waiting.get(key)) and claims.is_lacking(pod):
+                self._give_up(key)
+            elif pod and key in self._lacking:
+                self._lacking.remove(key)
+                self._waiting.call(pod, None, with_gang=False)
+
+    def _give_up(self, key: str) -> None:
+        """Stop keeping the pod's room, so that its claims are cleared. A gang keeps its own."""
+        own = self._ledger.reservations.of(key)
+        if self._awaited.pop(key, None) is not None and own and own.expires < math.inf:
+            self._ledger.reservations.release(key)
+
+    def take_scored(self, key: str, node: str) -> bool:
+        """Note kube-scheduler's node, and tell whether it allocated only so as to name one."""
+        if was_asked := self._preferred.get(key) == "":
+            self._preferred[key] = node
+        return was_asked
+
+    def recall(self, pod: Pod, node: str) -> None:
+        """Have the pod retried, with this node among those offered."""
+        self._waiting.call(pod, node, with_gang=False)
 
     def clash(self, pod: Pod, node: str) -> str:
         """Say which device the pod has, or would get again, that another claim has too.
@@ -74,6 +118,8 @@ class Choices:
         if is_repeat and self._written == key:
             return self._refused(offered, _WRITTEN)
         self._written = ""
+        self._awaited.pop(key, None)
+        self._lacking.discard(key)
         if offered == [pod.nominated_node] and not is_repeat:
             self._asked_nominee = key
         named = sum(not own.extended for own in pod.claims)
@@ -93,12 +139,18 @@ class Choices:
         self, pod: Pod, offered: list[str], choice: Choice, with_gang: bool
     ) -> Choice:
         """Return the choice if the pod may go on. Or else see to its devices, and refuse."""
+        if not (choice.nodes or with_gang) and self._ledger.claims.is_lacking(pod):
+            self._lacking.add(pod.key)
         if not choice.nodes or not (open_nodes := self._to_allocate(pod, choice.nodes)):
             return self._passing(choice)
-        ledger, node = self._ledger, choice.nodes[0]
-        if self._chosen(pod, node):
-            if not ((own := ledger.reservations.of(pod.key)) and own.node == node):
-                ledger.reservations.reserve(pod, node, time.monotonic())
+        preferred = self._preferred.get(pod.key)
+        node = preferred if preferred and preferred in choice.nodes else choice.nodes[0]
+        is_ours = self._chosen(pod, node) is not None
+        if is_ours and not preferred and self._needs_scores(pod, choice.nodes):
+            self._preferred[pod.key] = ""
+            await until(lambda: self._quiet(choice.nodes) == choice.nodes, _PATIENCE)
+        elif is_ours:
+            self._reserve(pod, node)
             try:
                 written = await self._allocate(pod, node)
                 return self._refused(offered, _WRITTEN if written else self._later(pod, with_gang))
@@ -114,13 +166,26 @@ class Choices:
                 choice, open_nodes = Choice([node]), [node]
 
         # kube-scheduler allocates. It must know of all that we have allocated on the node.
-        def settled() -> list[str]:
-            return [n for n in choice.nodes if self._writer.quiet_for(n) > _SKEW_SECONDS]
-
-        if not await until(settled, _PATIENCE):
+        if not await until(lambda: self._quiet(choice.nodes), _PATIENCE):
+            self._reserve(pod, node)  # so that nobody is evicted for it elsewhere
             return self._refused(offered, self._later(pod, with_gang))
-        self._passed[pod.key] = frozenset(open_nodes).intersection(settled()), time.monotonic()
-        return self._passing(Choice(settled(), choice.refusals))
+        quiet = self._quiet(choice.nodes)
+        self._passed[pod.key] = frozenset(open_nodes).intersection(quiet), time.monotonic()
+        return self._passing(Choice(quiet, choice.refusals))
+
+    def _quiet(self, nodes: list[str]) -> list[str]:
+        return [node for node in nodes if self._writer.quiet_for(node) > _SKEW_SECONDS]
+
+    def _reserve(self, pod: Pod, node: str) -> None:
+        reservations = self._ledger.reservations
+        if not ((own := reservations.of(pod.key)) and own.node == node):
+            reservations.reserve(pod, node, time.monotonic())
+
+    def _needs_scores(self, pod: Pod, nodes: list[str]) -> bool:
+        """Tell whether the pod has wishes that only kube-scheduler weighs, once it has nodes."""
+        entry = self._ledger.entry(nodes[0])
+        is_tainted = bool(entry and entry.node and is_discouraged(entry.node, pod.constraints))
+        return len(nodes) > 1 and (pod.constraints.has_preferences or is_tainted)
 
     def _passing(self, choice: Choice) -> Choice:
         if choice.nodes:
@@ -140,6 +205,7 @@ class Choices:
         for one in chosen:
             await self._writer.allocate(claims[one.name], one, pod, node)
         ledger.reservations.prolong(pod.key, time.monotonic() + _RETURN_SECONDS)
+        self._awaited[pod.key] = False
         await until(lambda: self._is_settled(pod), _PATIENCE)  # then kube-scheduler has it too
         return True
 
@@ -155,11 +221,12 @@ class Choices:
         entry, pod = self._ledger.entry(node), self._ledger.claims.resolved(pod)
         if entry is None or (view := entry.view_for(pod.key)) is None:
             return None
-        wanted = {need.name: need for need in needs_on(view, pod) if not need.allocation}
-        if any(need.unknown or not need.ours for need in wanted.values()):
+        needs = [need for need in needs_on(view, pod) if not need.allocation]
+        wanted = {need.name for need in needs if need.requests}  # kube-scheduler does the empty
+        if not wanted or any(need.unknown or not need.ours for need in needs):
             return None
         found = fit(view, pod)
-        return found if {one.name for one in found.claims if one.is_new} == wanted.keys() else None
+        return found if {one.name for one in found.claims if one.is_new} == wanted else None
 
     def _is_settled(self, pod: Pod) -> bool:
         return not self._writer.is_unsettled(self._ledger.claims.of(pod).values())

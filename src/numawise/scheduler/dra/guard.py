@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from numawise.model.dra import Claim
+from numawise.model.dra import PCIE_ROOT, Claim
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.claims import is_beside, needs_on
@@ -62,17 +62,37 @@ class Guard:
 
         if not await until(is_allocated, _WATCH_SECONDS):
             return "its claims are not allocated, as far as numawise has seen"
-        self._choices.stored(pod.key)
+        is_theirs = self._choices.stored(pod.key)
         claims = list(ledger.claims.of(pod := current()).values())
-        why = self._choices.clash(pod, node)
+        why = self._choices.clash(pod, node) or self._withdrawn(pod, entry)
+        if self._choices.take_scored(pod.key, node) and not why and self._has_better(pod, entry):
+            why = "numawise keeps the node, and chooses closer devices on the next try"
+            self._choices.recall(pod, node)
+        if with_gang and is_theirs and ledger.claims.choosing and not why:
+            # If the gang is released, kube-scheduler leaves them allocated, reserved for nobody.
+            for claim in claims:
+                if claim.allocated_for != pod.uid and claim.reserved_for[:1] == (pod.uid,):
+                    await self._writer.adopt(claim, pod)
         if not (why or with_gang) and any(one.allocated_for == pod.uid for one in claims):
-            why = await self._apart(pod, node, entry)
+            why = await self._apart(pod, entry)
         for claim in ledger.claims.of(pod).values() if why and ledger.claims.choosing else ():
             if set(claim.reserved_for) <= {pod.uid}:
                 await self._writer.clear(claim, why)
         return why or ("" if is_allocated() else "its claims were cleared meanwhile")
 
-    async def _apart(self, pod: Pod, node: str, entry: NodeLedger) -> str:
+    def _withdrawn(self, pod: Pod, entry: NodeLedger) -> str:
+        """Neither kube-scheduler nor the kubelet looks again, and the pod would never start."""
+        view = entry.view() if self._ledger.claims.choosing else None
+        device = view and self._ledger.claims.withdrawn(pod, view)
+        return f"its device {device} is no longer offered" if device else ""
+
+    def _has_better(self, pod: Pod, entry: NodeLedger) -> bool:
+        found, view = entry.check(pod), entry.view()
+        if found is None or view is None:
+            return False
+        return _closeness(fit(*self._ledger.claims.cleared(view, pod))) > _closeness(found)
+
+    async def _apart(self, pod: Pod, entry: NodeLedger) -> str:
         """Wait until the pod would land beside its devices. Say so if others would be better."""
 
         def has_turn() -> bool:
@@ -82,8 +102,7 @@ class Guard:
                 one.pod for one in entry.reserved if one.pod.claims and one.pod.key != pod.key
             )
             is_next = any(_lands_beside(entry.check(other), surely=True) for other in others)
-            changing = entry.ahead_of(pod.key) or entry.is_settling or self._is_freeing(node)
-            return not (is_next or changing)
+            return not (is_next or entry.ahead_of(pod.key) or entry.is_settling)
 
         if self._chosen[pod.key] == _MOST_CHOICES:
             return ""
@@ -97,11 +116,6 @@ class Guard:
             return ""
         self._chosen[pod.key] += found.fits
         return f"the node has changed, so its devices are chosen again: {found.message}"
-
-    def _is_freeing(self, node: str) -> bool:
-        """Tell whether a pod has just gone. Its CPUs are free a moment before its devices."""
-        users = (claim.reserved_for for claim in self._ledger.claims.inventory.claims_on(node))
-        return any(uids and self._ledger.pods.keys().isdisjoint(uids) for uids in users)
 
     async def sweep(self, is_leading: Callable[[], bool]) -> None:
         """Clear what we allocated for pods that have gone, or that have lost their room."""
@@ -125,6 +139,12 @@ class Guard:
         # Kubernetes frees a claim that is reserved for a pod which has gone.
         users = set(claim.reserved_for) - ({key} & ledger.pods.keys())
         return not (users or key in self._binding)
+
+
+def _closeness(found: Fit) -> tuple[bool, bool, int]:
+    devices = (device for claim in found.claims for _, device in claim.devices)
+    roots = {device.published.values.get(PCIE_ROOT) for device in devices}
+    return found.fits, bool(found.aligned), -len(roots)
 
 
 def _lands_beside(found: Fit | None, *, surely: bool = False) -> bool:

@@ -73,14 +73,27 @@ class Writer:
 
     async def allocate(self, claim: Claim, chosen: Claimed, pod: Pod, node: str) -> None:
         """Write the allocation, or raise ApiError."""
-        path, classes = CLAIMS.path(claim.namespace, claim.name), dict(self._inventory.classes)
-        raw = await self._api.request("GET", path, accept=PROTOBUF, timeout=_TIMEOUT)
-        raw = marked(raw, claim, pod)
-        raw = await self._api.request("PUT", path, raw, content_type=PROTOBUF, timeout=_TIMEOUT)
-        version = decode_json(raw, _Stored).metadata.resource_version
+        classes = dict(self._inventory.classes)
+        version = await self._mark(claim, pod)
         patch = allocating(replace(claim, version=version), chosen, pod, node, classes)
         await self._patch_status(claim, patch, node, (claim.version, version))
         self._metrics.claims.labels("allocated").inc()
+
+    async def adopt(self, claim: Claim, pod: Pod) -> None:
+        """Mark what kube-scheduler allocated as ours to clear, should the pod not be bound."""
+        try:
+            await self._mark(replace(claim, version=""), pod)  # others may be reserving it
+        except ApiError as error:
+            fields = {"claim": f"{claim.namespace}/{claim.name}", "error": str(error)}
+            log.info("cannot mark a claim", extra=fields)
+
+    async def _mark(self, claim: Claim, pod: Pod) -> str:
+        """Return the claim's new version."""
+        path = CLAIMS.path(claim.namespace, claim.name)
+        raw = await self._api.request("GET", path, accept=PROTOBUF, timeout=_TIMEOUT)
+        raw = marked(raw, claim, pod)
+        raw = await self._api.request("PUT", path, raw, content_type=PROTOBUF, timeout=_TIMEOUT)
+        return decode_json(raw, _Stored).metadata.resource_version
 
     async def clear(self, claim: Claim, why: str) -> None:
         """Free the claim's devices, unless it has changed. Whoever wants that asks again."""

@@ -1,6 +1,7 @@
 """The DRA objects, and the waiting pods whose needs depend on each."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from numawise.cluster.dra.inventory import DraObject, Inventory, exclusive
 from numawise.cluster.dra.needs import with_needs
 from numawise.cluster.dra.rivals import rival_schedulers
 from numawise.cluster.view import NodeView
-from numawise.model.dra import Claim, ClaimTemplate, DeviceClass, DeviceId
+from numawise.model.dra import FREEING, Claim, ClaimTemplate, DeviceClass, DeviceId, NodeDevices
 from numawise.model.pod import Pod
 from numawise.model.resources import is_extended
 
@@ -71,6 +72,28 @@ class Claims:
         claims = {(one.namespace, one.name): replace(one, allocation=None) for one in own}
         pod = with_needs(pod, claims, self.inventory.templates, self.inventory.classes)
         return replace(view, dra=view.dra and replace(view.dra, held=held)), pod
+
+    def with_freeing(
+        self, dra: NodeDevices, node: str, has_ended: Callable[[str], bool]
+    ) -> NodeDevices:
+        """Mark the devices whose pods have gone, so that no other pod is evicted for them."""
+        unowned = {device for device, holder in dra.held if not holder}
+        claims = self.inventory.claims_on(node) if unowned else ()
+        left = (c for c in claims if c.reserved_for and all(map(has_ended, c.reserved_for)))
+        if not (freeing := unowned.intersection(d for claim in left for d in exclusive(claim))):
+            return dra
+        held = dra.held - {(d, "") for d in freeing} | {(d, FREEING) for d in freeing}
+        return replace(dra, held=held)
+
+    def is_lacking(self, pod: Pod) -> bool:
+        """Tell whether a claim, template or class of the pod's is missing or being deleted."""
+        return any(need.missing for need in self.resolved(pod).constraints.claims)
+
+    def withdrawn(self, pod: Pod, view: NodeView) -> DeviceId | None:
+        """Return a device that we gave the pod, and that its driver no longer offers."""
+        offered = view.dra.offer.by_id if view.dra else {}
+        ours = (one for one in self.of(pod).values() if one.allocated_for == pod.uid)
+        return next((d for claim in ours for d in exclusive(claim) if d not in offered), None)
 
     def of(self, pod: Pod) -> dict[str, Claim]:
         """Return those of the pod's claims that exist, by the pod's name for each."""

@@ -22,7 +22,7 @@ from numawise.cluster.view import (
 )
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.model.decision import Decision
-from numawise.model.dra import SLOT
+from numawise.model.dra import FREEING, SLOT
 from numawise.model.fit import UNKNOWN_TOPOLOGY, Fit
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
@@ -158,8 +158,12 @@ class NodeLedger:
             ignored = [SILENT_AGENT] if self._silent else self._ignored.values()
             history, inventory = self._history(self.report), self._claims.inventory
             view = node_view(self.node, reports, history, ignored, inventory)
-            self._view = replace(view, headroom=self.headroom)
+            dra = view.dra and self._claims.with_freeing(view.dra, self._name, self._has_ended)
+            self._view = replace(view, headroom=self.headroom, dra=dra)
         return self._view
+
+    def _has_ended(self, key: str) -> bool:
+        return self.knows(key) and not self.running(key)
 
     def view_on(self, report: Report) -> NodeView | None:
         """Return the view as it would be if this earlier report were still the last."""
@@ -197,6 +201,7 @@ class NodeLedger:
             or self._slots_changing
             or any(pod.terminating or pod.initializing for pod in view.pods)
             or any(one.victims for one in self.reserved)
+            or any(holder == FREEING for _, holder in (view.dra.held if view.dra else ()))
         )
 
     def is_futile(self, reservation: Reservation) -> bool:
