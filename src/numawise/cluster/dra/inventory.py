@@ -85,6 +85,8 @@ class Inventory:
             del self._slices[pool]
         if not self._pools[one.node][pool]:
             del self._pools[one.node][pool]
+        if not self._pools[one.node]:
+            del self._pools[one.node]
         for node in list(self._offers) if EVERY_NODE in nodes else nodes:
             self._offers.pop(node, None)
         return nodes
