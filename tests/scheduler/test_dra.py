@@ -1,10 +1,12 @@
 """Choosing and guarding claimed devices. The tests play kube-scheduler."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 import pytest
 from aiohttp import web
+from msgspec.structs import replace
 
 from numawise.formats.objects.allocations import FINALIZER, _Envelope
 from numawise.formats.rpc.protobuf import decode
@@ -326,7 +328,7 @@ async def test_nobody_is_evicted_for_a_pod_that_only_waits_its_turn_to_allocate(
 
 
 @in_loop
-async def test_nobody_else_is_evicted_while_a_victims_devices_are_being_freed():
+async def test_nobody_is_evicted_for_devices_that_are_being_freed():
     async with choosing() as cluster:
         for number in range(2):
             low = await cluster.claiming(f"low-{number}", request(count=2), cpu=1, on="a")
@@ -334,13 +336,22 @@ async def test_nobody_else_is_evicted_while_a_victims_devices_are_being_freed():
         cluster.kind("nodes").delete("b")
         entry = cluster.ledger.entry("a")
         await until(lambda: len(entry.view().dra.taken) == 4 and not cluster.ledger.entry("b"))
+        cluster.delete("low-0")
         one = await cluster.claiming("p", request(count=2), cpu=1, priority=9)
         assert await cluster.passed(one) == []
-        await until(lambda: cluster.wrote("eviction"))
-        cluster.delete(victim := cluster.wrote("eviction")[0])
-        await until(lambda: victim not in cluster.ledger.pods)
-        assert await cluster.passed(one) == []
-        assert cluster.ledger.reservations.of("p").victims == (victim,)
+        await until(lambda: cluster.ledger.reservations.of("p"))
+        assert not cluster.ledger.reservations.of("p").victims
+
+
+@in_loop
+async def test_a_preemptor_does_not_wait_for_victims_that_have_gone(monkeypatch):
+    monkeypatch.setattr(guard, "_TURN_SECONDS", 1000)
+    async with choosing() as cluster:
+        one = await cluster.claiming("p", request(count=3), cpu=1, priority=9)
+        own, gone = cluster.ledger.pods["p"], replace(cluster.ledger.pods["p"], uid="gone")
+        cluster.ledger.reservations.reserve_for_preemptor(own, "a", time.monotonic(), [gone])
+        assert [await cluster.passed(one) for _ in range(2)] == [[], ["a"]]
+        assert await cluster.bind("p", "a") == ""
 
 
 @pytest.mark.usefixtures("_sweeping")

@@ -88,8 +88,8 @@ class Guard:
 
     def _has_better(self, pod: Pod, entry: NodeLedger) -> bool:
         found, view = entry.check(pod), entry.view()
-        if found is None or view is None:
-            return False
+        if not (found and found.fits and view):
+            return True
         return _closeness(fit(*self._ledger.claims.cleared(view, pod))) > _closeness(found)
 
     async def _apart(self, pod: Pod, entry: NodeLedger) -> str:
@@ -102,7 +102,7 @@ class Guard:
                 one.pod for one in entry.reserved if one.pod.claims and one.pod.key != pod.key
             )
             is_next = any(_lands_beside(entry.check(other), surely=True) for other in others)
-            return not (is_next or entry.ahead_of(pod.key) or entry.is_settling)
+            return not (is_next or entry.ahead_of(pod.key) or entry.is_changing)
 
         if self._chosen[pod.key] == _MOST_CHOICES:
             return ""

@@ -195,12 +195,16 @@ class NodeLedger:
     @property
     def is_settling(self) -> bool:
         """Whether room may appear here without any further eviction."""
+        return self.is_changing or any(one.victims for one in self.reserved)
+
+    @property
+    def is_changing(self) -> bool:
+        """Whether something on the node has begun to change, and has not finished."""
         view = self.view()
         return view is not None and (
             self._has_unreported
             or self._slots_changing
             or any(pod.terminating or pod.initializing for pod in view.pods)
-            or any(one.victims for one in self.reserved)
             or any(holder == FREEING for _, holder in (view.dra.held if view.dra else ()))
         )
 
