@@ -55,8 +55,10 @@ e2e-windows: $(READY)
 	tools/test-windows.sh
 
 churn: $(READY)
-	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
-	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --verbose --capture=no tests/e2e/long_churn.py tests/e2e/gang_churn.py
+	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && helm=$$(tools/install-helm.sh) && \
+	PATH="$$kubernetes:$$helm:$$PATH" NUMAWISE_DRA_CHURN_SECONDS=$${NUMAWISE_DRA_CHURN_SECONDS:-300} \
+	$(BIN)/pytest --verbose --capture=no tests/e2e/long_churn.py tests/e2e/gang_churn.py \
+		tests/e2e/test_dra.py::test_churn_with_the_scheduler_killed_at_random
 
 soak: $(READY)
 	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \

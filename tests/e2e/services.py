@@ -64,7 +64,8 @@ class Services:
 
     def controllers(self, *names):
         """kube-controller-manager with only these, such as "deployment" and "replicaset"."""
-        return self._stock("kube-controller-manager", f"--controllers={','.join(names)}")
+        limits = "--kube-api-qps=500", "--kube-api-burst=500"  # by default, 20 writes a second
+        return self._stock("kube-controller-manager", f"--controllers={','.join(names)}", *limits)
 
     def _stock(self, binary, *flags, name=None):
         common = ["--leader-elect=false", "--secure-port=0"]

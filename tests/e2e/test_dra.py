@@ -138,12 +138,12 @@ def made_up(cluster, count, gpus=lambda _: (4, 4)):
 def test_a_crash_between_the_claim_and_the_binding_leaks_nothing(cluster, other_crds, services):
     cluster.install()
     cluster.apply(manifests("rbac", "--choose-devices"))
-    made_up(cluster, 1)
-    cluster.create_all([*dra_files.classes(), dra_files.claim("a"), dra_files.claim("b")])
+    made_up(cluster, 1, lambda _: (2, 2))
+    cluster.create_all([*dra_files.classes(), *map(dra_files.claim, "abcd")])
     services.controllers(*dra.CONTROLLERS)
     allow_binding = forbid_binding(cluster, "refused")
     scheduler = services.scheduler("--choose-devices")
-    services.kube_scheduler(scheduler)
+    stock = services.kube_scheduler(scheduler)
     # kube-scheduler gives up its hold on the claim after a failed binding, so only we can free it.
     cluster.create(claiming(pod("refused"), claim="a"))
     wait_for(
@@ -160,8 +160,18 @@ def test_a_crash_between_the_claim_and_the_binding_leaks_nothing(cluster, other_
         cluster.delete_pod(name)
     wait_for("Kubernetes to free one", lambda: allocated(cluster) == ["a"])
     scheduler.start()
-    wait_for("us to free the other", lambda: not allocated(cluster))
     allow_binding()
+
+    # Both get devices. Only kube-scheduler then sees that they want one port, and does not ask us.
+    stock.pause()
+    for name in "cd":
+        one = claiming(pod(name, cpu=1), claim=name)
+        one["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+        cluster.create(one)
+    stock.resume()
+    wait_refused(cluster, "d", "free ports")
+    assert scheduler.metric("numawise_claims_total", result="allocated") == 2
+    wait_for("us to free the others", lambda: allocated(cluster) == ["c"], 60)
 
 
 def test_unequal_nodes_are_filled_whoever_allocates(cluster, other_crds, services):
@@ -197,6 +207,23 @@ def test_unequal_nodes_are_filled_whoever_allocates(cluster, other_crds, service
         wait_for("the rest to be bound", lambda: len(bound()) == len(cluster.pods()) == total)
     assert not witness.held_twice and len(allocated(cluster)) == total
     assert scheduler.metric("numawise_claims_total", result="allocated") > 0.75 * total
+
+
+def test_soft_affinity_picks_the_node_and_we_the_devices(cluster, other_crds, services):
+    cluster.install()
+    cluster.apply(manifests("rbac", "--choose-devices"))
+    made_up(cluster, 4)
+    cluster.create_all([*dra_files.classes(), *map(dra_files.claim, "23")])
+    services.kube_scheduler(services.scheduler("--choose-devices"))
+    for rack, cpu in ("2", 8), ("3", 1):  # only NUMA 1 has 8 CPUs
+        wish = {"matchExpressions": [{"key": "rack", "operator": "In", "values": [rack]}]}
+        soft = {
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": wish}]
+        }
+        cluster.create(claiming(pod(rack, cpu=cpu, affinity={"nodeAffinity": soft}), claim=rack))
+        one = wait_bound(cluster, rack)
+        assert node_of(one) == f"n00{rack}"
+        assert dra.numa_of_devices(cluster, one) == {int(prediction(one))}
 
 
 def test_a_device_that_another_scheduler_gave_out_is_not_used(cluster, other_crds, services):
