@@ -37,10 +37,16 @@ class Metrics(_Registered):
 
 
 class ReclaimMetrics(_Registered):
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self, registry: CollectorRegistry, *, dry_run: bool = False) -> None:
         super().__init__(registry)
         gauge, counter = self._gauge, self._counter
-        self._offer = gauge("headroom", "Millicores or bytes on offer.", "resource", "numa")
+        self._dry_run = dry_run
+        # Under a name of its own, so that no sum over a fleet takes it for a real offer.
+        self._offer = (
+            gauge("would_offer", "What a dry run would offer.", "resource", "numa")
+            if dry_run
+            else gauge("headroom", "Millicores or bytes on offer.", "resource", "numa")
+        )
         self._stale = gauge("headroom_stale", "1 while usage cannot be measured.")
         self._lent = gauge("batch_cpus", "CPUs that the shared pool has lent to reclaimed pods.")
         self.evictions = counter(
@@ -49,7 +55,7 @@ class ReclaimMetrics(_Registered):
 
     def show(self, headroom: Headroom, lent: IdSet) -> None:
         self._stale.set(headroom.stale)
-        self._lent.set(len(lent))
+        self._lent.set(0 if self._dry_run else len(lent))
         for node, offer in headroom.by_numa:
             for resource, amount in offer.items():
                 self._offer.labels(resource.partition("/")[2], node).set(amount)

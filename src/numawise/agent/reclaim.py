@@ -43,8 +43,9 @@ class Reclaimer:
         self, api: Api, managing: Managing, reader: UsageReader, options: ReclaimOptions
     ) -> None:
         self._managing, self._reader, self._thresholds = managing, reader, options.thresholds
-        self._metrics = ReclaimMetrics(managing.metrics.registry)
-        self._evictor = Evictor(api, self._metrics, dry_run=options.dry_run_evictions)
+        self._metrics = ReclaimMetrics(managing.metrics.registry, dry_run=managing.dry_run)
+        spares = options.dry_run_evictions or managing.dry_run
+        self._evictor = Evictor(api, self._metrics, dry_run=spares, events=not managing.dry_run)
         self._round: Round | None = None
         self._trouble = ""
         managing.manager.confine(Allowance())
@@ -70,15 +71,17 @@ class Reclaimer:
         self._round = this = next_round(
             last, manager.reconcile().state, usage, now, self._thresholds
         )
-        manager.headroom = this.headroom
+        dry_run = self._managing.dry_run
+        manager.headroom = None if dry_run else this.headroom
         self._metrics.show(this.headroom, this.loan.cpus)
         if not last or this.allowance != last.allowance:
             manager.confine(this.allowance)
-        if last and (this.headroom.total, this.loan.cpus) != (last.headroom.total, last.loan.cpus):
+        if last and _logged(this) != _logged(last):
             offer = {
                 r.partition("/")[2]: describe_amount(r, n) for r, n in this.headroom.total.items()
             }
-            log.info("headroom", extra=offer | {"batch_cpus": str(this.loan.cpus)})
+            fields = offer | {"batch_cpus": str(this.loan.cpus)}
+            log.info("would offer" if dry_run else "headroom", extra=fields)
         return HURRIED_SECONDS if last and last.loan.cpus - this.loan.cpus else ROUND_SECONDS
 
     def _measure(self, now: float) -> Usage | None:
@@ -104,10 +107,17 @@ class Reclaimer:
                 await self._evictor.step(self._round.due, pods, time.monotonic())
 
 
+def _logged(one: Round) -> tuple[object, ...]:
+    """Return what a log line is due for. A first measurement is, even if nothing is spare."""
+    return one.headroom.total, one.headroom.stale, one.loan.cpus
+
+
 class Evictor:
-    def __init__(self, api: Api, metrics: ReclaimMetrics, *, dry_run: bool = False) -> None:
+    def __init__(
+        self, api: Api, metrics: ReclaimMetrics, *, dry_run: bool = False, events: bool = True
+    ) -> None:
         self._api, self._metrics, self._dry_run = api, metrics, dry_run
-        self._recorder = Recorder(api, "numawise-agent")
+        self._recorder = Recorder(api, "numawise-agent") if events else None
         self._leaving: set[str] = set()  # in a dry run they stay, and are not named again
         self._refused_at: dict[str, float] = {}
         self._burst_at = -math.inf
@@ -134,7 +144,8 @@ class Evictor:
     def _record(self, pod: Pod, trigger: Trigger, result: str, reason: str, more: str = "") -> None:
         lasted = f", for {trigger.wait:g} s" if trigger.wait else ""
         message = f"{trigger.reason}: {trigger.numbers}{lasted}{more}"
-        involved = PODS.reference(pod.namespace, pod.name, pod.uid)
-        self._recorder.record(involved, reason, message, warning=True)
+        if self._recorder:
+            involved = PODS.reference(pod.namespace, pod.name, pod.uid)
+            self._recorder.record(involved, reason, message, warning=True)
         self._metrics.evictions.labels(trigger.reason, result).inc()
         log.warning(reason, extra={"pod": pod.full_name, "cause": message})

@@ -124,6 +124,11 @@ def _replayed(
 
 
 def _machine(node: Node, given: Given, config: KubeletConfig) -> Machine | None:
+    machine = matching_machine(node, given)
+    return given.machine_under(config) if machine and given.machine_under else machine
+
+
+def matching_machine(node: Node, given: Given) -> Machine | None:
     """Return the machine that was given, or raise InputError if the node's sizes rule it out."""
     if (machine := given.machine) is None:
         return None
@@ -138,7 +143,7 @@ def _machine(node: Node, given: Given, config: KubeletConfig) -> Machine | None:
         ):
             has, ours = describe_amount(name, least), describe_amount(name, size)
             raise InputError(f"--machine is not like it ({name}: {ours} against its {has})")
-    return given.machine_under(config) if given.machine_under else machine
+    return machine
 
 
 def _devices(node: Node, given: Given) -> tuple[tuple[Device, ...], tuple[str, ...]]:

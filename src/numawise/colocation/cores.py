@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import chain, zip_longest
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from numawise.model.shape import ContainerKind
 from numawise.model.state import NodeState, PodAllocation
 
 
+@lru_cache(maxsize=4)
 def shared_cpus(state: NodeState) -> IdSet:
     """Return the CPUs that are not exclusive, reserved or in a named pool."""
     return default_assignment(state).cpus & state.free_cpus
@@ -52,11 +54,11 @@ def spare_cores(machine: Machine, node: NumaNode, shared: IdSet, millicpu: int) 
 
     The highest cores come first, since exclusive containers take those last.
     """
-    cores, here = [], shared & node.cpus
+    cores, elsewhere = [], ~(shared & node.cpus).bits
     for core in reversed(machine.cores):
-        if core <= here and len(core) * 1000 <= millicpu:
+        if not core.bits & elsewhere and (size := core.bits.bit_count() * 1000) <= millicpu:
             cores.append(core)
-            millicpu -= len(core) * 1000
+            millicpu -= size
     return cores
 
 

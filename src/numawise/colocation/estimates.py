@@ -1,7 +1,9 @@
 """Estimates the demand of all but batch work. Anything unmeasured counts at its request."""
 
-from collections import Counter
+import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -9,7 +11,7 @@ from numawise.admission.managed.pools import Pools
 from numawise.colocation.cores import bound_numa, cpu_limit, is_batch
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.resources import MEMORY
-from numawise.model.state import NodeState, PodAllocation
+from numawise.model.state import NodeState
 from numawise.model.usage import UNMEASURED, PodUsage, Usage
 
 DEFAULT_MILLICPU = 1000
@@ -26,34 +28,65 @@ class Need(Struct, frozen=True):
     """The NUMA nodes that can meet the need; empty means any."""
 
 
+class _Role(Struct, frozen=True):
+    """What the sums need to know of a pod, whatever it uses."""
+
+    batch: bool = False
+    cpus: IdSet = EMPTY
+    """The CPUs that it may use and that are not exclusive."""
+    numa: IdSet = EMPTY
+    limit: int | None = None
+    millicpu: int = 0
+    """What it requests of those CPUs."""
+    memory: int = 0
+
+
+_UNPLACED = _Role()
+
+
+@lru_cache(maxsize=4)
+def _roles(state: NodeState) -> dict[str, _Role]:
+    """Return each pod's role. Usage changes far more often than the state does."""
+    pools, found = Pools(state), {}
+    for pod in state.pods:
+        members = [(c.membership, c.cpus) for c in pod.containers if c.membership]
+        sets = (pools.assignment(member, cpus) for member, cpus in members)
+        found[pod.key] = _Role(
+            is_batch(pod),
+            IdSet.union(one.cpus for one in sets if not one.exclusive),
+            bound_numa(pod),
+            cpu_limit(pod) if pod.containers else None,
+            sum(member.millicpu for member, cpus in members if not cpus),
+            pod.requests.amount(MEMORY),
+        )
+    return found
+
+
 def cpu_needs(
     state: NodeState, usage: Usage, shared: IdSet, lent: IdSet, new: Collection[str], margin: float
 ) -> Iterator[Need]:
     """Yield needs in millicores of the shared CPUs, of which services now lack the `lent` ones."""
-    pools, elsewhere = Pools(state), 0
-    services = {uid: PodAllocation(uid) for uid, one in usage.pods.items() if one.millicpu}
-    for pod in state.pods:
-        services[pod.key] = pod
-        sets = (pools.assignment(c.membership, c.cpus) for c in pod.containers if c.membership)
-        cpus = IdSet.union(one.cpus for one in sets if not one.exclusive)
-        if is_batch(pod) or not cpus & shared:
-            del services[pod.key]
-        if cpus and cpus <= state.setup.reserved_cpus:
-            elsewhere += usage.pods.get(pod.key, UNMEASURED).millicpu or 0
-    system = max(usage.system_millicpu + elsewhere - len(state.setup.reserved_cpus) * 1000, 0)
+    roles, elsewhere, reserved = _roles(state), 0, state.setup.reserved_cpus
+    services = {u: _UNPLACED for u, one in usage.pods.items() if one.millicpu and u not in roles}
+    for uid, role in roles.items():
+        if not role.batch and role.cpus.bits & shared.bits:
+            services[uid] = role
+        if role.cpus.bits and not role.cpus.bits & ~reserved.bits:
+            elsewhere += usage.pods.get(uid, UNMEASURED).millicpu or 0
+    system = max(usage.system_millicpu + elsewhere - len(reserved) * 1000, 0)
     yield Need("system", system)
     yield Need("margin", system * margin)
     used = sum(usage.pods.get(uid, UNMEASURED).millicpu or 0 for uid in services)
     full = used >= SATURATED * len(shared - lent) * 1000
-    for uid, pod in services.items():
-        yield from _pod_cpu(pod, usage.pods.get(uid, UNMEASURED), full, uid in new, margin)
+    for uid, role in services.items():
+        yield from _pod_cpu(role, usage.pods.get(uid, UNMEASURED), full, uid in new, margin)
 
 
 def _pod_cpu(
-    pod: PodAllocation, usage: PodUsage, full: bool, is_new: bool, margin: float
+    role: _Role, usage: PodUsage, full: bool, is_new: bool, margin: float
 ) -> Iterator[Need]:
     """Count waiting as demand too, since a starved service cannot use more than its CPUs."""
-    numa, limit = bound_numa(pod), cpu_limit(pod) if pod.containers else None
+    numa, limit = role.numa, role.limit
     used = usage.millicpu or 0
     # While it is stalled, at least one task waits. Without PSI, a full pool is the only sign.
     wanted = used + (used * full if usage.stalled is None else max(used, 1000) * usage.stalled)
@@ -63,27 +96,30 @@ def _pod_cpu(
     yield Need("waiting", wanted - used, numa)
     yield Need("margin", wanted * margin, numa)
     if is_new or usage.millicpu is None:
-        request = sum(c.membership.millicpu for c in pod.containers if c.membership and not c.cpus)
-        request = request or (DEFAULT_MILLICPU if usage.millicpu is None else 0)
+        request = role.millicpu or (DEFAULT_MILLICPU if usage.millicpu is None else 0)
         yield Need("requests", max(request - wanted * (1 + margin), 0), numa)
 
 
 def memory_needs(state: NodeState, usage: Usage, new: Collection[str]) -> Iterator[Need]:
     """Yield needs in bytes. Memory outside measured pods is the system's, hugepages included."""
-    batch = {pod.key for pod in state.pods if is_batch(pod)}
-    in_pods: Counter[int] = Counter()
+    roles = _roles(state)
+    in_pods, services, margins = (defaultdict[int, int](int) for _ in range(3))
     for uid, one in usage.pods.items():
-        in_pods.update(one.memory or {})
-        for node, size in (one.memory or {}).items() if uid not in batch else ():
-            yield Need("services", size, IdSet.of([node]))
-            yield Need("margin", size * MEMORY_GROWTH, IdSet.of([node]))
+        for node, size in (one.memory or {}).items():
+            in_pods[node] += size
+            if not roles.get(uid, _UNPLACED).batch:
+                services[node] += size
+                margins[node] += math.ceil(size * MEMORY_GROWTH)
+    for node, size in services.items():
+        yield Need("services", size, IdSet.of([node]))
+        yield Need("margin", margins[node], IdSet.of([node]))
     for node, own in usage.numa.items():
         outside = own.total - own.available - in_pods[node]
         yield Need("system", max(outside, 0), IdSet.of([node]))
-    for pod in state.pods:
-        memory, numa = usage.pods.get(pod.key, UNMEASURED).memory, bound_numa(pod)
+    for uid, role in roles.items():
+        memory, numa = usage.pods.get(uid, UNMEASURED).memory, role.numa
         # A bound pod cannot spill to another NUMA node, so all that it was promised is kept.
-        if pod.key not in batch and (memory is None or numa or pod.key in new):
-            request = pod.requests.amount(MEMORY) or (DEFAULT_MEMORY if memory is None else 0)
+        if not role.batch and (memory is None or numa.bits or uid in new):
+            request = role.memory or (DEFAULT_MEMORY if memory is None else 0)
             counted = sum((memory or {}).values()) * (1 + MEMORY_GROWTH)
             yield Need("requests", max(request - counted, 0), numa)

@@ -1,7 +1,7 @@
 """Computes headroom: each NUMA node's capacity, less all that is not for batch work."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from numawise.admission.managed.pools import owned_numa
@@ -116,9 +116,9 @@ def _memory(
 
 def _charge(terms: dict[int, dict[str, int]], needs: Iterable[Need], closed: IdSet = EMPTY) -> None:
     """Add needs to `terms`. One with a choice of NUMA nodes is spread by the room left on each."""
-    grouped: dict[IdSet, Counter[str]] = {}
+    grouped: defaultdict[IdSet, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
     for need in needs:
-        grouped.setdefault(need.numa, Counter())[need.term] += math.ceil(need.amount)
+        grouped[need.numa][need.term] += math.ceil(need.amount)
     for numa in sorted(grouped, key=lambda numa: (not numa, len(numa), numa.bits)):
         allowed = [node for node in terms if (node in numa if numa else node not in closed)]
         room = {node: max(spare(terms[node]), 1) for node in allowed}

@@ -154,7 +154,7 @@ class Api:
                     raise await _refusal(response)
                 yield response
         except aiohttp.ClientError as error:
-            raise _no_answer(error) from None
+            raise no_answer(error) from None
 
     async def _reloaded(self, old: Credentials) -> Credentials:
         """Reload credentials once for all users of `old`. Back off while nothing changes."""
@@ -180,10 +180,10 @@ async def _only_once(
     try:
         return await send(request)
     except aiohttp.ClientError as error:
-        raise _no_answer(error) from None
+        raise no_answer(error) from None
 
 
-def _no_answer(error: aiohttp.ClientError) -> ApiError:
+def no_answer(error: aiohttp.ClientError) -> ApiError:
     cause: BaseException = error
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         cause = error.certificate_error

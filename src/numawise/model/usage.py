@@ -34,3 +34,27 @@ class Usage(Struct, frozen=True):
 
 
 UNMEASURED = PodUsage()
+
+
+class Reading(Struct, frozen=True, gc=False):
+    """What a monitoring system says that one container, or a whole node, used."""
+
+    name: str
+    nanocores: int | None
+    memory: int | None
+    """The working set in bytes."""
+
+
+class Sample(Struct, frozen=True, gc=False):
+    at: str
+    """When it was measured, written as `Pod.created` is; empty if unknown."""
+    containers: tuple[Reading, ...]
+
+
+class Moment(Struct, frozen=True):
+    """A cluster's usage at about one time."""
+
+    at: str
+    pods: Mapping[str, Sample]
+    """By `namespace/name`."""
+    nodes: Mapping[str, Reading] = {}

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from numawise.cli.options.cluster import KubeconfigOption
+from numawise.cli.options.colocation import CpuMarginOption, MemoryReserveOption
 from numawise.colocation.thresholds import Thresholds
 from numawise.model.errors import InputError, located
 
@@ -74,7 +75,7 @@ def agent(
         bool, typer.Option("--release", help="Give every container the whole machine, and exit.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only log what --manage or --release would write.")
+        bool, typer.Option("--dry-run", help="Only log what would be written, offered or evicted.")
     ] = False,
     nri_socket: Annotated[
         Path | None,
@@ -97,12 +98,8 @@ def agent(
     dry_run_evictions: Annotated[
         bool, typer.Option("--dry-run-evictions", help="Record an event in place of each eviction.")
     ] = False,
-    cpu_margin: Annotated[
-        int, typer.Option(min=10, metavar="PERCENT", help="Kept on top of services' CPU demand.")
-    ] = _USUAL.cpu_margin,
-    memory_reserve: Annotated[
-        int, typer.Option(min=0, max=100, metavar="PERCENT", help="Memory that is never offered.")
-    ] = _USUAL.memory_reserve,
+    cpu_margin: CpuMarginOption = _USUAL.cpu_margin,
+    memory_reserve: MemoryReserveOption = _USUAL.memory_reserve,
     rise_seconds: Annotated[
         int, typer.Option(min=1, metavar="N", help="Offer only what has been spare this long.")
     ] = _USUAL.rise_seconds,
@@ -138,10 +135,8 @@ def agent(
             overcommit=overcommit,
             evict_seconds=evict_seconds,
         )
-        if reclaim and (dry_run or not manage):
-            raise InputError(
-                "--reclaim needs --manage, and has --dry-run-evictions for its dry run"
-            )
+        if reclaim and not manage:
+            raise InputError("--reclaim needs --manage; add --dry-run to change nothing")
         if not reclaim and (dry_run_evictions or thresholds != _USUAL):
             raise InputError("--dry-run-evictions and the thresholds for batch pods need --reclaim")
         managing = ManageOptions(

@@ -1,8 +1,10 @@
-"""`numawise headroom`: what a node offers to reclaimed pods, and each term of the sum."""
+"""`numawise headroom`: what a node offers to reclaimed pods, or what a cluster would offer."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from numawise.cli.options.cluster import (
     AgentNamespaceOption,
@@ -11,60 +13,128 @@ from numawise.cli.options.cluster import (
     ContextOption,
     KubeconfigOption,
 )
-from numawise.cli.views.output import Exit, Format, OutputOption, note, print_table, printable, show
-from numawise.model.errors import InputError, quoted
-from numawise.model.resources import (
-    NO_RESOURCES,
-    RECLAIMED,
-    RECLAIMED_MEMORY,
-    RECLAIMED_MILLICPU,
-    Resources,
-    describe_amount,
+from numawise.cli.options.colocation import CpuMarginOption, MemoryReserveOption
+from numawise.cli.options.described import MachinesOption, NodeFlags
+from numawise.cli.options.node import check_one_stdin
+from numawise.cli.options.usage import (
+    MatchOption,
+    Measured,
+    Prometheus,
+    PrometheusOption,
+    StepOption,
+    TokenFileOption,
+    WindowOption,
+    load_measured,
 )
+from numawise.cli.views.headroom import Json, draw_terms, pair, terms_json
+from numawise.cli.views.output import Exit, Format, OutputOption, note, printable, show
+from numawise.colocation.thresholds import Thresholds
+from numawise.model.errors import InputError, quoted
+from numawise.model.resources import NO_RESOURCES
 
 if TYPE_CHECKING:
     from numawise.model.cluster import Cluster
 
-Json = dict[str, Any]
-
-_KEYS = {RECLAIMED_MILLICPU: "millicpu", RECLAIMED_MEMORY: "memory"}
-_MEANINGS = {
-    "capacity": "",
-    "reserved": "never offered",
-    "exclusive": "held by dedicated containers",
-    "pools": "the CPUs of named pools",
-    "system": "used outside pods (CPU: beyond the reserved)",
-    "services": "used by pods that are not reclaimed",
-    "waiting": "what services would add if they did not wait for a CPU",
-    "margin": "room for their load to rise",
-    "requests": "requested beyond that, by new, unmeasured or NUMA-bound pods",
-    "rounding": "to whole cores and steps of memory",
-    "settling": "spare, but not yet for long enough",
-}
+_USUAL = Thresholds()
 
 
 def headroom(
-    node: Annotated[str, typer.Argument(metavar="NODE", help="The node's name.")],
+    node: Annotated[
+        str | None, typer.Argument(metavar="[NODE]", help="The node's name. Not with --estimate.")
+    ] = None,
     sources: ClusterArgument = None,
+    estimate: Annotated[
+        bool,
+        typer.Option(
+            "--estimate",
+            help="Work out what all nodes would offer once managed. Usage comes from the metrics"
+            " API, or from PodMetrics and NodeMetrics among the files. It changes nothing.",
+        ),
+    ] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option("--node", metavar="NAME", help="Estimate these only. One shows its terms."),
+    ] = None,
+    prometheus: PrometheusOption = None,
+    window: WindowOption = None,
+    step: StepOption = None,
+    token_file: TokenFileOption = None,
+    match: MatchOption = None,
+    cpu_margin: CpuMarginOption = _USUAL.cpu_margin,
+    memory_reserve: MemoryReserveOption = _USUAL.memory_reserve,
+    machine: MachinesOption = None,
+    kubelet_config: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Their kubelets' settings, as for `admit`."),
+    ] = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     agent_namespace: AgentNamespaceOption = None,
     output: OutputOption = Format.TABLE,
 ) -> None:
-    """Show what a node offers to reclaimed pods, and each term of the sum."""
-    cluster = ClusterSource(sources, kubeconfig, context, agent_namespace).load()
-    if node not in (names := [one.name for one in cluster.nodes]):
+    """Show what a node offers to reclaimed pods, or estimate what a cluster would offer."""
+    source = ClusterSource(
+        sources, kubeconfig, context, agent_namespace, NodeFlags(machine, kubelet_config)
+    )
+    history = Prometheus(prometheus, window, step, token_file, match)
+    thresholds = Thresholds(cpu_margin=cpu_margin, memory_reserve=memory_reserve)
+    if estimate:
+        if node is not None:
+            if node != "-" and not set(node) & set("./\\") and not _exists(node):
+                raise InputError(f"{node}: no such file; to estimate one node, give --node {node}")
+            source = replace(source, files=[node, *(sources or ())])
+        check_one_stdin(source.files, machine, kubelet_config, [token_file or ""])
+        _show_estimate(load_measured(source, history), only or [], thresholds, source, output)
+    elif only or source.nodes or history != Prometheus() or thresholds != _USUAL:
+        raise InputError("--node and the flags for usage, thresholds and machines need --estimate")
+    elif node is None:
+        raise InputError("give a NODE, or --estimate for what the whole cluster would offer")
+    else:
+        _show_offer(node, load_measured(source, history, asks=False), source, output)
+
+
+def _exists(name: str) -> bool:
+    return len(name) > 253 or Path(name).exists()  # the reader says what is wrong with a long one
+
+
+def _check_names(wanted: list[str], cluster: "Cluster") -> None:
+    names = [one.name for one in cluster.nodes]
+    for node in (one for one in wanted if one not in names):
         some = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
         raise InputError(f"there is no node {quoted(node)}; the nodes are {some}")
-    answer = _answer(node, cluster)
-    show(output, answer, lambda: _draw(answer))
-    if answer["offer"] is None or answer["stale"]:
-        raise typer.Exit(Exit.REFUSED)
 
 
-def _answer(node: str, cluster: "Cluster") -> Json:
+def _estimate(
+    measured: Measured, only: list[str], thresholds: Thresholds, source: ClusterSource
+) -> Json:
+    from numawise.cli.views.estimate import estimate_json
+    from numawise.colocation.forecast import forecasts, set_aside
+
+    cluster, moments = measured.cluster, measured.moments
+    chosen = tuple(node for node in cluster.nodes if not only or node.name in only)
+    found = forecasts(replace(cluster, nodes=chosen), moments, thresholds, source.nodes.given)
+    return estimate_json(found, moments, measured.workloads, *set_aside(cluster, moments))
+
+
+def _show_estimate(
+    measured: Measured,
+    only: list[str],
+    thresholds: Thresholds,
+    source: ClusterSource,
+    output: Format,
+) -> None:
+    from numawise.cli.views.estimate import draw_estimate
+
+    _check_names(only, measured.cluster)
+    answer = _estimate(measured, only, thresholds, source)
+    show(output, answer, lambda: draw_estimate(answer))
+
+
+def _show_offer(node: str, measured: Measured, source: ClusterSource, output: Format) -> None:
     from numawise.cluster.view import headroom_report
 
+    cluster = measured.cluster
+    _check_names([node], cluster)
     report = headroom_report(one for one in cluster.reports if one.node_name == node)
     found = report.headroom if report else None
     here = (
@@ -74,66 +144,35 @@ def _answer(node: str, cluster: "Cluster") -> Json:
         "node": node,
         "report": report.kind if report else None,
         "stale": bool(found and found.stale),
-        "offer": _pair(found.total) if found else None,
-        "requested": _pair(sum(here, NO_RESOURCES)) if cluster.pods else None,
-        "terms": {},
-        "numa": {
-            str(numa): {"offer": _pair(offer), "terms": {}}
-            for numa, offer in (found.by_numa if found else ())
-        },
+        "offer": pair(found.total) if found else None,
+        "requested": pair(sum(here, NO_RESOURCES)) if cluster.pods else None,
+        **terms_json(found),
     }
-    order = {name: place for place, name in enumerate(_MEANINGS)}
-    for term in sorted(found.terms if found else (), key=lambda t: order.get(t.name, len(order))):
-        for part in answer, answer["numa"][str(term.numa)]:
-            pair = part["terms"].setdefault(term.name, _pair(NO_RESOURCES))
-            pair[_KEYS[term.resource]] += term.amount
-    return answer
+
+    def draw() -> None:
+        if found is None:
+            _draw_no_offer(node, measured, source)
+        elif found.stale:
+            cause = "its usage data is stale. Its agent's log says why."
+            print(f"{printable(node)} offers nothing: {cause}")
+            note("`numawise headroom --estimate` works from other usage data.")
+        else:
+            draw_terms(answer)
+            if not answer["terms"]:
+                note(f"A {answer['report']} does not carry the terms of the sum.")
+
+    show(output, answer, draw)
+    if found is None or found.stale:
+        raise typer.Exit(Exit.REFUSED)
 
 
-def _pair(amounts: Resources) -> dict[str, int]:
-    return {key: amounts.amount(resource) for resource, key in _KEYS.items()}
+def _draw_no_offer(node: str, measured: Measured, source: ClusterSource) -> None:
+    from numawise.cli.views.estimate import in_words
 
-
-def _draw(answer: Json) -> None:
-    node = printable(answer["node"])
-    if answer["offer"] is None:
-        print(f"{node} offers nothing: no current report of it has headroom.")
-        note("Its agent offers some with --manage --reclaim.")
-        return
-    if answer["stale"]:
-        print(f"{node} offers nothing: its usage data is stale. Its agent's log says why.")
-        return
-    parts = {"TOTAL": answer}
-    if len(answer["numa"]) > 1:
-        parts |= {f"NUMA {numa}": part for numa, part in answer["numa"].items()}
-    for resource in RECLAIMED:
-        print_table([_KEYS[resource].upper(), *parts, ""], _rows(answer, parts, resource))
-        print(end="\n" * (resource != RECLAIMED[-1]))
-    if not answer["terms"]:
-        note(f"A {answer['report']} does not carry the terms of the sum.")
-
-
-def _rows(answer: Json, parts: dict[str, Json], resource: str) -> list[list[str]]:
-    def cell(pair: dict[str, int] | None) -> str:
-        return describe_amount(resource, pair[key] if pair else 0)
-
-    key, rows = _KEYS[resource], []
-    for name, total in answer["terms"].items():
-        if total[key]:
-            cells = [cell(part["terms"].get(name)) for part in parts.values()]
-            rows.append(
-                [name if name == "capacity" else f"- {name}", *cells, _MEANINGS.get(name, "")]
-            )
-    short = any(
-        sum(pair[key] * (-1 if name == "capacity" else 1) for name, pair in part["terms"].items())
-        > 0
-        for part in answer["numa"].values()
-    )
-    offers = [cell(part["offer"]) for part in parts.values()]
-    rows.append(["= offer", *offers, "no NUMA node goes below 0" * short])
-    if answer["requested"]:
-        blanks = [""] * (len(parts) - 1)
-        rows.append(
-            ["requested", cell(answer["requested"]), *blanks, "by reclaimed pods on the node"]
-        )
-    return rows
+    print(f"{printable(node)} offers nothing: no current report of it has headroom.")
+    answer = _estimate(measured, [node], _USUAL, source)
+    if not answer["nodes"][0]["unknown"] and (measured.cluster.pods or measured.moments):
+        basis = "from the usage given" if measured.moments else "with every pod at its request"
+        print(f"An estimate {basis}: once managed, it would offer {in_words(answer['total'])}.")
+    print("`numawise headroom --estimate` shows what it would offer on real usage, read-only.")
+    note("Its agent offers some with --manage --reclaim, which re-pins running pods.")

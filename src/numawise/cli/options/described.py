@@ -78,7 +78,7 @@ class NodeFlags(Struct, frozen=True, dict=True):
         from numawise.formats.objects.items import Item
         from numawise.formats.reports.node_topology_setup import quantities
 
-        given = self._given
+        given = self.given
         setups = {one.node_name: one.state.setup for one in given.collected}
         if not setups and given.config and given.machine_under:
             setup = node_setup(given.machine_under(given.config), given.config, given.devices or ())
@@ -98,7 +98,7 @@ class NodeFlags(Struct, frozen=True, dict=True):
         from numawise.cluster.described import described
         from numawise.formats.machines.requirements import check_pods
 
-        given = self._given
+        given = self.given
         if self.machine:
             check_pods(self._machine, pods)
         names = {node.name for node in cluster.nodes}
@@ -138,7 +138,7 @@ class NodeFlags(Struct, frozen=True, dict=True):
         return describe_machine([one for one in self.machine or () if one not in self._copies[1:]])
 
     @cached_property
-    def _given(self) -> "Given":
+    def given(self) -> "Given":
         from numawise.cluster.described import Given
         from numawise.formats.host.collected import read_collected
         from numawise.formats.kubelet.devices import load_devices, read_devices

@@ -15,6 +15,7 @@ VOLCANO_BATCH = "batch.volcano.sh"
 VOLCANO_JOB = "Volcano Job"
 """What we call the kind, as its own name is that of Kubernetes' Job."""
 _RUN = re.compile(r"(.+)-[0-9]{8,10}")  # a CronJob's name, and the minutes since 1970
+_HASHED = re.compile(r".+-[0-9a-z]{5,10}")  # as a Deployment names its ReplicaSets
 _KUBEFLOW = "Kubeflow job"
 _FAMILIES = (
     ("JobSet", markers.JOB_SET, (markers.JOB_SET_ROLE,)),
@@ -77,6 +78,17 @@ class OwnedMetadata(Metadata):
             case family, _ if family[0] != _KUBEFLOW:
                 owners += (family,)
         return tuple(dict.fromkeys(owners))
+
+    @property
+    def workload(self) -> tuple[str, str] | None:
+        """The kind and name of a pod's topmost owner. A static pod's Node is no workload."""
+        hashed = any(k == "ReplicaSet" and _HASHED.fullmatch(name) for k, _, name in self.owners)
+        known = [
+            (kind, name)
+            for kind, _, name in self.pod_owners
+            if kind != "Node" and (hashed or kind != "Deployment")
+        ]
+        return known[-1] if known else None
 
 
 def family_of(namespace: str, labels: Mapping[str, Scalar]) -> tuple[Owner, str] | None:

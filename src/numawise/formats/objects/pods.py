@@ -349,7 +349,7 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         succeeded=status.phase == "Succeeded",
         terminating=bool(metadata.deletion_timestamp),
         initializing=status.phase in (None, "Pending") and shape.has_init_containers,
-        created=_in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
+        created=in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
         networks=() if metadata.uid and status.phase else networks_in(annotations.networks),
         volume_fault="" if spec.node_name else volume_fault_in(_why_unscheduled(status)),
         labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
@@ -475,12 +475,12 @@ def _last_exit(status: _PodStatus) -> str:
 def _status_time(timestamp: Scalar) -> str:
     """Return "" for what is no time: these only order pods, and must not make one unreadable."""
     try:
-        return _in_utc(text_of(timestamp)) if timestamp else ""
+        return in_utc(text_of(timestamp)) if timestamp else ""
     except InputError:
         return ""
 
 
-def _in_utc(timestamp: str) -> str:
+def in_utc(timestamp: str, field: str = "metadata.creationTimestamp") -> str:
     try:
         moment = datetime.fromisoformat(timestamp)
         if timestamp[4::3] == "--T::Z" and len(timestamp) == 20:  # as the API server writes it
@@ -488,7 +488,6 @@ def _in_utc(timestamp: str) -> str:
         moment = moment.astimezone(UTC) if moment.tzinfo else moment
     except (ValueError, OverflowError):
         raise InputError(
-            f"metadata.creationTimestamp: {quoted(timestamp)} is not a time"
-            " such as 2025-01-31T12:00:00Z"
+            f"{field}: {quoted(timestamp)} is not a time such as 2025-01-31T12:00:00Z"
         ) from None
     return moment.isoformat()[:19] + "Z"

@@ -1,0 +1,1 @@
+"""Usage as monitoring systems give it: the metrics API and Prometheus."""
