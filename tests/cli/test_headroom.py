@@ -76,7 +76,7 @@ def test_bad_input():
 
 
 @pytest.mark.parametrize(
-    "flags", ["--reclaim", "--manage --dry-run --reclaim", "--manage --dry-run-evictions"]
+    "flags", ["--reclaim", "--release --dry-run --reclaim", "--manage --dry-run-evictions"]
 )
 def test_the_agents_flags_need_each_other(flags):
     with pytest.raises(InputError, match="--reclaim"):

@@ -53,6 +53,7 @@ def test_by_default_only_reports_leases_and_events_are_written():
         ("shadow.enabled=true", set()),
         ("volcano.enabled=true", set()),
         ("manage.enabled=true,manage.dryRun=true", set()),
+        ("colocation.enabled=true,manage.dryRun=true", set()),
         ("manage.enabled=true", {"agent create events"}),
         (
             "colocation.enabled=true,colocation.dryRunEvictions=true",
@@ -200,7 +201,6 @@ def test_without_the_monitor_only_what_a_scheduler_exports_is_alerted_on():
         ("scheduler.optIn.enabled=true", "1.34.3", "needs scheduler.enabled"),
         (f"{OPT_IN},scheduler.optIn.method=policy,agent.settings=file", "1.31.0", "does not serve"),
         ("agent.resources.limits.cpu=1", "1.34.3", "would itself need pinning"),
-        ("colocation.enabled=true,manage.dryRun=true", "1.34.3", "dryRunEvictions"),
         ("manage.release=true,manage.dryRun=true", "1.34.3", "would undo nothing"),
         ("agent.settings=kubelet", "1.32.3", "set agent.settings to file or proxy"),
     ],

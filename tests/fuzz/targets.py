@@ -25,12 +25,14 @@ from numawise.formats.rpc.protobuf import decode, message_class
 from numawise.formats.simulation.traces import parse_trace
 from numawise.formats.snapshot.contents import take_snapshot
 from numawise.formats.snapshot.envelope import encode_snapshot
+from numawise.formats.usage import prometheus
+from numawise.formats.usage.metrics_api import MetricsReader
 from numawise.host.nri import frames, messages
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
-from numawise.model.resources import CPU, MEMORY, format_quantity, parse_amount
+from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY, format_quantity, parse_amount
 from oracle import wire
-from tests import cluster_files, dra_files, pastes
+from tests import cluster_files, dra_files, pastes, usage_files
 from tests.machine_files import Link, tar_bytes
 
 
@@ -125,6 +127,26 @@ def dra_objects(data):
     must_parse(parse_cluster, objects_in("saved.json", encode_snapshot(taken.objects)))
 
 
+def _check_readings(moments):
+    for moment in moments:
+        readings = [one for sample in moment.pods.values() for one in sample.containers]
+        for one in (*readings, *moment.nodes.values()):
+            assert all(n is None or 0 <= n <= MAX_AMOUNT for n in (one.nanocores, one.memory))
+
+
+def metrics_objects(data):
+    reader = MetricsReader()
+    list(reader.taking(objects_in("in.json", data)))
+    _check_readings(reader.moments()[0])
+
+
+def prometheus_answer(data):
+    reader = prometheus.RangeReader()
+    for query in prometheus.queries():
+        reader.add(query, data)
+    _check_readings(reader.moments())
+
+
 def _dra_seeds():
     claim = dra_files.claim("c", match=dra_files.NUMA)
     rest = (
@@ -183,6 +205,11 @@ TARGETS = {
     ),
     "tar-round-trip": Target(tar_round_trip, _texts("/x", "é = 1", "long/" * 22)),
     "dra": Target(dra_objects, _dra_seeds()),
+    "metrics-api": Target(
+        metrics_objects,
+        _texts(json.dumps([usage_files.pods(web=("15n", "1.5Ki")), usage_files.nodes(a=(1, 2))])),
+    ),
+    "prometheus": Target(prometheus_answer, _texts(usage_files.matrix(1_700_000_000, "0.25"))),
     "qos": Target(
         annotations, _texts(f"dedicated_cores\n{json.dumps(_MEMORY)}\n{json.dumps(_CPU)}\nnone")
     ),

@@ -19,6 +19,7 @@ DEFAULT_MEMORY = 1 << 30
 """These defaults are for a pod with neither a measurement nor a request."""
 MEMORY_GROWTH = 0.1
 SATURATED = 0.9
+_POD_TERMS = "services", "waiting", "margin", "requests"
 
 
 class Need(Struct, frozen=True):
@@ -78,26 +79,29 @@ def cpu_needs(
     yield Need("margin", system * margin)
     used = sum(usage.pods.get(uid, UNMEASURED).millicpu or 0 for uid in services)
     full = used >= SATURATED * len(shared - lent) * 1000
+    by_numa: defaultdict[int, list[tuple[float, ...]]] = defaultdict(list)
     for uid, role in services.items():
-        yield from _pod_cpu(role, usage.pods.get(uid, UNMEASURED), full, uid in new, margin)
+        amounts = _pod_cpu(role, usage.pods.get(uid, UNMEASURED), full, uid in new, margin)
+        by_numa[role.numa.bits].append(amounts)
+    for bits, pods in by_numa.items():
+        for term, column in zip(_POD_TERMS, zip(*pods, strict=True), strict=True):
+            yield Need(term, sum(map(math.ceil, column)), IdSet(bits))
 
 
 def _pod_cpu(
     role: _Role, usage: PodUsage, full: bool, is_new: bool, margin: float
-) -> Iterator[Need]:
-    """Count waiting as demand too, since a starved service cannot use more than its CPUs."""
-    numa, limit = role.numa, role.limit
+) -> tuple[float, ...]:
+    """Return `_POD_TERMS`. Waiting is demand too, as a starved service cannot outgrow its CPUs."""
     used = usage.millicpu or 0
     # While it is stalled, at least one task waits. Without PSI, a full pool is the only sign.
     wanted = used + (used * full if usage.stalled is None else max(used, 1000) * usage.stalled)
-    if limit is not None:  # waiting for its own quota is no lack of CPUs
-        used, wanted = min(used, limit), min(wanted, limit)
-    yield Need("services", used, numa)
-    yield Need("waiting", wanted - used, numa)
-    yield Need("margin", wanted * margin, numa)
+    if role.limit is not None:  # waiting for its own quota is no lack of CPUs
+        used, wanted = min(used, role.limit), min(wanted, role.limit)
+    uncounted = 0.0
     if is_new or usage.millicpu is None:
         request = role.millicpu or (DEFAULT_MILLICPU if usage.millicpu is None else 0)
-        yield Need("requests", max(request - wanted * (1 + margin), 0), numa)
+        uncounted = max(request - wanted * (1 + margin), 0)
+    return used, wanted - used, wanted * margin, uncounted
 
 
 def memory_needs(state: NodeState, usage: Usage, new: Collection[str]) -> Iterator[Need]:

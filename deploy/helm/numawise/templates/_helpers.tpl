@@ -20,7 +20,7 @@ labels: {{- include "numawise.labels" (index . 1) | nindent 2 }}
 {{/* Not empty if some agent may evict. */}}
 {{- define "numawise.evicting" -}}
 {{- with .Values.colocation }}
-{{- if and (include "numawise.managing" $) .enabled (not .dryRunEvictions) }}yes{{ end }}
+{{- if and (include "numawise.managing" $) .enabled (not .dryRunEvictions) (not $.Values.manage.dryRun) }}yes{{ end }}
 {{- end }}
 {{- end }}
 

@@ -5,9 +5,6 @@
 {{- fail "agent.resources.limits.cpu: leave it out, as a Guaranteed agent would itself need pinning" }}
 {{- end }}
 {{- $mode := .Values.manage.release | ternary "release" (include "numawise.managing" . | empty | ternary "observe" "manage") }}
-{{- if and (eq $mode "manage") .Values.colocation.enabled .Values.manage.dryRun }}
-{{- fail "colocation needs manage.dryRun=false; its own dry run is colocation.dryRunEvictions" }}
-{{- end }}
 {{- if and (eq $mode "release") .Values.manage.dryRun }}
 {{- fail "manage.release needs manage.dryRun=false, or it would undo nothing" }}
 {{- end }}

@@ -113,7 +113,7 @@ def _estimate(
     cluster, moments = measured.cluster, measured.moments
     chosen = tuple(node for node in cluster.nodes if not only or node.name in only)
     found = forecasts(replace(cluster, nodes=chosen), moments, thresholds, source.nodes.given)
-    return estimate_json(found, moments, measured.workloads, *set_aside(cluster, moments))
+    return estimate_json(found, moments, measured.workload_of, *set_aside(cluster, moments))
 
 
 def _show_estimate(

@@ -13,7 +13,9 @@ from numawise.model.errors import InputError, located
 
 if TYPE_CHECKING:
     from numawise.formats.objects.items import Item
+    from numawise.formats.objects.owners import OwnedMetadata
     from numawise.model.cluster import Cluster
+    from numawise.model.pod import Pod
     from numawise.model.usage import Moment
 
 WINDOW, STEPS = "1d", 24
@@ -76,8 +78,13 @@ class Prometheus(Struct, frozen=True):
 class Measured(Struct, frozen=True):
     cluster: "Cluster"
     moments: "list[Moment]"
-    workloads: dict[str, tuple[str, str]]
-    """The kind and name of each pod's workload, by the pod's `namespace/name`."""
+    metadata: "dict[str, OwnedMetadata]"
+    """That of each Pod object, by `namespace/name`."""
+
+    def workload_of(self, pod: "Pod") -> tuple[str, str]:
+        """Return the kind and name of the pod's workload, or its own if it has none."""
+        known = self.metadata.get(pod.full_name)
+        return (known and known.workload) or ("Pod", pod.name)
 
 
 def load_measured(source: ClusterSource, prometheus: Prometheus, *, asks: bool = True) -> Measured:
@@ -87,19 +94,18 @@ def load_measured(source: ClusterSource, prometheus: Prometheus, *, asks: bool =
 
     if prometheus.url is None and prometheus != Prometheus():
         raise InputError("--window, --step, --token-file and --match need --prometheus")
-    reader, workloads = MetricsReader(), {}
+    reader, metadata = MetricsReader(), {}
 
-    def noting_workloads(items: Iterable["Item"]) -> Iterator["Item"]:
+    def noting_owners(items: Iterable["Item"]) -> Iterator["Item"]:
         for item in items:
             if item.kind == "Pod":
                 with suppress(InputError):  # whoever decodes the pod says why
                     pod = item.read(Object)
-                    if workload := pod.metadata.workload:
-                        workloads[f"{pod.namespace}/{pod.name}"] = workload
+                    metadata[f"{pod.namespace}/{pod.name}"] = pod.metadata
             yield item
 
     objects = reader.taking(source.objects())
-    cluster = source.load(noting_workloads(objects) if asks else objects)
+    cluster = source.load(noting_owners(objects) if asks else objects)
     if asks and not source.files and prometheus.url is None:
         from numawise.kube.usage import live_metrics
 
@@ -110,7 +116,7 @@ def load_measured(source: ClusterSource, prometheus: Prometheus, *, asks: bool =
     moments, warnings = reader.moments()
     if prometheus.url is None:
         warn(warnings if asks else ())
-        return Measured(cluster, moments, workloads)
+        return Measured(cluster, moments, metadata)
     if moments:
         warn(["the metrics among the files are not used, as --prometheus is given"])
-    return Measured(cluster, prometheus.moments(), workloads)
+    return Measured(cluster, prometheus.moments(), metadata)

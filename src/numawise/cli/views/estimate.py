@@ -2,15 +2,18 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from numawise.cli.views.headroom import Json, draw_terms, pair, terms_json
 from numawise.cli.views.output import print_table, printable, warned
 from numawise.colocation.estimates import DEFAULT_MEMORY, DEFAULT_MILLICPU
 from numawise.colocation.forecast import Exclusive, Forecast
 from numawise.model.errors import first_few
+from numawise.model.pod import Pod
 from numawise.model.resources import MEMORY, Resources, describe_amount
 from numawise.model.usage import Moment
+
+WorkloadOf = Callable[[Pod], tuple[str, str]]
 
 _NODES_SHOWN, _WORKLOADS_SHOWN = 10, 5
 _KEYS = "millicpu", "memory"
@@ -19,7 +22,7 @@ _KEYS = "millicpu", "memory"
 def estimate_json(
     found: Sequence[Forecast],
     moments: Sequence[Moment],
-    workloads: Mapping[str, tuple[str, str]],
+    workload_of: WorkloadOf,
     gone: Sequence[str],
     early: Sequence[str],
 ) -> Json:
@@ -31,7 +34,7 @@ def estimate_json(
             for one in found
         ],
         "total": total["offer"] | total,
-        "workloads": _workloads(found, workloads),
+        "workloads": _workloads(found, workload_of),
         "moments": [moment.at or None for moment in moments],
         "setAside": {"gonePods": len(gone), "recreatedPods": len(early)},
         "notes": [*_about_usage(found, moments, gone, early), *_about_nodes(found)],
@@ -69,10 +72,10 @@ def _exclusive(held: Sequence[Exclusive]) -> Json:
     }
 
 
-def _workloads(found: Sequence[Forecast], workloads: Mapping[str, tuple[str, str]]) -> list[Json]:
+def _workloads(found: Sequence[Forecast], workload_of: WorkloadOf) -> list[Json]:
     grouped: dict[tuple[str, str, str], list[Exclusive]] = {}
     for held in (held for one in found for held in one.exclusive):
-        kind, name = workloads.get(held.pod.full_name, ("Pod", held.pod.name))
+        kind, name = workload_of(held.pod)
         grouped.setdefault((held.pod.namespace, name, kind), []).append(held)
     rows = [
         {"kind": kind, "namespace": namespace, "name": name, "pods": len(held), **_exclusive(held)}
@@ -151,7 +154,7 @@ def _about_nodes(found: Sequence[Forecast]) -> Iterator[str]:
     if refused := [name for one in found for name in one.refused]:
         yield (
             f"The agent could not place {_count(len(refused), 'pod')}, counted here on the shared"
-            f" CPUs ({first_few(refused)}). `numawise admit --manage` says why."
+            f" CPUs ({first_few(refused)})."
         )
 
 
