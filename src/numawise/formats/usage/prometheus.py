@@ -57,7 +57,7 @@ def queries(matchers: str = "") -> list[Query]:
     more = f",{matchers}" if matchers else ""
     # A pod's own cgroup has no container name, and its pause container has none or POD.
     containers = f'{{container!="",container!="POD",pod!=""{more}}}'
-    found = []
+    found: list[Query] = []
     for of_nodes, series, by in (
         (False, containers, "namespace,pod,container"),
         (True, f'{{id="/"{more}}}', "node,instance"),
