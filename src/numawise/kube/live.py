@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from numawise.formats.objects.groups import groups_in
@@ -17,6 +17,7 @@ from numawise.formats.objects.kinds import (
     NODE_TOPOLOGIES,
     NODES,
     PODS,
+    RULE_KINDS,
     SILENT_AGENTS,
     SLICES,
     TAINT_RULES,
@@ -29,6 +30,7 @@ from numawise.formats.objects.kinds import (
 )
 from numawise.formats.objects.notes import gang_record
 from numawise.formats.objects.pods import marker_of
+from numawise.formats.objects.references import kinds_referred_to
 from numawise.formats.reports.fields import NamedObject
 from numawise.kube.client import Api, ApiError, connect
 from numawise.kube.configz import each_configz
@@ -71,6 +73,7 @@ async def _batches(
 ) -> AsyncGenerator[list[Item]]:
     silent: set[str] = set()
     markers: set[Marker | None] = set()
+    referred: set[Kind] = set()
     async with connect(kubeconfig, context) as api:
         for kind in (kind for kind in kinds_for(purpose) if kind not in DRA_KINDS):
             field = "spec.nodeName" if kind is PODS else "metadata.name"
@@ -80,8 +83,11 @@ async def _batches(
                 silent.update(_name(one) for one in batch if one.kind == NODE_TOPOLOGIES.kind)
                 if kind is PODS and purpose is not Purpose.AUDIT:
                     markers.update(map(marker_of, batch))
+                    referred.update(*map(kinds_referred_to, batch))
                 yield batch
         async for batch in dra_batches(api, purpose, node):
+            yield batch
+        async for batch in rule_batches(api, referred):
             yield batch
         used = (kind for marker in Marker if marker in markers for kind in GROUP_KINDS[marker])
         async for batch in _each_listed(api, used, ""):
@@ -109,6 +115,11 @@ async def dra_batches(api: Api, purpose: Purpose, node: str | None) -> AsyncIter
         async for batch in _each_listed(api, versions_of(kind), "", selector):
             has_slices |= any(one.kind == SLICES.kind for one in batch)
             yield batch
+
+
+def rule_batches(api: Api, referred: Collection[Kind]) -> AsyncIterator[list[Item]]:
+    """List the namespaces, claims and volumes, of those kinds that pods' rules refer to."""
+    return _each_listed(api, (kind for kind in RULE_KINDS if kind in referred), "")
 
 
 def _declared(item: Item) -> list[Item]:

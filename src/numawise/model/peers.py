@@ -4,6 +4,14 @@ from msgspec import Struct
 
 from numawise.model.selector import Requirement
 
+NAME_LABEL = "kubernetes.io/metadata.name"
+"""The API server gives every namespace this label."""
+
+
+class Namespace(Struct, frozen=True):
+    name: str
+    labels: tuple[tuple[str, str], ...] = ()
+
 
 class Selection(Struct, frozen=True, cache_hash=True):
     """The pods that a rule is about."""

@@ -8,8 +8,9 @@ from numawise.model.gang import Membership
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.peers import PeerRules, Peers
 from numawise.model.prediction import Prediction
-from numawise.model.selector import Requirement
+from numawise.model.selector import SelectorTerm as SelectorTerm
 from numawise.model.shape import PodShape
+from numawise.model.volumes import Volume
 
 DEFAULT_SCHEDULER = "default-scheduler"
 ALIGNMENT = "numawise.io/alignment"
@@ -21,11 +22,6 @@ class Toleration(Struct, frozen=True):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
-
-
-class SelectorTerm(Struct, frozen=True):
-    labels: tuple[Requirement, ...] = ()
-    fields: tuple[Requirement, ...] = ()
 
 
 class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
@@ -45,6 +41,10 @@ class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The pod's DRA claims, once they have been looked up."""
     peers: Peers | None = None
     """None until it has been looked up, and if no rule concerns the pod."""
+    volumes: tuple[Volume, ...] = ()
+    """The bound volumes that only some nodes can reach, once they have been looked up."""
+    unusable_claim: str = ""
+    """Why one of a waiting pod's volume claims keeps it off every node."""
     invalid: str = ""
     """Why a live pod's constraints are invalid. It then fits nowhere, but counts if bound."""
 
@@ -100,6 +100,9 @@ class Pod(Struct, frozen=True, kw_only=True):
     claims: tuple[PodClaim, ...] = ()
     peer_rules: PeerRules | None = None
     """As they are written. The live scheduler leaves them to kube-scheduler."""
+    volume_claims: tuple[str, ...] = ()
+    """The names of its PersistentVolumeClaims. An empty one is unknown."""
+    ephemeral_volumes: int = 0
     declines_slots: bool = False
     """Whether an annotation, or the name of a third scheduler, keeps GPU slots off the pod."""
 

@@ -13,6 +13,11 @@ class Requirement(Struct, frozen=True):
     values: tuple[str, ...] = ()
 
 
+class SelectorTerm(Struct, frozen=True):
+    labels: tuple[Requirement, ...] = ()
+    fields: tuple[Requirement, ...] = ()
+
+
 def labels_match(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
     return all(_holds(requirement, labels) for requirement in requirements)
 

@@ -1,4 +1,4 @@
-"""Whether a node is open to a pod at all: cordons, taints, selectors and node affinity."""
+"""Whether a node is open to a pod at all: cordons, taints, selectors, affinity and volumes."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,11 +7,14 @@ from msgspec import Struct
 from numawise.model.cluster import Node, Taint
 from numawise.model.pod import Constraints, SelectorTerm, Toleration
 from numawise.model.selector import labels_match
+from numawise.model.volumes import ZONE_LABELS, Volume
 
 CORDONED = "Cordoned"
 UNTOLERATED_TAINT = "UntoleratedTaint"
 NODE_SELECTOR = "NodeSelector"
 NODE_AFFINITY = "NodeAffinity"
+VOLUME_NODE_AFFINITY = "VolumeNodeAffinity"
+VOLUME_UNAVAILABLE = "VolumeUnavailable"
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _BARRING_EFFECTS = ("NoSchedule", "NoExecute")
 
@@ -38,6 +41,26 @@ def unmet_constraints(node: Node, constraints: Constraints) -> Iterator[Unmet]:
     terms = constraints.node_affinity
     if terms is not None and not any(selects(term, node) for term in terms):
         yield Unmet(NODE_AFFINITY, "the node matches no term of the required node affinity")
+    if constraints.unusable_claim:
+        yield Unmet(VOLUME_UNAVAILABLE, constraints.unusable_claim)
+    for volume in constraints.volumes:
+        if cause := _out_of_reach(volume, node):
+            yield Unmet(VOLUME_NODE_AFFINITY, f"its volume {volume.name} {cause}")
+
+
+def _out_of_reach(volume: Volume, node: Node) -> str:
+    terms = volume.node_affinity
+    if terms is not None and not any(selects(term, node) for term in terms):
+        match terms:
+            case [SelectorTerm(labels=[only])] if only.operator == "In":
+                return f"needs {only.key}={' or '.join(only.values)}"
+        return "has a node affinity that the node does not match"
+    # A node with no zone or region at all passes, as in a cluster of one zone.
+    if volume.zones and (labels := dict(node.labels)).keys() & ZONE_LABELS:
+        for key, values in volume.zones:
+            if labels.get(key, labels.get(ZONE_LABELS[key])) not in values:
+                return f"needs {key}={' or '.join(values)}"
+    return ""
 
 
 def is_down(node: Node) -> bool:

@@ -5,9 +5,9 @@ import shlex
 from msgspec import Struct
 
 from numawise.model.pod import Pod
+from numawise.placement.constraints import VOLUME_UNAVAILABLE
 
 SCHEDULING_GATED = "SchedulingGated"
-VOLUME_UNAVAILABLE = "VolumeUnavailable"
 
 
 class Hold(Struct, frozen=True):

@@ -121,6 +121,7 @@ def warn_unevaluated(pods: Iterable["Pod"], *, claims: bool = True) -> None:
     """
     from numawise.admission.warnings import uncounted_networks
     from numawise.cluster.dra.needs import UNRESOLVED
+    from numawise.cluster.volumes import volume_caveats
     from numawise.formats.objects.dra.gaps import NO_SLICES
 
     is_told = not claims or any(text.startswith(NO_SLICES) for text in warned)
@@ -133,6 +134,8 @@ def warn_unevaluated(pods: Iterable["Pod"], *, claims: bool = True) -> None:
             if constraint == UNRESOLVED and (is_told or pod.constraints.claims):
                 continue
             names.setdefault(f"{constraint} is not evaluated", []).append(pod.full_name)
+        for text in volume_caveats(pod):
+            names.setdefault(text, []).append(pod.full_name)
     _warn_once_each(names, "pod")
 
 

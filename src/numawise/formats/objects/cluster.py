@@ -12,12 +12,19 @@ from msgspec.structs import replace
 from numawise.cluster.dra.inventory import DraObject
 from numawise.cluster.peers import with_peers
 from numawise.cluster.unknown import SILENT_AGENT, IgnoredReport
+from numawise.cluster.volumes import with_volumes
 from numawise.formats.objects.controllers.blueprint import Blueprint, Object
 from numawise.formats.objects.dra.claims import OF_POD_GROUP
 from numawise.formats.objects.dra.gaps import completed
 from numawise.formats.objects.groups import KUEUE, shared_templates
 from numawise.formats.objects.items import Item
-from numawise.formats.objects.kinds import DECLARED_GANGS, DRA_KINDS, PriorityClass, decode
+from numawise.formats.objects.kinds import (
+    DECLARED_GANGS,
+    DRA_KINDS,
+    RULE_KINDS,
+    PriorityClass,
+    decode,
+)
 from numawise.formats.objects.markers import MAX_REPLICAS
 from numawise.formats.objects.notes import SilentAgent, UnreadKind
 from numawise.formats.objects.owners import Match, Owner
@@ -74,6 +81,8 @@ def parse_traced(items: Iterable[Item]) -> tuple[Cluster, list[Origin], list[Dra
                 reader.warnings.append(f"{item.place}: {error}; the report is ignored")
                 name = item.text("metadata", "name")
                 reader.ignored.append(IgnoredReport(name, why_ignored(item, error)))
+            elif item.live and any(item.kind == kind.kind for kind in RULE_KINDS):
+                reader.warnings.append(f"{item.place}: {error}; it is ignored")
             else:
                 raise InputError(f"{item.place}: {error}") from None
     return reader.cluster()
@@ -234,7 +243,8 @@ class _Reader:
             [n for n in totals if n not in nodes],
         )
         traced = list(self._pods(nodes.values()))
-        pods = tuple(with_peers(list(_uniquely_named([pod for pod, _ in traced])), {}))
+        named = list(_uniquely_named([pod for pod, _ in traced]))
+        pods = tuple(with_peers(with_volumes(named, self._others.values()), {}))
         orphans = [p for p in pods if p.node_name and p.node_name not in nodes and not p.finished]
         if orphans:
             self.warnings.append(

@@ -18,9 +18,11 @@ from numawise.formats.objects.dra import claims, classes, slices
 from numawise.formats.objects.dra.reading import GROUP, tolerant
 from numawise.formats.objects.groups import KUEUE, group_reader
 from numawise.formats.objects.items import Document, Item
+from numawise.formats.objects.namespaces import decode_namespace
 from numawise.formats.objects.nodes import decode_node
 from numawise.formats.objects.notes import DeclaredGang, SilentAgent, UnreadKind
 from numawise.formats.objects.pods import decode_pod
+from numawise.formats.objects.volumes import decode_volume, decode_volume_claim
 from numawise.formats.objects.workloads import CONTROLLERS, Controller, workload_kind
 from numawise.formats.reports.custom_node_resource import (
     parse_custom_node_resource,
@@ -221,6 +223,14 @@ PRIORITY_CLASSES = Kind(
     kept.PRIORITY_CLASSES,
     Purpose.MOVING,
 )
+NAMESPACES = Kind("", "v1", "namespaces", "Namespace", decode_namespace, kept.NAMESPACES)
+VOLUME_CLAIMS = Kind(
+    *("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim"),
+    *(decode_volume_claim, kept.VOLUME_CLAIMS),
+)
+VOLUMES = Kind("", "v1", "persistentvolumes", "PersistentVolume", decode_volume, kept.VOLUMES)
+RULE_KINDS = NAMESPACES, VOLUME_CLAIMS, VOLUMES
+"""What pods' rules refer to. Commands list them once a pod does, and no service watches them."""
 DEVICE_CLASSES = _dra(
     "deviceclasses", "DeviceClass", tolerant(classes.decode_class, classes.unreadable_class)
 )
@@ -252,6 +262,7 @@ KINDS = {
     for row in (
         *(NODES, *REPORT_KINDS, PODS, DISRUPTION_BUDGETS, PRIORITY_CLASSES),
         *DRA_KINDS,
+        *RULE_KINDS,
         *(SILENT_AGENTS, UNREAD_KINDS, DECLARED_GANGS),
     )
 } | {kind: rows[0] for kind, rows in _WORKLOADS.items()}
@@ -272,7 +283,8 @@ def kind_of(item: Item) -> Kind | None:
     if item.kind in CONTROLLERS:
         return KINDS.get(workload_kind(item))
     kind = KINDS.get(item.kind) or _BY_GROUP.get((item.kind, item.group))
-    return None if kind and kind.older and not _is_served_as(kind, item) else kind
+    is_ambiguous = kind and (kind.older or kind is NAMESPACES)
+    return None if kind and is_ambiguous and not _is_served_as(kind, item) else kind
 
 
 def _is_served_as(kind: Kind, item: Item) -> bool:

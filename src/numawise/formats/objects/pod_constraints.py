@@ -36,12 +36,12 @@ class _Term(Wire, forbid_unknown_fields=True):
     match_fields: list[WireRequirement] | None = None
 
 
-class _NodeSelector(Wire):
+class WireNodeSelector(Wire):
     node_selector_terms: list[_Term]
 
 
 class _NodeAffinity(Wire, forbid_unknown_fields=True):
-    required: _NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
+    required: WireNodeSelector | None = msgspec.field(default=None, name=REQUIRED)
     preferred: list[Wire] | None = msgspec.field(default=None, name=PREFERRED)
 
 
@@ -92,7 +92,7 @@ def _decode_constraints(encoded: bytes) -> Constraints:
     spec = msgspec.json.decode(encoded, type=ConstraintSpec)
     affinity = spec.affinity or WireAffinity()
     with located("spec.affinity.nodeAffinity"):
-        terms = _required_terms(affinity.node_affinity)
+        terms = terms_of(affinity.node_affinity.required if affinity.node_affinity else None)
     with located("spec.tolerations"):
         tolerations = tuple(map(_toleration, spec.tolerations or ()))
     return Constraints(
@@ -120,12 +120,12 @@ def _unevaluated_affinity(affinity: WireAffinity) -> list[str]:
     return required + [f"preferred {name}" for name, r in of_all.items() if r and r.preferred]
 
 
-def _required_terms(affinity: _NodeAffinity | None) -> tuple[SelectorTerm, ...] | None:
-    if affinity is None or affinity.required is None:
+def terms_of(required: WireNodeSelector | None) -> tuple[SelectorTerm, ...] | None:
+    if required is None:
         return None
-    if not affinity.required.node_selector_terms:
+    if not required.node_selector_terms:
         raise InputError("nodeSelectorTerms: needs at least one term")
-    return tuple(map(_term, affinity.required.node_selector_terms))
+    return tuple(map(_term, required.node_selector_terms))
 
 
 def _term(wire: _Term) -> SelectorTerm:

@@ -104,9 +104,17 @@ class _PodMetadata(OwnedMetadata):
     resource_version: Scalar = None
 
 
-class _Volume(Wire):
-    persistent_volume_claim: Wire | None = None
+class _ClaimSource(Wire):
+    claim_name: Scalar = None
+
+
+class WireVolume(Wire):
+    persistent_volume_claim: _ClaimSource | None = None
     ephemeral: Wire | None = None
+
+    @property
+    def is_claim(self) -> bool:
+        return self.persistent_volume_claim is not None or self.ephemeral is not None
 
 
 class _PodSpec(PeerSpec):
@@ -119,7 +127,7 @@ class _PodSpec(PeerSpec):
     node_selector: Scalars = None
     tolerations: list[WireToleration] | None = None
     scheduling_gates: list[Wire] | None = None
-    volumes: list[_Volume] | None = None
+    volumes: list[WireVolume] | None = None
     host_network: Scalar = False
     workload_ref: Any = None
     scheduling_group: Any = None
@@ -365,6 +373,8 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         started=_status_time(status.start_time),
         ended=_last_exit(status) if status.phase in ("Succeeded", "Failed") else "",
         peer_rules=peer_rules,
+        volume_claims=_claim_names(spec.volumes) if spec.volumes else (),
+        ephemeral_volumes=sum(v.ephemeral is not None for v in spec.volumes) if spec.volumes else 0,
         gang=_gang(name, metadata.labels, annotations, spec),
         claims=claims_of(spec, status),
         declines_slots=bool(spec.resource_claims)
@@ -375,6 +385,10 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
 def _peer_rules(wire: _Pod) -> PeerRules | None:
     labels, namespace = dict(text_pairs(wire.metadata.labels)), wire.metadata.namespace or "default"
     return peer_rules_of(wire.spec, namespace, labels, is_on("hostNetwork", wire.spec.host_network))
+
+
+def _claim_names(volumes: list[WireVolume]) -> tuple[str, ...]:
+    return tuple(text_of(claim.claim_name) for v in volumes if (claim := v.persistent_volume_claim))
 
 
 def _why_unscheduled(status: _PodStatus) -> str:
@@ -449,7 +463,7 @@ def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
     present = {
         "topologySpreadConstraints": spec.topology_spread_constraints,
         "hostPort": ports and (any(ports) or is_on("hostNetwork", spec.host_network)),
-        "persistentVolumeClaim": spec.volumes and any(map(_is_claim, spec.volumes)),
+        "persistentVolumeClaim": spec.volumes and any(one.is_claim for one in spec.volumes),
         "schedulingGates": spec.scheduling_gates,
         "resourceClaims": spec.resource_claims,
         # The API server fills in the overhead and the priority from these classes.
@@ -461,10 +475,6 @@ def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
 
 def is_on(field: str, value: Scalar) -> bool:
     return value is not None and parse_flag(f"spec.{field}", value)
-
-
-def _is_claim(volume: _Volume) -> bool:
-    return volume.persistent_volume_claim is not None or volume.ephemeral is not None
 
 
 def _last_exit(status: _PodStatus) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.cluster.volumes import TEMPLATED
 from numawise.formats.objects.controllers.apps import read_daemon_set, read_replicated
 from numawise.formats.objects.controllers.batch import read_cron_job, read_job
 from numawise.formats.objects.controllers.blueprint import Blueprint, Object, PodSet
@@ -24,6 +25,7 @@ from numawise.model.shape import is_guaranteed
 
 _MAX_NAME = 253  # as Kubernetes
 _MAX_LABELS = 5_000_000
+_MAX_CLAIMS = 1_000_000
 
 
 class Controller(Struct, frozen=True):
@@ -154,11 +156,21 @@ def _part(item: Item, wire: Object, pods: PodSet) -> Part:
     if pods.count and len(pods.name(0)) > 2 * _MAX_NAME:
         raise InputError(f"its pods' names are past the limit of {2 * _MAX_NAME} characters")
     replicas = [replace(pod, name=pods.name(n)) for n in range(pods.count)]
+    if TEMPLATED in pods.unevaluated:
+        if pods.count * len(pods.claim_templates) > _MAX_CLAIMS:
+            raise InputError(f"its pods' volume claims are past the limit of {_MAX_CLAIMS:,}")
+        replicas = [_claiming(one, pods.claim_templates) for one in replicas]
     if own := pods.own_labels:
         if pods.count * len(pod.labels) > _MAX_LABELS:
             raise InputError(f"its pods' labels are past the limit of {_MAX_LABELS:,} in all")
         replicas = [found.labelled(one, own(n)) for n, one in enumerate(replicas)]
     return Part(template, pod, tuple(replicas), found.priority_class)
+
+
+def _claiming(replica: Pod, templates: tuple[str, ...]) -> Pod:
+    """Only a StatefulSet's claims have names that we know."""
+    names = (name and f"{name[:_MAX_NAME]}-{replica.name}" for name in templates or [""])
+    return replace(replica, volume_claims=(*replica.volume_claims, *names))
 
 
 def _template(item: Item, wire: Object, pods: PodSet) -> Item:

@@ -82,8 +82,9 @@ def _replica(pod: Pod, template: Json) -> Json:
     metadata |= {"labels": dict(pod.labels)} if pod.labels else {}
     spec, unevaluated = dict(template["spec"]), pod.constraints.unevaluated
     affinity = dict(spec.get("affinity") or {})
-    if "volumeClaimTemplates" in unevaluated:
-        spec["volumes"] = [{"persistentVolumeClaim": {}}]
+    if pod.volume_claims:
+        claims = [{"persistentVolumeClaim": {"claimName": name}} for name in pod.volume_claims]
+        spec["volumes"] = [*claims, *[{"ephemeral": {}}] * pod.ephemeral_volumes]
     if "podAffinity" in unevaluated:
         affinity["podAffinity"] = affinity.get("podAffinity", {}) | {REQUIRED: [{}]}
     if pod.controller == "DaemonSet" and (node := tied_node(pod)):

@@ -37,10 +37,11 @@ from numawise.model.cluster import POOL_LABELS
 from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError
 from numawise.model.pod import ALIGNMENT
+from numawise.model.volumes import ZONE_LABELS, ZONE_SEPARATOR
 
 _MEANINGFUL = ("node.kubernetes.io/unschedulable", OPENSHIFT_LABEL, QOS_CLASS, *POOL_LABELS)
-_KEY = named("key", but={*_MEANINGFUL, *markers.GANG_LABELS})
-_VALUE, _OWNER = named("value"), named("owner")
+_KEY = named("key", but={*_MEANINGFUL, *markers.GANG_LABELS, *ZONE_LABELS})
+_VALUE, _OWNER, _VOLUME = named("value"), named("owner"), named("volume")
 _PRIORITY_CLASS = named("priority-class", but=BUILT_IN_PRIORITIES)
 CLAIM, TEMPLATE, REQUEST = named("claim"), named("template"), parts("/", named("request"))
 """An allocation names an alternative of a request as `request/alternative`."""
@@ -142,7 +143,7 @@ _NODE_TERM: Rule = {
     "matchFields": [{**kept("key operator"), "values": [NODE]}],
 }
 _POD_AFFINITY: Rule = {REQUIRED: _PRESENCE, PREFERRED: _PRESENCE}
-_CLAIMS: dict[str, Rule] = {"persistentVolumeClaim": {}, "ephemeral": {}}
+_CLAIMS: dict[str, Rule] = {"persistentVolumeClaim": {"claimName": _VOLUME}, "ephemeral": {}}
 _POD_SPEC: Rule = {
     "nodeName": NODE,
     "containers": _CONTAINERS,
@@ -199,6 +200,24 @@ BUDGETS: Keys = {
     "metadata": {"name": named("budget"), "namespace": NAMESPACE},
     "spec": {"selector": {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}},
     "status": kept("disruptionsAllowed expectedPods desiredHealthy"),
+}
+NAMESPACES: Keys = {"metadata": {"name": NAMESPACE, "labels": _LABELS}}
+VOLUME_CLAIMS: Keys = {
+    "metadata": {
+        "name": _VOLUME, "namespace": NAMESPACE, "deletionTimestamp": keep,
+        "ownerReferences": only(
+            lambda owner: owner.get("kind") == "Pod", {"uid": uid, **kept("kind controller")}
+        ),
+    },
+    "spec": {"volumeName": _VOLUME, "accessModes": [keep]},
+    "status": kept("phase"),
+}
+VOLUMES: Keys = {
+    "metadata": {
+        "name": _VOLUME,
+        "labels": dict.fromkeys(ZONE_LABELS, parts(ZONE_SEPARATOR, _VALUE)),
+    },
+    "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [_NODE_TERM]}}},
 }
 SILENT_AGENTS: Keys = {"metadata": {"name": NODE, "namespace": NAMESPACE}}
 UNREAD_KINDS: Keys = {"metadata": kept("name")}

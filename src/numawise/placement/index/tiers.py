@@ -15,6 +15,7 @@ from numawise.placement.constraints import (
     NODE_AFFINITY,
     NODE_SELECTOR,
     UNTOLERATED_TAINT,
+    VOLUME_NODE_AFFINITY,
     is_down,
     unmet_constraint,
     unmet_constraints,
@@ -70,7 +71,8 @@ def obstacles(view: NodeView, pod: Pod) -> int:
     unmet = {one.reason for one in unmet_constraints(view.node, pod.constraints)}
     unknown = not view.states and view.pinnable(pod.shape).needs_alignment
     mismatch = bool(policy_mismatch(view, pod))
-    unselected = bool(unmet & {NODE_SELECTOR, NODE_AFFINITY}) or (mismatch and not unknown)
+    elsewhere = unmet & {NODE_SELECTOR, NODE_AFFINITY, VOLUME_NODE_AFFINITY}
+    unselected = bool(elsewhere) or (mismatch and not unknown)
     barred = bool(unmet & {UNTOLERATED_TAINT, CORDONED})
     closed = 4 * unknown + barred * (32 if is_down(view.node) else 16) + 112 * unselected
     return closed + 512 * bool(pod.constraints.claims and unmet_claim(view, pod.constraints.claims))

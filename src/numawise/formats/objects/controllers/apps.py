@@ -1,6 +1,6 @@
 """Kubernetes' own long-running workloads: Deployment, ReplicaSet, StatefulSet and DaemonSet."""
 
-from numawise.formats.files.wire import Scalar, Wire, convert
+from numawise.formats.files.wire import Metadata, Scalar, Wire, convert
 from numawise.formats.objects.controllers.blueprint import (
     Blueprint,
     Json,
@@ -20,11 +20,15 @@ class _Ordinals(Wire):
     start: int = 0
 
 
+class _ClaimTemplate(Wire):
+    metadata: Metadata | None = None
+
+
 class _Spec(Wire):
     template: Json
     replicas: int | None = None
     ordinals: _Ordinals | None = None
-    volume_claim_templates: list[Wire] | None = None
+    volume_claim_templates: list[_ClaimTemplate] | None = None
 
 
 class _Replicated(Object):
@@ -36,12 +40,24 @@ def read_replicated(item: Item) -> Blueprint:
     spec, first = wire.spec, wire.spec.ordinals.start if wire.spec.ordinals else 0
     if abs(first) >> 31:
         raise InputError("spec.ordinals.start: past the limit of 2^31 - 1")
+    claims = [(one.metadata or Metadata()).name or "" for one in spec.volume_claim_templates or ()]
     pods = PodSet(
-        *("spec.template", spec.template, counted("spec.replicas", spec.replicas)),
+        *("spec.template", _without_volumes(spec.template, claims)),
+        counted("spec.replicas", spec.replicas),
         numbered(wire.name, first),
-        unevaluated=("volumeClaimTemplates",) * bool(spec.volume_claim_templates),
+        unevaluated=("volumeClaimTemplates",) * bool(claims),
+        claim_templates=tuple(claims),
     )
     return Blueprint(sets=(pods,), match=Match.NAME if item.kind == "StatefulSet" else Match.COUNT)
+
+
+def _without_volumes(template: Json, names: list[str]) -> Json:
+    """A claim template takes the place of the pod template's volume of its name."""
+    spec = template.get("spec")
+    if not (names and isinstance(spec, dict) and isinstance(volumes := spec.get("volumes"), list)):
+        return template
+    rest = [one for one in volumes if not (isinstance(one, dict) and one.get("name") in names)]
+    return template | {"spec": spec | {"volumes": rest}}
 
 
 class _Tolerant(Wire):

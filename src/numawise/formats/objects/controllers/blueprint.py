@@ -33,6 +33,8 @@ class PodSet(Struct, frozen=True):
     own_labels: Callable[[int], Mapping[str, str]] | None = None
     """The labels that differ from pod to pod."""
     unevaluated: tuple[str, ...] = ()
+    claim_templates: tuple[str, ...] = ()
+    """Each pod has a volume claim named after each of these, and then after itself."""
     if_guaranteed: str = ""
     """A warning that applies if the template is of the Guaranteed class."""
 

@@ -1,0 +1,18 @@
+"""Namespaces, whose labels a term of pod affinity may select by."""
+
+from numawise.formats.files.wire import Metadata, Scalars, Wire, text_pairs
+from numawise.formats.objects.items import Item
+from numawise.model.peers import Namespace
+
+
+class _Metadata(Metadata):
+    labels: Scalars = None
+
+
+class _Namespace(Wire):
+    metadata: _Metadata
+
+
+def decode_namespace(item: Item) -> Namespace:
+    metadata = item.read(_Namespace).metadata
+    return Namespace(metadata.name or "", text_pairs(metadata.labels))
