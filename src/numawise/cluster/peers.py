@@ -1,18 +1,34 @@
 """Which pods each rule of pod affinity or topology spread selects."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from msgspec.structs import replace
 
-from numawise.model.peers import PeerRules, Peers, Selection, Term
+from numawise.model.errors import first_few
+from numawise.model.peers import (
+    AFFINITY,
+    ANTI_AFFINITY,
+    NAME_LABEL,
+    PEER_RULES,
+    PORTS,
+    Namespace,
+    PeerRules,
+    Peers,
+    Selection,
+    Term,
+)
 from numawise.model.pod import Constraints, Pod
-from numawise.model.selector import labels_match
+from numawise.model.selector import Requirement, labels_match
 
-EVALUATED = "podAffinity", "podAntiAffinity", "topologySpreadConstraints", "hostPort"
-"""What `Constraints.unevaluated` has until the pod's peers have been looked up."""
 Labels = tuple[tuple[str, str], ...]
+_NO_RULES = PeerRules()
+_NEEDS_NAMESPACES = "a namespaceSelector counts once `namespaces` are among the objects"
+
+
+def namespace_labels(objects: Iterable[object]) -> dict[str, Labels]:
+    return {one.name: one.labels for one in objects if isinstance(one, Namespace)}
 
 
 def with_peers(pods: Sequence[Pod], namespaces: Mapping[str, Labels]) -> Sequence[Pod]:
@@ -20,26 +36,27 @@ def with_peers(pods: Sequence[Pod], namespaces: Mapping[str, Labels]) -> Sequenc
 
     Give every pod that an answer is about, whether it is bound, waits or is yet to be made.
     """
-    written = {pod.peer_rules for pod in pods if pod.peer_rules and not pod.finished}
-    if not written:
+    ruled = [(pod.peer_rules, pod) for pod in pods if pod.peer_rules and not pod.finished]
+    if not ruled:
         return pods
-    named = {pod.namespace: (("kubernetes.io/metadata.name", pod.namespace),) for pod in pods}
-    known = {name: dict(labels) for name, labels in (named | dict(namespaces)).items()}
-    looked_up = {rules: _looked_up(rules, known) for rules in written}
-    terms = (one for rules in looked_up.values() for one in (*rules.affinity, *rules.anti_affinity))
-    spreads = (one for rules in looked_up.values() for one in rules.spread)
-    selections = _Selections([*(one.pods for one in terms), *(one.pods for one in spreads)])
+    known = _Namespaces({pod.namespace for pod in pods if not pod.finished}, namespaces)
+    looked_up = {rules: _looked_up(rules, known) for rules in {rules for rules, _ in ruled}}
+    selections = _Selections({one for rules in looked_up.values() for one in _selections(rules)})
+    hides_ports = any(pod.node_name and PORTS in rules.unevaluated for rules, pod in ruled)
 
     @cache
     def constraints(
-        own: Constraints, rules: PeerRules | None, by: frozenset[Selection]
+        own: Constraints, written: PeerRules | None, by: frozenset[Selection]
     ) -> Constraints:
-        if not (rules or by):
-            return replace(own, peers=None)
-        rest = tuple(name for name in own.unevaluated if not (rules and name in EVALUATED))
-        return replace(
-            own, peers=Peers(looked_up[rules] if rules else PeerRules(), by), unevaluated=rest
-        )
+        rules, names = _NO_RULES, own.unevaluated
+        if written:
+            rules = looked_up[written]
+            left = *rules.unevaluated, *[PORTS] * bool(hides_ports and rules.ports)
+            rest = (n for n in names if n in left or n not in PEER_RULES)
+            rules, names = replace(rules, unevaluated=()), tuple(dict.fromkeys((*rest, *left)))
+        peers = Peers(rules, by) if by or rules != _NO_RULES else None
+        found = replace(own, peers=peers, unevaluated=names)
+        return own if found == own else found
 
     def given(pod: Pod) -> Pod:
         found = constraints(pod.constraints, pod.peer_rules, selections.of(pod))
@@ -48,43 +65,108 @@ def with_peers(pods: Sequence[Pod], namespaces: Mapping[str, Labels]) -> Sequenc
     return [pod if pod.finished else given(pod) for pod in pods]
 
 
-def _looked_up(rules: PeerRules, namespaces: Mapping[str, Mapping[str, str]]) -> PeerRules:
-    def term(one: Term) -> Term:
-        if not one.namespace_labels or one.pods.namespaces is None:
-            return one
-        more = (n for n, labels in namespaces.items() if labels_match(one.namespace_labels, labels))
-        return Term(Selection(one.pods.labels, one.pods.namespaces.union(more)), one.key)
+def peer_caveats(pod: Pod) -> Iterator[str]:
+    """Yield what would let more of the pod's rules be evaluated."""
+    if rules := pod.peer_rules:
+        left = set(pod.constraints.unevaluated) - set(rules.unevaluated)
+        if left & {AFFINITY, ANTI_AFFINITY}:
+            yield _NEEDS_NAMESPACES
 
-    affinity = [term(one) for one in rules.affinity]
-    limits = [one.pods.namespaces for one in affinity if one.pods.namespaces is not None]
-    labels = tuple(dict.fromkeys(need for one in affinity for need in one.pods.labels))
+
+def neighbour_warnings(pods: Iterable[Pod]) -> Iterator[str]:
+    """Warn of bound pods whose anti-affinity is not known, as it may keep any other pod away."""
+    unknown = [pod for pod in pods if ANTI_AFFINITY in pod.constraints.unevaluated]
+    if bound := [pod for pod in unknown if pod.node_name and not pod.finished]:
+        yield (
+            f"the {ANTI_AFFINITY} of bound pods is not evaluated, and may keep others away:"
+            f" {first_few([pod.full_name for pod in bound])}"
+            + f"; {_NEEDS_NAMESPACES}"
+            * any(any(peer_caveats(pod)) for pod in bound)
+        )
+
+
+class _Namespaces:
+    """Those that have pods. Of one that is not given, only the label with its name is known."""
+
+    def __init__(self, names: Iterable[str], given: Mapping[str, Labels]) -> None:
+        self._labels = {name: dict(given.get(name, ())) | {NAME_LABEL: name} for name in names}
+        self._absent = frozenset(self._labels.keys() - given.keys())
+        self.matching = cache(self._matching)
+
+    def _matching(self, selector: tuple[Requirement, ...]) -> tuple[frozenset[str], frozenset[str]]:
+        """Return the namespaces that the selector matches, and those that it may match."""
+        by_name = tuple(need for need in selector if need.key == NAME_LABEL)
+        absent = self._absent if by_name != selector else ()
+        maybe = frozenset(name for name in absent if labels_match(by_name, self._labels[name]))
+        matched = (name for name, own in self._labels.items() if labels_match(selector, own))
+        return frozenset(matched) - maybe, maybe
+
+
+def _looked_up(rules: PeerRules, namespaces: _Namespaces) -> PeerRules:
+    unknown = dict.fromkeys(rules.unevaluated)
+
+    def term(name: str, one: Term) -> Term:
+        if not one.namespace_labels or (named := one.pods.namespaces) is None:
+            return one
+        matched, maybe = namespaces.matching(one.namespace_labels)
+        if not maybe <= named:
+            unknown[name] = None
+        return Term(Selection(one.pods.labels, named | matched if named else matched), one.key)
+
+    # What is known of anti-affinity still bars nodes. A part of the affinity proves nothing.
+    apart = tuple(term(ANTI_AFFINITY, one) for one in rules.anti_affinity)
+    near = [term(AFFINITY, one) for one in rules.affinity]
+    limits = [one.pods.namespaces for one in near if one.pods.namespaces is not None]
+    labels = tuple(dict.fromkeys(need for one in near for need in one.pods.labels))
     in_all = Selection(labels, frozenset.intersection(*limits) if limits else None)
-    return replace(
-        rules,
-        affinity=tuple(Term(in_all, one.key) for one in affinity),
-        anti_affinity=tuple(map(term, rules.anti_affinity)),
-    )
+    affinity = () if AFFINITY in unknown else tuple(Term(in_all, one.key) for one in near)
+    return replace(rules, affinity=affinity, anti_affinity=apart, unevaluated=tuple(unknown))
+
+
+def _selections(rules: PeerRules) -> Iterator[Selection]:
+    yield from (one.pods for one in (*rules.affinity, *rules.anti_affinity))
+    yield from (one.pods for one in rules.spread)
+
+
+_Mark = tuple[str, str | None] | str | None
+"""What a pod has: a label, a label's key with any value, its namespace, or nothing at all."""
 
 
 class _Selections:
-    """Each is filed under a label that it requires, so that a pod is tried against few."""
+    """Each is filed under the rarest thing that it requires, so that a pod is tried against few."""
 
-    def __init__(self, selections: Iterable[Selection]) -> None:
-        self._by_label: defaultdict[tuple[str, str] | None, list[Selection]] = defaultdict(list)
+    def __init__(self, selections: Collection[Selection]) -> None:
+        self._keys = {need.key for one in selections for need in one.labels}
+        self._filed: defaultdict[_Mark, list[Selection]] = defaultdict(list)
         self._known: dict[tuple[str, Labels], frozenset[Selection]] = {}
-        for one in set(selections):
-            first = next((need for need in one.labels if need.operator == "In"), None)
-            for label in [(first.key, value) for value in first.values] if first else [None]:
-                self._by_label[label].append(one)
+        self._shared: dict[frozenset[Selection], frozenset[Selection]] = {}
+        choices = {one: list(_required(one)) for one in selections}
+        uses = Counter(mark for own in choices.values() for marks in own for mark in marks)
+        for one, own in choices.items():
+            for mark in min(own, key=lambda marks: sum(map(uses.__getitem__, marks))):
+                self._filed[mark].append(one)
 
     def of(self, pod: Pod) -> frozenset[Selection]:
-        if (found := self._known.get(key := (pod.namespace, pod.labels))) is None:
-            labels = dict(pod.labels)
-            found = self._known[key] = frozenset(
+        read = tuple(label for label in pod.labels if label[0] in self._keys)
+        if (found := self._known.get((pod.namespace, read))) is None:
+            labels = dict(read)
+            marks: list[_Mark] = [None, pod.namespace, *read, *((key, None) for key in labels)]
+            found = frozenset(
                 one
-                for label in (None, *pod.labels)
-                for one in self._by_label.get(label, ())
+                for mark in marks
+                for one in self._filed.get(mark, ())
                 if one.namespaces is None or pod.namespace in one.namespaces
                 if labels_match(one.labels, labels)
             )
+            found = self._known[pod.namespace, read] = self._shared.setdefault(found, found)
         return found
+
+
+def _required(selection: Selection) -> Iterator[Collection[_Mark]]:
+    """Yield sets of marks. A pod that is selected has one from each."""
+    for need in selection.labels:
+        if need.operator == "In":
+            yield [(need.key, value) for value in need.values]
+        elif need.operator == "Exists":
+            yield [(need.key, None)]
+    yield [None] if selection.namespaces is None else selection.namespaces

@@ -4,6 +4,11 @@ from msgspec import Struct
 
 from numawise.model.selector import Requirement
 
+AFFINITY, ANTI_AFFINITY = "podAffinity", "podAntiAffinity"
+SPREAD, PORTS = "topologySpreadConstraints", "hostPort"
+PEER_RULES = frozenset((AFFINITY, ANTI_AFFINITY, SPREAD, PORTS))
+"""What `Constraints.unevaluated` has until the pod's peers have been looked up."""
+SOFT_SPREAD = f"preferred {SPREAD}"
 NAME_LABEL = "kubernetes.io/metadata.name"
 """The API server gives every namespace this label."""
 
@@ -53,6 +58,8 @@ class PeerRules(Struct, frozen=True, cache_hash=True):
     anti_affinity: tuple[Term, ...] = ()
     spread: tuple[Spread, ...] = ()
     ports: tuple[HostPort, ...] = ()
+    unevaluated: tuple[str, ...] = ()
+    """The rules that are only preferred, or that the pod does not spell out in full."""
 
 
 class Peers(Struct, frozen=True, cache_hash=True):

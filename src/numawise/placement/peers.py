@@ -7,7 +7,7 @@ from numawise.cluster.view import NodeView
 from numawise.model.cluster import Node
 from numawise.model.peers import HostPort, Selection, Spread
 from numawise.model.pod import Constraints, Pod
-from numawise.placement.constraints import Unmet, barring_taints, is_selected
+from numawise.placement.constraints import CORDON, Unmet, barring_taints, is_selected
 
 POD_AFFINITY, POD_ANTI_AFFINITY = "PodAffinity", "PodAntiAffinity"
 TOPOLOGY_SPREAD, HOST_PORT = "TopologySpread", "HostPort"
@@ -32,7 +32,9 @@ class Census:
     def __init__(self, views: Iterable[NodeView] = ()) -> None:
         self._views: dict[str, NodeView] = {}
         self._labels: dict[str, dict[str, str]] = {}
-        self._selected: defaultdict[Selection, _ByNode] = defaultdict(lambda: defaultdict(dict))
+        self._alike: dict[frozenset[Selection], _ByNode] = {}
+        """A pod is filed once, with those that the same rules select, however many they are."""
+        self._selected: defaultdict[Selection, list[_ByNode]] = defaultdict(list)
         self._repelling: defaultdict[Selection, defaultdict[str, _ByNode]] = defaultdict(
             lambda: defaultdict(lambda: defaultdict(dict))
         )
@@ -57,7 +59,11 @@ class Census:
     def _filings(self, view: NodeView | None) -> Iterator[tuple[Pod, _ByNode]]:
         for pod in view.pods if view else ():
             if peers := pod.constraints.peers:
-                yield from ((pod, self._selected[one]) for one in peers.selected_by)
+                if (by := peers.selected_by) not in self._alike:
+                    alike = self._alike[by] = defaultdict(dict)
+                    for selection in by:
+                        self._selected[selection].append(alike)
+                yield pod, self._alike[by]
                 terms = peers.rules.anti_affinity
                 yield from ((pod, self._repelling[one.pods][one.key]) for one in terms)
 
@@ -79,15 +85,16 @@ class Census:
             checks.append(self._repelled(term.key, domains, "its anti-affinity selects {}"))
         for selection in peers.selected_by:
             for key, by_node in self._repelling.get(selection, {}).items():
-                domains = self._domains(by_node, key)
+                domains = self._domains([by_node], key)
                 checks.append(self._repelled(key, domains, "the anti-affinity of {} selects it"))
         return lambda name: next(filter(None, (check(name) for check in checks)), None)
 
-    def _domains(self, by_node: _ByNode, key: str) -> dict[str, Pod]:
+    def _domains(self, groups: Iterable[_ByNode], key: str) -> dict[str, Pod]:
         """Return one of these pods for each value of the label that their nodes have."""
         labels = self._labels
         return {
             labels[n][key]: next(iter(pods.values()))
+            for by_node in groups
             for n, pods in by_node.items()
             if key in labels[n]
         }
@@ -118,9 +125,11 @@ class Census:
         names, domains = self._eligible_for(pod.constraints, own, every)
         counts: Counter[str] = Counter()
         # An empty selector counts no pod here, although it selects the pod itself.
-        for name, pods in self._selected[own.pods].items() if own.pods.labels else ():
-            if name in names:
-                counts[self._labels[name][own.key]] += sum(not p.terminating for p in pods.values())
+        for by_node in self._selected[own.pods] if own.pods.labels else ():
+            for name, pods in by_node.items():
+                if name in names:
+                    staying = sum(not one.terminating for one in pods.values())
+                    counts[self._labels[name][own.key]] += staying
         least = min(counts.values()) if len(counts) == len(domains) >= own.min_domains else 0
         itself = bool(pod.constraints.peers and own.pods in pod.constraints.peers.selected_by)
 
@@ -130,6 +139,8 @@ class Census:
             if (count := counts[value] + itself) - least <= own.max_skew:
                 return None
             figures = f"{count} of its pods, against {least} elsewhere"
+            if len(domains) < own.min_domains:
+                figures += f", as minDomains is {own.min_domains} and only {len(domains)} count"
             message = f"{own.key}={value} would have {figures}, and maxSkew is {own.max_skew}"
             return Unmet(TOPOLOGY_SPREAD, message)
 
@@ -146,7 +157,8 @@ class Census:
         def counts(node: Node) -> bool:
             if not keys <= self._labels[node.name].keys():
                 return False
-            if own.honors_taints and barring_taints(node.taints, constraints):
+            taints = *node.taints, *[CORDON] * node.cordoned  # a controller adds it
+            if own.honors_taints and barring_taints(taints, constraints):
                 return False
             return not own.honors_affinity or is_selected(node, constraints)
 

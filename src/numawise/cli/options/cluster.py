@@ -121,6 +121,7 @@ def warn_unevaluated(pods: Iterable["Pod"], *, claims: bool = True) -> None:
     """
     from numawise.admission.warnings import uncounted_networks
     from numawise.cluster.dra.needs import UNRESOLVED
+    from numawise.cluster.peers import peer_caveats
     from numawise.cluster.volumes import volume_caveats
     from numawise.formats.objects.dra.gaps import NO_SLICES
 
@@ -134,7 +135,7 @@ def warn_unevaluated(pods: Iterable["Pod"], *, claims: bool = True) -> None:
             if constraint == UNRESOLVED and (is_told or pod.constraints.claims):
                 continue
             names.setdefault(f"{constraint} is not evaluated", []).append(pod.full_name)
-        for text in volume_caveats(pod):
+        for text in (*peer_caveats(pod), *volume_caveats(pod)):
             names.setdefault(text, []).append(pod.full_name)
     _warn_once_each(names, "pod")
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.cluster.dra.inventory import DraObject
-from numawise.cluster.peers import with_peers
+from numawise.cluster.peers import namespace_labels, neighbour_warnings, with_peers
 from numawise.cluster.unknown import SILENT_AGENT, IgnoredReport
 from numawise.cluster.volumes import with_volumes
 from numawise.formats.objects.controllers.blueprint import Blueprint, Object
@@ -244,7 +244,9 @@ class _Reader:
         )
         traced = list(self._pods(nodes.values()))
         named = list(_uniquely_named([pod for pod, _ in traced]))
-        pods = tuple(with_peers(with_volumes(named, self._others.values()), {}))
+        others = self._others.values()
+        pods = tuple(with_peers(with_volumes(named, others), namespace_labels(others)))
+        self.warnings += neighbour_warnings(pods)
         orphans = [p for p in pods if p.node_name and p.node_name not in nodes and not p.finished]
         if orphans:
             self.warnings.append(

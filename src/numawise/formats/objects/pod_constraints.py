@@ -8,6 +8,7 @@ import msgspec
 from numawise.formats.files.wire import Scalar, Scalars, Wire, check_choice, text_of, text_pairs
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import TopologyPolicy
+from numawise.model.peers import AFFINITY, ANTI_AFFINITY
 from numawise.model.pod import ALIGNMENT, Constraints, SelectorTerm, Toleration
 from numawise.model.selector import Requirement
 
@@ -51,7 +52,7 @@ class WireSelector(Wire):
 
 
 class WirePodTerm(Wire):
-    topology_key: str = ""
+    topology_key: str | None = None
     label_selector: WireSelector | None = None
     namespaces: list[str] | None = None
     namespace_selector: WireSelector | None = None
@@ -59,15 +60,15 @@ class WirePodTerm(Wire):
     mismatch_label_keys: list[str] | None = None
 
 
-class _PodAffinity(Wire):
+class WirePodAffinity(Wire):
     required: list[WirePodTerm] | None = msgspec.field(default=None, name=REQUIRED)
     preferred: list[Wire] | None = msgspec.field(default=None, name=PREFERRED)
 
 
 class WireAffinity(Wire, forbid_unknown_fields=True):
     node_affinity: _NodeAffinity | None = None
-    pod_affinity: _PodAffinity | None = None
-    pod_anti_affinity: _PodAffinity | None = None
+    pod_affinity: WirePodAffinity | None = None
+    pod_anti_affinity: WirePodAffinity | None = None
 
 
 class ConstraintSpec(Wire):
@@ -114,7 +115,7 @@ def _requires_alignment(value: Scalar) -> bool:
 
 
 def _unevaluated_affinity(affinity: WireAffinity) -> list[str]:
-    of_pods = {"podAffinity": affinity.pod_affinity, "podAntiAffinity": affinity.pod_anti_affinity}
+    of_pods = {AFFINITY: affinity.pod_affinity, ANTI_AFFINITY: affinity.pod_anti_affinity}
     of_all = {"nodeAffinity": affinity.node_affinity, **of_pods}
     required = [name for name, rules in of_pods.items() if rules and rules.required]
     return required + [f"preferred {name}" for name, r in of_all.items() if r and r.preferred]

@@ -3,24 +3,41 @@
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from numawise.formats.files.wire import Wire
+from msgspec import Struct
+
+from numawise.formats.files.wire import Wire, check_choice
 from numawise.formats.objects.pod_constraints import (
+    REQUIRED,
     WireAffinity,
+    WirePodAffinity,
     WirePodTerm,
     WireSelector,
     requirements_of,
 )
 from numawise.formats.objects.pod_shapes import ShapeSpec
-from numawise.model.peers import HostPort, PeerRules, Selection, Spread, Term
+from numawise.model.errors import InputError, located
+from numawise.model.peers import (
+    AFFINITY,
+    ANTI_AFFINITY,
+    PORTS,
+    SOFT_SPREAD,
+    SPREAD,
+    HostPort,
+    PeerRules,
+    Selection,
+    Spread,
+    Term,
+)
 from numawise.model.selector import Requirement
 
 _NO_POD = Selection((), frozenset())
+_HARD, _SOFT = "DoNotSchedule", "ScheduleAnyway"
 
 
 class WireSpread(Wire):
-    max_skew: int = 1
-    topology_key: str = ""
-    when_unsatisfiable: str = ""
+    max_skew: int | None = None
+    topology_key: str | None = None
+    when_unsatisfiable: str | None = None
     label_selector: WireSelector | None = None
     match_label_keys: list[str] | None = None
     min_domains: int | None = None
@@ -33,23 +50,38 @@ class PeerSpec(ShapeSpec):
     topology_spread_constraints: list[WireSpread] | None = None
 
 
-def peer_rules_of(
-    spec: PeerSpec, namespace: str, labels: Mapping[str, str], host_network: bool
-) -> PeerRules | None:
+class Holder(Struct, frozen=True):
+    """What the rules depend on of the pod that has them."""
+
+    namespace: str
+    labels: Mapping[str, str]
+    host_network: bool
+    stored: bool
+    """Whether the API server has accepted it. A rule that we cannot read is then only unknown."""
+    has_uid: bool
+
+
+def peer_rules_of(spec: PeerSpec, pod: Holder) -> PeerRules:
+    """A rule written as `{}` is unknown: the first release's snapshots kept no more of it."""
+    affinity, unknown = spec.affinity or WireAffinity(), list[str]()
+    near = tuple(_terms(AFFINITY, affinity.pod_affinity, pod, unknown))
+    apart = tuple(_terms(ANTI_AFFINITY, affinity.pod_anti_affinity, pod, unknown))
+    spread = tuple(_spreads(spec.topology_spread_constraints or [], pod, unknown))
+    ports = tuple(_ports(spec, pod, unknown))
+    # Each of these is judged together with the others of its kind, so a part proves nothing.
+    near, spread = () if AFFINITY in unknown else near, () if SPREAD in unknown else spread
+    return _shared(PeerRules(near, apart, spread, ports, tuple(dict.fromkeys(unknown))))
+
+
+def label_keys(spec: PeerSpec) -> set[str]:
+    """Return the keys of the pod's own labels whose values its rules select by."""
     affinity = spec.affinity or WireAffinity()
-    near, apart = (
-        tuple(_term(one, namespace, labels) for one in (rules and rules.required) or ())
-        for rules in (affinity.pod_affinity, affinity.pod_anti_affinity)
-    )
-    listed = spec.topology_spread_constraints or ()
-    if not all(term.key for term in (*near, *apart)) or not all(s.topology_key for s in listed):
-        return None  # the first release's snapshots kept only that there are rules
-    hard = (one for one in listed if one.when_unsatisfiable == "DoNotSchedule")
-    spread = tuple(_spread(one, namespace, labels) for one in hard)
-    ports = tuple(_ports(spec, host_network))
-    return (
-        _shared(PeerRules(near, apart, spread, ports)) if near or apart or spread or ports else None
-    )
+    both = filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity))
+    terms = [one for rules in both for one in rules.required or ()]
+    spreads = spec.topology_spread_constraints or ()
+    lists = [one.match_label_keys for one in spreads if one.when_unsatisfiable == _HARD]
+    lists += (keys for one in terms for keys in (one.match_label_keys, one.mismatch_label_keys))
+    return {key for keys in lists for key in keys or ()}
 
 
 @lru_cache(maxsize=8192)
@@ -57,37 +89,108 @@ def _shared(rules: PeerRules) -> PeerRules:
     return rules
 
 
-def _term(wire: WirePodTerm, namespace: str, labels: Mapping[str, str]) -> Term:
-    if wire.label_selector is None:
+def _terms(
+    name: str, wire: WirePodAffinity | None, pod: Holder, unknown: list[str]
+) -> Iterator[Term]:
+    for at, one in enumerate((wire and wire.required) or ()):
+        try:
+            yield _term(one, pod)
+        except InputError as error:
+            if not pod.stored and one != WirePodTerm():
+                raise InputError(f"spec.affinity.{name}.{REQUIRED}[{at}]: {error}") from None
+            unknown.append(name)
+
+
+def _term(wire: WirePodTerm, pod: Holder) -> Term:
+    if not wire.topology_key:
+        raise InputError("topologyKey is missing")
+    wanted = _selector(wire.label_selector, pod, wire.match_label_keys, wire.mismatch_label_keys)
+    if wanted is None:
         return Term(_NO_POD, wire.topology_key)
-    wanted = (
-        *requirements_of(wire.label_selector),
-        *_own(wire.match_label_keys, "In", labels),
-        *_own(wire.mismatch_label_keys, "NotIn", labels),
-    )
-    more = None if wire.namespace_selector is None else requirements_of(wire.namespace_selector)
-    names = frozenset(wire.namespaces or ([namespace] if more is None else []))
-    pods = Selection(tuple(dict.fromkeys(wanted)), None if more == () else names)
-    return Term(pods, wire.topology_key, more or ())
+    selector = wire.namespace_selector
+    more = None if selector is None else _requirements("namespaceSelector", selector)
+    names = frozenset(wire.namespaces or ([pod.namespace] if more is None else []))
+    return Term(Selection(wanted, None if more == () else names), wire.topology_key, more or ())
 
 
-def _spread(wire: WireSpread, namespace: str, labels: Mapping[str, str]) -> Spread:
-    pods = _NO_POD
-    if wire.label_selector is not None:
-        wanted = (*requirements_of(wire.label_selector), *_own(wire.match_label_keys, "In", labels))
-        pods = Selection(tuple(dict.fromkeys(wanted)), frozenset([namespace]))
-    honors = wire.node_affinity_policy != "Ignore", wire.node_taints_policy == "Honor"
+def _spreads(listed: list[WireSpread], pod: Holder, unknown: list[str]) -> Iterator[Spread]:
+    seen = set()
+    for at, one in enumerate(listed):
+        try:
+            found = _spread(one, pod)
+            if (kind := (one.topology_key, one.when_unsatisfiable)) in seen:
+                raise InputError("an earlier one has this topologyKey and whenUnsatisfiable")
+            seen.add(kind)
+        except InputError as error:
+            if not pod.stored and one != WireSpread():
+                raise InputError(f"spec.{SPREAD}[{at}]: {error}") from None
+            unknown.append(SPREAD)
+        else:
+            if one.when_unsatisfiable == _HARD:
+                yield found
+            else:
+                unknown.append(SOFT_SPREAD)
+
+
+def _spread(wire: WireSpread, pod: Holder) -> Spread:
+    if not wire.topology_key:
+        raise InputError("topologyKey is missing")
+    if wire.max_skew is None or wire.max_skew < 1:
+        raise InputError("maxSkew: must be given, and at least 1")
+    check_choice("whenUnsatisfiable", wire.when_unsatisfiable or "", (_HARD, _SOFT))
+    if wire.min_domains is not None and (wire.min_domains < 1 or wire.when_unsatisfiable == _SOFT):
+        raise InputError(f"minDomains: must be at least 1, and goes only with {_HARD}")
+    affinity, taints = wire.node_affinity_policy or "Honor", wire.node_taints_policy or "Ignore"
+    check_choice("nodeAffinityPolicy", affinity, ("Honor", "Ignore"))
+    check_choice("nodeTaintsPolicy", taints, ("Honor", "Ignore"))
+    wanted = _selector(wire.label_selector, pod, wire.match_label_keys, None)
+    pods = _NO_POD if wanted is None else Selection(wanted, frozenset([pod.namespace]))
+    honors = affinity == "Honor", taints == "Honor"
     return Spread(pods, wire.topology_key, wire.max_skew, wire.min_domains or 1, *honors)
 
 
-def _own(keys: list[str] | None, operator: str, labels: Mapping[str, str]) -> Iterator[Requirement]:
-    return (Requirement(key, operator, (labels[key],)) for key in keys or () if key in labels)
+def _selector(
+    wire: WireSelector | None, pod: Holder, same: list[str] | None, other: list[str] | None
+) -> tuple[Requirement, ...] | None:
+    """Return None for no selector, which selects no pod."""
+    if wire is None:
+        if same or other:
+            raise InputError(f"{'match' if same else 'mismatch'}LabelKeys needs a labelSelector")
+        return None
+    wanted = list(_requirements("labelSelector", wire))
+    for operator, keys in (("In", same), ("NotIn", other)):
+        for key in keys or ():
+            # The API server merges them when it stores a pod, whose labels may change later.
+            own = (one for one in wanted if (one.key, one.operator) == (key, operator))
+            if key in pod.labels and not (pod.stored and any(len(r.values) == 1 for r in own)):
+                wanted.append(Requirement(key, operator, (pod.labels[key],)))
+    return tuple(dict.fromkeys(wanted))
 
 
-def _ports(spec: PeerSpec, host_network: bool) -> Iterator[HostPort]:
+def _requirements(field: str, wire: WireSelector) -> tuple[Requirement, ...]:
+    if not wire.match_expressions:
+        return requirements_of(wire)
+    with located(field):
+        for one in wire.match_expressions:
+            operators = "In", "NotIn", "Exists", "DoesNotExist"
+            check_choice(f"{one.key}: operator", one.operator, operators)
+        return requirements_of(wire)
+
+
+def _ports(spec: PeerSpec, pod: Holder, unknown: list[str]) -> Iterator[HostPort]:
     sidecars = (one for one in spec.init_containers or () if one.restart_policy == "Always")
     for container in (*sidecars, *(spec.containers or ())):
         for one in container.ports or ():
-            if port := one.host_port or (host_network and one.container_port):
-                address = "" if one.host_ip == "0.0.0.0" else one.host_ip or ""
-                yield HostPort(port, one.protocol or "TCP", address)
+            if not (one.host_port or pod.host_network):
+                continue
+            port, protocol = one.host_port or one.container_port, one.protocol or "TCP"
+            # The first release's snapshots kept a hostPort, but not its protocol or address.
+            if not port or (pod.has_uid and not one.container_port):
+                unknown.append(PORTS)
+                continue
+            if not pod.stored:
+                with located(f"container {container.name}: ports"):
+                    check_choice("protocol", protocol, ("TCP", "UDP", "SCTP"))
+                    if not 0 < port < 65536:
+                        raise InputError(f"{port} is outside the limits of 1 to 65535")
+            yield HostPort(port, protocol, "" if one.host_ip == "0.0.0.0" else one.host_ip or "")

@@ -1,5 +1,6 @@
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -23,6 +24,7 @@ from numawise.formats.files.wire import (
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.markers import GangAnnotations, Labels, membership_of
 from numawise.formats.objects.owners import OwnedMetadata, Owner
+from numawise.formats.objects.peer_keys import check_peer_keys
 from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
 from numawise.formats.objects.pod_checks import check_manifest, exceeded_limit
 from numawise.formats.objects.pod_claims import (
@@ -36,7 +38,7 @@ from numawise.formats.objects.pod_constraints import (
     WireToleration,
     constraints_of,
 )
-from numawise.formats.objects.pod_peers import PeerSpec, peer_rules_of
+from numawise.formats.objects.pod_peers import Holder, PeerSpec, label_keys, peer_rules_of
 from numawise.formats.objects.pod_shapes import (
     WireContainer,
     pod_amounts,
@@ -63,7 +65,7 @@ from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError, quoted
 from numawise.model.gang import Marker, Membership
 from numawise.model.kubelet import TopologyPolicy
-from numawise.model.peers import PeerRules
+from numawise.model.peers import PEER_RULES, PORTS, SPREAD, PeerRules
 from numawise.model.pod import ALIGNMENT, Constraints, Pod
 from numawise.model.prediction import Prediction
 from numawise.model.qos import NO_QOS, Qos
@@ -203,10 +205,19 @@ class PodObject(Struct, frozen=True):
         return self._wire.metadata.pod_owners
 
     def labelled(self, replica: Pod, more: Mapping[str, str]) -> Pod:
-        """Give a copy of this pod more labels, which may put it in another gang."""
+        """Give a copy of this pod more labels, which may change its gang and whom it selects."""
         labels = dict(replica.labels) | dict(more)
         gang = _gang(replica.name, labels, self._wire.metadata.annotations, self._wire.spec)
-        return replace(replica, labels=tuple(sorted(labels.items())), gang=gang)
+        rules = replica.peer_rules
+        if rules and not self.label_keys.isdisjoint(more):
+            found = _peer_rules(self._wire, labels, stored=bool(self._wire.metadata.uid))
+            rules = replace(found, unevaluated=rules.unevaluated)
+        return replace(replica, labels=tuple(sorted(labels.items())), gang=gang, peer_rules=rules)
+
+    @property
+    def label_keys(self) -> set[str]:
+        """The keys in its rules' matchLabelKeys and mismatchLabelKeys."""
+        return label_keys(self._wire.spec)
 
     @property
     def priority_class(self) -> str | None:
@@ -266,6 +277,7 @@ def decode_pod(item: Item) -> PodObject:
     stored = item.live or bool(wire.metadata.uid)
     if not item.live:
         _check_keys(item.document["spec"])
+        check_peer_keys(item.document["spec"], stored=stored)
     pod = _pod(wire, live=item.live, stored=stored)
     if not stored:
         check_claims(wire.spec, item.document["spec"])
@@ -328,11 +340,14 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         policy, unevaluated = _volcano_policy(annotations), _unevaluated(spec, priority)
         rules = spec.node_selector, spec.affinity, spec.tolerations, policy, unevaluated
         constraints = constraints_of(ConstraintSpec(*rules, annotations.alignment))
-        peer_rules = _peer_rules(wire) if constraints.unevaluated else None
+        has_rules = not PEER_RULES.isdisjoint(constraints.unevaluated)
+        peer_rules = _peer_rules(wire, metadata.labels, stored=stored) if has_rules else None
     except InputError as error:
         if not stored:
             raise
         constraints, peer_rules = Constraints(invalid=str(error)), None
+        with suppress(InputError):  # if it is bound, they still keep other pods away
+            peer_rules = _peer_rules(wire, metadata.labels, stored=True)
     try:
         shape = shape_of(in_effect := _in_effect(spec, status), _qos(annotations))
         if not stored:
@@ -382,9 +397,11 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
     )
 
 
-def _peer_rules(wire: _Pod) -> PeerRules | None:
-    labels, namespace = dict(text_pairs(wire.metadata.labels)), wire.metadata.namespace or "default"
-    return peer_rules_of(wire.spec, namespace, labels, is_on("hostNetwork", wire.spec.host_network))
+def _peer_rules(wire: _Pod, labels: Labels | None, *, stored: bool) -> PeerRules:
+    own = {key: text_of(value) for key, value in (labels or {}).items()}
+    namespace, has_uid = wire.metadata.namespace or "default", bool(wire.metadata.uid)
+    host_network = is_on("hostNetwork", wire.spec.host_network)
+    return peer_rules_of(wire.spec, Holder(namespace, own, host_network, stored, has_uid))
 
 
 def _claim_names(volumes: list[WireVolume]) -> tuple[str, ...]:
@@ -461,8 +478,8 @@ def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
     containers = (spec.containers or []) + (spec.init_containers or [])
     ports = [port.host_port for container in containers for port in container.ports or ()]
     present = {
-        "topologySpreadConstraints": spec.topology_spread_constraints,
-        "hostPort": ports and (any(ports) or is_on("hostNetwork", spec.host_network)),
+        SPREAD: spec.topology_spread_constraints,
+        PORTS: ports and (any(ports) or is_on("hostNetwork", spec.host_network)),
         "persistentVolumeClaim": spec.volumes and any(one.is_claim for one in spec.volumes),
         "schedulingGates": spec.scheduling_gates,
         "resourceClaims": spec.resource_claims,

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from numawise.formats.objects.controllers.blueprint import REVISION_LABELS
 from numawise.formats.objects.owners import Match, Owner, family_of
 from numawise.formats.objects.workloads import Part, Workload
 from numawise.model.cluster import Node
@@ -66,6 +67,8 @@ class Replicas:
                     pods = () if running else part.replicas
                 case _:
                     pods = part.replicas[len(running) :]
+            if part.pod.peer_rules and (revision := _revision(running)):
+                pods = (part.source.labelled(pod, revision) for pod in pods)
             yield from ((pod, part) for pod in pods)
 
     def _by_role(self, workload: Workload, owned: list[Pod]) -> Iterator[tuple[Pod, Part]]:
@@ -99,6 +102,12 @@ class Replicas:
                 term = SelectorTerm(fields=(Requirement("metadata.name", "In", (node,)),))
                 tied = replace(daemon.constraints, node_affinity=(term,))
                 yield replace(daemon, name=daemon_name(daemon.name, node), constraints=tied)
+
+
+def _revision(running: list[Pod]) -> dict[str, str]:
+    """Return the labels by which further replicas are of the same version as the newest."""
+    newest = max(running, key=lambda pod: pod.created).labels if running else ()
+    return {key: value for key, value in newest if key in REVISION_LABELS}
 
 
 def daemon_name(daemon_set: str, node: str) -> str:

@@ -1,6 +1,6 @@
 """The kinds of workload, and the pods that one would create."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -17,9 +17,10 @@ from numawise.formats.objects.controllers.ray import read_ray_cluster, read_ray_
 from numawise.formats.objects.controllers.volcano import read_volcano_job
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.owners import VOLCANO_BATCH, VOLCANO_JOB, Match, Owner, family_of
-from numawise.formats.objects.pods import decode_pod
-from numawise.model.errors import InputError, located
+from numawise.formats.objects.pods import PodObject, decode_pod
+from numawise.model.errors import InputError, first_few, located
 from numawise.model.gang import Marker
+from numawise.model.peers import AFFINITY, PeerRules
 from numawise.model.pod import Pod
 from numawise.model.shape import is_guaranteed
 
@@ -77,7 +78,11 @@ class Part(Struct, frozen=True):
     pod: Pod
     """The template's pod, under the workload's own name."""
     replicas: tuple[Pod, ...]
-    priority_class: str | None
+    source: PodObject
+
+    @property
+    def priority_class(self) -> str | None:
+        return self.source.priority_class
 
     @property
     def family(self) -> tuple[Owner, str] | None:
@@ -142,6 +147,13 @@ def decode_workload(item: Item, made: Blueprint | None = None) -> Workload:
             is_guaranteed(c.requests, c.limits) for c in part.pod.shape.containers
         ):
             warnings.append(one.if_guaranteed)
+        if part.replicas and (
+            keys := part.source.label_keys - dict(part.replicas[0].labels).keys()
+        ):
+            warnings.append(
+                f"its rules select by its pods' own {first_few(sorted(keys))}, and are evaluated"
+                " as if its controller added no such label"
+            )
     identity = kind, wire.namespace, wire.metadata.name or f"{wire.name}-0"
     said = tuple(filter(None, warnings))
     return Workload(identity, wire.metadata.owners, tuple(parts), made.match, said)
@@ -153,6 +165,10 @@ def _part(item: Item, wire: Object, pods: PodSet) -> Part:
     if more := [name for name in pods.unevaluated if name not in pod.constraints.unevaluated]:
         unevaluated = (*pod.constraints.unevaluated, *more)
         pod = replace(pod, constraints=replace(pod.constraints, unevaluated=unevaluated))
+    if AFFINITY in pods.unevaluated:  # the controller adds terms that are not written here
+        rules = pod.peer_rules or PeerRules()
+        names = tuple(dict.fromkeys((AFFINITY, *rules.unevaluated)))
+        pod = replace(pod, peer_rules=replace(rules, affinity=(), unevaluated=names))
     if pods.count and len(pods.name(0)) > 2 * _MAX_NAME:
         raise InputError(f"its pods' names are past the limit of {2 * _MAX_NAME} characters")
     replicas = [replace(pod, name=pods.name(n)) for n in range(pods.count)]
@@ -160,11 +176,19 @@ def _part(item: Item, wire: Object, pods: PodSet) -> Part:
         if pods.count * len(pods.claim_templates) > _MAX_CLAIMS:
             raise InputError(f"its pods' volume claims are past the limit of {_MAX_CLAIMS:,}")
         replicas = [_claiming(one, pods.claim_templates) for one in replicas]
-    if own := pods.own_labels:
+    if own := pods.own_labels or (_unless_set(pods, pod) if pod.peer_rules else None):
         if pods.count * len(pod.labels) > _MAX_LABELS:
             raise InputError(f"its pods' labels are past the limit of {_MAX_LABELS:,} in all")
         replicas = [found.labelled(one, own(n)) for n, one in enumerate(replicas)]
-    return Part(template, pod, tuple(replicas), found.priority_class)
+    return Part(template, pod, tuple(replicas), found)
+
+
+def _unless_set(pods: PodSet, pod: Pod) -> Callable[[int], Mapping[str, str]] | None:
+    """A stored Job's template has its controller's labels already."""
+    if (made := pods.rule_labels) is None:
+        return None
+    given = dict(pod.labels)
+    return lambda n: {key: value for key, value in made(n).items() if key not in given}
 
 
 def _claiming(replica: Pod, templates: tuple[str, ...]) -> Pod:

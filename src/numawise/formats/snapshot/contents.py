@@ -21,6 +21,7 @@ from numawise.formats.snapshot.rules import Rename, apply, kept, unchanged
 from numawise.model.cluster import Cluster, ReportKind
 from numawise.model.dra import Claimed
 from numawise.model.gang import Group
+from numawise.model.peers import AFFINITY
 from numawise.model.pod import Pod
 
 Json = dict[str, Any]
@@ -80,13 +81,13 @@ def _replica(pod: Pod, template: Json) -> Json:
     metadata = {key: value for key, value in template["metadata"].items() if key != "uid"}
     metadata |= {"name": pod.name, "namespace": pod.namespace}
     metadata |= {"labels": dict(pod.labels)} if pod.labels else {}
-    spec, unevaluated = dict(template["spec"]), pod.constraints.unevaluated
+    spec, unknown = dict(template["spec"]), pod.peer_rules.unevaluated if pod.peer_rules else ()
     affinity = dict(spec.get("affinity") or {})
     if pod.volume_claims:
         claims = [{"persistentVolumeClaim": {"claimName": name}} for name in pod.volume_claims]
         spec["volumes"] = [*claims, *[{"ephemeral": {}}] * pod.ephemeral_volumes]
-    if "podAffinity" in unevaluated:
-        affinity["podAffinity"] = affinity.get("podAffinity", {}) | {REQUIRED: [{}]}
+    if AFFINITY in unknown:
+        affinity[AFFINITY] = affinity.get(AFFINITY, {}) | {REQUIRED: [{}]}
     if pod.controller == "DaemonSet" and (node := tied_node(pod)):
         field = {"key": "metadata.name", "operator": "In", "values": [node]}
         tied = {REQUIRED: {"nodeSelectorTerms": [{"matchFields": [field]}]}}

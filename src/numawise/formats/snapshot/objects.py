@@ -36,6 +36,7 @@ from numawise.formats.snapshot.rules import (
 from numawise.model.cluster import POOL_LABELS
 from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError
+from numawise.model.peers import NAME_LABEL
 from numawise.model.pod import ALIGNMENT
 from numawise.model.volumes import ZONE_LABELS, ZONE_SEPARATOR
 
@@ -135,14 +136,47 @@ _POD_CLAIM: Rule = {
     "resourceClaimTemplateName": TEMPLATE,
     "source": {},
 }
+_PORT: Rule = {
+    **kept("hostPort containerPort protocol"),
+    "hostIP": named("address", but=("0.0.0.0",)),
+}
 _CONTAINERS: Rule = [
-    {"name": CONTAINER, "resources": _RESOURCES, "restartPolicy": keep, "ports": [kept("hostPort")]}
+    {"name": CONTAINER, "resources": _RESOURCES, "restartPolicy": keep, "ports": [_PORT]}
 ]
 _NODE_TERM: Rule = {
     "matchExpressions": _EXPRESSIONS,
     "matchFields": [{**kept("key operator"), "values": [NODE]}],
 }
-_POD_AFFINITY: Rule = {REQUIRED: _PRESENCE, PREFERRED: _PRESENCE}
+_SELECTOR: Rule = {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}
+
+
+def _namespace_labels(labels: dict[str, Any]) -> Rule:
+    """One label has the namespace's name as its value, and is renamed as the namespace is."""
+    rest = {key: value for key, value in labels.items() if key != NAME_LABEL}
+    own = {key: value for key, value in labels.items() if key == NAME_LABEL}
+    return lambda _, rename: _LABELS(rest, rename) | each(NAMESPACE)(own, rename)
+
+
+def _namespace_expression(expression: dict[str, Any]) -> Rule:
+    key, value = (keep, NAMESPACE) if expression.get("key") == NAME_LABEL else (_KEY, _VALUE)
+    return {"key": key, "operator": keep, "values": [value]}
+
+
+_SELECTING: Keys = {"topologyKey": _KEY, "labelSelector": _SELECTOR, "matchLabelKeys": [_KEY]}
+_POD_TERM: Rule = {
+    **_SELECTING,
+    "mismatchLabelKeys": [_KEY],
+    "namespaces": [NAMESPACE],
+    "namespaceSelector": {
+        "matchLabels": chosen(_namespace_labels),
+        "matchExpressions": [chosen(_namespace_expression)],
+    },
+}
+_POD_AFFINITY: Rule = {REQUIRED: [_POD_TERM], PREFERRED: _PRESENCE}
+_SPREAD: Rule = {
+    **_SELECTING,
+    **kept("maxSkew whenUnsatisfiable minDomains nodeAffinityPolicy nodeTaintsPolicy"),
+}
 _CLAIMS: dict[str, Rule] = {"persistentVolumeClaim": {"claimName": _VOLUME}, "ephemeral": {}}
 _POD_SPEC: Rule = {
     "nodeName": NODE,
@@ -161,7 +195,8 @@ _POD_SPEC: Rule = {
         "podAntiAffinity": _POD_AFFINITY,
     },
     "tolerations": [{"key": _KEY, "value": _VALUE, **kept("operator effect")}],
-    **dict.fromkeys(("topologySpreadConstraints", "schedulingGates"), _PRESENCE),
+    "topologySpreadConstraints": [_SPREAD],
+    "schedulingGates": _PRESENCE,
     "resourceClaims": [_POD_CLAIM],
     "workloadRef": dict.fromkeys(("name", "podGroup", "podGroupReplicaKey"), _VALUE),
     "schedulingGroup": {"podGroupName": _VALUE},
@@ -198,13 +233,15 @@ NODES: Keys = {
 PRIORITY_CLASSES: Keys = {"metadata": {"name": _PRIORITY_CLASS}, **kept("value globalDefault")}
 BUDGETS: Keys = {
     "metadata": {"name": named("budget"), "namespace": NAMESPACE},
-    "spec": {"selector": {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}},
+    "spec": {"selector": _SELECTOR},
     "status": kept("disruptionsAllowed expectedPods desiredHealthy"),
 }
-NAMESPACES: Keys = {"metadata": {"name": NAMESPACE, "labels": _LABELS}}
+NAMESPACES: Keys = {"metadata": {"name": NAMESPACE, "labels": chosen(_namespace_labels)}}
 VOLUME_CLAIMS: Keys = {
     "metadata": {
-        "name": _VOLUME, "namespace": NAMESPACE, "deletionTimestamp": keep,
+        "name": _VOLUME,
+        "namespace": NAMESPACE,
+        "deletionTimestamp": keep,
         "ownerReferences": only(
             lambda owner: owner.get("kind") == "Pod", {"uid": uid, **kept("kind controller")}
         ),

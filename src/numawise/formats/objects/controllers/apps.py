@@ -2,6 +2,7 @@
 
 from numawise.formats.files.wire import Metadata, Scalar, Wire, convert
 from numawise.formats.objects.controllers.blueprint import (
+    REVISION_LABELS,
     Blueprint,
     Json,
     Object,
@@ -14,6 +15,8 @@ from numawise.formats.objects.controllers.blueprint import (
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.owners import Match
 from numawise.model.errors import InputError, located
+
+_TEMPLATE_HASH, _REVISION_HASH = REVISION_LABELS
 
 
 class _Ordinals(Wire):
@@ -41,12 +44,23 @@ def read_replicated(item: Item) -> Blueprint:
     if abs(first) >> 31:
         raise InputError("spec.ordinals.start: past the limit of 2^31 - 1")
     claims = [(one.metadata or Metadata()).name or "" for one in spec.volume_claim_templates or ()]
+
+    def labels(n: int) -> dict[str, str]:
+        if item.kind == "Deployment":
+            return {_TEMPLATE_HASH: f"new-{wire.name}"}
+        return {
+            _REVISION_HASH: f"new-{wire.name}",
+            "statefulset.kubernetes.io/pod-name": f"{wire.name}-{first + n}",
+            "apps.kubernetes.io/pod-index": str(first + n),
+        }
+
     pods = PodSet(
         *("spec.template", _without_volumes(spec.template, claims)),
         counted("spec.replicas", spec.replicas),
         numbered(wire.name, first),
         unevaluated=("volumeClaimTemplates",) * bool(claims),
         claim_templates=tuple(claims),
+        rule_labels=labels if item.kind != "ReplicaSet" else None,
     )
     return Blueprint(sets=(pods,), match=Match.NAME if item.kind == "StatefulSet" else Match.COUNT)
 

@@ -67,6 +67,10 @@ def read_job(item: Item) -> Blueprint:
 
 def _plain(field: str, name: str, spec: JobSpec) -> Blueprint:
     pods = PodSet(f"{field}.template", spec.template, spec.at_once(field), numbered(name))
+    # The Job's UID is yet to be made. Any value does that no other Job has.
+    own = {"job-name": name, "controller-uid": f"new-{name}"}
+    own |= {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
+    pods = replace(pods, rule_labels=lambda _: own)
     return Blueprint(sets=(pods,), match=Match.UNTIL_BEGUN)
 
 

@@ -17,6 +17,8 @@ from numawise.model.gang import Group, Marker
 Json = dict[str, Any]
 
 QUEUE = "kueue.x-k8s.io/queue-name"
+REVISION_LABELS = "pod-template-hash", "controller-revision-hash"
+"""The labels that tell the pods of a workload's versions apart."""
 _ENDS = ("Complete", "Completed", "Succeeded", "Failed")
 
 
@@ -32,6 +34,8 @@ class PodSet(Struct, frozen=True):
     annotations: Mapping[str, str] = {}
     own_labels: Callable[[int], Mapping[str, str]] | None = None
     """The labels that differ from pod to pod."""
+    rule_labels: Callable[[int], Mapping[str, str]] | None = None
+    """More labels that the controller adds. They are made only for pods that have peer rules."""
     unevaluated: tuple[str, ...] = ()
     claim_templates: tuple[str, ...] = ()
     """Each pod has a volume claim named after each of these, and then after itself."""
