@@ -123,7 +123,7 @@ def test_the_table_groups_like_nodes_and_json_does_not(run, explain):
 
 
 def test_constraints_that_are_not_evaluated_get_a_warning(run):
-    result = run("explain new", node(), nrt(), pod(topologySpreadConstraints=[{"maxSkew": 1}]))
+    result = run("explain new", node(), nrt(), pod(topologySpreadConstraints=[{}]))
     assert result.exit_code == 0
     assert "topologySpreadConstraints is not evaluated" in result.stderr
 

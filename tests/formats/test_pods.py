@@ -105,7 +105,7 @@ def test_selectors_affinity_and_tolerations_are_decoded():
     [
         ({"affinity": {"podAntiAffinity": {REQUIRED: [{"topologyKey": "a"}]}}}, "podAntiAffinity"),
         ({"affinity": {"nodeAffinity": {PREFERRED: [{"weight": 1}]}}}, "preferred nodeAffinity"),
-        ({"topologySpreadConstraints": [{"maxSkew": 1}]}, "topologySpreadConstraints"),
+        ({"topologySpreadConstraints": [{}]}, "topologySpreadConstraints"),
         ({"containers": [{"name": "a", "ports": [{"hostPort": 80}]}]}, "hostPort"),
         ({"containers": [{"name": "a", "ports": [{}]}], "hostNetwork": True}, "hostPort"),
         ({"containers": [{"name": "a", "ports": [{"containerPort": 80}]}]}, ""),

@@ -41,20 +41,20 @@ def with_peers(pods: Sequence[Pod], namespaces: Mapping[str, Labels]) -> Sequenc
         return pods
     known = _Namespaces({pod.namespace for pod in pods if not pod.finished}, namespaces)
     looked_up = {rules: _looked_up(rules, known) for rules in {rules for rules, _ in ruled}}
-    selections = _Selections({one for rules in looked_up.values() for one in _selections(rules)})
+    selections = _Selections({one for peers in looked_up.values() for one in _selections(peers)})
     hides_ports = any(pod.node_name and PORTS in rules.unevaluated for rules, pod in ruled)
 
     @cache
     def constraints(
         own: Constraints, written: PeerRules | None, by: frozenset[Selection]
     ) -> Constraints:
-        rules, names = _NO_RULES, own.unevaluated
+        rules, repels, names = _NO_RULES, None, own.unevaluated
         if written:
-            rules = looked_up[written]
+            rules, repels = looked_up[written].rules, looked_up[written].repels
             left = *rules.unevaluated, *[PORTS] * bool(hides_ports and rules.ports)
             rest = (n for n in names if n in left or n not in PEER_RULES)
             rules, names = replace(rules, unevaluated=()), tuple(dict.fromkeys((*rest, *left)))
-        peers = Peers(rules, by) if by or rules != _NO_RULES else None
+        peers = Peers(rules, by, repels) if by or rules != _NO_RULES else None
         found = replace(own, peers=peers, unevaluated=names)
         return own if found == own else found
 
@@ -66,11 +66,16 @@ def with_peers(pods: Sequence[Pod], namespaces: Mapping[str, Labels]) -> Sequenc
 
 
 def peer_caveats(pod: Pod) -> Iterator[str]:
-    """Yield what would let more of the pod's rules be evaluated."""
+    """Yield what an answer about this pod depends on, besides its `unevaluated`."""
     if rules := pod.peer_rules:
         left = set(pod.constraints.unevaluated) - set(rules.unevaluated)
         if left & {AFFINITY, ANTI_AFFINITY}:
             yield _NEEDS_NAMESPACES
+        if any(_as_judged(one) is not one for one in (*rules.affinity, *rules.anti_affinity)):
+            yield (
+                "a namespaceSelector with only NotIn and DoesNotExist is taken to select every"
+                " namespace, as it does in kube-scheduler 1.34 and 1.36"
+            )
 
 
 def neighbour_warnings(pods: Iterable[Pod]) -> Iterator[str]:
@@ -81,7 +86,7 @@ def neighbour_warnings(pods: Iterable[Pod]) -> Iterator[str]:
             f"the {ANTI_AFFINITY} of bound pods is not evaluated, and may keep others away:"
             f" {first_few([pod.full_name for pod in bound])}"
             + f"; {_NEEDS_NAMESPACES}"
-            * any(any(peer_caveats(pod)) for pod in bound)
+            * any(_NEEDS_NAMESPACES in peer_caveats(p) for p in bound)
         )
 
 
@@ -102,7 +107,7 @@ class _Namespaces:
         return frozenset(matched) - maybe, maybe
 
 
-def _looked_up(rules: PeerRules, namespaces: _Namespaces) -> PeerRules:
+def _looked_up(rules: PeerRules, namespaces: _Namespaces) -> Peers:
     unknown = dict.fromkeys(rules.unevaluated)
 
     def term(name: str, one: Term) -> Term:
@@ -114,17 +119,27 @@ def _looked_up(rules: PeerRules, namespaces: _Namespaces) -> PeerRules:
         return Term(Selection(one.pods.labels, named | matched if named else matched), one.key)
 
     # What is known of anti-affinity still bars nodes. A part of the affinity proves nothing.
-    apart = tuple(term(ANTI_AFFINITY, one) for one in rules.anti_affinity)
-    near = [term(AFFINITY, one) for one in rules.affinity]
+    repels = tuple(term(ANTI_AFFINITY, one) for one in rules.anti_affinity)
+    apart = tuple(term(ANTI_AFFINITY, _as_judged(one)) for one in rules.anti_affinity)
+    near = [term(AFFINITY, _as_judged(one)) for one in rules.affinity]
     limits = [one.pods.namespaces for one in near if one.pods.namespaces is not None]
     labels = tuple(dict.fromkeys(need for one in near for need in one.pods.labels))
     in_all = Selection(labels, frozenset.intersection(*limits) if limits else None)
     affinity = () if AFFINITY in unknown else tuple(Term(in_all, one.key) for one in near)
-    return replace(rules, affinity=affinity, anti_affinity=apart, unevaluated=tuple(unknown))
+    rules = replace(rules, affinity=affinity, anti_affinity=apart, unevaluated=tuple(unknown))
+    return Peers(rules, repels=None if repels == apart else repels)
 
 
-def _selections(rules: PeerRules) -> Iterator[Selection]:
-    yield from (one.pods for one in (*rules.affinity, *rules.anti_affinity))
+def _as_judged(term: Term) -> Term:
+    """For the pod that it places, kube-scheduler also tries a namespaceSelector on no labels."""
+    if term.namespace_labels and labels_match(term.namespace_labels, {}):
+        return Term(Selection(term.pods.labels, None), term.key)
+    return term
+
+
+def _selections(peers: Peers) -> Iterator[Selection]:
+    rules = peers.rules
+    yield from (one.pods for one in (*rules.affinity, *rules.anti_affinity, *(peers.repels or ())))
     yield from (one.pods for one in rules.spread)
 
 

@@ -68,3 +68,5 @@ class Peers(Struct, frozen=True, cache_hash=True):
     rules: PeerRules
     """Each affinity term selects the pods that match all of them, as only those count."""
     selected_by: frozenset[Selection] = frozenset()
+    repels: tuple[Term, ...] | None = None
+    """Its anti-affinity once it is bound, in the rare case that this selects fewer pods."""

@@ -64,7 +64,7 @@ class Census:
                     for selection in by:
                         self._selected[selection].append(alike)
                 yield pod, self._alike[by]
-                terms = peers.rules.anti_affinity
+                terms = peers.repels or peers.rules.anti_affinity
                 yield from ((pod, self._repelling[one.pods][one.key]) for one in terms)
 
     def judge(self, pod: Pod) -> Judge:

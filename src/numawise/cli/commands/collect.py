@@ -29,6 +29,7 @@ class _Found(Struct):
     pods: list[Json] | None = None
     settings: Json | None = None
     dra: Sequence[Json] = ()
+    referred: Sequence[Json] = ()
 
 
 def collect(
@@ -100,7 +101,10 @@ def collect(
         found.settings = _own_settings(root)
     with located(name):
         write_whole(
-            file, collected_file(found.copy, found.node, found.pods, found.settings, found.dra)
+            file,
+            collected_file(
+                found.copy, found.node, found.pods, found.settings, found.dra, found.referred
+            ),
         )
     _summarise(file, name)
 
@@ -126,6 +130,7 @@ async def _from_cluster(
                 warn(complaints)
             await _add_pods_and_settings(api, name, found)
             found.dra = await _dra(api, name, found.pods or [])
+            found.referred = await _referred(api, found.pods or [])
     except InputError as error:
         if not found.copy:
             raise
@@ -196,6 +201,18 @@ async def _dra(api: "Api", name: str, pods: list[Json]) -> list[Json]:
 
     items = [one async for batch in dra_batches(api, Purpose.PLACING, name) for one in batch]
     return dra_of_node(items, pods)
+
+
+async def _referred(api: "Api", pods: list[Json]) -> list[Json]:
+    from numawise.formats.host.collected import referred_of_node
+    from numawise.formats.objects.items import Item
+    from numawise.formats.objects.references import kinds_referred_to
+    from numawise.kube.live import rule_batches
+
+    kinds = {kind for pod in pods for kind in kinds_referred_to(Item("Pod", pod))}
+    return referred_of_node(
+        [one async for batch in rule_batches(api, kinds) for one in batch], pods
+    )
 
 
 def _own_settings(root: Path) -> Json | None:

@@ -20,6 +20,7 @@ from numawise.formats.kubelet.folders import USUAL_DIR
 from numawise.formats.kubelet.sources import SERVED
 from numawise.formats.kubelet.state import (
     DRA_FILE,
+    RULES_FILE,
     VERSION,
     VERSION_FILE,
     archived_objects,
@@ -27,11 +28,22 @@ from numawise.formats.kubelet.state import (
 )
 from numawise.formats.machines.sysfs import read_sysfs
 from numawise.formats.objects.items import Item
-from numawise.formats.objects.kinds import NODE_TOPOLOGIES, NODES, PODS, UNREAD_KINDS, decode
+from numawise.formats.objects.kinds import (
+    NAMESPACES,
+    NODE_TOPOLOGIES,
+    NODES,
+    PODS,
+    UNREAD_KINDS,
+    VOLUME_CLAIMS,
+    VOLUMES,
+    decode,
+)
 from numawise.formats.objects.pods import parse_pod
 from numawise.formats.reports.node_topology import node_topology
 from numawise.formats.snapshot import objects as rules
+from numawise.formats.snapshot.contents import pruned
 from numawise.formats.snapshot.dra import dra_documents
+from numawise.formats.snapshot.envelope import LIVE
 from numawise.formats.snapshot.rules import Rule, apply, kept, unchanged
 from numawise.model.cluster import Report
 from numawise.model.dra import Claim, ClaimTemplate, Slice
@@ -54,6 +66,7 @@ def collected_file(
     pods: Iterable[Json] | None,
     settings: Json | None,
     dra: Sequence[Json] = (),
+    referred: Sequence[Json] = (),
 ) -> bytes:
     """Add to what copy-node.sh wrote. Objects keep no more than in a snapshot, so no secret."""
     with decompressed(copy) as stream:
@@ -65,6 +78,8 @@ def collected_file(
         added["node.json"] = {"kind": NODES.kind} | apply(rules.NODES, node, unchanged)
     if dra:
         added[DRA_FILE] = {"kind": "List", "items": dra}
+    if referred:
+        added[RULES_FILE] = {"kind": "List", "items": referred}
     if settings is not None:
         added["configz.json"] = _without_secrets(settings)
     for number, items in enumerate(_in_parts(map(_pod, pods)) if pods is not None else ()):
@@ -103,6 +118,22 @@ def dra_of_node(items: Sequence[Item], pods: Iterable[Json]) -> list[dict[str, A
         )
 
     return [*dra_documents(filter(matters, objects)), *unread]
+
+
+def referred_of_node(items: Sequence[Item], pods: Iterable[Json]) -> list[dict[str, Any]]:
+    """Keep the namespaces of the node's pods, and the claims that they name with their volumes."""
+    own = [parse_pod(one, live=True) for one in pods]
+    wanted = {(NAMESPACES.kind, "", pod.namespace) for pod in own}
+    wanted |= {(VOLUME_CLAIMS.kind, p.namespace, name) for p in own for name in p.volume_claims}
+
+    def is_wanted(one: Item) -> bool:
+        key = one.kind, one.text("metadata", "namespace"), one.text("metadata", "name")
+        return one.kind == UNREAD_KINDS.kind or key in wanted
+
+    wanted |= {
+        (VOLUMES.kind, "", one.text("spec", "volumeName")) for one in items if is_wanted(one)
+    }
+    return [pruned({**one.document, LIVE: True}) for one in items if is_wanted(one)]
 
 
 def _without_secrets(settings: Json) -> Json:
