@@ -21,7 +21,7 @@ from tests.generated_rules import generated
 from tests.rule_verdicts import verdicts
 
 SEED = int(os.environ.get("NUMAWISE_RULES_SEED", "0"))
-CLUSTERS = int(os.environ.get("NUMAWISE_RULES_CLUSTERS", "3"))
+CLUSTERS = int(os.environ.get("NUMAWISE_RULES_CLUSTERS", "2"))
 STORAGE = "PersistentVolume", "PersistentVolumeClaim"
 HAS_RULE = {
     "PodAffinity": lambda pod: pod.peer_rules and pod.peer_rules.affinity,

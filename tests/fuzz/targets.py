@@ -32,7 +32,7 @@ from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY, format_quantity, parse_amount
 from oracle import wire
-from tests import cluster_files, dra_files, pastes, usage_files
+from tests import cluster_files, dra_files, pastes, rule_files, usage_files
 from tests.machine_files import Link, tar_bytes
 
 
@@ -121,7 +121,7 @@ def annotations(data):
     must_parse(qos.qos_of, *[*values, "", "", "", ""][:5])
 
 
-def dra_objects(data):
+def cluster_objects(data):
     """What is accepted must also come back from a snapshot."""
     taken = take_snapshot(objects_in("in.json", data))
     must_parse(parse_cluster, objects_in("saved.json", encode_snapshot(taken.objects)))
@@ -153,6 +153,18 @@ def _dra_seeds():
         [*dra_files.slices(gpus=(1, 1), nics=(0,)), dra_files.taint_rule(pool="a")],
         [dra_files.device_class(), dra_files.allocated(claim, "a", "gpu-0")],
         [dra_files.template(), dra_files.claiming(cluster_files.pod(), "gpu")],
+    )
+    return [json.dumps([cluster_files.node(), *objects]).encode() for objects in rest]
+
+
+def _rule_seeds():
+    pod, selector = cluster_files.pod, {"matchLabels": {"team": "red"}}
+    term = rule_files.term(namespaceSelector=selector, namespaces=["a"], matchLabelKeys=["app"])
+    ports = [cluster_files.container(1) | {"ports": [{"containerPort": 80, "hostPort": 80}]}]
+    rest = (
+        [rule_files.namespace("default", team="red"), pod(**rule_files.apart(term))],
+        [pod(containers=ports, **rule_files.spread(minDomains=2), **rule_files.near(term))],
+        [rule_files.volume(), rule_files.volume_claim(), pod(**rule_files.claiming("data"))],
     )
     return [json.dumps([cluster_files.node(), *objects]).encode() for objects in rest]
 
@@ -204,7 +216,8 @@ TARGETS = {
         tar, [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT), _tar(tarfile.USTAR_FORMAT, "xz")]
     ),
     "tar-round-trip": Target(tar_round_trip, _texts("/x", "é = 1", "long/" * 22)),
-    "dra": Target(dra_objects, _dra_seeds()),
+    "dra": Target(cluster_objects, _dra_seeds()),
+    "rules": Target(cluster_objects, _rule_seeds()),
     "metrics-api": Target(
         metrics_objects,
         _texts(json.dumps([usage_files.pods(web=("15n", "1.5Ki")), usage_files.nodes(a=(1, 2))])),
