@@ -114,7 +114,6 @@ def defrag(
     holds = {hold.message: one for one in reversed(pods) if (hold := hold_on(one))}
     warn(f"{one.full_name} waits in any case, as {why}" for why, one in holds.items())
     unknown = _unknown(views, pods)
-    _warn_of_neighbours(cluster, {step.node for step in bindings})
     fixed = Counter(filter(None, (rules.why_fixed(p) for view in views for p in view.pods)))
     data = {
         "pod": pod and {"name": pod.name, "namespace": pod.namespace},
@@ -205,15 +204,6 @@ def _unknown(views: Sequence["NodeView"], pods: Sequence["Pod"]) -> list["NodeVi
             for shape, constraints in kinds
         )
     ]
-
-
-def _warn_of_neighbours(cluster: "Cluster", nodes: set[str]) -> None:
-    warn(
-        f"{pod.full_name} on {pod.node_name} has podAntiAffinity, which is not evaluated"
-        for pod in cluster.pods
-        if pod.node_name in nodes and "podAntiAffinity" in pod.constraints.unevaluated
-        if not pod.finished
-    )
 
 
 def _place(one: "Effect") -> dict[str, object]:

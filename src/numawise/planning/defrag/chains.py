@@ -7,14 +7,25 @@ from math import inf
 from numawise.admission.budget import Budget, NoAnswer
 from numawise.cluster.gangs import Quorum, roles_of
 from numawise.cluster.view import NodeView, without
+from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES
+from numawise.placement.conflicts import Repellers
 from numawise.placement.fit import bind, fit
 from numawise.placement.index.nodes import NodeIndex
 from numawise.planning.defrag.goals import Goal, kind_of, size_of, whole_zones, zone_holders
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
-from numawise.planning.defrag.steps import ENGINE_COST, Step, Steps, evictions, moved, recreated
+from numawise.planning.defrag.steps import (
+    ENGINE_COST,
+    Step,
+    Steps,
+    affinity_holds,
+    evictions,
+    moved,
+    parted,
+    recreated,
+)
 from numawise.planning.ranking import cluster_mix
 
 _TARGETS_TRIED = 3
@@ -33,6 +44,7 @@ class Chains:
         self._index = NodeIndex(views, mix=cluster_mix(views, ()))
         self._views = {view.node.name: view for view in views}
         self._prospects: dict[object, list[tuple[float, str]]] = {}
+        self._repellers: dict[object, Repellers] = {}
         self._rooms = dict(self._first)
         self._spares_zones = False
 
@@ -112,8 +124,10 @@ class Chains:
     def _settle(self, unplaced: Sequence[Pod], extra: int, done: Steps) -> Steps | None:
         """Bind the pods, with up to `extra` more moves. After a failure the nodes are as before."""
         if not unplaced:
-            return done
-        pod, *rest = sorted(unplaced, key=size_of, reverse=True)
+            if bindings := parted(done):
+                self._budget.spend(ENGINE_COST * len(self._views))
+            return None if bindings and not affinity_holds(self._views, bindings) else done
+        pod, *rest = sorted(unplaced, key=_urgency, reverse=True)
         for before, after in self._targets(recreated(pod)):
             self._put(after)
             if steps := self._settle(rest, extra, (*done, Step(pod, after.node.name))):
@@ -141,27 +155,62 @@ class Chains:
     def _open_for(
         self, pod: Pod, others: Sequence[Pod], size: int, extra: int, done: Steps
     ) -> Steps | None:
-        """Evict `size` pods from some node for this one, then settle them and the others."""
-        new, gone = recreated(pod), moved(done)
+        """Evict `size` pods to open some node to this one, then settle them and the others."""
+        new = recreated(pod)
         for name in self._worth_a_look(new, size, done):
-            view = self._views[name]
             self._budget.spend()
-            for leaving in self._room(name, done).exits(new, size, self._budget):
-                if not self._rules.allow([*gone, *leaving]):
-                    continue
-                if not extra and self._strands_one(view, new, leaving, done):
-                    continue
-                self._budget.spend(2 * ENGINE_COST)
-                found = fit(emptier := without(view, leaving), self._index.following(new))
-                if found.permanent:
-                    break
-                if found.fits and self._is_harmless(view, after := bind(emptier, new, found)):
-                    self._put(after)
-                    more = (*done, *evictions(leaving, name), Step(pod, name))
-                    if steps := self._settle([*others, *leaving], extra, more):
-                        return steps
-                    self._put(view)
+            if (afar := self._repelling(new, name, size, done)) is None:
+                continue
+            before = [self._views[step.node] for step in afar]
+            for step in afar:
+                self._put(without(self._views[step.node], [step.pod]))
+            unplaced, rest = [*others, *moved(afar)], size - len(afar)
+            if steps := self._open_on(name, pod, unplaced, rest, extra, done + afar):
+                return steps
+            self._put(*before)
         return None
+
+    def _open_on(
+        self, name: str, pod: Pod, others: Sequence[Pod], size: int, extra: int, done: Steps
+    ) -> Steps | None:
+        new, gone, view = recreated(pod), moved(done), self._views[name]
+        for leaving in self._room(name, done).exits(new, size, self._budget):
+            if not self._rules.allow([*gone, *leaving]):
+                continue
+            if not extra and self._strands_one(view, new, leaving, done):
+                continue
+            self._budget.spend(2 * ENGINE_COST)
+            if (found := self._verdict(emptier := without(view, leaving), new)).permanent:
+                break
+            if found.fits and self._is_harmless(view, after := bind(emptier, new, found)):
+                self._put(after)
+                more = (*done, *evictions(leaving, name), Step(pod, name))
+                if steps := self._settle([*others, *leaving], extra, more):
+                    return steps
+                self._put(view)
+        return None
+
+    def _verdict(self, emptier: NodeView, pod: Pod) -> Fit:
+        if pod.constraints.peers is None:
+            return fit(emptier, self._index.following(pod))
+        self._index.put(emptier)
+        found = self._index.verdict(pod, name := emptier.node.name)
+        self._index.put(self._views[name])
+        return found
+
+    def _repelling(self, pod: Pod, name: str, most: int, done: Steps) -> Steps | None:
+        """Return the evictions on other nodes that anti-affinity demands, if they can be made."""
+        if pod.constraints.peers is None:
+            return ()
+        if (peers := pod.constraints.peers) not in self._repellers:
+            self._budget.spend(len(self._first))
+            self._repellers[peers] = Repellers((room.view for room in self._first.values()), pod)
+        gone = {step.pod.key for step in done}
+        near = self._repellers[peers].around(self._views[name])
+        steps = tuple(Step(one, node, evicts=True) for one, node in near if one.key not in gone)
+        if len(steps) > most or any(s.pod not in self._first[s.node].movable for s in steps):
+            return None
+        return steps
 
     def _strands_one(self, view: NodeView, new: Pod, leaving: Sequence[Pod], done: Steps) -> bool:
         """Tell whether an evicted pod has nowhere to go, by totals alone."""
@@ -206,6 +255,12 @@ class Chains:
             self._index.put(view)
 
 
+def _urgency(pod: Pod) -> tuple[bool, tuple[int, int, int]]:
+    """Large pods go first, but those with affinity last, as they may need one of the others."""
+    peers = pod.constraints.peers
+    return not (peers and peers.rules.affinity), size_of(pod)
+
+
 def _in_turn(goal: Goal) -> list[Pod]:
     """Return the smallest pods that make up the quorum, the largest first, and then the spares."""
     chosen: list[Pod] = []
@@ -215,4 +270,4 @@ def _in_turn(goal: Goal) -> list[Pod]:
         rest = needed.less(roles_of([pod]))
         (chosen if rest.count < needed.count else spares).append(pod)
         needed = rest
-    return [*sorted(chosen, key=size_of, reverse=True), *spares]
+    return [*sorted(chosen, key=_urgency, reverse=True), *spares]

@@ -11,11 +11,20 @@ from msgspec import Struct
 from numawise.admission.budget import Budget
 from numawise.cluster.gangs import Quorum, roles_of
 from numawise.model.pod import Pod
+from numawise.placement.peers import Census
 from numawise.placement.sharing import allocations, shared_by
 from numawise.planning.defrag.goals import Goal, Price, kind_of
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
-from numawise.planning.defrag.steps import ENGINE_COST, Step, Steps, carried_out, moved
+from numawise.planning.defrag.steps import (
+    ENGINE_COST,
+    Step,
+    Steps,
+    affinity_holds,
+    carried_out,
+    moved,
+    parted,
+)
 
 
 class _Node:
@@ -42,6 +51,9 @@ class Exhaustive:
         self._first = {room.view.node.name: _Node(room, goal.prices(room)) for room in rooms}
         self._prices = Counter(price for node in self._first.values() for price in node.prices)
         self._nodes: dict[Hashable, _Node] = {}
+        self._census: Census | None = None
+        self._counted: dict[str, _Node] = {}
+        """The changed nodes, as the census has them."""
         self._alike: dict[Hashable, list[Pod]] = {}
         for pod in goal.pods:
             self._alike.setdefault(_sort_of(pod), []).append(pod)
@@ -53,7 +65,8 @@ class Exhaustive:
         while pending:
             for position in self._next(pending.pop(), most):
                 least = self._least_moves(position)
-                if not (least or position.unplaced or position.needed):
+                is_done = not (least or position.unplaced or position.needed)
+                if is_done and self._keeps_affinity(position):
                     return position.steps
                 key = frozenset(position.changed.values())
                 if key not in seen and len(moved(position.steps)) + least <= most:
@@ -71,10 +84,31 @@ class Exhaustive:
                     changed, unplaced = at.changed | {node.name: after}, (*at.unplaced, pod)
                     yield _Position(changed, unplaced, (*at.steps, step), at.placed, at.needed)
         for pod, rest, placed, needed in self._to_bind(at):
-            for node in _tied(pod, at, nodes) if pod.constraints.claims else nodes:
+            open_nodes = _tied(pod, at, nodes) if pod.constraints.claims else nodes
+            for node in (
+                self._permitted(pod, at, open_nodes) if pod.constraints.peers else open_nodes
+            ):
                 if after := self._after(node, step := Step(pod, node.name)):
                     changed = at.changed | {node.name: after}
                     yield _Position(changed, rest, (*at.steps, step), placed, needed)
+
+    def _permitted(self, pod: Pod, at: _Position, nodes: Iterable[_Node]) -> list[_Node]:
+        """Return the nodes that affinity and spread leave the pod."""
+        self._census = self._census or Census(node.room.view for node in self._first.values())
+        for name in self._counted | at.changed:
+            if (node := at.changed.get(name)) is not self._counted.get(name):
+                self._census.put(name, (node or self._first[name]).room.view)
+        self._counted = at.changed
+        self._budget.spend(ENGINE_COST + len(self._first))
+        judge = self._census.judge(pod)
+        return [node for node in nodes if not judge(node.name)]
+
+    def _keeps_affinity(self, at: _Position) -> bool:
+        if not (bindings := parted(at.steps)):
+            return True
+        self._budget.spend(ENGINE_COST * len(self._first))
+        final = {name: node.room.view for name, node in (self._first | at.changed).items()}
+        return affinity_holds(final, bindings)
 
     def _to_bind(
         self, at: _Position

@@ -9,6 +9,7 @@ from numawise.cluster.view import NodeView
 from numawise.model.dra import Need
 from numawise.model.pod import Pod
 from numawise.placement.claims import unmet_claim
+from numawise.placement.conflicts import blockers_on, conflict_on
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.device_sets import claimed_by, free_for, freed_by
 from numawise.placement.fit import policy_mismatch
@@ -104,6 +105,10 @@ class Room:
             if unmet_claim(view, needs):
                 return []
             total |= self._lacks_claimed(needs, count)
+        if pod.constraints.peers:
+            if count > 1 and conflict_on(view, pod, pod):
+                return []
+            total |= self._blocked(pod)
         if state is None or not (together := needed_on_one_numa(state.setup, pod.shape)):
             return [total]
         held = 1 if pod.shape.has_init_containers else count  # the next may reuse what those had
@@ -116,6 +121,15 @@ class Room:
             }
             for zone in state.setup.machine.numa_ids
         ]
+
+    def _blocked(self, pod: Pod) -> Amounts:
+        """Count each pod that blocks this one as a resource that only its own exit frees."""
+        if not (keys := [other.key for other in blockers_on(self.view, pod)]):
+            return {}
+        name = " ".join(("exit of", *keys))
+        for other, frees in zip(self.movable, self._frees, strict=True):
+            frees[_TOTAL, name] = other.key in keys
+        return {(_TOTAL, name): len(keys)}
 
     def _lacks_claimed(self, needs: tuple[Need, ...], count: int) -> Amounts:
         lacks = {}

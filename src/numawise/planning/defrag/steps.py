@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from numawise.cluster.view import NodeView, without
 from numawise.model.fit import Fit
+from numawise.model.peers import PeerRules
 from numawise.model.pod import Pod
 from numawise.placement.fit import bind, fit
+from numawise.placement.peers import Census
 
 ENGINE_COST = 10
 """What asking the engine takes from the budget. A step of arithmetic takes 1."""
@@ -37,7 +39,10 @@ def recreated(pod: Pod) -> Pod:
 
 
 def carried_out(view: NodeView, step: Step) -> tuple[NodeView | None, Fit | None]:
-    """Return the node after the step (None if its kubelet may refuse), and a binding's verdict."""
+    """Return the node after the step (None if its kubelet may refuse), and a binding's verdict.
+
+    The rules that depend on other nodes' pods are not checked here, but by `replayed`.
+    """
     if step.evicts:
         return without(view, [step.pod]), None
     found = fit(view, pod := recreated(step.pod))
@@ -47,9 +52,38 @@ def carried_out(view: NodeView, step: Step) -> tuple[NodeView | None, Fit | None
 def replayed(views: Mapping[str, NodeView], steps: Steps) -> dict[str, NodeView] | None:
     """Return the final state of the nodes that the steps change, or None if one is refused."""
     changed: dict[str, NodeView] = {}
+    census = Census(views.values()) if any(s.pod.constraints.peers for s in steps) else None
     for step in steps:
+        if census and not step.evicts and census.judge(step.pod)(step.node):
+            return None
         after, _ = carried_out(changed.get(step.node) or views[step.node], step)
         if after is None:
             return None
         changed[step.node] = after
+        if census:
+            census.put(step.node, after)
     return changed
+
+
+def parted(steps: Steps) -> list[Step]:
+    """Return the bindings of the waiting pods whose affinity selects a pod that moves."""
+    ruled = ((step, step.pod.constraints.peers) for step in steps)
+    if not (drawn := [(s, p.rules.affinity[0].pods) for s, p in ruled if p and p.rules.affinity]):
+        return []
+    gone = {pod.key: pod.constraints.peers for pod in moved(steps)}
+    selecting = {one for peers in gone.values() if peers for one in peers.selected_by}
+    return [step for step, wanted in drawn if step.pod.key not in gone and wanted in selecting]
+
+
+def affinity_holds(final: Mapping[str, NodeView], bindings: Iterable[Step]) -> bool:
+    """Tell whether these pods end up with the pods that their affinity asks for."""
+    census = Census(final.values())
+    for step in bindings:
+        view, own = final[step.node], step.pod.constraints
+        assert own.peers
+        peers = replace(own.peers, rules=PeerRules(affinity=own.peers.rules.affinity))
+        census.put(step.node, without(view, [step.pod]))
+        if census.judge(replace(step.pod, constraints=replace(own, peers=peers)))(step.node):
+            return False
+        census.put(step.node, view)
+    return True
