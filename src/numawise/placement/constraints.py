@@ -22,6 +22,8 @@ _BARRING_EFFECTS = ("NoSchedule", "NoExecute")
 class Unmet(Struct, frozen=True):
     reason: str
     message: str
+    label: str = ""
+    """For a rule on other pods, the key whose value closes this node and all that share it."""
 
 
 def unmet_constraint(node: Node, constraints: Constraints) -> Unmet | None:

@@ -103,11 +103,11 @@ class Census:
         def check(name: str) -> Unmet | None:
             if (value := self._labels[name].get(key)) is None:
                 return Unmet(
-                    POD_AFFINITY, f"the node lacks the label {key}, for the pod's affinity"
+                    POD_AFFINITY, f"the node lacks the label {key}, for the pod's affinity", key
                 )
             if is_first or value in domains:
                 return None
-            return Unmet(POD_AFFINITY, f"{key}={value} has no pod that its affinity selects")
+            return Unmet(POD_AFFINITY, f"{key}={value} has no pod that its affinity selects", key)
 
         return check
 
@@ -116,13 +116,20 @@ class Census:
             if (value := self._labels[name].get(key)) is None or value not in domains:
                 return None
             return Unmet(
-                POD_ANTI_AFFINITY, f"{why.format(domains[value].full_name)} in {key}={value}"
+                POD_ANTI_AFFINITY, f"{why.format(domains[value].full_name)} in {key}={value}", key
             )
 
         return check
 
-    def _spread(self, pod: Pod, own: Spread, every: tuple[Spread, ...]) -> Judge:
-        names, domains = self._eligible_for(pod.constraints, own, every)
+    def counts(self, pod: Pod, own: Spread) -> dict[str, int]:
+        """Return the pods that one of the pod's spread constraints counts, in each domain."""
+        assert pod.constraints.peers
+        names, domains = self._eligible_for(
+            pod.constraints, own, pod.constraints.peers.rules.spread
+        )
+        return dict.fromkeys(domains, 0) | self._counted(own, names)
+
+    def _counted(self, own: Spread, names: frozenset[str]) -> Counter[str]:
         counts: Counter[str] = Counter()
         # An empty selector counts no pod here, although it selects the pod itself.
         for by_node in self._selected[own.pods] if own.pods.labels else ():
@@ -130,19 +137,26 @@ class Census:
                 if name in names:
                     staying = sum(not one.terminating for one in pods.values())
                     counts[self._labels[name][own.key]] += staying
+        return counts
+
+    def _spread(self, pod: Pod, own: Spread, every: tuple[Spread, ...]) -> Judge:
+        names, domains = self._eligible_for(pod.constraints, own, every)
+        counts = self._counted(own, names)
         least = min(counts.values()) if len(counts) == len(domains) >= own.min_domains else 0
         itself = bool(pod.constraints.peers and own.pods in pod.constraints.peers.selected_by)
 
         def check(name: str) -> Unmet | None:
             if (value := self._labels[name].get(own.key)) is None:
-                return Unmet(TOPOLOGY_SPREAD, f"the node lacks the label {own.key}, to spread by")
+                return Unmet(
+                    TOPOLOGY_SPREAD, f"the node lacks the label {own.key}, to spread by", own.key
+                )
             if (count := counts[value] + itself) - least <= own.max_skew:
                 return None
             figures = f"{count} of its pods, against {least} elsewhere"
             if len(domains) < own.min_domains:
                 figures += f", as minDomains is {own.min_domains} and only {len(domains)} count"
             message = f"{own.key}={value} would have {figures}, and maxSkew is {own.max_skew}"
-            return Unmet(TOPOLOGY_SPREAD, message)
+            return Unmet(TOPOLOGY_SPREAD, message, own.key)
 
         return check
 
