@@ -1,12 +1,72 @@
-"""Which pods cannot run near each other, by anti-affinity or a host port."""
+"""What pods' rules say of each other: which cannot run together, and which may help."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from numawise.cluster.view import NodeView
+from numawise.model.fit import Fit
+from numawise.model.peers import PeerRules, Peers, Selection
 from numawise.model.pod import Pod
+from numawise.placement.constraints import Unmet
 from numawise.placement.peers import port_in_use
+
+Domain = tuple[str | None, ...]
+"""A node's values of some labels."""
+NO_PEERS = Peers(PeerRules())
+_ANY_SKEW = 1 << 31
+
+
+def peers_of(pod: Pod) -> Peers:
+    return pod.constraints.peers or NO_PEERS
+
+
+def with_rules(pod: Pod, rules: PeerRules) -> Pod:
+    """Return the pod with other rules of its own. Those of other pods still select it."""
+    peers = replace(peers_of(pod), rules=rules)
+    return replace(pod, constraints=replace(pod.constraints, peers=peers))
+
+
+def without_peers(pod: Pod) -> Pod:
+    return replace(pod, constraints=replace(pod.constraints, peers=None))
+
+
+def judged(found: Fit, unmet: Unmet | None) -> Fit:
+    """Add the census's verdict to that of `fit`. A refusal that is for good says more."""
+    if unmet is None or found.permanent:
+        return found
+    also = "" if found.fits else f"; also {found.reason}: {found.message}"
+    return Fit(fits=False, reason=unmet.reason, message=unmet.message + also)
+
+
+def awaited(pod: Pod) -> set[Selection]:
+    """Return the pods whose binding may open a node to this one."""
+    rules = peers_of(pod).rules
+    return {one.pods for one in rules.affinity} | {one.pods for one in rules.spread}
+
+
+def loosened(pod: Pod, fellows: Collection[Pod]) -> Pod:
+    """Return the pod with only the limits that no binding of these pods can lift."""
+    rules, peers = peers_of(pod).rules, [peers_of(one) for one in fellows]
+    spread = tuple(
+        replace(one, max_skew=_ANY_SKEW) if any(one.pods in p.selected_by for p in peers) else one
+        for one in rules.spread
+    )
+    # A fellow with the same affinity goes only where this pod may go already.
+    drawing = (p for p in peers for term in rules.affinity if term.pods in p.selected_by)
+    affinity = rules.affinity if all(p.rules.affinity == rules.affinity for p in drawing) else ()
+    return with_rules(pod, replace(rules, affinity=affinity, spread=spread))
+
+
+def shared_keys(views: Iterable[NodeView], keys: Collection[str]) -> Sequence[str]:
+    """Return the label keys of which two nodes have one value, as of a zone but not a hostname."""
+    labels = Counter(label for view in views for label in view.node.labels if label[0] in keys)
+    return sorted({key for (key, _), count in labels.items() if count > 1})
+
+
+def domain_of(view: NodeView, keys: Iterable[str]) -> Domain:
+    return tuple(map(dict(view.node.labels).get, keys))
 
 
 def repelling_keys(pod: Pod, other: Pod) -> set[str]:

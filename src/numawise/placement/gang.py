@@ -1,18 +1,21 @@
 """Places for a gang's minimum, all at once."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from numawise.cluster.gangs import Quorum, roles_of
 from numawise.cluster.view import NodeView
 from numawise.model.fit import Fit
-from numawise.model.job import Job
+from numawise.model.job import Job, finished
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY, may_be_device
+from numawise.placement.conflicts import awaited, blockers_on
 from numawise.placement.device_sets import claimed_by
 from numawise.placement.fit import bind, fit
+from numawise.placement.gang_rules import Backtracking, Order, Ties, lacking_after
 from numawise.placement.index.nodes import Candidate, NodeIndex
 from numawise.placement.sharing import shared_by
 
@@ -70,7 +73,8 @@ def seat_gang(
     """Seat enough of the pods to meet the quorum, and put them in the index, or else put none.
 
     Each pod in turn takes its best node. If that falls short and the pods differ or share a claim,
-    every division among the nodes is tried, with every order on each.
+    every division among the nodes is tried, with every order on each. Rules on other pods hold
+    for each seat in its turn.
     `started` is as for `bind`.
     """
     kinds, trial = _kinds(pods, allowed), _Trial(index, started)
@@ -79,11 +83,16 @@ def seat_gang(
     is_short = bool(needed.less(roles_of(seat.pod for seat in seats)))
     if is_short and len(kinds) > MAX_KINDS:
         cut_short = True
+    elif is_short and any(kind[0].constraints.peers for kind in kinds):
+        greedy = _order_of(seats)
+        trial.undo()
+        best, cut_short = finished(_under_rules(trial, kinds, needed, allowed, greedy))
+        seats = [trial.take(pod, node) for pod, node in best]
     elif is_short and (len(kinds) > 1 or any(shared_by(kind[0]) for kind in kinds)):
-        greedy = [(seat.pod, seat.node) for seat in seats]
+        greedy = _order_of(seats)
         trial.undo()
         found, cut_short = yield from _Search(trial, kinds, needed, allowed).run()
-        best = min(found, greedy, key=lambda way: needed.less(roles_of(p for p, _ in way)).count)
+        best = min(found, greedy, key=partial(lacking_after, needed))
         seats = [trial.take(pod, node) for pod, node in best]
     if not (lacking := needed.less(roles_of(seat.pod for seat in seats))):
         return Seating(tuple(seats))
@@ -91,7 +100,7 @@ def seat_gang(
     left = _enough([pod for kind in kinds for pod in kind if pod.key not in seated], lacking)
     nearest = index.nearest(left[0], 1, allowed.get(left[0].key)) if left else ()
     view = index.get(nearest[0]) if nearest else None
-    miss = Candidate(view, fit(view, index.following(left[0]))) if view else None
+    miss = Candidate(view, index.verdict(left[0], nearest[0])) if view else None
     trial.undo()
     return Seating(tuple(seats), lacking, left, miss, cut_short)
 
@@ -149,8 +158,12 @@ def _one_by_one(
     trial: _Trial, kinds: list[list[Pod]], needed: Quorum, allowed: Allowed
 ) -> Job[list[Seat]]:
     seats: list[Seat] = []
-    for kind in kinds:
-        for pod in kind:
+    queues = deque(map(deque, kinds))
+    stalled = 0  # the kinds in a row that seated no pod
+    while stalled < len(queues):
+        queue, before = queues.popleft(), len(seats)
+        while queue:
+            pod = queue[0]
             if (rest := needed.less({_role(pod): 1})).count == needed.count:
                 break
             for best in trial.index.ranked(pod, allowed.get(pod.key)):
@@ -159,9 +172,62 @@ def _one_by_one(
                 yield
             else:
                 break
-            seats.append(trial.take(pod, best.view.node.name, best.fit))
+            seats.append(trial.take(queue.popleft(), best.view.node.name, best.fit))
             needed = rest
             yield
+        stalled = 0 if len(seats) > before else stalled
+        if queue and awaited(queue[0]):  # a later member may open a node to it
+            queues.append(queue)
+            stalled += 1
+    return seats
+
+
+def _order_of(seats: Iterable[Seat]) -> Order:
+    return [(seat.pod, seat.node) for seat in seats]
+
+
+def _under_rules(
+    trial: _Trial, kinds: list[list[Pod]], needed: Quorum, allowed: Allowed, greedy: Order
+) -> Job[tuple[Order, bool]]:
+    """Improve on the greedy order, and tell whether a better one may have been missed.
+
+    `_Search` knows only the rules within a node, so it gives a bound, and an order to try.
+    """
+    ties, best = Ties(trial.index, kinds, allowed), greedy
+    bound, verdicts = lacking_after(needed, greedy), 0
+
+    def keep(seats: list[Seat]) -> Order:
+        trial.undo()
+        return min(best, _order_of(seats), key=partial(lacking_after, needed))
+
+    for area, is_exact in ties.areas():
+        best = keep((yield from _one_by_one(trial, kinds, needed, area)))
+        if lacking_after(needed, best) and not is_exact:
+            if verdicts > 2 * MAX_VERDICTS:
+                bound = 0
+                continue
+            found, cut_short = yield from (search := _Search(trial, kinds, needed, area)).run()
+            bound = min(bound, 0 if cut_short else lacking_after(needed, found))
+            verdicts += search.verdicts
+            best = keep(_as_far_as_permitted(trial, found))
+        if not lacking_after(needed, best):
+            break
+    if lacking_after(needed, best) <= (bound := max(bound, ties.least_lacking(needed))):
+        return best, False
+    return Backtracking(trial.index, kinds, needed, ties, started=trial.started).run(best, bound)
+
+
+def _as_far_as_permitted(trial: _Trial, order: Order) -> list[Seat]:
+    """Seat the pods on their nodes, each as soon as the rules let it."""
+    seats: list[Seat] = []
+    while order:
+        later = []
+        for pod, node in order:
+            if (found := trial.index.verdict(pod, node)).fits:
+                seats.append(trial.take(pod, node, found))
+            else:
+                later.append((pod, node))
+        order = later if len(later) < len(order) else []
     return seats
 
 
@@ -179,16 +245,16 @@ class _Search:
         self._kinds, self._needed, self._allowed = kinds, needed, allowed
         self._most = tuple(min(len(kind), needed.count) for kind in kinds)
         self._shared = [shared_by(trial.index.following(kind[0])) for kind in kinds]
-        self._verdicts, self._sums, self._cut_short = 0, 0, False
+        self.verdicts, self._sums, self._cut_short = 0, 0, False
 
-    def run(self) -> Job[tuple[list[tuple[Pod, str]], bool]]:
+    def run(self) -> Job[tuple[Order, bool]]:
         """Return the pods and nodes that come nearest to the quorum, and whether it was cut."""
         best = none = (0,) * len(self._kinds)
         ways: dict[_Tally, _Way | None] = {none: None}
         sharing = any(self._shared)
         least, hosts = self._needed.count, Counter[tuple[int, ...]]()
         for name, open_kinds in (yield from self._nodes()).items():
-            if self._verdicts > MAX_VERDICTS or self._sums > _MAX_SUMS:
+            if self.verdicts > MAX_VERDICTS or self._sums > _MAX_SUMS:
                 self._cut_short = True
                 break
             # With a node for each pod of these kinds, more such nodes add nothing.
@@ -237,19 +303,19 @@ class _Search:
         orders: dict[_Tally, tuple[int, ...]] = {}
         seen: set[Hashable] = set()
         stack = [(start, tuple[int, ...]())]
-        limit = self._verdicts + _VERDICTS_A_NODE
+        limit = self.verdicts + _VERDICTS_A_NODE
         while stack:
             view, order = stack.pop()
             counts = Counter(order)
             for kind in open_kinds:
                 if counts[kind] == self._most[kind] or len(order) == self._needed.count:
                     continue
-                if self._verdicts == limit:
+                if self.verdicts == limit:
                     self._cut_short = True
                     return orders
-                self._verdicts += 1
+                self.verdicts += 1
                 pod = self._kinds[kind][counts[kind]]
-                if (found := fit(view, pod)).fits:
+                if not blockers_on(view, pod) and (found := fit(view, pod)).fits:
                     tally = tuple(counts[k] + (k == kind) for k in range(len(self._kinds)))
                     orders.setdefault(tally, (*order, kind))
                     after = bind(view, pod, found, started=self._started)
@@ -266,7 +332,7 @@ class _Search:
             roles[_role(kind[0])] += count
         return self._needed.less(roles).count
 
-    def _seats(self, way: _Way | None) -> list[tuple[Pod, str]]:
+    def _seats(self, way: _Way | None) -> Order:
         pods, seats = [iter(kind) for kind in self._kinds], list[tuple[Pod, str]]()
         while way:
             way, name, order = way

@@ -61,10 +61,11 @@ def backlog(
             return Group(tuple(group))
         barred = unmet_constraint(after[nearest].node, pod.constraints)
         placed = () if barred else after[nearest].reserved
+        ahead = tuple(other for other in placed if turn[other.key] < turn[pod.key])
         best = None if today is None else today.best(pod)
         return Group(
             tuple(group),
-            tuple(other for other in placed if turn[other.key] < turn[pod.key]),
+            placed if pod.constraints.peers else ahead,
             best[0].view.node.name if best else None,
             explain_on(list(after.values()), pod).remedies if search else None,
         )
@@ -74,5 +75,5 @@ def backlog(
 
 
 def _as_reserved(planned: NodeView, today: NodeView) -> NodeView:
-    """Keep the room of the pods just placed, but let no remedy remove them: they do not run."""
-    return replace(planned, pods=today.pods, reserved=planned.pods[len(today.pods) :])
+    """Mark the pods just placed, so that no remedy removes them: they do not run."""
+    return replace(planned, reserved=planned.pods[len(today.pods) :])

@@ -1,6 +1,6 @@
 """How many more replicas of a pod the kubelets would admit."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -21,13 +21,16 @@ from numawise.model.pod import Pod
 from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.state import ContainerAllocation, MemoryBlock, NodeState, PodAllocation
 from numawise.placement.claims import needs_on, unmet_claim
+from numawise.placement.conflicts import conflict_on, without_peers
 from numawise.placement.constraints import unmet_constraint
 from numawise.placement.device_sets import claimed_by, devices_in, free_for
 from numawise.placement.fit import bind, fit
 from numawise.placement.sharing import allocations, following, shared_by
+from numawise.planning.quota import Quota
 
 _WORTH_SKIPPING = 3
 _ANYWHERE = -1
+_NO_LIMIT = 1 << 62
 _COUNTABLE_OPTIONS = frozenset((CpuOption.FULL_PCPUS_ONLY, CpuOption.STRICT_RESERVATION))
 
 
@@ -47,11 +50,14 @@ class NodeCapacity(Struct, frozen=True):
     """How many of the replicas with DRA devices would not be aligned."""
     doubt: str = ""
     """The verdict on a replica with DRA devices whose alignment is unknown."""
+    dependent: int = 0
+    """The further replicas that spread would let in here if unknown nodes took theirs."""
 
     @property
     def unknown(self) -> int:
         """The further replicas that fit by totals, and of which nobody can tell the verdict."""
-        return self.by_totals - self.replicas if self.refusal and self.refusal.is_unknown else 0
+        is_unknown = self.refusal and self.refusal.is_unknown
+        return self.by_totals - self.replicas if is_unknown else self.dependent
 
     @property
     def stranded(self) -> int:
@@ -62,6 +68,35 @@ def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
     """Return, for each node, what admitting replicas one by one would give."""
     pod = replace(pod, node_name="", prediction=None, terminating=False, finished=False)
     pod = as_one_of_many(pod) if pod.constraints.claims else pod
+    found = _under_rules(views, pod) if pod.constraints.peers else _each_alone(views, pod)
+    return _on_one_node(views, pod, found) if shared_by(pod) else found
+
+
+def _under_rules(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
+    """Count what each node has room for, and then what the rules on other pods leave of it."""
+    quota, plain = Quota(views, pod), without_peers(pod)
+    alone = _each_alone(views, plain, lambda view: 1 if conflict_on(view, pod, pod) else _NO_LIMIT)
+    shares = quota.shares(
+        [one.replicas for one in alone],
+        [one.replicas + one.unknown for one in alone],
+        [one.by_totals for one in alone],
+    )
+    found = []
+    for view, one, ((count, hoped, by_totals), unmet) in zip(views, alone, shares, strict=True):
+        own = replace(one, replicas=count, by_totals=by_totals, dependent=hoped - count)
+        if one.claims and count < one.replicas:
+            cut = _filled_claiming(view, plain, needs_on(view, plain), count)
+            own = replace(own, claims=cut.claims, unaligned=cut.unaligned, doubt=cut.doubt)
+        if unmet and (count < one.replicas or not one.refusal or by_totals == 0 < one.by_totals):
+            refusal = Fit(fits=False, reason=unmet.reason, message=unmet.message)
+            own = replace(own, refusal=refusal, unpinned=one.unpinned * bool(count))
+        found.append(own)
+    return found
+
+
+def _each_alone(
+    views: Sequence[NodeView], pod: Pod, limit: Callable[[NodeView], int] = lambda _: _NO_LIMIT
+) -> list[NodeCapacity]:
     known: dict[Hashable, tuple[NodeView, NodeCapacity]] = {}
     found = []
     for view in views:
@@ -69,13 +104,14 @@ def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
         if unmet_constraint(view.node, pod.constraints) or (needs and unmet_claim(view, needs)):
             found.append(NodeCapacity(view.node.name, 0, 0, fit(view, pod)))
             continue
-        kind = (_kind(view, pod), _device_kind(view, needs)) if needs else _kind(view, pod)
-        if kind not in known:
-            known[kind] = view, _filled_claiming(view, pod, needs) if needs else _filled(view, pod)
+        most = limit(view)
+        if (kind := (_kind(view, pod), needs and _device_kind(view, needs), most)) not in known:
+            own = _filled_claiming(view, pod, needs, most) if needs else _filled(view, pod, most)
+            known[kind] = view, own
         like, own = known[kind]
         own = replace(own, claims=_same_on(view, like, own.claims)) if own.claims else own
         found.append(replace(own, node=view.node.name))
-    return _on_one_node(views, pod, found) if shared_by(pod) else found
+    return found
 
 
 def as_one_of_many(pod: Pod) -> Pod:
@@ -137,9 +173,9 @@ def _same_on(
     )
 
 
-def _filled_claiming(view: NodeView, pod: Pod, needs: tuple[Need, ...]) -> NodeCapacity:
+def _filled_claiming(view: NodeView, pod: Pod, needs: tuple[Need, ...], most: int) -> NodeCapacity:
     """Admit the replicas one by one, as division cannot tell which devices they get."""
-    by_requests = _times(view.allocatable - view.requested, pod.shape.requests)
+    by_requests = min(_times(view.allocatable - view.requested, pod.shape.requests), most)
     claimed, name = claimed_by(needs), view.node.name
     by_totals = min([by_requests, *(n // claimed[r] for r, n in free_for(view, needs).items())])
     admitted: list[Fit] = []
@@ -171,8 +207,8 @@ def _kind(view: NodeView, pod: Pod) -> Hashable:
     return view.source, view.allocatable, view.requested, view.states.key
 
 
-def _filled(view: NodeView, pod: Pod) -> NodeCapacity:
-    by_totals = _times(view.allocatable - view.requested, pod.shape.requests)
+def _filled(view: NodeView, pod: Pod, most: int) -> NodeCapacity:
+    by_totals = min(_times(view.allocatable - view.requested, pod.shape.requests), most)
     name, approximation, count = view.node.name, view.approximation, 0
     unpinned = ""
     while count < by_totals:

@@ -54,7 +54,7 @@ def explain(cluster: Cluster, pod: Pod, strategy: AnyStrategy = DEFAULT_STRATEGY
         return answer
     own = next((one for one in answer.nodes if one.view.node.name == pod.node_name), None)
     if own and answer.fits and not own.fit.fits:  # it may be meant for that node
-        found = remedies([(own.view, own.fit)], pod)
+        found = remedies([(own.view, own.fit)], pod, views)
         answer = replace(answer, remedies=(*answer.remedies, *found))
     return replace(answer, failure=failure_of(pod, own.view if own else None, others))
 
@@ -67,7 +67,8 @@ def explain_all(
     if len(subject.pods) == 1 and not subject.bound:
         return answer
     replicas = replicas_of([one.view for one in answer.nodes], subject, strategy)
-    if answer.fits and (pod := replicas.next) and pod.shape != subject.pod.shape:
+    first, pod = subject.pod, replicas.next
+    if answer.fits and pod and (pod.shape, pod.constraints) != (first.shape, first.constraints):
         answer = other if not (other := explain(cluster, pod, strategy)).fits else answer
     return replace(answer, replicas=replicas)
 
@@ -81,7 +82,8 @@ def explain_on(
     """Explain where a pod fits that is on none of these nodes."""
     pod = following(pod, allocations(views)) if pod.constraints.claims else pod
     nodes = tuple(rank(views, pod, strategy, waiting))
-    return Explanation(pod, nodes, tuple(remedies([(one.view, one.fit) for one in nodes], pod)))
+    found = remedies([(one.view, one.fit) for one in nodes], pod, views)
+    return Explanation(pod, nodes, tuple(found))
 
 
 def _vacated(view: NodeView, pod: Pod) -> NodeView:

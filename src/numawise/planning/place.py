@@ -30,7 +30,10 @@ GANG_DOES_NOT_FIT, GANG_INCOMPLETE = "GangDoesNotFit", "GangIncomplete"
 class Outcome(Struct, frozen=True, kw_only=True):
     pod: Pod
     node: str | None
-    """The chosen node. If None, `reason` and `message` are those of the pod's first attempt."""
+    """The chosen node. If None, `reason` and `message` are those of the pod's first attempt.
+
+    If rules on other pods concern it, they are those of its last.
+    """
     reason: str | None
     message: str
     aligned: bool | None = None
@@ -95,20 +98,21 @@ def place(
     """Place pods by priority, then as given. `advance` is called after each one's first attempt.
 
     Pods left out get further turns until none fits: a fuller node can admit what an emptier one
-    refused, as when an init container no longer lands on a NUMA node too small for its pod.
+    refused, as when an init container no longer lands on a NUMA node too small for its pod, and
+    affinity or spread may wait for another pod.
     A gang's minimum goes at its first member's turn. By default, `gangs` are those that the pods
     themselves declare.
     """
     if gangs is None:
         gangs = gangs_of(chain(pods, *(view.pods for view in views)), {})
     placer = _Placer(NodeIndex(views, strategy, cluster_mix(views, pods)), pods, gangs)
-    left_out: dict[int, Outcome] = {}
+    left_out: dict[int, Outcome | None] = {}
     held: dict[int, Hold] = {}
     for i in sorted(range(len(pods)), key=placer.turn):
         if hold := hold_on(pods[i]):
             held[i] = hold
         elif not placer.attempt(i):
-            left_out[i] = placer.refusal(i)
+            left_out[i] = None if pods[i].constraints.peers else placer.refusal(i)
         advance()
     placed, index = placer.placed, placer.index
     while left_out:
@@ -119,10 +123,11 @@ def place(
                 placer.attempt(i)
         if len(placed) == count:
             break
-    for i in left_out:  # its gang may have been placed without it
-        if i not in placed and left_out[i].reason == GANG_DOES_NOT_FIT and not placer.gang_of(i):
-            left_out[i] = placer.refusal(i)
-    outcomes = left_out | placed | {i: _held(index, pods[i], hold) for i, hold in held.items()}
+    outcomes = placed | {i: _held(index, pods[i], hold) for i, hold in held.items()}
+    for i, first in left_out.items():
+        if i not in placed:  # its gang may have been placed without it
+            holds = first and (first.reason != GANG_DOES_NOT_FIT or placer.gang_of(i))
+            outcomes[i] = first if first and holds else placer.refusal(i)
     return Plan(tuple(outcomes[i] for i in range(len(pods))), tuple(index), tuple(placed))
 
 
@@ -221,6 +226,12 @@ def _held(index: NodeIndex, pod: Pod, hold: Hold) -> Outcome:
     return Outcome(pod=pod, node=None, reason=hold.reason, message=message, fix=hold.fix)
 
 
+def _closed(index: NodeIndex, pod: Pod) -> str:
+    counts = [f"{rule} closes {count:,}" for rule, count in index.closed_by(pod).most_common()]
+    nodes = f"{len(index):,} node{'s' * (len(index) > 1)}"
+    return f"; of {nodes}, {' and '.join(counts)}" if counts else ""
+
+
 def _refused(index: NodeIndex, pod: Pod) -> Outcome:
     if (miss := index.nearest_miss(pod)) is None:
         return Outcome(pod=pod, node=None, reason=NO_NODES, message="there are no nodes")
@@ -229,7 +240,7 @@ def _refused(index: NodeIndex, pod: Pod) -> Outcome:
         pod=pod,
         node=None,
         reason=miss.fit.reason,
-        message=miss.fit.message,
+        message=miss.fit.message + _closed(index, pod),
         approximation=miss.view.approximation if miss.fit.approximate else "",
         nearest=miss.view.node.name,
         fix=unknown.remedy if unknown else claim_advice(miss.view, index.following(pod), miss.fit),

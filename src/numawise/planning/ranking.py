@@ -8,6 +8,7 @@ from msgspec import Struct
 from numawise.cluster.view import NodeView
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
+from numawise.placement.conflicts import judged
 from numawise.placement.fit import fit
 from numawise.placement.index.demand import Mix, asked_by, mix_of
 from numawise.placement.index.nodes import NodeIndex
@@ -42,7 +43,8 @@ def rank(
     """
     others = (other for other in waiting(waiting_pods) if other.key != pod.key)
     index = NodeIndex(views, strategy, cluster_mix(views, chain([pod], others)))
-    verdicts = [(view, fit(view, pod)) for view in views]
+    judge = index.judge(pod)
+    verdicts = [(view, judged(fit(view, pod), judge(view.node.name))) for view in views]
     fitting = [(view, found) for view, found in verdicts if found.fits]
     costs = index.costs(pod, (view.node.name for view, _ in fitting))
     keys = sorted((tier(pod, found), costs[i], i) for i, (_, found) in enumerate(fitting))

@@ -56,7 +56,7 @@ def replicas_of(
         bound + len(pods),
         bound + len(every.seats),
         enough and not subject.fault,
-        every.obstacle,
+        every.obstacle + "; the search was cut short, so more may fit" * every.cut_short,
         every.left[0] if every.left else None,
     )
 

@@ -11,6 +11,7 @@ from numawise.model.gang import Group
 from numawise.model.pod import Pod
 from numawise.model.resources import Resources
 from numawise.model.shape import PodShape
+from numawise.placement.conflicts import awaited
 
 Groups = Mapping[Key, Group]
 
@@ -22,6 +23,8 @@ class Turn(Struct, frozen=True):
     shapes: frozenset[PodShape]
     demand: Hashable
     """Equal for gangs whose minimums need the same room."""
+    awaits: bool
+    """Whether a binding may open a node to one of the members."""
 
     def most_in(self, room: Resources) -> int:
         """Return an upper bound on the members that this much room could take."""
@@ -75,7 +78,8 @@ class Members:
         if vacated is not None:
             if not (seats := turn.most_in(vacated)):
                 return False
-            self._lacking -= seats
+            # Under affinity or spread, one seat here may open any number elsewhere.
+            self._lacking -= self._lacking if turn.awaits else seats
         return turn.demand != self._failed or self._lacking <= 0
 
     def turn(self) -> Turn | None:
@@ -96,7 +100,8 @@ def _turn(gang: Gang) -> Turn:
         (pod.shape, pod.constraints, pod.gang and pod.gang.role) for pod in gang.waiting
     )
     usable = frozenset((kind, min(count, gang.needed.count)) for kind, count in kinds.items())
-    return Turn(gang, frozenset(shape for shape, *_ in kinds), (gang.needed, usable))
+    shapes = frozenset(shape for shape, *_ in kinds)
+    return Turn(gang, shapes, (gang.needed, usable), any(map(awaited, gang.waiting)))
 
 
 def gangs_among(arrivals: Iterable[Pod], groups: Groups) -> dict[Key, Gang]:

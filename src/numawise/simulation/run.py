@@ -1,7 +1,8 @@
 """One variant's replay."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import partial
 from heapq import heapify, heappop, heappush
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES, Resources
 from numawise.model.shape import PodShape
 from numawise.model.state import NodeState
+from numawise.placement.conflicts import awaited, peers_of, repelling_keys
 from numawise.placement.index.demand import mix_of
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, Strategy
 from numawise.simulation.gangs import Groups, Members
@@ -27,6 +29,9 @@ from numawise.simulation.scenario import Host
 from numawise.simulation.schedulers import Aware, Blind
 from numawise.simulation.stranded import fits, stranded
 from numawise.simulation.variant import Variant
+
+_NOWHERE = ""
+"""In place of a vacated node, if no room was freed."""
 
 
 class Run:
@@ -52,6 +57,8 @@ class Run:
         self._node_of: dict[str, str] = {}
         self._queues: dict[Hashable, dict[str, tuple[int, Pod]]] = {}
         """Waiting pods, grouped by kind and then by key, each with its arrival number."""
+        self._came: list[Pod] = []
+        """The pods that rules select, and that were bound since those that wait had a turn."""
         self._arrivals = self._placed = self._delayed = 0
         self._alignment: Counter[bool | None] = Counter()
         self._reasons: Counter[str] = Counter()
@@ -83,6 +90,7 @@ class Run:
             self._settle(binding[0], pod, binding[1])
         else:
             self._queues.setdefault(_kind(pod), {})[pod.key] = self._arrivals, pod
+        self._follow_up()
 
     def leave(self, pod: Pod) -> None:
         if (key := gang_key(pod)) and (members := self._members.get(key)):
@@ -96,21 +104,40 @@ class Run:
                 self._delayed += self._start(key, {})
         if (node := self._node_of.pop(pod.key, None)) is None:
             self._dequeue(pod)
+            self._follow_up()
             return
         view = self._views[node]
         self._requested.subtract(pod.shape.requests)
         pods = tuple(other for other in view.pods if other.uid != pod.uid)
         self._put(view, release(view.state, pod.key), pods)
-        self.retry(node)
+        self.retry(node, pod)
 
-    def retry(self, vacated: str | None = None) -> None:
-        """Retry pods and gangs by priority and age, or only those that fit the `vacated` node."""
+    def retry(self, vacated: str | None = None, gone: Pod | None = None) -> None:
+        """Retry pods and gangs by priority and age, or only those that an exit may have helped."""
+        self._retry(
+            vacated, partial(_hindered_by, gone) if gone and gone.constraints.peers else None
+        )
+        self._follow_up()
+
+    def _follow_up(self) -> None:
+        """Retry the pods whose affinity or spread selects one that was just bound."""
+        while self._came:
+            came, self._came = self._came, []
+            self._retry(_NOWHERE, partial(_awaits, others=came))
+
+    def _retry(self, vacated: str | None, is_freed: Callable[[Pod], bool] | None) -> None:
+        """`is_freed` tells whether a pod may now go to other nodes than the vacated one."""
         room = self._room(vacated)
+
+        def may_fit(pod: Pod) -> bool:
+            return room is None or fits(room, pod.shape) or bool(is_freed and is_freed(pod))
+
         heads = (next(iter(queue.values())) for queue in self._queues.values())
         turns: list[tuple[int, int, Pod | Key]]
-        turns = [(-p.priority, age, p) for age, p in heads if room is None or fits(room, p.shape)]
+        turns = [(-p.priority, age, p) for age, p in heads if may_fit(p)]
         for key, members in self._line.items():
-            if (turn := members.turn()) and (room is None or members.has_hope(turn, room)):
+            is_open = room is None or (is_freed and any(map(is_freed, members.waiting.values())))
+            if (turn := members.turn()) and (is_open or members.has_hope(turn, room)):
                 turns.append((-turn.gang.priority, members.age, key))
         heapify(turns)
         failed: dict[Hashable, int] = {}
@@ -119,7 +146,7 @@ class Run:
             if not isinstance(pod, Pod):
                 self._delayed += self._start(pod, failed)
                 room = self._room(vacated)
-            elif (room is None or fits(room, pod.shape)) and (bound := self._scheduler.choose(pod)):
+            elif may_fit(pod) and (bound := self._scheduler.choose(pod)):
                 self._delayed += self._settle(bound[0], pod, bound[1])
                 self._dequeue(pod)
                 room = self._room(vacated)
@@ -194,6 +221,8 @@ class Run:
             self._scheduler.put(self._views[view.node.name])
 
     def _room(self, name: str | None) -> Resources | None:
+        if name == _NOWHERE:
+            return NO_RESOURCES
         return None if name is None else self._views[name].allocatable - self._views[name].requested
 
     def _dequeue(self, pod: Pod) -> None:
@@ -210,6 +239,8 @@ class Run:
         self._placed += 1
         self._node_of[pod.key] = view.node.name
         self._requested.update(pod.shape.requests)
+        if peers_of(pod).selected_by:
+            self._came.append(pod)
         if pod.gang:
             self.placed_members.add(pod.key)
         if decision.unpinned:
@@ -228,6 +259,15 @@ class Run:
 def _empty(host: Host) -> NodeView:
     states = States(empty_node(host.setup))
     return NodeView(host.node, ReportKind.NODE_TOPOLOGY, states, (), NO_RESOURCES, host.headroom)
+
+
+def _hindered_by(other: Pod, pod: Pod) -> bool:
+    return bool(repelling_keys(pod, other)) or _awaits(pod, [other])
+
+
+def _awaits(pod: Pod, others: Sequence[Pod]) -> bool:
+    wanted = awaited(pod) if pod.constraints.peers else None
+    return bool(wanted and any(wanted & peers_of(other).selected_by for other in others))
 
 
 def _kind(pod: Pod) -> Hashable:

@@ -14,6 +14,7 @@ from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig, Scope, T
 from numawise.model.resources import CPU, Resources
 from numawise.model.state import NodeSetup
 from numawise.placement.index.strategy import Strategy
+from numawise.placement.new_nodes import HOSTNAME
 from numawise.simulation.layout import with_numa_per_socket
 from numawise.simulation.scenario import Host
 
@@ -81,7 +82,8 @@ def _resized(hosts: Sequence[Host], count: int) -> list[Host]:
 def _copy(host: Host, number: int) -> Host:
     name = f"{host.node.name}+{number}"  # no real node has a plus in its name
     residents = tuple(replace(pod, uid=f"{pod.key}+{number}") for pod in host.residents)
-    return replace(host, node=replace(host.node, name=name), residents=residents)
+    labels = tuple((key, name if key == HOSTNAME else value) for key, value in host.node.labels)
+    return replace(host, node=replace(host.node, name=name, labels=labels), residents=residents)
 
 
 def _setup_under(variant: Variant, setup: NodeSetup) -> NodeSetup:

@@ -43,6 +43,10 @@ if TYPE_CHECKING:
     from numawise.planning.capacity import NodeCapacity
 
 _ROWS = 20
+_ORDER_MATTERS = (
+    "its rules limit the replicas by several labels at once, so the count is for one valid order"
+    " of binding, and others may give more or fewer"
+)
 
 
 def capacity(
@@ -62,14 +66,18 @@ def capacity(
     Changes nothing. Exits with 1 if not one more fits.
     """
     from numawise.cluster.dra.lookups import anew, looked_up
+    from numawise.cluster.newcomers import among, with_own_volumes
     from numawise.cluster.view import node_views
     from numawise.planning.capacity import capacities, stranded_by_reason
+    from numawise.planning.quota import depends_on_order
     from numawise.planning.replicas import whole_gangs
 
     flags = NodeFlags(machine, kubelet_config, devices)
     source = ClusterSource(sources, kubeconfig, context, agent_namespace, flags)
     cluster, asked = load_with_pods(pod, source, namespace)
     subject, gang = asked.pod, next((one for one in asked.gangs if one.minimum.count > 1), None)
+    if subject.volume_claims or subject.ephemeral_volumes:
+        cluster, (subject,) = among(cluster, [with_own_volumes(subject)])
     (subject,), _ = looked_up(cluster, [anew(subject)])
     if gang and any(one.claims for one in (*gang.bound, *gang.waiting)):
         bound, waiting = (
@@ -80,6 +88,8 @@ def capacity(
     cluster = source.described(cluster, [replace(subject, node_name="")])
     warn_unevaluated([subject])
     nodes = capacities(views := node_views(cluster), subject)
+    if depends_on_order(views, subject):
+        warn([f"{subject.full_name}: {_ORDER_MATTERS}"])
     warn_about_nodes(view for view in views if view.assumed or view.doubts)
     warn(f"{subject.full_name}: {one.unpinned}" for one in nodes if one.unpinned)
     warn(f"{subject.full_name}: {one.doubt}" for one in islice((n for n in nodes if n.doubt), 1))

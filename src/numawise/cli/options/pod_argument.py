@@ -32,15 +32,31 @@ def load_with_pods(
 ) -> tuple["Cluster", "Subject"]:
     """Load both. A pod from a manifest takes its priority from the cluster's PriorityClasses.
 
-    Its claims are looked up in its own file and in the cluster.
+    Its claims are looked up in its own file and in the cluster, and its rules among the pods.
     """
     from numawise.cluster.dra.lookups import looked_up, with_bound_needs
 
-    cluster, subject = _load(pod, source, namespace, moving)
+    cluster, subject = _together(*_load(pod, source, namespace, moving))
     pods, warnings = looked_up(cluster, subject.pods)
     warn(warnings)
     first = next((one for one in pods if one.key == subject.pod.key), subject.pod)
     return with_bound_needs(cluster), replace(subject, pod=first, pods=pods)
+
+
+def _together(cluster: "Cluster", subject: "Subject") -> tuple["Cluster", "Subject"]:
+    from numawise.cluster.newcomers import among
+
+    members = (one for gang in subject.gangs for one in (*gang.bound, *gang.waiting))
+    asked = {one.key: one for one in (*members, *subject.pods, subject.pod)}
+    cluster, pods = among(cluster, list(asked.values()))
+    found = dict(zip(asked, pods, strict=True))
+
+    def again(some: tuple[Pod, ...]) -> tuple[Pod, ...]:
+        return tuple(replace(one, constraints=found[one.key].constraints) for one in some)
+
+    gangs = tuple(replace(g, bound=again(g.bound), waiting=again(g.waiting)) for g in subject.gangs)
+    first = found[subject.pod.key]
+    return cluster, replace(subject, pod=first, pods=again(subject.pods), gangs=gangs)
 
 
 def _load(
@@ -115,6 +131,7 @@ def find(finder: "Finder", cluster: "Cluster", source: ClusterSource) -> "Found"
 def _standing_for(found: "Found", name: str, classes: list["Item"]) -> Pod:
     """A workload stands for its pod that waits, else its last that was refused, else a new one."""
     from numawise.cluster.dra.lookups import anew
+    from numawise.cluster.newcomers import with_own_volumes
     from numawise.formats.objects.cluster import parse_cluster
     from numawise.formats.objects.workloads import template_of
     from numawise.planning.ranking import waiting
@@ -131,8 +148,16 @@ def _standing_for(found: "Found", name: str, classes: list["Item"]) -> Pod:
         like = newest[0]
     own = name.rpartition("/")[2]
     fresh = Pod(name=own, namespace=like.namespace, shape=like.shape, labels=like.labels)
-    like = anew(like)
-    return replace(fresh, constraints=like.constraints, priority=like.priority, claims=like.claims)
+    like = with_own_volumes(anew(like))
+    return replace(
+        fresh,
+        constraints=like.constraints,
+        priority=like.priority,
+        claims=like.claims,
+        peer_rules=like.peer_rules,
+        volume_claims=like.volume_claims,
+        ephemeral_volumes=like.ephemeral_volumes,
+    )
 
 
 def _in_namespace(namespace: str | None, file: str, own: "Item") -> "Item":

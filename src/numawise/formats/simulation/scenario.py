@@ -6,7 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from numawise.cluster.gangs import groups_by_key
+from numawise.cluster.newcomers import among
 from numawise.formats.files.documents import SUFFIXES, files_of
 from numawise.formats.files.text import Source, decode_text, read_bytes, source_name
 from numawise.formats.objects.cluster import parse_cluster
@@ -15,7 +18,7 @@ from numawise.formats.objects.pod_events import is_watch_event, watched_events
 from numawise.formats.simulation.traces import RESERVED_CPUS, Row, events_of, host_of, parse_trace
 from numawise.model.cluster import Cluster
 from numawise.model.errors import InputError, located, quoted
-from numawise.model.event import PodEvent
+from numawise.model.event import PodEvent, PodSeen
 from numawise.simulation.layout import ASSUMED
 from numawise.simulation.scenario import Scenario, hosts_of, steps_of
 from numawise.simulation.variant import MAX_NODES
@@ -62,6 +65,7 @@ def scenario_of(
     machines: Sequence[Row] = (),
     pods: Sequence[Row] = (),
 ) -> Scenario:
+    cluster, events = _together(cluster, [*events, *events_of(list(pods))])
     hosts, assumptions = hosts_of(cluster)
     if len(hosts) + len(machines) > MAX_NODES:
         raise InputError(f"past the limit of {MAX_NODES:,} machines")
@@ -71,10 +75,21 @@ def scenario_of(
     [(name, count)] = Counter(host.node.name for host in hosts).most_common(1)
     if count > 1:
         raise InputError(f"{count} machines are called {quoted(name)}")
-    if not (steps := steps_of(cluster, [*events, *events_of(list(pods))])):
+    if not (steps := steps_of(cluster, events)):
         raise InputError("no pods found: give Pods, workloads, watch events or a CSV list of pods")
     assumptions += _assumptions(machines, pods)
     return Scenario(tuple(hosts), tuple(steps), tuple(assumptions), groups_by_key(cluster.others))
+
+
+def _together(cluster: Cluster, events: list[PodEvent]) -> tuple[Cluster, list[PodEvent]]:
+    """Look up the rules of the pods in the events, and the cluster's rules about them."""
+    seen = {i: one for i, one in enumerate(events) if isinstance(one, PodSeen)}
+    pods = [one.pod for one in seen.values()]
+    if not any(p.peer_rules or p.volume_claims for p in (*cluster.pods, *pods)):
+        return cluster, events
+    cluster, pods = among(cluster, pods)
+    found = {i: replace(seen[i], pod=pod) for i, pod in zip(seen, pods, strict=True)}
+    return cluster, [found.get(i, one) for i, one in enumerate(events)]
 
 
 def _assumptions(machines: Sequence[Row], pods: Sequence[Row]) -> Iterator[str]:

@@ -22,6 +22,7 @@ from numawise.model.pod import Constraints, Pod, SelectorTerm
 from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY, PODS, Resources, parse_amount
 from numawise.model.selector import Requirement
 from numawise.model.shape import Container, PodShape
+from numawise.placement.new_nodes import HOSTNAME
 from numawise.simulation.layout import MAX_DEVICES, assumed_setup
 from numawise.simulation.scenario import Host
 
@@ -172,7 +173,7 @@ def host_of(row: Row) -> Host:
     reserved = RESERVED_CPUS if row.cpus > RESERVED_CPUS else 1
     allocatable = _amounts(row.cpus - reserved, row.memory, row.gpus)
     setup = assumed_setup(row.cpus, reserved, allocatable | {PODS: KubeletConfig().max_pods})
-    labels = ((_MODEL_LABEL, row.model),) if row.model else ()
+    labels = (HOSTNAME, row.name), *[(_MODEL_LABEL, row.model)] * bool(row.model)
     return Host(Node(name=row.name, allocatable=setup.allocatable, labels=labels), setup)
 
 

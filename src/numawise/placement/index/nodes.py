@@ -5,7 +5,7 @@ key that it could earn. The engine is then asked about the lowest, and corrects 
 a confirmed key is lowest. A key is valid until its node changes.
 """
 
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import islice
 
@@ -17,6 +17,7 @@ from numawise.cluster.view import NodeView
 from numawise.model.dra import Allocation
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
+from numawise.placement.conflicts import judged, without_peers
 from numawise.placement.device_sets import DeviceSet
 from numawise.placement.fit import fit
 from numawise.placement.index.allocation import AllocationScorer
@@ -34,11 +35,12 @@ from numawise.placement.index.tiers import (
     is_judged_by_zone,
     node_traits,
     obstacles,
+    on_one_node,
     pinned_traits,
     pod_traits,
     tier,
 )
-from numawise.placement.peers import Census, Judge
+from numawise.placement.peers import Census, Judge, port_in_use
 from numawise.placement.sharing import following
 
 CACHED_KINDS = 512
@@ -49,6 +51,8 @@ _MANY_ROWS = 48  # from here on it pays to score equal nodes once
 _BATCH = 128  # rows scored at once, which bounds the scratch arrays
 _IDLE_NODE_KINDS = 64
 _TIERS_A_NODE = 32
+_BARRED = 4
+"""What a rule on other pods adds to a `distance`: more than any lack of room that can pass."""
 
 
 class Candidate(Struct, frozen=True):
@@ -110,6 +114,9 @@ class NodeIndex:
         self._offered: set[str] = set()
         self._shared: dict[str, Allocation] = {}
         self._census: Census | None = None
+        self._domains: dict[str, Rows] = {}
+        """By label key, a number for each row's value."""
+        self._barred: tuple[Hashable, dict[int, str]] = None, {}
         self._clock = 0
         self._changed: Rows = np.zeros(0, np.intp)
         self._regated: Rows = np.zeros(0, np.intp)
@@ -196,9 +203,11 @@ class NodeIndex:
     def verdict(self, pod: Pod, name: str) -> Fit:
         """Do as `fit` does, and check also the rules that depend on other nodes' pods."""
         found = fit(self._views[self._rows[name]], self.following(pod))
-        if not found.permanent and (unmet := self.judge(pod)(name)):
-            return Fit(fits=False, reason=unmet.reason, message=unmet.message)
-        return found
+        return judged(found, self.judge(pod)(name))
+
+    def closed_by(self, pod: Pod) -> Counter[str]:
+        """Count the nodes that each rule on other pods closes, of those that the pod may use."""
+        return Counter(self._barred_rows(pod).values()) if pod.constraints.peers else Counter()
 
     def prepare(self, pod: Pod) -> Iterator[None]:
         """Fill the columns that the pod needs, a node a step, so that no query has to."""
@@ -227,7 +236,13 @@ class NodeIndex:
             row, keys[at] = at if rows is None else rows.item(at), NO_FIT
             if clock != self._clock:
                 clock, fits, judge = self._clock, {}, judge and self.judge(pod)
-            if (view := self._views.get(row)) is None or (judge and judge(view.node.name)):
+            if (view := self._views.get(row)) is None:
+                continue
+            if judge and (unmet := judge(view.node.name)):
+                domains = self._domains_by(unmet.label)
+                keys[(domains[: len(keys)] if rows is None else domains[rows]) == domains[row]] = (
+                    NO_FIT
+                )
                 continue
             confirmed = self._true_tier(kind, pod, row, fits) * COST_LIMIT + key % COST_LIMIT
             if confirmed > key and not (self._hasty and confirmed < NO_FIT):
@@ -279,10 +294,13 @@ class NodeIndex:
             return None
         pod = self.following(pod) if self._shared else pod
         kind = self._kind(pod)
+        if pod.constraints.peers:
+            view = self._views[int(self._distances(kind, pod).argmin())]
+            return Candidate(view, self.verdict(pod, view.node.name))
         if kind.miss is None or kind.miss[0] != self._clock:
             view = self._views[int(self._distances(kind, pod).argmin())]
-            if kind.miss is None or kind.miss[1].view is not view or pod.constraints.peers:
-                kind.miss = self._clock, Candidate(view, self.verdict(pod, view.node.name))
+            if kind.miss is None or kind.miss[1].view is not view:
+                kind.miss = self._clock, Candidate(view, fit(view, pod))
             kind.miss = self._clock, kind.miss[1]
         return kind.miss[1]
 
@@ -303,7 +321,32 @@ class NodeIndex:
             known[row] = obstacles(self._views[row], pod) if row in self._views else 0
         distances: Amounts = distance(kind.need, self._table) + known * closed
         distances[self._vacant] = NO_FIT
+        if pod.constraints.peers and (barred := self._barred_rows(pod)):
+            distances[list(barred)] += _BARRED
+            # A node that only a rule closes says the most.
+            for roomy in self.best(without_peers(pod), among=self._names(np.array(list(barred)))):
+                distances[self._rows[roomy.view.node.name]] = -1
         return distances
+
+    def _barred_rows(self, pod: Pod) -> dict[int, str]:
+        """Return the rule on other pods that closes each node, if nothing else does for good."""
+        assert pod.constraints.peers
+        if self._barred[0] != (key := (self._clock, pod.shape, pod.constraints)):
+            judge, ports, barred = self.judge(pod), pod.constraints.peers.rules.ports, {}
+            for row in np.flatnonzero(self._alignment(self._gate(pod), pod) < NO_FIT).tolist():
+                view = self._views[row]
+                if unmet := judge(view.node.name) or (ports and port_in_use(view, ports)):
+                    barred[row] = unmet.reason
+            self._barred = key, barred
+        return self._barred[1]
+
+    def _domains_by(self, key: str) -> Rows:
+        if key not in self._domains:
+            numbers: dict[str | None, int] = {}
+            domains = self._domains[key] = np.full(len(self._changed), -1, np.intp)
+            for row, view in self._views.items():
+                domains[row] = numbers.setdefault(dict(view.node.labels).get(key), len(numbers))
+        return self._domains[key]
 
     def _rows_of(self, names: Iterable[str]) -> Rows:
         rows = set(map(self._rows.get, names)) - {None}
@@ -359,7 +402,7 @@ class NodeIndex:
         return verdict
 
     def _kind(self, pod: Pod) -> _Kind:
-        key = pod.shape, pod.constraints
+        key = pod.shape, on_one_node(pod.constraints)
         return recent(
             self._kinds, key, lambda: _Kind(self._need(pod), self._gate(pod)), CACHED_KINDS
         )
@@ -429,6 +472,7 @@ class NodeIndex:
         self._tiers.pop(row, None)
         if regated:
             self._regated[row] = self._last_regated = self._clock
+            self._domains.clear()
 
     def _grow(self, size: int) -> None:
         before = len(self._changed)

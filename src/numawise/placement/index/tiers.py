@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Hashable
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from numawise.admission.pins import Pins, may_need_alignment, pinnable_anywhere
 from numawise.admission.topology.alignment import floats
 from numawise.cluster.view import NodeView
 from numawise.model.fit import Fit
-from numawise.model.pod import Pod
+from numawise.model.peers import PeerRules, Peers
+from numawise.model.pod import Constraints, Pod
 from numawise.model.resources import may_be_device
 from numawise.placement.claims import needs_on, unmet_claim, without_claims
 from numawise.placement.constraints import (
@@ -83,7 +87,18 @@ def pod_traits(pod: Pod) -> Hashable:
     shape = pod.shape
     devices = frozenset(r for r, n in shape.container_requests.items() if n and may_be_device(r))
     flags = tuple((p.memory, p.needs_alignment, p.peak_cpus > 0) for p in pinnable_anywhere(shape))
-    return pod.constraints, shape.qos.policy, shape.has_claims, devices, flags
+    return on_one_node(pod.constraints), shape.qos.policy, shape.has_claims, devices, flags
+
+
+def on_one_node(constraints: Constraints) -> Constraints:
+    """Return what `fit` reads of the constraints. Of the rules on other pods, that is the ports."""
+    return constraints if constraints.peers is None else _with_ports_only(constraints)
+
+
+@lru_cache(maxsize=8192)
+def _with_ports_only(constraints: Constraints) -> Constraints:
+    ports = constraints.peers and constraints.peers.rules.ports
+    return replace(constraints, peers=Peers(PeerRules(ports=ports)) if ports else None)
 
 
 def pinned_traits(pod: Pod, pinned: Pins) -> Hashable:

@@ -10,7 +10,7 @@ from numawise.cluster.view import NodeView, without
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.model.resources import NO_RESOURCES
-from numawise.placement.conflicts import Repellers
+from numawise.placement.conflicts import Repellers, peers_of
 from numawise.placement.fit import bind, fit
 from numawise.placement.index.nodes import NodeIndex
 from numawise.planning.defrag.goals import Goal, kind_of, size_of, whole_zones, zone_holders
@@ -257,8 +257,7 @@ class Chains:
 
 def _urgency(pod: Pod) -> tuple[bool, tuple[int, int, int]]:
     """Large pods go first, but those with affinity last, as they may need one of the others."""
-    peers = pod.constraints.peers
-    return not (peers and peers.rules.affinity), size_of(pod)
+    return not peers_of(pod).rules.affinity, size_of(pod)
 
 
 def _in_turn(goal: Goal) -> list[Pod]:

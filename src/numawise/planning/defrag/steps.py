@@ -9,6 +9,7 @@ from numawise.cluster.view import NodeView, without
 from numawise.model.fit import Fit
 from numawise.model.peers import PeerRules
 from numawise.model.pod import Pod
+from numawise.placement.conflicts import peers_of, with_rules
 from numawise.placement.fit import bind, fit
 from numawise.placement.peers import Census
 
@@ -67,11 +68,9 @@ def replayed(views: Mapping[str, NodeView], steps: Steps) -> dict[str, NodeView]
 
 def parted(steps: Steps) -> list[Step]:
     """Return the bindings of the waiting pods whose affinity selects a pod that moves."""
-    ruled = ((step, step.pod.constraints.peers) for step in steps)
-    if not (drawn := [(s, p.rules.affinity[0].pods) for s, p in ruled if p and p.rules.affinity]):
-        return []
-    gone = {pod.key: pod.constraints.peers for pod in moved(steps)}
-    selecting = {one for peers in gone.values() if peers for one in peers.selected_by}
+    drawn = [(step, term.pods) for step in steps for term in peers_of(step.pod).rules.affinity[:1]]
+    gone = {pod.key: pod for pod in moved(steps)} if drawn else {}
+    selecting = {one for pod in gone.values() for one in peers_of(pod).selected_by}
     return [step for step, wanted in drawn if step.pod.key not in gone and wanted in selecting]
 
 
@@ -79,11 +78,9 @@ def affinity_holds(final: Mapping[str, NodeView], bindings: Iterable[Step]) -> b
     """Tell whether these pods end up with the pods that their affinity asks for."""
     census = Census(final.values())
     for step in bindings:
-        view, own = final[step.node], step.pod.constraints
-        assert own.peers
-        peers = replace(own.peers, rules=PeerRules(affinity=own.peers.rules.affinity))
+        view, rules = final[step.node], PeerRules(affinity=peers_of(step.pod).rules.affinity)
         census.put(step.node, without(view, [step.pod]))
-        if census.judge(replace(step.pod, constraints=replace(own, peers=peers)))(step.node):
+        if census.judge(with_rules(step.pod, rules))(step.node):
             return False
         census.put(step.node, view)
     return True

@@ -13,6 +13,7 @@ from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig, Scope, T
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU
 from numawise.model.state import NodeSetup, NodeState
+from numawise.placement.conflicts import peers_of
 from numawise.placement.exits import estimated_exits, fewest_exits
 from numawise.placement.fit import NOT_ALIGNED
 from numawise.planning.remedies.pastes import kubectl, kubelet_setting
@@ -31,16 +32,31 @@ def fewer_pods(trials: Sequence[Trial]) -> Trial | None:
     hopeful.sort(key=lambda trial: estimated_exits(trial.view, trial.pod, trial.found.shortfalls))
     best: tuple[tuple[Pod, ...], Trial] | None = None
     for trial in hopeful[:MAX_NODES_SEARCHED]:
-        newest_first = [other for other in trial.view.pods[::-1] if not other.belongs_to_node]
-        candidates = sorted(newest_first, key=lambda other: other.priority)
-        most = len(best[0]) - 1 if best else None
-        if leaving := fewest_exits(trial.view, trial.pod, candidates, most):
+        if leaving := exits_on(trial, len(best[0]) - 1 if best else None):
             best = leaving, trial
             if len(leaving) == 1:
                 break
-    if best is None:
-        return None
-    leaving, trial = best
+    return removing(*best) if best else None
+
+
+def removable(view: NodeView) -> list[Pod]:
+    """Return the pods that a remedy may remove: lowest priority first, then newest."""
+    reserved = {pod.key for pod in view.reserved}
+    newest_first = (p for p in view.pods[::-1] if not (p.belongs_to_node or p.key in reserved))
+    return sorted(newest_first, key=lambda pod: pod.priority)
+
+
+def exits_on(trial: Trial, most: int | None = None) -> tuple[Pod, ...] | None:
+    view, pod = trial.view, trial.pod
+
+    def permitted(leaving: Sequence[Pod]) -> bool:
+        return not peers_of(pod).rules.affinity or trial.permits(without(view, leaving), pod)
+
+    return fewest_exits(view, pod, removable(view), most, permitted=permitted)
+
+
+def removing(leaving: Sequence[Pod], trial: Trial) -> Trial:
+    """Some of the pods may be on other nodes."""
     names = tuple(other.full_name for other in leaving)
     words = f"remove or wait for {', '.join(names)}"
     if trial.view.source is ReportKind.NODE_RESOURCE_TOPOLOGY:
@@ -50,7 +66,8 @@ def fewer_pods(trials: Sequence[Trial]) -> Trial | None:
         for space in dict.fromkeys(other.namespace for other in leaving)
     )
     step = Step(RemedyKind.REMOVE_PODS, words, pods=names, paste=kubectl(*commands))
-    return trial.then(step, view=without(trial.view, leaving))
+    here = [other for other in leaving if other in trial.view.pods]
+    return trial.then(step, view=without(trial.view, here))
 
 
 def other_scope(trials: Sequence[Trial]) -> Trial | None:

@@ -1,5 +1,6 @@
 """A remedy, and the trial from which it comes."""
 
+from collections.abc import Callable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -19,6 +20,7 @@ class RemedyKind(StrEnum):
     LARGER_REQUEST = "larger-request"
     NODE_SELECTOR = "node-selector"
     NODE_AFFINITY = "node-affinity"
+    RELAXED_RULE = "relaxed-rule"
     UNCORDON = "uncordon"
     SMALLER_REQUEST = "smaller-request"
     RESERVED_CPUS = "reserved-cpus"
@@ -78,10 +80,12 @@ class Trial(Struct, frozen=True):
     pod: Pod
     found: Fit
     steps: tuple[Step, ...] = ()
+    permits: Callable[[NodeView, Pod], bool] = lambda _view, _pod: True
+    """Whether the rules on other pods, which `found` leaves out, let a pod onto a changed node."""
 
     def then(self, *steps: Step, view: NodeView | None = None, pod: Pod | None = None) -> "Trial":
         view, pod = view or self.view, pod or self.pod
-        return Trial(view, pod, fit(view, pod), (*self.steps, *steps))
+        return Trial(view, pod, fit(view, pod), (*self.steps, *steps), self.permits)
 
     def free(self, resource: str) -> int:
         return self.view.allocatable.amount(resource) - self.view.requested.amount(resource)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from numawise.cluster.view import NodeView
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
@@ -11,6 +13,7 @@ from numawise.placement.fit import NOT_ALIGNED
 from numawise.planning.remedies import larger, nodes, pinning, smaller
 from numawise.planning.remedies.access import opened
 from numawise.planning.remedies.pastes import pod_change
+from numawise.planning.remedies.peers import PeerRemedies
 from numawise.planning.remedies.remedy import Remedy, RemedyKind, Trial
 
 Refusal = tuple[NodeView, Fit]
@@ -20,18 +23,21 @@ MAX_NODES_TRIED = 40
 _ORDER = list(RemedyKind)
 
 
-def remedies(refusals: Sequence[Refusal], pod: Pod) -> list[Remedy]:
+def remedies(refusals: Sequence[Refusal], pod: Pod, views: Sequence[NodeView] = ()) -> list[Remedy]:
     """Find remedies on these nodes, the one that a person would choose first.
 
     If a node admits the pod, the only remedies are those that get an unpinned pod pinned.
+    `views` has the whole cluster, if rules on other pods concern this one.
     """
+    rules = PeerRemedies(views, pod) if pod.constraints.peers else None
     trials = [Trial(view, pod, found) for view, found in refusals]
+    trials = [replace(one, permits=rules.permits) for one in trials] if rules else trials
     if fitting := [trial for trial in trials if trial.found.fits]:
         found = (
             _pinned(fitting + _nearest(_refused(trials))) if pinning.unpinned(fitting[0]) else []
         )
     else:
-        found = _admitted(trials, pod)
+        found = _admitted(trials, pod, rules)
     # Rounding down may end where lowering does, and the released name for that stays.
     found.sort(key=lambda trial: trial.steps[-1].kind is not RemedyKind.SMALLER_REQUEST)
     distinct: dict[Hashable, Trial] = {}
@@ -40,9 +46,11 @@ def remedies(refusals: Sequence[Refusal], pod: Pod) -> list[Remedy]:
     return [_remedy(one, pod) for one in sorted(distinct.values(), key=lambda t: _cost(t, pod))]
 
 
-def _admitted(trials: Sequence[Trial], pod: Pod) -> list[Trial]:
+def _admitted(trials: Sequence[Trial], pod: Pod, rules: PeerRemedies | None) -> list[Trial]:
     """Try single changes. Two are offered only where they cost the pod less than any one."""
     reachable = [one for one in map(opened, trials) if one]
+    cleared = rules and rules.cleared([one for one in reachable if not one.steps])
+    reachable = rules.relaxed(reachable) if rules else reachable
     enough: dict[frozenset[RemedyKind], Trial] = {}
     for trial in sorted((t for t in reachable if t.found.fits), key=lambda t: _cost(t, pod)):
         kinds = frozenset(step.kind for step in trial.steps)
@@ -51,6 +59,10 @@ def _admitted(trials: Sequence[Trial], pod: Pod) -> list[Trial]:
     refused = _refused(trial for trial in reachable if not trial.steps)
     nearest = _nearest(refused)
     found = [*enough.values(), *_room(refused), *_pinned(nearest)]
+    if cleared:
+        removals = [t for t in (cleared, *found) if t.steps[0].kind is RemedyKind.REMOVE_PODS]
+        fewest = min(removals, key=lambda trial: len(trial.steps[0].pods))
+        found = [*(t for t in found if t.steps[0].kind is not RemedyKind.REMOVE_PODS), fewest]
 
     def add_if_better(more: Iterable[Trial | None], most: int) -> None:
         best = min((_loss(trial, pod) for trial in found), default=None)
