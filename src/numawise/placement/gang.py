@@ -100,7 +100,7 @@ def seat_gang(
     left = _enough([pod for kind in kinds for pod in kind if pod.key not in seated], lacking)
     nearest = index.nearest(left[0], 1, allowed.get(left[0].key)) if left else ()
     view = index.get(nearest[0]) if nearest else None
-    miss = Candidate(view, index.verdict(left[0], nearest[0])) if view else None
+    miss = Candidate(view, index.verdict(left[0], view.node.name)) if view else None
     trial.undo()
     return Seating(tuple(seats), lacking, left, miss, cut_short)
 
