@@ -78,3 +78,25 @@ def test_an_arrival_and_an_exit_elsewhere_give_waiting_pods_a_turn(ask):
     events += [("DELETED", web), ("DELETED", db)]
     answer = ask("simulate", NODES, [{"type": kind, "object": one} for kind, one in events])
     assert placed(answer) == {"blind": (3, 2), "current": (3, 2)}
+
+
+def test_a_pod_in_its_own_file_is_tied_to_the_clusters_volume(ask):
+    term = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["west"]}]}
+    volume = {
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {"name": "disk"},
+        "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}},
+    }
+    done = {"pv.kubernetes.io/bind-completed": "yes"}
+    claim = {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": "data", "namespace": "default", "annotations": done},
+        "spec": {"volumeName": "disk"},
+        "status": {"phase": "Bound"},
+    }
+    db = pod("db", "db", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
+    cluster = [*NODES, volume, claim]
+    assert [one["name"] for one in ask("explain", [db], cluster)["nodes"] if one["fits"]] == ["c"]
+    assert ask("capacity", [db], cluster)["replicas"] == 8

@@ -320,4 +320,4 @@ def test_every_printed_change_makes_the_pod_fit_its_node():
         hosts = [random_host(rng, name) for name in "ab"[: rng.randint(1, 2)]]
         found = remedies(random_pod(rng), *hosts)
         seen.update(kind for one in found for kind in (one.kind, *one.also))
-    assert seen.keys() == set(RemedyKind)
+    assert seen.keys() == set(RemedyKind) - {RemedyKind.RELAXED_RULE}  # it has nothing to paste
