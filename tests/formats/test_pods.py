@@ -9,8 +9,8 @@ from numawise.formats.objects.qos import VOLCANO_POLICY
 from numawise.formats.objects.workloads import pods_in
 from numawise.model.errors import InputError
 from numawise.model.kubelet import KubeletConfig
-from numawise.model.pod import SelectorTerm, Toleration
-from numawise.model.selector import Requirement
+from numawise.model.pod import Toleration
+from numawise.model.selector import Requirement, SelectorTerm
 from tests.paths import KUBELET_CASES
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -70,12 +70,12 @@ def domain_of(view: NodeView, keys: Iterable[str]) -> Domain:
 
 
 def repelling_keys(pod: Pod, other: Pod) -> set[str]:
-    """Return the node labels of which the two pods may not share a value."""
+    """Return the node labels of which the pod may not share a value with one that is bound."""
     own, theirs = pod.constraints.peers, other.constraints.peers
     if own is None or theirs is None:
         return set()
-    pairs = (own, theirs), (theirs, own)
-    return {t.key for a, b in pairs for t in a.rules.anti_affinity if t.pods in b.selected_by}
+    pairs = (own.rules.anti_affinity, theirs), (theirs.repels or theirs.rules.anti_affinity, own)
+    return {term.key for terms, peer in pairs for term in terms if term.pods in peer.selected_by}
 
 
 def conflict_on(view: NodeView, pod: Pod, other: Pod) -> bool:

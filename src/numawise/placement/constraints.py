@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from numawise.model.cluster import Node, Taint
-from numawise.model.pod import Constraints, SelectorTerm, Toleration
-from numawise.model.selector import labels_match
+from numawise.model.pod import Constraints, Toleration
+from numawise.model.selector import SelectorTerm, labels_match
 from numawise.model.volumes import ZONE_LABELS, Volume
 
 CORDONED = "Cordoned"

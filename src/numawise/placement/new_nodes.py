@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from numawise.cluster.view import NodeView, emptied
 from numawise.model.cluster import POOL_LABELS, Node
 from numawise.model.job import Job
-from numawise.model.pod import Constraints, Pod, SelectorTerm
+from numawise.model.pod import Constraints, Pod
 from numawise.model.resources import CPU, MEMORY, PODS, Resources, may_be_device
-from numawise.model.selector import Requirement
+from numawise.model.selector import Requirement, SelectorTerm
 from numawise.placement.constraints import is_down, selects, unmet_constraint
 from numawise.placement.fit import bind, fit
 

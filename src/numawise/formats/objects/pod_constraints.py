@@ -9,8 +9,8 @@ from numawise.formats.files.wire import Scalar, Scalars, Wire, check_choice, tex
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.peers import AFFINITY, ANTI_AFFINITY
-from numawise.model.pod import ALIGNMENT, Constraints, SelectorTerm, Toleration
-from numawise.model.selector import Requirement
+from numawise.model.pod import ALIGNMENT, Constraints, Toleration
+from numawise.model.selector import Requirement, SelectorTerm
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")

@@ -9,8 +9,8 @@ from numawise.formats.objects.controllers.blueprint import REVISION_LABELS
 from numawise.formats.objects.owners import Match, Owner, family_of
 from numawise.formats.objects.workloads import Part, Workload
 from numawise.model.cluster import Node
-from numawise.model.pod import Pod, SelectorTerm
-from numawise.model.selector import Requirement
+from numawise.model.pod import Pod
+from numawise.model.selector import Requirement, SelectorTerm
 from numawise.placement.constraints import unmet_constraint
 
 

@@ -18,9 +18,9 @@ from numawise.model.errors import InputError, quoted
 from numawise.model.event import PodDeleted, PodEvent, PodSeen
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import MAX_CPUS
-from numawise.model.pod import Constraints, Pod, SelectorTerm
+from numawise.model.pod import Constraints, Pod
 from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY, PODS, Resources, parse_amount
-from numawise.model.selector import Requirement
+from numawise.model.selector import Requirement, SelectorTerm
 from numawise.model.shape import Container, PodShape
 from numawise.placement.new_nodes import HOSTNAME
 from numawise.simulation.layout import MAX_DEVICES, assumed_setup

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from numawise.model.cluster import Node, Taint
-from numawise.model.pod import Constraints, SelectorTerm, Toleration
-from numawise.model.selector import Requirement, labels_match
+from numawise.model.pod import Constraints, Toleration
+from numawise.model.selector import Requirement, SelectorTerm, labels_match
 from numawise.placement.constraints import CORDON, barring_taints, selects, taint_text
 from numawise.planning.remedies.pastes import kubectl
 from numawise.planning.remedies.remedy import RemedyKind, Step, Trial

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from numawise.model.pod import Constraints, Pod, SelectorTerm, Toleration
+from numawise.model.pod import Constraints, Pod, Toleration
 from numawise.model.resources import MEMORY, Resources, format_quantity
-from numawise.model.selector import Requirement
+from numawise.model.selector import Requirement, SelectorTerm
 from numawise.model.shape import Container, ContainerKind, PodShape
 from numawise.model.state import POD_LEVEL
 from numawise.planning.remedies.remedy import Paste, Target
