@@ -76,6 +76,7 @@ class Pod(Struct, frozen=True, kw_only=True):
     labels: tuple[tuple[str, str], ...] = ()
     controller: str = ""
     """The kind of the pod's controller."""
+    controller_uid: str = ""
     mirror: bool = False
     """Whether this is the mirror of a static pod, which cannot be evicted."""
     opted_out: bool = False

@@ -43,6 +43,7 @@ class Match(Enum):
 class _Reference(Wire):
     kind: str = ""
     name: str = ""
+    uid: Scalar = None
     controller: Scalar = None
     api_version: Scalar = None
 

@@ -358,7 +358,7 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         if not live:
             raise
         shape, constraints = PodShape(()), Constraints(invalid=str(error))
-    controllers = (owner.kind for owner in metadata.owner_references or () if owner.controller)
+    controller = next((one for one in metadata.owner_references or () if one.controller), None)
     name = name_of(metadata)
     return Pod(
         name=name,
@@ -376,7 +376,8 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         networks=() if metadata.uid and status.phase else networks_in(annotations.networks),
         volume_fault="" if spec.node_name else volume_fault_in(_why_unscheduled(status)),
         labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
-        controller=sys.intern(next(controllers, "")),
+        controller=sys.intern(controller.kind) if controller else "",
+        controller_uid=sys.intern(text_of(controller.uid)) if controller else "",
         mirror=annotations.mirror is not None,
         opted_out=annotations.do_not_move not in (None, False, "false", "False"),
         scheduler_name=sys.intern(spec.scheduler_name or ""),
