@@ -7,6 +7,7 @@ import yaml
 
 from numawise.formats.objects.kinds import AGENT_NAMESPACE
 from numawise.formats.objects.opt_in import cel_rules, slot_conditions
+from numawise.formats.objects.plans import plan_definition
 from numawise.formats.reports.node_topology_schema import custom_resource_definition
 from numawise.kube.rbac import access_by_part, device_objects, placeholder_objects
 from numawise.kube.scheduler_config import scheduler_config
@@ -53,7 +54,7 @@ def chart_files() -> dict[str, str]:
     access["scheduler-placeholders"] = placeholder_objects("RELEASE_NAMESPACE")
     access["choose-devices"] = device_objects("RELEASE_NAMESPACE")
     return {
-        "crd.yaml": _text(custom_resource_definition()),
+        "crd.yaml": _text(custom_resource_definition(), plan_definition()),
         "kube-scheduler.yaml": _text(scheduler_config("http://127.0.0.1:8888", None, {})),
         "alerts.yaml": _text(alert_groups()),
         "opt-in.yaml": _text(cel_rules("RELEASE_NAMESPACE")),

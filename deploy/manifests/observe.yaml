@@ -480,6 +480,129 @@ spec:
       jsonPath: .metadata.creationTimestamp
       priority: 0
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: defragplans.numawise.io
+spec:
+  group: numawise.io
+  scope: Cluster
+  names:
+    kind: DefragPlan
+    listKind: DefragPlanList
+    plural: defragplans
+    singular: defragplan
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: The room that numawise's scheduler keeps while `defrag --apply` moves pods.
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            description: The steps in order. The plan expires if this does not change for `expirySeconds`.
+            type: object
+            properties:
+              revision:
+                type: integer
+              priority:
+                type: integer
+              expirySeconds:
+                type: integer
+              renewals:
+                type: integer
+              stepsDone:
+                type: integer
+              steps:
+                type: array
+                items:
+                  description: An evict or a bind. The bind of a replacement names the evicted pod.
+                  type: object
+                  properties:
+                    action:
+                      type: string
+                    node:
+                      type: string
+                    namespace:
+                      type: string
+                    name:
+                      type: string
+                    uid:
+                      type: string
+                    replacement:
+                      description: How the evicted pod's replacement is known, in the same namespace.
+                      type: object
+                      properties:
+                        controllerUID:
+                          type: string
+                        requests:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        keepsName:
+                          type: boolean
+                        after:
+                          description: The controller's newest pods just before the eviction. A replacement is newer.
+                          type: object
+                          properties:
+                            created:
+                              type: string
+                            uids:
+                              type: array
+                              items:
+                                type: string
+                          required:
+                          - created
+                      required:
+                      - controllerUID
+                      - requests
+                  required:
+                  - action
+                  - node
+                  - namespace
+                  - name
+                  - uid
+            required:
+            - revision
+            - priority
+            - expirySeconds
+            - renewals
+            - stepsDone
+            - steps
+          status:
+            description: 'The scheduler''s answer: the phase Acknowledged, or Refused with a message.'
+            type: object
+            properties:
+              phase:
+                type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Steps-Done
+      type: integer
+      jsonPath: .spec.stepsDone
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    subresources:
+      status: {}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

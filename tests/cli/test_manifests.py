@@ -12,7 +12,8 @@ def manifests(command):
 
 
 def test_only_our_own_crd():
-    assert [one["metadata"]["name"] for one in manifests("crds")] == ["nodetopologies.numawise.io"]
+    names = [one["metadata"]["name"] for one in manifests("crds")]
+    assert names == ["nodetopologies.numawise.io", "defragplans.numawise.io"]
 
 
 def test_the_scheduler_config_holds_what_was_given(tmp_path, monkeypatch):

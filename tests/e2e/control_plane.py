@@ -132,7 +132,7 @@ class ControlPlane(Cluster):
         if self._installed:
             ours = "serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings"
             self.kubectl("delete", ours, "-A", "-l", "app.kubernetes.io/name=numawise", "--wait=0")
-            self.kubectl("delete", "crd", "nodetopologies.numawise.io")
+            self.kubectl("delete", "crd", "nodetopologies.numawise.io", "defragplans.numawise.io")
             self._installed = False
 
     def token_for(self, account, namespace=NAMESPACE):

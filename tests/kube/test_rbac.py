@@ -48,6 +48,9 @@ USES = {
     "scheduler": [
         *SHADOW,
         ("list watch", GROUPS, "scheduler", r"GROUP_KINDS"),
+        ("list watch", "defragplans", "scheduler", r"Watch\(api, PLANS"),
+        ("delete", "defragplans", "scheduler", r"await delete_plan\("),
+        ("patch", "defragplans/status", "scheduler", r"await answer_plan\("),
         ("get", "pods", "scheduler", r'"GET", PODS.path'),
         ("patch", "pods/status", "scheduler", r'PODS.path\([^)]*"status"\)'),
         ("create", "pods/binding", "scheduler", r'PODS.path\([^)]*"binding"\)'),
@@ -95,3 +98,11 @@ def test_pods_may_be_created_only_for_placeholders_and_in_our_namespace():
         for one in placeholder_objects("ours")
         for rule in one.get("rules", ())
     ] == [(None, ["priorityclasses"], ["get"]), ("ours", ["pods"], ["create", "delete"])]
+
+
+def test_no_account_of_ours_may_make_a_plan_and_its_maker_cannot_acknowledge_it():
+    assert ("create", "defragplans") not in {(verb, resource) for _, verb, resource in granted()}
+    (role,) = (o for o in access_objects("numawise") if o["metadata"]["name"] == "numawise-defrag")
+    reading = {"get", "list", "watch"}
+    written = {name for r in role["rules"] if set(r["verbs"]) - reading for name in r["resources"]}
+    assert written == {"pods/eviction", "defragplans"}

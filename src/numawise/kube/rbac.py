@@ -11,6 +11,7 @@ from numawise.formats.objects.kinds import (
     ELECTION_NAMESPACE,
     EVENTS,
     GROUP_KINDS,
+    KINDS,
     LEASES,
     NODE_RESOURCE_TOPOLOGIES,
     NODE_TOPOLOGIES,
@@ -23,6 +24,7 @@ from numawise.formats.objects.kinds import (
     kinds_for,
 )
 from numawise.formats.objects.placeholders import PLACEHOLDER, priority_class
+from numawise.formats.objects.plans import PLANS
 from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.kube.events import NODE_EVENTS_NAMESPACE
 
@@ -30,6 +32,7 @@ Json = dict[str, Any]
 
 AGENT, SCHEDULER, KUBE_SCHEDULER = "numawise-agent", "numawise-scheduler", "numawise-kube-scheduler"
 MONITOR, SHADOW = "numawise-monitor", "numawise-shadow"
+DEFRAG = "numawise-defrag"
 _GROUP = "rbac.authorization.k8s.io"
 
 
@@ -89,6 +92,8 @@ def _scheduler(namespace: str, one_pod: bool) -> Iterator[Json]:
         _rule(PODS, "create", "binding"),
         _rule(PODS, "create", "eviction"),
         _rule(EVENTS, "create"),
+        _rule(PLANS, "list watch delete"),
+        _rule(PLANS, "patch", "status"),
     ]
     kinds = {kind.name: kind for kinds in GROUP_KINDS.values() for kind in kinds}
     groups = [_rule(kind, "list watch") for kind in kinds.values()]
@@ -96,6 +101,19 @@ def _scheduler(namespace: str, one_pod: bool) -> Iterator[Json]:
     if not one_pod:
         yield _object("v1", "ServiceAccount", KUBE_SCHEDULER, namespace)
     yield from _kube_scheduler(SCHEDULER if one_pod else KUBE_SCHEDULER, namespace)
+    yield _defrag_role([*kinds.values()])
+
+
+def _defrag_role(groups: list[Kind]) -> Json:
+    """Return the role for whoever runs `defrag --apply`. It is bound to nobody."""
+    read = {kind.name: kind for kind in (*KINDS.values(), *groups, LEASES) if kind.plural}
+    rules = [
+        *(_rule(kind, "list") for kind in read.values()),
+        _rule(PODS, "watch"),
+        _rule(PODS, "create", "eviction"),
+        _rule(PLANS, "get create patch delete"),
+    ]
+    return _object(f"{_GROUP}/v1", "ClusterRole", DEFRAG) | {"rules": rules}
 
 
 def _kube_scheduler(account: str, namespace: str) -> Iterator[Json]:

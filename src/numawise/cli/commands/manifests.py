@@ -20,10 +20,11 @@ _URL = r"https?://(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+)(:(?P<port>[0-9]{1,5}))?(/
 
 @manifests.command()
 def crds() -> None:
-    """The definition of NodeTopology."""
+    """The definitions of NodeTopology and DefragPlan."""
+    from numawise.formats.objects.plans import plan_definition
     from numawise.formats.reports.node_topology_schema import custom_resource_definition
 
-    _print([custom_resource_definition()])
+    _print([custom_resource_definition(), plan_definition()])
 
 
 @manifests.command()

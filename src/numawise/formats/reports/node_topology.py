@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from numawise.formats.crd import GROUP
 from numawise.formats.files.wire import decode_json
 from numawise.formats.reports.fields import Named
 from numawise.formats.reports.node_topology_headroom import headroom_of, stored_headroom
 from numawise.formats.reports.node_topology_schema import (
-    GROUP,
     KIND,
     VERSION,
     StoredBlock,

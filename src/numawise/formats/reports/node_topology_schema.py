@@ -5,12 +5,12 @@ Objects of every past revision must stay readable: add optional fields, and chan
 
 from typing import Any
 
-from msgspec import Struct, field, inspect
+from msgspec import Struct, field
 
+from numawise.formats.crd import definition
 from numawise.model.kubelet import CpuOption, CpuPolicy, MemoryPolicy, Scope, TopologyPolicy
 from numawise.model.shape import ContainerKind
 
-GROUP = "numawise.io"
 VERSION = "v1alpha1"
 KIND = "NodeTopology"
 PLURAL = "nodetopologies"
@@ -200,11 +200,6 @@ class StoredStatus(_Stored):
     headroom: StoredHeadroom | None = None
 
 
-_SCALARS = {
-    inspect.IntType: "integer",
-    inspect.FloatType: "number",
-    inspect.BoolType: "boolean",
-}
 _COLUMNS = (
     ("Policy", "string", ".spec.kubelet.topologyPolicy", 0),
     ("Scope", "string", ".spec.kubelet.scope", 0),
@@ -219,46 +214,5 @@ _COLUMNS = (
 
 def custom_resource_definition() -> dict[str, Any]:
     """With no status subresource, so that one write replaces the whole snapshot."""
-    parts = {"spec": StoredSpec, "status": StoredStatus}
-    schema = {
-        "description": "What a node's kubelet has and has handed out, as its numawise agent sees.",
-        "type": "object",
-        "required": list(parts),
-        "properties": {name: _schema(inspect.type_info(part)) for name, part in parts.items()},
-    }
-    columns = [
-        {"name": name, "type": kind, "jsonPath": path, "priority": priority}
-        for name, kind, path, priority in _COLUMNS
-    ]
-    version = {
-        "name": VERSION,
-        "served": True,
-        "storage": True,
-        "schema": {"openAPIV3Schema": schema},
-        "additionalPrinterColumns": columns,
-    }
-    names = {"kind": KIND, "listKind": f"{KIND}List", "plural": PLURAL, "singular": KIND.lower()}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{PLURAL}.{GROUP}"},
-        "spec": {"group": GROUP, "scope": "Cluster", "names": names, "versions": [version]},
-    }
-
-
-def _schema(info: inspect.Type) -> dict[str, Any]:
-    """Enums are plain strings here, so that a newer agent can write under an older CRD."""
-    if isinstance(info, inspect.StructType):
-        required = [one.encode_name for one in info.fields if one.required]
-        return {
-            "description": info.cls.__doc__,
-            "type": "object",
-            "properties": {one.encode_name: _schema(one.type) for one in info.fields},
-        } | ({"required": required} if required else {})
-    if isinstance(info, inspect.ListType | inspect.VarTupleType):
-        return {"type": "array", "items": _schema(info.item_type)}
-    if isinstance(info, inspect.DictType):
-        return {"type": "object", "additionalProperties": _schema(info.value_type)}
-    if isinstance(info, inspect.UnionType):
-        return _schema(info.types[0])
-    return {"type": _SCALARS.get(type(info), "string")}
+    about = "What a node's kubelet has and has handed out, as its numawise agent sees."
+    return definition(KIND, PLURAL, VERSION, about, StoredSpec, StoredStatus, _COLUMNS)
