@@ -33,7 +33,7 @@ def unmet_constraint(node: Node, constraints: Constraints) -> Unmet | None:
 def unmet_constraints(node: Node, constraints: Constraints) -> Iterator[Unmet]:
     if constraints.invalid:
         yield Unmet("InvalidPod", constraints.invalid)
-    if node.cordoned and not _tolerated(CORDON, constraints):
+    if node.cordoned and not tolerates_cordon(constraints):
         yield Unmet(CORDONED, "the node is cordoned")
     for taint in barring_taints(node.taints, constraints) if node.taints else ():
         yield Unmet(UNTOLERATED_TAINT, f"the pod does not tolerate {taint_text(taint)}")
@@ -63,6 +63,10 @@ def _out_of_reach(volume: Volume, node: Node) -> str:
             if labels.get(key, labels.get(ZONE_LABELS[key])) not in values:
                 return f"needs {key}={' or '.join(values)}"
     return ""
+
+
+def tolerates_cordon(constraints: Constraints) -> bool:
+    return _tolerated(CORDON, constraints)
 
 
 def is_down(node: Node) -> bool:

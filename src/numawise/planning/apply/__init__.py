@@ -1,0 +1,1 @@
+"""Carrying out a plan of `defrag`, with our scheduler or by hand."""

@@ -1,0 +1,131 @@
+"""The cordons and waits that make a plan work under a scheduler that does not know it."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from numawise.cluster.gangs import Gang
+from numawise.cluster.view import NodeView
+from numawise.model.errors import first_few
+from numawise.model.pod import Pod
+from numawise.placement.constraints import tolerates_cordon, unmet_constraint
+from numawise.placement.fit import fit
+from numawise.planning.defrag.steps import Steps, carried_out, moved, recreated
+from numawise.planning.ranking import waiting
+
+
+class Cordon(Struct, frozen=True):
+    nodes: tuple[str, ...]
+    lift: bool = False
+
+
+class Evict(Struct, frozen=True):
+    """Evict the pod, and wait until it has gone."""
+
+    pod: Pod
+
+
+class Bind(Struct, frozen=True):
+    """Bind a waiting pod without a scheduler, to a node that stays cordoned."""
+
+    pod: Pod
+    node: str
+
+
+class Await(Struct, frozen=True):
+    pod: Pod
+    node: str
+    alike: int = 0
+    """For a pod whose name is not known, how many with its labels must then run on the node."""
+
+
+Action = Cordon | Evict | Bind | Await
+
+
+class ByHand(Struct, frozen=True):
+    actions: tuple[Action, ...] = ()
+    cordoned: tuple[str, ...] = ()
+    """The nodes to uncordon at the end, however far the actions got."""
+    caveats: tuple[str, ...] = ()
+
+
+def by_hand(
+    views: Sequence[NodeView],
+    steps: Steps,
+    pods: Sequence[Pod],
+    gangs: Sequence[Gang],
+    scheduler: str,
+) -> ByHand:
+    """`pods` are the cluster's, `gangs` the waiting pods', and `scheduler` the one that aligns."""
+    if not (movers := {pod.key for pod in moved(steps)}):
+        return ByHand()
+    now = {view.node.name: view for view in views}
+    planned = {step.pod.key: recreated(step.pod) for step in steps}
+    cordoned = _to_cordon(views, steps, scheduler)
+    together = {pod.key for gang in gangs if not gang.is_open for pod in gang.waiting}
+    pending = {pod.key: pod for pod in waiting(pods) if pod.key not in planned}
+    pending |= {key: pod for key, pod in planned.items() if key not in movers}
+    actions: list[Action] = [Cordon(cordoned)] if cordoned else []
+    caveats = list(_caveats(list(planned.values()), movers, {pod.key for pod in pods}))
+    for number, step in enumerate(steps, 1):
+        pod, node, view = planned[step.pod.key], step.node, now[step.node]
+        after, _ = carried_out(view, step)
+        assert after
+        now[node] = after
+        if step.evicts:
+            pending[pod.key] = pod
+            actions.append(Evict(step.pod))
+            continue
+        del pending[pod.key]
+        is_named = pod.key not in movers and bool(pod.uid)
+        alike = 0 if is_named else sum(_is_alike(one, pod) for one in after.pods)
+        rivals = [one.full_name for one in pending.values() if _may_take(view, one, scheduler)]
+        # Only a scheduler allocates claims and provisions volumes.
+        is_plain = not (pod.claims or pod.constraints.has_unevaluated_rules)
+        if (rivals or pod.key in together) and is_named and is_plain:
+            actions += Bind(pod, node), Await(pod, node)
+            continue
+        if pod.key in together:
+            caveats.append(f"Cordons cannot force step {number}: a gang is bound only together.")
+        elif rivals:
+            caveats.append(
+                f"Cordons cannot force step {number}: once {node} is open, a scheduler may"
+                f" put {first_few(rivals)} there before {pod.full_name}."
+            )
+        opened = [node] * (node in cordoned)
+        actions += (Cordon((one,), lift=True) for one in opened)
+        actions.append(Await(pod, node, alike))
+        actions += (Cordon((one,)) for one in opened if number < len(steps))
+    return ByHand(tuple(actions), cordoned, tuple(caveats))
+
+
+def _to_cordon(views: Sequence[NodeView], steps: Steps, scheduler: str) -> tuple[str, ...]:
+    """Return the plan's nodes and all that would take one of its pods, if they are open."""
+    kinds = {(s.pod.shape, s.pod.constraints, s.pod.scheduler_name): s.pod for s in steps}
+    pods, own = list(map(recreated, kinds.values())), {step.node for step in steps}
+    return tuple(
+        view.node.name
+        for view in views
+        if not view.node.cordoned
+        if view.node.name in own or any(_may_take(view, pod, scheduler) for pod in pods)
+    )
+
+
+def _may_take(view: NodeView, pod: Pod, scheduler: str) -> bool:
+    """Tell whether the pod's scheduler might put it here. Any but ours goes by totals."""
+    if pod.scheduler_name == scheduler:
+        return fit(view, pod).fits
+    free = view.allocatable - view.requested
+    has_room = all(need <= free.amount(name) for name, need in pod.shape.requests.items())
+    return has_room and not unmet_constraint(view.node, pod.constraints)
+
+
+def _is_alike(pod: Pod, like: Pod) -> bool:
+    return pod.namespace == like.namespace and set(like.labels) <= set(pod.labels)
+
+
+def _caveats(pods: Sequence[Pod], movers: set[str], existing: set[str]) -> Iterator[str]:
+    if names := [pod.full_name for pod in pods if tolerates_cordon(pod.constraints)]:
+        yield f"Cordons cannot steer {first_few(names)}, because of a toleration."
+    if names := [pod.full_name for pod in pods if pod.key not in movers | existing]:
+        yield f"Create {first_few(names)} after the first command, and not before."
