@@ -33,6 +33,7 @@ from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.pacing import SLICE_SECONDS, Pacer
 from numawise.scheduler.placeholders import Placeholders, PlaceholderSettings
+from numawise.scheduler.plans import Plans
 from numawise.scheduler.preemptor import Preemptor
 from numawise.scheduler.waiting import Waiting
 from numawise.service.garbage import loading
@@ -80,6 +81,7 @@ class Scheduler:
         self._devices = Choices(ledger, self._waiting, writer, Recorder(api, "numawise-scheduler"))
         self._guard = Guard(ledger, self._devices, writer)
         self._groups = GroupWatches(api, ledger.roster, tasks)
+        self._plans = Plans(api, ledger, self._waiting, lambda: self._leading)
         agreement = Agreement(ledger, metrics, shadow=settings.shadow)
         self._feed = Feed(
             api,
@@ -123,6 +125,8 @@ class Scheduler:
             await self._feed.start(self._tasks)
             for pod in self._ledger.pods.values():
                 self._watch_groups(pod)
+            if not self._shadow:
+                await self._plans.start(self._tasks)
             await self._refresh()
         await asyncio.wait(
             [self._tasks.create_task(self._groups.listed())], timeout=_GROUPS_SECONDS
@@ -186,6 +190,7 @@ class Scheduler:
                 and not self._election.blocked_reason()
             ):
                 await self._feed.catch_up()
+                await self._plans.catch_up()
                 self._current_for = term
             reason = self._blocked_reason()
             if self._leading == bool(reason):
@@ -215,6 +220,7 @@ class Scheduler:
 
     def _on_pod(self, pod: Pod) -> None:
         self._lookup.on_pod(pod)
+        self._plans.on_pod(pod)
         self._watch_groups(pod)
         if not _is_pending(pod):
             self._forget(pod.key)
@@ -249,7 +255,7 @@ class Scheduler:
         leaving = (p for p in view.pods if p.priority < pod.priority) if view else ()
         if (
             pod.may_preempt
-            and not self._ledger.node_of(pod.key)
+            and not (self._ledger.node_of(pod.key) or self._ledger.reservations.order_for(pod))
             and not (pod.nominated_node and self._gangs.holds_back(pod))
             and any(p.terminating for p in leaving)
         ):
@@ -294,6 +300,7 @@ class Scheduler:
         pod = replace(pod, uid=stored.uid) if stored else pod
         if stored and _is_pending(stored):
             self._watch_groups(stored)
+            self._plans.on_pod(stored)
             with self._handling(pod.key):
                 return await self._filter(replace(pod, gang=stored.gang), offered)
         return await self._chooser.answer(pod, offered)
@@ -337,6 +344,10 @@ class Scheduler:
     async def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         """Correct another scheduler's choice of victims, which are UIDs by node."""
         if self._blocked_reason():
+            return {}
+        if pod.key not in self._ledger.pods and self._plans.concern(pod):
+            return {}  # it may be a replacement that our watch has yet to show
+        if self._ledger.reservations.order_for(pod):
             return {}
         if pod.gang:
             try:  # our watch may be behind, and kube-scheduler does not ask twice

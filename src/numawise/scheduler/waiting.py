@@ -75,7 +75,8 @@ class Waiting:
         Of the members of gangs, only those given count.
         """
         short = {pod.key for pod in members}
-        waiters = (one for one in self._waiters.values() if one.on_numa)
+        planned = self._ledger.reservations.order_for
+        waiters = (one for one in self._waiters.values() if one.on_numa and not planned(one.pod))
         return [one.pod for one in waiters if self._is_idle(one) or one.pod.key in short]
 
     def add(
@@ -115,6 +116,8 @@ class Waiting:
 
     def open_to(self, pod: Pod) -> frozenset[str] | None:
         """Return the only nodes that kube-scheduler may allow for the pod; None for any."""
+        if order := self._ledger.reservations.order_for(pod):
+            return frozenset([order.node] if order.is_due else [])
         waiter, barred = self._waiters.get(pod.key), self.barred(pod)
         allowed = waiter.allowed if waiter else None
         if barred:
@@ -159,7 +162,9 @@ class Waiting:
         waiter, barred, among = self._waiters.get(pod.key), self.barred(pod), freed
         if waiter is None:
             return False
-        if barred:
+        if order := self._ledger.reservations.order_for(pod):
+            among = {order.node} if order.is_due and order.node not in barred else set()
+        elif barred:
             among = set(self._ledger.names() if freed is None else freed).difference(barred)
         if waiter.allowed is not None:
             among = waiter.allowed if among is None else waiter.allowed.intersection(among)
@@ -194,7 +199,8 @@ class Waiting:
             pod = waiter.pod
             if waiter.called or self._waiters.get(pod.key) is not waiter:
                 continue
-            kind = pod.shape, pod.constraints, frozenset(self.barred(pod)), waiter.allowed
+            barred, order = frozenset(self.barred(pod)), ledger.reservations.order_for(pod)
+            kind = pod.shape, pod.constraints, barred, waiter.allowed, order
             if reservation := ledger.reservations.of(pod.key):
                 if reservation.node in freed:
                     self._follow(waiter, reservation)

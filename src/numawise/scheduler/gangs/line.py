@@ -9,6 +9,7 @@ from numawise.cluster.gangs import Gang, Key
 from numawise.model.pod import Pod
 from numawise.placement.gang import Allowed
 from numawise.scheduler.gangs.attempt import Attempt
+from numawise.scheduler.ledger.plans import Order
 from numawise.scheduler.waiting import Waiting
 
 
@@ -26,6 +27,8 @@ class Turn(Struct, eq=False):
     """Members for which the last plan found no room."""
     in_doubt: bool = False
     """Whether the next one may fit after all, as its node's next report will show."""
+    order: Order | None = None
+    """What `defrag --apply` had ordered for the gang when it was last planned."""
 
     @property
     def rank(self) -> tuple[bool, int, str, Key]:

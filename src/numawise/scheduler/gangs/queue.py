@@ -137,6 +137,8 @@ class Gangs:
     def _message(self, turn: Turn) -> str:
         if turn.attempt:
             return f"gang {turn.gang.name} waits: its first members are being bound"
+        if (order := self.room.order_for(turn.gang)) and not order.is_due:
+            return f"gang {turn.gang.name} waits: the plan {order.plan} is making room for it"
         if not (turn.why or turn.gang.fault):
             return f"gang {turn.gang.name} waits: it is being planned"
         return turn.message + self.room.note(turn.gang.key)
@@ -198,7 +200,8 @@ class Gangs:
                     continue
                 if self._line.is_due(turn) and turn.gang is gang:
                     self._take(turn, seating, clock)
-                if seating.lacking and not any(map(self.room.note, self._line)):
+                is_usual = not (self.room.order_for(gang) or any(map(self.room.note, self._line)))
+                if seating.lacking and is_usual:
                     failed[kind] = seating
             if gang.key == only:
                 return
@@ -210,6 +213,8 @@ class Gangs:
     def _has_news(self, turn: Turn) -> bool:
         if time.monotonic() < turn.not_before:
             return False
+        if (order := self.room.order_for(turn.gang)) != turn.order:
+            turn.order, turn.planned_at = order, None
         if turn.planned_at is None:
             return True
         freed, clock = self._ledger.freed_since(turn.planned_at), self._ledger.clock
@@ -268,7 +273,9 @@ class Gangs:
         self.room.drop(gang.key)
         turn.short = ()
         earlier = [other.attempt for other in self._line.values() if other.attempt]
-        turn.attempt = attempt = Attempt(gang.key, seating.seats, self._ledger, self._binder)
+        order_for = self._ledger.reservations.order_for
+        seats = sorted(seating.seats, key=lambda s: own.step if (own := order_for(s.pod)) else 0)
+        turn.attempt = attempt = Attempt(gang.key, seats, self._ledger, self._binder)
         for seat in seating.seats:
             self._waiting.call(seat.pod, seat.node, with_gang=True)
         self._tasks.create_task(self._follow(turn, attempt, earlier))

@@ -16,6 +16,8 @@ from numawise.placement.gang_exits import Clearance, clear_for
 from numawise.placement.preemption import may_evict
 from numawise.scheduler.gangs.line import Line, Turn
 from numawise.scheduler.ledger.cluster import Ledger
+from numawise.scheduler.ledger.node import NodeLedger
+from numawise.scheduler.ledger.plans import Order
 from numawise.scheduler.ledger.reservations import PREEMPTOR_SECONDS
 from numawise.scheduler.pacing import SLICE_SECONDS, Pacer
 from numawise.scheduler.preemptor import Preemptor
@@ -62,6 +64,13 @@ class Room:
             return ""
         return "; room is being made for it" if hold.evicting else "; room is kept as pods end"
 
+    def order_for(self, gang: Gang) -> Order | None:
+        """Return the order of the gang's first member in a plan, which makes its room instead."""
+        reservations = self._ledger.reservations
+        members = gang.waiting if reservations.has_plans else ()
+        orders = filter(None, map(reservations.order_for, members))
+        return min(orders, key=lambda order: order.step, default=None)
+
     def is_evicting(self, key: Key) -> bool:
         return key in self._holds and self._holds[key].evicting
 
@@ -88,7 +97,7 @@ class Room:
         is_first = True
         for turn in self._line.complete():
             key = turn.gang.key
-            if not turn.short:
+            if not turn.short or self.order_for(turn.gang):
                 continue
             if not ((own := self._holds.get(key)) and own.evicting):
                 yield from self._preempt(turn)
@@ -107,10 +116,12 @@ class Room:
         gang = hold.turn.gang
         if not self._line.is_due(hold.turn) or hold.members != _members(gang):
             return False
+        if self.order_for(gang):
+            return False
         if hold.evicting and time.monotonic() > hold.since + PREEMPTOR_SECONDS:
             return False
         for node in hold.clearance.seats:
-            if (entry := self._ledger.entry(node)) is None:
+            if (entry := self._ledger.entry(node)) is None or _is_planned(entry, gang):
                 return False
             # Another project's report may still count what victims held after they are gone.
             lags = hold.evicting and entry.report and not entry.report.is_exact
@@ -233,7 +244,7 @@ class Room:
         earlier = {key for key, hold in self._holds.items() if hold.turn.rank < turn.rank}
         for name in self._ledger.names():
             entry = self._ledger.entry(name)
-            if entry and not self._is_taken(name, gang, earlier):
+            if entry and not (self._is_taken(name, gang, earlier) or _is_planned(entry, gang)):
                 for view in filter(None, [entry.future_view(gang.priority)]):
                     views.append(view)
                     others = (pod for pod in view.pods if gang_key(pod) != gang.key)
@@ -266,6 +277,10 @@ class Room:
                 if booking.gang != gang.key:
                     self.drop(booking.gang)
         return hold
+
+
+def _is_planned(entry: NodeLedger, gang: Gang) -> bool:
+    return any(map(entry.agenda_against, gang.waiting))
 
 
 def _members(gang: Gang) -> frozenset[str]:

@@ -213,7 +213,8 @@ class Ledger:
         return max(lower, default=-math.inf)
 
     def may_evict_for(self, pod: Pod) -> bool:
-        return pod.may_preempt and self.lowest_priority < pod.priority
+        outranks = pod.may_preempt and self.lowest_priority < pod.priority
+        return outranks and not self.reservations.order_for(pod)
 
     def freed_since(self, clock: int) -> list[str]:
         """Return the nodes that may take a pod that they did not at this reading of `clock`."""

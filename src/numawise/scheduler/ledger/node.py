@@ -32,12 +32,14 @@ from numawise.placement.claims import needs_on
 from numawise.placement.fit import bind, fit, fit_together
 from numawise.placement.preemption import awaits_report
 from numawise.scheduler.ledger.claims import Claims
+from numawise.scheduler.ledger.plans import Agenda, spoils
 from numawise.scheduler.ledger.reservations import Booking, Reservation, Reservations
 
 UNACKNOWLEDGED = "UnacknowledgedPods"
 RESERVED = "ReservedForPreemptor"
 BOOKED = "ReservedForGang"
-BLOCKS = UNKNOWN_TOPOLOGY, UNACKNOWLEDGED, RESERVED, BOOKED
+PLANNED = "ReservedForPlan"
+BLOCKS = UNKNOWN_TOPOLOGY, UNACKNOWLEDGED, RESERVED, BOOKED, PLANNED
 """The reasons why a pod that has room may still have to wait."""
 TOMBSTONE_SECONDS = 60.0
 """How long a report may still list a pod that has ended."""
@@ -232,6 +234,8 @@ class NodeLedger:
         """
         if (view := self.view()) is None:
             return None
+        if message := self._against_plan(view, pod):
+            return Fit(fits=False, reason=PLANNED, message=f"not now: {message}")
         last = self.reports.get(ReportKind.NODE_TOPOLOGY)
         if not view.states and last and last.state.memory and _pins_memory(last, pod):
             message = "not now: its kubelet would pin the pod's memory, and the node is unknown"
@@ -252,9 +256,27 @@ class NodeLedger:
                 return Fit(fits=False, reason=BOOKED, message=message)
         return None
 
+    def _against_plan(self, view: NodeView, pod: Pod) -> str:
+        if order := self._reservations.order_for(pod):
+            return "" if order.is_due and order.node == self._name else order.message
+        if (agenda := self.agenda_against(pod)) is None:
+            return ""
+        if len(self._booking_verdicts) > _BOOKING_VERDICTS:
+            self._booking_verdicts.clear()
+        if (key := (agenda, pod.shape, pod.constraints)) not in self._booking_verdicts:
+            self._booking_verdicts[key] = spoils(agenda, view, pod)
+        return f"the room is held for the plan {agenda.plan}" * self._booking_verdicts[key]
+
+    def agenda_against(self, pod: Pod) -> Agenda | None:
+        """Return what a plan has yet to do here, unless the pod is part of it or outranks it."""
+        if (agenda := self._reservations.agenda(self._name)) is None:
+            return None
+        is_own = (order := self._reservations.order_for(pod)) and order.plan == agenda.plan
+        return None if is_own or pod.priority > agenda.priority else agenda
+
     def is_booked_against(self, pod: Pod) -> bool:
-        """Tell whether another gang waits for room here, and the pod does not outrank it."""
-        return any(
+        """Tell whether a plan or another gang waits for room here that the pod does not outrank."""
+        return self.agenda_against(pod) is not None or any(
             one.awaited is not None and one.priority >= pod.priority and one.gang != gang_key(pod)
             for one in self._reservations.bookings(self._name)
         )

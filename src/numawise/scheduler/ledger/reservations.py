@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.cluster.gangs import Key
+from numawise.cluster.gangs import Key, gang_key
 from numawise.model.pod import Pod
+from numawise.scheduler.ledger.plans import Agenda, Holding, Order
 
 RESERVATION_SECONDS = 15.0  # longer than kube-scheduler backs off
 PREEMPTOR_SECONDS = 120.0  # its victims need time to stop
@@ -42,6 +43,8 @@ class Reservations:
         self._by_node: dict[str, dict[str, Reservation]] = {}
         self._bookings: dict[str, dict[Key, Booking]] = {}
         self._booked: dict[Key, list[str]] = {}
+        self._holdings: dict[str, Holding] = {}
+        self._agendas: dict[str, Agenda] = {}
 
     def __len__(self) -> int:
         return len(self._by_pod)
@@ -54,7 +57,32 @@ class Reservations:
 
     @property
     def booked_nodes(self) -> Collection[str]:
-        return self._bookings.keys()
+        """The nodes that have a gang's booking or a plan's agenda."""
+        return self._bookings.keys() | self._agendas.keys()
+
+    @property
+    def has_plans(self) -> bool:
+        return bool(self._holdings)
+
+    def agenda(self, node: str) -> Agenda | None:
+        return self._agendas.get(node)
+
+    def order_for(self, pod: Pod) -> Order | None:
+        """Return what a plan says of an unbound pod, or None if it may go anywhere."""
+        for holding in self._holdings.values():
+            if order := holding.orders.get(pod.key) or holding.orders.get(gang_key(pod) or ""):
+                return order
+        return None
+
+    def hold(self, plan: str, holding: Holding | None) -> None:
+        """Replace what a plan holds, or with None end it."""
+        if (old := self._holdings.pop(plan, None)) and old != holding:
+            for node in old.agendas:
+                del self._agendas[node]
+                self._on_change(node, True)
+        if holding:
+            self._holdings[plan] = holding
+            self._agendas |= holding.agendas
 
     def bookings(self, node: str) -> Collection[Booking]:
         return self._bookings.get(node, {}).values()

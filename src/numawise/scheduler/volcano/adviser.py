@@ -13,7 +13,8 @@ from numawise.model.pod import Pod
 from numawise.placement.index.recent import recent
 from numawise.placement.orders import TOO_MANY_ORDERS, with_pods
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.node import BOOKED, NodeLedger
+from numawise.scheduler.ledger.node import BOOKED, PLANNED, NodeLedger
+from numawise.scheduler.ledger.plans import spoils
 from numawise.scheduler.pacing import Pacer, within
 from numawise.scheduler.refusals import Refusal
 from numawise.scheduler.scores import node_scores
@@ -28,6 +29,7 @@ _ANSWERS_A_NODE = 32
 _TENTH = 10  # Volcano's own plugins score from 0 to 100
 _NEW_NODE = Refusal("the node is not yet known to numawise", permanent=True)
 _BOOKED = Refusal(f"{BOOKED}: not now: the room is held for a gang that numawise schedules")
+_PLANNED = Refusal(f"{PLANNED}: not now: the room is held for a plan of numawise defrag")
 _TOO_SLOW = Refusal(
     f"{TOO_MANY_ORDERS}: not now: the pods about to be bound here took too long to check",
     permanent=True,
@@ -89,6 +91,10 @@ class Adviser:
                     booking, with_pods(view, [*placed, pod])
                 ):
                     return _BOOKED
+            if (agenda := entry.agenda_against(pod)) and spoils(
+                agenda, with_pods(view, placed), pod
+            ):
+                return _PLANNED
         return None
 
     async def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> dict[str, int]:
