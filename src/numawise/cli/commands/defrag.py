@@ -3,6 +3,8 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import redirect_stdout
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -32,6 +34,7 @@ from numawise.cli.views.output import (
 )
 from numawise.cli.views.unknown import draw_unknown
 from numawise.model.errors import InputError
+from numawise.model.plan import LONGEST_SECONDS
 from numawise.model.resources import describe_amount, format_quantity
 
 if TYPE_CHECKING:
@@ -44,6 +47,7 @@ if TYPE_CHECKING:
     from numawise.planning.subject import Subject
 
 DEFAULT_BUDGET = 500_000
+_STEP_SECONDS, _EXPIRY_SECONDS = 300, 30
 
 
 def defrag(
@@ -75,6 +79,29 @@ def defrag(
     budget: Annotated[
         int, typer.Option(metavar="STEPS", min=1, help="How long to search.")
     ] = DEFAULT_BUDGET,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Carry the plan out, with numawise's scheduler.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="With --apply, do not ask first.")] = False,
+    timeout: Annotated[
+        int | None,
+        typer.Option(
+            metavar="SECONDS",
+            min=1,
+            max=86_400,
+            help=f"With --apply, how long a step may take. By default {_STEP_SECONDS}.",
+        ),
+    ] = None,
+    expiry: Annotated[
+        int | None,
+        typer.Option(
+            metavar="SECONDS",
+            min=2,
+            max=LONGEST_SECONDS,
+            help="With --apply, how long the room is kept if this command is killed or cut off."
+            f" By default {_EXPIRY_SECONDS}.",
+        ),
+    ] = None,
     output: OutputOption = Format.TABLE,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
@@ -84,38 +111,57 @@ def defrag(
     """Find the fewest moves that let a waiting pod in, or that free whole NUMA nodes.
 
     For a workload the plan is for all its waiting pods, and for a gang its minimum.
-    Changes nothing. Exits with 1 if no plan is found.
+    Changes nothing without --apply. Exits with 1 if no plan is found, or it is not carried out.
     """
+    from numawise.cli.views.kubectl_steps import commands_for, draw_commands
     from numawise.cluster.gangs import cluster_gangs
     from numawise.cluster.view import node_views
+    from numawise.formats.objects.prediction import SCHEDULER_NAME
     from numawise.model.cluster import DisruptionBudget
+    from numawise.planning.apply.by_hand import by_hand
+    from numawise.planning.apply.checks import with_gangs_whole
     from numawise.planning.defrag.moves import effects
     from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
     from numawise.planning.defrag.search import Answer, free_zones, let_in
     from numawise.planning.holds import hold_on
 
     source = ClusterSource(arguments, kubeconfig, context, agent_namespace)
+    if apply:
+        _check_applying(arguments if free_numa else (arguments or [])[1:], yes)
+    elif yes or timeout or expiry:
+        raise InputError("--yes, --timeout and --expiry go with --apply")
     cluster, subject = _load(source, free_numa, namespace)
     pod, pods = (subject.pod, subject.pods) if subject else (None, ())
     limits = [n for n in (max_priority, *(one.priority for one in pods)) if n is not None]
     highest = min(limits, default=HIGHEST_USER_PRIORITY)
-    budgets, gangs = cluster.all(DisruptionBudget), cluster_gangs(cluster).values()
-    rules = Rules(budgets, highest, controller or (), unevaluated=move_unevaluated, gangs=gangs)
-    views = node_views(cluster)
+    own_gangs = subject.gangs if subject else ()
+    if apply:
+        _check_existing(pods, cluster)
+
+    def rules_in(cluster: "Cluster") -> Rules:
+        budgets, gangs = cluster.all(DisruptionBudget), cluster_gangs(cluster).values()
+        return Rules(budgets, highest, controller or (), unevaluated=move_unevaluated, gangs=gangs)
+
+    rules, views = rules_in(cluster), node_views(cluster)
     if subject and subject.fault:
         answer = Answer(None, True, None)
     elif subject:
         answer = let_in(views, pods, subject.needed, rules, budget)
     else:
         answer = free_zones(views, free_numa or 1, rules, budget)
-    steps, whole = effects(views, answer.steps or ())
+    in_order = with_gangs_whole(views, answer.steps, own_gangs) if apply and answer.steps else None
+    plan = in_order or answer.steps or ()
+    steps, whole = effects(views, plan)
+    manual = by_hand(views, plan, cluster.pods, own_gangs, SCHEDULER_NAME)
+    named = (("--kubeconfig", kubeconfig), ("--context", context))
+    commands = commands_for(manual, [f"{flag}={value}" for flag, value in named if value])
     bindings = [one.step for one in steps if not one.step.evicts]
     warn_unevaluated({one.key: one for one in (*pods, *(s.pod for s in bindings))}.values())
     holds = {hold.message: one for one in reversed(pods) if (hold := hold_on(one))}
     warn(f"{one.full_name} waits in any case, as {why}" for why, one in holds.items())
     unknown = _unknown(views, pods)
     fixed = Counter(filter(None, (rules.why_fixed(p) for view in views for p in view.pods)))
-    data = {
+    data: dict[str, object] = {
         "pod": pod and {"name": pod.name, "namespace": pod.namespace},
         "pods": subject and _pods(subject, answer),
         "fault": (subject and subject.fault) or None,
@@ -127,6 +173,8 @@ def defrag(
         "approximate": any(one.approximation for one in steps),
         "moves": _moves(steps),
         "steps": list(map(_step, steps)),
+        "byHand": {"commands": commands, "caveats": manual.caveats},
+        "applied": None,
         "freed": [{"node": name, "numa": str(zones)} for name, zones in whole.items()],
         "fixed": dict(fixed.most_common()),
         "unknownNodes": len(unknown),
@@ -138,9 +186,45 @@ def defrag(
     else:
         verdict = _verdict(answer, aim, budget, len(unknown), len(views))
         verdict += _without_moves(subject, answer) if subject else ""
-    show(output, data, lambda: _draw(verdict, steps, whole, fixed, unknown))
-    if answer.steps is None:
-        raise typer.Exit(Exit.REFUSED)
+
+    draw_plan = partial(_draw, verdict, steps, whole, fixed, unknown)
+    draw_by_hand = partial(draw_commands, manual, commands)
+
+    def draw_both() -> None:
+        draw_plan()
+        draw_by_hand()
+
+    if answer.steps is None or not apply:
+        show(output, data, draw_both)
+        raise typer.Exit(Exit.REFUSED if answer.steps is None else Exit.OK)
+    from numawise.cli.apply.request import Request, carry_out
+    from numawise.cli.views.applied import Result, draw_outcome, outcome_json
+
+    with redirect_stdout(sys.stdout if output is Format.TABLE else sys.stderr):
+        draw_plan()
+    plan = plan if any(step.evicts for step in plan) else ()
+    limits = [timeout or _STEP_SECONDS, expiry or _EXPIRY_SECONDS]
+    request = Request(source, plan, rules_in, whole if free_numa else {}, *limits)
+    outcome = carry_out(request, has_gangs_whole=in_order is not None, confirmed=yes)
+    data["applied"] = outcome_json(outcome, plan)
+    show(output, data, partial(draw_outcome, outcome, plan, draw_by_hand))
+    raise typer.Exit(Exit.OK if outcome.result is Result.DONE else Exit.REFUSED)
+
+
+def _check_applying(files: list[str] | None, yes: bool) -> None:
+    if files:
+        raise InputError("--apply works only on the live cluster: give no CLUSTER files")
+    if not (yes or (sys.stdin and sys.stdin.isatty())):
+        raise InputError("--apply asks before it evicts, and there is no terminal: give --yes")
+
+
+def _check_existing(pods: Sequence["Pod"], cluster: "Cluster") -> None:
+    uids = {pod.uid for pod in cluster.pods}
+    if absent := next((pod for pod in pods if pod.uid not in uids), None):
+        raise InputError(
+            f"--apply keeps room only for pods that wait in the cluster, unlike {absent.full_name}:"
+            " create the pod or its workload, and give its name"
+        )
 
 
 def _load(
