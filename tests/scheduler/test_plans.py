@@ -180,3 +180,16 @@ async def test_a_gang_is_bound_together_in_its_turn():
         await delete(cluster, "web")
         assert await place(cluster, [again, *members]) == ["a", "b", "a"]
         assert cluster.wrote("binding")[-1] == "again"
+
+
+@in_loop
+async def test_a_numa_node_that_is_being_freed_stays_free_until_the_plan_ends():
+    async with fragmented(b=EMPTY) as cluster:
+        evict, _, web = sample()["spec"]["steps"]
+        await store(cluster, sample(steps=[evict, web | {"node": "b"}]))
+        await delete(cluster, "web")
+        other = await cluster.create("other", cpu=1)
+        assert await attempt(cluster, other, ["a"]) is None
+        cluster.kind("defragplans").delete("plan")
+        await until(lambda: sent(cluster, "other/status"))
+        assert await attempt(cluster, other, ["a"]) == "a"

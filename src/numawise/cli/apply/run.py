@@ -53,8 +53,8 @@ class Run:
         work = asyncio.create_task(self._work())
 
         def interrupt(name: str) -> None:
-            self._outcome.cause = self._outcome.cause or f"it was interrupted by {name}"
-            work.cancel()
+            if self._outcome.result is not Result.DONE and work.cancel():
+                self._outcome.cause = f"it was interrupted by {name}"
 
         for one in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(one, interrupt, one.name)
@@ -67,8 +67,6 @@ class Run:
         finally:
             await self._remove()
         self._note_bindings()
-        if self._own.plan.done == len(self._steps):
-            self._outcome.result, self._outcome.cause = Result.DONE, ""
         return self._outcome
 
     def _note_bindings(self) -> None:
@@ -103,6 +101,9 @@ class Run:
                 await (self._eviction if step.evicts else self._binding)(index)
                 self._outcome.reached[index] = State.DONE
                 self._own.plan = replace(self._own.plan, done=index + 1)
+            if not self._own.plan.waiting:  # only a look at the nodes shows that they are whole
+                await self._check()
+            self._outcome.result = Result.DONE
             for helper in helpers:
                 helper.cancel()
 
