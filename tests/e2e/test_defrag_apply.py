@@ -161,7 +161,7 @@ def test_without_our_scheduler_the_printed_commands_do_it(cluster, kubelets, ser
     stock = services.default_scheduler()
     services.agent(node)
     fragment(cluster, node, schedulerName="default-scheduler")
-    stock.pause()  # or it would bind the pod by totals, for the kubelet to fail it
+    stock.kill()  # or it would bind the pod by totals, for the kubelet to fail it
     cluster.create(pod("new", cpu=7, schedulerName="default-scheduler"))
 
     outcome = applied(applying(cluster), 1)
@@ -171,7 +171,7 @@ def test_without_our_scheduler_the_printed_commands_do_it(cluster, kubelets, ser
     with ThreadPoolExecutor() as pool:
         pasted = pool.submit(follow_by_hand, cluster)
         wait_for("the cordon", lambda: pasted.done() or node.name in cordoned(cluster))
-        stock.resume()
+        stock.start()
         pasted.result()
     assert_moved(cluster, node)
     assert cordoned(cluster) == ["closed"]
