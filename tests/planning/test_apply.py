@@ -137,3 +137,13 @@ def test_by_hand_it_is_said_what_cordons_cannot_force():
         "Cordons cannot force step 2: once a is open, a scheduler may put default/web-a there"
         " before default/new.",
     )
+
+
+def test_a_new_neighbour_that_shuns_the_waiting_pod_stops_a_plan():
+    term = {"labelSelector": {}, "topologyKey": "zone"}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    shy = files.pod("shy", on="a", containers=[{"name": "c"}], affinity=affinity)
+    before, now = objects(labels={"zone": "z"}), objects(shy, labels={"zone": "z"})
+    steps = let_in(node_views(before), [before.pods[-1]], Quorum(1), Rules(), 10_000).steps
+    found = what_changed(now, Rules(), plan_of(steps, 30), steps, {})
+    assert found == "step 2 no longer fits on a: pod affinity or spread bars it"
