@@ -60,7 +60,8 @@ def test_an_object_given_twice_counts_once():
 def test_objects_of_unknown_nodes_are_ignored_with_a_warning():
     found = cluster(node("a"), nrt("gone"), pod("lost", on="elsewhere"))
     assert ([one.name for one in found.nodes], found.reports) == (["a"], ())
-    assert [warning.rpartition(": ")[2] for warning in found.warnings] == ["gone", "default/lost"]
+    named = [warning.rpartition(": ")[2].partition(";")[0] for warning in found.warnings]
+    assert named == ["gone", "default/lost"]
 
 
 def test_reports_stand_in_for_missing_nodes_and_missing_status():
