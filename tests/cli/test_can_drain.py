@@ -132,6 +132,21 @@ def test_bad_arguments_are_named(run, flags, message):
         run(fragmented(), *flags.split())
 
 
+def test_names_may_follow_the_files(run):
+    before = run(fragmented(), "--node", "b", "c")
+    after = CliRunner().invoke(app, ["can-drain", "cluster.json", "--node", "b", "c"])
+    assert after.stdout == before.stdout and "draining b, c" in after.stdout
+
+
+def test_the_summary_says_what_it_left_out_and_how_to_ask_again(run):
+    result = run([*host("a", [web("last")]), budget()], "--strategy", "most-allocated")
+    assert result.stdout.startswith("Of 1 node, each lost by itself, 1 would strand pods.")
+    assert "--node a --strategy=most-allocated cluster.json" in result.stderr
+    assert "asks no disruption budget" in result.stderr
+    plain = run(fragmented()).stderr
+    assert "--node a cluster.json" in plain and "budget" not in plain
+
+
 def test_a_name_that_is_also_a_path_is_refused(run, tmp_path):
     (tmp_path / "b").write_text(json.dumps(node("d")))
     with pytest.raises(InputError, match="b is a node and a path"):
@@ -230,6 +245,21 @@ def test_budgets_block_a_drain_but_not_a_loss(ask, drain):
     assert drain([*objects, unready, web("web-3", 9)])["answer"] == "no"
 
 
+def test_a_budget_can_keep_the_pod_that_a_replacement_must_join(drain):
+    def cluster(key, allowed):
+        near = {"podAffinity": {REQUIRED: [{"topologyKey": key, "labelSelector": WEB}]}}
+        pods = [web(f"web-{n}", affinity=near) for n in (1, 2)]
+        return [*host("a", pods, zone="east"), *host("b", zone="east"), budget(allowed=allowed)]
+
+    stuck = cluster("kubernetes.io/hostname", 1)
+    entry = drain(stuck)
+    assert (entry["answer"], list(causes(entry).values())) == ("unknown", ["DisruptionBudget"])
+    assert "may never end" in entry["stranded"][0]["reason"]
+    assert drain(stuck, "--lost")["fits"]
+    assert drain(cluster("kubernetes.io/hostname", 2))["fits"]
+    assert drain(cluster("zone", 1))["fits"]
+
+
 def test_a_gang_below_its_minimum_restarts_whole(drain):
     def member(name, cpu, size):
         labels = {"numawise.io/gang": "train"}
@@ -260,6 +290,8 @@ def test_the_drained_node_is_still_a_domain_to_spread_over(drain):
 
     assert causes(drain(cluster())) == {"web-1": "TopologySpread"}
     assert drain(cluster(nodeTaintsPolicy="Honor"))["fits"]
+    assert "fit with nodeTaintsPolicy: Honor" in drain(cluster())["stranded"][0]["reason"]
+    assert "Honor" not in drain(cluster(minDomains=2))["stranded"][0]["reason"]
 
 
 def test_replacements_keep_each_other_out_of_a_zone(ask):
@@ -282,3 +314,13 @@ def test_a_replacement_gets_new_claims(drain):
     objects += [dra_files.template(), held]
     assert drain(objects)["answer"] == "no"
     assert drain([*objects, *dra_files.slices("b")])["fits"]
+
+
+def test_no_move_frees_a_named_claim(run, drain):
+    claims = [{"name": "devices", "resourceClaimName": "kept"}]
+    own = owned("train", 1, metadata={"uid": "u"}, resourceClaims=claims)
+    held = dra_files.allocated(dra_files.claim("kept"), "a", "gpu-0", pods=[own])
+    objects = [*host("a", [own]), *host("b"), *dra_files.classes(), held]
+    objects += [*dra_files.slices("a"), *dra_files.slices("b")]
+    assert causes(drain(objects)) == {"train": "NamedResourceClaim"}
+    assert "while the named claim is allocated" in run(objects, "--node", "a").stdout

@@ -2,8 +2,8 @@
 
 import os
 import shlex
-from itertools import takewhile
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Mapping, Sequence
+from typing import Annotated
 
 import typer
 from msgspec.structs import astuple
@@ -19,12 +19,10 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
-from numawise.cli.views.output import Exit, Format, OutputOption, progress, show, warn, warned
+from numawise.cli.views.output import Exit, Format, OutputOption, note, progress, show, warn, warned
+from numawise.model.cluster import Cluster, DisruptionBudget
 from numawise.model.errors import InputError, first_few, quoted
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
-
-if TYPE_CHECKING:
-    from numawise.model.cluster import Cluster
 
 _BUDGET, _BUDGET_FOR_EACH = 500_000, 50_000
 _FILE_ENDINGS = ".json", ".yaml", ".yml", ".gz"
@@ -84,8 +82,8 @@ def can_drain(
     if node and by is not None:
         raise InputError("give --node or --by, not both: --by tries every value of the label")
     scoring = scoring_of(strategy, weights, shape)
-    words = list(takewhile(_may_be_name, sources or ())) if node else []
-    files = (sources or [])[len(words) :]
+    words = [word for word in sources or () if node and _may_be_name(word)]
+    files = [word for word in sources or () if word not in words]
     flags = NodeFlags(machine, kubelet_config, devices)
     source = ClusterSource(files, kubeconfig, context, agent_namespace, flags)
     cluster = with_bound_needs(_load(source, words))
@@ -117,7 +115,11 @@ def can_drain(
     if node or (by and "=" in by):
         show(output, data, lambda: view.draw_one(found[0], views, lost=lost))
     else:
-        show(output, data, lambda: view.draw_each(answers, views, by, _as_typed(source)))
+        chosen_strategy = [strategy] if strategy is not DEFAULT_STRATEGY else None
+        scores = {"--strategy": chosen_strategy, "--weights": weights, "--shape": shape}
+        show(output, data, lambda: view.draw_each(answers, views, by, _as_typed(source, scores)))
+        if output is Format.TABLE and cluster.all(DisruptionBudget):
+            note("A loss asks no disruption budget. To ask about a drain, give --node NAME.")
     if not data["fits"]:
         raise typer.Exit(Exit.REFUSED)
 
@@ -127,7 +129,7 @@ def _may_be_name(word: str) -> bool:
     return not (word == "-" or is_path or os.path.lexists(word))
 
 
-def _load(source: ClusterSource, words: list[str]) -> "Cluster":
+def _load(source: ClusterSource, words: list[str]) -> Cluster:
     try:
         return source.load(source.objects("MOVING"))
     except InputError as error:
@@ -138,7 +140,7 @@ def _load(source: ClusterSource, words: list[str]) -> "Cluster":
 
 
 def _sets(
-    cluster: "Cluster", given: list[str], words: list[str], files: list[str]
+    cluster: Cluster, given: list[str], words: list[str], files: list[str]
 ) -> dict[str, list[str]]:
     known = {one.name for one in cluster.nodes}
     if both := known.intersection(files):
@@ -156,7 +158,7 @@ def _sets(
     return {"": names}
 
 
-def _each(cluster: "Cluster", by: str | None) -> dict[str, list[str]]:
+def _each(cluster: Cluster, by: str | None) -> dict[str, list[str]]:
     if by is None:
         return {one.name: [one.name] for one in cluster.nodes}
     label, is_one, wanted = by.partition("=")
@@ -175,14 +177,15 @@ def _each(cluster: "Cluster", by: str | None) -> dict[str, list[str]]:
     return {wanted: sets[wanted]} if is_one else dict(sorted(sets.items()))
 
 
-def _unlabelled(cluster: "Cluster", label: str) -> list[str]:
+def _unlabelled(cluster: Cluster, label: str) -> list[str]:
     return [one.name for one in cluster.nodes if label not in dict(one.labels)]
 
 
-def _as_typed(source: ClusterSource) -> str:
-    """Return the arguments that read the same cluster again."""
+def _as_typed(source: ClusterSource, scores: Mapping[str, Sequence[str] | None]) -> str:
+    """Return the arguments that read the same cluster again, and choose the same nodes."""
     flags = source.nodes
     options = {
+        **scores,
         "--kubeconfig": [source.kubeconfig],
         "--context": [source.context],
         "--agent-namespace": [source.agent_namespace],

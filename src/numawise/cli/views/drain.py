@@ -15,7 +15,7 @@ from numawise.planning.defrag.steps import Step, moved
 from numawise.planning.drain.answer import Drain
 from numawise.planning.drain.caveats import Caveat
 from numawise.planning.drain.orders import Orders
-from numawise.planning.drain.stranded import Stranded
+from numawise.planning.drain.stranded import NAMED_CLAIM, Stranded
 
 _ROWS = 10
 _ORDERS = {
@@ -26,6 +26,7 @@ _ORDERS = {
     Orders.NONE_TRIED: "in no order of arrival that was tried",
     Orders.NONE: "in no order of arrival",
 }
+_OUTCOMES = {"yes": "would strand no pod", "no": "would strand pods", "unknown": "may strand pods"}
 Json = dict[str, object]
 
 
@@ -176,6 +177,8 @@ def _plan(drain: Drain) -> str:
     if short := "; ".join(map(str, plan.search.short)):
         return f"No moves can make room. The other nodes have too little left in total ({short})."
     if plan.search.proven:
+        if any(one.cause == NAMED_CLAIM for one in drain.stranded):
+            return "No moves can make room while the named claim is allocated."
         known = " on the known nodes" * any(one.unknown for one in drain.stranded)
         return f"No moves can make room{known}."
     return "No moves were found that make room. A larger --budget searches on."
@@ -187,9 +190,8 @@ def draw_each(
     """`cluster` is the arguments that read the cluster."""
     counts = Counter(_answer(one.stranded) for one in drains.values())
     what = f"{_count(len(drains), 'value')} of {label}" if label else _count(len(drains), "node")
-    text = f"Of {what}, each lost by itself, {counts['yes']:,} would strand no pod"
-    text += f", {counts['no']:,} would strand some" * bool(counts["no"])
-    _say(text + f", and for {counts['unknown']:,} it is unknown" * bool(counts["unknown"]) + ".")
+    parts = (f"{counts[answer]:,} {words}" for answer, words in _OUTCOMES.items() if counts[answer])
+    _say(f"Of {what}, each lost by itself, {', '.join(parts)}.")
     orders = Counter(one.orders for one in drains.values())
     if tried := sum(one.orders is Orders.TRIED and not one.stranded for one in drains.values()):
         print(f"For {tried:,} of those that strand none, not every order of arrival was tried.")

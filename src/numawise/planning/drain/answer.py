@@ -18,6 +18,7 @@ from numawise.planning.defrag.goals import kind_of
 from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
 from numawise.planning.drain.budgets import Budgets
 from numawise.planning.drain.caveats import Caveat, Traps, caveats
+from numawise.planning.drain.deadlock import deadlocked
 from numawise.planning.drain.leaving import Leaving, closed, leaving
 from numawise.planning.drain.moves import Plan, checked_before, plan_moves
 from numawise.planning.drain.orders import Attempt, Orders, try_orders
@@ -103,11 +104,14 @@ class _Drainer:
         trial, drained = self._trial, frozenset(names)
         there = [pod for name in names for pod in trial.views[name].pods]
         gone = leaving([pod for pod in there if pod.key not in self._waiting], self._gangs)
+        before = {name: trial.views[name] for name in names}
         with trial.undone():
             self._empty(names, gone)
             self._requeue([pod for pod in there if pod.key in self._waiting], gone)
             found = try_orders(trial, gone.arrivals, self._steps)
             roomless = self._explained(found.shown, drained)
+            blocked = self._budgets.blocked(gone.evicted)
+            blocked += deadlocked(trial, before, self._budgets.slowed(gone.evicted))
             plan = None
             if budget and found.orders in (Orders.NONE, Orders.NONE_TRIED):
                 plan = self._moves(gone, roomless, budget)
@@ -118,7 +122,7 @@ class _Drainer:
             nodes=tuple(names),
             homes=_homes(gone),
             orders=found.orders,
-            stranded=_merged(gone.unreplaced, roomless, self._budgets.blocked(gone.evicted)),
+            stranded=_merged(gone.unreplaced, roomless, blocked),
             seats=seats,
             working=found.working,
             caveats=(

@@ -25,16 +25,22 @@ class Budgets:
         """Return the pods that the API server would refuse to evict."""
         return [found for pod in evicted if (found := self._block(pod))]
 
+    def slowed(self, evicted: Sequence[Pod]) -> dict[DisruptionBudget, list[Pod]]:
+        """Return the budgets that let only some of their pods go at a time, with those pods."""
+        covered: defaultdict[DisruptionBudget, list[Pod]] = defaultdict(list)
+        for pod in evicted:
+            for budget in self._of(pod):
+                covered[budget].append(pod)
+        return {budget: own for budget, own in covered.items() if 0 < budget.allowed < len(own)}
+
     def delays(self, evicted: Sequence[Pod]) -> list[Caveat]:
-        counts = Counter(budget for pod in evicted for budget in self._of(pod))
         return [
             Caveat(
                 "the drain waits for replacements to be ready",
                 f"budget {budget.namespace}/{budget.name} lets {budget.allowed:,} of its"
-                f" {count:,} pods here go at a time",
+                f" {len(own):,} pods here go at a time",
             )
-            for budget, count in counts.items()
-            if 0 < budget.allowed < count
+            for budget, own in self.slowed(evicted).items()
         ]
 
     def _block(self, pod: Pod) -> Stranded | None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.cluster.gangs import Quorum
 from numawise.cluster.view import NodeView
@@ -75,9 +76,23 @@ class Refusals:
         ahead = [other.full_name for other in view.pods if other.key in self._waiting]
         if ahead and not found.permanent:
             message += f"; that counts {first_few(ahead)}, already waiting"
+        if self._fits_honoring_taints(pod):
+            message += (
+                "; emptied and tainted nodes count for its spread, and it would fit with"
+                " nodeTaintsPolicy: Honor"
+            )
         if victims := self._victims(pod, drained):
             return Stranded(pod, NEEDS_PREEMPTION, f"{message}; it could preempt {victims}")
         return Stranded(pod, found.reason or "", message)
+
+    def _fits_honoring_taints(self, pod: Pod) -> bool:
+        peers = pod.constraints.peers
+        if not peers or all(one.honors_taints for one in peers.rules.spread):
+            return False
+        spread = tuple(replace(one, honors_taints=True) for one in peers.rules.spread)
+        peers = replace(peers, rules=replace(peers.rules, spread=spread))
+        changed = replace(pod, constraints=replace(pod.constraints, peers=peers))
+        return bool(self._trial.index.best(changed))
 
     def _victims(self, pod: Pod, drained: Collection[str]) -> str:
         if not pod.may_preempt or pod.priority <= self._lowest_of_all:
