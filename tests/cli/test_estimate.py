@@ -80,6 +80,14 @@ def test_a_node_without_a_report_gets_an_estimate_and_its_assumptions(estimate):
     assert tuned["offer"] == {"millicpu": 11_000, "memory": 52 * GIB}
 
 
+def test_a_utilisation_of_only_some_nodes_says_so(estimate):
+    cluster, usage = [node(), web_pod(), node("b"), pod("dark", on="b")], pods(web=(2, "10Gi"))
+    found = estimate(cluster, usage)
+    assert found["total"]["utilisation"]["now"]["millicpu"] == 2 / 16
+    assert "only 1 of 2 nodes. It leaves out those without usage data (b)" in found["said"]
+    assert "covers only" not in estimate(cluster[:2], usage)["said"] + estimate(cluster)["said"]
+
+
 def test_other_projects_reports_and_a_machine_give_the_layout(estimate, tmp_path):
     for other in nrt(), cnr():
         found = estimate([node(), other, web_pod()], pods(web=(2, "10Gi")))

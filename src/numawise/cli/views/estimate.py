@@ -116,6 +116,13 @@ def _about_usage(
             f" {_count(DEFAULT_MILLICPU // 1000, 'CPU')} and {_memory(DEFAULT_MEMORY)} without any:"
             f" {len(unmeasured):,} of {sum(one.pods for one in found):,} ({first_few(unmeasured)})."
         )
+    left_out = [one.node.name for one in found if not one.used]
+    if 0 < len(left_out) < len(found):
+        yield (
+            f"The fleet's utilisation covers only {len(found) - len(left_out):,} of"
+            f" {len(found):,} nodes. It leaves out those without usage data"
+            f" ({first_few(left_out)})."
+        )
     for names, what in (
         (gone, "that are gone, or not on the nodes given,"),
         (early, "from before they were created"),
