@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec.structs import astuple
@@ -20,9 +20,11 @@ from numawise.cli.options.cluster import (
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
 from numawise.cli.views.output import Exit, Format, OutputOption, note, progress, show, warn, warned
-from numawise.model.cluster import Cluster, DisruptionBudget
 from numawise.model.errors import InputError, first_few, quoted
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
+
+if TYPE_CHECKING:
+    from numawise.model.cluster import Cluster
 
 _BUDGET, _BUDGET_FOR_EACH = 500_000, 50_000
 _FILE_ENDINGS = ".json", ".yaml", ".yml", ".gz"
@@ -76,6 +78,7 @@ def can_drain(
     from numawise.cli.views import drain as view
     from numawise.cluster.dra.lookups import with_bound_needs
     from numawise.cluster.view import node_views
+    from numawise.model.cluster import DisruptionBudget
     from numawise.planning.defrag.steps import recreated
     from numawise.planning.drain.answer import drains
 
@@ -129,7 +132,7 @@ def _may_be_name(word: str) -> bool:
     return not (word == "-" or is_path or os.path.lexists(word))
 
 
-def _load(source: ClusterSource, words: list[str]) -> Cluster:
+def _load(source: ClusterSource, words: list[str]) -> "Cluster":
     try:
         return source.load(source.objects("MOVING"))
     except InputError as error:
@@ -140,7 +143,7 @@ def _load(source: ClusterSource, words: list[str]) -> Cluster:
 
 
 def _sets(
-    cluster: Cluster, given: list[str], words: list[str], files: list[str]
+    cluster: "Cluster", given: list[str], words: list[str], files: list[str]
 ) -> dict[str, list[str]]:
     known = {one.name for one in cluster.nodes}
     if both := known.intersection(files):
@@ -158,7 +161,7 @@ def _sets(
     return {"": names}
 
 
-def _each(cluster: Cluster, by: str | None) -> dict[str, list[str]]:
+def _each(cluster: "Cluster", by: str | None) -> dict[str, list[str]]:
     if by is None:
         return {one.name: [one.name] for one in cluster.nodes}
     label, is_one, wanted = by.partition("=")
@@ -177,7 +180,7 @@ def _each(cluster: Cluster, by: str | None) -> dict[str, list[str]]:
     return {wanted: sets[wanted]} if is_one else dict(sorted(sets.items()))
 
 
-def _unlabelled(cluster: Cluster, label: str) -> list[str]:
+def _unlabelled(cluster: "Cluster", label: str) -> list[str]:
     return [one.name for one in cluster.nodes if label not in dict(one.labels)]
 
 
