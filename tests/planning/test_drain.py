@@ -6,6 +6,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from numawise.cluster.view import node_views
 from numawise.model.cluster import Cluster
 from numawise.placement.fit import bind, fit
 from numawise.placement.index.nodes import NodeIndex
@@ -14,6 +15,7 @@ from numawise.planning.drain.answer import drains
 from numawise.planning.drain.orders import Orders, try_orders
 from numawise.planning.drain.proof import has_room_in_any_order
 from numawise.planning.drain.trial import Trial
+from tests import cluster_files
 from tests.placement.fleets import holding, node, pod
 
 
@@ -106,3 +108,16 @@ def test_each_answer_starts_from_the_cluster_as_it_is():
         replace(one, plan=None) for one in apart
     ]
     assert {bool(one.stranded) for one in together} == {True, False}
+
+
+def test_a_spread_is_in_the_way_of_the_proof_only_if_it_counts_another_arrival():
+    def spreading(name, app):
+        rule = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+        rules = [rule | {"labelSelector": {"matchLabels": {"app": app}}}]
+        metadata = {"labels": {"app": app}}
+        return cluster_files.pod(name, "500m", metadata=metadata, topologySpreadConstraints=rules)
+
+    nodes = [cluster_files.node(f"n{n}", labels={"zone": str(n % 2)}) for n in range(4)]
+    found = cluster_files.cluster(*nodes, *map(spreading, "abc", ("web", "web", "db")))
+    index, (a, b, c) = NodeIndex(node_views(found)), found.pods
+    assert has_room_in_any_order(index, [a, c]) and not has_room_in_any_order(index, [a, b])

@@ -1,6 +1,7 @@
 """Arguments about all orders of arrival that try none. They hold whatever nodes are chosen."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -8,6 +9,7 @@ from numawise.admission.uncertain.orders import competes
 from numawise.cluster.view import NodeView
 from numawise.model.peers import Selection
 from numawise.model.pod import Pod
+from numawise.placement.conflicts import awaited, peers_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.sharing import shared_by
 from numawise.planning.defrag.goals import kind_of
@@ -65,20 +67,21 @@ def _needs_only_totals(view: NodeView, pod: Pod) -> bool:
     return not (view.states and (view.state.setup.managed or competes(view.state.setup, pod)))
 
 
-def _selected(pods: Sequence[Pod]) -> set[Selection]:
-    return {one for p in pods if p.constraints.peers for one in p.constraints.peers.selected_by}
+def _selected(pods: Sequence[Pod]) -> Counter[Selection]:
+    return Counter(one for pod in pods for one in peers_of(pod).selected_by)
 
 
-def _may_be_let_in(pod: Pod, selected: set[Selection]) -> bool:
-    """Tell whether the pod's affinity or spread counts one of the arrivals."""
-    if (peers := pod.constraints.peers) is None:
-        return False
-    drawn = (one.pods for one in peers.rules.affinity)
-    return not selected.isdisjoint((*drawn, *(one.pods for one in peers.rules.spread)))
+def _selects_another(selection: Selection, pod: Pod, selected: Counter[Selection]) -> bool:
+    return selected[selection] > (selection in peers_of(pod).selected_by)
 
 
-def _reaches_other_nodes(pod: Pod, selected: set[Selection]) -> bool:
+def _may_be_let_in(pod: Pod, selected: Counter[Selection]) -> bool:
+    """Tell whether the pod's affinity or spread counts another of the arrivals."""
+    return any(_selects_another(one, pod, selected) for one in awaited(pod))
+
+
+def _reaches_other_nodes(pod: Pod, selected: Counter[Selection]) -> bool:
     """Tell whether, by the pod's rules, an arrival on one node can change the answer on another."""
-    terms = pod.constraints.peers.rules.anti_affinity if pod.constraints.peers else ()
-    repels = any(one.key != _HOSTNAME and one.pods in selected for one in terms)
+    terms = (one for one in peers_of(pod).rules.anti_affinity if one.key != _HOSTNAME)
+    repels = any(_selects_another(one.pods, pod, selected) for one in terms)
     return repels or _may_be_let_in(pod, selected)
