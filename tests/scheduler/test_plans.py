@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 from numawise.formats.objects.plans import decode_plan, stored_spec
-from tests.kube.fake_api import in_loop, until
+from tests.kube.fake_api import in_loop, status, until
 from tests.scheduler.rig import Cluster, scheduling
 from tests.scheduler.test_gangs import EMPTY, attempt, create, delete, place, refusal
 
@@ -151,9 +151,9 @@ async def test_plans_that_clash_or_cannot_be_read_are_refused():
             (sample("same-pods", steps=apart), "for pods of the same workload"),
             (sample("newer", revision=2), "cannot read it: revision: 2 is newer than 1"),
         ):
-            status = await store(cluster, plan)
-            assert status["phase"] == "Refused"
-            assert why in status["message"]
+            answer = await store(cluster, plan)
+            assert answer["phase"] == "Refused"
+            assert why in answer["message"]
         assert cluster.ledger.reservations.agenda("a").plan == "plan"
 
 
@@ -193,3 +193,15 @@ async def test_a_numa_node_that_is_being_freed_stays_free_until_the_plan_ends():
         cluster.kind("defragplans").delete("plan")
         await until(lambda: sent(cluster, "other/status"))
         assert await attempt(cluster, other, ["a"]) == "a"
+
+
+@pytest.mark.parametrize("code", [403, 404])
+@in_loop
+async def test_without_the_kind_or_the_right_to_it_nothing_is_logged(code, caplog):
+    caplog.set_level("INFO")
+    before = Cluster()
+    before.kind("defragplans").intercept = lambda _: status(code)
+    async with scheduling(cluster=before, a=EMPTY) as cluster:
+        assert await attempt(cluster, await cluster.create("web", cpu=3)) == "a"
+        assert cluster.kind("defragplans").requests
+    assert not [one for one in caplog.records if getattr(one, "kind", "") == "DefragPlan"]

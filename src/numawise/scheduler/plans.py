@@ -53,7 +53,10 @@ class Plans:
         self._api, self._ledger, self._waiting = api, ledger, waiting
         self._is_leading = is_leading
         self._entries: dict[str, _Entry] = {}
-        self._watch = Watch(api, PLANS, self._on_change, optional=True)
+        # Most clusters never have a plan, and `--apply` itself says what the scheduler lacks.
+        self._watch = Watch(
+            api, PLANS, self._on_change, optional=True, needed=lambda: bool(self._entries)
+        )
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Hold what was acknowledged before. The ledger must have the pods."""
