@@ -37,7 +37,7 @@ from tests.e2e.host import Host
 from tests.e2e.isolation import isolate
 from tests.e2e.kubelets import Kubelets
 from tests.e2e.real_node import RealNode
-from tests.e2e.release import CRD, NAMESPACE, Release
+from tests.e2e.release import CRDS, NAMESPACE, Release
 from tests.e2e.services import Services
 
 LOGS = pytest.StashKey[dict[str, Path]]()
@@ -126,7 +126,7 @@ def release(cluster, other_crds, logs):
     release = Release(cluster, logs)
     yield release
     release.helm("uninstall", "numawise", "--ignore-not-found")
-    wait_for("the CRD to go", lambda: not cluster.request("GET", CRD))
+    wait_for("the CRDs to go", lambda: not any(cluster.request("GET", one) for one in CRDS))
 
 
 @pytest.fixture(scope="session")

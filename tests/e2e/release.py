@@ -15,7 +15,10 @@ from tests.paths import ROOT
 NAMESPACE = "from-the-chart"
 PODS = f"namespaces/{NAMESPACE}/pods"
 APPS = f"/apis/apps/v1/namespaces/{NAMESPACE}"
-CRD = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodetopologies.numawise.io"
+CRDS = [
+    f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.numawise.io"
+    for plural in ("nodetopologies", "defragplans")
+]
 GUARDED_KUBELET = {
     "authentication": {"anonymous": {"enabled": False}, "webhook": {"enabled": True}},
     "authorization": {"mode": "Webhook"},
