@@ -73,7 +73,8 @@ def defrag(
     move_unevaluated: Annotated[
         bool,
         typer.Option(
-            "--move-unevaluated", help="Also move pods with volumes, anti-affinity and the like."
+            "--move-unevaluated",
+            help="Also move pods with rules that cannot be checked, such as an unknown volume.",
         ),
     ] = False,
     budget: Annotated[
