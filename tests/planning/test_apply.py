@@ -55,6 +55,9 @@ def test_a_bound_replacement_keeps_its_step():
     assert pods_of(plan, [replica("a", 1), first, bound])[2] == bound
 
 
+HELD = ("web", "3"), ("db", "5")
+
+
 def objects(*more, without=(), web=None, **spec):
     owner = {"kind": "ReplicaSet", "name": "web", "uid": "set", "controller": True}
     pods = {
@@ -65,7 +68,7 @@ def objects(*more, without=(), web=None, **spec):
     pods = [one for name, one in pods.items() if name not in without] + list(more)
     for one in pods:
         one["metadata"]["uid"] = one["metadata"]["name"]
-    held = [("default/web/web", "3")] * ("web" not in without), [("default/db/db", "5")]
+    held = [[(f"default/{n}/{n}", cpus)] * (n not in without) for n, cpus in HELD]
     return files.cluster(files.node("a", **spec), files.cnr("a", held=held), *pods)
 
 
@@ -78,6 +81,8 @@ def objects(*more, without=(), web=None, **spec):
         (objects(unschedulable=True), "step 2 no longer fits on a: the node is cordoned"),
         (objects(without=["web"]), "default/web has ended by itself"),
         (objects(without=["new"]), "default/new no longer waits"),
+        (objects(without=["db"]), "no move is needed any more"),
+        (objects(files.pod("new", 7, on="a"), without=["new", "db"]), "no move is needed any more"),
         (objects(files.pod("new", 7, on="b"), without=["new"]), "default/new was bound to b"),
         (
             objects(web={"annotations": {"numawise.io/do-not-move": "true"}}),
@@ -139,11 +144,28 @@ def test_by_hand_it_is_said_what_cordons_cannot_force():
     )
 
 
-def test_a_new_neighbour_that_shuns_the_waiting_pod_stops_a_plan():
-    term = {"labelSelector": {}, "topologyKey": "zone"}
+def test_by_hand_nobody_is_evicted_for_a_pod_that_would_still_wait():
+    view = fragmented("a")
+    new = pod("new", 7, uid="new", constraints=Constraints(unevaluated=("schedulingGates",)))
+    found = by_hand([view], swap(view, new), [new], (), "numawise")
+    assert not (found.actions or found.cordoned)
+    assert "default/new would still wait" in found.caveats[0]
+
+
+def test_by_hand_no_wait_counts_on_a_pod_that_is_leaving():
+    view = fragmented("a")
+    view = replace(view, pods=(view.pods[0], replace(view.pods[1], terminating=True)))
+    new = pod("new", 7, uid="new", namespace="other")
+    assert by_hand([view], swap(view, new), [new], (), "numawise").actions[-1].alike == 1
+
+
+@pytest.mark.parametrize(("selector", "step"), [({}, 2), ({"matchLabels": {"app": "web"}}, 3)])
+def test_a_new_neighbour_that_shuns_a_pod_of_the_plan_stops_it(selector, step):
+    term = {"labelSelector": selector, "topologyKey": "zone"}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     shy = files.pod("shy", on="a", containers=[{"name": "c"}], affinity=affinity)
-    before, now = objects(labels={"zone": "z"}), objects(shy, labels={"zone": "z"})
+    labelled = {"labels": {"zone": "z"}, "web": {"labels": {"app": "web"}}}
+    before, now = objects(**labelled), objects(shy, **labelled)
     steps = let_in(node_views(before), [before.pods[-1]], Quorum(1), Rules(), 10_000).steps
     found = what_changed(now, Rules(), plan_of(steps, 30), steps, {})
-    assert found == "step 2 no longer fits on a: pod affinity or spread bars it"
+    assert found == f"step {step} no longer fits on a: pod affinity or spread bars it"

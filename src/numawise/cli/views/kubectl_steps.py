@@ -21,10 +21,9 @@ def commands_for(plan: ByHand, flags: Sequence[str]) -> list[str]:
 
 def draw_commands(plan: ByHand, commands: Sequence[str]) -> None:
     """Join the commands so that a failure skips all but the lifting of the cordons."""
-    if not commands:
-        return
-    advice = " If you interrupt them, run the last one." * bool(plan.cordoned)
-    print(f"\nTo follow the plan by hand, paste these commands.{advice}\n")
+    if commands:
+        advice = " If you interrupt them, run the last one." * bool(plan.cordoned)
+        print(f"\nTo follow the plan by hand, paste these commands.{advice}\n")
     chained = len(commands) - 1 - bool(plan.cordoned)
     for number, command in enumerate(commands):
         print(printable(command) + " &&" * (number < chained))

@@ -11,6 +11,7 @@ from numawise.model.pod import Pod
 from numawise.placement.constraints import tolerates_cordon, unmet_constraint
 from numawise.placement.fit import fit
 from numawise.planning.defrag.steps import Steps, carried_out, moved, recreated
+from numawise.planning.holds import hold_on
 from numawise.planning.ranking import waiting
 
 
@@ -59,6 +60,9 @@ def by_hand(
     """`pods` are the cluster's, `gangs` the waiting pods', and `scheduler` the one that aligns."""
     if not (movers := {pod.key for pod in moved(steps)}):
         return ByHand()
+    if held := [step.pod.full_name for step in steps if hold_on(step.pod)]:
+        why = f"{first_few(held)} would still wait after the evictions"
+        return ByHand(caveats=(f"No commands are given, as {why}.",))
     now = {view.node.name: view for view in views}
     planned = {step.pod.key: recreated(step.pod) for step in steps}
     cordoned = _to_cordon(views, steps, scheduler)
@@ -121,7 +125,9 @@ def _may_take(view: NodeView, pod: Pod, scheduler: str) -> bool:
 
 
 def _is_alike(pod: Pod, like: Pod) -> bool:
-    return pod.namespace == like.namespace and set(like.labels) <= set(pod.labels)
+    """A terminating pod does not count, or the wait would never end once it has gone."""
+    is_near = pod.namespace == like.namespace and not pod.terminating
+    return is_near and set(like.labels) <= set(pod.labels)
 
 
 def _caveats(pods: Sequence[Pod], movers: set[str], existing: set[str]) -> Iterator[str]:

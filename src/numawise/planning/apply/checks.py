@@ -1,6 +1,8 @@
 """Whether our scheduler can carry a plan out, and whether the rest of one still holds."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from numawise.cluster.dra.lookups import looked_up
 from numawise.cluster.gangs import Gang
@@ -12,7 +14,7 @@ from numawise.model.pod import DEFAULT_SCHEDULER, Pod
 from numawise.planning.apply.progress import pods_of
 from numawise.planning.defrag.goals import whole_zones
 from numawise.planning.defrag.rules import Rules
-from numawise.planning.defrag.steps import Step, Steps, carried_out, replayed
+from numawise.planning.defrag.steps import Step, Steps, carried_out, moved, replayed
 from numawise.planning.holds import hold_on
 
 
@@ -73,7 +75,7 @@ def what_changed(
     if lost := plan.nodes - views.keys():
         return f"the node {min(lost)} has gone"
     rest: dict[int, Step] = {}
-    leaving = []
+    leaving: dict[str, Pod] = {}
     for index, pod in list(enumerate(pods_of(plan, cluster.pods)))[plan.done :]:
         step, own = steps[index], plan.steps[index].replacement
         is_to_go = bool(own and own.after is None)
@@ -81,10 +83,14 @@ def what_changed(
             return why
         if step.evicts and pod and not pod.finished:
             rest[index] = Step(pod, step.node, evicts=True)
-            leaving += [pod] * is_to_go
+            leaving |= {pod.uid: pod} if is_to_go else {}
+        elif like := leaving.get(step.pod.uid):  # other pods' rules may select it by now
+            rest[index] = Step(replace(step.pod, constraints=like.constraints), step.node)
         elif not (step.evicts or (pod and pod.node_name)):
             rest[index] = Step(_with_claims(cluster, pod), step.node) if pod else step
-    if not rules.allow(leaving):
+    if len(leaving) == len(moved(steps)) and _fit_unaided(views, plan, rest.values()):
+        return "no move is needed any more"
+    if not rules.allow(leaving.values()):
         return "a disruption budget or a gang no longer allows all the moves that are left"
     if (final := replayed(views, tuple(rest.values()))) is None:
         return _first_refusal(views, rest)
@@ -92,6 +98,13 @@ def what_changed(
         if not zones <= whole_zones(final.get(node) or views[node]):
             return f"NUMA {zones} of {node} would no longer be left whole"
     return ""
+
+
+def _fit_unaided(views: Mapping[str, NodeView], plan: Plan, rest: Iterable[Step]) -> bool:
+    """Tell whether all the pods to let in are bound, or fit on their nodes as these are."""
+    waiting = plan.waiting
+    own = tuple(step for step in rest if step.pod.uid in waiting)
+    return bool(waiting) and replayed(views, own) is not None
 
 
 def _lost(step: Step, pod: Pod | None, rules: Rules | None, is_waiting: bool) -> str:
