@@ -48,7 +48,7 @@ USES = {
     "scheduler": [
         *SHADOW,
         ("list watch", GROUPS, "scheduler", r"GROUP_KINDS"),
-        ("list watch", "defragplans", "scheduler", r"Watch\(api, PLANS"),
+        ("list watch", "defragplans", "scheduler", r"Watch\(\s*api, PLANS"),
         ("delete", "defragplans", "scheduler", r"await delete_plan\("),
         ("patch", "defragplans/status", "scheduler", r"await answer_plan\("),
         ("get", "pods", "scheduler", r'"GET", PODS.path'),
