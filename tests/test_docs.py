@@ -3,10 +3,12 @@
 import ast
 import re
 
+import pytest
 import typer.main
+from typer.testing import CliRunner
 
 from numawise.cli.main import COMMANDS as NAMES
-from numawise.cli.main import app
+from numawise.cli.main import TASKS, app
 from tests.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -33,11 +35,28 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
-def test_every_page_and_command_is_listed():
-    readme, commands = PAGES[0].read_text(), (ROOT / "docs/reference/commands.md").read_text()
+def test_every_page_is_listed():
+    readme = PAGES[0].read_text()
     paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
     assert [path for path in paths if f"({path}" not in readme] == []
-    assert [name for name in COMMANDS if f"[`{name}`]" not in commands] == []
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/commands.md"])
+def test_the_commands_are_grouped_as_in_the_help(page):
+    table = re.search(r"\| Task \|.*?\n\n", (ROOT / page).read_text(), re.DOTALL)[0]
+    listed = {}
+    for row in table.splitlines()[2:-1]:
+        task, commands = row.split("|")[1:3]
+        if task.strip():
+            names = listed[task.strip()] = []
+        names += re.findall(r"`([a-z-]+)", commands)
+    assert listed == {task: list(commands) for task, commands in TASKS.items()}
+
+
+def test_the_help_has_each_summary_whole_on_one_line():
+    printed = CliRunner().invoke(app, ["--help"], terminal_width=78).output
+    lines = [line.split(maxsplit=1) for line in printed.splitlines()]
+    assert [name for name, summary in NAMES.items() if [name, summary] not in lines] == []
 
 
 def flags(command):

@@ -1,4 +1,4 @@
-"""The `numawise` command. For `--help`, command modules import what is heavy only as they run."""
+"""The `numawise` command. For a quick start, command modules import what is heavy as they run."""
 
 import gc
 import io
@@ -18,12 +18,41 @@ from numawise.cli.kubectl import (
 from numawise.cli.views.output import Exit, note, warned
 from numawise.model.errors import InputError
 
-COMMANDS = (
-    *("topo", "admit", "place", "explain", "collect", "capacity", "simulate", "defrag", "snapshot"),
-    *("can-drain", "report", "audit", "preflight", "headroom", "scheduler", "monitor", "agent"),
-    *("cri-proxy", "qrm", "manifests", "completion"),
-)
+TASKS = {
+    "Find out why a pod failed or waits": {
+        "explain": "Say why a pod failed or fits nowhere, and what would help.",
+        "collect": "Copy a node's topology, kubelet state and pods into one file.",
+        "admit": "Predict what one kubelet does with some pods, in order.",
+        "topo": "Show a machine's sockets, NUMA nodes, memory, GPUs and NICs.",
+    },
+    "Plan": {
+        "place": "Choose a node for each unbound pod.",
+        "capacity": "Count how many more replicas would be admitted.",
+        "defrag": "Find the fewest moves that make room, and carry them out.",
+        "can-drain": "Say whether some nodes' pods would run again elsewhere.",
+        "simulate": "Compare settings and machines on the same pods.",
+        "headroom": "Show or estimate what nodes can lend to batch pods.",
+        "snapshot": "Save a cluster as one JSON file.",
+        "report": "Draw a cluster as one HTML file.",
+    },
+    "Check nodes": {
+        "audit": "Check that node reports are true, or that pods are local.",
+        "preflight": "Check that a kubelet will start with new settings.",
+    },
+    "Run on a cluster": {
+        "agent": "Report who holds a node's CPUs and devices, and pin if asked.",
+        "scheduler": "Bind pods only where their kubelet will admit them.",
+        "monitor": "Audit continuously, and export the findings to Prometheus.",
+        "cri-proxy": "Pin containers without NRI, or on Windows (experimental).",
+        "qrm": "Serve CPU hints and allocations to Katalyst.",
+    },
+    "Set up": {
+        "manifests": "Print CRDs, roles, alerts and other things to apply.",
+        "completion": "Print a shell's completion script.",
+    },
+}
 """Each command is a function or group in the module of the same name in `commands`."""
+COMMANDS = {name: summary for task in TASKS.values() for name, summary in task.items()}
 _COLLECT_EVERY = 20_000  # the default threshold rescans a large cluster too often
 
 
@@ -40,15 +69,21 @@ class _OnDemand(TyperGroup):
                 self.add_command(_load(name), name)
         return self.commands.get(cmd_name)
 
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for task, commands in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
+
 
 def _load(command: str) -> Any:
     name = command.replace("-", "_")
     found = getattr(import_module(f"numawise.cli.commands.{name}"), name)
     parent = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(found, typer.Typer):
-        parent.add_typer(found, name=command)
+        parent.add_typer(found, name=command, short_help=COMMANDS[command])
     else:
-        parent.command(command)(found)
+        parent.command(command, short_help=COMMANDS[command])(found)
     group: Any = typer.main.get_group(parent)
     return group.commands[command]
 
@@ -56,6 +91,7 @@ def _load(command: str) -> Any:
 app = typer.Typer(
     cls=_OnDemand,
     help="Predict the kubelet's NUMA decisions, and place pods where it will admit them.",
+    epilog="For a command's arguments and flags, run it with --help.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

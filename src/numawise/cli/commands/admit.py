@@ -70,17 +70,23 @@ def admit(
         ),
     ] = None,
     manage: Annotated[
-        bool, typer.Option("--manage", help="What our agent would do, if it owned the cpusets.")
+        bool, typer.Option("--manage", help="Predict `agent --manage` in place of the kubelet.")
     ] = False,
     system: Annotated[
         OperatingSystem, typer.Option("--os", help="On Windows, containers get an affinity.")
     ] = OperatingSystem.LINUX,
     affinity_rule: Annotated[
-        AffinityRule | None, typer.Option(help="With --os windows. [default: exclusive]")
+        AffinityRule | None,
+        typer.Option(
+            help="With --os windows, how CPUs and memory make one affinity. [default: exclusive]"
+        ),
     ] = None,
     output: OutputOption = Format.TABLE,
 ) -> None:
-    """Predict what a kubelet does with these pods, in order."""
+    """Predict what a kubelet does with these pods, in order.
+
+    Changes nothing. Exits with 1 if a pod is refused, or its verdict is unknown.
+    """
     from numawise.admission.kubelet.versions import approximation
     from numawise.admission.replay import replay, retried
     from numawise.admission.warnings import setup_warnings

@@ -59,32 +59,42 @@ def agent(
     namespace: NamespaceOption = "numawise",
     lease_seconds: LeaseSecondsOption = 30,
     node_resource_topology: Annotated[
-        bool, typer.Option("--node-resource-topology", help="Also publish that kind of report.")
+        bool, typer.Option("--node-resource-topology", help="Also publish a NodeResourceTopology.")
     ] = False,
     custom_node_resource: Annotated[
-        bool, typer.Option("--custom-node-resource", help="Also publish that kind of report.")
+        bool,
+        typer.Option("--custom-node-resource", help="Also publish Katalyst's CustomNodeResource."),
     ] = False,
     gpu_slots: Annotated[
         bool,
         typer.Option("--gpu-slots", help="Offer the kubelet an empty device beside each DRA GPU."),
     ] = False,
     manage: Annotated[
-        bool, typer.Option("--manage", help="Pin containers by QoS class, as an NRI plugin.")
+        bool,
+        typer.Option(
+            "--manage", help="Pin containers by QoS class, as an NRI plugin. Running ones move too."
+        ),
     ] = False,
     release: Annotated[
-        bool, typer.Option("--release", help="Give every container the whole machine, and exit.")
+        bool,
+        typer.Option(
+            "--release", help="Undo --manage: give every container the whole machine, and exit."
+        ),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only log what would be written, offered or evicted.")
     ] = False,
     nri_socket: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="The runtime's. [default: HOST_ROOT/run/nri/nri.sock]"),
+        typer.Option(
+            metavar="PATH", help="The runtime's NRI socket. [default: HOST_ROOT/run/nri/nri.sock]"
+        ),
     ] = None,
     state_dir: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="For the checkpoint. [default: HOST_ROOT/var/lib/numawise]"
+            metavar="DIR",
+            help="The folder of our checkpoint. [default: HOST_ROOT/var/lib/numawise]",
         ),
     ] = None,
     cgroup_root: Annotated[
@@ -93,7 +103,7 @@ def agent(
     ] = None,
     reclaim: Annotated[
         bool,
-        typer.Option("--reclaim", help="With --manage: offer what services leave to batch pods."),
+        typer.Option("--reclaim", help="With --manage, offer what services leave to batch pods."),
     ] = False,
     dry_run_evictions: Annotated[
         bool, typer.Option("--dry-run-evictions", help="Record an event in place of each eviction.")
@@ -105,13 +115,21 @@ def agent(
     ] = _USUAL.rise_seconds,
     overcommit: Annotated[
         int,
-        typer.Option(min=100, metavar="PERCENT", help="Of the offer, that batch pods may request."),
+        typer.Option(
+            min=100, metavar="PERCENT", help="The share of the offer that batch pods may request."
+        ),
     ] = _USUAL.overcommit,
     evict_seconds: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Evict when they are over it for this long.")
+        int,
+        typer.Option(
+            min=0, metavar="N", help="Evict batch pods that exceed --overcommit for this long."
+        ),
     ] = _USUAL.evict_seconds,
 ) -> None:
-    """Publish who holds this node's CPUs, memory and devices. By default it changes nothing."""
+    """Publish who holds this node's CPUs, memory and devices.
+
+    Without --manage, --release or --gpu-slots, it only reads the node.
+    """
     from numawise.agent.manage.release import run_release
     from numawise.agent.manage.service import ManageOptions
     from numawise.agent.node_events import NodeEvents

@@ -50,8 +50,8 @@ def audit(
         bool,
         typer.Option(
             "--host",
-            help="Audit one node from its own files: --host [ROOT [CLUSTER...]], where ROOT is"
-            " a folder or tar archive. [default: /]",
+            help="Audit one node from its own files. The first argument is then its root, as a"
+            " folder or tar archive. [default: /]",
         ),
     ] = False,
     live: Annotated[
@@ -63,10 +63,16 @@ def audit(
     ] = None,
     kubelet_dir: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="With --host. [default: the running kubelet's]"),
+        typer.Option(
+            metavar="DIR",
+            help="With --host, the kubelet's --root-dir. [default: the running kubelet's]",
+        ),
     ] = None,
 ) -> None:
-    """Check node reports against Nodes, Pods and each other. Changes nothing."""
+    """Check node reports against Nodes, Pods and each other.
+
+    Changes nothing. Exits with 1 if a finding reaches --fail-on, or no node has a report.
+    """
     if host:
         from numawise.cli.commands.host_audit import HostSources, audit_host
 

@@ -55,8 +55,8 @@ def can_drain(
         typer.Option(
             metavar="STEPS",
             min=0,
-            help=f"How long to search for moves. By default {_BUDGET:,} for one answer, and"
-            f" {_BUDGET_FOR_EACH:,} for several.",
+            help=f"How long to search for moves; 0 skips it. [default: {_BUDGET} for one answer,"
+            f" {_BUDGET_FOR_EACH} for each of several]",
         ),
     ] = None,
     machine: MachinesOption = None,

@@ -35,11 +35,17 @@ class _Found(Struct):
 def collect(
     node: Annotated[
         str | None,
-        typer.Argument(metavar="[NODE]", help="With none, or its own name: this machine."),
+        typer.Argument(metavar="[NODE]", help="The Node's name. [default: this machine]"),
     ] = None,
     save: Annotated[
         str | None,
-        typer.Option("--save", "--output", "-o", metavar="FILE", help="[default: NODE.tar.gz]"),
+        typer.Option(
+            "--save",
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file to write. [default: NODE.tar.gz]",
+        ),
     ] = None,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Create the pod without asking.")
@@ -49,11 +55,21 @@ def collect(
     ] = False,
     from_log: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="The log of such a pod, if you ran it yourself."),
+        typer.Option(
+            metavar="FILE", help="Make the file from the log of such a pod, if you ran it yourself."
+        ),
     ] = None,
-    image: Annotated[str, typer.Option(metavar="NAME", help="One with sh, tar and curl.")] = IMAGE,
+    image: Annotated[
+        str, typer.Option(metavar="NAME", help="The pod's image, with sh, tar and curl.")
+    ] = IMAGE,
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NAME", help="One that allows host paths.")
+        str,
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="The pod's namespace, which must allow host paths.",
+        ),
     ] = "kube-system",
     kubelet_dir: Annotated[
         str, typer.Option(metavar="DIR", help="The kubelet's --root-dir, if it is not the usual.")
@@ -61,7 +77,9 @@ def collect(
     host_root: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Read the node's files there, with no pod.")
     ] = None,
-    timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="For the pod.")] = 120,
+    timeout: Annotated[
+        int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for the pod.")
+    ] = 120,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:

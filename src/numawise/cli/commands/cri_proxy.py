@@ -33,21 +33,26 @@ def cri_proxy(
     node_name: NodeNameOption = "",
     machine: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="As for topo. [default: this machine]"),
+        typer.Option(
+            metavar="PATH", help="Another machine, as for `topo`. [default: this machine]"
+        ),
     ] = None,
     system: Annotated[
         OperatingSystem, typer.Option("--os", help="Set cpusets, or Windows' affinity_cpus.")
     ] = _THIS_SYSTEM,
     affinity_rule: Annotated[
-        AffinityRule | None, typer.Option(help="With --os windows. [default: exclusive]")
+        AffinityRule | None,
+        typer.Option(
+            help="With --os windows, how CPUs and memory make one affinity. [default: exclusive]"
+        ),
     ] = None,
     kubelet_dir: Annotated[
         Path, typer.Option(metavar="DIR", help="The kubelet's --root-dir.")
     ] = Path("/var/lib/kubelet"),
     kubelet_config: KubeletConfigOption = None,
-    state_dir: Annotated[Path, typer.Option(metavar="DIR", help="For the checkpoint.")] = Path(
-        "/var/lib/numawise"
-    ),
+    state_dir: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder of our checkpoint.")
+    ] = Path("/var/lib/numawise"),
     kubeconfig: KubeconfigOption = None,
     listen: ListenOption = "127.0.0.1:9446",
     namespace: NamespaceOption = "numawise",

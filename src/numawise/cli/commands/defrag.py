@@ -55,20 +55,23 @@ def defrag(
         list[str] | None,
         typer.Argument(
             metavar="[POD] [CLUSTER]...",
-            help=f"POD is {POD_HELP} Leave it out with --free-numa."
+            help=f"POD: {POD_HELP} Leave it out with --free-numa."
             " With no CLUSTER files, the live cluster is read.",
             show_default=False,
         ),
     ] = None,
     free_numa: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Free N more whole NUMA nodes instead.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="Free N more whole NUMA nodes, in place of POD."),
     ] = None,
     max_priority: Annotated[
         int | None, typer.Option(metavar="N", help="Move no pod of a higher priority than this.")
     ] = None,
     controller: Annotated[
         list[str] | None,
-        typer.Option(metavar="KIND", help="Another kind of owner that recreates its pods."),
+        typer.Option(
+            metavar="KIND", help="Also move the pods of this kind of owner. May be repeated."
+        ),
     ] = None,
     move_unevaluated: Annotated[
         bool,
@@ -83,14 +86,16 @@ def defrag(
     apply: Annotated[
         bool, typer.Option("--apply", help="Carry the plan out, with numawise's scheduler.")
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="With --apply, do not ask first.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="With --apply, do not ask first.")
+    ] = False,
     timeout: Annotated[
         int | None,
         typer.Option(
             metavar="SECONDS",
             min=1,
             max=86_400,
-            help=f"With --apply, how long a step may take. By default {_STEP_SECONDS}.",
+            help=f"With --apply, how long a step may take. [default: {_STEP_SECONDS}]",
         ),
     ] = None,
     expiry: Annotated[
@@ -100,7 +105,7 @@ def defrag(
             min=2,
             max=LONGEST_SECONDS,
             help="With --apply, how long the room is kept if this command is killed or cut off."
-            f" By default {_EXPIRY_SECONDS}.",
+            f" [default: {_EXPIRY_SECONDS}]",
         ),
     ] = None,
     output: OutputOption = Format.TABLE,

@@ -48,12 +48,16 @@ def headroom(
         typer.Option(
             "--estimate",
             help="Work out what all nodes would offer once managed. Usage comes from the metrics"
-            " API, or from PodMetrics and NodeMetrics among the files. It changes nothing.",
+            " API, or from PodMetrics and NodeMetrics among the files.",
         ),
     ] = False,
     only: Annotated[
         list[str] | None,
-        typer.Option("--node", metavar="NAME", help="Estimate these only. One shows its terms."),
+        typer.Option(
+            "--node",
+            metavar="NAME",
+            help="With --estimate, only this node, with its terms. May be repeated.",
+        ),
     ] = None,
     prometheus: PrometheusOption = None,
     window: WindowOption = None,
@@ -65,14 +69,17 @@ def headroom(
     machine: MachinesOption = None,
     kubelet_config: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATH", help="Their kubelets' settings, as for `admit`."),
+        typer.Option(metavar="PATH", help="Those nodes' kubelet settings, as for `admit`."),
     ] = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     agent_namespace: AgentNamespaceOption = None,
     output: OutputOption = Format.TABLE,
 ) -> None:
-    """Show what a node offers to reclaimed pods, or estimate what a cluster would offer."""
+    """Show what a node offers to batch pods, or estimate what a cluster would offer.
+
+    Changes nothing. Without --estimate, exits with 1 if the offer is stale or absent.
+    """
     source = ClusterSource(
         sources, kubeconfig, context, agent_namespace, NodeFlags(machine, kubelet_config)
     )

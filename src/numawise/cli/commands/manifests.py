@@ -30,13 +30,19 @@ def crds() -> None:
 @manifests.command()
 def rbac(
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", help="For the accounts and the agents' Leases.")
+        str,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="For the accounts and the agents' Leases."
+        ),
     ] = "numawise",
     placeholders: Annotated[
         bool, typer.Option("--placeholders", help="Also what `scheduler --placeholders` needs.")
     ] = False,
     choose_devices: Annotated[
-        bool, typer.Option("--choose-devices", help="Also what that flag and --gpu-slots need.")
+        bool,
+        typer.Option(
+            "--choose-devices", help="Also what `scheduler --choose-devices` and --gpu-slots need."
+        ),
     ] = False,
 ) -> None:
     """The namespace, the service accounts and their roles."""
@@ -57,10 +63,12 @@ def scheduler_config(
         str, typer.Option("--url", metavar="URL", help="Where `numawise scheduler` listens.")
     ],
     kubeconfig: Annotated[
-        str | None, typer.Option(metavar="FILE", help="kube-scheduler's. Leave it out in a pod.")
+        str | None,
+        typer.Option(metavar="FILE", help="kube-scheduler's kubeconfig. Leave it out in a pod."),
     ] = None,
     tls_ca: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Who signed the extender's certificate.")
+        str | None,
+        typer.Option(metavar="FILE", help="The authority that signed the extender's certificate."),
     ] = None,
     tls_cert: Annotated[
         str | None, typer.Option(metavar="FILE", help="kube-scheduler's client certificate.")

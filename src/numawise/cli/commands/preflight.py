@@ -55,7 +55,10 @@ def preflight(
     fail_on: FailOnOption = Severity.WARNING,
     output: OutputOption = Format.TABLE,
 ) -> None:
-    """Check that the kubelet will start with these settings, and keep its pods."""
+    """Check that the kubelet will start with these settings, and keep its pods.
+
+    Changes nothing. Exits with 1 if a finding reaches --fail-on.
+    """
     from numawise.admission.kubelet.versions import approximation
     from numawise.audit.preflight import (
         causes,

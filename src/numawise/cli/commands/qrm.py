@@ -13,12 +13,16 @@ from numawise.model.idset import IdSet
 
 def qrm(
     reserved_cpus: Annotated[
-        str, typer.Option(metavar="LIST", help="Never exclusive, such as 0-1. At least one.")
+        str,
+        typer.Option(
+            metavar="LIST", help="One or more CPUs that are never exclusive, such as 0-1."
+        ),
     ],
     socket: Annotated[
-        Path, typer.Option(metavar="PATH", help="To listen on, in the caller's plugin folder.")
+        Path,
+        typer.Option(metavar="PATH", help="The socket to serve, in the caller's plugin folder."),
     ],
-    state_dir: Annotated[Path, typer.Option(metavar="DIR", help="For the checkpoint.")],
+    state_dir: Annotated[Path, typer.Option(metavar="DIR", help="The folder of our checkpoint.")],
     machine: MachineOption = None,
 ) -> None:
     """Serve CPU hints and allocations to Katalyst, in place of its native policy."""

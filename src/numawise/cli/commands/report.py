@@ -28,7 +28,13 @@ def report(
     sources: ClusterArgument = None,
     save: Annotated[
         str,
-        typer.Option("--save", "--output", "-o", metavar="FILE", help="- is standard output."),
+        typer.Option(
+            "--save",
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file to write; - is standard output.",
+        ),
     ] = "numawise-report.html",
     simulation: Annotated[
         str | None,

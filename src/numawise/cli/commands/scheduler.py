@@ -14,7 +14,11 @@ def scheduler(
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Loopback only, unless with mutual TLS.")
+        str,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="For kube-scheduler's calls. Beyond loopback it needs mutual TLS.",
+        ),
     ] = "127.0.0.1:8888",
     strategy: StrategyOption = DEFAULT_STRATEGY,
     weights: WeightsOption = None,
@@ -28,7 +32,8 @@ def scheduler(
     identity: Annotated[
         str | None,
         typer.Option(
-            metavar="HOSTNAME", help="That of the kube-scheduler beside it. By default our own."
+            metavar="HOSTNAME",
+            help="The host name of the kube-scheduler beside it. [default: our own]",
         ),
     ] = None,
     agent_namespace: AgentNamespaceOption = None,
@@ -44,10 +49,17 @@ def scheduler(
             metavar="HOST:PORT", help="Also serve Volcano's verbs alone here, in plain HTTP."
         ),
     ] = None,
-    tls_cert: Annotated[str | None, typer.Option(metavar="FILE", help="Our certificate.")] = None,
-    tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    tls_cert: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The certificate for --listen.")
+    ] = None,
+    tls_key: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The key of --tls-cert.")
+    ] = None,
     client_ca: Annotated[
-        str | None, typer.Option(metavar="FILE", help="What signed kube-scheduler's certificate.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="The authority that signed kube-scheduler's certificate."
+        ),
     ] = None,
     placeholders: Annotated[
         int,
@@ -58,10 +70,13 @@ def scheduler(
         ),
     ] = 0,
     placeholder_after: Annotated[
-        int, typer.Option(metavar="SECONDS", min=0, help="How long a pod waits before that.")
+        int,
+        typer.Option(
+            metavar="SECONDS", min=0, help="How long a pod waits before it gets a placeholder."
+        ),
     ] = 30,
     placeholder_image: Annotated[
-        str, typer.Option(metavar="IMAGE", help="numawise's own image, for those pods.")
+        str, typer.Option(metavar="IMAGE", help="numawise's own image, for placeholders.")
     ] = "numawise",
     choose_devices: Annotated[
         bool,
@@ -76,7 +91,9 @@ def scheduler(
     webhook_cert: Annotated[
         str | None, typer.Option(metavar="FILE", help="The webhook's certificate.")
     ] = None,
-    webhook_key: Annotated[str | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    webhook_key: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The key of --webhook-cert.")
+    ] = None,
     webhook_all_pods: Annotated[
         bool, typer.Option("--webhook-all-pods", help="Also opt in pods that pin nothing.")
     ] = False,

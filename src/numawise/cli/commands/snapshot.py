@@ -21,7 +21,13 @@ def snapshot(
     sources: ClusterArgument = None,
     save: Annotated[
         str | None,
-        typer.Option("--save", "--output", "-o", metavar="FILE", help="Instead of stdout."),
+        typer.Option(
+            "--save",
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file to write. [default: standard output]",
+        ),
     ] = None,
     anonymise: Annotated[
         bool, typer.Option("--anonymise", "--anonymize", help="Replace names, UIDs and labels.")
@@ -30,7 +36,7 @@ def snapshot(
     context: ContextOption = None,
     agent_namespace: AgentNamespaceOption = None,
 ) -> None:
-    """Save a cluster as one JSON file that every command accepts.
+    """Save a cluster as one JSON file that other commands accept as CLUSTER.
 
     It has no environment values, arguments, images or secrets.
     """

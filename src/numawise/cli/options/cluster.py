@@ -34,12 +34,15 @@ KubeconfigOption = Annotated[
     typer.Option(
         "--kubeconfig",
         metavar="FILE",
-        help="By default $KUBECONFIG, then the pod's service account, then ~/.kube/config.",
+        help="How to reach the cluster."
+        " [default: $KUBECONFIG, then the pod's service account, then ~/.kube/config]",
     ),
 ]
 ContextOption = Annotated[
     str | None,
-    typer.Option("--context", metavar="NAME", help="By default the kubeconfig's current context."),
+    typer.Option(
+        "--context", metavar="NAME", help="The kubeconfig's context. [default: its current one]"
+    ),
 ]
 NamespaceOption = Annotated[
     str | None,
@@ -47,7 +50,7 @@ NamespaceOption = Annotated[
         "--namespace",
         "-n",
         metavar="NAME",
-        help="Of the pods that are asked about. Those of other namespaces still take up room.",
+        help="The namespace of the pods that you ask about. All others still take up room.",
     ),
 ]
 AgentNamespaceOption = Annotated[
@@ -55,7 +58,7 @@ AgentNamespaceOption = Annotated[
     typer.Option(
         "--agent-namespace",
         metavar="NAME",
-        help="Where the agents keep their Leases. By default numawise.",
+        help="Where the agents keep their Leases. [default: numawise]",
     ),
 ]
 

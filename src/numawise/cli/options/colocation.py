@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 CpuMarginOption = Annotated[
-    int, typer.Option(min=10, metavar="PERCENT", help="Kept on top of services' CPU demand.")
+    int,
+    typer.Option(min=10, metavar="PERCENT", help="CPU that is kept on top of services' demand."),
 ]
 MemoryReserveOption = Annotated[
     int, typer.Option(min=0, max=100, metavar="PERCENT", help="Memory that is never offered.")

@@ -22,20 +22,23 @@ if TYPE_CHECKING:
     from numawise.model.pod import Pod
 
 MAX_KUBELETS_ASKED = 500
-_LACKING = "For nodes with no report, and to fill in other projects' reports:"
 
 MachinesOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATH", help=f"{_LACKING} a file from `collect`, or as for `admit`."),
+    typer.Option(
+        metavar="PATH",
+        help="The machine of nodes without our agent: a file from `collect`, or as for `admit`.",
+    ),
 ]
 SettingsOption = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="PATH", help="Their kubelets' settings, as for `admit`. [default: their /configz]"
+        metavar="PATH",
+        help="Those nodes' kubelet settings, as for `admit`. [default: their /configz]",
     ),
 ]
 OfferOption = Annotated[
-    list[str] | None, typer.Option(metavar="FILE", help="Their devices, as for `admit`.")
+    list[str] | None, typer.Option(metavar="FILE", help="Those nodes' devices, as for `admit`.")
 ]
 
 

@@ -38,7 +38,10 @@ DevicesOption = Annotated[
 ]
 KubeletVersionOption = Annotated[
     str | None,
-    typer.Option(metavar="VERSION", help="Such as 1.31 or v1.31.4-eks-abc. [default: 1.34]"),
+    typer.Option(
+        metavar="VERSION",
+        help="Such as 1.31 or v1.31.4-eks-abc. [default: that in --state, or 1.34]",
+    ),
 ]
 
 

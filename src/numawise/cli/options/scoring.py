@@ -19,7 +19,8 @@ WeightsOption = Annotated[
         "--weights",
         "--weight",
         metavar="NAME=N,...",
-        help="From 1 to 100, as in cpu=3,memory=1. Those two also weigh their reclaimed kinds.",
+        help="Each resource's weight in the strategy, from 1 to 100, as in cpu=3,memory=1."
+        " [default: 1 each]",
         show_default=False,
     ),
 ]
@@ -28,7 +29,8 @@ ShapeOption = Annotated[
     typer.Option(
         "--shape",
         metavar="USED:SCORE,...",
-        help="For ratio: percent used, and its score from 0 to 10. By default 0:0,100:10.",
+        help="With --strategy ratio: percentages requested, each with its score from 0 to 10."
+        " [default: 0:0,100:10]",
         show_default=False,
     ),
 ]

@@ -30,7 +30,9 @@ WindowOption = Annotated[
 ]
 StepOption = Annotated[
     str | None,
-    typer.Option(metavar="DURATION", help=f"Between moments. [default: 1/{STEPS} of the window]"),
+    typer.Option(
+        metavar="DURATION", help=f"The time between samples. [default: 1/{STEPS} of the window]"
+    ),
 ]
 TokenFileOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="A bearer token for Prometheus.")

@@ -26,7 +26,7 @@ PoolLabelOption = Annotated[
     typer.Option(
         "--pool-label",
         metavar="KEY",
-        help="The label that names a node's pool. By default the well-known ones.",
+        help="The label that names a node's pool. [default: the well-known ones]",
     ),
 ]
 _DAY = 86_400
