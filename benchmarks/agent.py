@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from benchmarks.usage import cpu_seconds, peak_mib
@@ -51,6 +52,7 @@ async def agent(node):
     before, log = node.runtime.synchronizations, node.folder / "log"
     with log.open("w") as file:
         process = await asyncio.create_subprocess_exec(*command, stderr=file)
+    node.runtime.plugin_clock = partial(cpu_seconds, process.pid)
     try:
         await until(lambda: node.runtime.synchronizations > before or process.returncode)
         assert process.returncode is None, log.read_text()
@@ -62,15 +64,15 @@ async def agent(node):
         node.runtime.hang_up()
 
 
-async def creations(node, pid):
+async def creations(node):
     """For CreateContainer and StartContainer together: the runtime's wait, and the agent's CPU."""
     for number in range(CONTAINERS, CONTAINERS + CREATIONS):
         await node.delete(f"pod-{number - CONTAINERS}")
         new = node.cluster.store(mixed(number))
         await asyncio.sleep(SANDBOX_SECONDS)
-        node.runtime.waited, before = 0.0, cpu_seconds(pid)
+        node.runtime.waited = node.runtime.worked = 0.0
         await node.runtime.run(new)
-        yield node.runtime.waited * 1000, (cpu_seconds(pid) - before) * 1000
+        yield node.runtime.waited * 1000, node.runtime.worked * 1000
 
 
 async def measure(folder):
@@ -79,7 +81,7 @@ async def measure(folder):
         await node.run(*map(mixed, range(CONTAINERS)))
         async with agent(node) as pid:
             yield "Synchronize, pinning all 250, ms", runtime.waited * 1000, 200
-            waits, cpu = map(sorted, zip(*[one async for one in creations(node, pid)], strict=True))
+            waits, cpu = map(sorted, zip(*[one async for one in creations(node)], strict=True))
             for name, times in (("Added to a creation", waits), ("The agent's CPU in that", cpu)):
                 yield f"{name}, median, ms", statistics.median(times), 5
                 yield f"{name}, p99, ms", times[int(len(times) * 0.99)], 5

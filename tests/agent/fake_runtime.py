@@ -72,6 +72,8 @@ class FakeRuntime:
         """False only logs the plugin's error at a start, as CRI-O does."""
         self.timeout = 2 * 10**9
         self.waited = 0.0  # for the plugin, in all
+        self.plugin_clock, self.worked = lambda: 0.0, 0.0
+        """The plugin's CPU time, and how much of it passed during calls."""
         self.synchronizations, self.part_size = 0, 1000
         self._writer, self._streams, self._lock = None, itertools.count(1, 2), asyncio.Lock()
 
@@ -137,7 +139,7 @@ class FakeRuntime:
             return Message(b"")
         stream = next(self._streams)
         body = encode({1: "nri.pkg.api.v1alpha1.Plugin", 2: method, 3: request, 4: self.timeout})
-        began = time.perf_counter()
+        used, began = self.plugin_clock(), time.perf_counter()
         try:
             self._send(1, stream, 1, body)
             *header, reply = await self._receive()
@@ -145,6 +147,7 @@ class FakeRuntime:
             self.hang_up()
             return Message(b"")
         self.waited += time.perf_counter() - began
+        self.worked += self.plugin_clock() - used
         assert header == [1, stream, 2]
         if code := reply.child(1).number(1):
             raise Failed(f"{code}: {reply.child(1).text(2)}")

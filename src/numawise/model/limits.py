@@ -27,8 +27,8 @@ class Limits(Struct, frozen=True, gc=False):
     def __or__(self, other: "Limits") -> "Limits":
         """Return these limits with the other's written over them."""
         return Limits(
-            other.cpus or self.cpus,
-            other.mems or self.mems,
+            other.cpus if other.cpus.bits else self.cpus,
+            other.mems if other.mems.bits else self.mems,
             self.quota if other.quota is None else other.quota,
             self.memory if other.memory is None else other.memory,
             self.idle if other.idle is None else other.idle,

@@ -12,6 +12,15 @@ def collect_promptly() -> None:
     gc.set_threshold(_PROMPTLY)
 
 
+def set_aside() -> None:
+    """Spare all that exists now from later collections, each of which would pause to scan it.
+
+    These objects are still freed when nothing refers to them, unless they are in a cycle.
+    """
+    gc.collect()
+    gc.freeze()
+
+
 @contextmanager
 def loading() -> Iterator[None]:
     """Collect rarely while a large cluster loads, since each pass would rescan it for nothing."""

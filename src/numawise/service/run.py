@@ -5,7 +5,7 @@ import sys
 from collections.abc import Awaitable, Callable
 
 from numawise.model.errors import InputError
-from numawise.service.garbage import collect_promptly
+from numawise.service.garbage import collect_promptly, set_aside
 from numawise.service.logs import log_as_json
 
 log = logging.getLogger(__name__)
@@ -17,6 +17,7 @@ def run_service(name: str, main: Callable[[], Awaitable[None]]) -> None:
     An InputError is passed on, also from a task group. Any other failure is logged: exit 1.
     """
     log_as_json(name)
+    set_aside()
     collect_promptly()
     try:
         with asyncio.Runner(loop_factory=_new_loop) as runner:

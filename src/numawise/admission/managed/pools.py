@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 from msgspec import Struct
 
@@ -151,9 +152,9 @@ def _named_pools(state: NodeState) -> dict[tuple[str, IdSet], IdSet]:
 
 def assignments(state: NodeState) -> dict[tuple[str, str], Assignment]:
     """Return every container's assignment, by pod key and container name."""
-    pools = Pools(state)
+    assignment = cache(Pools(state).assignment)
     return {
-        (pod.key, container.name): pools.assignment(container.membership, container.cpus)
+        (pod.key, container.name): assignment(container.membership, container.cpus)
         for pod in state.pods
         for container in pod.containers
         if container.membership

@@ -43,7 +43,13 @@ def _owns_numa(pod: PodAllocation) -> bool:
 
 def unrequested(state: NodeState) -> Resources:
     """Return the surplus of all pods, which the kubelet's totals miss."""
-    return Resources.total(map(surplus, state.pods))
+    dedicated = {
+        pod.key: pod
+        for pod in state.pods
+        for one in pod.containers
+        if one.membership and one.membership.pool == DEDICATED_POOL
+    }
+    return Resources.total(map(surplus, dedicated.values()))
 
 
 def overdrawn(state: NodeState, requests: Resources, own: Resources) -> list[Shortfall]:
@@ -100,5 +106,7 @@ def _as_requested(state: NodeState, pod: PodAllocation) -> PodAllocation:
 
 def gave_back(before: NodeState, after: NodeState, newcomer: str) -> list[str]:
     """Return the keys of the pods that gave their surplus back to make room for `newcomer`."""
+    if after.pods[: len(before.pods)] == before.pods:
+        return []
     now = {pod.key: pod for pod in after.pods}
     return [pod.key for pod in before.pods if pod.key != newcomer and now[pod.key] != pod]

@@ -9,7 +9,8 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -27,8 +28,9 @@ POD_WAIT_SECONDS = 0.5
 """A create waits this long for its pod. The runtime allows 2 s, and a retry takes 10 or more."""
 READ_BACK_SECONDS = 5.0
 _RESIZE_SECONDS = 0.5  # after an update, the kubelet may go on to set the pod's quota
-_SLICE_SECONDS = 0.001
+_SLICE_SECONDS = 0.0003  # a call takes two turns of the event loop, so it may wait for two slices
 
+T = TypeVar("T")
 Updates = dict[str, Limits]
 """Limits by container id, in the order in which to apply them."""
 
@@ -121,19 +123,28 @@ class Enforcer:
         """Apply a new plan, and periodically check every cgroup for drift."""
         now = time.monotonic()
         reads_back = now >= self._read_back_at
-        plan = self._manager.reconcile()
-        if (plan is self._swept and not reads_back) or self.is_frozen():
+        plan, last = self._manager.reconcile(), self._swept
+        if (plan is last and not reads_back) or self.is_frozen():
             return
         if reads_back:
             self._read_back_at = now + READ_BACK_SECONDS
         self._swept = plan
-        self.idle_pods.weigh_all(plan)
-        for listed in sorted(self.containers.values(), key=plan.is_exclusive):
-            if time.monotonic() > now + _SLICE_SECONDS:
-                await asyncio.sleep(0)  # the runtime must not wait for a sweep
-                now, plan = time.monotonic(), self._manager.reconcile()
+        if reads_back or not last or plan.needs_weights != last.needs_weights:
+            async for plan, pod in self._in_slices(self.idle_pods.listed()):
+                self.idle_pods.check(plan, pod)
+        ordered = sorted(self.containers.values(), key=plan.is_exclusive)
+        async for plan, listed in self._in_slices(ordered):
             if container := self.containers.get(listed.id):
                 self._repair(plan, container, reads_back)
+
+    async def _in_slices(self, items: Iterable[T]) -> AsyncIterator[tuple[Plan, T]]:
+        """Yield each item with the current plan. The runtime must not wait for a sweep."""
+        plan, end = self._manager.reconcile(), time.monotonic() + _SLICE_SECONDS
+        for item in items:
+            if time.monotonic() > end:
+                await asyncio.sleep(0)
+                plan, end = self._manager.reconcile(), time.monotonic() + _SLICE_SECONDS
+            yield plan, item
 
     async def _plan_with(self, container: RuntimeContainer, timeout: float) -> Plan:
         manager, pod = self._manager, container.pod
@@ -166,11 +177,9 @@ class Enforcer:
         if not plan.is_exclusive(container) or self.is_frozen():
             return
         cpus = plan.limits(container).cpus
-        for other in list(self.containers.values()):
-            known = self._verified.get(other.id)
-            if other.pod.uid == container.pod.uid or (known and not known[0].cpus & cpus):
-                continue
-            if move(plan, other):
+        clear = {key for key, known in self._verified.items() if not known[0].cpus.bits & cpus.bits}
+        for other in [one for key, one in self.containers.items() if key not in clear]:
+            if other.pod.uid == container.pod.uid or move(plan, other):
                 continue
             if shared := self._cpusets(other, Limits(cpus)).cpus & cpus:
                 where = f"{other.pod.full_name}/{other.name}"
@@ -210,9 +219,9 @@ class Enforcer:
         listed = [self.containers[only]] if only else self.containers.values()
         for container in sorted(listed, key=plan.is_exclusive):
             wanted = plan.limits(container)
-            if not container.stored or wanted - container.limits:
+            limits = container.limits | wanted
+            if not container.stored or limits != container.limits:
                 updates[container.id] = wanted
-                limits = container.limits | wanted
                 self.containers[container.id] = replace(container, limits=limits, stored=True)
         return updates
 
@@ -253,8 +262,7 @@ class Enforcer:
             self._metrics.drift.inc()
             fields = {"pod": container.pod.full_name, "container": container.name}
             log.warning("repaired drift", extra=fields)
-        if wanted[0] - container.limits and not self._dry_run:
-            limits = container.limits | wanted[0]
+        if (limits := container.limits | wanted[0]) != container.limits and not self._dry_run:
             self.containers[container.id] = replace(container, limits=limits, stored=False)
         self._verified[container.id] = wanted
         return True

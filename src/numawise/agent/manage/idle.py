@@ -25,13 +25,15 @@ class IdlePods:
     def add(self, pods: Iterable[RuntimePod]) -> None:
         self._pods |= {pod.uid: pod for pod in pods}
 
-    def weigh_all(self, plan: Plan) -> None:
-        for pod in list(self._pods.values()):
-            try:
-                self.weigh(plan, pod)
-            except (OSError, ValueError) as error:
-                fields = {"pod": pod.full_name, "error": str(error)}
-                log.warning("cannot check the weight of an idle pod", extra=fields)
+    def listed(self) -> list[RuntimePod]:
+        return list(self._pods.values())
+
+    def check(self, plan: Plan, pod: RuntimePod) -> None:
+        try:
+            self.weigh(plan, pod)
+        except (OSError, ValueError) as error:
+            fields = {"pod": pod.full_name, "error": str(error)}
+            log.warning("cannot check the weight of an idle pod", extra=fields)
 
     def weigh(self, plan: Plan, pod: RuntimePod) -> None:
         """Give the pod the least weight if it has none and needs one, or else go on watching it."""

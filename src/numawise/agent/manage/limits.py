@@ -1,15 +1,15 @@
 """The cgroup limits that each container should have."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.admission.kubelet.versions import behaviour_of, parse_version
 from numawise.admission.managed.pools import Assignment, Pools, assignments
 from numawise.admission.pins import may_be_bound
 from numawise.colocation.cores import Allowance, Loan, lend
-from numawise.model.idset import EMPTY
 from numawise.model.limits import LEAST_SHARES, NO_LIMITS, UNLIMITED, Limits
 from numawise.model.qos import RECLAIM_POOL, RESERVE_POOL, SHARE_POOL, Membership, Qos, QosClass
 from numawise.model.resources import CPU, MEMORY, Resources
@@ -69,12 +69,24 @@ class Plan(Struct, frozen=True, dict=True):
     @cached_property
     def assignments(self) -> dict[tuple[str, str], Assignment]:
         """The assignments, by pod key and container name."""
-        return {key: self._confined(one) for key, one in assignments(self.state).items()}
+        confined = cache(self._confined)
+        return {key: confined(one) for key, one in assignments(self.state).items()}
 
     @cached_property
-    def _defaults(self) -> dict[str, Assignment]:
+    def _limits(self) -> dict[tuple[str, str], Limits]:
+        """Worked out once, as an answer to the runtime can hold every container's."""
+        limits = cache(self._as_limits)
+        return {key: limits(one) for key, one in self.assignments.items()}
+
+    @cached_property
+    def _exclusive(self) -> set[tuple[str, str]]:
+        return {key for key, one in self.assignments.items() if one.exclusive}
+
+    @cached_property
+    def _defaults(self) -> dict[str, Limits]:
         pools, names = Pools(self.state), (SHARE_POOL, *_DEFAULT_POOLS.values())
-        return {name: self._confined(pools.assignment(Membership(name))) for name in names}
+        given = (self._confined(pools.assignment(Membership(name))) for name in names)
+        return {one.pool: replace(self._as_limits(one), quota=None) for one in given}
 
     @cached_property
     def _loan(self) -> Loan | None:
@@ -83,20 +95,22 @@ class Plan(Struct, frozen=True, dict=True):
     def _confined(self, given: Assignment) -> Assignment:
         return self._loan.applied(given, self.state.setup.machine) if self._loan else given
 
+    def _as_limits(self, given: Assignment) -> Limits:
+        quota = (given.quota or UNLIMITED) if given.exclusive or given.idle else None
+        mems = given.mems & self.state.setup.machine.numa_with_memory  # the kernel takes no others
+        return Limits(given.cpus, mems, quota, given.memory_limit)
+
     def limits(self, container: RuntimeContainer) -> Limits:
         pod, now = container.pod, container.limits
-        given = self.assignments.get((pod.uid, container.name))
-        if given and (given.exclusive or given.idle):
-            quota: int | None = given.quota or UNLIMITED
-        elif given and now.quota != container.own_quota:
-            quota = container.own_quota  # it was resized out of its exclusive CPUs
-        else:
-            quota = None
-        given = given or self._defaults[_DEFAULT_POOLS.get(pod.qos.level, SHARE_POOL)]
-        # The kernel takes no node without memory, and only a list of all nodes undoes a binding.
-        every = self.state.setup.machine.numa_with_memory
-        mems = (given.mems & every) or (every if now.mems else EMPTY)
-        return Limits(given.cpus, mems, quota, given.memory_limit)
+        wanted = self._limits.get((pod.uid, container.name))
+        if wanted is None:
+            wanted = self._defaults[_DEFAULT_POOLS.get(pod.qos.level, SHARE_POOL)]
+        elif wanted.quota is None and now.quota != container.own_quota:
+            # It was resized out of its exclusive CPUs.
+            wanted = replace(wanted, quota=container.own_quota)
+        if now.mems.bits and not wanted.mems.bits:  # only a list of all nodes undoes a binding
+            wanted = replace(wanted, mems=self.state.setup.machine.numa_with_memory)
+        return wanted
 
     @cached_property
     def needs_weights(self) -> bool:
@@ -119,8 +133,7 @@ class Plan(Struct, frozen=True, dict=True):
         return _EXCLUSIVE_POD if given and given.exclusive else NO_LIMITS
 
     def is_exclusive(self, container: RuntimeContainer) -> bool:
-        given = self.assignments.get((container.pod.uid, container.name))
-        return bool(given and given.exclusive)
+        return (container.pod.uid, container.name) in self._exclusive
 
 
 # Set on the pod: the kernel refuses every later update that gives an idle container a weight.
