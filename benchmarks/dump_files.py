@@ -307,7 +307,7 @@ _LAYOUTS: dict[str, tuple[str, Callable[[Json], str], str, str]] = {
 """By suffix: what comes first, how an item is written, what parts two, and what comes last."""
 
 
-def _texts(pods: list[_Replica], encode: Callable[[Json], str]) -> Iterator[str]:
+def pod_texts(pods: list[_Replica], encode: Callable[[Json], str]) -> Iterator[str]:
     @lru_cache(maxsize=64)
     def template(workload: int, state: str) -> list[str]:
         return _SLOT.split(encode(_pod(workload, state)))
@@ -318,16 +318,20 @@ def _texts(pods: list[_Replica], encode: Callable[[Json], str]) -> Iterator[str]
         yield "".join(parts)
 
 
+def filled_nodes(count: int) -> list[tuple[Json, list[_Replica], Json]]:
+    workloads = [_workload(number) for number in range(max(count, 30))]
+    return [_filled_node(number, workloads) for number in range(count)]
+
+
 def write_dumps(nodes: int, *files: Path) -> None:
     """Write the same cluster to each file, as YAML or JSON by its suffix."""
-    workloads = [_workload(number) for number in range(max(nodes, 30))]
-    filled = [_filled_node(number, workloads) for number in range(nodes)]
+    filled = filled_nodes(nodes)
     pods = [pod for _, some, _ in filled for pod in some]
     for path in files:
         first, encode, between, last = _LAYOUTS[path.suffix]
         with path.open("w") as file:
             file.write(first + between.join(encode(node) for node, _, _ in filled))
-            file.writelines(between + text for text in _texts(pods, encode))
+            file.writelines(between + text for text in pod_texts(pods, encode))
             file.writelines(between + encode(report) for _, _, report in filled)
             file.write(last)
 

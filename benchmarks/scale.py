@@ -12,11 +12,11 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from itertools import count
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
-from benchmarks.large_cluster import PENDING, PODS_PER_NODE, WATCHED, node_name, pending_pod
+from benchmarks.large_cluster import PODS_PER_NODE, WATCHED, node_name
 from benchmarks.usage import cpu_seconds, peak_mib
 from oracle.cluster import wait_for
 from tests.e2e.services import Services
@@ -24,6 +24,10 @@ from tests.e2e.services import Services
 MOST_MIB, MOST_READY_SECONDS, MOST_FILTER_SECONDS = 1024, 30, 5
 SAMPLE = 500  # what kube-scheduler offers of 5,000 nodes
 PAUSE_SECONDS = 0.1
+FILTERED = {
+    "Guaranteed": "a pod that needs alignment",
+    "Burstable": "a replica that gets every fit",
+}
 
 
 def free_port():
@@ -44,9 +48,9 @@ def start_scheduler(services, server):
     return services.run("scheduler", [*command, "--listen", f"127.0.0.1:{port}"], port)
 
 
-def filter_seconds(scheduler, number, nodes):
-    names = list(map(node_name, Random(number).sample(range(nodes), min(SAMPLE, nodes))))
-    body = f'{{"Pod": {pending_pod(number % PENDING)}, "NodeNames": {json.dumps(names)}}}'
+def filter_seconds(scheduler, pod, nodes):
+    offered = Random(pod["metadata"]["uid"]).sample(range(nodes), min(SAMPLE, nodes))
+    body = json.dumps({"Pod": pod, "NodeNames": list(map(node_name, offered))})
     started = time.monotonic()
     reply = scheduler.http("/filter", body)[1]
     if not json.loads(reply).get("NodeNames"):
@@ -54,11 +58,11 @@ def filter_seconds(scheduler, number, nodes):
     return time.monotonic() - started
 
 
-def relist(server, scheduler, nodes):
+def relist(server, scheduler, pods, nodes):
     """The seconds that each filter call takes until every kind has been listed again."""
     server.http("/expire", "")
-    for number in count():
-        yield filter_seconds(scheduler, number, nodes)
+    for pod in cycle(pods):
+        yield filter_seconds(scheduler, pod, nodes)
         if int(server.http("/watches")[1]) >= len(WATCHED):
             return
         time.sleep(PAUSE_SECONDS)
@@ -74,7 +78,9 @@ def row(what, figure, unit, most=None):
 def measure(services, nodes):
     port = free_port()
     command = [sys.executable, "-m", "benchmarks.large_cluster", port, nodes]
-    server = services.run("api", command, port).wait_ready()
+    server = services.run("api", command, port)
+    wait_for("the cluster to be made up", server.is_ready, timeout=600)
+    pods = json.loads(server.http("/pending")[1])
     started, scheduler = time.monotonic(), start_scheduler(services, server)
     wait_for("the scheduler to be ready", scheduler.is_ready, timeout=600)
     pid = scheduler.popen.pid
@@ -82,10 +88,11 @@ def measure(services, nodes):
     row("  its CPU time until then", cpu_seconds(pid), "s")
     if unknown := scheduler.metric("numawise_unknown_nodes"):
         raise RuntimeError(f"{unknown:.0f} nodes have no usable report")
-    calm = [filter_seconds(scheduler, number, nodes) for number in range(20)]
-    row("Filter, a pod that needs alignment, median", statistics.median(calm[1::2]), "s")
-    row("Filter, a replica that gets every fit, median", statistics.median(calm[::2]), "s")
-    started, busy = time.monotonic(), list(relist(server, scheduler, nodes))
+    for qos, what in FILTERED.items():
+        some = [pod for pod in pods if pod["status"]["qosClass"] == qos][:10]
+        calm = [filter_seconds(scheduler, pod, nodes) for pod in some]
+        row(f"Filter, {what}, median", statistics.median(calm), "s")
+    started, busy = time.monotonic(), list(relist(server, scheduler, pods, nodes))
     row("A relist with a new version of every object", time.monotonic() - started, "s")
     yield row(f"  the slowest of {len(busy)} filter calls", max(busy), "s", MOST_FILTER_SECONDS)
     yield row("Peak resident memory", peak_mib(pid), "MiB", MOST_MIB)
