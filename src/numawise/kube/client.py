@@ -37,6 +37,11 @@ class ApiError(Exception):
         super().__init__(status, reason, message)
         self.status, self.reason, self.message = status, reason, message
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the server turned the request down. After any other error, a write may land."""
+        return 0 < self.status < 500
+
     def __str__(self) -> str:
         return f"{self.status} {self.reason}: {self.message}" if self.status else self.message
 

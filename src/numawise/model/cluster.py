@@ -14,6 +14,7 @@ from numawise.model.state import NodeState
 
 T = TypeVar("T")
 
+HOSTNAME = "kubernetes.io/hostname"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 POOL_LABELS = (
     "numawise.io/pool",
@@ -123,6 +124,10 @@ class DisruptionBudget(Struct, frozen=True):
     allowed: int
     spare: int = 0
     """How many disruptions it would allow if all its pods were ready."""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class Cluster(Struct, frozen=True):

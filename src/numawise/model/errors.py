@@ -1,4 +1,4 @@
-"""The one exception for input that cannot be used."""
+"""The one exception for input that cannot be used, and the wording that messages share."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,10 +17,15 @@ def located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+def counted(number: int, noun: str) -> str:
+    """Count for a message, as in `1 pod` and `2,000 pods`."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def first_few(names: Sequence[str], shown: int = 3) -> str:
     """List names for a message, as in `a, b, c and 4 more`."""
     rest = len(names) - shown
-    return ", ".join(names[:shown]) + (f" and {rest} more" if rest > 0 else "")
+    return ", ".join(names[:shown]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def quoted(text: object, limit: int = 60) -> str:

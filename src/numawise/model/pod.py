@@ -108,6 +108,19 @@ class Pod(Struct, frozen=True, kw_only=True):
     """Whether an annotation, or the name of a third scheduler, keeps GPU slots off the pod."""
 
     @property
+    def is_over(self) -> bool:
+        return self.finished or self.terminating
+
+    @property
+    def is_waiting(self) -> bool:
+        return not (self.node_name or self.finished or self.terminating)
+
+    @property
+    def likeness(self) -> tuple[PodShape, Constraints]:
+        """What is equal for pods that fit the same places."""
+        return self.shape, self.constraints
+
+    @property
     def was_refused(self) -> bool:
         """Whether a kubelet failed it at admission, and not by eviction, say."""
         return self.failure.startswith(REFUSALS)

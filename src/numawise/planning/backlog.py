@@ -42,7 +42,7 @@ def backlog(
     alike: dict[Hashable, list[Outcome]] = {}
     for outcome in plan.outcomes:
         pod = outcome.pod
-        kind = pod.namespace, pod.shape, pod.constraints, pod.priority, outcome.reason
+        kind = pod.namespace, pod.likeness, pod.priority, outcome.reason
         own_cause = "" if outcome.node or outcome.nearest else outcome.message
         alike.setdefault((kind, own_cause), []).append(outcome)
     ordered = sorted(alike.values(), key=lambda g: (bool(g[0].node), -g[0].pod.priority, -len(g)))

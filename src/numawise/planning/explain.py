@@ -68,7 +68,7 @@ def explain_all(
         return answer
     replicas = replicas_of([one.view for one in answer.nodes], subject, strategy)
     first, pod = subject.pod, replicas.next
-    if answer.fits and pod and (pod.shape, pod.constraints) != (first.shape, first.constraints):
+    if answer.fits and pod and pod.likeness != first.likeness:
         answer = other if not (other := explain(cluster, pod, strategy)).fits else answer
     return replace(answer, replicas=replicas)
 

@@ -24,7 +24,7 @@ class Ranked(Struct, frozen=True):
 
 
 def waiting(pods: Iterable[Pod]) -> list[Pod]:
-    return [pod for pod in pods if not (pod.node_name or pod.finished or pod.terminating)]
+    return [pod for pod in pods if pod.is_waiting]
 
 
 def cluster_mix(views: Iterable[NodeView], waiting_pods: Iterable[Pod]) -> Mix:

@@ -68,7 +68,7 @@ def whole_gangs(views: Sequence[NodeView], gang: Gang) -> int:
         for pod in (*gang.bound, *gang.waiting)
     ]
     members += members[-1:] * (gang.minimum.count - len(members))
-    if len({(pod.shape, pod.constraints) for pod in members}) == 1:
+    if len({pod.likeness for pod in members}) == 1:
         return sum(one.replicas for one in capacities(views, members[0])) // gang.minimum.count
     index, count = NodeIndex(views, DEFAULT_STRATEGY, cluster_mix(views, members)), 0
     while True:

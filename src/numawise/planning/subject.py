@@ -46,5 +46,5 @@ def subject_of(
     pods = [one for one in members.values() if one.key in own or gang_key(one) in gangs]
     if not any(one.key == pod.key for one in waiting(pods)):
         return Subject(pod, (pod,), 0, tuple(gangs.values()))
-    running = sum(bool(one.node_name) and not (one.finished or one.terminating) for one in pods)
+    running = sum(bool(one.node_name) and not one.is_over for one in pods)
     return Subject(pod, tuple(waiting(pods)), running, tuple(gangs.values()))

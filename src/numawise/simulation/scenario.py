@@ -86,7 +86,7 @@ def hosts_of(cluster: Cluster) -> tuple[list[Host], list[str]]:
 
 
 def _is_resident(pod: Pod) -> bool:
-    return bool(pod.node_name) and (pod.mirror or pod.controller == "DaemonSet")
+    return bool(pod.node_name) and pod.belongs_to_node
 
 
 def _with_gangs_as_they_run(cluster: Cluster) -> Iterator[Pod]:
@@ -109,7 +109,7 @@ def steps_of(cluster: Cluster, events: Iterable[PodEvent] = ()) -> list[Step]:
     timeline = _Timeline()
     pods = _with_gangs_as_they_run(cluster)
     for pod in sorted(pods, key=lambda pod: (not pod.created, pod.created)):
-        if not (pod.finished or pod.terminating or _is_resident(pod)):
+        if not (pod.is_over or _is_resident(pod)):
             timeline.add(pod)
     for event in events:
         if isinstance(event, PodDeleted):

@@ -15,6 +15,7 @@ from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.kube.client import connect
 from numawise.model.cluster import Cluster
+from numawise.model.errors import counted
 from numawise.model.idset import IdSet
 from numawise.model.plan import Plan
 from numawise.planning.apply.checks import obstacle, what_changed
@@ -52,7 +53,7 @@ def carry_out(request: Request, *, has_gangs_whole: bool, confirmed: bool) -> Ou
 def _asked(count: int) -> bool:
     sys.stdout.flush()
     try:
-        print(f"\nEvict {count:,} pod{'s' * (count != 1)}? [y/N] ", end="", file=sys.stderr)
+        print(f"\nEvict {counted(count, 'pod')}? [y/N] ", end="", file=sys.stderr)
         sys.stderr.flush()
         return sys.stdin.readline().strip().lower() in ("y", "yes")
     except KeyboardInterrupt:

@@ -112,7 +112,7 @@ class Run:
         try:
             return await self._own.create()
         except ApiError as error:
-            if 0 < error.status < 500:
+            if error.is_refusal:
                 self._outcome.plan = None
             self._outcome.result = Result.UNSUPPORTED
             if error.status == ABSENT:
@@ -136,7 +136,7 @@ class Run:
             except ApiError as error:
                 if error.status == ABSENT:
                     raise _StopError("the plan has expired, or someone has deleted it") from None
-                if 0 < error.status < 500 or time.monotonic() > deadline:
+                if error.is_refusal or time.monotonic() > deadline:
                     raise _StopError(f"the plan cannot be renewed: {error}") from None
                 await asyncio.sleep(_CHECK_PAUSE)
                 continue
@@ -183,7 +183,7 @@ class Run:
         try:
             await evict(self._api, pod, dry_run=dry_run)
         except ApiError as error:
-            if 0 < error.status < 500:  # else it may have been made
+            if error.is_refusal:
                 self._outcome.reached.pop(index, None)
             raise _StopError(f"{pod.full_name} cannot be evicted: {error}") from None
 

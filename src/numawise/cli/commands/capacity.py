@@ -35,6 +35,7 @@ from numawise.cli.views.output import (
     warned,
 )
 from numawise.cli.views.unknown import draw_unknown
+from numawise.model.errors import first_few
 from numawise.model.resources import PODS, describe_amount, format_quantity
 
 if TYPE_CHECKING:
@@ -224,8 +225,7 @@ def _rows(nodes: list["NodeCapacity"]) -> list[list[str]]:
     ranked = sorted(groups, key=lambda k: ((k[0] - k[1]) * len(groups[k]), -k[0] * len(groups[k])))
     rows = []
     for key in ranked[:_ROWS]:
-        first, *more = groups[key]
-        names, each = (f"{first} and {len(more):,} more", " each") if more else (first, "")
+        names, each = first_few(groups[key], 1), " each" * (len(groups[key]) > 1)
         replicas = f"{'at least ' * key[3]}{key[0]:,}{each}" if key[0] or not key[3] else "unknown"
         rows.append([names, replicas, f"{key[1]:,}{each}", key[2]])
     if rest := ranked[_ROWS:]:

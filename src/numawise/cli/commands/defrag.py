@@ -33,7 +33,7 @@ from numawise.cli.views.output import (
     warned,
 )
 from numawise.cli.views.unknown import draw_unknown
-from numawise.model.errors import InputError
+from numawise.model.errors import InputError, counted
 from numawise.model.plan import LONGEST_SECONDS
 from numawise.model.resources import describe_amount, format_quantity
 
@@ -186,7 +186,7 @@ def defrag(
         "unknownNodes": len(unknown),
         "warnings": warned,
     }
-    aim = _aim(subject) if subject else f"free {_count(free_numa or 1, 'more NUMA node')}"
+    aim = _aim(subject) if subject else f"free {counted(free_numa or 1, 'more NUMA node')}"
     if subject and subject.fault:
         verdict = f"No moves can let {subject.pod.full_name} in, as {subject.fault}."
     else:
@@ -270,7 +270,7 @@ def _aim(subject: "Subject") -> str:
         return f"let {name} in"
     if needed == waiting:
         return f"let {waiting:,} pods in ({name} and {waiting - 1:,} more)"
-    return f"let in the {_count(needed, 'pod')} that gang {subject.gangs[0].name} needs"
+    return f"let in the {counted(needed, 'pod')} that gang {subject.gangs[0].name} needs"
 
 
 def _without_moves(subject: "Subject", answer: "Answer") -> str:
@@ -283,7 +283,7 @@ def _unknown(views: Sequence["NodeView"], pods: Sequence["Pod"]) -> list["NodeVi
     """Return the unknown nodes that could change the plan."""
     from numawise.placement.constraints import unmet_constraint
 
-    kinds = {(pod.shape, pod.constraints) for pod in pods}
+    kinds = {pod.likeness for pod in pods}
     return [
         view
         for view in views
@@ -317,7 +317,7 @@ def _moves(steps: list["Effect"]) -> list[dict[str, object]]:
 
 def _step(one: "Effect") -> dict[str, object]:
     return {
-        "action": "evict" if one.step.evicts else "bind",
+        "action": one.step.action,
         "name": one.step.pod.name,
         "namespace": one.step.pod.namespace,
         **_place(one),
@@ -334,21 +334,17 @@ def _result(one: "Effect") -> str:
     return f"frees {amounts or 'room for a pod'}" + (f" (NUMA {one.numa})" if one.numa else "")
 
 
-def _count(number: int, what: str) -> str:
-    return f"{number:,} {what}{'s' * (number != 1)}"
-
-
 def _verdict(answer: "Answer", aim: str, budget: int, unknown: int, nodes: int) -> str:
     if answer.steps is None and unknown == nodes:
         return f"It is unknown what would {aim}, as every node is unknown."
-    left_out = f" That leaves out {_count(unknown, 'unknown node')}." * bool(unknown)
+    left_out = f" That leaves out {counted(unknown, 'unknown node')}." * bool(unknown)
     return _finding(answer, aim, budget) + left_out
 
 
 def _finding(answer: "Answer", aim: str, budget: int) -> str:
     caveat = (
-        f"The budget of {_count(budget, 'step')} ran out, and any plan needs at least"
-        f" {_count(answer.least or 0, 'move')}. A larger --budget searches on."
+        f"The budget of {counted(budget, 'step')} ran out, and any plan needs at least"
+        f" {counted(answer.least or 0, 'move')}. A larger --budget searches on."
     )
     if answer.steps is None:
         text = f"No moves can {aim}." if answer.proven else f"No plan found to {aim}. {caveat}"
@@ -358,7 +354,7 @@ def _finding(answer: "Answer", aim: str, budget: int) -> str:
     if not (moves := sum(step.evicts for step in answer.steps)):
         return f"No move is needed to {aim}."
     proof = "That is proven minimal." if answer.proven else f"That is not proven minimal. {caveat}"
-    return f"{_count(moves, 'move')} would {aim}. {proof}"
+    return f"{counted(moves, 'move')} would {aim}. {proof}"
 
 
 def _draw(
@@ -370,7 +366,7 @@ def _draw(
 ) -> None:
     print(printable(verdict))
     rows = [
-        [str(n), "evict" if step.evicts else "bind", step.pod.full_name, step.node, _result(one)]
+        [str(n), step.action, step.pod.full_name, step.node, _result(one)]
         for n, one in enumerate(steps, 1)
         for step in [one.step]
     ]

@@ -35,6 +35,7 @@ from numawise.cli.views.output import (
 from numawise.cli.views.remedies import draw_remedies
 from numawise.cli.views.unknown import draw_unknown
 from numawise.model.cluster import ReportKind
+from numawise.model.errors import counted, first_few
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
 from numawise.planning.holds import hold_on
 
@@ -131,7 +132,7 @@ def _entry(ranked: "Ranked") -> dict[str, object]:
 
 def _headline(answer: "Explanation", fitting: int, unknown: int) -> str:
     name = answer.pod.full_name + ", created again now," * bool(answer.failure)
-    total = f"{len(answer.nodes):,} node{'s' * (len(answer.nodes) > 1)}"
+    total = counted(len(answer.nodes), "node")
     if unknown and not fitting:
         rest = "." if unknown == len(answer.nodes) else ", and it fits no other."
         return f"Whether {name} fits is unknown on {unknown:,} of {total}{rest}"
@@ -219,6 +220,4 @@ def _rows(answer: "Explanation") -> list[list[str]]:
 
 
 def _names(names: list[str]) -> str:
-    if len(names) <= _NAMES_SHOWN:
-        return ", ".join(names)
-    return f"{names[0]} and {len(names) - 1:,} more"
+    return first_few(names, _NAMES_SHOWN if len(names) <= _NAMES_SHOWN else 1)

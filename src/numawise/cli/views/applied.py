@@ -56,7 +56,7 @@ def draw_outcome(outcome: Outcome, steps: Steps, draw_by_hand: Callable[[], None
         return
     print(f"\nThe plan was stopped, as {printable(outcome.cause)}.\n")
     rows = (
-        [str(n), "evict" if step.evicts else "bind", step.pod.full_name, step.node, state]
+        [str(n), step.action, step.pod.full_name, step.node, state]
         for n, (step, state) in enumerate(zip(steps, outcome.states(steps), strict=True), 1)
     )
     print_table(["STEP", "DO", "POD", "NODE", "STATE"], rows)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from numawise.cli.views.output import note, note_approximate, print_table, printable
 from numawise.cli.views.unknown import draw_unknown
 from numawise.cluster.view import NodeView
-from numawise.model.errors import first_few
+from numawise.model.errors import counted, first_few
 from numawise.model.pod import Pod
 from numawise.placement.gang import Seat
 from numawise.planning.defrag.steps import Step, moved
@@ -75,11 +75,7 @@ def _seat(seat: Seat) -> Json:
 
 
 def _step(step: Step) -> Json:
-    return {"action": _action(step), **_named(step.pod), "node": step.node}
-
-
-def _action(step: Step) -> str:
-    return "evict" if step.evicts else "bind"
+    return {"action": step.action, **_named(step.pod), "node": step.node}
 
 
 def _moves(steps: Sequence[Step]) -> list[Json]:
@@ -99,10 +95,6 @@ def _answer(stranded: Collection[Stranded]) -> str:
     if not stranded:
         return "yes"
     return "unknown" if all(one.unknown for one in stranded) else "no"
-
-
-def _count(number: int, what: str) -> str:
-    return f"{number:,} {what}{'s' * (number != 1)}"
 
 
 def _say(text: str) -> None:
@@ -135,7 +127,7 @@ def draw_one(drain: Drain, views: Sequence[NodeView], *, lost: bool) -> None:
 
 
 def _verdict(drain: Drain, doing: str) -> str:
-    pods, answer = _count(len(drain.homes), "pod"), _answer(drain.stranded)
+    pods, answer = counted(len(drain.homes), "pod"), _answer(drain.stranded)
     if not drain.homes:
         return f"Yes: {doing} moves no pod."
     orders = _ORDERS[drain.orders]
@@ -160,14 +152,14 @@ def _step_rows(drain: Drain) -> Iterator[list[str]]:
     steps = (drain.plan and drain.plan.steps) or ()
     for number, step in enumerate(steps, 1):
         is_own = step.pod.key in drain.homes
-        yield [str(number), "replace" if is_own else _action(step), step.pod.full_name, step.node]
+        yield [str(number), "replace" if is_own else step.action, step.pod.full_name, step.node]
 
 
 def _plan(drain: Drain) -> str:
     plan = drain.plan
     assert plan is not None
     if plan.steps is not None:
-        count = _count(len(moved(plan.steps)), "move")
+        count = counted(len(moved(plan.steps)), "move")
         text = (
             f"{count} would make room, which is {'not ' * (not plan.search.proven)}proven minimal."
         )
@@ -189,7 +181,7 @@ def draw_each(
 ) -> None:
     """`cluster` is the arguments that read the cluster."""
     counts = Counter(_answer(one.stranded) for one in drains.values())
-    what = f"{_count(len(drains), 'value')} of {label}" if label else _count(len(drains), "node")
+    what = f"{counted(len(drains), 'value')} of {label}" if label else counted(len(drains), "node")
     parts = (f"{counts[answer]:,} {words}" for answer, words in _OUTCOMES.items() if counts[answer])
     _say(f"Of {what}, each lost by itself, {', '.join(parts)}.")
     orders = Counter(one.orders for one in drains.values())

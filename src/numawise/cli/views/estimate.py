@@ -8,7 +8,7 @@ from numawise.cli.views.headroom import Json, draw_terms, pair, terms_json
 from numawise.cli.views.output import print_table, printable, warned
 from numawise.colocation.estimates import DEFAULT_MEMORY, DEFAULT_MILLICPU
 from numawise.colocation.forecast import Exclusive, Forecast
-from numawise.model.errors import first_few
+from numawise.model.errors import counted, first_few
 from numawise.model.pod import Pod
 from numawise.model.resources import MEMORY, Resources, describe_amount
 from numawise.model.usage import Moment
@@ -84,10 +84,6 @@ def _workloads(found: Sequence[Forecast], workload_of: WorkloadOf) -> list[Json]
     return sorted(rows, key=lambda row: (-row["idleMillicpu"], -row["millicpu"]))
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _about_usage(
     found: Sequence[Forecast], moments: Sequence[Moment], gone: Sequence[str], early: Sequence[str]
 ) -> Iterator[str]:
@@ -113,8 +109,9 @@ def _about_usage(
         when = " at some moment" * (len(moments) > 1)
         yield (
             f"Pods that lack usage data{when} count at their requests, or at"
-            f" {_count(DEFAULT_MILLICPU // 1000, 'CPU')} and {_memory(DEFAULT_MEMORY)} without any:"
-            f" {len(unmeasured):,} of {sum(one.pods for one in found):,} ({first_few(unmeasured)})."
+            f" {counted(DEFAULT_MILLICPU // 1000, 'CPU')} and {_memory(DEFAULT_MEMORY)}"
+            f" without any: {len(unmeasured):,} of {sum(one.pods for one in found):,}"
+            f" ({first_few(unmeasured)})."
         )
     left_out = [one.node.name for one in found if not one.used]
     if 0 < len(left_out) < len(found):
@@ -130,7 +127,7 @@ def _about_usage(
         if names:
             yield (
                 f"Usage of pods {what} is set aside, and counts only within a node's own total:"
-                f" {_count(len(names), 'pod')} ({first_few(names)})."
+                f" {counted(len(names), 'pod')} ({first_few(names)})."
             )
     if moments:
         yield (
@@ -160,7 +157,7 @@ def _about_nodes(found: Sequence[Forecast]) -> Iterator[str]:
         yield f"{text} ({'all nodes' if every else first_few(nodes)})."
     if refused := [name for one in found for name in one.refused]:
         yield (
-            f"The agent could not place {_count(len(refused), 'pod')}, counted here on the shared"
+            f"The agent could not place {counted(len(refused), 'pod')}, counted here on the shared"
             f" CPUs ({first_few(refused)})."
         )
 
@@ -179,7 +176,7 @@ def _amount(key: str, amounts: Json) -> str:
 
 def in_words(amounts: Json) -> str:
     return (
-        f"{_count(amounts['millicpu'] // 1000, 'CPU')} and {_memory(amounts['memory'])} of memory"
+        f"{counted(amounts['millicpu'] // 1000, 'CPU')} and {_memory(amounts['memory'])} of memory"
     )
 
 
@@ -194,7 +191,7 @@ def _idle(held: Json) -> str:
 
 def draw_estimate(answer: Json) -> None:
     nodes, total = answer["nodes"], answer["total"]
-    who = printable(nodes[0]["name"]) if len(nodes) == 1 else _count(len(nodes), "node")
+    who = printable(nodes[0]["name"]) if len(nodes) == 1 else counted(len(nodes), "node")
     print(f"Once managed, {who} would offer batch pods {in_words(total)}.\n")
     print_table(
         ["", "CAPACITY", "OFFER", "LOWEST", "USED NOW", "WITH THE OFFER IN USE"],

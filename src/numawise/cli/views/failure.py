@@ -7,6 +7,7 @@ from typing import Any
 from numawise.cli.views.decisions import shortfall_json
 from numawise.cli.views.output import print_table, printable
 from numawise.cluster.unknown import Cause
+from numawise.model.errors import first_few
 from numawise.model.resources import describe_amount, format_quantity
 from numawise.planning.failure import Failure, Holding
 
@@ -66,12 +67,8 @@ def draw_failure(failure: Failure) -> None:
 
 def _holders(own: list[Holding]) -> str:
     largest = sorted(own, key=lambda one: -one.amount)
-    shown = (
-        f"{h.pod.full_name} ({describe_amount(h.resource, h.amount)})"
-        for h in largest[:_PODS_SHOWN]
-    )
-    rest = len(own) - _PODS_SHOWN
-    return ", ".join(shown) + f" and {rest:,} more" * (rest > 0)
+    names = [f"{h.pod.full_name} ({describe_amount(h.resource, h.amount)})" for h in largest]
+    return first_few(names, _PODS_SHOWN)
 
 
 def _cause(failure: Failure) -> str:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from numawise.cli.views.boxes import FRAME, TO_ASCII, frame, labelled, side_by_side, wrap
 from numawise.cli.views.output import printable
+from numawise.model.errors import counted
 from numawise.model.idset import MAX_ID, IdSet
 from numawise.model.machine import Machine, NumaNode, PciDevice
 from numawise.model.resources import HUGEPAGES_PREFIX, MEMORY, describe_amount
@@ -27,10 +28,6 @@ def _grouped(items: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]
     return groups
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def _size(amount: int) -> str:
     return describe_amount(MEMORY, amount)
 
@@ -42,12 +39,12 @@ def _ids(nodes: Iterable[NumaNode]) -> IdSet:
 def _summary(machine: Machine) -> str:
     kinds = Counter(device.kind.upper() for device in machine.pci_devices)
     parts = [
-        _counted(len(machine.sockets), "socket"),
-        _counted(len(machine.numa_nodes), "NUMA node"),
-        _counted(len(machine.cores), "core"),
-        _counted(len(machine.cpus), "CPU"),
+        counted(len(machine.sockets), "socket"),
+        counted(len(machine.numa_nodes), "NUMA node"),
+        counted(len(machine.cores), "core"),
+        counted(len(machine.cpus), "CPU"),
         *([f"{_size(machine.memory)} memory"] if machine.memory else []),
-        *(_counted(count, kind) for kind, count in sorted(kinds.items())),
+        *(counted(count, kind) for kind, count in sorted(kinds.items())),
     ]
     return ", ".join(parts)
 
@@ -55,14 +52,14 @@ def _summary(machine: Machine) -> str:
 def _core_rows(machine: Machine, node: NumaNode) -> Iterator[_Row]:
     threads = Counter(len(core) for core in machine.cores if core & node.cpus)
     for number, (size, count) in enumerate(sorted(threads.items(), reverse=True)):
-        yield "" if number else "Cores", f"{count} x {_counted(size, 'thread')}"
+        yield "" if number else "Cores", f"{count} x {counted(size, 'thread')}"
 
 
 def _cache_rows(machine: Machine, node: NumaNode) -> Iterator[_Row]:
     caches = [cache.cpus for cache in machine.l3_caches if cache.cpus & node.cpus]
     sizes = Counter((len(cpus), not cpus <= node.cpus) for cpus in caches)
     for number, ((size, shared), count) in enumerate(sorted(sizes.items(), reverse=True)):
-        text = f"{count} x {_counted(size, 'CPU')}" + (", spans nodes" if shared else "")
+        text = f"{count} x {counted(size, 'CPU')}" + (", spans nodes" if shared else "")
         yield "" if number else "L3", text
 
 
@@ -194,7 +191,7 @@ def _distances(nodes: Sequence[NumaNode], width: int) -> Iterator[str]:
     yield ""
     if not gap or len(groups) > _DISTANCE_ROWS:
         apart = Counter(d for i, row in enumerate(matrix) for d in row[i + 1 :])
-        pairs = ", ".join(f"{d} for {_counted(n, 'pair')}" for d, n in sorted(apart.items()))
+        pairs = ", ".join(f"{d} for {counted(n, 'pair')}" for d, n in sorted(apart.items()))
         yield from wrap(f"Distances: {pairs}. -o yaml has the whole matrix.", width)
         return
     folded = f" between different nodes (a node to itself: {matrix[0][0]})"

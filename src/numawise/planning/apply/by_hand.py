@@ -105,7 +105,7 @@ def by_hand(
 
 def _to_cordon(views: Sequence[NodeView], steps: Steps, scheduler: str) -> tuple[str, ...]:
     """Return the plan's nodes and all that would take one of its pods, if they are open."""
-    kinds = {(s.pod.shape, s.pod.constraints, s.pod.scheduler_name): s.pod for s in steps}
+    kinds = {(s.pod.likeness, s.pod.scheduler_name): s.pod for s in steps}
     pods, own = list(map(recreated, kinds.values())), {step.node for step in steps}
     return tuple(
         view.node.name

@@ -109,7 +109,7 @@ def _fit_unaided(views: Mapping[str, NodeView], plan: Plan, rest: Iterable[Step]
 
 def _lost(step: Step, pod: Pod | None, rules: Rules | None, is_waiting: bool) -> str:
     """Say why the step's pod is no longer fit for it. `rules` come with one yet to be evicted."""
-    name, is_over = step.pod.full_name, pod is None or pod.finished or pod.terminating
+    name, is_over = step.pod.full_name, pod is None or pod.is_over
     if rules and is_over:
         return f"{name} has ended by itself"
     if rules and pod and (why := rules.why_fixed(pod)):

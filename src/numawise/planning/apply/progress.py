@@ -71,7 +71,7 @@ def _candidates(step: PlanStep, pods: Iterable[Pod]) -> Iterator[Pod]:
             and pod.uid not in after.uids
             and pod.shape.requests == wanted.requests
             and (pod.name == step.name or not wanted.keeps_name)
-            and (pod.node_name or not (pod.terminating or pod.finished))
+            and (pod.node_name or not pod.is_over)
         ):
             yield pod
 

@@ -9,11 +9,11 @@ from numawise.cluster.gangs import Quorum, roles_of
 from numawise.cluster.view import NodeView, without
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
-from numawise.model.resources import NO_RESOURCES
+from numawise.model.resources import Resources
 from numawise.placement.conflicts import Repellers, peers_of
 from numawise.placement.fit import bind, fit
 from numawise.placement.index.nodes import NodeIndex
-from numawise.planning.defrag.goals import Goal, kind_of, size_of, whole_zones, zone_holders
+from numawise.planning.defrag.goals import Goal, size_of, whole_zones, zone_holders
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
 from numawise.planning.defrag.steps import (
@@ -57,7 +57,7 @@ class Chains:
         needed, shut_out = goal.needed, set[Hashable]()
         for pod in _in_turn(goal):
             rest = needed.less(roles_of([pod]))
-            if rest.count == needed.count or kind_of(pod) in shut_out:
+            if rest.count == needed.count or pod.likeness in shut_out:
                 continue
             try:
                 steps = self._settle([pod], 0, done) or self._make_room(pod, 1, done)
@@ -66,7 +66,7 @@ class Chains:
             if steps:
                 done, needed = steps, rest
             else:
-                shut_out.add(kind_of(pod))
+                shut_out.add(pod.likeness)
         return done, needed
 
     def _make_room(self, pod: Pod, least: int, done: Steps) -> Steps | None:
@@ -217,7 +217,7 @@ class Chains:
         cramped = [pod for pod in leaving if all(n for n, _ in self._prospects_of(pod)[:1])]
         if not cramped:
             return False
-        freed = sum((pod.shape.requests for pod in leaving), NO_RESOURCES)
+        freed = Resources.total(pod.shape.requests for pod in leaving)
         others = [self._views[name] for name in {s.node for s in done} - {view.node.name}]
         left = [view.allocatable + freed - (view.requested + new.shape.requests)]
         left += [other.allocatable - other.requested for other in others]
@@ -229,7 +229,7 @@ class Chains:
 
     def _prospects_of(self, pod: Pod) -> list[tuple[float, str]]:
         """Return the nodes as they first were, sorted by the fewest evictions the pod needs."""
-        if (kind := kind_of(pod)) not in self._prospects:
+        if (kind := pod.likeness) not in self._prospects:
             self._budget.spend(len(self._first))
             prices = ((room.least_exits(pod), name) for name, room in self._first.items())
             self._prospects[kind] = sorted((p for p in prices if p[0] < inf), key=lambda p: p[0])

@@ -13,7 +13,7 @@ from numawise.cluster.gangs import Quorum, roles_of
 from numawise.model.pod import Pod
 from numawise.placement.peers import Census
 from numawise.placement.sharing import allocations, shared_by
-from numawise.planning.defrag.goals import Goal, Price, kind_of
+from numawise.planning.defrag.goals import Goal, Price
 from numawise.planning.defrag.room import Room
 from numawise.planning.defrag.rules import Rules
 from numawise.planning.defrag.steps import (
@@ -170,4 +170,4 @@ def _tied(pod: Pod, at: _Position, nodes: Iterable[_Node]) -> list[_Node]:
 
 def _sort_of(pod: Pod) -> Hashable:
     """Waiting pods of one sort can stand for each other, so they are bound in one order only."""
-    return kind_of(pod), pod.gang and pod.gang.role
+    return pod.likeness, pod.gang and pod.gang.role

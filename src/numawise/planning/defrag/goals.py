@@ -50,24 +50,19 @@ class Goal(Struct, frozen=True):
         """Return a lower bound on the moves, given the number of places at each price."""
         if not self.pods:
             return _cheapest(prices, 0, self.zones)
-        kinds = Counter(map(kind_of, placed))
-        wanted = (count - kinds[kind_of(pod)] for pod, count in self.musts)
+        kinds = Counter(pod.likeness for pod in placed)
+        wanted = (count - kinds[pod.likeness] for pod, count in self.musts)
         return max((_cheapest(prices, i, n) for i, n in enumerate(wanted) if n > 0), default=0)
 
 
 def room_for(pods: Sequence[Pod], needed: Quorum) -> Goal:
     kinds: dict[Hashable, list[Pod]] = {}
     for pod in sorted(pods, key=size_of, reverse=True):
-        kinds.setdefault(kind_of(pod), []).append(pod)
+        kinds.setdefault(pod.likeness, []).append(pod)
     roles = roles_of(pods)
     counts = ((own[0], needed.less(roles - roles_of(own)).count) for own in kinds.values())
     musts = tuple(islice(((pod, count) for pod, count in counts if count), _KINDS_PRICED))
     return Goal(tuple(pods), needed, musts=musts)
-
-
-def kind_of(pod: Pod) -> Hashable:
-    """Pods of one kind fit the same places."""
-    return pod.shape, pod.constraints
 
 
 def size_of(pod: Pod) -> tuple[int, int, int]:

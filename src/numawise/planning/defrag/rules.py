@@ -1,12 +1,12 @@
 """Which pods may move."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from numawise.cluster.gangs import Gang, Key
 from numawise.model.cluster import DisruptionBudget
 from numawise.model.pod import Pod
-from numawise.placement.preemption import covers, within_budgets
+from numawise.placement.preemption import within_budgets
+from numawise.planning.budgets import BudgetIndex
 
 RECREATING = frozenset(("Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"))
 """The controllers known to replace an evicted pod with one that may run on any node."""
@@ -24,12 +24,9 @@ class Rules:
         gangs: Iterable[Gang] = (),
     ) -> None:
         """`controllers` adds kinds; `unevaluated` lets pods move whose rules we cannot check."""
-        self._budgets: defaultdict[str, list[DisruptionBudget]] = defaultdict(list)
-        for budget in budgets:
-            self._budgets[budget.namespace].append(budget)
+        self._budgets = BudgetIndex(budgets)
         self._highest, self._unevaluated = highest_priority, unevaluated
         self._controllers = RECREATING.union(controllers)
-        self._covering: dict[object, list[DisruptionBudget]] = {}
         # With a minimum of one, no member depends on another.
         coupled = (gang for gang in gangs if gang.minimum.count != 1)
         self._gangs = {pod.key: gang for gang in coupled for pod in gang.bound}
@@ -58,7 +55,7 @@ class Rules:
         if pod.constraints.has_unevaluated_rules and not self._unevaluated:
             return "rules that are not evaluated"
         # The API server refuses to evict a pod that several budgets select.
-        if len(self._budgets_of(pod)) > 1 or not self._budgets_allow([pod]):
+        if len(self._budgets.of(pod)) > 1 or not self._budgets_allow([pod]):
             return "disruption budget"
         return None
 
@@ -74,9 +71,4 @@ class Rules:
         return all(len(gang.lost_with(pods)) < len(gang.bound) for gang, pods in hit.values())
 
     def _budgets_allow(self, moving: Collection[Pod]) -> bool:
-        return within_budgets(moving, {one for pod in moving for one in self._budgets_of(pod)})
-
-    def _budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
-        if (key := (pod.namespace, pod.labels)) not in self._covering:
-            self._covering[key] = [one for one in self._budgets[pod.namespace] if covers(one, pod)]
-        return self._covering[key]
+        return within_budgets(moving, {one for pod in moving for one in self._budgets.of(pod)})

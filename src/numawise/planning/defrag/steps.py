@@ -23,6 +23,10 @@ class Step(Struct, frozen=True):
     evicts: bool = False
     """Whether the pod is evicted from the node. If not, it or its replacement is bound there."""
 
+    @property
+    def action(self) -> str:
+        return "evict" if self.evicts else "bind"
+
 
 Steps = tuple[Step, ...]
 

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from numawise.cluster.gangs import Gang, Key, Quorum, cluster_gangs, gang_key
 from numawise.cluster.view import NodeView, without
 from numawise.model.cluster import Cluster, DisruptionBudget
+from numawise.model.errors import counted
 from numawise.model.pod import Pod
 from numawise.placement.gang import Seat
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
-from numawise.planning.defrag.goals import kind_of
 from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
 from numawise.planning.drain.budgets import Budgets
 from numawise.planning.drain.caveats import Caveat, Traps, caveats
 from numawise.planning.drain.deadlock import deadlocked
 from numawise.planning.drain.leaving import Leaving, closed, leaving
-from numawise.planning.drain.moves import Plan, checked_before, plan_moves
+from numawise.planning.drain.moves import MovePlan, checked_before, plan_moves
 from numawise.planning.drain.orders import Attempt, Orders, try_orders
 from numawise.planning.drain.stranded import Refusals, Stranded
 from numawise.planning.drain.trial import Trial
@@ -45,7 +45,7 @@ class Drain(Struct, frozen=True, kw_only=True):
     working: tuple[Seat, ...]
     """Bindings in an order that leaves none without room, if only some do."""
     caveats: tuple[Caveat, ...]
-    plan: Plan | None
+    plan: MovePlan | None
     """The moves that would make room; None if none were searched for."""
 
 
@@ -150,10 +150,10 @@ class _Drainer:
         hopeful = self._stuck if gone.restarted else self._ruled_out
         refused = set()
         for pod in sorted((*displaced, *hopeful), key=lambda pod: -pod.priority):
-            if kind_of(pod) in refused or (not pod.node_name and gang_key(pod) in self._gangs):
+            if pod.likeness in refused or (not pod.node_name and gang_key(pod) in self._gangs):
                 continue
             if not self._trial.schedule((replace(pod, node_name=""),)):
-                refused.add(kind_of(pod))
+                refused.add(pod.likeness)
 
     def _explained(self, attempt: Attempt, drained: Collection[str]) -> list[Stranded]:
         if not attempt.left:
@@ -167,7 +167,7 @@ class _Drainer:
         spares = ((s.pod, stopped.get(gang_key(s.pod))) for s in attempt.seats)
         return stranded + [replace(why, pod=pod) for pod, why in spares if why]
 
-    def _moves(self, gone: Leaving, roomless: list[Stranded], budget: int) -> Plan:
+    def _moves(self, gone: Leaving, roomless: list[Stranded], budget: int) -> MovePlan:
         highest = min(HIGHEST_USER_PRIORITY, *(one.pod.priority for one in roomless))
         # A gang that loses members to the drain has none to spare for a move.
         hit = {gang_key(pod) for pod in gone.evicted}
@@ -196,7 +196,7 @@ def _restarts(gone: Leaving, gangs: Mapping[Key, Gang]) -> list[Caveat]:
     return [
         Caveat(
             "a gang falls below its minimum and restarts whole",
-            f"{gangs[key].name}, with {count:,} pod{'s' * (count != 1)} on other nodes",
+            f"{gangs[key].name}, with {counted(count, 'pod')} on other nodes",
         )
         for key, count in counts.items()
     ]

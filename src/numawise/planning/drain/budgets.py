@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from numawise.model.cluster import DisruptionBudget
 from numawise.model.errors import first_few
 from numawise.model.pod import Pod
-from numawise.placement.preemption import covers
+from numawise.planning.budgets import BudgetIndex
 from numawise.planning.drain.caveats import Caveat
 from numawise.planning.drain.stranded import Stranded
 
@@ -16,10 +16,8 @@ DISRUPTION_BUDGET = "DisruptionBudget"
 class Budgets:
     def __init__(self, budgets: Iterable[DisruptionBudget], stuck: Iterable[Pod]) -> None:
         """`stuck` are the waiting pods that fit nowhere, and so will not become ready."""
-        self._by_namespace: defaultdict[str, list[DisruptionBudget]] = defaultdict(list)
-        for budget in budgets:
-            self._by_namespace[budget.namespace].append(budget)
-        self._stuck = Counter(budget for pod in stuck for budget in self._of(pod))
+        self._index = BudgetIndex(budgets)
+        self._stuck = Counter(budget for pod in stuck for budget in self._index.of(pod))
 
     def blocked(self, evicted: Iterable[Pod]) -> list[Stranded]:
         """Return the pods that the API server would refuse to evict."""
@@ -29,7 +27,7 @@ class Budgets:
         """Return the budgets that let only some of their pods go at a time, with those pods."""
         covered: defaultdict[DisruptionBudget, list[Pod]] = defaultdict(list)
         for pod in evicted:
-            for budget in self._of(pod):
+            for budget in self._index.of(pod):
                 covered[budget].append(pod)
         return {budget: own for budget, own in covered.items() if 0 < budget.allowed < len(own)}
 
@@ -37,15 +35,15 @@ class Budgets:
         return [
             Caveat(
                 "the drain waits for replacements to be ready",
-                f"budget {budget.namespace}/{budget.name} lets {budget.allowed:,} of its"
+                f"budget {budget.full_name} lets {budget.allowed:,} of its"
                 f" {len(own):,} pods here go at a time",
             )
             for budget, own in self.slowed(evicted).items()
         ]
 
     def _block(self, pod: Pod) -> Stranded | None:
-        budgets = self._of(pod)
-        names = first_few([f"{one.namespace}/{one.name}" for one in budgets])
+        budgets = self._index.of(pod)
+        names = first_few([one.full_name for one in budgets])
         if len(budgets) > 1:
             message = f"it cannot be evicted, as several disruption budgets select it: {names}"
             return Stranded(pod, DISRUPTION_BUDGET, message)
@@ -58,6 +56,3 @@ class Budgets:
         if budgets[0].spare > 0:
             message += ", and the pods that it lacks fit on no node"
         return Stranded(pod, DISRUPTION_BUDGET, message)
-
-    def _of(self, pod: Pod) -> list[DisruptionBudget]:
-        return [one for one in self._by_namespace.get(pod.namespace, ()) if covers(one, pod)]

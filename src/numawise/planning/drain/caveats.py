@@ -10,7 +10,10 @@ from numawise.model.decision import Refused
 from numawise.model.errors import first_few
 from numawise.model.pod import DEFAULT_SCHEDULER, Constraints, Pod
 from numawise.model.shape import PodShape
-from numawise.placement.constraints import CORDON, barring_taints, unmet_constraint
+from numawise.placement.constraints import (
+    tolerates_cordon,
+    unmet_constraint,
+)
 from numawise.placement.fit import fit
 from numawise.placement.index.nodes import NodeIndex
 from numawise.planning.defrag.rules import RECREATING
@@ -41,7 +44,7 @@ def _caveats(pod: Pod, lost: bool) -> Iterator[str]:
             yield f"the answer rests on {rule}, which is not evaluated"
     if pod.controller not in RECREATING and not pod.gang:
         yield f"the answer rests on the {pod.controller} creating a like pod again"
-    if not lost and not barring_taints([CORDON], pod.constraints):
+    if not lost and tolerates_cordon(pod.constraints):
         yield "a replacement that tolerates the cordon may return to the drained node"
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from numawise.cluster.view import NodeView
 from numawise.model.cluster import DisruptionBudget
 from numawise.model.pod import Pod
-from numawise.planning.defrag.goals import kind_of
 from numawise.planning.defrag.steps import recreated
 from numawise.planning.drain.budgets import DISRUPTION_BUDGET
 from numawise.planning.drain.leaving import closed
@@ -19,13 +18,13 @@ def deadlocked(
     """Try each kind of pod as the first to go. The trial has the nodes of `before` emptied."""
     for budget, pods in slowed.items():
         ruled = (pod for pod in pods if pod.controller and pod.constraints.peers)
-        for pod in {kind_of(recreated(pod)): pod for pod in ruled}.values():
+        for pod in {recreated(pod).likeness: pod for pod in ruled}.values():
             kept = [other for other in pods if other is not pod][budget.allowed - 1 :]
             if trial.index.best(recreated(pod)) and not _fits_beside(trial, before, pod, kept):
                 message = (
                     "the drain may never end: its replacement fits no node while"
                     f" {kept[0].full_name} is on {kept[0].node_name}, and disruption budget"
-                    f" {budget.namespace}/{budget.name} keeps that pod until a replacement is ready"
+                    f" {budget.full_name} keeps that pod until a replacement is ready"
                 )
                 yield Stranded(pod, DISRUPTION_BUDGET, message, unknown=True)
 

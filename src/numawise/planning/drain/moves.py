@@ -16,7 +16,7 @@ from numawise.planning.drain.orders import Orders, try_orders
 from numawise.planning.drain.trial import Arrival, Trial
 
 
-class Plan(Struct, frozen=True):
+class MovePlan(Struct, frozen=True):
     search: Answer
     steps: Steps | None
     """The moves and the replacements' bindings, in order; None if no plan was found."""
@@ -26,12 +26,12 @@ class Plan(Struct, frozen=True):
 
 def plan_moves(
     trial: Trial, arrivals: Sequence[Arrival], rules: Rules, budget: int, steps: int
-) -> Plan:
+) -> MovePlan:
     """`budget` is for the search, and `steps` for the orders of arrival after it."""
     pods = [pod for arrival in arrivals for pod in arrival]
     found = let_in(tuple(trial.index), pods, Quorum(len(pods)), rules, budget)
     if found.steps is None:
-        return Plan(found, None)
+        return MovePlan(found, None)
     own = {pod.key for pod in pods}
     bindings = tuple(step for step in found.steps if step.pod.key in own)
     moves = tuple(step for step in found.steps if step.pod.key not in own)
@@ -41,11 +41,13 @@ def plan_moves(
                 with trial.undone():
                     works = _carry_out(trial, bindings)
                 if works:
-                    return Plan(found, first + bindings, try_orders(trial, arrivals, steps).orders)
-    return Plan(found, found.steps)
+                    return MovePlan(
+                        found, first + bindings, try_orders(trial, arrivals, steps).orders
+                    )
+    return MovePlan(found, found.steps)
 
 
-def checked_before(trial: Trial, drained: Sequence[str], plan: Plan) -> Plan:
+def checked_before(trial: Trial, drained: Sequence[str], plan: MovePlan) -> MovePlan:
     """Check the moves on the cluster as it is, where no pod has yet left for the drain."""
     if plan.then is None or plan.steps is None:
         return plan

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from numawise.admission.budget import Budget, NoAnswer
 from numawise.placement.gang import Seat
-from numawise.planning.defrag.goals import kind_of, size_of
+from numawise.planning.defrag.goals import size_of
 from numawise.planning.drain.proof import has_no_room_in_any_order, has_room_in_any_order
 from numawise.planning.drain.trial import Arrival, Trial
 
@@ -46,7 +46,7 @@ def try_orders(trial: Trial, arrivals: Sequence[Arrival], steps: int) -> Attempt
     """Try two orders, and more for about `steps` bindings. The trial is left as it was."""
     alike: dict[Hashable, list[Arrival]] = {}
     for arrival in sorted(arrivals, key=lambda one: (len(one), size_of(one[0])), reverse=True):
-        alike.setdefault(tuple(map(kind_of, arrival)), []).append(arrival)
+        alike.setdefault(tuple(pod.likeness for pod in arrival), []).append(arrival)
     kinds = list(alike.values())
     pods = [pod for kind in kinds for arrival in kind for pod in arrival]
     first = _attempt(trial, kinds)
@@ -125,7 +125,7 @@ class _Walk:
 
     def end(self, seats: tuple[Seat, ...] = ()) -> Attempt | None:
         """Return the first order from here on that fits all, or else one that does not."""
-        state = tuple((s.node, kind_of(s.pod)) for s in sorted(seats, key=lambda s: s.node))
+        state = tuple((s.node, s.pod.likeness) for s in sorted(seats, key=lambda s: s.node))
         if (key := (state, *map(len, self._left))) in self._seen:
             return None
         self._seen.add(key)

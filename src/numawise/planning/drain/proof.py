@@ -7,20 +7,18 @@ from itertools import accumulate
 
 from numawise.admission.uncertain.orders import competes
 from numawise.cluster.view import NodeView
+from numawise.model.cluster import HOSTNAME
 from numawise.model.peers import Selection
 from numawise.model.pod import Pod
 from numawise.placement.conflicts import awaited, peers_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.sharing import shared_by
-from numawise.planning.defrag.goals import kind_of
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 def has_room_in_any_order(index: NodeIndex, pods: Sequence[Pod]) -> bool:
     """Tell whether each pod has more places than all the others together could spoil."""
     selected = _selected(pods)
-    kinds = list({kind_of(pod): pod for pod in pods}.values())
+    kinds = list({pod.likeness: pod for pod in pods}.values())
     if any(shared_by(pod) or _reaches_other_nodes(pod, selected) for pod in kinds):
         return False
     largest = {
@@ -36,7 +34,7 @@ def has_room_in_any_order(index: NodeIndex, pods: Sequence[Pod]) -> bool:
 def has_no_room_in_any_order(index: NodeIndex, pods: Sequence[Pod]) -> bool:
     """Tell whether a pod fits nowhere even if it is first, and no other could open a node to it."""
     selected = _selected(pods)
-    kinds = {kind_of(pod): pod for pod in pods}.values()
+    kinds = {pod.likeness: pod for pod in pods}.values()
     roomless = (pod for pod in kinds if not (_may_be_let_in(pod, selected) or index.best(pod)))
     # Another pod can push a first container off a NUMA node that was too small for its pod.
     return any(len(pod.shape.containers) == 1 or not index.possible(pod) for pod in roomless)
@@ -48,7 +46,7 @@ def _to_spoil(index: NodeIndex, pod: Pod, largest: dict[str, list[int]]) -> Iter
     for candidate in filter(None, index.ranked(pod)):
         view = candidate.view
         if pod.constraints.peers:  # nodes that share the label are spoilt together
-            if (hostname := dict(view.node.labels).get(_HOSTNAME, view.node.name)) not in hostnames:
+            if (hostname := dict(view.node.labels).get(HOSTNAME, view.node.name)) not in hostnames:
                 hostnames.add(hostname)
                 yield 1
         elif _needs_only_totals(view, pod):
@@ -82,6 +80,6 @@ def _may_be_let_in(pod: Pod, selected: Counter[Selection]) -> bool:
 
 def _reaches_other_nodes(pod: Pod, selected: Counter[Selection]) -> bool:
     """Tell whether, by the pod's rules, an arrival on one node can change the answer on another."""
-    terms = (one for one in peers_of(pod).rules.anti_affinity if one.key != _HOSTNAME)
+    terms = (one for one in peers_of(pod).rules.anti_affinity if one.key != HOSTNAME)
     repels = any(_selects_another(one.pods, pod, selected) for one in terms)
     return repels or _may_be_let_in(pod, selected)

@@ -5,7 +5,13 @@ from msgspec.structs import replace
 from numawise.model.cluster import Node, Taint
 from numawise.model.pod import Constraints, Toleration
 from numawise.model.selector import Requirement, SelectorTerm, labels_match
-from numawise.placement.constraints import CORDON, barring_taints, selects, taint_text
+from numawise.placement.constraints import (
+    CORDON,
+    barring_taints,
+    selects,
+    taint_text,
+    tolerates_cordon,
+)
 from numawise.planning.remedies.pastes import kubectl
 from numawise.planning.remedies.remedy import RemedyKind, Step, Trial
 
@@ -22,7 +28,7 @@ _AILING = (
 def opened(trial: Trial) -> Trial | None:
     """Return the trial with the node open to the pod, or None if nobody should open it."""
     node, rules, steps = trial.view.node, trial.pod.constraints, []
-    if node.cordoned and barring_taints([CORDON], rules):
+    if node.cordoned and not tolerates_cordon(rules):
         taints = tuple(taint for taint in node.taints if taint.key != CORDON.key)
         node = replace(node, cordoned=False, taints=taints)
         command = kubectl((["uncordon"], [node.name]))
