@@ -5,14 +5,12 @@ import shutil
 
 import pytest
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
 from numawise.admission.engine import admit
 from numawise.admission.kubelet.restart import restart
 from numawise.admission.kubelet.restore import restore
 from numawise.admission.replay import replay
 from numawise.admission.warnings import setup_warnings
-from numawise.cli.main import app
 from numawise.cluster.view import node_view, without
 from numawise.formats.kubelet.checkpoints import parse_checkpoints
 from numawise.formats.kubelet.state import read_kubelet_state
@@ -36,15 +34,12 @@ from tests.builders import (
     with_pod_resources,
 )
 from tests.cluster_files import read_cluster
+from tests.command import invoke
 from tests.kubelet_records import POD_LEVEL_SAMPLE, checkpoints_of, sample, sample_report
 from tests.paths import KUBELET_CASES, ROOT
 
 FOLDER, MACHINE = POD_LEVEL_SAMPLE
 STORED = ROOT / "tests/formats/samples/node-topology-3.json"
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def pod_scope_node(version="1.36", **settings):
@@ -84,8 +79,8 @@ def test_a_report_that_lists_only_containers_still_frees_each_piece_once():
 def test_the_audit_and_snapshots_take_shared_cpus_for_one_owner(tmp_path, anonymous):
     saved = tmp_path / "snapshot.json"
     files = [STORED, FOLDER / "node.json", FOLDER / "pods.json"]
-    assert run("snapshot", *files, "--save", saved, *anonymous).exit_code == 0
-    findings = json.loads(run("audit", saved, "-o", "json").stdout)["findings"]
+    assert invoke("snapshot", *files, "--save", saved, *anonymous).exit_code == 0
+    findings = json.loads(invoke("audit", saved, "-o", "json").stdout)["findings"]
     # On 1.36 a restart refuses each pod whose containers share a remainder.
     assert [(one["rule"], len(one["pods"])) for one in findings] == [("RestartStopsPods", 3)]
     pieces = [
@@ -268,7 +263,7 @@ def test_openshift_is_told_by_its_node_label_even_in_an_anonymous_snapshot(tmp_p
     )
     nodes = [node("a", "v1.35.6", **label), node("b", "v1.35.6"), node("c", "v1.34.2", **label)]
     file.write_text(json.dumps({"kind": "List", "items": nodes}))
-    run("snapshot", file, "--anonymize", "--save", saved)
+    invoke("snapshot", file, "--anonymize", "--save", saved)
     for source in (file, saved):
         versions = sorted(one.kubelet_version for one in read_cluster([source]).nodes)
         assert versions == ["v1.34.2", "v1.35.6", "v1.35.6+openshift"]
@@ -290,7 +285,7 @@ def test_an_approximate_answer_names_its_cause(tmp_path, command, change, cause)
     pod.write_text(
         json.dumps({"kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": containers}})
     )
-    result = run(command, pod, file)
+    result = invoke(command, pod, file)
     assert result.exit_code == 0
     [note] = (line for line in result.stderr.splitlines() if line.startswith("Approximate"))
     assert cause in note and "report" not in note

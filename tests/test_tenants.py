@@ -3,12 +3,10 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
 from numawise.agent.manage.holdings import Holdings, PodRequest, with_requests
 from numawise.agent.manage.limits import Plan
 from numawise.agent.pods import NodePods
-from numawise.cli.main import app
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.pods import decode_pod, parse_pod
 from numawise.formats.objects.prediction import NUMA_NODES, POD_UID, prediction_annotations
@@ -19,19 +17,20 @@ from tests.admission.test_managed import managed, of
 from tests.batch_files import batch, offer, worker
 from tests.builders import make_pod
 from tests.cluster_files import node, nrt, pod
+from tests.command import invoke
 from tests.odd_pods import ODD_PODS, stored
 
 
 @pytest.fixture
 def run(tmp_path):
-    def invoke(command, *objects):
+    def call(command, *objects):
         file = tmp_path / "dump.json"
         file.write_text(json.dumps({"kind": "List", "items": objects}))
-        result = CliRunner().invoke(app, [*command.split(), str(file)], catch_exceptions=False)
+        result = invoke(*command.split(), file)
         assert result.exit_code in (0, 1), result.output
         return json.loads(result.stdout) if command.endswith("json") else result.stdout
 
-    return invoke
+    return call
 
 
 @pytest.mark.parametrize("name", ODD_PODS)

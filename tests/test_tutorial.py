@@ -2,9 +2,7 @@ import base64
 import re
 import shlex
 
-from typer.testing import CliRunner
-
-from numawise.cli.main import app
+from tests.command import invoke
 from tests.paths import ROOT
 
 
@@ -20,7 +18,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch):
     for command, shown in re.findall(r"```console\n\$ numawise (.*?)\n(.*?)```", text, re.DOTALL):
         collects = command.startswith("collect")  # its pod's log stands in for the cluster
         arguments = shlex.split(command) + ["--from-log", "log"] * collects
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        result = invoke(*arguments)
         assert (result.stdout if collects else result.output) == shown
         statuses.append(result.exit_code)
     assert statuses == [0, 1, 0]

@@ -9,11 +9,9 @@ from itertools import product
 
 import pytest
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
 from numawise.admission.engine import admit
 from numawise.admission.kubelet.setup import empty_node, node_setup
-from numawise.cli.main import app
 from numawise.cluster import view as views
 from numawise.cluster.unknown import Cause, crashing_kubelet
 from numawise.formats.objects.kinds import KINDS
@@ -22,6 +20,7 @@ from numawise.model.kubelet import CpuPolicy
 from tests.audit_files import node, pod
 from tests.builders import make_config, make_devices, make_machine, make_pod
 from tests.cluster_files import nrt
+from tests.command import invoke
 from tests.kube.fake_api import until
 from tests.monitor.test_checker import Rig
 from tests.scheduler.rig import scheduling
@@ -33,7 +32,7 @@ LISTED = as_listed(OBJECTS, ALIVE)
 
 def run(*arguments, objects=LISTED):
     given = json.dumps({"kind": "List", "items": objects})
-    return CliRunner().invoke(app, arguments, input=given, catch_exceptions=False)
+    return invoke(*arguments, stdin=given)
 
 
 def counted(metrics, silenced="false"):

@@ -2,15 +2,14 @@ import json
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.cli.views.decisions import containers_json, decision_json
 from numawise.model.decision import Unknown
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.machine import Device
 from numawise.model.state import ContainerAllocation, MemoryBlock, PodAllocation
+from tests.command import invoke
 from tests.paths import KUBELET_CASES
 
 SMALL = KUBELET_CASES / "machines" / "small-2s.tar.gz"
@@ -49,7 +48,7 @@ def admit(tmp_path):
         } | ({} if version is None else {"--kubelet-version": version})
         arguments = ["admit", *(str(word) for pair in options.items() for word in pair), "-"]
         stdin = "\n".join(json.dumps(document, indent=1) for document in documents)
-        return CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
+        return invoke(*arguments, stdin=stdin)
 
     return run
 

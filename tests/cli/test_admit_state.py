@@ -2,10 +2,9 @@ import json
 import shutil
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.model.errors import InputError
+from tests.command import invoke
 from tests.kubelet_records import MACHINE, SAMPLES
 
 CHECKPOINTS = "cpu_manager_state", "memory_manager_state", "kubelet_internal_checkpoint"
@@ -19,7 +18,7 @@ def pod(cpu, name="new"):
 def admit(state, *documents):
     arguments = ["admit", "--machine", str(MACHINE), "--state", str(state), "-o", "json", "-"]
     stdin = "\n".join(map(json.dumps, documents))
-    return json.loads(CliRunner().invoke(app, arguments, stdin, catch_exceptions=False).stdout)
+    return json.loads(invoke(*arguments, stdin=stdin).stdout)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from numawise.cli.main import app
 from numawise.model.errors import InputError
 from tests import dra_files
 from tests.cluster_files import cnr, node, pod
+from tests.command import invoke
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 WEB = {"matchLabels": {"app": "web"}}
@@ -56,7 +57,7 @@ def run(tmp_path, monkeypatch):
     def run(objects, *arguments):
         (tmp_path / "cluster.json").write_text(json.dumps(objects))
         arguments = ["can-drain", *arguments, "cluster.json"]
-        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+        return invoke(*arguments)
 
     return run
 

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from numawise.cli.main import app
 from tests.cli.test_admit import CONFIG, SMALL, event
 from tests.cluster_files import GPU, cnr, container, node, nrt, pod
+from tests.command import invoke
 
 BURSTABLE = pod(containers=[container(4), {"name": "logs"}])
 CAUSE = "container logs has no limits, which makes the pod Burstable"
@@ -18,16 +19,16 @@ TAINT = {"key": "gpu", "effect": "NoSchedule"}
 
 @pytest.fixture
 def run(tmp_path):
-    def invoke(command, *objects, output="table", config=CONFIG):
+    def call(command, *objects, output="table", config=CONFIG):
         words = command.split()
         if words[0] == "admit":
             (tmp_path / "config").write_text(json.dumps(config))
             words += ["--machine", str(SMALL), "--kubelet-config", str(tmp_path / "config")]
         stdin = json.dumps({"kind": "List", "items": objects})
         arguments = [*words, "-", "-o", output]
-        return CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
+        return invoke(*arguments, stdin=stdin)
 
-    return invoke
+    return call
 
 
 @pytest.fixture

@@ -3,11 +3,10 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.model.dra import SLOT
 from tests.cluster_files import GPU, node, nrt, pod
+from tests.command import invoke
 from tests.dra_files import (
     GPUS,
     allocated,
@@ -39,14 +38,14 @@ def running(name, on, *devices, of="one"):
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def invoke(command, *objects, own=(), output="json"):
+    def call(command, *objects, own=(), output="json"):
         for name, items in ("own.json", own), ("all.json", (*classes(), *TEMPLATES, *objects)):
             (tmp_path / name).write_text(json.dumps({"kind": "List", "items": items}))
         arguments = [*command.split(), "all.json", "-o", output]
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        result = invoke(*arguments)
         return json.loads(result.stdout) if output == "json" else " ".join(result.output.split())
 
-    return invoke
+    return call
 
 
 def devices(entry):

@@ -8,24 +8,19 @@ import tarfile
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.formats.host.collected import collected_file
 from numawise.formats.kubelet.state import read_kubelet_state
 from numawise.formats.machines.machine import read_machine
 from numawise.model.errors import InputError
 from tests.cluster_files import pod
+from tests.command import invoke
 from tests.machine_files import sysfs_files, tar_bytes, write_folder
 from tests.paths import ROOT
 
 SAMPLE = ROOT / "examples" / "gpu-7.tar.gz"
 KUBELET = "var/lib/kubelet"
 SECRET = "hunter2"
-
-
-def run(*arguments, stdin=None):
-    return CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
 
 
 def members(file):
@@ -70,7 +65,7 @@ def host(tmp_path):
 
 
 def test_on_the_node_it_needs_no_cluster_and_copies_no_credential(host):
-    result = run("collect", "n1", "--host-root", host)
+    result = invoke("collect", "n1", "--host-root", host)
     assert result.stdout.startswith("Saved n1 as n1.tar.gz: 7 CPUs on NUMA 0-1,4.")
     assert "lacks what the API server knows" in result.stderr
     assert "lacks podresources" in result.stderr
@@ -81,7 +76,7 @@ def test_on_the_node_it_needs_no_cluster_and_copies_no_credential(host):
 
 
 def test_the_manifest_mounts_nothing_writable_or_secret_and_its_log_is_read_back(host):
-    manifest = yaml.safe_load(run("collect", "n1", "--print-manifest").stdout)
+    manifest = yaml.safe_load(invoke("collect", "n1", "--print-manifest").stdout)
     spec = manifest["spec"]
     (container,) = spec["containers"]
     paths = {v["name"]: v["hostPath"]["path"] for v in spec["volumes"] if "hostPath" in v}
@@ -96,17 +91,17 @@ def test_the_manifest_mounts_nothing_writable_or_secret_and_its_log_is_read_back
     environment = {"ROOT": str(host), "PATH": "/usr/bin:/bin"}
     log = subprocess.run(command, env=environment, capture_output=True, text=True).stdout
     for text in (log, log.replace("\n", "\r\n")):
-        assert run("collect", "n1", "--from-log", "-", stdin=text).exit_code == 0
+        assert invoke("collect", "n1", "--from-log", "-", stdin=text).exit_code == 0
         assert len(read_machine("n1.tar.gz").cpus) == 7
     with pytest.raises(InputError, match="no whole copy"):
-        run("collect", "n1", "--from-log", "-", "-o", "cut.tar.gz", stdin=log[:-200])
+        invoke("collect", "n1", "--from-log", "-", "-o", "cut.tar.gz", stdin=log[:-200])
 
 
 def test_a_log_that_holds_no_archive_leaves_the_earlier_file():
     shutil.copy(SAMPLE, "n1.tar.gz")
     log = f"numawise-begin\n{base64.b64encode(b'hello').decode()}\nnumawise-end\n"
     with pytest.raises(InputError, match="no archive"):
-        run("collect", "n1", "--from-log", "-", stdin=log)
+        invoke("collect", "n1", "--from-log", "-", stdin=log)
     assert members("n1.tar.gz") == members(SAMPLE)
 
 
@@ -125,19 +120,19 @@ def test_a_full_nodes_pods_all_come_back_without_their_environment(tmp_path):
 
 
 def test_each_command_takes_the_file():
-    answer = json.loads(run("explain", "train", SAMPLE, "-o", "json").stdout)
+    answer = json.loads(invoke("explain", "train", SAMPLE, "-o", "json").stdout)
     assert answer["failure"]["explained"] and not answer["nodes"][0]["approximate"]
     three = json.dumps(pod(cpu=2)).replace('"cpu": 2', '"cpu": 2, "nvidia.com/gpu": 3')
     for flag in ("--state", "--machine"):
-        admitted = json.loads(run("admit", flag, SAMPLE, "-", "-o", "json", stdin=three).stdout)
+        admitted = json.loads(invoke("admit", flag, SAMPLE, "-", "-o", "json", stdin=three).stdout)
         assert admitted["pods"][0]["containers"]["app"]["cpus"] == "24,64"
     empty = [
         word for flag in ("machine", "kubelet-config", "devices") for word in (f"--{flag}", SAMPLE)
     ]
-    assert run("admit", *empty, "-", stdin=three.replace(": 3", ": 4")).exit_code == 0
-    assert "admitted again: 2 of 2" in run("preflight", "--state", SAMPLE).stdout
-    assert run("audit", SAMPLE).exit_code == 0
-    pods = json.loads(run("audit", "--host", SAMPLE, "-o", "json").stdout)["pods"]
+    assert invoke("admit", *empty, "-", stdin=three.replace(": 3", ": 4")).exit_code == 0
+    assert "admitted again: 2 of 2" in invoke("preflight", "--state", SAMPLE).stdout
+    assert invoke("audit", SAMPLE).exit_code == 0
+    pods = json.loads(invoke("audit", "--host", SAMPLE, "-o", "json").stdout)["pods"]
     assert [one["containers"]["app"]["numa"] for one in pods] == ["0", "1"]
 
 
@@ -146,4 +141,4 @@ def test_a_file_of_a_later_version_is_refused(tmp_path):
     later = {f"{KUBELET}/numawise-collect.json": '{"version": 2}'}
     file.write_bytes(tar_bytes(members(SAMPLE) | later, "gz"))
     with pytest.raises(InputError, match=r"later\.tar\.gz.*version 2 needs a newer numawise"):
-        run("explain", "train", file)
+        invoke("explain", "train", file)

@@ -7,22 +7,21 @@ import subprocess
 
 import pytest
 from aiohttp import web
-from typer.testing import CliRunner
 
 from numawise.cli.apply.run import Run
-from numawise.cli.main import app
 from numawise.formats.objects.pods import parse_pod
 from numawise.model.errors import InputError
 from numawise.planning.defrag.steps import Step
 from tests.cli.test_planning import fragmented
 from tests.cluster_files import pod
+from tests.command import invoke
 from tests.kube.fake_api import fake_api, in_loop, status
 
 OWNER = {"ownerReferences": [{"kind": "ReplicaSet", "name": "w", "uid": "set", "controller": True}]}
 
 
 def defrag(*arguments):
-    return CliRunner().invoke(app, ["defrag", *map(str, arguments)], catch_exceptions=False)
+    return invoke("defrag", *arguments)
 
 
 @pytest.mark.parametrize(

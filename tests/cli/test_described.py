@@ -5,13 +5,12 @@ import json
 
 import pytest
 from aiohttp import web
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.kube import client
 from numawise.kube.credentials import Credentials
 from numawise.model.errors import InputError
 from tests.cluster_files import GPU, cnr, container, node, nrt, pod
+from tests.command import invoke
 from tests.kube.fake_api import fake_api, in_loop, status
 
 MACHINE = "# CPU,Core,Socket,Node\n" + "".join(
@@ -36,14 +35,14 @@ def run(tmp_path, monkeypatch):
     (tmp_path / "cpus.txt").write_text(MACHINE)
     (tmp_path / "devices.json").write_text(json.dumps({"devices": DEVICES}))
 
-    def invoke(command, *objects, settings=SETTINGS):
+    def call(command, *objects, settings=SETTINGS):
         (tmp_path / "kubelet.json").write_text(json.dumps(settings))
         (tmp_path / "all.json").write_text(json.dumps({"kind": "List", "items": objects}))
         arguments = [*command.split(), *["all.json"] * bool(objects), "-o", "json"]
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        result = invoke(*arguments)
         return json.loads(result.stdout) | {"stderr": result.stderr}
 
-    return invoke
+    return call
 
 
 def at(second):
@@ -135,7 +134,7 @@ def test_settings_fill_in_another_projects_report_and_keep_what_it_counts(run, f
 def live(run, monkeypatch):
     """Run a command against a fake cluster, whose kubelets serve `configz` or that status."""
 
-    async def invoke(command, configz, **served):
+    async def call(command, configz, **served):
         def answer(request):
             last = request.path.rpartition("/")[2]
             found = configz if last == "configz" else served.get(last, [])
@@ -154,7 +153,7 @@ def live(run, monkeypatch):
         assert {request.method for request in server.requests} == {"GET"}
         return found | {"asked": sum("configz" in one.path for one in server.requests)}
 
-    return invoke
+    return call
 
 
 @in_loop

@@ -7,9 +7,7 @@ from fractions import Fraction
 import pytest
 from aiohttp import web
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.formats.objects.items import Item
 from numawise.formats.reports.node_topology import node_topology
 from numawise.formats.usage.metrics_api import MetricsReader
@@ -21,6 +19,7 @@ from tests import pastes
 from tests.builders import GIB
 from tests.cli.test_headroom import report
 from tests.cluster_files import cnr, nrt, pod
+from tests.command import invoke
 from tests.kube.fake_api import FakeApi, in_loop, status
 from tests.usage_files import NOON, matrix, nodes, pods
 
@@ -40,10 +39,6 @@ def web_pod(name="web", more=(), **metadata):
     return pod(name, on="a", metadata=metadata, containers=containers)
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
 @pytest.fixture
 def files(tmp_path):
     def write(*documents):
@@ -58,7 +53,7 @@ def files(tmp_path):
 @pytest.fixture
 def estimate(files):
     def answer(*documents, flags=()):
-        result = run("headroom", "--estimate", *files(*documents), *flags, "-o", "json")
+        result = invoke("headroom", "--estimate", *files(*documents), *flags, "-o", "json")
         assert result.exit_code == 0, result.output
         found = json.loads(result.stdout)
         return found | found["nodes"][0] | {"said": " ".join(found["notes"])}
@@ -157,21 +152,23 @@ def test_idle_exclusive_cpus_are_summed_by_workload(estimate):
 
 def test_the_text_of_a_fleet_stays_short(files):
     windows = node("w\x1b", labels={"kubernetes.io/os": "windows"})
-    text = run("headroom", "--estimate", *files([windows, *map(node, map(str, range(60)))])).stdout
+    text = invoke(
+        "headroom", "--estimate", *files([windows, *map(node, map(str, range(60)))])
+    ).stdout
     assert len(text.splitlines()) < 30 and "and 51 more" in text and "840 CPUs" in text
     assert "no usage data" in text and "does not manage Windows (w\\x1b)" in text
 
 
 def test_no_offer_points_to_the_estimate(files):
     observed = node_topology(replace(report(), headroom=None))
-    result = run("headroom", "a", *files([observed, web_pod()]))
+    result = invoke("headroom", "a", *files([observed, web_pod()]))
     assert result.exit_code == 1 and "--estimate" in result.stdout
     assert "it would offer 34 CPUs" in result.stdout
 
 
 @pytest.mark.parametrize("command", ["place", "snapshot", "audit"])
 def test_other_commands_pass_over_metrics(files, command):
-    result = run(command, *files([node(), nrt()], pods(web=(1, 1)), nodes(a=(1, 1))))
+    result = invoke(command, *files([node(), nrt()], pods(web=(1, 1)), nodes(a=(1, 1))))
     assert result.exit_code == 0 and "Metrics" not in result.output
 
 
@@ -223,7 +220,7 @@ async def test_the_live_metrics_api_and_a_cluster_without_it(monkeypatch):
 
     async def ask():
         words = "headroom", "--estimate", "-o", "json"
-        return json.loads((await asyncio.to_thread(run, *words)).stdout)
+        return json.loads((await asyncio.to_thread(invoke, *words)).stdout)
 
     assert (await ask())["total"]["millicpu"] == 10_000  # 15 - (2 + 2) * 1.25
     lists = {path: items for path, items in lists.items() if "metrics" not in path}

@@ -5,23 +5,22 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.model.errors import InputError
 from tests.cluster_files import GPU, cnr, container, node, nrt, pod
+from tests.command import invoke
 from tests.paths import ROOT
 
 
 @pytest.fixture
 def run(tmp_path):
-    def invoke(command, *objects, output="json"):
+    def call(command, *objects, output="json"):
         file = tmp_path / "cluster.json"
         file.write_text(json.dumps({"kind": "List", "items": objects}))
         arguments = [*command.split(), str(file), "-o", output]
-        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+        return invoke(*arguments)
 
-    return invoke
+    return call
 
 
 @pytest.fixture

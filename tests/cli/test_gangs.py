@@ -3,10 +3,9 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from tests.cluster_files import container, node, nrt, pod
+from tests.command import invoke
 
 ROOM_FOR_THREE = node("a"), nrt("a"), node("b"), nrt("b", free=(3, 8)), pod("old", 4, on="b")
 
@@ -15,14 +14,14 @@ ROOM_FOR_THREE = node("a"), nrt("a"), node("b"), nrt("b", free=(3, 8)), pod("old
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def invoke(command, *objects, own=(), output="json"):
+    def call(command, *objects, own=(), output="json"):
         for name, items in ("own.json", own), ("all.json", (*ROOM_FOR_THREE, *objects)):
             (tmp_path / name).write_text(json.dumps({"kind": "List", "items": items}))
         arguments = [*command.split(), "all.json", "-o", output]
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        result = invoke(*arguments)
         return result.exit_code, json.loads(result.stdout) if output == "json" else result.stdout
 
-    return invoke
+    return call
 
 
 def marked(gang, size):

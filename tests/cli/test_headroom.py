@@ -2,9 +2,7 @@ import json
 
 import pytest
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.formats.reports.exports import custom_node_resource
 from numawise.formats.reports.node_topology import decode_node_topology, node_topology
 from numawise.model.cluster import Report, ReportKind
@@ -13,6 +11,7 @@ from numawise.model.usage import PodUsage
 from tests.builders import GIB
 from tests.cluster_files import read_cluster
 from tests.colocation.node import node, service, settled, usage
+from tests.command import invoke
 from tests.formats.test_node_topology import SAMPLE
 
 HEADROOM_SAMPLE = SAMPLE.with_name("node-topology-headroom.json")
@@ -28,7 +27,7 @@ def report(stale=False):
 
 def headroom(document, *flags, name="a"):
     command = ["headroom", name, "-", *flags]
-    return CliRunner().invoke(app, command, json.dumps(document), catch_exceptions=False)
+    return invoke(*command, stdin=json.dumps(document))
 
 
 def test_the_stored_form_round_trips_and_its_sample_opens():
@@ -80,4 +79,4 @@ def test_bad_input():
 )
 def test_the_agents_flags_need_each_other(flags):
     with pytest.raises(InputError, match="--reclaim"):
-        CliRunner().invoke(app, ["agent", *flags.split()], catch_exceptions=False)
+        invoke("agent", *flags.split())

@@ -6,10 +6,8 @@ import tarfile
 
 import pytest
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
 from numawise.audit.host.rules import RULE_NAMES
-from numawise.cli.main import app
 from numawise.formats.files.filetree import ArchiveTree
 from numawise.formats.host.allocations import decode_allocations
 from numawise.formats.host.kernel import parse_numa_maps
@@ -17,6 +15,7 @@ from numawise.formats.reports.node_topology import node_topology
 from numawise.model.errors import InputError
 from oracle.machine import shape_of, tree
 from tests import audit_files
+from tests.command import invoke
 from tests.dra_files import allocated, claim, claiming, slices
 from tests.kubelet_records import MACHINE, POD_LEVEL_SAMPLE, SAMPLES, sample_report
 from tests.paths import ROOT
@@ -97,13 +96,13 @@ def without(files, word):
     return {path: content for path, content in files.items() if word not in path}
 
 
-def invoke(*arguments):
+def call(*arguments):
     command = ["audit", "--host", *map(str, arguments)]
-    return CliRunner().invoke(app, command, catch_exceptions=False)
+    return invoke(*command)
 
 
 def answer(*arguments):
-    done = invoke(*arguments, "-o", "json")
+    done = call(*arguments, "-o", "json")
     found = json.loads(done.stdout)
     assert done.exit_code == bool(found["findings"])
     return found
@@ -245,13 +244,13 @@ def test_a_real_kubelets_files_agree_as_a_folder_and_as_an_archive(tmp_path, whe
 
     lost = replace(report, state=replace(report.state, pods=report.state.pods[1:]))
     (tmp_path / "report.json").write_text(json.dumps(node_topology(lost)))
-    shown = invoke(root, tmp_path / "report.json").stdout
+    shown = call(root, tmp_path / "report.json").stdout
     assert "ReportMismatch on node-20000" in shown and "the NodeTopology has none" in shown
 
 
 def test_what_is_no_node_is_bad_input(audit):
     with pytest.raises(InputError, match="no node's root"):
-        invoke(SAMPLES)
+        call(SAMPLES)
     with pytest.raises(InputError, match="nothing to audit"):
         audit(HARDWARE)
 

@@ -1,13 +1,12 @@
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.model.errors import InputError
+from tests.command import invoke
 
 
 def manifests(command):
-    result = CliRunner().invoke(app, ["manifests", *command.split()], catch_exceptions=False)
+    result = invoke("manifests", *command.split())
     return list(yaml.safe_load_all(result.stdout))
 
 

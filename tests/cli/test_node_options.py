@@ -1,10 +1,9 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.model.errors import InputError
+from tests.command import invoke
 from tests.pastes import LSCPU, NUMACTL, NVIDIA, OLD_LSCPU, PARSABLE
 
 FLAGS = "--cpu-manager-policy=static --reserved-cpus=0 --topology-manager-policy=restricted"
@@ -28,7 +27,7 @@ def admit(tmp_path):
         resources = {"limits": {"cpu": 2, "memory": "20Gi"} | (limits or {})}
         containers = [{"name": "app", "resources": resources}]
         pod = {"kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": containers}}
-        result = CliRunner().invoke(app, arguments, json.dumps(pod), catch_exceptions=False)
+        result = invoke(*arguments, stdin=json.dumps(pod))
         return json.loads(result.stdout)["pods"][0], result.stderr
 
     return admit

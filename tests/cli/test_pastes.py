@@ -4,13 +4,12 @@ import json
 import shutil
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, salvage_checkpoints
 from numawise.formats.kubelet.state import read_kubelet_state
 from numawise.formats.machines.machine import read_machine
 from numawise.model.errors import InputError
+from tests.command import invoke
 from tests.kubelet_records import MACHINE, SAMPLES
 from tests.pastes import LSCPU, UNTIDY
 
@@ -43,7 +42,7 @@ def run(tmp_path, monkeypatch):
     def run(command, **files):
         for name, text in ({"node": LSCPU, "flags": FLAGS, "pod": POD} | files).items():
             (tmp_path / name).write_text(text)
-        return CliRunner().invoke(app, command.split(), catch_exceptions=False)
+        return invoke(*command.split())
 
     return run
 

@@ -1,11 +1,10 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.model.errors import InputError
 from tests.cluster_files import GPU, cnr, container, node, nrt, pod
+from tests.command import invoke
 from tests.workload_files import job, job_set, replicated_job
 
 OWNED = {"ownerReferences": [{"kind": "ReplicaSet", "name": "web-5d", "controller": True}]}
@@ -15,7 +14,7 @@ OWNED = {"ownerReferences": [{"kind": "ReplicaSet", "name": "web-5d", "controlle
 def run(tmp_path):
     def run(*arguments, objects):
         (file := tmp_path / "cluster.json").write_text(json.dumps(objects))
-        return CliRunner().invoke(app, [*map(str, arguments), str(file)], catch_exceptions=False)
+        return invoke(*arguments, file)
 
     return run
 

@@ -5,9 +5,7 @@ import shutil
 from functools import cache
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.formats.files.filetree import ArchiveTree
 from numawise.formats.machines.sysfs import read_sysfs
 from numawise.host.startup_facts import read_host_facts
@@ -15,6 +13,7 @@ from numawise.model.errors import InputError
 from numawise.model.startup import HostFacts
 from oracle.machine import shape_of, tree
 from tests.admission.test_recorded import STARTUPS, machine, name_of
+from tests.command import invoke
 from tests.kubelet_records import MACHINE, SAMPLES
 from tests.paths import KUBELET_CASES
 
@@ -48,7 +47,7 @@ RULES = {
 
 def run(settings, *flags):
     arguments = ["preflight", "--kubelet-config", "-", *map(str, flags)]
-    return CliRunner().invoke(app, arguments, json.dumps(settings), catch_exceptions=False)
+    return invoke(*arguments, stdin=json.dumps(settings))
 
 
 def answer(settings, *flags):

@@ -3,9 +3,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.cli.options.scoring import scoring_of
 from numawise.formats.objects.pods import parse_pod
 from numawise.model.errors import InputError
@@ -13,6 +11,7 @@ from numawise.model.resources import RECLAIMED_MEMORY, RECLAIMED_MILLICPU
 from numawise.placement.index.strategy import Strategy
 from tests.batch_files import batch, offer, reclaimed, worker
 from tests.cluster_files import GPU, fit_of, node, nrt, pod
+from tests.command import invoke
 
 STRATEGIES = "least-allocated", "most-allocated", "balanced", "ratio"
 TWO_BARE = {"containers": [worker(), worker(name="other")]}
@@ -31,13 +30,13 @@ EXAMPLES = [
 
 @pytest.fixture
 def run(tmp_path):
-    def invoke(command, *objects):
+    def call(command, *objects):
         file = tmp_path / "cluster.json"
         file.write_text(json.dumps({"kind": "List", "items": objects}))
         arguments = [*command.split(), str(file), "-o", "json"]
-        return json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+        return json.loads(invoke(*arguments).stdout)
 
-    return invoke
+    return call
 
 
 @pytest.mark.parametrize(("headroom", "asked", "options", "fits", "scores"), EXAMPLES)

@@ -3,19 +3,18 @@ import json
 import pytest
 import yaml
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.cli.views.machine_map import draw_machine
 from numawise.formats.machines.hwloc import read_hwloc
 from numawise.formats.machines.machine import read_machine
 from numawise.model.idset import IdSet
 from numawise.model.machine import CpuGroup, Machine, NumaNode, PciDevice
+from tests.command import invoke
 from tests.machine_files import HWLOC_XML, sysfs_files, write_folder
 
 
 def topo(*arguments):
-    result = CliRunner().invoke(app, ["topo", *map(str, arguments)], catch_exceptions=False)
+    result = invoke("topo", *arguments)
     assert result.exit_code == 0
     return result.stdout
 

@@ -3,11 +3,10 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from tests.cli.test_caveats import CONFIG, SMALL
 from tests.cluster_files import node, nrt, pod
+from tests.command import invoke
 from tests.workload_files import EVERY_KIND, job_set, replicated_job, template, workload
 
 NEVER = job_set(replicated_job("a", 1, 2, cpu=10))
@@ -15,9 +14,7 @@ NEVER = job_set(replicated_job("a", 1, 2, cpu=10))
 
 def run(arguments, *objects):
     stdin = json.dumps({"kind": "List", "items": objects})
-    result = CliRunner().invoke(
-        app, [*arguments, "-", "-o", "json"], input=stdin, catch_exceptions=False
-    )
+    result = invoke(*arguments, "-", "-o", "json", stdin=stdin)
     return result.exit_code, json.loads(result.stdout)
 
 

@@ -4,9 +4,7 @@ import json
 from functools import partial
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.cluster.view import without
 from numawise.formats.objects.pods import parse_pod
 from numawise.model.resources import Resources
@@ -15,6 +13,7 @@ from tests import exporters
 from tests.audit_files import findings
 from tests.builders import GIB, make_devices, make_machine, make_node, running
 from tests.cluster_files import cluster, fit_of, free_cpus, node, numatopology, view
+from tests.command import invoke
 from tests.exporters import GPU, koordlet, nfd, node_of, rte
 from tests.kube.fake_api import in_loop, until
 from tests.scheduler.rig import scheduling
@@ -259,10 +258,6 @@ def test_malformed_detail_makes_the_node_unknown(objects, cause):
     assert "MalformedReport" in rules(objects)
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
 @pytest.mark.parametrize("export", [by_name, by_uid, koordlet])
 def test_the_detail_survives_snapshots_and_a_saved_placement(export, tmp_path):
     gpus = () if export is koordlet else (0, 0, 1, 1)
@@ -272,15 +267,15 @@ def test_the_detail_survives_snapshots_and_a_saved_placement(export, tmp_path):
     (waiting := tmp_path / "pod.json").write_text(json.dumps(probe))
 
     def capacity(file):
-        done = run("capacity", waiting, file, "-o", "json")
+        done = invoke("capacity", waiting, file, "-o", "json")
         return json.loads(done.stdout)["replicas"], "assumed: " in done.stderr
 
     replicas = 2 if gpus else 6
     assert capacity(source) == (replicas, True)
     for flags in ([], ["--anonymise"]):
-        run("snapshot", source, "--save", saved := tmp_path / "saved.json", *flags)
+        invoke("snapshot", source, "--save", saved := tmp_path / "saved.json", *flags)
         assert capacity(saved) == (replicas, True)
         assert ("secret" in saved.read_text()) is not bool(flags)
-    run("place", source, waiting, "--save", placed := tmp_path / "placed.json")
+    invoke("place", source, waiting, "--save", placed := tmp_path / "placed.json")
     waiting.write_text(json.dumps(pod("next", cpu=2, gpus=len(gpus) // 4)))
     assert capacity(placed) == (replicas - 1, True)

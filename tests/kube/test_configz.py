@@ -2,11 +2,10 @@ import errno
 import socket
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.kube.configz import own_kubelet_url
 from numawise.model.errors import InputError
+from tests.command import invoke
 
 
 def test_only_an_address_of_this_machine_gets_the_token(monkeypatch):
@@ -30,4 +29,4 @@ def test_only_an_address_of_this_machine_gets_the_token(monkeypatch):
 def test_a_bad_kubelet_address_is_refused(flags, cause, tmp_path):
     command = ["agent", "--node-name=a", f"--host-root={tmp_path}", *flags.split()]
     with pytest.raises(InputError, match=cause):
-        CliRunner().invoke(app, command, catch_exceptions=False)
+        invoke(*command)

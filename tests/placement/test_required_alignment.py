@@ -6,11 +6,9 @@ from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
 from numawise.admission.uncertain.orders import admitted_by_creation
 from numawise.admission.uncertain.verdict import verdict
-from numawise.cli.main import app
 from numawise.cluster.view import NodeView, without
 from numawise.formats.objects.pods import parse_pod
 from numawise.model.cluster import Node, ReportKind
@@ -25,6 +23,7 @@ from numawise.planning.explain import explain_on
 from numawise.planning.remedies.nodes import configured
 from tests import cluster_files as files
 from tests.admission.uncertain.exhaustive import TooLarge, decisions, verdict_case
+from tests.command import invoke
 from tests.paths import ROOT
 from tests.placement.fleets import holding, node, pod
 
@@ -46,13 +45,13 @@ def fragmented(policy):
 
 @pytest.fixture
 def run(tmp_path):
-    def invoke(*arguments, **contents):
+    def call(*arguments, **contents):
         for name, objects in contents.items():
             (tmp_path / name).write_text(json.dumps({"kind": "List", "items": objects}))
         paths = [str(tmp_path / name) for name in contents]
-        return CliRunner().invoke(app, [*map(str, arguments), *paths], catch_exceptions=False)
+        return invoke(*arguments, *paths)
 
-    return invoke
+    return call
 
 
 @lenient
