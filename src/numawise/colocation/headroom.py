@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from numawise.admission.managed.pools import owned_numa
 from numawise.colocation.cores import shared_cpus, spare_cores
-from numawise.colocation.estimates import Need, cpu_needs, memory_needs
+from numawise.colocation.needs import Need, cpu_needs, memory_needs
 from numawise.colocation.thresholds import Thresholds
 from numawise.model.headroom import CAPACITY, Headroom, Term
 from numawise.model.idset import EMPTY, IdSet

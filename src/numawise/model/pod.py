@@ -13,6 +13,8 @@ from numawise.model.shape import PodShape
 from numawise.model.volumes import Volume
 
 DEFAULT_SCHEDULER = "default-scheduler"
+GATES = "schedulingGates"
+"""What `Constraints.unevaluated` has while no scheduler may look at the pod."""
 ALIGNMENT = "numawise.io/alignment"
 """The annotation with which a pod asks to wait until it would land aligned."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.cluster.view import NodeView, node_views, without
+from numawise.cluster.view import NodeView, node_views
 from numawise.model.cluster import Cluster
 from numawise.model.pod import Pod
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
@@ -16,7 +16,7 @@ from numawise.planning.ranking import Ranked, rank
 from numawise.planning.remedies.remedy import Remedy
 from numawise.planning.remedies.search import remedies
 from numawise.planning.replicas import Replicas, replicas_of
-from numawise.planning.subject import Subject
+from numawise.planning.subject import Subject, vacated
 
 
 class Explanation(Struct, frozen=True):
@@ -47,7 +47,7 @@ class Explanation(Struct, frozen=True):
 
 def explain(cluster: Cluster, pod: Pod, strategy: AnyStrategy = DEFAULT_STRATEGY) -> Explanation:
     """Explain where the pod fits. A bound pod of that name is taken off its node first."""
-    views = [_vacated(view, pod) for view in node_views(cluster)]
+    views = vacated(node_views(cluster), [pod])
     others = [other for other in cluster.pods if other.full_name != pod.full_name]
     answer = explain_on(views, pod, strategy, others)
     if not (pod.was_refused and pod.node_name):
@@ -84,8 +84,3 @@ def explain_on(
     nodes = tuple(rank(views, pod, strategy, waiting))
     found = remedies([(one.view, one.fit) for one in nodes], pod, views)
     return Explanation(pod, nodes, tuple(found))
-
-
-def _vacated(view: NodeView, pod: Pod) -> NodeView:
-    namesakes = [other for other in view.pods if other.full_name == pod.full_name]
-    return without(view, namesakes) if namesakes else view

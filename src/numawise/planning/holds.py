@@ -4,7 +4,7 @@ import shlex
 
 from msgspec import Struct
 
-from numawise.model.pod import Pod
+from numawise.model.pod import GATES, Pod
 from numawise.placement.constraints import VOLUME_UNAVAILABLE
 
 SCHEDULING_GATED = "SchedulingGated"
@@ -19,7 +19,7 @@ class Hold(Struct, frozen=True):
 def hold_on(pod: Pod) -> Hold | None:
     if pod.node_name:
         return None
-    if "schedulingGates" in pod.constraints.unevaluated:
+    if GATES in pod.constraints.unevaluated:
         return Hold(
             SCHEDULING_GATED,
             "no scheduler looks at the pod while it has scheduling gates",

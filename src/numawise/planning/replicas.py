@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.cluster.gangs import Gang, Quorum
-from numawise.cluster.view import NodeView, without
+from numawise.cluster.view import NodeView
 from numawise.model.job import finished
 from numawise.model.pod import Pod
 from numawise.placement.gang import Seating, seat_gang
@@ -15,7 +15,7 @@ from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.planning.capacity import as_one_of_many, capacities
 from numawise.planning.place import place
 from numawise.planning.ranking import cluster_mix
-from numawise.planning.subject import Subject
+from numawise.planning.subject import Subject, vacated
 
 
 class Replicas(Struct, frozen=True):
@@ -34,11 +34,7 @@ def replicas_of(
 ) -> Replicas:
     """Place the pods together. Bound pods of their names are taken off their nodes first."""
     pods, bound = subject.pods, subject.bound
-    names = {pod.full_name for pod in pods}
-    views = [
-        without(view, own) if (own := [p for p in view.pods if p.full_name in names]) else view
-        for view in views
-    ]
+    views = vacated(views, pods)
     if len(subject.gangs) > 1:
         plan = place(views, pods, strategy, gangs={gang.key: gang for gang in subject.gangs})
         left = next((one for one in plan.outcomes if one.node is None), None)

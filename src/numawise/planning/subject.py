@@ -1,10 +1,11 @@
 """The pods that a question is about: one pod, or all those of its workload or gang."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from numawise.cluster.gangs import Gang, Key, Quorum, gang_key, gangs_of
+from numawise.cluster.view import NodeView, without
 from numawise.model.gang import Group
 from numawise.model.pod import Pod
 from numawise.planning.ranking import waiting
@@ -48,3 +49,12 @@ def subject_of(
         return Subject(pod, (pod,), 0, tuple(gangs.values()))
     running = sum(bool(one.node_name) and not one.is_over for one in pods)
     return Subject(pod, tuple(waiting(pods)), running, tuple(gangs.values()))
+
+
+def vacated(views: Iterable[NodeView], pods: Iterable[Pod]) -> list[NodeView]:
+    """Return the nodes without the bound pods of these names, as the question is about those."""
+    names = {pod.full_name for pod in pods}
+    return [
+        without(view, own) if (own := [p for p in view.pods if p.full_name in names]) else view
+        for view in views
+    ]

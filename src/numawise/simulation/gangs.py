@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from numawise.cluster.gangs import Gang, Key, gang_of, gangs_of
 from numawise.model.gang import Group
-from numawise.model.pod import Pod
+from numawise.model.pod import GATES, Pod
 from numawise.model.resources import Resources
 from numawise.model.shape import PodShape
 from numawise.placement.conflicts import awaited
@@ -112,7 +112,7 @@ def gangs_among(arrivals: Iterable[Pod], groups: Groups) -> dict[Key, Gang]:
 
 def _ungated(pod: Pod) -> Pod:
     """A replay never sees a gate lifted, so it lets a member through as it does any other pod."""
-    if "schedulingGates" not in (rules := pod.constraints.unevaluated):
+    if GATES not in (rules := pod.constraints.unevaluated):
         return pod
-    rest = tuple(rule for rule in rules if rule != "schedulingGates")
+    rest = tuple(rule for rule in rules if rule != GATES)
     return replace(pod, constraints=replace(pod.constraints, unevaluated=rest))

@@ -12,7 +12,7 @@ from msgspec import Struct
 from numawise.cli.options.cluster import ClusterSource, ContextOption, KubeconfigOption
 from numawise.cli.options.destination import check_destination, write_whole
 from numawise.cli.views.output import Exit, Format, note, printable, show, warn
-from numawise.model.errors import InputError, located, quoted
+from numawise.model.errors import InputError, counted, located, quoted
 
 if TYPE_CHECKING:
     from numawise.kube.client import Api
@@ -260,8 +260,8 @@ def _summarise(file: str, name: str) -> None:
     warn(f"the file lacks {what}" for what, lacking in lacks.items() if lacking)
     pods = list((saved.pods or {}).values())
     parts = [f"{len(machine.cpus)} CPUs on NUMA {machine.numa_ids}"]
-    parts += [f"{len(saved.offer.devices)} devices"] if saved.offer else []
-    parts += [f"{len(pods)} pods"] * (saved.pods is not None)
+    parts += [counted(len(saved.offer.devices), "device")] if saved.offer else []
+    parts += [counted(len(pods), "pod")] * (saved.pods is not None)
     print(printable(f"Saved {name} as {file}: {', '.join(parts)}."))
     newest = sorted((pod for pod in pods if pod.was_refused), key=lambda pod: pod.created)
     if newest and saved.config_file:

@@ -29,8 +29,8 @@ from numawise.cli.options.usage import (
 from numawise.cli.views.headroom import Json, draw_terms, pair, terms_json
 from numawise.cli.views.output import Exit, Format, OutputOption, note, printable, show
 from numawise.colocation.thresholds import Thresholds
-from numawise.model.errors import InputError, quoted
-from numawise.model.resources import NO_RESOURCES
+from numawise.model.errors import InputError, first_few, quoted
+from numawise.model.resources import Resources
 
 if TYPE_CHECKING:
     from numawise.model.cluster import Cluster
@@ -107,8 +107,7 @@ def _exists(name: str) -> bool:
 def _check_names(wanted: list[str], cluster: "Cluster") -> None:
     names = [one.name for one in cluster.nodes]
     for node in (one for one in wanted if one not in names):
-        some = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
-        raise InputError(f"there is no node {quoted(node)}; the nodes are {some}")
+        raise InputError(f"there is no node {quoted(node)}; the nodes are {first_few(names, 5)}")
 
 
 def _estimate(
@@ -152,7 +151,7 @@ def _show_offer(node: str, measured: Measured, source: ClusterSource, output: Fo
         "report": report.kind if report else None,
         "stale": bool(found and found.stale),
         "offer": pair(found.total) if found else None,
-        "requested": pair(sum(here, NO_RESOURCES)) if cluster.pods else None,
+        "requested": pair(Resources.total(here)) if cluster.pods else None,
         **terms_json(found),
     }
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from numawise.cli.views.headroom import Json, draw_terms, pair, terms_json
 from numawise.cli.views.output import print_table, printable, warned
-from numawise.colocation.estimates import DEFAULT_MEMORY, DEFAULT_MILLICPU
 from numawise.colocation.forecast import Exclusive, Forecast
+from numawise.colocation.needs import DEFAULT_MEMORY, DEFAULT_MILLICPU
 from numawise.model.errors import counted, first_few
 from numawise.model.pod import Pod
 from numawise.model.resources import MEMORY, Resources, describe_amount

@@ -1,4 +1,4 @@
-"""Estimates the demand of all but batch work. Anything unmeasured counts at its request."""
+"""What all but batch work needs. Anything unmeasured counts at its request."""
 
 import math
 from collections import defaultdict
