@@ -19,31 +19,21 @@ from numawise.cli.options.cluster import (
     warn_unevaluated,
 )
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pods
-from numawise.cli.views.claims import with_devices
-from numawise.cli.views.decisions import caveats_json
 from numawise.cli.views.output import (
     Exit,
     Format,
     OutputOption,
-    note_approximate,
-    print_table,
-    printable,
     show,
     warn,
     warned,
 )
-from numawise.cli.views.unknown import draw_unknown
-from numawise.model.errors import InputError, counted
+from numawise.model.errors import InputError
 from numawise.model.plan import LONGEST_SECONDS
-from numawise.model.resources import describe_amount, format_quantity
 
 if TYPE_CHECKING:
     from numawise.cluster.view import NodeView
     from numawise.model.cluster import Cluster
-    from numawise.model.idset import IdSet
     from numawise.model.pod import Pod
-    from numawise.planning.defrag.moves import Effect
-    from numawise.planning.defrag.search import Answer
     from numawise.planning.subject import Subject
 
 DEFAULT_BUDGET = 500_000
@@ -119,6 +109,7 @@ def defrag(
     For a workload the plan is for all its waiting pods, and for a gang its minimum.
     Changes nothing without --apply. Exits with 1 if no plan is found, or it is not carried out.
     """
+    from numawise.cli.views.defrag import draw_plan, moves_json, pods_json, step_json, verdict_on
     from numawise.cli.views.kubectl_steps import commands_for, draw_commands
     from numawise.cluster.gangs import cluster_gangs
     from numawise.cluster.view import node_views
@@ -169,7 +160,7 @@ def defrag(
     fixed = Counter(filter(None, (rules.why_fixed(p) for view in views for p in view.pods)))
     data: dict[str, object] = {
         "pod": pod and {"name": pod.name, "namespace": pod.namespace},
-        "pods": subject and _pods(subject, answer),
+        "pods": subject and pods_json(subject, answer),
         "fault": (subject and subject.fault) or None,
         "found": answer.steps is not None,
         "proven": answer.proven,
@@ -177,8 +168,8 @@ def defrag(
         "withinReach": answer.within_reach or None,
         "budget": {"limit": budget, "spent": answer.spent},
         "approximate": any(one.approximation for one in steps),
-        "moves": _moves(steps),
-        "steps": list(map(_step, steps)),
+        "moves": moves_json(steps),
+        "steps": list(map(step_json, steps)),
         "byHand": {"commands": commands, "caveats": manual.caveats},
         "applied": None,
         "freed": [{"node": name, "numa": str(zones)} for name, zones in whole.items()],
@@ -186,18 +177,12 @@ def defrag(
         "unknownNodes": len(unknown),
         "warnings": warned,
     }
-    aim = _aim(subject) if subject else f"free {counted(free_numa or 1, 'more NUMA node')}"
-    if subject and subject.fault:
-        verdict = f"No moves can let {subject.pod.full_name} in, as {subject.fault}."
-    else:
-        verdict = _verdict(answer, aim, budget, len(unknown), len(views))
-        verdict += _without_moves(subject, answer) if subject else ""
-
-    draw_plan = partial(_draw, verdict, steps, whole, fixed, unknown)
+    verdict = verdict_on(answer, subject, free_numa or 1, budget, len(unknown), len(views))
+    draw = partial(draw_plan, verdict, steps, whole, fixed, unknown)
     draw_by_hand = partial(draw_commands, manual, commands)
 
     def draw_both() -> None:
-        draw_plan()
+        draw()
         draw_by_hand()
 
     if answer.steps is None or not apply:
@@ -207,7 +192,7 @@ def defrag(
     from numawise.cli.views.applied import Result, draw_outcome, outcome_json
 
     with redirect_stdout(sys.stdout if output is Format.TABLE else sys.stderr):
-        draw_plan()
+        draw()
     plan = plan if any(step.evicts for step in plan) else ()
     limits = [timeout or _STEP_SECONDS, expiry or _EXPIRY_SECONDS]
     request = Request(source, plan, rules_in, whole if free_numa else {}, *limits)
@@ -256,29 +241,6 @@ def _load(
     return cluster, subject
 
 
-def _pods(subject: "Subject", answer: "Answer") -> dict[str, int | None]:
-    return {
-        "waiting": len(subject.pods),
-        "needed": subject.needed.count,
-        "fitNow": None if subject.fault else answer.fit_now,
-    }
-
-
-def _aim(subject: "Subject") -> str:
-    name, waiting, needed = subject.pod.full_name, len(subject.pods), subject.needed.count
-    if waiting == 1:
-        return f"let {name} in"
-    if needed == waiting:
-        return f"let {waiting:,} pods in ({name} and {waiting - 1:,} more)"
-    return f"let in the {counted(needed, 'pod')} that gang {subject.gangs[0].name} needs"
-
-
-def _without_moves(subject: "Subject", answer: "Answer") -> str:
-    if (needed := subject.needed.count) == 1 or answer.fit_now == needed:
-        return ""
-    return f" Without moves, {answer.fit_now:,} of {needed:,} fit{'s' * (answer.fit_now == 1)}."
-
-
 def _unknown(views: Sequence["NodeView"], pods: Sequence["Pod"]) -> list["NodeView"]:
     """Return the unknown nodes that could change the plan."""
     from numawise.placement.constraints import unmet_constraint
@@ -294,91 +256,3 @@ def _unknown(views: Sequence["NodeView"], pods: Sequence["Pod"]) -> list["NodeVi
             for shape, constraints in kinds
         )
     ]
-
-
-def _place(one: "Effect") -> dict[str, object]:
-    return {"node": one.step.node, "numa": str(one.numa) or None}
-
-
-def _moves(steps: list["Effect"]) -> list[dict[str, object]]:
-    bound = {one.step.pod.key: one for one in steps if one.fit}
-    return [
-        {
-            "name": one.step.pod.name,
-            "namespace": one.step.pod.namespace,
-            "from": _place(one),
-            "to": _place(bound[one.step.pod.key]),
-            "frees": {name: format_quantity(name, n) for name, n in one.frees.items()},
-        }
-        for one in steps
-        if one.step.evicts
-    ]
-
-
-def _step(one: "Effect") -> dict[str, object]:
-    return {
-        "action": one.step.action,
-        "name": one.step.pod.name,
-        "namespace": one.step.pod.namespace,
-        **_place(one),
-        "aligned": one.fit.aligned if one.fit else None,
-        "message": _result(one),
-        **caveats_json(one.fit),
-    }
-
-
-def _result(one: "Effect") -> str:
-    if one.fit:
-        return with_devices(one.fit.message, one.fit)
-    amounts = ", ".join(f"{describe_amount(name, n)} {name}" for name, n in one.frees.items())
-    return f"frees {amounts or 'room for a pod'}" + (f" (NUMA {one.numa})" if one.numa else "")
-
-
-def _verdict(answer: "Answer", aim: str, budget: int, unknown: int, nodes: int) -> str:
-    if answer.steps is None and unknown == nodes:
-        return f"It is unknown what would {aim}, as every node is unknown."
-    left_out = f" That leaves out {counted(unknown, 'unknown node')}." * bool(unknown)
-    return _finding(answer, aim, budget) + left_out
-
-
-def _finding(answer: "Answer", aim: str, budget: int) -> str:
-    caveat = (
-        f"The budget of {counted(budget, 'step')} ran out, and any plan needs at least"
-        f" {counted(answer.least or 0, 'move')}. A larger --budget searches on."
-    )
-    if answer.steps is None:
-        text = f"No moves can {aim}." if answer.proven else f"No plan found to {aim}. {caveat}"
-        if short := "; ".join(map(str, answer.short)):
-            text += f" The cluster has too little left in total ({short})."
-        return text + f" There is a plan for {answer.within_reach:,}." * bool(answer.within_reach)
-    if not (moves := sum(step.evicts for step in answer.steps)):
-        return f"No move is needed to {aim}."
-    proof = "That is proven minimal." if answer.proven else f"That is not proven minimal. {caveat}"
-    return f"{counted(moves, 'move')} would {aim}. {proof}"
-
-
-def _draw(
-    verdict: str,
-    steps: list["Effect"],
-    whole: dict[str, "IdSet"],
-    fixed: Counter[str],
-    unknown: list["NodeView"],
-) -> None:
-    print(printable(verdict))
-    rows = [
-        [str(n), step.action, step.pod.full_name, step.node, _result(one)]
-        for n, one in enumerate(steps, 1)
-        for step in [one.step]
-    ]
-    if rows:
-        print()
-        print_table(["STEP", "DO", "POD", "NODE", "RESULT"], rows)
-    if whole:
-        print()
-        print_table(["NODE", "NUMA NODES FREED"], ([n, str(zones)] for n, zones in whole.items()))
-    if fixed:
-        print()
-        print_table(["MAY NOT MOVE", "PODS"], ([why, f"{n:,}"] for why, n in fixed.most_common()))
-    draw_unknown(unknown, "`numawise explain POD --machine FILE`")
-    sys.stdout.flush()
-    note_approximate("steps", (one.approximation for one in steps))
