@@ -124,6 +124,7 @@ class DisruptionBudget(Struct, frozen=True):
     allowed: int
     spare: int = 0
     """How many disruptions it would allow if all its pods were ready."""
+    has_status: bool = True
 
     @property
     def full_name(self) -> str:

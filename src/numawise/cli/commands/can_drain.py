@@ -81,6 +81,7 @@ def can_drain(
     from numawise.model.cluster import DisruptionBudget
     from numawise.planning.defrag.steps import recreated
     from numawise.planning.drain.answer import drains
+    from numawise.planning.drain.budgets import budget_warnings
 
     if node and by is not None:
         raise InputError("give --node or --by, not both: --by tries every value of the label")
@@ -96,6 +97,7 @@ def can_drain(
         cluster, [recreated(p) for p in cluster.pods if p.node_name in asked]
     )
     views, lost = node_views(cluster), lost or not node
+    warn(() if lost else budget_warnings(cluster.all(DisruptionBudget)))
     if budget is None:
         budget = _BUDGET if len(sets) == 1 else _BUDGET_FOR_EACH
     with progress("Trying nodes", len(sets)) as advance:

@@ -120,6 +120,7 @@ def defrag(
     from numawise.planning.defrag.moves import effects
     from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
     from numawise.planning.defrag.search import Answer, free_zones, let_in
+    from numawise.planning.drain.budgets import budget_warnings
     from numawise.planning.holds import hold_on
 
     source = ClusterSource(arguments, kubeconfig, context, agent_namespace)
@@ -139,6 +140,7 @@ def defrag(
         budgets, gangs = cluster.all(DisruptionBudget), cluster_gangs(cluster).values()
         return Rules(budgets, highest, controller or (), unevaluated=move_unevaluated, gangs=gangs)
 
+    warn(budget_warnings(cluster.all(DisruptionBudget)))
     rules, views = rules_in(cluster), node_views(cluster)
     if subject and subject.fault:
         answer = Answer(None, True, None)

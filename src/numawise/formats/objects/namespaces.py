@@ -2,6 +2,7 @@
 
 from numawise.formats.files.wire import Metadata, Scalars, Wire, text_pairs
 from numawise.formats.objects.items import Item
+from numawise.formats.objects.layout import check_layout
 from numawise.model.peers import Namespace
 
 
@@ -15,4 +16,6 @@ class _Namespace(Wire):
 
 def decode_namespace(item: Item) -> Namespace:
     metadata = item.read(_Namespace).metadata
+    if not (item.live or metadata.uid):
+        check_layout(item.document, _Namespace)
     return Namespace(metadata.name or "", text_pairs(metadata.labels))

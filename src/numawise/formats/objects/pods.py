@@ -22,6 +22,7 @@ from numawise.formats.files.wire import (
     text_pairs,
 )
 from numawise.formats.objects.items import Item
+from numawise.formats.objects.layout import check_layout
 from numawise.formats.objects.markers import GangAnnotations, Labels, membership_of
 from numawise.formats.objects.owners import OwnedMetadata, Owner
 from numawise.formats.objects.peer_keys import check_peer_keys
@@ -281,6 +282,7 @@ def decode_pod(item: Item) -> PodObject:
     pod = _pod(wire, live=item.live, stored=stored)
     if not stored:
         check_claims(wire.spec, item.document["spec"])
+        check_layout(item.document, _Pod)
     correctable = pod.shape.qos.invalid and not (stored or pod.node_name)
     if correctable and (mistake := units_mistake(wire.spec)):
         raise InputError(mistake)

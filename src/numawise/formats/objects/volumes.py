@@ -6,14 +6,14 @@ from numawise.formats.files.wire import (
     Metadata,
     Scalars,
     Wire,
-    check_spelling,
-    keys_of,
     text_of,
     text_pairs,
 )
 from numawise.formats.objects.items import Item
+from numawise.formats.objects.layout import check_layout
 from numawise.formats.objects.pod_constraints import WireNodeSelector, terms_of
-from numawise.model.errors import InputError, located
+from numawise.formats.objects.pods import name_of
+from numawise.model.errors import located
 from numawise.model.selector import SelectorTerm
 from numawise.model.volumes import ZONE_LABELS, ZONE_SEPARATOR, Volume, VolumeClaim
 
@@ -44,6 +44,8 @@ class _Volume(Wire):
 
 class _ClaimSpec(Wire):
     volume_name: str | None = None
+    volume_mode: str | None = None
+    """Not used, but it must not be taken for a misspelt volumeName."""
     access_modes: list[str] | None = None
 
 
@@ -59,7 +61,7 @@ class _Claim(Wire):
 
 def decode_volume(item: Item) -> Volume:
     wire = item.read(_Volume)
-    _check(item, wire.metadata, _VolumeSpec)
+    _check(item, wire.metadata, _Volume)
     affinity = wire.spec.node_affinity if wire.spec else None
     with located("spec.nodeAffinity.required"):
         terms = terms_of(affinity.required if affinity else None)
@@ -79,7 +81,7 @@ def _zones(labels: Scalars) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 def decode_volume_claim(item: Item) -> VolumeClaim:
     wire = item.read(_Claim)
-    _check(item, metadata := wire.metadata, _ClaimSpec)
+    _check(item, metadata := wire.metadata, _Claim)
     spec, phase = wire.spec or _ClaimSpec(), wire.status.phase if wire.status else None
     fault = "is being deleted" if metadata.deletion_timestamp else ""
     owners = (o.uid for o in metadata.owner_references or () if o.controller and o.kind == "Pod")
@@ -93,9 +95,7 @@ def decode_volume_claim(item: Item) -> VolumeClaim:
     )
 
 
-def _check(item: Item, metadata: Metadata, spec_type: type[Wire]) -> None:
-    if not (metadata.name or metadata.generate_name):
-        raise InputError("metadata.name is missing")
-    if not item.live and isinstance(spec := item.get("spec"), dict):
-        # A claim's volumeMode is spelt much like its volumeName.
-        check_spelling(spec, (*keys_of(spec_type), "volumeMode"), "spec")
+def _check(item: Item, metadata: Metadata, wire_type: type[Wire]) -> None:
+    if not (item.live or metadata.uid):
+        check_layout(item.document, wire_type)
+    name_of(metadata)

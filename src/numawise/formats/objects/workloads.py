@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from numawise.cluster.volumes import TEMPLATED
 from numawise.formats.objects.controllers.apps import read_daemon_set, read_replicated
 from numawise.formats.objects.controllers.batch import read_cron_job, read_job
-from numawise.formats.objects.controllers.blueprint import Blueprint, Object, PodSet
+from numawise.formats.objects.controllers.blueprint import Blueprint, Object, PodSet, is_stored
 from numawise.formats.objects.controllers.job_set import read_job_set
 from numawise.formats.objects.controllers.kubeflow import REPLICA_SPECS, read_kubeflow_job
 from numawise.formats.objects.controllers.leader_worker_set import read_leader_worker_set
 from numawise.formats.objects.controllers.ray import read_ray_cluster, read_ray_job
 from numawise.formats.objects.controllers.volcano import read_volcano_job
 from numawise.formats.objects.items import Item
+from numawise.formats.objects.layout import Template, check_layout
 from numawise.formats.objects.owners import VOLCANO_BATCH, VOLCANO_JOB, Match, Owner, family_of
 from numawise.formats.objects.pods import PodObject, decode_pod
 from numawise.model.errors import InputError, first_few, located
@@ -141,6 +142,8 @@ def decode_workload(item: Item, made: Blueprint | None = None) -> Workload:
         raise InputError(f"metadata.name: past the limit of {_MAX_NAME} characters")
     parts, warnings = [], [made.warning]
     for one in made.sets:
+        if not is_stored(item):
+            check_layout(one.template, Template, one.field)
         with located(one.field):
             parts.append(part := _part(item, wire, one))
         if one.count and all(

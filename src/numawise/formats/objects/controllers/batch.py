@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import Scalar, Scalars, Wire
+from numawise.formats.files.wire import Metadata, Scalar, Scalars, Wire
 from numawise.formats.objects.controllers.blueprint import (
     QUEUE,
     Blueprint,
@@ -38,7 +38,7 @@ class JobSpec(Wire):
         return counted(f"{field}.parallelism", wanted)
 
 
-class Marks(Wire):
+class Marks(Metadata):
     labels: Scalars = None
     annotations: Json | None = None
 

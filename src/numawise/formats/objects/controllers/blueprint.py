@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import Scalar, Wire, check_spelling, keys_of, parse_flag
+from numawise.formats.files.wire import Scalar, Wire, parse_flag
 from numawise.formats.objects.items import Item
+from numawise.formats.objects.layout import check_layout
 from numawise.formats.objects.markers import MAX_REPLICAS
 from numawise.formats.objects.owners import Match, OwnedMetadata, Owner
 from numawise.formats.objects.pods import Condition, name_of
@@ -106,22 +107,14 @@ W = TypeVar("W", bound=Object)
 
 
 def read(item: Item, wire_type: type[W]) -> W:
-    """Read an object. A misspelt key in a manifest's spec is refused, as it changes the answer."""
+    """Read an object. In a manifest, a misspelt or misplaced key is refused."""
     wire = item.read(wire_type)
     # An operator may gain a field with a like name, and then its stored jobs must not wait.
     if not is_stored(item) or (item.group in ("", "apps", "batch") and not item.live):
-        check_keys("spec", item.get("spec"), getattr(wire, "spec", None))
+        check_layout(item.document, wire_type)
+    if "/" in (wire.metadata.name or ""):
+        raise InputError("metadata.name: it cannot have a /; a namespace goes under namespace")
     return wire
-
-
-def check_keys(field: str, document: Any, wire: object) -> None:
-    if isinstance(wire, list):
-        for at, one in enumerate(wire):
-            check_keys(f"{field}[{at}]", document[at], one)
-    elif isinstance(wire, Wire) and isinstance(document, dict):
-        check_spelling(document, keys_of(type(wire)), field)
-        for name, key in zip(wire.__struct_fields__, keys_of(type(wire)), strict=True):
-            check_keys(f"{field}.{key}", document.get(key), getattr(wire, name))
 
 
 def is_stored(item: Item) -> bool:

@@ -8,7 +8,6 @@ from numawise.formats.objects.controllers.blueprint import (
     PodSet,
     Status,
     check_distinct,
-    check_keys,
     counted,
     is_stored,
     numbered,
@@ -16,6 +15,7 @@ from numawise.formats.objects.controllers.blueprint import (
     total,
 )
 from numawise.formats.objects.items import Item
+from numawise.formats.objects.layout import check_layout
 from numawise.formats.objects.markers import KUBEFLOW_JOB, KUBEFLOW_TYPE
 from numawise.formats.objects.owners import Match
 from numawise.model.errors import InputError, located
@@ -78,7 +78,7 @@ def read_kubeflow_job(item: Item) -> Blueprint:
         with located(at := f"{field}.{key}"):
             one = convert(document, _Replicas)
         if not is_stored(item):
-            check_keys(at, document, one)
+            check_layout(document, _Replicas, at)
         default = 0 if (item.kind, role) == ("MPIJob", "worker") else 1
         waits_for_master = (item.kind, role) == ("PyTorchJob", "worker") and "master" in roles
         sets[role] = PodSet(

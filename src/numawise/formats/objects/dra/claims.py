@@ -25,6 +25,7 @@ from numawise.formats.objects.dra.reading import (
     Object,
     Reading,
     Selector,
+    check_nesting,
     check_unique,
     expressions,
     first_cause,
@@ -85,7 +86,7 @@ def _spec(reading: Reading, field: str, document: Json | None) -> ClaimSpec:
 @lru_cache(maxsize=1024)
 def _decode_spec(field: str, encoded: bytes, stored: bool, api_version: str) -> ClaimSpec:
     reading, document = Reading(stored, api_version), decode_json(encoded, Json)
-    _check_nesting(field, document, _Devices, "devices")
+    check_nesting(field, document, _Devices, "devices")
     spec = reading.read(field, document, _Spec)
     wire = reading.read(field := f"{field}.devices", spec.devices, _Devices)
     reading.limit(f"{field}.requests", wire.requests, MAX_REQUESTS)
@@ -108,12 +109,6 @@ def _decode_spec(field: str, encoded: bytes, stored: bool, api_version: str) -> 
         tuple(msgspec.json.encode(entry).decode() for entry in wire.config or ()),
         next(filter(None, causes), reading.novel),
     )
-
-
-def _check_nesting(field: str, document: Json, inner: type[Wire], under: str) -> None:
-    for key in document:
-        if key in keys_of(inner):
-            raise InputError(f"{field}: {key} belongs under {under}")
 
 
 def _request(reading: Reading, field: str, document: Json) -> tuple[list[str], Request | None, str]:
@@ -250,9 +245,10 @@ def decode_claim(item: Item) -> Claim:
 
 def _check_status(reading: Reading, status: Json) -> None:
     """A misspelt key here would make held devices look free."""
+    check_nesting("status", status, _Allocation, "allocation")
     reading.read("status", status, _Status)
     allocation = status.get("allocation") or {}
-    _check_nesting("status.allocation", allocation, _Results, "devices")
+    check_nesting("status.allocation", allocation, _Results, "devices")
     reading.read("status.allocation", allocation, _Allocation)
     reading.read("status.allocation.devices", allocation.get("devices"), _Results)
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from numawise.formats.files.wire import Metadata, Scalar, Wire, convert, keys_of, text_of
 from numawise.formats.objects.items import Item
+from numawise.formats.objects.layout import check_layout
 from numawise.model.errors import InputError, located, quoted
 
 T = TypeVar("T")
@@ -22,6 +23,7 @@ MAX_SELECTORS = MAX_CONFIGS = 32
 MAX_EXPRESSION = 10 * 1024
 _HEADROOM = 8  # by how much a later Kubernetes may raise a limit
 _NEAR_MISS = 0.75
+_TOP = "apiVersion", "kind", "metadata", "spec", "status"
 
 
 class Object(Wire):
@@ -44,7 +46,10 @@ class Reading:
             raise InputError("metadata.name is missing")
         reading = cls(item.live or bool(wire.metadata.uid), wire.api_version or item.api_version)
         if not reading.stored:
-            _check_keys("", item.document, ("apiVersion", "kind", "metadata", "spec", "status"))
+            _check_keys("", item.document, _TOP)
+            if stray := [key for key in item.document if key not in _TOP]:
+                raise InputError(f"unknown key {quoted(stray[0])}: is it indented too little?")
+            check_layout(item.document, Object)
         return reading
 
     def read(self, field: str, document: Json | None, wire_type: type[W]) -> W:
@@ -74,6 +79,12 @@ def _check_keys(where: str, given: Iterable[str], keys: tuple[str, ...]) -> None
     for key in [key for key in given if key not in keys][:100]:
         for near in get_close_matches(str(key)[:100].lower(), by_lower, 1, _NEAR_MISS):
             raise InputError(f"{where}unknown key {quoted(key)}: did you mean {by_lower[near]}?")
+
+
+def check_nesting(field: str, document: Json, inner: type[Wire], under: str) -> None:
+    for key in document:
+        if key in keys_of(inner):
+            raise InputError(f"{field}: {key} belongs under {under}")
 
 
 def check_unique(field: str, names: Iterable[str]) -> None:

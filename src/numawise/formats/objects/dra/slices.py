@@ -15,6 +15,7 @@ from numawise.formats.objects.dra.reading import (
     NodeSelector,
     Object,
     Reading,
+    check_nesting,
     check_unique,
     first_cause,
 )
@@ -266,6 +267,8 @@ def decode_taint_rule(item: Item) -> TaintRule:
     """A way to select that we lack could only narrow the rule, so it is safe to leave out."""
     wire = item.read(Object)
     reading = Reading.of(item, wire)
+    if not reading.stored:
+        check_nesting("spec", wire.spec or {}, _RuleSelector, "deviceSelector")
     spec = reading.read("spec", wire.spec, _RuleSpec)
     selector = reading.read("spec.deviceSelector", spec.device_selector, _RuleSelector)
     if not reading.stored:
