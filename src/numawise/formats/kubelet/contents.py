@@ -94,6 +94,18 @@ def _note_skipped(found: Contents, what: str, text: str) -> None:
         found.skipped.append(f"{what}, which sets {setting[1]}")
 
 
+def _note_misplaced(found: Contents, document: object, layers: list[Layer]) -> None:
+    """Note a setting that a distribution's file names where that distribution does not read it."""
+    taken = _plain(repr([(one.values, one.arguments, one.drops, one.notes) for one in layers]))
+    for name in dict.fromkeys(SETTING.findall(repr(document))):
+        if _plain(name) not in taken:
+            found.skipped.append(f"{name}, as no kubelet gets it from there; is it mis-indented?")
+
+
+def _plain(text: str) -> str:
+    return re.sub("[-_]", "", text).lower()
+
+
 def _add_documents(found: Contents, documents: list[Any], *, is_alone: bool) -> None:
     """Find the KubeletConfiguration among documents, in a List, or in kubeadm's ConfigMap."""
     own: list[object] = []
@@ -103,6 +115,7 @@ def _add_documents(found: Contents, documents: list[Any], *, is_alone: bool) -> 
             own.append(item)
         elif (layers := layers_of(item)) is not None:
             _add_layers(found, layers, f"document {number}")
+            _note_misplaced(found, item, layers)
         else:
             others.append(item)
     if len(own) > 1:

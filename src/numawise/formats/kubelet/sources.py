@@ -25,9 +25,9 @@ from numawise.formats.kubelet.distributions.layers import (
     Values,
     added_up,
     assumption,
-    at,
     defaults_under,
     patched,
+    peek,
 )
 from numawise.formats.kubelet.flags import Flags, parse_flags
 from numawise.model.errors import InputError, located, quoted
@@ -66,7 +66,7 @@ class _Given(Struct):
 
     def sets_memory(self, total: Layer, flags: Flags) -> bool:
         parts = (self.base, total.values, *self.drop_ins, flags.values)
-        return any(at(part, f"{total.sized}.memory") for part in parts)
+        return any(peek(part, f"{total.sized}.memory") for part in parts)
 
 
 def merged_settings(sources: Sequence[Source], check: Check) -> Settings:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import Scalar, check_spelling, text_of
+from numawise.formats.files.wire import Scalar, text_of
 from numawise.formats.kubelet.command import words_of
 from numawise.formats.kubelet.distributions.layers import Distribution, Layer, Values, at, map_at
 from numawise.model.errors import located
@@ -30,7 +30,6 @@ UserData = Callable[[str], list[Layer]]
 
 
 def node_config(document: Values) -> list[Layer]:
-    check_spelling(map_at(document, "spec.kubelet"), ("config", "flags"), "spec.kubelet")
     flags = at(document, "spec.kubelet.flags", list[str]) or ()
     values = map_at(document, "spec.kubelet.config")
     words = tuple(word for text in flags for word in words_of(text))
@@ -48,7 +47,6 @@ def cluster_config(document: Values, user_data: UserData) -> list[Layer]:
 
 
 def _node_group(group: Values, user_data: UserData) -> list[Layer]:
-    check_spelling(group, ("kubeletExtraConfig",))
     most = at(group, "maxPodsPerNode", int)
     values = map_at(group, "kubeletExtraConfig") | ({"maxPods": most} if most else {})
     layers = [replace(EKS_NODE, values=values)]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from numawise.formats.files.documents import parse_documents
 from numawise.formats.kubelet.distributions import eks, openshift, others, rancher, talos
-from numawise.formats.kubelet.distributions.layers import Layer, Values, at
+from numawise.formats.kubelet.distributions.layers import Layer, Values, peek
 from numawise.formats.kubelet.distributions.scripts import script_layers
 from numawise.model.errors import InputError, located
 
@@ -51,13 +51,13 @@ def _reader(document: Values) -> Callable[[Values], list[Layer]] | None:
 def _kindless_reader(document: Values) -> Callable[[Values], list[Layer]] | None:
     if isinstance(document.get("machine"), dict):
         return talos.machine_config
-    if str(at(document, "metadata.type")).startswith("MachineConfigs."):
+    if str(peek(document, "metadata.type")).startswith("MachineConfigs."):
         return _talos_resource
     if any(key.removesuffix("+") == rancher.KUBELET_ARG for key in document):
         return rancher.k3s_config
-    if at(document, "services.kubelet") is not None:
+    if peek(document, "services.kubelet") is not None:
         return rancher.rke_cluster
-    if at(document, f"{_RANCHER}.services.kubelet") is not None:
+    if peek(document, f"{_RANCHER}.services.kubelet") is not None:
         return lambda found: rancher.rke_cluster(found[_RANCHER])
     return others.gke_system_config if "kubeletConfig" in document else None
 
@@ -68,7 +68,7 @@ def _talos_resource(resource: Values) -> list[Layer]:
     with located("spec"):
         documents = parse_documents(spec) if isinstance(spec, str) else [spec]
         layers = [layer for one in documents for layer in layers_of(one) or ()]
-    name = f"{resource.get('node', '')} {at(resource, 'metadata.id')}".strip()
+    name = f"{resource.get('node', '')} {peek(resource, 'metadata.id')}".strip()
     return [replace(layer, group=name) for layer in layers]
 
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import Scalar, convert, text_of
+from numawise.formats.files.wire import Scalar, check_spelling, convert, text_of
 from numawise.formats.kubelet.flags import SETTING_KEYS, parse_flags
 from numawise.model.errors import InputError, first_few, located, quoted
 
@@ -63,12 +64,35 @@ def nested(path: Sequence[str], value: object) -> Any:
     return value
 
 
-def at(document: object, path: str, kind: Any = Any) -> Any:
-    """Return the value at a dotted path, or None. It must be of this type."""
+def peek(document: object, path: str) -> Any:
+    """Return the value at a dotted path, or None, in a document that may be of any kind."""
     for key in path.split("."):
         document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def at(document: object, path: str, kind: Any = Any) -> Any:
+    """Return the value at a dotted path, or None. It must be of this type, and typed rightly."""
+    if (value := peek(document, path)) is None:
+        _check_absent(document, path.split("."))
     with located(path):
-        return None if document is None else convert(document, kind)
+        return None if value is None else convert(value, kind)
+
+
+def _check_absent(document: object, keys: list[str]) -> None:
+    """Refuse a key on the way that is misspelt, or indented too little."""
+    for depth, key in enumerate(keys):
+        within = ".".join(keys[:depth])
+        if document is None:
+            return
+        with located(within) if within else nullcontext():
+            document = convert(document, Values)
+        if key not in document:
+            check_spelling(document, (key,), within)
+        if stray := next((later for later in keys[depth + 1 :] if later in document), None):
+            home = ".".join(keys[: keys.index(stray)])
+            raise InputError(f"{within}{': ' * bool(within)}{stray} belongs under {home}")
+        document = document.get(key)
 
 
 def map_at(document: object, path: str) -> Values:

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import Scalar, Scalars, check_spelling, decode_json, text_of
+from numawise.formats.files.wire import Scalar, Scalars, decode_json, text_of
 from numawise.formats.kubelet.distributions.layers import (
     ASK_THE_KUBELET,
     VALUES,
@@ -42,15 +42,12 @@ _RESERVATIONS = {
 
 
 def kubelet_config(document: Values) -> list[Layer]:
-    check_spelling(map_at(document, "spec"), ("kubeletConfig", "autoSizingReserved"), "spec")
     values = map_at(document, "spec.kubeletConfig")
     is_sized = at(document, "spec.autoSizingReserved", bool) and not values.get("systemReserved")
     return [replace(_layer(document, values), sized="systemReserved" if is_sized else "")]
 
 
 def performance_profile(document: Values) -> list[Layer]:
-    for path, keys in (("spec.numa", ("topologyPolicy",)), ("spec.cpu", ("reserved",))):
-        check_spelling(map_at(document, path), keys, path)
     annotations = at(document, "metadata.annotations", Scalars) or {}
     with located(f"metadata.annotations: {_SNIPPET}"):
         snippet = decode_json(text_of(annotations.get(_SNIPPET, "{}")).encode(), Values)

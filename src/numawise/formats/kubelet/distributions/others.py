@@ -2,7 +2,7 @@
 
 import re
 
-from numawise.formats.files.wire import Scalar, text_of
+from numawise.formats.files.wire import Scalar, Wire, text_of
 from numawise.formats.kubelet.distributions.layers import (
     Distribution,
     Layer,
@@ -30,12 +30,16 @@ _GKE_KEYS = {
 }
 
 
+class _Flag(Wire):
+    name: str
+    value: Scalar
+
+
 def kubeadm_node(document: Values) -> list[Layer]:
     """Read an InitConfiguration or JoinConfiguration. From v1beta4 on, its flags are a list."""
     path = "nodeRegistration.kubeletExtraArgs"
     if isinstance(at(document, path), list):
-        pairs = at(document, path, list[dict[str, Scalar]])
-        flags = tuple(flag(text_of(one.get("name")), text_of(one.get("value"))) for one in pairs)
+        flags = tuple(flag(one.name, text_of(one.value)) for one in at(document, path, list[_Flag]))
     else:
         flags = flags_at(document, path)
     return [Layer(KUBEADM, arguments=flags, group=document["kind"])]
@@ -50,7 +54,7 @@ def k0s_cluster(document: Values) -> list[Layer]:
 
 def gke_system_config(document: Values) -> list[Layer]:
     given = map_at(document, "kubeletConfig")
-    values = {key: at(given, path, str) for path, key in _GKE_KEYS.items()}
+    values = {key: at(document, f"kubeletConfig.{path}", str) for path, key in _GKE_KEYS.items()}
     # Its documents spell a policy both as best-effort and as BestEffort.
     policy = values["topologyManagerPolicy"] or ""
     values["topologyManagerPolicy"] = re.sub("(?<=[a-z])(?=[A-Z])", "-", policy).lower()

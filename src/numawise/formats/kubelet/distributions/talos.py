@@ -4,7 +4,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import check_spelling
 from numawise.formats.kubelet.distributions.layers import (
     ARGUMENTS,
     VALUES,
@@ -39,8 +38,6 @@ _DELETE = {"$patch": "delete"}
 
 
 def machine_config(document: Values) -> list[Layer]:
-    kubelet = map_at(document, "machine.kubelet")
-    check_spelling(kubelet, tuple(_PARTS), "machine.kubelet")
     layer = _layer(document, "machine.kubelet.extraConfig", "machine.kubelet.extraArgs")
     role = at(document, "machine.type", str) or ""
     defaults = _CONTROL_PLANE if role in ("controlplane", "init") else {}
@@ -88,6 +85,8 @@ def json_patch(steps: list[Any]) -> list[Layer]:
         is_index = any(key == "-" or key.isdecimal() for key in path)
         if is_index or step.get("op") not in ("add", "replace", "remove"):
             raise InputError(f"cannot apply the step for {quoted(text)}: give the patched file")
+        if step["op"] != "remove" and "value" not in step:
+            raise InputError(f"the step for {quoted(text)} has no value")
         drops = [(part, *path[3:]) for key, part in _PARTS.items() if path[2:3] in ([], [key])]
         [layer] = machine_config(nested(path, step.get("value")) if "value" in step else {})
         layers.append(replace(layer, drops=tuple(drops)))
