@@ -32,6 +32,7 @@ Json = dict[str, Any]
 PODS_PER_NODE = 32
 _PINNED_TRIES = 12
 _THEN = "2025-01-31T12:00:00Z"
+_STARTED = "2025-01-30T01:slot-time-slotZ"
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _SLOT = re.compile(r"slot-([a-z]+)-slot")
 _BARE = re.compile(r"(?!(?:true|false|null|yes|no|on|off|[-+.\d:TZ]+)$)[\w/](?:(?!: | #).)*", re.I)
@@ -102,8 +103,8 @@ def _owned(value: object, levels: int) -> Json:
     return {f'k:{{"name":"{one["name"]}"}}': {".": {}} | _owned(one, levels - 1) for one in named}
 
 
-def _managed(manager: str, levels: int, **parts: Json) -> Json:
-    about = {"apiVersion": "v1", "fieldsType": "FieldsV1", "operation": "Update", "time": _THEN}
+def _managed(manager: str, time: str, levels: int, **parts: Json) -> Json:
+    about = {"apiVersion": "v1", "fieldsType": "FieldsV1", "operation": "Update", "time": time}
     return about | {"manager": manager, "fieldsV1": _owned(parts, levels)}
 
 
@@ -121,12 +122,12 @@ def _pod(number: int, state: str) -> Json:
     guaranteed = spec["schedulerName"] == "numawise"
     status: Json = {"phase": "Pending", "qosClass": "Guaranteed" if guaranteed else "Burstable"}
     refusal = {"status": "False", "reason": "Unschedulable", "message": _UNSCHEDULABLE}
-    status["conditions"] = [{"type": "PodScheduled", "lastTransitionTime": _THEN} | refusal]
+    status["conditions"] = [{"type": "PodScheduled", "lastTransitionTime": _STARTED} | refusal]
     if state != "waiting":
         spec["nodeName"] = "node-slot-node-slot"
-        status |= {"phase": "Running", "podIP": "10.slot-address-slot", "startTime": _THEN}
+        status |= {"phase": "Running", "podIP": "10.slot-address-slot", "startTime": _STARTED}
         status["conditions"] = [
-            {"lastProbeTime": None, "lastTransitionTime": _THEN, "status": "True", "type": one}
+            {"lastProbeTime": None, "lastTransitionTime": _STARTED, "status": "True", "type": one}
             for one in ("Initialized", "Ready", "ContainersReady", "PodScheduled")
         ]
         status["containerStatuses"] = [
@@ -134,7 +135,7 @@ def _pod(number: int, state: str) -> Json:
             | {"containerID": f"containerd://slot-id-slot{at}"}
             | {"imageID": f"{one['image']}@sha256:{Random(one['image']).getrandbits(256):064x}"}
             | {"volumeMounts": one["volumeMounts"]}
-            | {"state": {"running": {"startedAt": _THEN}}}
+            | {"state": {"running": {"startedAt": _STARTED}}}
             for at, one in enumerate(spec["containers"])
         ]
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "controller": True}
@@ -146,13 +147,13 @@ def _pod(number: int, state: str) -> Json:
         "ownerReferences": [owner | {"name": f"{name}-7c9d8f6b5", "uid": f"owner-{number}"}],
     }
     metadata["managedFields"] = [
-        _managed("kube-controller-manager", 5, metadata=metadata["labels"], spec=written),
-        _managed("kubelet", 4, status=status) | {"subresource": "status"},
+        _managed("kube-controller-manager", _STARTED, 5, metadata=metadata["labels"], spec=written),
+        _managed("kubelet", _STARTED, 4, status=status) | {"subresource": "status"},
     ]
     metadata |= {"name": f"{name}-7c9d8f6b5-slot-suffix-slot", "namespace": f"team-{number % 50}"}
     metadata |= {"uid": "slot-uid-slot", "resourceVersion": "slot-version-slot"}
     if state == "terminating":
-        metadata |= {"deletionTimestamp": _THEN, "deletionGracePeriodSeconds": 30}
+        metadata |= {"deletionTimestamp": _STARTED, "deletionGracePeriodSeconds": 30}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
 
 
@@ -199,7 +200,7 @@ def _node(number: int, state: NodeState, rng: Random) -> Json:
     }
     taint = {"effect": "NoSchedule", "key": "dedicated", "value": "batch"}
     metadata = {"name": name, "uid": f"uid-{number}", "labels": labels, "creationTimestamp": _THEN}
-    metadata["managedFields"] = [_managed("kubelet", 3, metadata=labels, status=status)]
+    metadata["managedFields"] = [_managed("kubelet", _THEN, 3, metadata=labels, status=status)]
     spec = {"taints": [taint]} if number % 40 == 7 else {"podCIDR": "10.0.0.0/24"}
     return {
         "apiVersion": "v1",

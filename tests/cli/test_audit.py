@@ -4,10 +4,9 @@ import pytest
 from typer.testing import CliRunner
 
 from numawise.cli.main import app
-from numawise.formats.objects import items
 from numawise.formats.objects.items import Item
 from numawise.model.errors import InputError
-from tests.audit_files import bound, cnr, findings, node, our_reports, pod
+from tests.audit_files import cnr, findings, node, pod
 from tests.cluster_files import nrt
 
 FAULTY = node(cpu="3"), cnr(), node("b", cpu="3"), cnr(name="b"), pod("p", "500m")
@@ -57,14 +56,6 @@ def test_what_is_not_checked_is_said(audit):
     assert "without a report are not audited: a" in audit([node()]).stderr
     with pytest.raises(InputError, match="no Node and no node report"):
         audit([pod("p")])
-
-
-def test_a_large_list_reads_like_a_small_one(audit, monkeypatch):
-    objects = [*FAULTY, bound("q"), pod("bad", "x"), *our_reports(pod("r"))[:2], {"kind": "Secret"}]
-    small = audit(objects).stdout
-    monkeypatch.setattr(items, "_LARGE_FILE", 0)
-    monkeypatch.setattr(items, "documents_in", None)
-    assert audit(objects).stdout == small
 
 
 def test_a_live_report_that_catches_up_raises_nothing(monkeypatch):

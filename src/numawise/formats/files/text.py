@@ -1,11 +1,14 @@
 import codecs
+import io
 import json
 import os
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from numawise.model.errors import InputError
+from numawise.model.errors import InputError, located
 
 Source = str | os.PathLike[str]
 STDIN = "-"
@@ -45,41 +48,58 @@ def read_bytes(source: Source, limit: int = MAX_FILE_BYTES) -> bytes:
     """Read a whole file, or standard input for `-`. Errors name the source."""
     if isinstance(source, Extracted):
         return source.data
+    with opened(source) as stream, located(source_name(source)):
+        return read_rest(stream, limit)
+
+
+@contextmanager
+def opened(source: Source) -> Iterator[BinaryIO]:
+    """Open a file, or standard input for `-`. A failure to open or read it names the source."""
     try:
-        is_stdin = os.fspath(source) == STDIN
-        data = _read_stream(sys.stdin.buffer, limit) if is_stdin else _read_file(source, limit)
+        if isinstance(source, Extracted):
+            yield io.BytesIO(source.data)
+        elif os.fspath(source) == STDIN:
+            yield sys.stdin.buffer
+        else:
+            with Path(source).open("rb") as file:
+                yield file
     except OSError as error:
         raise InputError(f"{source_name(source)}: {error.strerror or error}") from None
     except MemoryError:
         raise InputError(f"{source_name(source)}: too large for the memory at hand") from None
-    if data is None:
-        raise InputError(f"{source_name(source)}: past the limit of {limit >> 20} MiB")
-    return data
 
 
-def _read_file(source: Source, limit: int) -> bytes | None:
-    with Path(source).open("rb") as file:
-        if (size := os.fstat(file.fileno()).st_size) > limit:
-            return None
-        # In one piece where the size is known, as joining chunks doubles the memory.
-        return file.read() if size else _read_stream(file, limit)
-
-
-def _read_stream(stream: BinaryIO, limit: int) -> bytes | None:
-    """Read a stream of unknown size, such as a pipe, or return None if it passes the limit."""
-    chunks, size = [], 0
-    while chunk := stream.read(_CHUNK_BYTES):
+def read_rest(stream: BinaryIO, limit: int = MAX_FILE_BYTES, held: int = 0) -> bytes:
+    """Read to the end. The `held` bytes that were read before count towards the limit."""
+    size = 0
+    with suppress(OSError):  # a pipe has no size
+        size = max(os.fstat(stream.fileno()).st_size - stream.tell(), 0)
+    chunks: list[bytes] = []
+    # In one piece where the size is known, as joining chunks doubles the memory.
+    while held + size <= limit:
+        if not (chunk := stream.read(size or _CHUNK_BYTES)):
+            return b"".join(chunks)
         chunks.append(chunk)
-        if (size := size + len(chunk)) > limit:
-            return None
-    return b"".join(chunks)
+        held, size = held + len(chunk), 0
+    raise InputError(f"past the limit of {limit >> 20} MiB")
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
     """Decode UTF-8, UTF-16 or UTF-32 to text with no byte order mark and only LF between lines."""
-    try:
-        text = data.decode(json.detect_encoding(data), errors)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not valid UTF-8 or UTF-16 text") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return TextDecoder(data, errors).decode(data, final=True)
+
+
+class TextDecoder:
+    """Decodes a file in pieces, by the encoding that its start shows."""
+
+    def __init__(self, start: bytes, errors: str = "strict") -> None:
+        characters = codecs.getincrementaldecoder(json.detect_encoding(start))(errors)
+        self._decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+
+    def decode(self, data: bytes, *, final: bool, lines: Callable[[], int] = int) -> str:
+        """Decode the next piece. For a message, `lines` counts those before it."""
+        try:
+            return self._decoder.decode(data, final)
+        except UnicodeDecodeError as error:
+            line = lines() + error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(f"line {line} is not valid UTF-8 or UTF-16 text") from None

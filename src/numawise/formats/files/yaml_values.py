@@ -24,18 +24,21 @@ _WORDS: dict[str, bool | None] = {
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?")
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _MERGE_KEY = "<<"
+_NOT_IN_EXCERPTS = re.compile(r"\n(?:---|\.\.\.|%)|[\x85\u2028\u2029\ufeff]")
+"""The ends of a document, and what else libyaml takes for a line break or skips after one."""
+
+
+def bare_value(word: str) -> Any:
+    """Return the value of an unquoted scalar."""
+    if match := _NUMBER.fullmatch(word):
+        number = float(word) if match[1] else int(word)
+        return number if str(number) == word else word
+    return _WORDS.get(word, word)
 
 
 class _BareWords(dict[str, Any]):
-    """A cache of the values of unquoted scalars."""
-
     def __missing__(self, word: str) -> Any:
-        value: Any = word
-        if match := _NUMBER.fullmatch(word):
-            number = float(word) if match[1] else int(word)
-            value = number if str(number) == word else word
-        self[word] = value
-        return value
+        return self.setdefault(word, bare_value(word))
 
 
 def _problem(event: Any, message: str) -> InputError:
@@ -60,18 +63,22 @@ def _size(value: Any, limit: int) -> int:
 
 
 class _Builder:
-    def __init__(self, next_event: Callable[[], Any]) -> None:
-        self._next = next_event
-        self._words = _BareWords(_WORDS)
+    def __init__(self, text: str) -> None:
+        self._next: Callable[[], Any] = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(
+            text
+        ).get_event
+        self._words = _BareWords()
         self._anchors: dict[str, Any] = {}
         self._aliased = 0
+        self.stands_alone = True
+        """Whether it had no anchor and no merge, which reach beyond their own lines."""
 
-    def documents(self) -> list[Any]:
+    def documents(self, depth: int = 0) -> list[Any]:
         documents = []
         while (event := self._next()) is not None:
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors.clear()
-                documents.append(self._value(self._next(), 0))
+                documents.append(self._value(self._next(), depth))
         return documents
 
     def _value(self, event: Any, depth: int) -> Any:
@@ -91,6 +98,7 @@ class _Builder:
                 value.append(self._value(item, depth + 1))
         if event.anchor is not None:
             self._anchors[event.anchor] = value
+            self.stands_alone = False
         return value
 
     def _alias(self, event: Any) -> Any:
@@ -115,7 +123,10 @@ class _Builder:
             if key in mapping:
                 raise _problem(event, f"the key {quoted(key)} is repeated; is a --- missing?")
             mapping[key] = value_of(next_event(), depth)
-        return _merged(start, mapping) if _MERGE_KEY in mapping else mapping
+        if _MERGE_KEY not in mapping:
+            return mapping
+        self.stands_alone = False
+        return _merged(start, mapping)
 
 
 def _merged(start: Any, mapping: dict[str, Any]) -> dict[str, Any]:
@@ -128,11 +139,21 @@ def _merged(start: Any, mapping: dict[str, Any]) -> dict[str, Any]:
     return merged | mapping
 
 
+def parse_excerpt(text: str, depth: int) -> Any:
+    """Parse lines from this deep in a document. Return None unless they are valid by themselves."""
+    if _NOT_IN_EXCERPTS.search(text):
+        return None
+    try:
+        documents = (builder := _Builder(text)).documents(depth)
+    except (yaml.YAMLError, InputError):
+        return None
+    return documents[0] if len(documents) == 1 and builder.stands_alone else None
+
+
 def parse_yaml(text: str) -> list[Any]:
     """Parse every document, giving None for an empty one. Keys are always strings."""
     try:
-        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
-        return _Builder(loader.get_event).documents()
+        return _Builder(text).documents()
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
         # Quoting the line shows up a tab or a no-break space.

@@ -1,15 +1,17 @@
 """Kubernetes objects as they are found, in files or on the API server, before they are decoded."""
 
+import io
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any, BinaryIO, TypeVar
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from numawise.formats.files.documents import documents_in, files_of
-from numawise.formats.files.text import Source, read_bytes, source_name
+from numawise.formats.files.documents import files_of
+from numawise.formats.files.outline import Outline
+from numawise.formats.files.text import Source, opened, source_name
 from numawise.formats.files.wire import convert, decode_json, text_of
 from numawise.formats.snapshot import envelope
 from numawise.model.errors import InputError, located, quoted
@@ -18,7 +20,7 @@ T = TypeVar("T")
 Document = Mapping[str, Any]
 
 MAX_OBJECTS = 1_000_000
-_LARGE_FILE = 1 << 20
+_TOO_MANY = f"past the limit of {MAX_OBJECTS:,} objects"
 
 
 class Item(Struct, frozen=True, dict=True):
@@ -79,70 +81,72 @@ class Item(Struct, frozen=True, dict=True):
             raise InputError(f"{self.place}: {error}") from None
 
 
-class _List(Struct):
-    items: list[Raw]
-    kind: str = "List"
-    api_version: str = msgspec.field(default="", name="apiVersion")
-
-
-class _Head(Struct, gc=False):
-    kind: str = ""
-    live: bool = False
-    api_version: str = msgspec.field(default="", name="apiVersion")
-
-
 def read_objects(sources: Iterable[Source]) -> Iterator[Item]:
     """Flatten the lists and snapshots in these files and folders. A watch event is an object."""
     for source in sources:
         for file in files_of(source):
-            yield from objects_in(file, read_bytes(file))
+            with opened(file) as stream:
+                yield from _objects(source_name(file), stream)
 
 
 def objects_in(file: Source, data: bytes) -> Iterator[Item]:
-    name = source_name(file)
-    if len(data) > _LARGE_FILE and (items := _undecoded(data)) is not None:
-        for number, (head, raw) in enumerate(items, 1):
-            yield Item(head.kind, bytes(raw), head.live, name, number, head.api_version)
-        return
-    documents = documents_in(file, data)
-    del data  # it can be most of a GiB
-    for number, found in enumerate(_flatten(documents, name), 1):
-        if not isinstance(found, dict):
-            raise InputError(f"{name}: expected a Kubernetes object, got {quoted(found)}")
-        if not isinstance(kind := found.get("kind", ""), str):
-            raise InputError(f"{name}: object {number}: kind: expected text")
-        yield Item(kind, found, found.get(envelope.LIVE) is True, name, number)
+    return _objects(source_name(file), io.BytesIO(data))
 
 
-def _undecoded(data: bytes) -> list[tuple[_Head, Raw]] | None:
-    """Split a plain JSON list. Decoding it an item at a time takes a fifth of the memory."""
-    head_of = msgspec.json.Decoder(_Head).decode
-    try:
-        whole = msgspec.json.decode(data, type=_List)
-        if not whole.kind.endswith("List") or len(whole.items) > MAX_OBJECTS:
-            return None
-        items = [(head_of(raw), raw) for raw in whole.items]
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
-    for head, _ in items:
-        if not head.kind:
-            head.kind = whole.kind.removesuffix("List")
-            head.api_version = head.api_version or whole.api_version
-    nested = (head.kind.endswith(("List", envelope.KIND)) for head, _ in items)
-    return None if any(nested) else items
+def _objects(name: str, stream: BinaryIO) -> Iterator[Item]:
+    with located(name):
+        for number, found in enumerate(_streamed(Outline(stream)), 1):
+            if number > MAX_OBJECTS:
+                raise InputError(_TOO_MANY)
+            if not isinstance(found, dict):
+                raise InputError(f"expected a Kubernetes object, got {quoted(found)}")
+            if not isinstance(kind := found.get("kind", ""), str):
+                raise InputError(f"object {number}: kind: expected text")
+            yield Item(kind, found, found.get(envelope.LIVE) is True, name, number)
 
 
-def _flatten(documents: list[Any], name: str) -> Iterator[Any]:
+def _streamed(outline: Outline) -> Iterator[Any]:
+    """Yield what flattening the whole file would, without holding the items of its long lists."""
+    done = 0
+
+    def past_last_gap(found: Iterator[Any]) -> Iterator[Any]:
+        if done and not outline.is_gap(next(islice(found, done - 1, None), None)):
+            raise InputError("kind: expected List, as it has a long list of objects in items")
+        return found
+
+    while (documents := outline.up_to_next_list()) is not None:
+        try:
+            found = list(_flatten(documents))
+        except InputError:
+            break  # what it lacks may follow the items
+        if len(found) <= done or not outline.is_gap(gap := found.pop()):
+            break
+        yield from past_last_gap(iter(found))
+        done = len(found) + 1
+        # The gap got what an item without a kind would, if the list says so before its items.
+        implied = (gap["kind"], gap["apiVersion"]) if gap.get("apiVersion") else None
+        for item in outline.take_items(partial(_stands_alone, has_kind=bool(implied))):
+            yield _with_kind(item, *implied) if implied else item
+    yield from past_last_gap(_flatten(outline.documents()))
+
+
+def _stands_alone(item: Any, *, has_kind: bool) -> bool:
+    """Tell whether an item is one object, of a kind that is known by now."""
+    if not isinstance(item, dict) or "items" in item:
+        return False
+    return kind != envelope.KIND if (kind := item.get("kind")) else has_kind
+
+
+def _flatten(documents: list[Any]) -> Iterator[Any]:
     pending, taken = documents[::-1], 0
     while pending:
         if (taken := taken + 1) + len(pending) > MAX_OBJECTS + 2:  # with their list
-            raise InputError(f"{name}: past the limit of {MAX_OBJECTS:,} objects")
+            raise InputError(_TOO_MANY)
         document = pending.pop()
         if isinstance(document, list):
             pending += reversed(document)
         elif isinstance(document, dict) and document.get("kind") == envelope.KIND:
-            with located(name):
-                pending += reversed(envelope.snapshot_items(document))
+            pending += reversed(envelope.snapshot_items(document))
         elif isinstance(document, dict) and (items := _items(document)) is not None:
             pending += reversed(items)
         elif document is not None:
@@ -158,7 +162,12 @@ def _items(document: dict[str, Any]) -> list[Any] | None:
         return None
     if item_kind := kind.removesuffix("List"):
         for item in items:
-            if isinstance(item, dict) and not item.get("kind"):
-                item["kind"] = item_kind
-                item.setdefault("apiVersion", document.get("apiVersion", ""))
+            _with_kind(item, item_kind, document.get("apiVersion", ""))
     return items
+
+
+def _with_kind(item: T, kind: str, api_version: object) -> T:
+    if isinstance(item, dict) and not item.get("kind"):
+        item["kind"] = kind
+        item.setdefault("apiVersion", api_version)
+    return item
