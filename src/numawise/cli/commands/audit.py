@@ -21,6 +21,7 @@ from numawise.cli.views.findings import (
     seconds,
 )
 from numawise.cli.views.output import Exit, Format, OutputOption, note, warn, warned
+from numawise.cli.views.progress import progress
 from numawise.cli.views.unknown import collect_advice
 from numawise.model.errors import InputError, located
 from numawise.model.finding import Finding, Severity
@@ -103,7 +104,8 @@ def audit(
     if not (store.reported() or store.unreported() or has_claims):
         raise source.empty()
     warn(store.gaps())
-    findings, silenced, unknown = store.audit()
+    with progress("Auditing"):
+        findings, silenced, unknown = store.audit()
     audited, ending = len(store.reported()), ""
     if not audited:
         advice = collect_advice(next(iter(store.unreported()), "NODE"), "`numawise audit FILE`")

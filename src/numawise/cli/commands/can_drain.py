@@ -19,7 +19,8 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
-from numawise.cli.views.output import Exit, Format, OutputOption, note, progress, show, warn, warned
+from numawise.cli.views.output import Exit, Format, OutputOption, note, show, warn, warned
+from numawise.cli.views.progress import progress
 from numawise.model.errors import InputError, first_few, quoted
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
 

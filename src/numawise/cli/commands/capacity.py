@@ -34,6 +34,7 @@ from numawise.cli.views.output import (
     warn,
     warned,
 )
+from numawise.cli.views.progress import progress
 from numawise.cli.views.unknown import draw_unknown
 from numawise.model.errors import first_few
 from numawise.model.resources import PODS, describe_amount, format_quantity
@@ -88,7 +89,8 @@ def capacity(
     warn([asked.fault] if asked.fault else [])
     cluster = source.described(cluster, [replace(subject, node_name="")])
     warn_unevaluated([subject])
-    nodes = capacities(views := node_views(cluster), subject)
+    with progress("Counting replicas"):
+        nodes = capacities(views := node_views(cluster), subject)
     if depends_on_order(views, subject):
         warn([f"{subject.full_name}: {_ORDER_MATTERS}"])
     warn_about_nodes(view for view in views if view.assumed or view.doubts)

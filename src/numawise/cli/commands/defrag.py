@@ -27,6 +27,7 @@ from numawise.cli.views.output import (
     warn,
     warned,
 )
+from numawise.cli.views.progress import progress
 from numawise.model.errors import InputError
 from numawise.model.plan import LONGEST_SECONDS
 
@@ -141,13 +142,14 @@ def defrag(
         return Rules(budgets, highest, controller or (), unevaluated=move_unevaluated, gangs=gangs)
 
     warn(budget_warnings(cluster.all(DisruptionBudget)))
-    rules, views = rules_in(cluster), node_views(cluster)
-    if subject and subject.fault:
-        answer = Answer(None, True, None)
-    elif subject:
-        answer = let_in(views, pods, subject.needed, rules, budget)
-    else:
-        answer = free_zones(views, free_numa or 1, rules, budget)
+    with progress("Searching for moves"):
+        rules, views = rules_in(cluster), node_views(cluster)
+        if subject and subject.fault:
+            answer = Answer(None, True, None)
+        elif subject:
+            answer = let_in(views, pods, subject.needed, rules, budget)
+        else:
+            answer = free_zones(views, free_numa or 1, rules, budget)
     in_order = with_gangs_whole(views, answer.steps, own_gangs) if apply and answer.steps else None
     plan = in_order or answer.steps or ()
     steps, whole = effects(views, plan)

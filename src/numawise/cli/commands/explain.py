@@ -32,6 +32,7 @@ from numawise.cli.views.output import (
     warn,
     warned,
 )
+from numawise.cli.views.progress import progress
 from numawise.cli.views.remedies import draw_remedies
 from numawise.cli.views.unknown import draw_unknown
 from numawise.model.cluster import ReportKind
@@ -78,7 +79,8 @@ def explain(
     cluster, subject = load_with_pods(pod, source, namespace)
     cluster = source.described(cluster, subject.pods)
     warn_unevaluated(subject.pods)
-    answer = explaining.explain_all(cluster, subject, scoring)
+    with progress("Trying nodes"):
+        answer = explaining.explain_all(cluster, subject, scoring)
     together = answer.replicas
     fits = (together.enough if together else answer.fits) and not subject.fault
     warn_about_nodes(ranked.view for ranked in answer.nodes if ranked.fit.decision)

@@ -31,10 +31,10 @@ from numawise.cli.views.output import (
     note_approximate,
     print_table,
     printable,
-    progress,
     show,
     warned,
 )
+from numawise.cli.views.progress import progress
 from numawise.cli.views.unknown import draw_unknown
 from numawise.model.errors import InputError
 from numawise.model.resources import describe_amount

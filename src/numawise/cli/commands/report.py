@@ -16,6 +16,7 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.destination import check_destination, write_whole
 from numawise.cli.views.output import Format, note
+from numawise.cli.views.progress import progress
 from numawise.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,7 +67,8 @@ def report(
     if sources or source.names_a_cluster or not simulated:
         audited = _audited(source)
     made = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
-    page = render(audited, simulated, made).encode(errors="replace")
+    with progress("Drawing the page"):
+        page = render(audited, simulated, made).encode(errors="replace")
     if save == "-":
         sys.stdout.buffer.write(page)
     else:
@@ -86,7 +88,7 @@ def _audited(source: ClusterSource) -> tuple["Cluster", "AuditStore"]:
         for item in source.objects():
             if not item.kind and "variants" in item.document:
                 raise InputError(f"{item.place}: give a simulation with --simulation")
-            yield replace(item, live=True)  # a malformed report is a finding
+            yield (item := replace(item, live=True))  # a malformed report is a finding
             reader.add(item)
 
     with collector_paused():

@@ -21,11 +21,11 @@ from numawise.cli.views.output import (
     note,
     print_table,
     printable,
-    progress,
     show,
     warn,
     warned,
 )
+from numawise.cli.views.progress import progress
 
 if TYPE_CHECKING:
     from numawise.simulation.results import Simulation
@@ -89,7 +89,7 @@ def simulate(
     columns = parse_variants(variants or [], common, baselines=baselines)
     source = ClusterSource(sources, kubeconfig, context, agent_namespace)
     if sources and not source.names_a_cluster:
-        scenario, warnings = read_scenario(sources)
+        scenario, warnings = read_scenario(sources, source.counted)
         warn(warnings)
     else:
         scenario = scenario_of(source.load())

@@ -14,6 +14,7 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.destination import check_destination, write_whole
 from numawise.cli.views.output import note
+from numawise.cli.views.progress import progress
 from numawise.model.errors import InputError
 
 
@@ -53,7 +54,10 @@ def snapshot(
     source = ClusterSource(sources, kubeconfig, context, agent_namespace)
     taken = take_snapshot(source.objects("MOVING"), keep_bad_reports=True)
     cluster = source.checked(taken.cluster)
-    data = encode_snapshot(anonymised(taken) if anonymise else taken.objects, anonymised=anonymise)
+    with progress("Writing the snapshot"):
+        data = encode_snapshot(
+            anonymised(taken) if anonymise else taken.objects, anonymised=anonymise
+        )
     if save is None:
         sys.stdout.buffer.write(data)
     else:

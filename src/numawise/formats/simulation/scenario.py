@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -28,27 +28,31 @@ _OBJECT_KEY = re.compile(r"""(kind|apiVersion|metadata|items|object)["']?\s*:"""
 _SNIFFED_BYTES = 1 << 16
 
 
-def read_scenario(sources: Iterable[Source]) -> tuple[Scenario, tuple[str, ...]]:
-    """Return the scenario and any warnings."""
-    objects: list[Item] = []
+def read_scenario(
+    sources: Iterable[Source], watch: Callable[[Iterable[Item]], Iterable[Item]] = iter
+) -> tuple[Scenario, tuple[str, ...]]:
+    """Return the scenario and any warnings. The cluster's objects pass through `watch`."""
     events: list[PodEvent] = []
     machines: list[Row] = []
     pods: list[Row] = []
-    for file in (f for source in sources for f in files_of(source, SUFFIXES + _CSV_SUFFIXES)):
-        data = read_bytes(file)
-        if _is_csv(file, data):
-            with located(source_name(file)):
-                trace = parse_trace(data)
-            machines += trace.machines
-            pods += trace.pods
-            continue
-        for item in objects_in(file, data):
-            if is_watch_event(item.document):
-                with item.located():
-                    events += watched_events(item.document)
-            else:
-                objects.append(item)
-    cluster = parse_cluster(objects)
+
+    def objects() -> Iterator[Item]:
+        for file in (f for source in sources for f in files_of(source, SUFFIXES + _CSV_SUFFIXES)):
+            data = read_bytes(file)
+            if _is_csv(file, data):
+                with located(source_name(file)):
+                    trace = parse_trace(data)
+                machines.extend(trace.machines)
+                pods.extend(trace.pods)
+                continue
+            for item in objects_in(file, data):
+                if is_watch_event(item.document):
+                    with item.located():
+                        events.extend(watched_events(item.document))
+                else:
+                    yield item
+
+    cluster = parse_cluster(watch(objects()))
     return scenario_of(cluster, events, machines, pods), cluster.warnings
 
 
