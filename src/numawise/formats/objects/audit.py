@@ -81,7 +81,7 @@ def add_object(store: AuditStore, item: Item) -> str:
         return "" if item.kind else "an object has no kind, and is ignored"
     item = item if item.live else replace(item, live=True)
     try:
-        match found := (kind.decode_raw or kind.decode)(item):
+        match found := kind.decode_raw(item) if kind.decode_raw else item.decoded(kind.decode):
             case PodObject() if found.pod.unreadable:
                 return _enter_malformed(store, item, found.pod.constraints.invalid, found.pod)
             case PodObject():
@@ -119,7 +119,7 @@ def drop_object(store: AuditStore, kind: str, key: str) -> None:
 def _decoded(report: Item) -> Report | WhyUnknown:
     """Read a report as the scheduler does, which accepts other faults than the audit."""
     try:
-        found = KINDS[report.kind].decode(report)
+        found = report.decoded(KINDS[report.kind].decode)
     except InputError as error:
         return why_ignored(report, error)
     assert isinstance(found, Report)

@@ -1,7 +1,7 @@
 """Kubernetes objects as they are found, in files or on the API server, before they are decoded."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import islice
@@ -39,6 +39,13 @@ class Item(Struct, frozen=True, dict=True):
         if isinstance(self.content, bytes):
             return decode_json(self.content, wire_type)
         return convert(self.content, wire_type)
+
+    def decoded(self, decode: Callable[["Item"], T]) -> T:
+        """Decode it only once, for a command that gives the item to several readers."""
+        known = self.__dict__
+        if known.get("decoder") is not decode:
+            known["value"], known["decoder"] = decode(self), decode
+        return known["value"]  # type: ignore[no-any-return]
 
     @cached_property
     def document(self) -> Document:

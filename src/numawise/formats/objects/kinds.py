@@ -129,6 +129,10 @@ def _report(
     )
 
 
+def _node_topology(item: Item) -> Report:
+    return decode_node_topology(item.content)
+
+
 def _versions(group: str, versions: str, kind: str, decode: Callable[[Item], object]) -> list[Kind]:
     return [Kind(group, version, f"{kind.lower()}s", kind, decode) for version in versions.split()]
 
@@ -187,10 +191,10 @@ NODES = Kind("", "v1", "nodes", "Node", decode_node, kept.NODES, Purpose.ALL, op
 PODS = Kind("", "v1", "pods", "Pod", decode_pod, kept.PODS, Purpose.ALL, optional=False)
 NODE_TOPOLOGIES = Kind(
     *("numawise.io", "v1alpha1", "nodetopologies", "NodeTopology"),
-    lambda item: decode_node_topology(item.content),
+    _node_topology,
     REPORTS[ReportKind.NODE_TOPOLOGY],
     Purpose.ALL,
-    decode_raw=lambda item: raw_node_topology(decode_node_topology(item.content)),
+    decode_raw=lambda item: raw_node_topology(item.decoded(_node_topology)),
 )
 NUMATOPOLOGIES = _report(
     ("nodeinfo.volcano.sh", "v1alpha1", "numatopologies"),
@@ -296,6 +300,6 @@ def _is_served_as(kind: Kind, item: Item) -> bool:
 def decode(item: Item) -> object:
     """Return the object's value, or None for a kind that no decision needs."""
     if kind := kind_of(item):
-        return kind.decode(item)
+        return item.decoded(kind.decode)
     check_kind(item.kind, KINDS)
     return None
