@@ -69,5 +69,5 @@ fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz.run $(FUZZ_SECONDS)
 
 bench: $(READY)
-	@failed=0; for name in verdict uncertain peers trace dra gang drain simulate agent colocation audit remedies fleet live scale volcano; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
+	@failed=0; for name in verdict uncertain peers trace dra gang drain simulate agent colocation audit dumps remedies fleet live scale volcano; do $(BIN)/python -m benchmarks.$$name || failed=1; done; \
 	exit $$failed

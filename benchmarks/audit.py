@@ -5,9 +5,7 @@ faster than the cluster.
 """
 
 import json
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
+from benchmarks.dumps import measured
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.formats.objects.pods import parse_pod
 from numawise.formats.reports import exports
@@ -94,14 +93,11 @@ def _measure(nodes: int) -> Run:
             file.write('{"kind": "List", "items": [')
             file.writelines("," * bool(at) + text for at, text in enumerate(_objects(nodes)))
             file.write("]}")
-        with answer.open("w") as file:
-            command = [sys.executable, "-m", "numawise", "audit", str(cluster), "-o", "json"]
-            process = subprocess.Popen(command, stdout=file)
-            _, process.returncode, usage = os.wait4(process.pid, 0)
+        cost = measured(["audit", cluster, "-o", "json"], answer)
         faulty = {one["node"] for one in json.loads(answer.read_text())["findings"]}
         size = cluster.stat().st_size >> 20
     planted = {f"node-{number}" for number in range(0, nodes, _FAULT_EVERY)}
-    run = Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, faulty == planted)
+    run = Run(*cost, faulty == planted)
     found = f"{len(faulty & planted)}/{len(planted)}" + ("" if faulty <= planted else " +false")
     figures = f"{size} MiB", found, f"{run.seconds:.1f}s", f"{run.mib:.0f} MiB"
     print(_ROW.format(nodes, nodes * PODS_PER_NODE, *figures), flush=True)
