@@ -8,7 +8,7 @@ from numawise.model.kubelet import Scope, TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.shape import ContainerKind, PodShape
 from numawise.placement.fit import fit
-from numawise.placement.index.bounds import Need, possible
+from numawise.placement.index.bounds import Want, possible
 from numawise.placement.index.demand import demand_of
 from numawise.placement.index.free import FreeTable
 from numawise.placement.index.tiers import best_alignment, tier
@@ -30,7 +30,7 @@ def test_bounds_are_sound_on_every_policy_and_scope():
     ruled_out, tight = 0, set()
     for first, cpus, gpus in product(firsts, (0.5, 3, 5, 7), (0, 1, 2)):
         one = Pod(name="p", shape=PodShape((*first, container(cpus, gpus))))
-        rows, widths = possible(Need(demand_of(one.shape), table), table, np.arange(len(views)))
+        rows, widths = possible(Want(demand_of(one.shape), table), table, np.arange(len(views)))
         bounds = dict(zip(rows.tolist(), widths.tolist(), strict=True))
         for row, view in enumerate(views):
             found = fit(view, one)

@@ -17,7 +17,7 @@ from numawise.placement.index.free import (
 )
 
 
-class Need:
+class Want:
     """A demand in the columns of `FreeTable`."""
 
     def __init__(self, demand: Demand, table: FreeTable) -> None:
@@ -50,45 +50,45 @@ class Need:
         return self._least
 
 
-def possible(need: Need, table: FreeTable, rows: Rows) -> tuple[Rows, Rows]:
+def possible(want: Want, table: FreeTable, rows: Rows) -> tuple[Rows, Rows]:
     """Return the rows that may take the pod, and the fewest NUMA nodes that each would use."""
     free = table.free.take(rows, 0)
-    if len(need.claimed) > 1:  # where one request cannot be counted, none is
-        uncounted = (free[:, 0, need.claimed] == UNLIMITED).any(1)
-        free[np.ix_(uncounted, [0], need.claimed)] = UNLIMITED
-    covered = covering(free, need.least(free.shape[1]))
+    if len(want.claimed) > 1:  # where one request cannot be counted, none is
+        uncounted = (free[:, 0, want.claimed] == UNLIMITED).any(1)
+        free[np.ix_(uncounted, [0], want.claimed)] = UNLIMITED
+    covered = covering(free, want.least(free.shape[1]))
     in_total, together = covered[:, 0], any_zone(covered[:, 1:])
     confinement = table.confinement[rows]
-    keep = in_total & (together | (confinement < need.spreads_below))
-    if len(need.parts) > 1:
-        for part in need.parts:
+    keep = in_total & (together | (confinement < want.spreads_below))
+    if len(want.parts) > 1:
+        for part in want.parts:
             keep &= (confinement == Confinement.NOTHING) | any_zone(covering(free[:, 1:], part))
     widths = together[keep].astype(np.intp)
     if np.count_nonzero(widths) < len(widths):
         roomiest = np.maximum(free[keep & ~together, 1:].max(1), 1)
-        widths[widths == 0] = np.ceil(need.together / roomiest).max(1).clip(2, free.shape[1])
+        widths[widths == 0] = np.ceil(want.together / roomiest).max(1).clip(2, free.shape[1])
     return rows[keep], widths
 
 
-def apart(need: Need, table: FreeTable, rows: Rows) -> Flags:
+def apart(want: Want, table: FreeTable, rows: Rows) -> Flags:
     """Flag the rows where a pod of one container surely lands in a zone that lacks its devices."""
     if not np.count_nonzero(flags := table.foreseen[rows]):
         return flags
     zones = table.free.take(rows, 0)[:, 1:]
-    first = covering(zones, need.together).argmax(1)
-    there = zones[np.arange(len(rows)), first][:, need.claimed]
-    flags &= (there != UNLIMITED).all(1) & ~covering(there, need.total[need.claimed])
+    first = covering(zones, want.together).argmax(1)
+    there = zones[np.arange(len(rows)), first][:, want.claimed]
+    flags &= (there != UNLIMITED).all(1) & ~covering(there, want.total[want.claimed])
     return flags
 
 
-def distance(need: Need, table: FreeTable) -> Amounts:
+def distance(want: Want, table: FreeTable) -> Amounts:
     """Return how far each node is from taking the pod, to choose whose refusal to show.
 
     Nodes that could take it once empty come first, then those that lack the least. The steps
     leave room for `obstacles` between them.
     """
-    wanted = np.flatnonzero(need.total)
-    total, largest = need.total[wanted], np.max(need.parts or [need.together], 0)[wanted]
+    wanted = np.flatnonzero(want.total)
+    total, largest = want.total[wanted], np.max(want.parts or [want.together], 0)[wanted]
     free = table.free[:, :, wanted]
     confined = table.confinement > Confinement.NOTHING
 

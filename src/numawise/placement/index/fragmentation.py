@@ -6,7 +6,7 @@ Costs are whole numbers below COST_LIMIT, and a node's does not depend on the no
 import numpy as np
 
 from numawise.model.resources import CPU, may_be_device
-from numawise.placement.index.bounds import Need
+from numawise.placement.index.bounds import Want
 from numawise.placement.index.demand import Mix
 from numawise.placement.index.free import UNLIMITED, Amounts, FreeTable, Rows, covering
 
@@ -30,24 +30,24 @@ class FragmentationScorer:
 
     def __init__(self, table: FreeTable, mix: Mix) -> None:
         self._table = table
-        needs = [Need(demand, table) for demand, _ in mix]
+        wants = [Want(demand, table) for demand, _ in mix]
         shape = len(mix), len(table.columns)
-        self._pinned = np.array([need.pinned for need in needs]).reshape(shape).T
-        total = np.array([need.total for need in needs]).reshape(shape).T
+        self._pinned = np.array([want.pinned for want in wants]).reshape(shape).T
+        total = np.array([want.total for want in wants]).reshape(shape).T
         # Axes as in `_room`: resource, zone, node, demand.
         self._per_total = _reciprocal(total)[:, None, :]
         self._per_pinned = _reciprocal(self._pinned)[:, None, None, :]
         weights = np.ceil([share * _WEIGHT for _, share in mix])
-        self._weights = weights * [need.offered for need in needs]
-        self._spreads_below = np.array([need.spreads_below for need in needs], int)
+        self._weights = weights * [want.offered for want in wants]
+        self._spreads_below = np.array([want.spreads_below for want in wants], int)
         self._any_spreads_below = int(self._spreads_below.max(initial=0))
-        self._unsteered = np.array([need.unsteered for need in needs], bool)
+        self._unsteered = np.array([want.unsteered for want in wants], bool)
         self._most_gain = _MOST_GAIN if self._unsteered.any() else 0
         self._devices = np.array([may_be_device(r) for r in table.columns])
 
-    def costs(self, need: Need, rows: Rows) -> Amounts:
+    def costs(self, want: Want, rows: Rows) -> Amounts:
         free = self._table.trimmed(rows)
-        after = _after(need, free)
+        after = _after(want, free)
         before, left = self._room(rows, np.concatenate((free, after)))
         lost = before - left
         if self._most_gain:  # costs are never negative
@@ -101,18 +101,18 @@ def _reciprocal(amounts: Amounts) -> Amounts:
     return np.ascontiguousarray(np.where(amounts > 0, 1 / np.maximum(amounts, 1), UNLIMITED))
 
 
-def _after(need: Need, free: Amounts) -> Amounts:
+def _after(want: Want, free: Amounts) -> Amounts:
     """Estimate what is left. The kubelet takes the first zone that holds the whole pod."""
     after = free.copy()
-    after[:, 0] -= need.total
+    after[:, 0] -= want.total
     zones = after[:, 1:]
-    holds = covering(zones, need.pinned)
+    holds = covering(zones, want.pinned)
     nodes, first = np.arange(len(zones)), holds.argmax(1)
     whole = holds[nodes, first]
     if np.count_nonzero(whole) < len(whole):
         stock = zones[~whole].clip(0)
         earlier = stock.cumsum(1) - stock
-        zones[~whole] -= (need.pinned - earlier).clip(0, stock)
+        zones[~whole] -= (want.pinned - earlier).clip(0, stock)
         nodes, first = nodes[whole], first[whole]
-    zones[nodes, first] -= need.pinned
+    zones[nodes, first] -= want.pinned
     return after

@@ -21,7 +21,7 @@ from numawise.placement.conflicts import judged, without_peers
 from numawise.placement.device_sets import DeviceSet
 from numawise.placement.fit import fit
 from numawise.placement.index.allocation import AllocationScorer
-from numawise.placement.index.bounds import Need, apart, distance, possible
+from numawise.placement.index.bounds import Want, apart, distance, possible
 from numawise.placement.index.demand import Mix, asked_by, demand_of
 from numawise.placement.index.fragmentation import COST_LIMIT, FragmentationScorer
 from numawise.placement.index.free import Amounts, Flags, FreeTable, Rows
@@ -73,8 +73,8 @@ class _Gate:
 class _Kind:
     """The cached keys and verdicts for pods of one shape and one set of constraints."""
 
-    def __init__(self, need: Need, gate: _Gate) -> None:
-        self.need, self.gate = need, gate
+    def __init__(self, want: Want, gate: _Gate) -> None:
+        self.want, self.gate = want, gate
         self.keys: Amounts = np.full(len(gate.alignment), NO_FIT)
         self.confirmed: Flags = np.zeros(len(self.keys), bool)
         """The rows whose keys `fitting` has checked with the engine."""
@@ -176,10 +176,6 @@ class NodeIndex:
             self._vacant.append(row)
             self._touch(row, regated=True)
 
-    def blank(self) -> "NodeIndex":
-        """Return an index with no nodes, which ranks as this one does."""
-        return NodeIndex((), self._scoring, self._mix)
-
     def expect(self, mix: Mix) -> None:
         """Keep room for this mix from now on. A new mix drops every key, so change it seldom."""
         if mix != self._mix:
@@ -278,8 +274,8 @@ class NodeIndex:
     def possible(self, pod: Pod) -> list[str]:
         """Return the nodes that are not ruled out without asking the engine."""
         pod = self.following(pod) if self._shared else pod
-        need, rows = self._need(pod), np.flatnonzero(self._alignment(self._gate(pod), pod) < NO_FIT)
-        return self._names(possible(need, self._table, rows)[0]) if need.offered else []
+        want, rows = self._want(pod), np.flatnonzero(self._alignment(self._gate(pod), pod) < NO_FIT)
+        return self._names(possible(want, self._table, rows)[0]) if want.offered else []
 
     def nearest(self, pod: Pod, count: int, among: Iterable[str] | None = None) -> list[str]:
         """Return the nodes that come closest for a pod that fits nowhere, the closest first."""
@@ -306,9 +302,9 @@ class NodeIndex:
 
     def costs(self, pod: Pod, names: Iterable[str]) -> list[float]:
         """Return the strategy's cost on each node. Only a reclaimed pod need not fit them."""
-        need = self._kind(pod).need
+        want = self._kind(pod).want
         rows = np.array([self._rows[name] for name in names], np.intp)
-        costs: list[float] = self._costs(pod, need, rows).tolist() if len(rows) else []
+        costs: list[float] = self._costs(pod, want, rows).tolist() if len(rows) else []
         return costs
 
     def score(self, pod: Pod, cost: float, best: float) -> int:
@@ -319,7 +315,7 @@ class NodeIndex:
         closed, known = self._alignment(kind.gate, pod) == NO_FIT, kind.gate.obstacles
         for row in np.flatnonzero(closed & (known < 0)).tolist():
             known[row] = obstacles(self._views[row], pod) if row in self._views else 0
-        distances: Amounts = distance(kind.need, self._table) + known * closed
+        distances: Amounts = distance(kind.want, self._table) + known * closed
         distances[self._vacant] = NO_FIT
         if pod.constraints.peers and (barred := self._barred_rows(pod)):
             distances[list(barred)] += _BARRED
@@ -404,16 +400,16 @@ class NodeIndex:
     def _kind(self, pod: Pod) -> _Kind:
         key = pod.shape, on_one_node(pod.constraints)
         return recent(
-            self._kinds, key, lambda: _Kind(self._need(pod), self._gate(pod)), CACHED_KINDS
+            self._kinds, key, lambda: _Kind(self._want(pod), self._gate(pod)), CACHED_KINDS
         )
 
-    def _need(self, pod: Pod) -> Need:
+    def _want(self, pod: Pod) -> Want:
         demand = demand_of(asked_by(pod) if pod.constraints.claims else pod.shape)
         self._track(demand.total)
         deque(self._rewrite(), 0)
         if pod.constraints.claims and not self._counts_claims(pod, demand.total):
             demand = demand_of(pod.shape)
-        return Need(demand, self._table)
+        return Want(demand, self._table)
 
     def _counts_claims(self, pod: Pod, resources: Iterable[str]) -> bool:
         """A request without a column may be one that keeps `fit` from counting the others."""
@@ -430,7 +426,7 @@ class NodeIndex:
 
     def _refresh(self, kind: _Kind, pod: Pod, rows: Rows | None) -> Amounts:
         """Give each of these nodes that changed the best key that it could earn."""
-        if kind.all_seen == self._clock or not kind.need.offered:
+        if kind.all_seen == self._clock or not kind.want.offered:
             return kind.keys
         if rows is None:
             kind.all_seen, rows = self._clock, (self._changed > kind.seen).nonzero()[0]
@@ -439,24 +435,24 @@ class NodeIndex:
         if not len(rows):
             return kind.keys
         kind.seen[rows], kind.keys[rows], kind.confirmed[rows] = self._clock, NO_FIT, False
-        rows, widths = possible(kind.need, self._table, rows)
+        rows, widths = possible(kind.want, self._table, rows)
         if len(rows):
             alignment = self._alignment(kind.gate, pod)[rows]
-            if kind.need.unsteered and is_judged_by_zone(pod):
-                alignment = np.maximum(alignment, NOT_ALIGNED * apart(kind.need, self._table, rows))
+            if kind.want.unsteered and is_judged_by_zone(pod):
+                alignment = np.maximum(alignment, NOT_ALIGNED * apart(kind.want, self._table, rows))
             # On a managed node, a pod's class may put it in a pool and pin nothing.
             tiers = alignment + np.minimum(widths, 1 if pod.shape.qos.level else MAX_WIDTH)
-            kind.keys[rows] = tiers * COST_LIMIT + self._costs(pod, kind.need, rows)
+            kind.keys[rows] = tiers * COST_LIMIT + self._costs(pod, kind.want, rows)
         return kind.keys
 
-    def _costs(self, pod: Pod, need: Need, rows: Rows) -> Amounts:
+    def _costs(self, pod: Pod, want: Want, rows: Rows) -> Amounts:
         if isinstance(scorer := self._scorer(pod), AllocationScorer):
             return scorer.costs(pod.shape, rows)
         if len(rows) < _MANY_ROWS:
-            return scorer.costs(need, rows)
+            return scorer.costs(want, rows)
         unlike, position = self._table.unlike(rows)
         batches = (unlike[i : i + _BATCH] for i in range(0, len(unlike), _BATCH))
-        return np.concatenate([scorer.costs(need, batch) for batch in batches])[position]
+        return np.concatenate([scorer.costs(want, batch) for batch in batches])[position]
 
     def _alignment(self, gate: _Gate, pod: Pod) -> Amounts:
         if gate.seen < self._last_regated:

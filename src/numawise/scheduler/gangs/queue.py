@@ -230,7 +230,7 @@ class Gangs:
     def _seating(self, gang: Gang, allowed: Allowed) -> Job[Seating]:
         """Plan on a copy of the best nodes: as many for each kind of pod as there are pods."""
         ledger, count = self._ledger, gang.needed.count
-        index = ledger.index().blank()
+        index = ledger.index().empty_copy()
         kinds = {(p.shape, p.constraints, allowed.get(p.key)): p for p in gang.waiting}
         free = self._unbooked(gang.waiting)
         for (*_, only), pod in kinds.items():
