@@ -1,6 +1,6 @@
 """One node as its kubelet sees it: what it has, and who holds what."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -82,13 +82,19 @@ class PodAllocation(Struct, frozen=True):
 
     def numa(self, machine: Machine) -> IdSet:
         """Return every NUMA node on which the pod holds something."""
-        bits = machine.numa_of(self.cpus).bits
-        for container in self.parts:
-            if container.memory or container.membership:
-                bits |= container.mems.bits
-            if container.devices:
-                bits |= container.device_numa.bits
-        return IdSet(bits)
+        return _numa_of(machine, self.parts)
+
+
+@lru_cache(maxsize=1024)
+def _numa_of(machine: Machine, parts: tuple[ContainerAllocation, ...]) -> IdSet:
+    bits = 0
+    for part in parts:
+        bits |= machine.numa_of(part.cpus).bits
+        if part.memory or part.membership:
+            bits |= part.mems.bits
+        if part.devices:
+            bits |= part.device_numa.bits
+    return IdSet(bits)
 
 
 class NumaMemory(Struct, frozen=True):
@@ -140,6 +146,12 @@ class NodeState(Struct, frozen=True, cache_hash=True):
         """The CPUs that can still be made exclusive."""
         setup = self.setup
         return IdSet(setup.machine.cpus.bits & ~setup.reserved_cpus.bits & ~self.taken_cpus.bits)
+
+    def without_holders(self) -> "NodeState":
+        """Return what is taken, but not by whom or with what requests. Many nodes have the same."""
+        return NodeState(
+            self.setup, self.memory, (), NO_RESOURCES, self.taken_cpus, self.taken_devices
+        )
 
     def free_devices(self, resource: str) -> list[Device]:
         offered = self.setup.devices_by_resource.get(resource, ())

@@ -14,7 +14,7 @@ from numawise.model.dra import DeviceId, Offer
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import MemoryPolicy, Scope, TopologyPolicy
 from numawise.model.resources import CPU, MEMORY, PODS, Resources, is_memory
-from numawise.model.state import NodeSetup
+from numawise.model.state import NodeSetup, NodeState
 from numawise.placement.device_sets import DeviceSet, devices_in
 
 Amounts = NDArray[np.float64]
@@ -29,14 +29,19 @@ _FEW_ZONES = 2
 
 
 def covering(zones: Amounts, need: Amounts) -> Flags:
-    """Flag the zones of each node that have all of `need`."""
-    flags: Flags = np.logical_and.reduce(zones >= need, -1)
+    """Flag the zones that have all of `need`. The first axis of both is the resource."""
+    flags: Flags = np.logical_and.reduce(zones >= need)
     return flags
 
 
 def any_zone(flags: Flags) -> Flags:
-    nodes: Flags = np.logical_or.reduce(flags, 1)
+    nodes: Flags = np.logical_or.reduce(flags)
     return nodes
+
+
+def as_row(total: Amounts, zone: Amounts, slots: int) -> Amounts:
+    """Lay amounts out along the second axis as `FreeTable.free` is: the total, then each zone."""
+    return np.stack([total, *[zone] * (slots - 1)], 1)
 
 
 class Confinement(IntEnum):
@@ -85,6 +90,13 @@ def _layout(setup: NodeSetup) -> _Layout:
     return _Layout(ids, sizes, confinement, in_order, is_plain)
 
 
+@lru_cache(maxsize=1024)
+def _zones(state: NodeState) -> tuple[_Layout, dict[str, list[int]]]:
+    """Return the layout, and what is free in each zone of the resources that are tied to zones."""
+    layout, free = _layout(state.setup), free_by_numa(state)
+    return layout, {r: [free[r][zone] for zone in layout.ids] for r in layout.sizes}
+
+
 _UNREPORTED = _Layout([0], {}, Confinement.NOTHING)
 
 
@@ -113,9 +125,10 @@ def _members(view: NodeView, name: DeviceSet, layout: _Layout) -> _Members:
 
 
 class FreeTable:
-    """Resources by node. The last axis of `free`, `allocatable` and `zone_size` is `columns`.
+    """Resources by node. The first axis of `free`, `allocatable` and `zone_size` is `columns`.
 
-    `free[row, 0]` is a node's total, and `free[row, 1:]` are its zones.
+    `free[:, 0, row]` is a node's total, and `free[:, 1:, row]` are its zones. The rows come last,
+    because NumPy is quick only along a long last axis.
     """
 
     def __init__(self) -> None:
@@ -123,15 +136,16 @@ class FreeTable:
         self.sets: dict[DeviceSet, int] = {}
         """The columns that count DRA devices."""
         self._members: dict[int, tuple[Offer | None, _Layout, list[_Members]]] = {}
-        self.free: Amounts = np.zeros((0, 2, 3))
-        self.allocatable: Amounts = np.zeros((0, 3))
-        self.zone_size: Amounts = np.zeros((0, 3))
+        self.free: Amounts = np.zeros((3, 2, 0))
+        self.allocatable: Amounts = np.zeros((3, 0))
+        self.zone_size: Amounts = np.zeros((3, 0))
         """The most that one zone has when the node is empty."""
         self.confinement: NDArray[np.int8] = np.zeros(0, np.int8)
         self.in_order: Flags = np.zeros(0, bool)
         self.foreseen: Flags = np.zeros(0, bool)
         """The rows that tell for certain where a pod of one container lands. Only with `sets`."""
-        self._digests: NDArray[np.int64] = np.zeros(0, np.int64)
+        self.digests: NDArray[np.int64] = np.zeros(0, np.int64)
+        """A hash of all that decides each row's costs."""
         self._fixed: dict[int, tuple[Resources, _Layout, int, list[int]]] = {}
         """By row: the allocatable, the layout, their digest, and the allocatable by column."""
 
@@ -140,24 +154,24 @@ class FreeTable:
 
     def trimmed(self, rows: Rows) -> Amounts:
         """Return these rows of `free`, without the padding that only other nodes need."""
-        free = self.free.take(rows, 0)
+        free = self.free.take(rows, 2)
         if free.shape[1] > _FEW_ZONES + 1:
-            return free[:, : np.count_nonzero((free[:, :, 0] != NO_ZONE).any(0))]
+            return free[:, : np.count_nonzero((free[0] != NO_ZONE).any(1))]
         return free
 
     def grow(self, rows: int) -> None:
-        more = (0, rows - len(self.free))
-        self.free = np.pad(self.free, (more, (0, 0), (0, 0)))
-        self.allocatable = np.pad(self.allocatable, (more, (0, 0)))
-        self.zone_size = np.pad(self.zone_size, (more, (0, 0)))
+        more = (0, rows - len(self.digests))
+        self.free = np.pad(self.free, ((0, 0), (0, 0), more))
+        self.allocatable = np.pad(self.allocatable, ((0, 0), more))
+        self.zone_size = np.pad(self.zone_size, ((0, 0), more))
         self.confinement = np.pad(self.confinement, more)
         self.in_order = np.pad(self.in_order, more)
         self.foreseen = np.pad(self.foreseen, more)
-        self._digests = np.pad(self._digests, more)
+        self.digests = np.pad(self.digests, more)
 
     def unlike(self, rows: Rows) -> tuple[Rows, Rows]:
         """Return one row for each set of equal ones, and where each of `rows` is among them."""
-        _, first, position = np.unique(self._digests[rows], return_index=True, return_inverse=True)
+        _, first, position = np.unique(self.digests[rows], return_index=True, return_inverse=True)
         return rows[first], position
 
     def add_columns(self, resources: Iterable[str], dropped: Iterable[str] = ()) -> None:
@@ -168,18 +182,17 @@ class FreeTable:
         self.columns = {name: column for column, name in enumerate(names)}
         self.sets = {r: column for r, column in self.columns.items() if isinstance(r, DeviceSet)}
         self._members.clear()
-        rows, slots, _ = self.free.shape
-        self.free = np.zeros((rows, slots, len(self.columns)))
-        self.allocatable = np.zeros((rows, len(self.columns)))
-        self.zone_size = np.zeros((rows, len(self.columns)))
+        _, slots, rows = self.free.shape
+        self.free = np.zeros((len(self.columns), slots, rows))
+        self.allocatable = np.zeros((len(self.columns), rows))
+        self.zone_size = np.zeros((len(self.columns), rows))
         self._fixed.clear()
 
     def write(self, row: int, view: NodeView) -> None:
         """Fill the row from the view's first state. A pod must fit in all, so any bounds it."""
         allocatable, used = view.allocatable, view.requested
         if view.states:
-            layout, free = _layout(view.state.setup), free_by_numa(view.state)
-            by_zone = {r: [free[r][zone] for zone in layout.ids] for r in layout.sizes}
+            layout, by_zone = _zones(view.states.first.without_holders())
         else:  # no room for what needs alignment
             loose = MEMORY, *view.served
             layout, by_zone = _UNREPORTED, {r: [0] for r in self.columns if r not in loose}
@@ -188,13 +201,13 @@ class FreeTable:
             self._write_fixed(row, view, layout)
         unlimited = [UNLIMITED] * len(layout.ids)
         padding = [NO_ZONE] * (self.free.shape[1] - 1 - len(layout.ids))
-        self.free[row].T[:] = [
+        self.free[:, :, row] = [
             [max(size - used.amount(r), 0), *by_zone.get(r, unlimited), *padding]
             for r, size in zip(self.columns, self._fixed[row][3], strict=True)
         ]
         if self.sets:
             self._write_sets(row, view, layout)
-        self._digests[row] = hash(self.free[row].tobytes()) ^ self._fixed[row][2]
+        self.digests[row] = hash(self.free[:, :, row].tobytes()) ^ self._fixed[row][2]
 
     def _write_sets(self, row: int, view: NodeView, layout: _Layout) -> None:
         offer, zones = view.dra.offer if view.dra else None, len(layout.ids)
@@ -204,23 +217,23 @@ class FreeTable:
             known = self._members[row] = offer, layout, members
             for column, own in zip(self.sets.values(), members, strict=True):
                 total, *by_zone = own.free(frozenset(), zones)
-                self.allocatable[row, column], self.zone_size[row, column] = total, max(by_zone)
+                self.allocatable[column, row], self.zone_size[column, row] = total, max(by_zone)
             self._note_fixed(row, view, layout, self._fixed[row][3])
         self.foreseen[row] = layout.is_plain and view.states and view.states.is_certain
         taken = view.dra.taken if view.dra else frozenset()
         for column, own in zip(self.sets.values(), known[2], strict=True):
-            self.free[row, : 1 + zones, column] = own.free(taken, zones)
+            self.free[column, : 1 + zones, row] = own.free(taken, zones)
 
     def _write_fixed(self, row: int, view: NodeView, layout: _Layout) -> None:
         if (more := 1 + len(layout.ids) - self.free.shape[1]) > 0:
             self.free = np.pad(self.free, ((0, 0), (0, more), (0, 0)), constant_values=NO_ZONE)
-        self.zone_size[row] = [layout.sizes.get(name, UNLIMITED) for name in self.columns]
-        self.allocatable[row] = sizes = self.vector(view.allocatable)
+        self.zone_size[:, row] = [layout.sizes.get(name, UNLIMITED) for name in self.columns]
+        self.allocatable[:, row] = sizes = self.vector(view.allocatable)
         self.confinement[row], self.in_order[row] = layout.confinement, layout.in_order
         self._members.pop(row, None)
         self._note_fixed(row, view, layout, sizes)
 
     def _note_fixed(self, row: int, view: NodeView, layout: _Layout, sizes: list[int]) -> None:
         rules = layout.confinement, layout.in_order
-        digest = hash((view.allocatable, self.zone_size[row].tobytes(), rules))
+        digest = hash((view.allocatable, self.zone_size[:, row].tobytes(), rules))
         self._fixed[row] = view.allocatable, layout, digest, sizes

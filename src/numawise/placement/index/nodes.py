@@ -47,8 +47,6 @@ CACHED_KINDS = 512
 """Kinds of pod whose keys are kept, at 17 bytes a node each."""
 MAX_DEVICE_SETS = 16
 """Sets of selectors that get a column. For the claims of others, the engine alone counts."""
-_MANY_ROWS = 48  # from here on it pays to score equal nodes once
-_BATCH = 128  # rows scored at once, which bounds the scratch arrays
 _IDLE_NODE_KINDS = 64
 _TIERS_A_NODE = 32
 _BARRED = 4
@@ -85,6 +83,10 @@ class _Kind:
         """Verdicts for nodes without pods, of which a cluster has many alike."""
         self.traits: dict[Pins, Hashable] = {}
         self.miss: tuple[int, Candidate] | None = None
+
+
+def _kind_of(pod: Pod) -> Hashable:
+    return pod.shape, on_one_node(pod.constraints)
 
 
 class NodeIndex:
@@ -221,7 +223,7 @@ class NodeIndex:
         The index may change between two steps, which affects only the order.
         """
         pod = self.following(pod) if self._shared else pod
-        if self._unwritten or pod.constraints.claims:
+        if self._unwritten or (pod.constraints.claims and _kind_of(pod) not in self._kinds):
             yield from self.prepare(pod)
         kind, rows = self._kind(pod), None if among is None else self._rows_of(among)
         keys = self._refresh(kind, pod, rows)
@@ -398,9 +400,11 @@ class NodeIndex:
         return verdict
 
     def _kind(self, pod: Pod) -> _Kind:
-        key = pod.shape, on_one_node(pod.constraints)
         return recent(
-            self._kinds, key, lambda: _Kind(self._want(pod), self._gate(pod)), CACHED_KINDS
+            self._kinds,
+            _kind_of(pod),
+            lambda: _Kind(self._want(pod), self._gate(pod)),
+            CACHED_KINDS,
         )
 
     def _want(self, pod: Pod) -> Want:
@@ -438,7 +442,8 @@ class NodeIndex:
         rows, widths = possible(kind.want, self._table, rows)
         if len(rows):
             alignment = self._alignment(kind.gate, pod)[rows]
-            if kind.want.unsteered and is_judged_by_zone(pod):
+            foreseen = kind.want.unsteered and np.count_nonzero(self._table.foreseen[rows])
+            if foreseen and is_judged_by_zone(pod):
                 alignment = np.maximum(alignment, NOT_ALIGNED * apart(kind.want, self._table, rows))
             # On a managed node, a pod's class may put it in a pool and pin nothing.
             tiers = alignment + np.minimum(widths, 1 if pod.shape.qos.level else MAX_WIDTH)
@@ -448,11 +453,7 @@ class NodeIndex:
     def _costs(self, pod: Pod, want: Want, rows: Rows) -> Amounts:
         if isinstance(scorer := self._scorer(pod), AllocationScorer):
             return scorer.costs(pod.shape, rows)
-        if len(rows) < _MANY_ROWS:
-            return scorer.costs(want, rows)
-        unlike, position = self._table.unlike(rows)
-        batches = (unlike[i : i + _BATCH] for i in range(0, len(unlike), _BATCH))
-        return np.concatenate([scorer.costs(want, batch) for batch in batches])[position]
+        return scorer.costs(want, rows)
 
     def _alignment(self, gate: _Gate, pod: Pod) -> Amounts:
         if gate.seen < self._last_regated:
