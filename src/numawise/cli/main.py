@@ -1,7 +1,9 @@
 """The `numawise` command. For a quick start, command modules import what is heavy as they run."""
 
+import atexit
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -53,7 +55,7 @@ TASKS = {
 }
 """Each command is a function or group in the module of the same name in `commands`."""
 COMMANDS = {name: summary for task in TASKS.values() for name, summary in task.items()}
-_COLLECT_EVERY = 20_000  # the default threshold rescans a large cluster too often
+_COLLECT_EVERY = 200_000  # the default threshold rescans a large cluster too often
 
 
 class _OnDemand(TyperGroup):
@@ -123,6 +125,8 @@ def _options(
 
 def main(name: str = "numawise") -> None:
     gc.set_threshold(_COLLECT_EVERY)
+    atexit.register(gc.freeze)  # or Python scans and frees the whole cluster on its way out
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would only spin
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
