@@ -218,6 +218,12 @@ class Offer(Struct, frozen=True, dict=True, cache_hash=True):
         return {device.id: device for device in self.devices}
 
     @cached_property
+    def by_numa(self) -> dict[int, frozenset[DeviceId]]:
+        """The devices on each NUMA node that has some, in ascending order of those."""
+        known = sorted({device.numa for device in self.devices if device.numa is not None})
+        return {numa: frozenset(d.id for d in self.devices if d.numa == numa) for numa in known}
+
+    @cached_property
     def memo(self) -> dict[tuple[str, ...], tuple[NodeDevice, ...] | str]:
         """By selectors, the devices that they match."""
         return {}
@@ -232,4 +238,4 @@ class NodeDevices(Struct, frozen=True, dict=True, cache_hash=True):
 
     @cached_property
     def taken(self) -> frozenset[DeviceId]:
-        return frozenset(device for device, _ in self.held)
+        return frozenset(dict(self.held))

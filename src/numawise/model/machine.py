@@ -70,7 +70,11 @@ class Machine(Struct, frozen=True, dict=True, cache_hash=True):
         return sum((node.hugepages for node in self.numa_nodes), NO_RESOURCES)
 
     def numa_of(self, cpus: IdSet) -> IdSet:
-        return IdSet(sum(1 << node.id for node in self.numa_nodes if node.cpus.bits & cpus.bits))
+        bits = 0
+        for node in self.numa_nodes:
+            if node.cpus.bits & cpus.bits:
+                bits |= 1 << node.id
+        return IdSet(bits)
 
     def cpus_of(self, numa: IdSet) -> IdSet:
         return IdSet.union(node.cpus for node in self.numa_nodes if numa.bits >> node.id & 1)

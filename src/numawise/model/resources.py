@@ -164,11 +164,20 @@ class Resources(Mapping[str, int]):
         larger = {name: max(amount, self.amount(name)) for name, amount in other.items()}
         return Resources(self._amounts | larger)
 
+    def beyond(self, size: "Resources", used: "Resources") -> list[tuple[str, int, int]]:
+        """List each amount that is more than `size` has left after `used`, with what is left."""
+        sizes, uses = size._amounts, used._amounts
+        return [
+            (name, need, max(free, 0))
+            for name, need in self._amounts.items()
+            if need > (free := sizes.get(name, 0) - uses.get(name, 0)) and need
+        ]
+
     def items(self) -> ItemsView[str, int]:
         return self._amounts.items()
 
     def __add__(self, other: "Resources") -> "Resources":
-        total = dict(self._amounts)
+        total = self._amounts.copy()
         for name, amount in other._amounts.items():
             total[name] = total.get(name, 0) + amount
         return Resources(total)

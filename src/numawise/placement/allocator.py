@@ -110,8 +110,7 @@ def _best_one(devices: list[NodeDevice], quota: _Quota | None) -> NodeDevice | N
     if quota and not all(quota.get(device.numa) for device in devices):
         return None
     roots = list(map(_root, devices))
-    free = Counter(roots)
-    return devices[roots.index(min(free, key=free.__getitem__))]
+    return devices[roots.index(min(dict.fromkeys(roots), key=roots.count))]
 
 
 def _root(device: NodeDevice) -> object:

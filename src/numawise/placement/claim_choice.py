@@ -40,22 +40,18 @@ class Claims(Struct, frozen=True):
 
     def on(self, numa: IdSet) -> tuple[Claimed, ...] | None:
         """Allocate within these NUMA nodes. A device of no known one may come too, if it must."""
-        if any(d.numa is not None and d.numa not in numa for d in devices_of(self.fixed)):
+        ids, taken = set(numa), self.dra.taken
+        if any(d.numa is not None and d.numa not in ids for d in devices_of(self.fixed)):
             return None
-        found = allocate(
-            self.asks, self.dra.taken, lambda _, d: d.numa is not None and d.numa in numa
-        )
+        found = allocate(self.asks, taken, lambda _, d: d.numa in ids)
         if found is None and any(d.numa is None for d in self.dra.offer.devices):
-            return allocate(
-                self.asks, self.dra.taken, lambda _, d: d.numa is None or d.numa in numa
-            )
+            return allocate(self.asks, taken, lambda _, d: d.numa is None or d.numa in ids)
         return found
 
     def narrowest(self) -> Iterator[tuple[IdSet, tuple[Claimed, ...]]]:
         """Yield the allocations on the fewest NUMA nodes, those with the fewest free first."""
-        free = Counter(d.numa for d in self.dra.offer.devices if d.id not in self.dra.taken)
-        known = {device.numa for device in self.dra.offer.devices if device.numa is not None}
-        ids = sorted(known, key=lambda numa: (free[numa], numa))
+        by_numa, taken = self.dra.offer.by_numa, self.dra.taken
+        ids = sorted(by_numa, key=lambda numa: len(by_numa[numa] - taken))
         for width in range(1, len(ids) + 1):
             sets = map(IdSet.of, islice(combinations(ids, width), _NUMA_SETS))
             fitting = ((numa, own) for numa in sets if (own := self.on(numa)) is not None)
@@ -92,7 +88,7 @@ def near(view: NodeView, found: Fit, need: Need) -> IdSet:
     """Return the NUMA nodes of the containers that use the claim, or else those of the pod."""
     decision = found.decision
     parts = decision.placement.containers if isinstance(decision, Admitted) else ()
-    own = landing(view.state.setup, (one for one in parts if one.name in need.containers))
+    own = landing(view.state.setup, tuple(one for one in parts if one.name in need.containers))
     return own or found.numa
 
 

@@ -182,11 +182,7 @@ def policy_mismatch(view: NodeView, pod: Pod) -> str | None:
 def fit_resources(view: NodeView, pod: Pod) -> Fit:
     """Do as `fit` does, but skip the scheduling constraints and the headroom checks."""
     allocatable, requested = view.allocatable, view.requested
-    short = [
-        Shortfall(name, need, max(free, 0))
-        for name, need in pod.shape.requests.items()
-        if need > (free := allocatable.amount(name) - requested.amount(name)) and need
-    ]
+    short = [Shortfall(*one) for one in pod.shape.requests.beyond(allocatable, requested)]
     if never := [one for one in short if one.need > allocatable.amount(one.resource)]:
         return _too_small(never, allocatable)
     if not view.states:

@@ -12,7 +12,7 @@ def predict(found: Fit, report_version: str = "") -> Prediction | None:
     if not found.outcomes or not isinstance(decision := found.outcomes[0], Admitted):
         return None
     setup, first, numa = decision.state.setup, decision.placement, found.landings
-    each = [(c.name, nodes) for c in first.containers if (nodes := landing(setup, [c]))]
+    each = [(c.name, nodes) for c in first.containers if (nodes := landing(setup, (c,)))]
     differ = len({nodes for _, nodes in each}) > 1
     return Prediction(numa, tuple(each) if differ else (), report_version) if any(numa) else None
 

@@ -28,11 +28,9 @@ def out_of(setup: NodeSetup, requested: Resources, shape: PodShape) -> list[Shor
     The kubelet ignores an extended resource that the node does not list. Where no disk size is
     known, ephemeral storage is not checked either.
     """
-    allocatable, short = setup.allocatable, []
-    for name, need in counted_requests(setup.config, shape).items():
-        free = allocatable.amount(name) - requested.amount(name)
-        if need and need > free and not is_unchecked(name, allocatable):
-            short.append(Shortfall(name, need, max(0, free)))
+    allocatable = setup.allocatable
+    lacking = counted_requests(setup.config, shape).beyond(allocatable, requested)
+    short = [Shortfall(*one) for one in lacking if not is_unchecked(one[0], allocatable)]
     if not behaviour_of(setup.config.version).ignores_missing_in_init:
         inits = [(c.kind, c.requests) for c in shape.containers if c.kind is not ContainerKind.APP]
         short += [

@@ -157,6 +157,7 @@ def is_modelled(version: str) -> bool:
     return not version or parse_version(version) in _MODELLED
 
 
+@lru_cache(maxsize=256)
 def approximation(config: KubeletConfig) -> str:
     """Return why the answers for this kubelet are approximate, or "" if they are exact."""
     causes = [f"the setting {name} is not modelled" for name in config.unknown_options]

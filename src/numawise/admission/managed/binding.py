@@ -19,7 +19,7 @@ def spare_millicpu(state: NodeState) -> dict[int, int]:
     """Return, by NUMA node, the CPUs that are not exclusive, less what is requested of them."""
     asked, free = bound_millicpu(state), state.free_cpus
     return {
-        node.id: max(len(node.cpus & free) * 1000 - asked[node.id], 0)
+        node.id: max(len(node.cpus & free) * 1000 - asked.get(node.id, 0), 0)
         for node in state.setup.machine.numa_nodes
         if node.cpus
     }

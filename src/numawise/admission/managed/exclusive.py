@@ -7,6 +7,7 @@ from itertools import cycle, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
+from numawise.admission.budget import Budget
 from numawise.admission.managed.classes import demands_alignment
 from numawise.admission.pins import Pins
 from numawise.admission.providers.cpu_selection import layout_of, take_packed
@@ -20,6 +21,7 @@ from numawise.model.decision import Rejection
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.machine import Machine
+from numawise.model.pod import Pod
 from numawise.model.qos import QosClass
 from numawise.model.resources import CPU, MEMORY, Resources
 from numawise.model.shape import Container, ContainerKind, PodShape
@@ -57,18 +59,37 @@ def pick_as_kubelet(
         any(devices.values()) or (shape.qos.level is QosClass.DEDICATED and not shape.qos.policy)
     ):
         policy = TopologyPolicy.BEST_EFFORT
-    state = NodeState(_static(setup, policy), taken_cpus=setup.machine.cpus - usable)
-    pod = replace(attempt.pod, shape=_as_guaranteed(attempt.pins))
-    result = next(
-        walk(Attempt(state, pod, attempt.budget), (_BesideDevices(devices), CpuProvider()))
+    picked = _pick_statically(
+        _static(setup, policy),
+        _as_guaranteed(attempt.pins),
+        usable,
+        tuple(devices.items()),
+        attempt.budget.limit,
     )
-    if result.rejection:
-        return AttemptResult(attempt, result.rejection, result.container)
+    if isinstance(picked, AttemptResult):
+        return replace(picked, attempt=attempt)
     # The kubelet's bugs on uneven cores are not for us to repeat.
-    cpus = tuple(container.cpus for container in result.attempt.containers)
+    return picked or Picked(pick_within(setup.machine, attempt.pins, usable), aligned=False)
+
+
+@lru_cache(maxsize=1024)
+def _pick_statically(
+    setup: NodeSetup,
+    shape: PodShape,
+    usable: IdSet,
+    devices: tuple[tuple[str, IdSet], ...],
+    budget: int,
+) -> Picked | AttemptResult | None:
+    """Return the static policy's pick or its refusal, or None if a bug of its would show."""
+    state, beside = NodeState(setup, taken_cpus=setup.machine.cpus - usable), dict(devices)
+    attempt = Attempt(state, Pod(name="", shape=shape), Budget(budget))
+    result = next(walk(attempt, (_BesideDevices(beside), CpuProvider())))
+    if result.rejection:
+        return result
     if result.attempt.warnings:
-        return Picked(pick_within(setup.machine, attempt.pins, usable), aligned=False)
-    return Picked(cpus, bool(is_aligned(result.attempt)) or any(devices.values()))
+        return None
+    cpus = tuple(container.cpus for container in result.attempt.containers)
+    return Picked(cpus, bool(is_aligned(result.attempt)) or any(beside.values()))
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,7 @@ from numawise.admission.managed.classes import demands_alignment, membership_of
 from numawise.admission.managed.devices import device_numa
 from numawise.admission.managed.exclusive import Picked, pick_as_kubelet, pick_resized, pick_within
 from numawise.admission.managed.memberships import assign_memberships
-from numawise.admission.managed.pools import kept_for_pools, last_shared, owned_numa
+from numawise.admission.managed.pools import kept_for_pools, last_shared, members, owned_numa
 from numawise.admission.managed.surplus import (
     TAKES_BACK,
     gave_back,
@@ -29,7 +29,8 @@ from numawise.model.decision import (
 )
 from numawise.model.errors import first_few
 from numawise.model.idset import EMPTY, IdSet
-from numawise.model.qos import DEDICATED_POOL, QosClass
+from numawise.model.pod import Pod
+from numawise.model.qos import DEDICATED_POOL, NO_QOS, QosClass
 from numawise.model.resources import CPU, NO_RESOURCES, Resources
 from numawise.model.shape import ContainerKind, PodShape
 from numawise.model.state import ContainerAllocation, NodeState, PodAllocation
@@ -58,6 +59,19 @@ def manage(attempt: Attempt) -> AttemptResult:
     pods = tuple(now.get(one.key, one) for one in attempt.state.pods)
     listed = replace(after, pods=pods, requested=attempt.state.requested)
     return AttemptResult(replace(result.attempt, state=listed, warnings=warnings))
+
+
+def heeds_holders(state: NodeState, pod: Pod) -> bool:
+    """Tell whether `manage` may depend on who holds what is taken, or on the pod's binding.
+
+    It does only for annotations, for a surplus, and for pool members that are bound to NUMA nodes.
+    """
+    if pod.prediction or pod.shape.qos != NO_QOS:
+        return True
+    return any(
+        one.millicpu or one.owns_numa if one.pool == DEDICATED_POOL else one.numa or one.owns_numa
+        for one in members(state)
+    )
 
 
 def _requests_first(attempt: Attempt, earlier: PodAllocation | None) -> AttemptResult:

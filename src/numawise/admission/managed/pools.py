@@ -48,22 +48,24 @@ def owned_numa(state: NodeState) -> IdSet:
     return IdSet.union(member.numa for member in members(state) if member.owns_numa)
 
 
-def bound_millicpu(state: NodeState) -> Counter[int]:
+def bound_millicpu(state: NodeState) -> dict[int, int]:
     """Return what NUMA-bound shared containers request of each NUMA node, at least 1m each."""
-    asked: Counter[int] = Counter()
+    asked: dict[int, int] = {}
     for member in members(state):
         if member.numa.bits and member.pool not in (DEDICATED_POOL, RESERVE_POOL):
             for node in member.numa:
-                asked[node] += max(-(-member.millicpu // len(member.numa)), 1)
+                asked[node] = asked.get(node, 0) + max(-(-member.millicpu // len(member.numa)), 1)
     return asked
 
 
 def kept_for_pools(state: NodeState) -> IdSet:
     """Return the free CPUs that must stay shared, since pool members have nowhere else to go."""
+    if not (bound := bound_millicpu(state)):
+        return last_shared(state)
     machine, free = state.setup.machine, state.free_cpus
     kept = [
         _last(state, free & machine.cpus_of(IdSet(1 << node)), -(-millicpu // 1000))
-        for node, millicpu in bound_millicpu(state).items()
+        for node, millicpu in bound.items()
     ]
     return IdSet.union(kept) or last_shared(state)
 

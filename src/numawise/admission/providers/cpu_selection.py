@@ -13,7 +13,7 @@ from numawise.model.idset import ids_of
 from numawise.model.machine import Machine
 
 
-class Layout(Struct, frozen=True):
+class Layout(Struct, frozen=True, eq=False):
     """A machine as the CPU manager sees it. Every list is in the order of the kubelet's ids."""
 
     cpus: int
@@ -166,6 +166,7 @@ class _Selection:
                 yield from ids_of(core & free)
 
 
+@lru_cache(maxsize=1024)
 def take_packed(
     layout: Layout,
     free: int,

@@ -108,6 +108,7 @@ def _divided(setup: NodeSetup, pinned: Pins, whole: IdSet) -> dict[str, IdSet] |
     return None if any(failed) else parts
 
 
+@lru_cache(maxsize=1024)
 def cpu_hints(setup: NodeSetup, count: int, free: IdSet, reusable: IdSet = EMPTY) -> Hints:
     """Return the hints for `count` CPUs. Each must include all the reusable ones."""
     machine = setup.machine
@@ -126,6 +127,7 @@ def cpu_hints(setup: NodeSetup, count: int, free: IdSet, reusable: IdSet = EMPTY
     )
 
 
+@lru_cache(maxsize=1024)
 def cpu_width(machine: Machine, count: int) -> int:
     """Return the preferred number of NUMA nodes. The kubelet counts reserved CPUs as usable."""
     supply = _supply(machine, machine.cpus)

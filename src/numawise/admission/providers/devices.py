@@ -39,6 +39,7 @@ class DeviceProvider:
         return _allocate(attempt, container, affinity, wanted)
 
 
+@lru_cache(maxsize=1024)
 def device_width(setup: NodeSetup, resource: str, count: int) -> int | None:
     """Return the preferred number of NUMA nodes, or None if no such device has an affinity."""
     unhealthy = (device for device in setup.unhealthy_devices if device.resource == resource)

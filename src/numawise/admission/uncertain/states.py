@@ -92,7 +92,7 @@ class States(Struct, frozen=True, dict=True):
 
     @property
     def is_certain(self) -> bool:
-        return not (self.steps or self.open)
+        return not (self.steps or ((self.leaving or self.first.memory) and self.open))
 
     @property
     def key(self) -> Hashable:
@@ -211,11 +211,12 @@ def open_releases(
     """Return each release that may come at any time, with what it gives back."""
     found = {}
     for pod in state.pods if leaving or state.memory else ():
-        inits = [c for c in pod.parts if c.memory and c.kind is ContainerKind.INIT]
-        holds = (c.cpus or c.memory or c.devices or c.membership for c in pod.parts)
-        if pod.key in leaving and any(holds):
-            found[Release(pod.key)] = pod.parts
-        if inits:
+        parts = pod.parts
+        if pod.key in leaving and any(
+            c.cpus or c.memory or c.devices or c.membership for c in parts
+        ):
+            found[Release(pod.key)] = parts
+        if inits := [c for c in parts if c.memory and c.kind is ContainerKind.INIT]:
             memory = tuple(ContainerAllocation(c.name, memory=c.memory) for c in inits)
             found[Release(pod.key, init_only=True)] = memory
     return found

@@ -1,6 +1,7 @@
 """Whether a pod is admitted in every state that its kubelet may be in."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -114,12 +115,12 @@ def surely_aligned(states: States, pod: Pod) -> bool:
 
 def _refusal(decisions: Sequence[Decision]) -> Refused | Unknown | None:
     others = [d for d in decisions if not isinstance(d, Admitted) and d != TOO_MANY_PICKS]
-    return min(others, key=lambda one: isinstance(one, Unknown), default=None)
+    return min(others, key=lambda one: isinstance(one, Unknown)) if others else None
 
 
 def _landings(setup: NodeSetup, decisions: Sequence[Decision]) -> tuple[IdSet, ...]:
-    admissions = (one for one in decisions if isinstance(one, Admitted))
-    return tuple(dict.fromkeys(landing(setup, one.placement.parts) for one in admissions))
+    each = [landing(setup, one.placement.parts) for one in decisions if isinstance(one, Admitted)]
+    return tuple(dict.fromkeys(each))
 
 
 def _steered(states: States, pod: Pod) -> Verdict | None:
@@ -135,7 +136,8 @@ def _steered(states: States, pod: Pod) -> Verdict | None:
     return None
 
 
-def landing(setup: NodeSetup, containers: Iterable[ContainerAllocation]) -> IdSet:
+@lru_cache(maxsize=1024)
+def landing(setup: NodeSetup, containers: tuple[ContainerAllocation, ...]) -> IdSet:
     """Return the checkable NUMA nodes: init memory is freed, and unaligned devices are random."""
     aligns = setup.managed or setup.config.topology_policy is not TopologyPolicy.NONE
     sets = []
