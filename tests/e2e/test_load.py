@@ -126,6 +126,10 @@ class Crowd:
             if number % 6 == 0:
                 taints = [{"key": "dedicated", "effect": "NoSchedule"}]
                 self.cluster.request("PATCH", f"nodes/{node}", {"spec": {"taints": taints}})
+            elif number % 2 == 0:  # too few to be sampled
+                self.cluster.request(
+                    "PATCH", f"nodes/{node}", {"metadata": {"labels": {"even": ""}}}
+                )
             near = dict(self.NEAREST).get(node)
             sizes = (9, 32 - near) if near else (rng.randint(12, 15), rng.randint(14, 19))
             for zone, cpus in enumerate(sizes):
@@ -181,6 +185,7 @@ class TestBacklog:
             pytest.param({"tolerations": [{"operator": "Exists"}]}, id="every-node-is-open"),
             pytest.param({"memory": "100Gi"}, id="taints-and-totals-close-some"),
             pytest.param({"memory": "100Gi", **HIGH}, id="above-running-pods"),
+            pytest.param({"nodeSelector": {"even": ""}, **HIGH}, id="above-them-on-fewer-nodes"),
         ],
     )
     def test_waiting_pods_rest_until_there_is_room(self, crowd, options):
@@ -198,7 +203,7 @@ class TestBacklog:
         assert all(node in message for node, _ in crowd.NEAREST for message in messages), messages
 
         def trial(number):
-            node = ("node-0171", "node-0003", "node-0087")[number]
+            node = ("node-0170", "node-0004", "node-0086")[number]
             return seconds_between(
                 lambda: cluster.delete_pod(f"db-{node}-1", at_once=True) or True,
                 lambda: node in map(node_of, labelled(cluster, "backlog")),

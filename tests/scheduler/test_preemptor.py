@@ -55,7 +55,7 @@ async def test_victims_that_outlast_the_reservation_are_waited_for():
         await fill(cluster, "a")
         await fill(cluster, "b", **LEAVING)
         reply = await cluster.filter(await cluster.create("p", priority=9), "a", "b")
-        assert "room is being made" in reply["FailedNodes"]["b"]
+        assert "room is being made" in reply["FailedAndUnresolvableNodes"]["b"]
 
 
 @in_loop
@@ -134,7 +134,7 @@ async def test_a_first_report_retries_a_pod_that_can_now_preempt():
             await cluster.create(name, cpu=5, on="a", priority=1)
         await until(lambda: cluster.ledger.names())
         p = await cluster.create("p", priority=9)
-        assert "unknown" in (await cluster.filter(p, "a"))["FailedNodes"]["a"]
+        assert "unknown" in (await cluster.filter(p, "a"))["FailedAndUnresolvableNodes"]["a"]
         cluster.put("noderesourcetopologies", nrt("a", free=(2, 3)))
         await until(lambda: cluster.writes)
         await cluster.filter(p, "a")

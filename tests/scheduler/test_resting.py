@@ -58,6 +58,16 @@ async def test_the_order_of_a_full_offer_does_not_matter(monkeypatch):
 
 
 @in_loop
+async def test_kube_scheduler_is_not_sent_to_look_for_victims_where_totals_suffice():
+    async with scheduling(**FREE) as cluster:
+        await cluster.create("low", cpu="10m", on="near", priority=1)
+        p, names = await cluster.create("p", cpu=6, priority=9), sorted(FREE)[-40:]
+        reply = await cluster.filter(nominated(p, "near"), *names)
+        assert list(reply["FailedNodes"]) == ["near"]
+        assert len(reply["FailedAndUnresolvableNodes"]) == 39
+
+
+@in_loop
 async def test_room_outside_the_sample_is_nominated_again_if_the_nomination_was_cleared():
     async with scheduling(**FREE, roomy=(7, 8)) as cluster:
         p = await cluster.create("p", cpu=6)

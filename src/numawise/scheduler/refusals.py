@@ -57,7 +57,14 @@ class Refusals:
             self._said[pod.key] = now + _STEADY_SECONDS, nearest
         if sampled:
             return refusals | {name: Refusal(one.message, True) for name, one in nearest.items()}
-        return refusals | nearest
+        if self._ledger.lowest_priority >= pod.priority:
+            return refusals | nearest
+        # kube-scheduler finds no victim where its own filters pass, and lists such nodes in a new
+        # order each time. It must still see that a nominee's victims are leaving.
+        return {
+            name: Refusal(one.message, one.permanent or name != pod.nominated_node)
+            for name, one in (refusals | nearest).items()
+        }
 
     def _nearest(self, pod: Pod, among: Collection[str]) -> dict[str, Refusal]:
         few = len(among) <= EXPLAINED_NODES
