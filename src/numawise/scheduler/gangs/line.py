@@ -29,6 +29,8 @@ class Turn(Struct, eq=False):
     """Whether the next one may fit after all, as its node's next report will show."""
     order: Order | None = None
     """What `defrag --apply` had ordered for the gang when it was last planned."""
+    victims_pause: float = 0
+    """The seconds between searches for victims, after one that found none."""
 
     @property
     def rank(self) -> tuple[bool, int, str, Key]:

@@ -138,8 +138,9 @@ class Room:
         if not (rivals or ledger.lowest_priority < gang.priority):
             return
         more = self._preemptor.reconsidered, self._waiting.proposals, frozenset(rivals)
-        if not self._is_news(turn, "victims", more, _ROUND_SECONDS):
+        if not self._is_news(turn, "victims", more, max(turn.victims_pause, _ROUND_SECONDS)):
             return
+        start = time.monotonic()
 
         def cost(pod: Pod) -> int | None:
             lost = ledger.roster.lost_with([pod])
@@ -152,6 +153,8 @@ class Room:
         allowed = {p.key: nodes for p in gang.waiting if (nodes := nodes_for(p)) is not None}
         lost = ledger.roster.lost_with
         found = yield from clear_for(gang, views, allowed, costs, lost, list(ledger.budgets))
+        # A busy cluster always has news, and a gang that cannot be helped would search for ever.
+        turn.victims_pause = 0 if found else min(5 * (time.monotonic() - start), _REVIEW_SECONDS)
         if found and (hold := self._hold(turn, gang, found, evicting=True)) and found.leaving:
             self._tasks.create_task(self._evict(hold))
 
