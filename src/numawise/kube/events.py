@@ -64,7 +64,9 @@ class Recorder:
             return
         self._sent.pop(key, None)
         self._sent[key] = now
-        if len(self._sent) > _REMEMBERED:
+        while (
+            len(self._sent) > _REMEMBERED or next(iter(self._sent.values())) < now - REPEAT_SECONDS
+        ):
             del self._sent[next(iter(self._sent))]
         task = asyncio.create_task(self._send(key, dict(involved), reason, message, warning))
         self._tasks.add(task)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Awaitable, Callable
 
 from numawise.model.errors import InputError
+from numawise.service.caches import forget_in_turn
 from numawise.service.garbage import collect_promptly, set_aside
 from numawise.service.logs import log_as_json
 
@@ -58,8 +59,11 @@ async def _until_signal(main: Callable[[], Awaitable[None]]) -> None:
             loop.add_signal_handler(number, stop)
         except NotImplementedError:  # Windows
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+    forgetting = asyncio.create_task(forget_in_turn())
     try:
         await task
     except asyncio.CancelledError:
         if not signalled:
             raise
+    finally:
+        forgetting.cancel()
