@@ -61,8 +61,8 @@ churn: $(READY)
 		tests/e2e/test_dra.py::test_churn_with_the_scheduler_killed_at_random
 
 soak: $(READY)
-	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && \
-	PATH="$$kubernetes:$$PATH" $(BIN)/pytest --capture=no --tb=short --show-capture=no tests/e2e/soak/run.py
+	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && helm=$$(tools/install-helm.sh) && \
+	PATH="$$kubernetes:$$helm:$$PATH" $(BIN)/pytest --capture=no --tb=short --show-capture=no tests/e2e/soak/run.py
 
 fuzz: $(READY)
 	$(BIN)/pip install --quiet 'atheris>=3'

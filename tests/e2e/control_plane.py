@@ -67,11 +67,11 @@ def manifests(*arguments):
 class ControlPlane(Cluster):
     """`request(method, path, body)` reaches any path; those under /api/v1/ may be relative."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, *flags):
         policy, self.audit_log = directory / "audit.json", directory / "audit.log"
         policy.write_text(json.dumps(AUDIT_POLICY))
         audit = f"--audit-policy-file={policy}", f"--audit-log-path={self.audit_log}"
-        super().__init__(directory, *FLAGS, *audit, "--audit-log-maxsize=4096")
+        super().__init__(directory, *FLAGS, *audit, "--audit-log-maxsize=4096", *flags)
         self.directory = directory
         self.url = f"https://127.0.0.1:{PORT}"
         self.admin_kubeconfig = self.write_kubeconfig("admin", self.token)

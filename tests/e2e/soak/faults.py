@@ -1,5 +1,6 @@
 """Programs that are killed, paused and restarted at random, and started again if they exit."""
 
+import math
 import os
 import signal
 import socket
@@ -8,6 +9,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from oracle.cluster import wait_for
@@ -19,6 +21,14 @@ ROLES = {"scheduler": 2, "agent": 2, "kube-scheduler": 2, "kubelet": 2, "API ser
 MEAN_GAP = 15  # seconds between faults, which may overlap
 OUTAGES = (0.5, 1, 1, 2, 2, 3, 4, 6, 11, 18, 33)  # on both sides of each Lease: 15 s and 30 s
 GRACE = 15
+
+
+@dataclass
+class Outage:
+    name: str
+    kind: str
+    start: float
+    end: float = math.inf
 
 
 class Target:
@@ -104,7 +114,7 @@ class Kubelet(Target):
 class Faults:
     def __init__(self, targets, rng, journal):
         self.targets, self._rng, self._journal = targets, rng, journal
-        self.counts = Counter()
+        self.counts, self.outages = Counter(), []
         self._deck, self._due, self._raging, self._over = [], 0.0, False, False
         self._turn = threading.Lock()
 
@@ -151,12 +161,9 @@ class Faults:
 
     def _begin(self, target, action, *arguments):
         def work():
-            try:
+            with self._journal.surviving():
                 action(target, *arguments)
-            except Exception as error:
-                self._journal.violation("rig", f"{target.name}: {error!r}")
-            finally:
-                target.busy = False
+            target.busy = False
 
         target.busy = True
         threading.Thread(target=work, daemon=True).start()
@@ -164,6 +171,7 @@ class Faults:
     def _strike(self, target, kind, seconds):
         self._journal.note(f"fault: {kind} {target.name}")
         self.counts[target.role, kind] += 1
+        self.outages.append(outage := Outage(target.name, kind, time.monotonic()))
         if kind == "pause":
             target.signal(signal.SIGSTOP)
             time.sleep(seconds)
@@ -176,6 +184,7 @@ class Faults:
             target.kill()
             time.sleep(seconds if kind == "kill" else 0)
             target.start()
+        outage.end = time.monotonic()
         self._journal.note(f"fault over: {target.name}")
 
     def _revive(self, target):

@@ -1,6 +1,8 @@
 """What happened in a soak, in order. A violation is noted, and the run goes on."""
 
 import time
+import traceback
+from contextlib import contextmanager
 
 from oracle.cluster import wait_for
 
@@ -20,6 +22,13 @@ class Journal:
     def violation(self, check, text):
         self.violations.append((check, text))
         self.note(f"VIOLATION {check}: {text}", show=True)
+
+    @contextmanager
+    def surviving(self):
+        try:
+            yield
+        except Exception:
+            self.violation("rig", traceback.format_exc())
 
     def expect_none(self, check, find, timeout):
         """`find` lists what is wrong. Whatever it still lists after `timeout` is a violation."""

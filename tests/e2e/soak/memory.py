@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-MOST_GROWTH = 0.10  # from the second quarter of the run to the last; the first fills caches
+PARTS = 8
+MOST_GROWTH = 0.02  # from the first part of the second half to the last
 
 
 class Memory:
@@ -19,19 +21,20 @@ class Memory:
                 status = Path(f"/proc/{target.popen.pid}/status").read_text()
                 self._samples[target] += map(int, re.findall(r"VmRSS:\s*(\d+)", status))
 
-    def quarters(self, target):
-        """The median of each quarter of the samples, in MiB."""
+    def _parts(self, target):
+        """The median of each part of the samples, in MiB."""
         kib = self._samples[target]
-        return [median(kib[len(kib) * n // 4 : len(kib) * (n + 1) // 4]) / 1024 for n in range(4)]
+        ends = [len(kib) * n // PARTS for n in range(PARTS + 1)]
+        return [median(kib[start:end]) / 1024 for start, end in pairwise(ends)]
 
     def check(self, journal):
         for target in (target for target in self._targets if target.spared):
-            _, early, _, late = self.quarters(target)
+            early, *_, late = self._parts(target)[PARTS // 2 :]
             if late > early * (1 + MOST_GROWTH):
                 journal.violation("memory", f"{target.name}: {early:.1f} MiB, then {late:.1f}")
 
     def lines(self):
         for target in self._targets:
-            figures = ", ".join(f"{mib:.1f}" for mib in self.quarters(target))
+            figures = ", ".join(f"{mib:.1f}" for mib in self._parts(target))
             life = "never killed" if target.spared else "restarted"
-            yield f"MiB by quarter, {target.name} ({life}): {figures}"
+            yield f"MiB by eighth, {target.name} ({life}): {figures}"

@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 from tests.e2e.objects import GPU
@@ -23,26 +23,35 @@ class Denial:
     node: str
     pod: str
     reason: str
-    message: str
-    is_kubelets_own: bool
-    """A restarted kubelet refused a pod that it ran, over an init container.
+    message: str = ""
+    ran_before: bool = False
+    has_init: bool = False
+    seen_at: float = field(default_factory=time.monotonic)
 
-    See docs/internals/admission.md.
-    """
+    @property
+    def is_kubelets_own(self):
+        """A restarted kubelet refused a pod that it ran, over an init container.
+
+        See docs/internals/admission.md.
+        """
+        return self.ran_before and self.has_init and not self.reason.startswith("OutOf")
 
     def __str__(self):
-        return f"{self.pod} on {self.node}: {self.reason}{self.message}"
+        return f"{self.pod} on {self.node}: {self.reason}{self.message} (ran: {self.ran_before})"
 
 
 class Admissions:
     """Every refusal in the kubelets' logs, even of a pod that was deleted before it showed."""
 
-    def __init__(self, nodes, journal):
-        self._nodes, self._journal = nodes, journal
+    def __init__(self, nodes):
+        self._nodes = nodes
         self._read = {node.name: 0 for node in nodes}
         self._launched = dict(self._read)
         self._lock = threading.RLock()
         self.denials = []
+
+    def add(self, *fields):
+        self.denials.append(Denial(*fields))
 
     def read(self):
         with self._lock:
@@ -51,24 +60,16 @@ class Admissions:
                     log.seek(self._read[node.name])
                     lines = b"".join(log.read().rpartition(b"\n")[:2])
                 self._read[node.name] += len(lines)
-                for found in DENIAL.findall(lines.decode(errors="replace")):
-                    self._judge(node, *found)
+                for uid, *said in DENIAL.findall(lines.decode(errors="replace")):
+                    containers = node.runtime.started(uid).values()
+                    ran_before = any(one.created < self._launched[node.name] for one in containers)
+                    has_init = any(one.name == "init" for one in containers)
+                    self.add(node.name, *said, ran_before, has_init)
 
     def before_launch(self, node):
         with self._lock:
             self.read()
             self._launched[node.name] = time.time_ns()
-
-    def _judge(self, node, uid, pod, reason, message):
-        containers = node.runtime.started(uid).values()
-        ran_before = any(one.created < self._launched[node.name] for one in containers)
-        has_init = any(one.name == "init" for one in containers)
-        own = ran_before and has_init and not reason.startswith("OutOf")
-        self.denials.append(denial := Denial(node.name, pod, reason, message, own))
-        if denial.is_kubelets_own:
-            self._journal.note(f"a restarted kubelet failed the running {denial}", show=True)
-        elif not pod.startswith(FORCED):
-            self._journal.violation("admission", f"{denial} (ran before: {ran_before})")
 
 
 def ids(kernel_list):
@@ -123,8 +124,9 @@ def free_memory(node):
     }
 
 
-def unreserved_cpus(node):
-    """Return the number of unreserved CPUs on each NUMA node."""
-    reserved = ids(node.config["reservedSystemCPUs"])
+def free_cpus(node, alive=()):
+    """Return the number of CPUs on each NUMA node that are neither reserved nor these pods'."""
+    held = (cpus for (uid, _), cpus in exclusive_cpus(node).items() if uid in alive)
+    taken = ids(node.config["reservedSystemCPUs"]).union(*held)
     lists = sorted((node.root / "sys/devices/system/node").glob("node*/cpulist"))
-    return [len(ids(path.read_text().strip()) - reserved) for path in lists]
+    return [len(ids(path.read_text().strip()) - taken) for path in lists]

@@ -1,0 +1,42 @@
+"""What became of each pod and claim, from every change that the API server showed."""
+
+import time
+from collections import defaultdict
+
+from tests.e2e import dra
+from tests.e2e.scheduling import node_of, prediction
+
+
+class History:
+    def __init__(self, journal):
+        self._journal, self._holders = journal, defaultdict(set)
+        self.last, self.bound_at, self.ran = {}, {}, set()
+        """By name: each pod's last version, deleted or not; when it was bound; those that ran."""
+        self.allocations = 0
+
+    def on_pod(self, _, new):
+        if new:
+            name = new["metadata"]["name"]
+            self.last[name] = new
+            if node_of(new) and name not in self.bound_at:
+                self.bound_at[name] = time.monotonic()
+                self._journal.note(f"bound {name} to {node_of(new)}, NUMA {prediction(new)}")
+            if new["status"]["phase"] == "Running":
+                self.ran.add(name)
+
+    def on_claim(self, old, new):
+        name, before, after = (old or new)["metadata"]["name"], _devices(old), _devices(new)
+        self.allocations += bool(after - before)
+        for device in before - after:
+            self._holders[device].discard(name)
+        for device in after - before:
+            self._holders[device].add(name)
+            if len(self._holders[device]) > 1:
+                self._journal.violation("two owners", f"{self._holders[device]} have {device}")
+
+    def is_held(self, node, device):
+        return bool(self._holders.get((node, device)))
+
+
+def _devices(claim):
+    return {(one["pool"], one["device"]) for one in dra.results(claim or {})}
