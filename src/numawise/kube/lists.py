@@ -1,5 +1,6 @@
 """Paginated list requests."""
 
+import asyncio
 from collections.abc import AsyncIterator
 
 import msgspec
@@ -29,19 +30,28 @@ async def pages(
     params: dict[str, str | int] = {"limit": PAGE_SIZE}
     if field_selector:
         params["fieldSelector"] = field_selector
-    while True:
+
+    async def read(token: str) -> Page:
+        while True:
+            try:
+                asked = params | {"continue": token} if token else params
+                body = await api.request("GET", kind.path(namespace), params=asked)
+                return msgspec.json.decode(body, type=Page)
+            except ApiError as error:
+                if snapshot or error.next_page in ("", token):
+                    raise
+                token = error.next_page
+            except msgspec.DecodeError as error:
+                raise ApiError(0, "BadAnswer", f"the answer is not a list: {error}") from None
+
+    page = await read("")
+    while page.metadata.next_page:
+        # The server works on the next page while the caller works on this one.
+        coming = asyncio.create_task(read(page.metadata.next_page))
         try:
-            body = await api.request("GET", kind.path(namespace), params=params)
-        except ApiError as error:
-            if snapshot or error.next_page in ("", params.get("continue")):
-                raise
-            params["continue"] = error.next_page
-            continue
-        try:
-            page = msgspec.json.decode(body, type=Page)
-        except msgspec.DecodeError as error:
-            raise ApiError(0, "BadAnswer", f"the answer is not a list: {error}") from None
-        yield page
-        if not page.metadata.next_page:
-            return
-        params["continue"] = page.metadata.next_page
+            await asyncio.sleep(0)
+            yield page
+            page = await coming
+        finally:
+            coming.cancel()
+    yield page

@@ -60,7 +60,7 @@ class Constraints(Struct, frozen=True, kw_only=True, cache_hash=True):
         return any(not name.startswith(("preferred", "runtimeClass")) for name in self.unevaluated)
 
 
-class Pod(Struct, frozen=True, kw_only=True):
+class Pod(Struct, frozen=True, kw_only=True, gc=False):
     name: str
     shape: PodShape
     namespace: str = "default"

@@ -145,7 +145,8 @@ class Feed:
 
     def _put_pod(self, name: str, found: PodObject | None) -> None:
         if found:
-            pod = self._pods[name] = found.pod
+            if (pod := self._pods.get(name)) is None or pod != found.pod:
+                pod = self._pods[name] = found.pod  # else keep the copy that the ledger shares
         elif gone := self._pods.pop(name, None):
             pod = replace(gone, finished=True, succeeded=False, failure="")
         else:

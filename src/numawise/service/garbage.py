@@ -27,5 +27,6 @@ def loading() -> Iterator[None]:
     gc.set_threshold(_SELDOM)
     try:
         yield
+        gc.freeze()  # as `set_aside` does, but collecting first would take a second
     finally:
         collect_promptly()

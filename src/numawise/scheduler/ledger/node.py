@@ -47,7 +47,7 @@ _WATCH_SKEW_SECONDS = 1.0
 _BOOKING_VERDICTS = 64
 
 
-class _PodRecord(Struct):
+class _PodRecord(Struct, gc=False):
     pod: Pod
     bound: int
     """The position of the pod's binding among the events of this node."""
