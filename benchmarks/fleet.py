@@ -1,7 +1,7 @@
 """Running pods a second on a fleet that answers back: kube-scheduler alone, and with our extender.
 
-Exits with 1 if a target is missed, or if with the extender a pod fails admission or a pod that fits
-is left waiting.
+Exits with 1 if a target is missed, or if with the extender a pod fails admission, a pod that fits
+is left waiting, a gang runs in part or a device is given twice.
 """
 
 import argparse
@@ -11,17 +11,19 @@ import time
 from bisect import bisect_left
 from collections import Counter
 from contextlib import ExitStack
+from copy import deepcopy
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks import arms
-from benchmarks.alibaba import pod_object, read_trace
+from benchmarks import arms, features
+from benchmarks.alibaba import read_trace
+from benchmarks.features import Job
 from benchmarks.namespaces import isolate
 from benchmarks.usage import cpu_seconds
 from oracle.cluster import wait_for
 from oracle.sandbox import scratch_space
 from tests.e2e.control_plane import ControlPlane
-from tests.e2e.counting import CountingNode
+from tests.e2e.counting import GPU, CountingNode
 from tests.e2e.fleet import Fleet, unequal_nodes
 from tests.e2e.services import Services
 from tests.paths import OUTSIDE_DATA
@@ -47,7 +49,7 @@ LAG is the median seconds from a change to its report."""
 
 
 class Cpu(NamedTuple):
-    """CPU seconds. The API server's include etcd's, and the model is this process."""
+    """CPU seconds. The API server's include etcd's and the controller's. The model is ours."""
 
     extender: float
     scheduler: float
@@ -68,35 +70,56 @@ class Arm(NamedTuple):
     writes: float
     extender_milliseconds: float
     """Over the whole run, for each pod that was submitted."""
+    faults: int = 0
+    """Gangs that ran in part, and devices that were given twice."""
 
 
 class Workload:
     """The pods, and their controller. A pod's name is its number and its attempt."""
 
-    def __init__(self, cluster, sizes):
-        self._cluster, self.sizes = cluster, sizes
+    def __init__(self, cluster, jobs, opted_in):
+        self._cluster, self.jobs, self._opted_in = cluster, jobs, opted_in
+        self.planned_node = ""
+        """A plan holds room there, so it may turn away pods that fit."""
 
     def _pod(self, number, attempt):
-        return arms.for_our_scheduler(pod_object(f"{number:06}-{attempt}", self.sizes[number]))
+        pod = self.jobs[number].pod(f"{number:06}-{attempt}")
+        return pod if self._opted_in else arms.for_our_scheduler(pod)
+
+    def _job(self, name):
+        return self.jobs[int(name.partition("-")[0])]
 
     def submit(self):
-        self._cluster.create_all([self._pod(number, 0) for number in range(len(self.sizes))])
+        self._cluster.create_all([self._pod(number, 0) for number in range(len(self.jobs))])
 
     def replace(self, name):
         number, attempt = map(int, name.split("-"))
         self._cluster.create(self._pod(number, attempt + 1))
 
     def running(self, fleet):
-        return [self.sizes[int(name.partition("-")[0])] for name in list(fleet.started)]
+        return list(map(self._job, list(fleet.started)))
 
     def waiting_that_fit(self, fleet):
-        waiting = Counter(self.sizes) - Counter(self.running(fleet))
-        nodes = fleet.nodes.values()
-        return sum(
-            count
-            for size, count in waiting.items()
-            if any(node.zone_for(size) is not None for node in nodes)
-        )
+        waiting = Counter(self.jobs) - Counter(self.running(fleet))
+        nodes = [node for node in fleet.nodes.values() if node.name != self.planned_node]
+        return sum(count for job, count in waiting.items() if self._fit(job, count, nodes))
+
+    def _fit(self, job, count, nodes):
+        """Tell whether one such pod fits, or all that a gang lacks."""
+        wanted = count if job.gang else 1
+        for node in nodes:
+            is_dra = node.gpu_resource != GPU
+            if (job.size.gpus and job.claims != is_dra) or node.zone_for(job.size) is None:
+                continue
+            # The stock arm's pods have no slots, so the model has not counted their GPUs.
+            held = list(node.held.values()) if job.claims else ()
+            left = node.size.gpus - sum(self._job(one.name).size.gpus for one in held)
+            copy = deepcopy(node)
+            while wanted and left >= job.size.gpus and copy.admit(wanted, "", job.size):
+                wanted, left = wanted - 1, left - job.size.gpus
+            if not wanted:
+                return True
+        return False
 
 
 def made_unlike(pods):
@@ -142,24 +165,40 @@ def follow(fleet, workload, groups, seconds):
 def run_arm(folder, machines, pods, arguments, *, extended):
     """Each arm has a new control plane. All pods are waiting when kube-scheduler starts."""
     with ExitStack() as cleanup:
-        cluster = cleanup.enter_context(ControlPlane(folder))
+        plain, nodes = arguments.plain, unequal_nodes(machines)
+        flags = () if plain else features.API_SERVER_FLAGS
+        cluster = cleanup.enter_context(ControlPlane(folder, *flags))
         if arguments.report == "NodeResourceTopology":
             arms.install_node_resource_topology(cluster)
-        workload = Workload(cluster, pods)
-        fleet = Fleet(cluster, unequal_nodes(machines), REPORTS[arguments.report], workload.replace)
+        jobs = list(map(Job, pods)) if plain else features.jobs_of(pods)
+        workload = Workload(cluster, jobs, opted_in=extended and not plain)
+        if not plain:
+            features.serve_slots(nodes)
+        fleet = Fleet(cluster, nodes, REPORTS[arguments.report], workload.replace)
         cleanup.enter_context(fleet)
-        services = Services(cluster, folder, {}, cleanup)
-        extender = services.scheduler() if extended else None
+        (own := folder / "services").mkdir()  # or the webhook's key would replace the API server's
+        services, extender = Services(cluster, own, {}, cleanup), None
+        controllers = [] if plain else [features.prepare_cluster(services, fleet, jobs).popen.pid]
+        if extended and plain:
+            extender = services.scheduler()
+        elif extended:
+            extender, workload.planned_node = features.start_extender(services), nodes[0].name
+            features.hold_plan(cluster, workload.planned_node)
         ours = [extender.popen.pid] if extender else []
         at_start = sum(map(cpu_seconds, ours))
         workload.submit()
+        features.complete(cluster, jobs)
         scheduler = arms.start_kube_scheduler(services, extender, arguments.sample)
-        groups = ours, [scheduler.popen.pid], cluster.pids, [os.getpid()]
+        groups = ours, [scheduler.popen.pid], cluster.pids + controllers, [os.getpid()]
         # The stock arm seldom comes to rest, as its failed pods keep coming back.
         seconds = arguments.seconds or max(len(machines) / 12, 45) * (3 if extended else 1)
         samples, ending = follow(fleet, workload, groups, seconds)
-    name = "numawise" if extended else "stock"
-    return summarize(name, fleet, workload, samples, ending, samples[-1].cpu.extender - at_start)
+        told, faults = ("", 0) if plain else features.outcome(fleet, workload.running(fleet))
+    name, used = "numawise" if extended else "stock", samples[-1].cpu.extender - at_start
+    arm = summarize(name, fleet, workload, samples, ending, used)
+    if told:
+        print(f"{'':8}{told}", flush=True)
+    return arm._replace(faults=faults)
 
 
 def summarize(name, fleet, workload, samples, ending, extender_seconds):
@@ -179,11 +218,11 @@ def summarize(name, fleet, workload, samples, ending, extender_seconds):
         failed=len(fleet.failed),
         waiting=workload.waiting_that_fit(fleet),
         writes=early.total() / end.running,
-        extender_milliseconds=1000 * extender_seconds / len(workload.sizes),
+        extender_milliseconds=1000 * extender_seconds / len(workload.jobs),
     )
     figures = (
         *(last.running, f"{arm.rate:.0f}", arm.failed, arm.waiting),
-        f"{sum(pod.gpus for pod in workload.running(fleet)) / max(supply, 1):.1%}",
+        f"{sum(job.size.gpus for job in workload.running(fleet)) / max(supply, 1):.1%}",
         f"{arm.writes:.2f}",
         *(f"{1000 * one / count:.1f}" for one in used),
         f"{sum(used) / seconds:.1f}",
@@ -207,6 +246,7 @@ def compare(stock, ours):
             TARGET_MILLISECONDS,
         ),
         (f"{ours.failed} failed, {ours.waiting} left waiting", ours.failed == ours.waiting == 0, 0),
+        (f"{ours.faults} gangs in part or devices given twice", not ours.faults, 0),
     ]
     for figure, met, target in results:
         print(f"{'':8}{figure} {arms.verdict(met, target)}", flush=True)
@@ -218,6 +258,7 @@ def _arguments():
     parser.add_argument("--nodes", type=int, nargs="+", default=NODES, metavar="N")
     parser.add_argument("--pods", type=int, help="default: in the trace's proportion to the nodes")
     parser.add_argument("--unlike", action="store_true", help="give each pod its own memory size")
+    parser.add_argument("--plain", action="store_true", help="turn the optional features off")
     parser.add_argument("--report", choices=REPORTS, default="NodeTopology")
     parser.add_argument(
         "--seconds", type=int, help="the longest run of an arm; default: by the number of nodes"
@@ -232,7 +273,7 @@ def _arguments():
 
 def main():
     arguments = _arguments()
-    isolate(__spec__.name, "kubernetes")
+    isolate(__spec__.name, "kubernetes", "helm")
     trace_machines, trace_pods = read_trace(OUTSIDE_DATA / "traces")
     print(_LEGEND)
     print(_ROW.format(*_HEADERS.split()), flush=True)

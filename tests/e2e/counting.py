@@ -23,10 +23,10 @@ class Size(NamedTuple):
     mebibytes: float
     gpus: int = 0
 
-    def quantities(self):
+    def quantities(self, gpu_resource=GPU):
         whole = self.mebibytes == int(self.mebibytes)
         memory = f"{self.mebibytes:.0f}Mi" if whole else f"{self.mebibytes * 1024:.0f}Ki"
-        gpus = {GPU: str(self.gpus)} if self.gpus else {}
+        gpus = {gpu_resource: str(self.gpus)} if self.gpus else {}
         return {"cpu": str(self.cpus), "memory": memory, **gpus}
 
 
@@ -43,6 +43,8 @@ def _listed(numbers):
 
 
 class CountingNode:
+    gpu_resource = GPU
+
     def __init__(self, name, size):
         self.name, self.size = name, size
         half, first_gpus = size.cpus // 2, (size.gpus + 1) // 2
@@ -54,6 +56,10 @@ class CountingNode:
         self._mebibytes = size.mebibytes
         self.held = {}
         """What each admitted pod has, by UID."""
+
+    @property
+    def gpus_by_zone(self):
+        return tuple(map(len, self._gpus))
 
     def zone_for(self, pod):
         """The NUMA node that the pod would get, or None if it would be refused."""
@@ -81,7 +87,7 @@ class CountingNode:
 
     def _totals(self, reserved):
         size = self.size._replace(cpus=self.size.cpus - reserved)
-        return size.quantities() | {"pods": str(MAX_PODS)}
+        return size.quantities(self.gpu_resource) | {"pods": str(MAX_PODS)}
 
     def node(self):
         return {
@@ -103,7 +109,7 @@ class CountingNode:
 
     def _devices(self, zone, gpus):
         ids = [f"GPU-{self.name}-{number}" for number in gpus]
-        return [{"resource": GPU, "numa": str(zone), "ids": ids}] if ids else []
+        return [{"resource": self.gpu_resource, "numa": str(zone), "ids": ids}] if ids else []
 
     def _machine(self):
         half = self.size.cpus // 2
@@ -163,9 +169,9 @@ class CountingNode:
     def _zone(self, zone):
         cpus, gpus = self._free[zone]
         whole = Size(self.size.cpus // 2, self.size.mebibytes // 2, len(self._gpus[zone]))
-        capacity = whole.quantities()
+        capacity = whole.quantities(self.gpu_resource)
         allocatable = capacity | {"cpu": str(len(self._cpus[zone]))}
-        available = capacity | {"cpu": str(len(cpus)), GPU: str(len(gpus))}
+        available = capacity | {"cpu": str(len(cpus)), self.gpu_resource: str(len(gpus))}
         resources = [
             {"name": r, "capacity": n, "allocatable": allocatable[r], "available": available[r]}
             for r, n in capacity.items()

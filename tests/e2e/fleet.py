@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from oracle.cluster import wait_for
 from tests.e2e.control_plane import PODS
-from tests.e2e.counting import GPU, CountingNode, Size
+from tests.e2e.counting import CountingNode, Size
 
 REPORT_LAG_SECONDS = 1
 _WRITERS = 16  # enough that a busy API server, and not the queue, sets the delay
@@ -26,8 +26,12 @@ class _Metadata(Struct, rename="camel"):
     resource_version: str
 
 
+class _Resources(Struct):
+    limits: dict[str, str]
+
+
 class _Container(Struct):
-    resources: dict[str, dict[str, str]]
+    resources: _Resources
 
 
 class _Spec(Struct, rename="camel"):
@@ -45,12 +49,12 @@ class _Event(Struct):
     object: _Pod
 
 
-def _size_of(pod):
+def _size_of(pod, gpu_resource):
     (container,) = pod.spec.containers
-    limits = container.resources["limits"]
+    limits = container.resources.limits
     cpus, memory = limits["cpu"], limits["memory"]
     mebibytes = int(memory[:-2]) * _MEBIBYTES[memory[-2:]]
-    return Size(int(cpus) if cpus.isdigit() else 0, mebibytes, int(limits.get(GPU, 0)))
+    return Size(int(cpus) if cpus.isdigit() else 0, mebibytes, int(limits.get(gpu_resource, 0)))
 
 
 def unequal_nodes(sizes):
@@ -72,6 +76,7 @@ class Fleet:
         self.cluster, self.nodes = cluster, {node.name: node for node in nodes}
         self.started, self.failed = {}, []
         """When each pod was admitted, by name; and the names of the refused."""
+        self.deleted = 0
         self.reported = []
         """When each report was stored, and how long after the change that it was written for."""
         self.reporting = True
@@ -164,11 +169,14 @@ class Fleet:
                 self._admit(node, pod)
             elif kind == "DELETED":
                 node.release(pod.metadata.uid)
+                self.deleted += 1
                 self._changed(node)
 
     def _admit(self, node, pod):
         name = pod.metadata.name
-        if node.admit(pod.metadata.uid, name, _size_of(pod), self._zones.get(name)):
+        if node.admit(
+            pod.metadata.uid, name, _size_of(pod, node.gpu_resource), self._zones.get(name)
+        ):
             self.started[name] = time.monotonic()
             self._write(self._set_status, name, {"phase": "Running"})
             self._changed(node)
