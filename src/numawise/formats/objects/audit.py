@@ -49,7 +49,8 @@ class AuditReader:
         if item.kind == SILENT_AGENTS.kind:
             self._silent.add(item.text("metadata", "name"))
         elif item.kind == UNREAD_KINDS.kind:
-            unread = item.read(UnreadKind)
+            with item.located():
+                unread = item.read(UnreadKind)
             is_dra = unread.metadata.name in DRA_KINDS
             (self._unread_dra if is_dra else self.warnings).append(unread.warning)
         elif item.kind and kind_of(item) is None:

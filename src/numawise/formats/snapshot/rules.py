@@ -24,8 +24,8 @@ def unchanged(_: str, name: str) -> str:
 
 
 def apply(rule: Rule, value: Any, rename: Rename) -> Any:
-    if value is None:
-        return None
+    if not value and not isinstance(value, int | float):  # what is empty stays so, of any type
+        return value
     if callable(rule):
         return rule(value, rename)
     if isinstance(rule, list):
