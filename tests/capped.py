@@ -17,7 +17,11 @@ from tests.paths import ROOT
 
 CPU_SECONDS = 20  # merely touching 1 GiB of fresh memory can take a virtual machine 5 s
 MEMORY = 1536 << 20
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "KUBECONFIG": os.devnull, "PYTHONPATH": str(ROOT)}
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "KUBECONFIG": os.devnull,
+    "PYTHONPATH": f"{ROOT}:{ROOT / 'src'}",
+}
 
 
 class Endless(io.RawIOBase):

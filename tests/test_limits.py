@@ -8,9 +8,11 @@ import tarfile
 
 import pytest
 
+from tests import rule_files, usage_files, workload_files
 from tests.agent.managed_node import CONFIG, sysfs
 from tests.cluster_files import GPU, container, node, nrt, pod
-from tests.dra_files import claim, resource_slice
+from tests.dra_files import claim, device, device_class, resource_slice
+from tests.fuzz.samples import koordinators
 from tests.machine_files import SYSTEM, tar_bytes
 
 if sys.platform != "linux":
@@ -40,6 +42,7 @@ MACHINE = [
 ]
 ARCHIVE = [*MACHINE, "audit --host @"]
 DOCUMENTS = [*OBJECTS, *SETTINGS, *DEVICES]
+ESTIMATE = ["headroom --estimate n.json @"]
 CSV = ["simulate @ p.json"]
 
 
@@ -115,6 +118,36 @@ def cases():
     ]
 
 
+def later_kinds():
+    """The same for the kinds that only a cluster's files or a distribution's have."""
+    jobs = [workload_files.replicated_job(f"j{n}", 0) for n in range(1001)]
+    terms = [rule_files.term()] * 101
+    spread = {key: one * 101 for key, one in rule_files.spread().items()}
+    crowded = koordinators(holders=[{"uid": str(n)} for n in range(2049)])
+    wordy = device("d", **{f"a{n}": n for n in range(33)})
+    groups = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig"}
+    steps = [{"op": "remove", "path": "/machine/kubelet"}] * 1001
+    parts = 'Content-Type: multipart/mixed; boundary="B"\n\n' + "--B\n\na\n" * 200_000
+    place, settings = CLUSTER[:1], SETTINGS[:1]
+    return [
+        ("jobs.json", workload_files.job_set(*jobs), place, "1,000 pod templates"),
+        ("set.json", workload_files.job_set(jobs[0] | {"replicas": 10**9}), place, "150,000"),
+        ("lws.json", workload_files.leader_worker_set(size=10**5), place, "150,000"),
+        ("ray.json", workload_files.ray_cluster(numOfHosts=10**5), place, "150,000"),
+        ("torch.json", workload_files.kubeflow(workers=150_000), place, "150,000"),
+        ("tasks.json", workload_files.volcano_job(worker={"replicas": 10**9}), place, "150,000"),
+        ("terms.json", pod(**rule_files.apart(*terms)), place, "100 terms"),
+        ("spread.json", pod(**spread), place, "100 terms"),
+        ("device.json", resource_slice("a", "d", [wordy]), place, "32 attributes"),
+        ("selector.json", device_class("c", "true" + " " * 10_240), place, "10,240 characters"),
+        ("holders.json", crowded, place, "2,048 pods"),
+        ("usage.json", [usage_files.nodes(a=(1, 1))] * 11_001, ESTIMATE, "11,000 lists"),
+        ("groups.json", groups | {"nodeGroups": [{}] * 1001}, settings, "1,000 node groups"),
+        ("patch.json", steps, settings, "1,000 node groups"),
+        ("user-data.txt", parts, settings, "1,048,576 characters"),
+    ]
+
+
 def write(path, content):
     if isinstance(content, int):
         path.touch()
@@ -147,7 +180,7 @@ def test_input_past_a_limit_is_refused_under_the_caps(folder):
     trials = [("place -", "standard input: past the limit of 1024 MiB")]
     trials += [(command.replace("@", "-"), "64 MiB") for command in (*SETTINGS, *DEVICES)]
     trials.append(("place --kubeconfig /dev/zero", "error: /dev/zero: past the limit of 16 MiB"))
-    for name, content, commands, cause in cases():
+    for name, content, commands, cause in (*cases(), *later_kinds()):
         write(folder / name, content)
         trials += [(command.replace("@", name), cause) for command in commands]
     trials.append(("simulate n.json p.json --variant nodes=999999999", "50,000"))

@@ -246,6 +246,20 @@ def test_budgets_block_a_drain_but_not_a_loss(ask, drain):
     assert drain([*objects, unready, web("web-3", 9)])["answer"] == "no"
 
 
+def test_a_budget_with_no_status_is_said_to_allow_nothing(run):
+    typed = budget() | {"spec": {"selector": WEB, "minAvailable": "50%"}, "status": None}
+    objects = [*host("a", [web("web-1"), web("web-2")]), *host("b")]
+    result = run([*objects, typed], "--node", "a")
+    assert result.exit_code == 1 and "no status allow no eviction" in result.stderr
+    assert "no status" not in run([*objects, typed], "--node", "a", "--lost").stderr
+    assert "no status" not in run([*objects, budget()], "--node", "a").stderr
+
+
+def test_an_empty_file_of_budgets_is_not_taken_for_none_in_silence(run, tmp_path):
+    (tmp_path / "budgets.json").touch()
+    assert "budgets.json: it is empty" in run([*host("a"), *host("b")], "budgets.json").stderr
+
+
 def test_a_budget_can_keep_the_pod_that_a_replacement_must_join(drain):
     def cluster(key, allowed):
         near = {"podAffinity": {REQUIRED: [{"topologyKey": key, "labelSelector": WEB}]}}

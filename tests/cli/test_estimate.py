@@ -251,6 +251,9 @@ async def test_prometheus_gets_the_token_and_its_failures_are_named(
     assert all(',c="a"}' in request.query["query"] for request in server.requests)
     with pytest.raises(InputError, match=r"401 .* --token-file"):
         await ask()
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="past the limit"):
+        patch.setattr(sources, "MAX_FILE_BYTES", 100)
+        await ask("--token-file", token)
     for response, words in (
         (web.json_response({"status": "error", "error": "too many"}, status=422), "422 .*too many"),
         (web.Response(status=302, headers={"Location": f"{server.url}/login"}), "not followed"),

@@ -6,6 +6,7 @@ import time
 import aiohttp
 from yarl import URL
 
+from numawise.formats.files.text import MAX_FILE_BYTES
 from numawise.formats.objects.items import Item
 from numawise.formats.usage.metrics_api import NODE_METRICS, POD_METRICS
 from numawise.formats.usage.prometheus import RangeReader, error_in, queries, steps_of
@@ -79,10 +80,22 @@ def _base(address: str, token: str) -> URL:
     return (url / "").with_query(url.query)
 
 
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        if len(body) + len(chunk) > MAX_FILE_BYTES:
+            raise InputError(
+                f"an answer is past the limit of {MAX_FILE_BYTES >> 20} MiB: narrow it with"
+                " --match, --window or --step"
+            )
+        body += chunk
+    return bytes(body)
+
+
 async def _get(session: aiohttp.ClientSession, url: URL) -> bytes:
     try:
         async with session.get(url, allow_redirects=False) as response:
-            body = await response.read()
+            body = await _read(response)
     except TimeoutError:
         raise InputError("no answer in time; try a shorter --window or a longer --step") from None
     except aiohttp.ClientError as error:

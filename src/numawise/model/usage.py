@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+MAX_MOMENTS = 11_000  # as in one query to Prometheus
+
 
 class PodUsage(Struct, frozen=True):
     millicpu: int | None = None

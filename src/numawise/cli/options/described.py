@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,6 +63,8 @@ class NodeFlags(Struct, frozen=True, dict=True):
 
         has_nodes, bound = not self.machine, dict[str, None]()
         for file in files:
+            if len(files) > 1 and Path(file).is_file() and not Path(file).stat().st_size:
+                warn([f"{file}: it is empty; did the command that wrote it fail?"])
             for item in self._collected(file) if is_archive(file) else read_objects([file]):
                 yield item
                 if not (has_nodes := has_nodes or item.kind in ("Node", *ReportKind)):

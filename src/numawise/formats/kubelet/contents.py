@@ -12,14 +12,19 @@ from numawise.formats.files.kubectl_text import refuse_kubectl_text
 from numawise.formats.files.paste import Output, outputs_of
 from numawise.formats.kubelet.command import command_text, is_document, starts_kubelet
 from numawise.formats.kubelet.distributions.find import is_multipart, layers_of, user_data_layers
-from numawise.formats.kubelet.distributions.layers import ASK_THE_KUBELET, Layer, of_one_node
+from numawise.formats.kubelet.distributions.layers import (
+    ASK_THE_KUBELET,
+    MAX_LAYERS,
+    Layer,
+    check_count,
+    of_one_node,
+)
 from numawise.formats.kubelet.distributions.scripts import is_script, script_layers
 from numawise.formats.kubelet.flags import SETTING
 from numawise.model.errors import InputError, located, quoted
 
 KIND = "KubeletConfiguration"
 CONFIGZ_KEY = "kubeletconfig"
-MAX_LAYERS = 1000
 _LOOKS_LIKE_SETTINGS = re.compile(
     rf'{KIND}|"{CONFIGZ_KEY}"|Manager[PS]|[rR]eserved|maxPods|kubelet(-arg\+?|Config)?:|/machine/'
     r"|kind: *(KubeletConfig|PerformanceProfile|NodeConfig|ClusterConfig|EC2NodeClass)"
@@ -43,8 +48,7 @@ def contents_of(text: str) -> Contents:
     outputs, found = outputs_of(text), Contents()
     for output in outputs:
         _add_output(found, output, is_alone=len(outputs) == 1)
-    if len(found.layers) > MAX_LAYERS:
-        raise InputError(f"past the limit of {MAX_LAYERS:,} node groups and patches")
+    check_count(found.layers)
     found.layers = of_one_node(found.layers)
     if not (found.configurations or found.commands or found.layers or found.has_script):
         refuse_kubectl_text(text, ASK_THE_KUBELET)
@@ -115,6 +119,7 @@ def _add_documents(found: Contents, documents: list[Any], *, is_alone: bool) -> 
             own.append(item)
         elif (layers := layers_of(item)) is not None:
             _add_layers(found, layers, f"document {number}")
+            check_count(found.layers)
             _note_misplaced(found, item, layers)
         else:
             others.append(item)

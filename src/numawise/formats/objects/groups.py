@@ -175,7 +175,10 @@ def _needs(one: _SubGroup, below: list[tuple[int, dict[str, int]]]) -> tuple[int
         count = counted("spec.subGroups: minMember", one.min_member)
         return count, {one.name: count}
     wanted = counted("spec: minSubGroup", one.min_sub_group, len(below))
-    roles = {role: n for _, own in below for role, n in own.items()}
+    # The largest is added to in place, or a deep tree would be copied at every level.
+    roles, *rest = sorted((own for _, own in below), key=len, reverse=True)
+    for own in rest:
+        roles |= own
     return sum(sorted(n for n, _ in below)[:wanted]), roles if wanted >= len(below) else {}
 
 

@@ -69,7 +69,7 @@ def _check_unknown(document: Mapping[str, Any], wire_type: type[Wire], field: st
             raise InputError(f"{where}{key} belongs {homes[key]}")
     check_spelling(document, known, field)
     for before, key in pairwise(document):
-        is_word = key in unknown and key.islower() and key not in _WORDS_OF_A_POD
+        is_word = key not in known and key.islower() and key not in _WORDS_OF_A_POD
         if is_word and before == "nodeSelector" and document[before] is None:
             raise InputError(f"{where}{quoted(key)} belongs under nodeSelector, which is empty")
     # Beside a whole object there may be anything, such as a place for YAML anchors.

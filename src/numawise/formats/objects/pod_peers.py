@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -30,6 +31,10 @@ from numawise.model.peers import (
 )
 from numawise.model.selector import Requirement
 
+T = TypeVar("T")
+
+MAX_TERMS = 100
+"""In one rule. Each costs a pass over the bound pods for every pod that is placed."""
 _NO_POD = Selection((), frozenset())
 _HARD, _SOFT = "DoNotSchedule", "ScheduleAnyway"
 
@@ -89,10 +94,20 @@ def _shared(rules: PeerRules) -> PeerRules:
     return rules
 
 
+def _within_limit(name: str, listed: list[T], pod: Holder, unknown: list[str]) -> list[T]:
+    if len(listed) <= MAX_TERMS:
+        return listed
+    if not pod.stored:
+        raise InputError(f"{name}: past the limit of {MAX_TERMS} terms in a rule")
+    unknown.append(name)
+    return []
+
+
 def _terms(
     name: str, wire: WirePodAffinity | None, pod: Holder, unknown: list[str]
 ) -> Iterator[Term]:
-    for at, one in enumerate((wire and wire.required) or ()):
+    listed = (wire and wire.required) or []
+    for at, one in enumerate(_within_limit(name, listed, pod, unknown)):
         try:
             yield _term(one, pod)
         except InputError as error:
@@ -115,7 +130,7 @@ def _term(wire: WirePodTerm, pod: Holder) -> Term:
 
 def _spreads(listed: list[WireSpread], pod: Holder, unknown: list[str]) -> Iterator[Spread]:
     seen = set()
-    for at, one in enumerate(listed):
+    for at, one in enumerate(_within_limit(SPREAD, listed, pod, unknown)):
         try:
             found = _spread(one, pod)
             if (kind := (one.topology_key, one.when_unsatisfiable)) in seen:
@@ -158,11 +173,11 @@ def _selector(
             raise InputError(f"{'match' if same else 'mismatch'}LabelKeys needs a labelSelector")
         return None
     wanted = list(_requirements("labelSelector", wire))
+    # The API server merges them when it stores a pod, whose labels may change later.
+    merged = {(one.key, one.operator) for one in wanted if pod.stored and len(one.values) == 1}
     for operator, keys in (("In", same), ("NotIn", other)):
         for key in keys or ():
-            # The API server merges them when it stores a pod, whose labels may change later.
-            own = (one for one in wanted if (one.key, one.operator) == (key, operator))
-            if key in pod.labels and not (pod.stored and any(len(r.values) == 1 for r in own)):
+            if key in pod.labels and (key, operator) not in merged:
                 wanted.append(Requirement(key, operator, (pod.labels[key],)))
     return tuple(dict.fromkeys(wanted))
 

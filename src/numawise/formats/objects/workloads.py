@@ -26,6 +26,7 @@ from numawise.model.pod import Pod
 from numawise.model.shape import is_guaranteed
 
 _MAX_NAME = 253  # as Kubernetes
+_MAX_TEMPLATES = 1_000
 _MAX_LABELS = 5_000_000
 _MAX_CLAIMS = 1_000_000
 
@@ -140,6 +141,8 @@ def decode_workload(item: Item, made: Blueprint | None = None) -> Workload:
     wire = item.read(Object)
     if len(wire.name) > _MAX_NAME:  # each replica has a copy
         raise InputError(f"metadata.name: past the limit of {_MAX_NAME} characters")
+    if len(made.sets) > _MAX_TEMPLATES:
+        raise InputError(f"past the limit of {_MAX_TEMPLATES:,} pod templates in a workload")
     parts, warnings = [], [made.warning]
     for one in made.sets:
         if not is_stored(item):

@@ -17,6 +17,8 @@ from numawise.model.raw_report import Holder
 from numawise.model.resources import CPU, Resources
 from numawise.model.state import ContainerAllocation, NodeState, PodAllocation
 
+MAX_LISTED = 2_048
+
 
 class CpuPlace(Struct, frozen=True):
     numa: int = 0
@@ -47,7 +49,9 @@ def listed_name(uid: Scalar, namespace: str, name: str) -> str:
 
 
 def with_listed(state: NodeState, pods: Iterable[Listed]) -> NodeState:
-    for pod in pods:
+    for count, pod in enumerate(pods):
+        if count == MAX_LISTED:
+            raise InputError(f"past the limit of {MAX_LISTED:,} pods on a node")
         if state.allocation(pod.key):
             raise InputError(f"{pod.name}: the pod is listed twice")
         state = assign(state, PodAllocation(pod.key, containers=pod.containers))

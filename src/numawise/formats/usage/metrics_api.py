@@ -2,6 +2,8 @@
 
 import math
 import re
+from bisect import bisect, insort
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache, lru_cache
@@ -13,7 +15,7 @@ from numawise.formats.objects.kinds import Kind
 from numawise.formats.objects.pods import in_utc
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY, parse_quantity
-from numawise.model.usage import Moment, Reading, Sample
+from numawise.model.usage import MAX_MOMENTS, Moment, Reading, Sample
 
 POD_METRICS = Kind("metrics.k8s.io", "v1beta1", "pods", "PodMetrics")
 NODE_METRICS = Kind("metrics.k8s.io", "v1beta1", "nodes", "NodeMetrics")
@@ -91,6 +93,8 @@ class MetricsReader:
         lists = self._lists[item.kind]
         last = lists[-1] if lists else None
         if not last or last.file != item.file or name in last.pods or name in last.nodes:
+            if len(lists) == MAX_MOMENTS:
+                raise InputError(f"past the limit of {MAX_MOMENTS:,} lists of {item.kind}")
             lists.append(last := _List(item.file))
         last.times.append(at)
         return last
@@ -98,21 +102,21 @@ class MetricsReader:
     def moments(self) -> tuple[list[Moment], list[str]]:
         """Return the moments in order of time, and warnings about lists that are not used."""
         found: list[Moment] = []
-        given: list[Moment] = []
-        warnings = []
+        given: defaultdict[str, list[Moment]] = defaultdict(list)
+        times, warnings = _Times(), []
         for one in (one for kind in _KINDS for one in self._lists[kind]):
             new, where = one.moment(), one.file or "the metrics API"
-            near = [
-                (gap, at)
-                for at, old in enumerate(found)
-                if (gap := _gap(old, new)) <= SAME_MOMENT_SECONDS
-                and old.pods.keys().isdisjoint(new.pods)
-                and old.nodes.keys().isdisjoint(new.nodes)
-            ]
-            if new in given:
+            near = (
+                at
+                for at in times.near(new.at)
+                if found[at].pods.keys().isdisjoint(new.pods)
+                and found[at].nodes.keys().isdisjoint(new.nodes)
+            )
+            if new in given[new.at]:
                 warnings.append(f"{where}: it repeats samples that were given, and counts once")
-            elif near:
-                old = found[at := min(near)[1]]
+                continue
+            if (at := next(near, None)) is not None:
+                old = found[at]
                 found[at] = Moment(old.at, {**old.pods, **new.pods}, {**old.nodes, **new.nodes})
             elif new.nodes and self._lists[POD_METRICS.kind]:
                 warnings.append(
@@ -120,15 +124,34 @@ class MetricsReader:
                     f" own within {SAME_MOMENT_SECONDS} s"
                 )
             else:
+                times.add(new.at, len(found))
                 found.append(new)
-            given.append(new)
+            given[new.at].append(new)
         return sorted(found, key=lambda moment: moment.at), warnings
 
 
-def _gap(one: Moment, other: Moment) -> float:
-    if not (one.at and other.at):
-        return 0
-    return abs((datetime.fromisoformat(one.at) - datetime.fromisoformat(other.at)).total_seconds())
+class _Times:
+    """The places of moments by their time, as a week of samples has thousands."""
+
+    def __init__(self) -> None:
+        self._timed: list[tuple[float, int]] = []
+        self._untimed: list[int] = []
+
+    def add(self, at: str, place: int) -> None:
+        if at:
+            insort(self._timed, (datetime.fromisoformat(at).timestamp(), place))
+        else:
+            self._untimed.append(place)
+
+    def near(self, at: str) -> list[int]:
+        """Return the places within reach, the nearest first. No time is near to any."""
+        if not at:
+            return list(range(len(self._timed) + len(self._untimed)))
+        now = datetime.fromisoformat(at).timestamp()
+        first = bisect(self._timed, (now - SAME_MOMENT_SECONDS, -1))
+        last = bisect(self._timed, (now + SAME_MOMENT_SECONDS, math.inf))
+        gaps = [(abs(then - now), place) for then, place in self._timed[first:last]]
+        return [place for _, place in sorted(gaps + [(0, place) for place in self._untimed])]
 
 
 @lru_cache(maxsize=4096)

@@ -11,11 +11,10 @@ from numawise.formats.files.wire import decode_json
 from numawise.formats.objects.pods import in_utc
 from numawise.model.errors import InputError, quoted
 from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY
-from numawise.model.usage import Moment, Reading, Sample
+from numawise.model.usage import MAX_MOMENTS, Moment, Reading, Sample
 
 RATE_SECONDS = 300
 """CPU use is the mean over this long, which holds two scrapes at any usual interval."""
-MAX_POINTS = 11_000  # as Prometheus
 _UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _DURATION = re.compile("".join(f"(?:([0-9]{{1,9}}){unit})?" for unit in _UNITS))
 
@@ -140,9 +139,9 @@ def _written(seconds: int) -> str:
 
 def steps_of(window: int, step: int) -> int:
     """Return how many steps the window has, or raise InputError if they are too many."""
-    if (count := window // step + 1) > MAX_POINTS:
+    if (count := window // step + 1) > MAX_MOMENTS:
         raise InputError(
-            f"--window and --step make {count:,} moments, past the limit of {MAX_POINTS:,}:"
-            f" give --step {math.ceil(window / (MAX_POINTS - 1))}s or more"
+            f"--window and --step make {count:,} moments, past the limit of {MAX_MOMENTS:,}:"
+            f" give --step {math.ceil(window / (MAX_MOMENTS - 1))}s or more"
         )
     return count

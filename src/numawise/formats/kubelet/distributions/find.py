@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from numawise.formats.files.documents import parse_documents
+from numawise.formats.kubelet.command import MAX_CHARACTERS
 from numawise.formats.kubelet.distributions import eks, openshift, others, rancher, talos
 from numawise.formats.kubelet.distributions.layers import Layer, Values, peek
 from numawise.formats.kubelet.distributions.scripts import script_layers
@@ -78,6 +79,8 @@ def is_multipart(text: str) -> bool:
 
 def user_data_layers(text: str) -> list[Layer]:
     """Read an EC2 instance's user data: a script, a NodeConfig, or several as MIME parts."""
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"its user data is past the limit of {MAX_CHARACTERS:,} characters")
     layers: list[Layer] = []
     for part in _parts(text) if is_multipart(text) else [text]:
         if _NODE_CONFIG.search(part):

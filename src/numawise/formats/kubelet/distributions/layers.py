@@ -1,7 +1,7 @@
 """What a distribution's file says to its kubelet, and how several such files add up."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import nullcontext
 from typing import Any
 
@@ -13,6 +13,7 @@ from numawise.formats.kubelet.flags import SETTING_KEYS, parse_flags
 from numawise.model.errors import InputError, first_few, located, quoted
 
 Values = dict[str, Any]
+MAX_LAYERS = 1000
 VALUES, ARGUMENTS = "values", "arguments"
 _CONFIGZ = "kubectl get --raw /api/v1/nodes/NODE/proxy/configz"
 ASK_THE_KUBELET = f"give the output of {_CONFIGZ}, or of numawise collect NODE"
@@ -76,7 +77,13 @@ def at(document: object, path: str, kind: Any = Any) -> Any:
     if (value := peek(document, path)) is None:
         _check_absent(document, path.split("."))
     with located(path):
+        check_count(value if isinstance(value, list) else ())
         return None if value is None else convert(value, kind)
+
+
+def check_count(listed: Sized) -> None:
+    if len(listed) > MAX_LAYERS:
+        raise InputError(f"past the limit of {MAX_LAYERS:,} node groups, patches or list entries")
 
 
 def _check_absent(document: object, keys: list[str]) -> None:

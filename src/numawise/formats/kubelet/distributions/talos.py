@@ -11,6 +11,7 @@ from numawise.formats.kubelet.distributions.layers import (
     Layer,
     Values,
     at,
+    check_count,
     flags_at,
     map_at,
     nested,
@@ -76,6 +77,7 @@ def is_json_patch(document: object) -> bool:
 
 
 def json_patch(steps: list[Any]) -> list[Layer]:
+    check_count(steps)
     layers = [Layer(TALOS)]
     for step in steps:
         text = at(step, "path", str) or ""
