@@ -5,8 +5,11 @@ import json
 import tarfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
+
+import msgspec
 
 from numawise.agent.manage.nri import live_containers
 from numawise.formats.files.archive import decompressed, tar_members
@@ -14,12 +17,18 @@ from numawise.formats.files.filetree import ArchiveTree
 from numawise.formats.files.paste import outputs_of
 from numawise.formats.files.text import STDIN, decode_text
 from numawise.formats.kubelet import podresources
+from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, parse_checkpoints
 from numawise.formats.kubelet.command import command_text, kubelet_arguments
+from numawise.formats.kubelet.config import parse_kubelet_config
+from numawise.formats.kubelet.contents import KIND, contents_of
+from numawise.formats.kubelet.distributions.layers import added_up
 from numawise.formats.kubelet.flags import parse_flags
+from numawise.formats.kubelet.prepared import DRA_FILE, parse_prepared
 from numawise.formats.machines.machine import describe_machine
 from numawise.formats.objects import qos
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import objects_in
+from numawise.formats.objects.plans import decode_plan, stored_spec
 from numawise.formats.rpc import cri
 from numawise.formats.rpc.protobuf import decode, message_class
 from numawise.formats.simulation.traces import parse_trace
@@ -32,8 +41,13 @@ from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY, format_quantity, parse_amount
 from oracle import wire
-from tests import cluster_files, dra_files, pastes, rule_files, usage_files
+from tests import cluster_files, pastes, usage_files
+from tests.agent.test_claims import checkpoint as prepared
+from tests.formats.test_distributions import FORMS
+from tests.formats.test_memory_listings import FORMS as COUNTS
+from tests.fuzz.samples import GANGS, OBJECTS, PLAN, SETTINGS, WORKLOADS
 from tests.machine_files import Link, tar_bytes
+from tests.paths import ROOT
 
 
 class Target(NamedTuple):
@@ -147,26 +161,36 @@ def prometheus_answer(data):
     _check_readings(reader.moments())
 
 
-def _dra_seeds():
-    claim = dra_files.claim("c", match=dra_files.NUMA)
-    rest = (
-        [*dra_files.slices(gpus=(1, 1), nics=(0,)), dra_files.taint_rule(pool="a")],
-        [dra_files.device_class(), dra_files.allocated(claim, "a", "gpu-0")],
-        [dra_files.template(), dra_files.claiming(cluster_files.pod(), "gpu")],
-    )
-    return [json.dumps([cluster_files.node(), *objects]).encode() for objects in rest]
+def distribution(data):
+    found = contents_of(decode_text(data))
+    if found.layers:
+        total = added_up(found.layers)
+        parse_kubelet_config({"kind": KIND} | total.values | parse_flags(total.arguments).values)
 
 
-def _rule_seeds():
-    pod, selector = cluster_files.pod, {"matchLabels": {"team": "red"}}
-    term = rule_files.term(namespaceSelector=selector, namespaces=["a"], matchLabelKeys=["app"])
-    ports = [cluster_files.container(1) | {"ports": [{"containerPort": 80, "hostPort": 80}]}]
-    rest = (
-        [rule_files.namespace("default", team="red"), pod(**rule_files.apart(term))],
-        [pod(containers=ports, **rule_files.spread(minDomains=2), **rule_files.near(term))],
-        [rule_files.volume(), rule_files.volume_claim(), pod(**rule_files.claiming("data"))],
-    )
-    return [json.dumps([cluster_files.node(), *objects]).encode() for objects in rest]
+def checkpoint(name, data):
+    parse_checkpoints({name: data})
+
+
+def plan(data):
+    """What is accepted is also written so that it is read alike."""
+    found = decode_plan(data).plan()
+    written = msgspec.json.encode({"metadata": {"name": "a"}, "spec": stored_spec(found, 0)})
+    assert must_parse(lambda: decode_plan(written).plan()) == found
+
+
+def _objects(*names):
+    """Return each of these samples with a Node."""
+    return _json(*([cluster_files.node(), OBJECTS[name].subject] for name in names))
+
+
+def _json(*documents):
+    return [json.dumps(one).encode() for one in documents]
+
+
+def _example_checkpoint(name):
+    with tarfile.open(ROOT / "examples/gpu-7.tar.gz") as archive:
+        return archive.extractfile(f"var/lib/kubelet/{name}").read()
 
 
 def _tar(tar_format, compression=""):
@@ -185,6 +209,7 @@ _REQUEST = wire.encode({1: "a", 2: "Synchronize", 3: b"\x18\x01", 4: 9})
 _CPU = {"cpuset_pool": "a", "numa_number": 2, "numa_ids": "0-1", "full_pcpus_pairing": True}
 _MEMORY = {"numa_binding": "true", "numa_exclusive": "false"}
 _LISTINGS = pastes.LSCPU, pastes.PARSABLE, pastes.EXTENDED, pastes.OLD_JSON, pastes.NUMACTL
+_SCRIPTS = "k3s, installer", "k3s, log", "bootstrap.sh, variable", "nodeadm, MIME", "k0s, unit"
 
 TARGETS = {
     "cpu-lists": Target(cpu_list, _texts("0-3,8", " 1 - 2\n", "65535")),
@@ -216,8 +241,30 @@ TARGETS = {
         tar, [_tar(tarfile.PAX_FORMAT), _tar(tarfile.GNU_FORMAT), _tar(tarfile.USTAR_FORMAT, "xz")]
     ),
     "tar-round-trip": Target(tar_round_trip, _texts("/x", "é = 1", "long/" * 22)),
-    "dra": Target(cluster_objects, _dra_seeds()),
-    "rules": Target(cluster_objects, _rule_seeds()),
+    "dra": Target(
+        cluster_objects, _objects("slice", "class", "template", "claim", "taint-rule", "claiming")
+    ),
+    "rules": Target(
+        cluster_objects,
+        _objects("namespace", "apart", "near", "volume", "volume-claim", "mounting", "budget"),
+    ),
+    "workloads": Target(cluster_objects, _objects(*WORKLOADS)),
+    "gangs": Target(cluster_objects, _objects(*GANGS)),
+    "reports": Target(cluster_objects, _objects("koordinator", "volcano")),
+    "plan": Target(plan, _json(PLAN.subject)),
+    "distributions": Target(
+        distribution,
+        [*_json(*SETTINGS.values()), *_texts(*(FORMS[form][0] for form in _SCRIPTS))],
+    ),
+    "hugepages": Target(
+        machine_paste,
+        _texts(*(pastes.LSCPU + pastes.NUMACTL + text for text, _, _ in COUNTS.values())),
+    ),
+    **{
+        name.rpartition("/")[2]: Target(partial(checkpoint, name), [_example_checkpoint(name)])
+        for name in CHECKPOINT_FILES
+    },
+    DRA_FILE: Target(parse_prepared, _texts(prepared(web=["gpu-0"]))),
     "metrics-api": Target(
         metrics_objects,
         _texts(json.dumps([usage_files.pods(web=("15n", "1.5Ki")), usage_files.nodes(a=(1, 2))])),
