@@ -191,3 +191,19 @@ def test_workloads_expand_to_the_pods_that_run_at_once(document, numbers):
 def test_bad_replica_counts_are_refused(spec, cause):
     with pytest.raises(InputError, match=cause):
         parse_pods(workload("Deployment", **spec))
+
+
+def test_a_stored_pod_owes_nothing_to_a_like_pod_before_it():
+    def stored(name, *containers, status=None, metadata=None, **spec):
+        named = {"name": name, "uid": name} | (metadata or {})
+        return parse_pod(manifest(*containers, metadata=named, **spec) | {"status": status})
+
+    failed = {"phase": "Failed", "reason": "Evicted"}
+    first = stored("a", status=failed, metadata={"labels": {"app": "x"}}, nodeName="n")
+    like = stored("b", metadata={"labels": {"app": "x"}})
+    assert (first.node_name, first.failure, first.finished) == ("n", "Evicted", True)
+    assert (like.name, like.uid, like.node_name, like.failure) == ("b", "b", "", "")
+    assert stored("c", metadata={"labels": {"app": "y"}}).labels == (("app", "y"),)
+    with pytest.raises(InputError, match="did you mean hostPort"):
+        for port in ({"hostPort": 80}, {"hostport": 80}):
+            stored("d", container() | {"ports": [port]})

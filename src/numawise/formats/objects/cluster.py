@@ -54,7 +54,7 @@ Origin = int | Item
 """Where a pod comes from: the position of its object, or a workload's template."""
 
 
-class _Given(Struct, frozen=True):
+class _Given(Struct, frozen=True, gc=False):
     pod: Pod
     owners: tuple[Owner, ...]
     priority_class: str | None

@@ -2,7 +2,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -181,11 +181,39 @@ class _Pod(Wire):
     status: _PodStatus | None = None
 
 
+_NO_STATUS = _PodStatus()
+
+
+class _Template(Struct, dict=True):
+    """What like pods have in common. It is decoded once for all of them."""
+
+    metadata: OwnedMetadata
+    annotations: _Annotations
+    spec: _PodSpec
+    live: bool
+    has_uid: bool
+
+    @cached_property
+    def pod(self) -> Pod:
+        return _common(self)
+
+    @cached_property
+    def owners(self) -> tuple[Owner, ...]:
+        return self.metadata.pod_owners
+
+
+_MOST_LAYOUTS = 1024
+_NO_PREDICTION = dict.fromkeys(("numa_nodes", "container_numa_nodes", "report_version", "pod_uid"))
+_good_layouts: set[object] = set()
+"""The keys of specs, with those of their containers and ports, that have passed the checks."""
+
+
 class PodObject(Struct, frozen=True):
     """A pod and its object's other fields, which few callers need and so are decoded lazily."""
 
     pod: Pod
     _wire: _Pod
+    _template: _Template
 
     @property
     def kubelet_uid(self) -> str:
@@ -203,7 +231,7 @@ class PodObject(Struct, frozen=True):
 
     @property
     def owners(self) -> tuple[Owner, ...]:
-        return self._wire.metadata.pod_owners
+        return self._template.owners
 
     def labelled(self, replica: Pod, more: Mapping[str, str]) -> Pod:
         """Give a copy of this pod more labels, which may change its gang and whom it selects."""
@@ -211,7 +239,7 @@ class PodObject(Struct, frozen=True):
         gang = _gang(replica.name, labels, self._wire.metadata.annotations, self._wire.spec)
         rules = replica.peer_rules
         if rules and not self.label_keys.isdisjoint(more):
-            found = _peer_rules(self._wire, labels, stored=bool(self._wire.metadata.uid))
+            found = _peer_rules(self._template, labels, stored=self._template.has_uid)
             rules = replace(found, unevaluated=rules.unevaluated)
         return replace(replica, labels=tuple(sorted(labels.items())), gang=gang, peer_rules=rules)
 
@@ -261,7 +289,7 @@ class PodObject(Struct, frozen=True):
 
     @property
     def _status(self) -> _PodStatus:
-        return self._wire.status or _PodStatus()
+        return self._wire.status or _NO_STATUS
 
 
 def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
@@ -277,16 +305,16 @@ def decode_pod(item: Item) -> PodObject:
     wire = item.read(_Pod)
     stored = item.live or bool(wire.metadata.uid)
     if not item.live:
-        _check_keys(item.document["spec"])
-        check_peer_keys(item.document["spec"], stored=stored)
-    pod = _pod(wire, live=item.live, stored=stored)
+        _check_keys(item.document["spec"], stored=stored)
+    template = _template_of(wire, live=item.live)
+    pod = _pod(wire, template.pod)
     if not stored:
         check_claims(wire.spec, item.document["spec"])
         check_layout(item.document, _Pod)
     correctable = pod.shape.qos.invalid and not (stored or pod.node_name)
     if correctable and (mistake := units_mistake(wire.spec)):
         raise InputError(mistake)
-    return PodObject(pod, wire)
+    return PodObject(pod, wire, template)
 
 
 class _MarkedMetadata(Wire):
@@ -321,20 +349,76 @@ def _gang(
     return membership_of(pod, labels or {}, notes or _NONE_OF_OURS, *fields)
 
 
-def _check_keys(spec: Mapping[str, Any]) -> None:
+def _check_keys(spec: Mapping[str, Any], *, stored: bool) -> None:
+    containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
+    ports = [tuple(port) for one in containers for port in one.get("ports") or ()]
+    layout = tuple(spec), tuple(map(tuple, containers)), *ports
+    if layout in _good_layouts and "affinity" not in spec and SPREAD not in spec:
+        return
     check_spelling(spec, keys_of(_PodSpec), "spec")
-    for field in ("initContainers", "containers"):
-        for container in spec.get(field) or ():
-            check_spelling(container, keys_of(WireContainer), f"container {container['name']}")
-            if "limits" in container or "requests" in container:
-                raise InputError(
-                    f"container {container['name']}: requests and limits belong under resources"
-                )
+    for container in containers:
+        check_spelling(container, keys_of(WireContainer), f"container {container['name']}")
+        if "limits" in container or "requests" in container:
+            raise InputError(
+                f"container {container['name']}: requests and limits belong under resources"
+            )
+    check_peer_keys(spec, stored=stored)
+    if len(_good_layouts) < _MOST_LAYOUTS:
+        _good_layouts.add(layout)
 
 
-def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
-    metadata, spec, status = wire.metadata, wire.spec, wire.status or _PodStatus()
-    annotations = metadata.annotations or _NONE_OF_OURS
+def _template_of(wire: _Pod, *, live: bool) -> _Template:
+    metadata, notes = wire.metadata, wire.metadata.annotations or _NONE_OF_OURS
+    if notes.numa_nodes is not None:
+        notes = replace(notes, **_NO_PREDICTION)
+    common = OwnedMetadata(
+        namespace=metadata.namespace,
+        owner_references=metadata.owner_references,
+        labels=metadata.labels,
+    )
+    spec = replace(_in_effect(wire.spec, wire.status or _NO_STATUS), node_name=None)
+    template = _Template(common, notes, spec, live, bool(metadata.uid))
+    # A manifest may hold what JSON cannot.
+    return _decode_template(msgspec.json.encode(template)) if live or metadata.uid else template
+
+
+@lru_cache(maxsize=1024)  # like pods come together, as lists are sorted by name
+def _decode_template(encoded: bytes) -> _Template:
+    return msgspec.json.decode(encoded, type=_Template)
+
+
+def _pod(wire: _Pod, common: Pod) -> Pod:
+    metadata, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
+    annotations, name = metadata.annotations or _NONE_OF_OURS, name_of(metadata)
+    is_predicted = annotations.numa_nodes not in (None, "")
+    pod = replace(
+        common,
+        name=name,
+        uid=text_of(metadata.uid),
+        node_name=spec.node_name or "",
+        terminating=bool(metadata.deletion_timestamp),
+        initializing=status.phase in (None, "Pending") and common.shape.has_init_containers,
+        created=in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
+        networks=() if metadata.uid and status.phase else networks_in(annotations.networks),
+        volume_fault="" if spec.node_name else volume_fault_in(_why_unscheduled(status)),
+        nominated_node="" if spec.node_name else status.nominated_node_name or "",
+        prediction=_prediction(annotations) if is_predicted and _is_bound_by_us(wire) else None,
+        started=_status_time(status.start_time),
+        gang=_gang(name, metadata.labels, annotations, spec),
+        claims=claims_of(spec, status),
+    )
+    if status.phase not in ("Succeeded", "Failed"):
+        return pod
+    pod = replace(pod, finished=True, ended=_last_exit(status))
+    if status.phase == "Succeeded":
+        return replace(pod, succeeded=True)
+    return replace(pod, failure=status.reason or "", failure_message=text_of(status.message))
+
+
+def _common(template: _Template) -> Pod:
+    """Return a pod with no name and no status."""
+    metadata, annotations, spec = template.metadata, template.annotations, template.spec
+    live, stored = template.live, template.live or template.has_uid
     priority = spec.priority
     if priority is None:
         priority = BUILT_IN_PRIORITIES.get(spec.priority_class_name or "")
@@ -343,17 +427,17 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         rules = spec.node_selector, spec.affinity, spec.tolerations, policy, unevaluated
         constraints = constraints_of(ConstraintSpec(*rules, annotations.alignment))
         has_rules = not PEER_RULES.isdisjoint(constraints.unevaluated)
-        peer_rules = _peer_rules(wire, metadata.labels, stored=stored) if has_rules else None
+        peer_rules = _peer_rules(template, metadata.labels, stored=stored) if has_rules else None
     except InputError as error:
         if not stored:
             raise
         constraints, peer_rules = Constraints(invalid=str(error)), None
         with suppress(InputError):  # if it is bound, they still keep other pods away
-            peer_rules = _peer_rules(wire, metadata.labels, stored=True)
+            peer_rules = _peer_rules(template, metadata.labels, stored=True)
     try:
-        shape = shape_of(in_effect := _in_effect(spec, status), _qos(annotations))
+        shape = shape_of(spec, _qos(annotations))
         if not stored:
-            check_manifest(in_effect, shape)
+            check_manifest(spec, shape)
         elif cause := exceeded_limit(shape):
             constraints = Constraints(invalid=cause)
     except InputError as error:
@@ -361,22 +445,12 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
             raise
         shape, constraints = PodShape(()), Constraints(invalid=str(error))
     controller = next((one for one in metadata.owner_references or () if one.controller), None)
-    name = name_of(metadata)
     return Pod(
-        name=name,
+        name="",
         namespace=metadata.namespace or "default",
-        uid=text_of(metadata.uid),
         shape=shape,
         constraints=constraints,
         priority=priority or 0,
-        node_name=spec.node_name or "",
-        finished=status.phase in ("Succeeded", "Failed"),
-        succeeded=status.phase == "Succeeded",
-        terminating=bool(metadata.deletion_timestamp),
-        initializing=status.phase in (None, "Pending") and shape.has_init_containers,
-        created=in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
-        networks=() if metadata.uid and status.phase else networks_in(annotations.networks),
-        volume_fault="" if spec.node_name else volume_fault_in(_why_unscheduled(status)),
         labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
         controller=sys.intern(controller.kind) if controller else "",
         controller_uid=sys.intern(text_of(controller.uid)) if controller else "",
@@ -384,27 +458,19 @@ def _pod(wire: _Pod, *, live: bool, stored: bool) -> Pod:
         opted_out=annotations.do_not_move not in (None, False, "false", "False"),
         scheduler_name=sys.intern(spec.scheduler_name or ""),
         may_preempt=spec.preemption_policy != "Never",
-        nominated_node="" if spec.node_name else status.nominated_node_name or "",
-        prediction=_prediction(annotations) if _is_bound_by_us(wire) else None,
-        failure=(status.reason or "") if status.phase == "Failed" else "",
-        failure_message=text_of(status.message) if status.phase == "Failed" else "",
-        started=_status_time(status.start_time),
-        ended=_last_exit(status) if status.phase in ("Succeeded", "Failed") else "",
         peer_rules=peer_rules,
         volume_claims=_claim_names(spec.volumes) if spec.volumes else (),
         ephemeral_volumes=sum(v.ephemeral is not None for v in spec.volumes) if spec.volumes else 0,
-        gang=_gang(name, metadata.labels, annotations, spec),
-        claims=claims_of(spec, status),
         declines_slots=bool(spec.resource_claims)
         and declines_slots(annotations.gpu_slots, spec.scheduler_name),
     )
 
 
-def _peer_rules(wire: _Pod, labels: Labels | None, *, stored: bool) -> PeerRules:
+def _peer_rules(template: _Template, labels: Labels | None, *, stored: bool) -> PeerRules:
     own = {key: text_of(value) for key, value in (labels or {}).items()}
-    namespace, has_uid = wire.metadata.namespace or "default", bool(wire.metadata.uid)
-    host_network = is_on("hostNetwork", wire.spec.host_network)
-    return peer_rules_of(wire.spec, Holder(namespace, own, host_network, stored, has_uid))
+    namespace, spec = template.metadata.namespace or "default", template.spec
+    host_network = is_on("hostNetwork", spec.host_network)
+    return peer_rules_of(spec, Holder(namespace, own, host_network, stored, template.has_uid))
 
 
 def _claim_names(volumes: list[WireVolume]) -> tuple[str, ...]:
@@ -418,8 +484,9 @@ def _why_unscheduled(status: _PodStatus) -> str:
 
 def _in_effect(spec: _PodSpec, status: _PodStatus) -> _PodSpec:
     """Undo an infeasible resize, which stays in the spec. Any resize of a pinned pod is one."""
-    conditions = status.conditions or ()
-    if not any(c.type == "PodResizePending" and c.reason == "Infeasible" for c in conditions):
+    if "Infeasible" not in [
+        c.reason for c in status.conditions or () if c.type == "PodResizePending"
+    ]:
         return spec
     kept = {one.name: one.resources for one in status.containers if one.resources}
     containers, inits = (
@@ -447,7 +514,7 @@ def _qos(found: _Annotations) -> Qos:
 
 def _is_bound_by_us(wire: _Pod) -> bool:
     """Tell whether our scheduler bound the pod, as far as its object shows."""
-    spec, status = wire.spec, wire.status or _PodStatus()
+    spec, status = wire.spec, wire.status or _NO_STATUS
     # The API server always fills the name in, so only a file written by hand has none.
     if not spec.node_name or spec.scheduler_name not in (SCHEDULER_NAME, None):
         return False
@@ -459,8 +526,6 @@ def _is_bound_by_us(wire: _Pod) -> bool:
 
 
 def _prediction(found: _Annotations) -> Prediction | None:
-    if found.numa_nodes in (None, ""):
-        return None
     texts = map(text_of, (found.numa_nodes, found.container_numa_nodes, found.report_version))
     return parse_prediction(*texts)
 
