@@ -24,6 +24,7 @@ from numawise.model.selector import Requirement, labels_match
 
 Labels = tuple[tuple[str, str], ...]
 _NO_RULES = PeerRules()
+_FORBIDDING = "NotIn", "DoesNotExist"
 _NEEDS_NAMESPACES = "a namespaceSelector counts once `namespaces` are among the objects"
 
 
@@ -148,40 +149,56 @@ _Mark = tuple[str, str | None] | str | None
 
 
 class _Selections:
-    """Each is filed under the rarest thing that it requires, so that a pod is tried against few."""
+    """Finds those that select a pod, without trying the pod against each.
+
+    Those that require the same form a group, which is filed under the rarest thing that it
+    requires. What a selection forbids is looked up apart, as many differ in nothing else.
+    """
 
     def __init__(self, selections: Collection[Selection]) -> None:
         self._keys = {need.key for one in selections for need in one.labels}
+        self._groups: defaultdict[Selection, set[Selection]] = defaultdict(set)
+        self._forbidding: defaultdict[_Mark, set[Selection]] = defaultdict(set)
         self._filed: defaultdict[_Mark, list[Selection]] = defaultdict(list)
         self._known: dict[tuple[str, Labels], frozenset[Selection]] = {}
         self._shared: dict[frozenset[Selection], frozenset[Selection]] = {}
-        choices = {one: list(_required(one)) for one in selections}
+        for one in selections:
+            required = tuple(need for need in one.labels if need.operator not in _FORBIDDING)
+            self._groups[Selection(required, one.namespaces)].add(one)
+            for mark in _marks(need for need in one.labels if need.operator in _FORBIDDING):
+                self._forbidding[mark].add(one)
+        choices = {group: list(_required(group)) for group in self._groups}
         uses = Counter(mark for own in choices.values() for marks in own for mark in marks)
-        for one, own in choices.items():
+        for group, own in choices.items():
             for mark in min(own, key=lambda marks: sum(map(uses.__getitem__, marks))):
-                self._filed[mark].append(one)
+                self._filed[mark].append(group)
 
     def of(self, pod: Pod) -> frozenset[Selection]:
         read = tuple(label for label in pod.labels if label[0] in self._keys)
         if (found := self._known.get((pod.namespace, read))) is None:
             labels = dict(read)
             marks: list[_Mark] = [None, pod.namespace, *read, *((key, None) for key in labels)]
-            found = frozenset(
-                one
+            met = (
+                self._groups[group]
                 for mark in marks
-                for one in self._filed.get(mark, ())
-                if one.namespaces is None or pod.namespace in one.namespaces
-                if labels_match(one.labels, labels)
+                for group in self._filed.get(mark, ())
+                if group.namespaces is None or pod.namespace in group.namespaces
+                if labels_match(group.labels, labels)
             )
+            forbidden = (self._forbidding.get(mark, ()) for mark in marks)
+            found = frozenset[Selection]().union(*met).difference(*forbidden)
             found = self._known[pod.namespace, read] = self._shared.setdefault(found, found)
         return found
 
 
+def _marks(requirements: Iterable[Requirement]) -> Iterator[_Mark]:
+    """Yield the labels, or the keys with any value, that these are about."""
+    for need in requirements:
+        by_value = need.operator in ("In", "NotIn")
+        yield from ((need.key, value) for value in (need.values if by_value else [None]))
+
+
 def _required(selection: Selection) -> Iterator[Collection[_Mark]]:
     """Yield sets of marks. A pod that is selected has one from each."""
-    for need in selection.labels:
-        if need.operator == "In":
-            yield [(need.key, value) for value in need.values]
-        elif need.operator == "Exists":
-            yield [(need.key, None)]
+    yield from ([*_marks([need])] for need in selection.labels if need.operator in ("In", "Exists"))
     yield [None] if selection.namespaces is None else selection.namespaces

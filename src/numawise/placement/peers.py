@@ -1,19 +1,21 @@
 """Whether the pods that are bound let a pod onto a node, as kube-scheduler would judge it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from numawise.cluster.view import NodeView
 from numawise.model.cluster import Node
 from numawise.model.peers import HostPort, Selection, Spread
 from numawise.model.pod import Constraints, Pod
 from numawise.placement.constraints import CORDON, Unmet, barring_taints, is_selected
+from numawise.placement.index.recent import recent
 
 POD_AFFINITY, POD_ANTI_AFFINITY = "PodAffinity", "PodAntiAffinity"
 TOPOLOGY_SPREAD, HOST_PORT = "TopologySpread", "HostPort"
 Judge = Callable[[str], Unmet | None]
 """Given a node's name, returns the rule that keeps one pod off it."""
 _ByNode = defaultdict[str, dict[str, Pod]]
+_TALLIES = 16
 
 
 def port_in_use(view: NodeView, ports: Iterable[HostPort]) -> Unmet | None:
@@ -24,6 +26,15 @@ def port_in_use(view: NodeView, ports: Iterable[HostPort]) -> Unmet | None:
                 if same and (own.ip == theirs.ip or not (own.ip and theirs.ip)):
                     return Unmet(HOST_PORT, f"{other.full_name} has port {own.port}/{own.protocol}")
     return None
+
+
+class _Tally:
+    """The pods that one spread constraint counts. Only nodes that changed are counted again."""
+
+    def __init__(self, changed: Iterable[str]) -> None:
+        self.changed = set(changed)
+        self.by_node: dict[str, int] = {}
+        self.by_domain: Counter[str] = Counter()
 
 
 class Census:
@@ -40,6 +51,7 @@ class Census:
         )
         """By what an anti-affinity term selects and by its key, the pods that have the term."""
         self._eligible: dict[object, tuple[frozenset[str], frozenset[str]]] = {}
+        self._tallies: OrderedDict[Hashable, _Tally] = OrderedDict()
         for view in views:
             self.put(view.node.name, view)
 
@@ -50,7 +62,10 @@ class Census:
             by_node.pop(name, None)
         if (old and old.node) != (view and view.node):
             self._eligible.clear()
+            self._tallies.clear()
             self._labels[name] = dict(view.node.labels) if view else {}
+        for tally in self._tallies.values():
+            tally.changed.add(name)
         if view:
             self._views[name] = view
         for pod, by_node in self._filings(view):
@@ -130,14 +145,21 @@ class Census:
         return dict.fromkeys(domains, 0) | self._counted(own, names)
 
     def _counted(self, own: Spread, names: frozenset[str]) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        # An empty selector counts no pod here, although it selects the pod itself.
-        for by_node in self._selected[own.pods] if own.pods.labels else ():
-            for name, pods in by_node.items():
-                if name in names:
-                    staying = sum(not one.terminating for one in pods.values())
-                    counts[self._labels[name][own.key]] += staying
-        return counts
+        def new() -> _Tally:
+            return _Tally(name for by_node in self._selected[own.pods] for name in by_node)
+
+        if not own.pods.labels:  # it counts no pod here, although it selects the pod itself
+            return Counter()
+        tally = recent(self._tallies, (own.pods, own.key, names), new, _TALLIES)
+        for name in tally.changed & names:
+            staying = (
+                pod.constraints.peers for pod in self._views[name].pods if not pod.terminating
+            )
+            count = sum(own.pods in peers.selected_by for peers in staying if peers)
+            tally.by_domain[self._labels[name][own.key]] += count - tally.by_node.get(name, 0)
+            tally.by_node[name] = count
+        tally.changed.clear()
+        return tally.by_domain
 
     def _spread(self, pod: Pod, own: Spread, every: tuple[Spread, ...]) -> Judge:
         names, domains = self._eligible_for(pod.constraints, own, every)
