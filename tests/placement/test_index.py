@@ -1,5 +1,7 @@
 """The index against a slow, obvious search that asks the engine about every node."""
 
+from random import Random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,10 +12,11 @@ from numawise.admission.pins import may_need_alignment
 from numawise.admission.uncertain.states import States
 from numawise.cluster.view import NodeView
 from numawise.model.cluster import Node, ReportKind
-from numawise.model.kubelet import CpuPolicy
+from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.qos import Qos, QosClass
 from numawise.model.resources import NO_RESOURCES
 from numawise.placement.fit import bind, fit
+from numawise.placement.index import fragmentation
 from numawise.placement.index import nodes as fleet_module
 from numawise.placement.index.demand import mix_of
 from numawise.placement.index.nodes import NodeIndex
@@ -95,6 +98,36 @@ def test_a_long_lived_fleet_answers_as_a_new_one(cluster, strategy, data):
         assert names(found) == expected
         if found:
             index.put(bind(found[0].view, one, found[0].fit))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_short_cuts_for_many_nodes_change_no_cost_and_no_order(monkeypatch, seed):
+    monkeypatch.setattr(fragmentation, "_BATCH", 8)
+    monkeypatch.setattr(fragmentation, "_MANY_ROWS", 3)
+    rng = Random(seed)
+    sizes = [(0.3, 0), (0.7, 0), (1.5, 0), (2, 0), (3, 1), (5, 1), (9, 0)]
+    kinds = [with_limit(pod("p", *size), size[0] % 1 == 0) for size in sizes]
+    mix = mix_of(one.shape for one in kinds)
+
+    def any_node(name):
+        cpus = rng.choice([(12,), (8, 8), (6, 10), (4, 4, 4, 4)])
+        return node(name, cpus, (1,), policy=rng.choice(list(TopologyPolicy)))
+
+    index = NodeIndex([any_node(f"n{i}") for i in range(12)], mix=mix)
+    for number in range(12):
+        one, views = replace(rng.choice(kinds), name=f"p{number}"), list(index)
+        found = index.best(one, len(views))
+        assert names(found) == slow_order(views, one, Strategy.LEAST_FRAGMENTATION, mix)
+        assert index.costs(one, names(found)) == [index.costs(one, [n])[0] for n in names(found)]
+        for taker in found[:3]:
+            index.put(bind(taker.view, one, taker.fit))
+        index.put(any_node(f"n{rng.randrange(12)}"))
+
+
+def with_limit(one, keeps):
+    """Without limits the pod is Burstable, and pins nothing."""
+    own = (c if keeps else replace(c, limits=NO_RESOURCES) for c in one.shape.containers)
+    return replace(one, shape=replace(one.shape, containers=tuple(own)))
 
 
 def test_many_like_nodes_are_told_apart_once_they_differ():

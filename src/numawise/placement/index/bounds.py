@@ -34,6 +34,7 @@ class Want:
 
         self.total: Amounts = np.array(table.vector(demand.total), float)[:, None]
         self.pinned = _for_zones(table.vector(demand.pinned))
+        self.pins = bool(demand.pinned)
         self.together = binding(demand.pinned)
         self.parts = [binding(part) for part in demand.parts]
         self.spreads_below = int(Confinement.POD if len(self.parts) > 1 else Confinement.CONTAINER)

@@ -13,7 +13,6 @@ from numawise.placement.index.demand import Mix
 from numawise.placement.index.free import (
     UNLIMITED,
     Amounts,
-    Flags,
     FreeTable,
     Rows,
     any_zone,
@@ -28,8 +27,7 @@ _WEIGHT = 2.0**18  # whole weights keep sums exact, whatever order NumPy adds th
 _MOST_GAIN = 8 * _WEIGHT
 """The most room that a placement is credited with, for opening a zone."""
 _MANY_ROWS = 32  # from here on it pays to score equal nodes once, and to keep their room
-_KEPT_ZONES = 8
-_BATCH = 2048  # zones scored at once, which bounds the scratch arrays
+_BATCH = 1024  # totals and zones scored at once, which bounds the scratch arrays
 
 
 class FragmentationScorer:
@@ -60,18 +58,19 @@ class FragmentationScorer:
         self._devices = np.array([may_be_device(r) for r in table.columns], float)
         rows = len(table.digests)
         self._kept_for = np.zeros(rows, np.int64)
-        """The digest of each row when the next three were worked out."""
+        """The digest of each row when the next two were worked out."""
         self._kept_room = np.zeros(rows)
-        self._kept_by_zone = np.zeros((_KEPT_ZONES, rows, len(mix)))
-        self._kept_spreads = np.zeros((rows, len(mix)), bool)
+        self._kept_in_zones = np.zeros((rows, len(mix)))
 
     def costs(self, want: Want, rows: Rows) -> Amounts:
         if len(rows) < _MANY_ROWS:
-            return self._costs(want, rows)
+            return self._costs_of_few(want, rows)
+        self._keep_room(rows)
+        if not (want.pins or self._most_gain):
+            return np.concatenate([self._costs_by_totals(want, b) for b in _batches(rows, 1)])
         unlike, position = self._table.unlike(rows)
-        size = _BATCH // self._table.free.shape[1] + 1
-        batches = (unlike[i : i + size] for i in range(0, len(unlike), size))
-        return np.concatenate([self._costs(want, batch) for batch in batches])[position]
+        batches = _batches(unlike, self._table.free.shape[1])
+        return np.concatenate([self._costs_of_many(want, batch) for batch in batches])[position]
 
     def score(self, cost: float, best: float) -> int:
         """Return 100 for the best cost, and 50 for twice its loss plus one pod of the mix."""
@@ -79,65 +78,55 @@ class FragmentationScorer:
         cost, best = cost - no_loss, best - no_loss
         return 100 if cost <= best else int(100 * (best + one_pod) / (cost + one_pod))
 
-    def _costs(self, want: Want, rows: Rows) -> Amounts:
+    def _costs_of_few(self, want: Want, rows: Rows) -> Amounts:
+        """Count the room before and after in one go, since here the calls cost the most."""
         free = self._table.trimmed(rows)
         after = _after(want, free)
-        if len(rows) >= _MANY_ROWS and free.shape[1] <= _KEPT_ZONES + 1:
-            lost = self._lost_of_kept(rows, free, after)
-        else:
-            room, _ = self._room_in(np.concatenate((rows, rows)), np.concatenate((free, after), 2))
-            lost = room[: len(rows)] - room[len(rows) :]
+        room, _ = self._room(np.concatenate((rows, rows)), np.concatenate((free, after), 2))
+        return self._cost(room[: len(rows)] - room[len(rows) :], after[:, 0])
+
+    def _costs_of_many(self, want: Want, rows: Rows) -> Amounts:
+        after = _after(want, self._table.trimmed(rows))
+        return self._cost(self._kept_room[rows] - self._room(rows, after)[0], after[:, 0])
+
+    def _costs_by_totals(self, want: Want, rows: Rows) -> Amounts:
+        """A pod that pins nothing leaves the zones as they are."""
+        totals = self._table.free[:, 0].take(rows, 1) - want.total
+        pods = np.minimum(_times(totals, self._per_total), self._kept_in_zones.take(rows, 0))
+        return self._cost(self._kept_room[rows] - pods.dot(self._weights), totals)
+
+    def _keep_room(self, rows: Rows) -> None:
+        """Count the room on these nodes as they are, which serves every kind of pod."""
+        table = self._table
+        changed = rows[self._kept_for[rows] != table.digests[rows]]
+        for own in _batches(changed, table.free.shape[1]):
+            self._kept_room[own], self._kept_in_zones[own] = self._room(own, table.trimmed(own))
+            self._kept_for[own] = table.digests[own]
+
+    def _cost(self, lost: Amounts, totals: Amounts) -> Amounts:
         if self._most_gain:  # costs are never negative
             lost = np.maximum(np.floor(lost) + self._most_gain, 0)
         lost = np.minimum(lost, COST_LIMIT / TIE_BREAK - 1)
         # Among equals take the fullest node, which leaves others whole for shapes not yet seen.
-        devices = np.minimum(self._devices.dot(after[:, 0]), 31.0)
-        cpus = np.minimum(after[self._table.columns[CPU], 0] // 1000.0, 511.0)
+        devices = np.minimum(self._devices.dot(totals), 31.0)
+        cpus = np.minimum(np.floor(totals[self._table.columns[CPU]] / 1000.0), 511.0)
         costs: Amounts = lost * TIE_BREAK + devices * 512.0 + cpus
         return costs
 
-    def _lost_of_kept(self, rows: Rows, free: Amounts, after: Amounts) -> Amounts:
-        """Count only what the pod changes. A node's room as it is serves every kind of pod."""
-        zones, digests = free.shape[1] - 1, self._table.digests[rows]
-        if len(changed := np.flatnonzero(self._kept_for[rows] != digests)):
-            own = rows[changed]
-            self._kept_room[own], by_zone = self._room_in(own, free.take(changed, 2))
-            self._kept_by_zone[:zones, own], self._kept_by_zone[zones:, own] = by_zone, 0
-            self._kept_spreads[own] = False if (spreads := self._spreads(own)) is None else spreads
-            self._kept_for[own] = digests[changed]
-        by_zone = self._kept_by_zone[:zones].take(rows, 1)
-        drawn_on = (after[:, 1:] != free[:, 1:]).any(0)
-        by_zone[drawn_on] = _times(after[:, 1:][:, drawn_on], self._per_pinned).clip(0)
-        by_total, spreads = _times(after[:, 0], self._per_total), self._kept_spreads.take(rows, 0)
-        lost: Amounts = self._kept_room[rows] - self._room(rows, after, by_total, by_zone, spreads)
-        return lost
-
-    def _room_in(self, rows: Rows, free: Amounts) -> tuple[Amounts, Amounts]:
-        """Return each node's room, and the pods that fit each zone. Axes: zone, node, demand."""
+    def _room(self, rows: Rows, free: Amounts) -> tuple[Amounts, Amounts]:
+        """Return each node's room, and how many pods of each demand its zones alone allow."""
         if (slots := free.shape[1]) not in self._per_slot:
             self._per_slot[slots] = as_row(self._per_total, self._per_pinned, slots)
-        pods = _times(free, self._per_slot[slots])
-        by_zone = np.maximum(pods[1:], 0.0)
-        return self._room(rows, free, pods[0], by_zone, self._spreads(rows)), by_zone
-
-    def _spreads(self, rows: Rows) -> Flags | None:
-        """Flag the demands that each node would give several zones, as none is large enough."""
-        confinement = self._table.confinement[rows]
-        if min(confinement.tolist()) >= self._any_spreads_below:
-            return None
-        fits = covering(self._table.zone_size.take(rows, 1)[..., None], self._pinned)
-        return ~fits & (confinement[:, None] < self._spreads_below)
-
-    def _room(
-        self, rows: Rows, free: Amounts, by_total: Amounts, by_zone: Amounts, spreads: Flags | None
-    ) -> Amounts:
-        pods = np.minimum(by_total, np.add.reduce(by_zone))
-        if spreads is not None:
-            np.putmask(pods, spreads, by_total)
+        times = _times(free, self._per_slot[slots])
+        by_total, by_zone = times[0], np.maximum(times[1:], 0.0)
+        in_zones, confinement = np.add.reduce(by_zone), self._table.confinement[rows]
+        if min(confinement.tolist()) < self._any_spreads_below:
+            narrow = covering(self._table.zone_size.take(rows, 1)[..., None], self._pinned)
+            np.putmask(in_zones, ~narrow & (confinement[:, None] < self._spreads_below), np.inf)
+        pods = np.minimum(by_total, in_zones)
         if self._most_gain and np.count_nonzero(self._table.in_order[rows]):
             pods -= self._blocked(rows, free, by_total, by_zone) / 2
-        room: Amounts = pods.dot(self._weights)
-        return room
+        return pods.dot(self._weights), in_zones
 
     def _blocked(self, rows: Rows, free: Amounts, by_total: Amounts, by_zone: Amounts) -> Amounts:
         """Return the pods that lie behind a zone with more CPUs than its devices would use."""
@@ -148,6 +137,11 @@ class FragmentationScorer:
         pods = np.minimum(by_total, every) - np.minimum(by_total, every - behind)
         blocked: Amounts = pods * (self._table.in_order[rows, None] & self._unsteered)
         return blocked
+
+
+def _batches(rows: Rows, slots: int) -> list[Rows]:
+    size = _BATCH // slots + 1
+    return [rows[i : i + size] for i in range(0, len(rows), size)]
 
 
 def _reciprocal(amounts: Amounts) -> Amounts:
