@@ -53,12 +53,16 @@ def _devices(setup: NodeSetup) -> tuple[frozenset[Device], ByNuma]:
 
 def held_by_numa(machine: Machine, pod: PodAllocation) -> Counter[tuple[int, str]]:
     """Count by NUMA node and resource. What spans several NUMA nodes counts on each."""
-    held = Counter((numa, device.resource) for device in pod.devices for numa in device.numa)
+    held: Counter[tuple[int, str]] = Counter()
+    for device in pod.devices:
+        for numa in device.numa:
+            held[numa, device.resource] += 1
     cpus = pod.cpus.bits
     for node in machine.numa_nodes:
         held[node.id, CPU] = (node.cpus.bits & cpus).bit_count() * 1000
     for block in (block for part in pod.parts for block in part.memory):
-        held.update({(numa, block.resource): block.size for numa in block.numa})
+        for numa in block.numa:
+            held[numa, block.resource] += block.size
     return held
 
 

@@ -95,6 +95,8 @@ class Pins(Struct, frozen=True, dict=True):
     @cached_property
     def held(self) -> Resources:
         """What the running pod holds. Its init containers keep all but their memory."""
+        if not (any(self.cpus) or self.memory or self.devices or self.bound or self.pod_level):
+            return NO_RESOURCES  # as for most pods
         amounts = {r: n for r, n in peak(self._parts).items() if not is_memory(r)}
         if self.bound and CPU not in amounts:
             amounts[CPU] = max(self.shape.requests.amount(CPU), 1)

@@ -67,13 +67,11 @@ def _may_help(view: NodeView, other: Pod, missing: Resources) -> bool:
 
 def estimated_exits(view: NodeView, pod: Pod, shortfalls: Sequence[Shortfall]) -> int:
     """Estimate quickly how many pods must go, to choose the nodes worth a search."""
-    in_total = max(
-        _count_to_cover(
-            need + view.requested.amount(name) - view.allocatable.amount(name),
-            [other.shape.requests.amount(name) for other in view.pods],
-        )
-        for name, need in pod.shape.requests.items()
-    )
+    in_total = 0
+    for name, need in pod.shape.requests.items():
+        if (lack := need + view.requested.amount(name) - view.allocatable.amount(name)) > 0:
+            amounts = [other.shape.requests.amount(name) for other in view.pods]
+            in_total = max(in_total, _count_to_cover(lack, amounts))
     claimed = claimed_by(needs := pod.constraints.claims)
     for name, free in free_for(view, needs).items() if needs else ():
         freed = list(freed_by(view, name).values())
@@ -86,11 +84,13 @@ def _exits_by_zone(view: NodeView, shortfalls: Sequence[Shortfall]) -> Iterator[
     if not zoned or not view.states:
         return
     state = view.state
-    holdings = [held_by_numa(state.setup.machine, held) for held in state.pods]
+    holdings = [held_by_numa(state.setup.machine, held) for held in state.pods if held.parts]
+    nothing = [0] * (len(state.pods) - len(holdings))
     for zone in state.setup.machine.numa_ids:
         yield max(
             _count_to_cover(
-                one.need - free.get(zone, 0), [held[zone, one.resource] for held in holdings]
+                one.need - free.get(zone, 0),
+                [held.get((zone, one.resource), 0) for held in holdings] + nothing,
             )
             for one, free in zoned
         )

@@ -14,6 +14,7 @@ from numawise.placement.index.demand import Mix, asked_by, mix_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.placement.index.tiers import tier
+from numawise.placement.peers import Census
 
 
 class Ranked(Struct, frozen=True):
@@ -41,11 +42,13 @@ def rank(
 
     `waiting_pods` may include the pod, and pods that do not wait.
     """
-    others = (other for other in waiting(waiting_pods) if other.key != pod.key)
-    index = NodeIndex(views, strategy, cluster_mix(views, chain([pod], others)))
-    judge = index.judge(pod)
+    judge = Census(views if pod.constraints.peers else ()).judge(pod)
     verdicts = [(view, judged(fit(view, pod), judge(view.node.name))) for view in views]
     fitting = [(view, found) for view, found in verdicts if found.fits]
+    if not (fitting or pod.shape.is_reclaimed):
+        return [Ranked(*verdict, None) for verdict in verdicts]
+    others = (other for other in waiting(waiting_pods) if other.key != pod.key)
+    index = NodeIndex(views, strategy, cluster_mix(views, chain([pod], others)))
     costs = index.costs(pod, (view.node.name for view, _ in fitting))
     keys = sorted((tier(pod, found), costs[i], i) for i, (_, found) in enumerate(fitting))
     lowest = min(costs, default=0)
