@@ -7,6 +7,7 @@ from random import Random
 import pytest
 import yaml
 
+from benchmarks.dump_files import write_dumps
 from numawise.formats.files import outline, text
 from numawise.formats.objects import items
 from numawise.formats.objects.items import objects_in, read_objects
@@ -147,3 +148,14 @@ def test_a_fault_after_the_items_that_were_read(in_pieces, monkeypatch, ending, 
     monkeypatch.setattr(outline, "_MAX_HEAD", 32)
     monkeypatch.setattr(items, "MAX_OBJECTS", 30)
     assert message in str(read(LAST_ITEMS.encode() + ending))
+
+
+def test_stored_pods_lose_only_their_managed_fields(in_pieces, monkeypatch, tmp_path):
+    write_dumps(1, *(files := [tmp_path / "a.yaml", tmp_path / "a.json"]))
+    monkeypatch.setattr(outline, "_PIECE", 1 << 15)
+    whole = json.loads(files[1].read_text())["items"]
+    of_yaml, of_json = ([item.document for item in read_objects([file])] for file in files)
+    assert of_yaml == whole != of_json
+    for one in (*whole, *of_json):
+        one["metadata"].pop("managedFields", None)
+    assert of_json == whole

@@ -80,11 +80,14 @@ class Outline:
         except InputError:
             return None
 
-    def take_items(self, wanted: Wanted) -> Iterator[Any]:
-        """Cut items out of that list, until one is not wanted or not valid by itself."""
+    def take_items(self, wanted: Wanted, decode: Callable[[str], list[Any]]) -> Iterator[Any]:
+        """Cut items out of that list, until one is not wanted or not valid by itself.
+
+        `decode` reads a few items of a JSON list, as an array.
+        """
         self._lists.append(listed := self._next)
         self._ahead = ("" if listed.dash else ",") + self._ahead[len(listed.head) :]
-        cut: Cut = _cut_json
+        cut: Cut = partial(_cut_json, decode)
         if listed.dash:
             from numawise.formats.files.yaml_blocks import Blocks
 
@@ -131,11 +134,13 @@ def _line_breaks(text: str) -> int:
     return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
 
 
-def _cut_json(text: str, wanted: Wanted) -> tuple[list[Any], int]:
+def _cut_json(
+    decode: Callable[[str], list[Any]], text: str, wanted: Wanted
+) -> tuple[list[Any], int]:
     """Guess that the last item starts as the first does. If all before it parses, that is so."""
     if (start := _ITEM_START.match(text)) and (end := text.rfind(start[0])):
         with suppress(msgspec.DecodeError, RecursionError):
-            if all(map(wanted, items := msgspec.json.decode(f"[{text[1:end]}]"))):
+            if all(map(wanted, items := decode(f"[{text[1:end]}]"))):
                 return items, end
     items, end = [], 0
     # Only the slower of the two parsers says where a value ends.

@@ -2,11 +2,12 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, Literal, Required, TypedDict, TypeVar
 
+import msgspec
 from msgspec import Struct
 
 from numawise.formats.files.documents import files_of
@@ -132,9 +133,48 @@ def _streamed(outline: Outline) -> Iterator[Any]:
         done = len(found) + 1
         # The gap got what an item without a kind would, if the list says so before its items.
         implied = (gap["kind"], gap["apiVersion"]) if gap.get("apiVersion") else None
-        for item in outline.take_items(partial(_stands_alone, has_kind=bool(implied))):
+        wanted = partial(_stands_alone, has_kind=bool(implied))
+        for item in outline.take_items(wanted, _decode_items):
             yield _with_kind(item, *implied) if implied else item
     yield from past_last_gap(_flatten(outline.documents()))
+
+
+class _PodMetadata(TypedDict, total=False):
+    name: Any
+    generateName: Any
+    namespace: Any
+    uid: Any
+    resourceVersion: Any
+    generation: Any
+    creationTimestamp: Any
+    deletionTimestamp: Any
+    deletionGracePeriodSeconds: Any
+    finalizers: Any
+    labels: Any
+    annotations: Any
+    ownerReferences: Any
+
+
+class _StoredPod(TypedDict, total=False):
+    """All of a Pod but its managedFields, and the keys that would make it something else."""
+
+    apiVersion: Any
+    kind: Required[Literal["Pod"]]
+    metadata: Required[_PodMetadata]
+    spec: Any
+    status: Any
+    live: Any
+    items: Any
+    object: Any
+
+
+def _decode_items(array: str) -> list[Any]:
+    """Pass over pods' managedFields, which nothing reads and which are a third of the cost."""
+    with suppress(msgspec.ValidationError):
+        pods = msgspec.json.decode(array, type=list[_StoredPod])
+        if all(pod["metadata"].get("uid") for pod in pods):  # a manifest's stray keys are refused
+            return pods
+    return msgspec.json.decode(array, type=list[Any])
 
 
 def _stands_alone(item: Any, *, has_kind: bool) -> bool:
