@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import aclosing
 
 import pytest
 
@@ -191,3 +192,15 @@ async def test_a_failing_handler_is_logged_and_the_watch_goes_on(caplog):
         server.put("b")
         await until(lambda: watch.seen == ["a", "b"])
     assert [record.key for record in caplog.records if record.exc_info] == ["a", "b"]
+
+
+@in_loop
+async def test_the_next_page_is_asked_for_while_the_caller_has_this_one():
+    async with fake_api() as (server, api):
+        for name in "abcde":
+            server.put(name)
+        async with aclosing(lists.pages(api, NODES)) as pages:
+            assert len((await anext(pages)).items) == 2
+            await until(lambda: len(server.requests) == 2)
+            assert [len(page.items) async for page in pages] == [2, 1]
+    assert len(server.requests) == 3

@@ -23,7 +23,7 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
 ABSENCE_SECONDS = 10.0  # a starting API server denies kinds that it will soon serve
 _LONGEST_ASKED_PAUSE = 10
 _UNNEEDED_PAUSE = 30
-_OBJECTS_BETWEEN_YIELDS = 100
+_OBJECTS_BETWEEN_YIELDS = 20  # so many reports take about as long as a slice of a filter call
 _VERSION_LOST = 410, 504  # too old, or newer than the server's
 
 
