@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -52,12 +53,14 @@ def pruned(document: Mapping[str, Any], rename: Rename = unchanged) -> Json:
 def take_snapshot(items: Iterable[Item], *, keep_bad_reports: bool = False) -> Snapshot:
     """Validate the objects and then prune them, since pruning would hide a misspelt key."""
     documents: list[Json] = []
+    parts: dict[bytes, object] = {}
 
     def noted() -> Iterator[Item]:
         for item in items:
             lenient = keep_bad_reports and item.kind in list(ReportKind)
             yield replace(item, live=True) if lenient else item
-            documents.append(pruned({**item.document, LIVE: True} if item.live else item.document))
+            document = pruned({**item.document, LIVE: True} if item.live else item.document)
+            documents.append(_sharing(parts, document) if item.kind == "Pod" else document)
 
     cluster, origins, dra = parse_traced(noted())
     templates: dict[int, Json] = {}
@@ -74,6 +77,15 @@ def take_snapshot(items: Iterable[Item], *, keep_bad_reports: bool = False) -> S
     others = [one for one in documents if one and one["kind"] not in ("Pod", DECLARED_GANGS.kind)]
     others += map(gang_record, cluster.all(Group))
     return Snapshot(cluster, pods, tuple(others), tuple(dra))
+
+
+def _sharing(parts: dict[bytes, object], pod: Json) -> Json:
+    """Have a pruned pod share its containers, labels and so on with like pods, to save memory."""
+    for section in pod.values():
+        for key, value in section.items() if isinstance(section, dict) else ():
+            if isinstance(value, dict | list):
+                section[key] = parts.setdefault(msgspec.json.encode(value), value)
+    return pod
 
 
 def _replica(pod: Pod, template: Json) -> Json:
