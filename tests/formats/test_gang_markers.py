@@ -109,6 +109,11 @@ def test_a_bad_reference_is_recorded(field, value):
     assert parse_pod(marked(**{field: value})).gang.invalid.startswith(f"spec.{field}.")
 
 
+def test_an_unquoted_zero_names_a_gang():
+    for how in ({"notes": {"pod-group-name": 0}}, {"labels": {"ray.io/cluster": 0}}):
+        assert parse_pod(marked(**how)).gang.name == "0"
+
+
 def test_ours_wins_then_an_explicit_marker():
     labels = {"ray.io/cluster": "r", "scheduling.x-k8s.io/pod-group": "c"}
     assert parse_pod(marked(labels=labels)).gang == Membership(Marker.COSCHEDULING, "c")

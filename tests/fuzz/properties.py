@@ -15,6 +15,8 @@ from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import objects_in
 from numawise.formats.usage.metrics_api import MetricsReader
 from numawise.model.errors import InputError, located
+from tests.fuzz.samples import COLLECTED
+from tests.machine_files import tar_bytes
 
 _FILES = "rest.json changed.json"
 _LENIENT = f"audit {_FILES}", f"headroom --estimate {_FILES}"
@@ -68,6 +70,15 @@ def commands_answer_or_refuse(sample, document):
             assert again is not None, f"snapshot {flag} cannot be read back"
             first = 1 if flag else 0  # nodes are renamed
             assert [one[first:] for one in again] == [one[first:] for one in verdicts], flag
+
+
+def a_collected_file_is_read_or_refused(sample, document):
+    [path], name = sample.beside, "changed.json.tar"
+    _write(name, tar_bytes(COLLECTED | {path: json.dumps(document)}))
+    _write("pod.json", sample.asked)
+    for line in (f"explain pod.json {name}", f"preflight --machine {name} --state {name}"):
+        run(line)
+    run(f"audit --host {name}")
 
 
 def _read(sample, document):

@@ -1,8 +1,10 @@
 """A small valid sample of each kind of object, with the objects that make it matter."""
 
 import json
+import tarfile
 from typing import NamedTuple
 
+from numawise.formats.kubelet.folders import USUAL_DIR
 from tests import dra_files, rule_files, usage_files, workload_files
 from tests.audit_files import our_reports
 from tests.cluster_files import container, node, nrt, numatopology, pod
@@ -163,6 +165,22 @@ OBJECTS = {
     "unread-kind": _with({"kind": "UnreadKind", "metadata": {"name": "ResourceSlice"}}),
 }
 PLAN = _with(json.loads((ROOT / "tests/scheduler/stored/defrag-plan-1.json").read_text()))
+
+
+def _members():
+    with tarfile.open(ROOT / "examples/gpu-7.tar.gz") as archive:
+        return {
+            one.name: archive.extractfile(one).read().decode() for one in archive if one.isfile()
+        }
+
+
+COLLECTED = _members()
+"""The files in what `collect` wrote of a node."""
+KUBELET_FILES = {
+    path: Sample(json.loads(data), [path])
+    for path, data in COLLECTED.items()
+    if path.startswith(USUAL_DIR) and data.startswith("{")
+}
 
 _PINNED = {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0,8"}
 _FLAGS = {"cpu-manager-policy": "static", "reserved-cpus": "0,8"}

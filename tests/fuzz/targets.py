@@ -23,6 +23,7 @@ from numawise.formats.kubelet.config import parse_kubelet_config
 from numawise.formats.kubelet.contents import KIND, contents_of
 from numawise.formats.kubelet.distributions.layers import added_up
 from numawise.formats.kubelet.flags import parse_flags
+from numawise.formats.kubelet.folders import USUAL_DIR
 from numawise.formats.kubelet.prepared import DRA_FILE, parse_prepared
 from numawise.formats.machines.machine import describe_machine
 from numawise.formats.objects import qos
@@ -45,9 +46,8 @@ from tests import cluster_files, pastes, usage_files
 from tests.agent.test_claims import checkpoint as prepared
 from tests.formats.test_distributions import FORMS
 from tests.formats.test_memory_listings import FORMS as COUNTS
-from tests.fuzz.samples import GANGS, OBJECTS, PLAN, SETTINGS, WORKLOADS
+from tests.fuzz.samples import COLLECTED, GANGS, OBJECTS, PLAN, SETTINGS, WORKLOADS
 from tests.machine_files import Link, tar_bytes
-from tests.paths import ROOT
 
 
 class Target(NamedTuple):
@@ -188,11 +188,6 @@ def _json(*documents):
     return [json.dumps(one).encode() for one in documents]
 
 
-def _example_checkpoint(name):
-    with tarfile.open(ROOT / "examples/gpu-7.tar.gz") as archive:
-        return archive.extractfile(f"var/lib/kubelet/{name}").read()
-
-
 def _tar(tar_format, compression=""):
     files = {"a/b": "1\n", "a/c": Link("../a/b"), "long/" * 22 + "d": "2"}
     packed = tar_bytes(files, compression, tar_format=tar_format)
@@ -261,7 +256,9 @@ TARGETS = {
         _texts(*(pastes.LSCPU + pastes.NUMACTL + text for text, _, _ in COUNTS.values())),
     ),
     **{
-        name.rpartition("/")[2]: Target(partial(checkpoint, name), [_example_checkpoint(name)])
+        name.rpartition("/")[2]: Target(
+            partial(checkpoint, name), _texts(COLLECTED[f"{USUAL_DIR}/{name}"])
+        )
         for name in CHECKPOINT_FILES
     },
     DRA_FILE: Target(parse_prepared, _texts(prepared(web=["gpu-0"]))),

@@ -16,7 +16,7 @@ from numawise.model.errors import InputError
 from tests.cluster_files import pod
 from tests.fuzz import properties
 from tests.fuzz.changes import odd_values, slips
-from tests.fuzz.samples import OBJECTS, PLAN, SETTINGS
+from tests.fuzz.samples import KUBELET_FILES, OBJECTS, PLAN, SETTINGS
 from tests.kube.fake_api import until
 from tests.monitor.test_checker import Rig
 from tests.scheduler.rig import scheduling
@@ -76,6 +76,11 @@ def test_a_slip_in_a_manifest_changes_nothing_in_silence():
     }
     changes = noticeable(chosen(typed, slips, 100))
     check_each(typed, changes, properties.a_slip_changes_nothing_in_silence)
+
+
+def test_a_collected_file_is_read_or_refused():
+    changes = chosen(KUBELET_FILES, odd_values, 2)
+    check_each(KUBELET_FILES, changes, properties.a_collected_file_is_read_or_refused)
 
 
 def test_settings_are_read_or_refused():

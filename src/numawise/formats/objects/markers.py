@@ -66,17 +66,17 @@ def membership_of(
         return _named(Marker.KUBERNETES, pod, "spec.schedulingGroup.podGroupName", name)
     if workload_ref is not None:
         return _of_workload(pod, workload_ref)
-    if name := labels.get(COSCHEDULING_GROUP):
-        return Membership(Marker.COSCHEDULING, text_of(name))
-    if notes.volcano_group:
+    if name := text_of(labels.get(COSCHEDULING_GROUP)):
+        return Membership(Marker.COSCHEDULING, name)
+    if _is_given(notes.volcano_group):
         task = _text(notes.volcano_task) or text_of(labels.get(VOLCANO_TASK))
         return _named(Marker.VOLCANO, pod, VOLCANO_GROUP, notes.volcano_group, task)
-    if notes.kai_group:
+    if _is_given(notes.kai_group):
         subgroup = text_of(labels.get(KAI_SUBGROUP))
         return _named(Marker.KAI, pod, KAI_GROUP, notes.kai_group, subgroup)
-    name = labels.get(KUEUE_GROUP) or notes.kueue_group
+    name = text_of(labels.get(KUEUE_GROUP)) or notes.kueue_group
     # Kueue marks a StatefulSet's or LeaderWorkerSet's pods so, and those may start one by one.
-    if (name or notes.kueue_size is not None) and not _starts_early(notes):
+    if (_is_given(name) or notes.kueue_size is not None) and not _starts_early(notes):
         return _sized(Marker.KUEUE, pod, KUEUE_GROUP, name, KUEUE_SIZE, notes.kueue_size)
     return _of_operator(labels, notes) if labels else None
 
@@ -86,15 +86,15 @@ def _starts_early(notes: GangAnnotations) -> bool:
 
 
 def _of_operator(labels: Labels, notes: GangAnnotations) -> Membership | None:
-    if name := labels.get(JOB_SET):
-        return Membership(Marker.JOB_SET, text_of(name), role=text_of(labels.get(JOB_SET_ROLE)))
-    if labels.get(LWS_KEY):
+    if name := text_of(labels.get(JOB_SET)):
+        return Membership(Marker.JOB_SET, name, role=text_of(labels.get(JOB_SET_ROLE)))
+    if text_of(labels.get(LWS_KEY)):
         return _of_leader_worker_set(labels, notes)
-    if name := labels.get(KUBEFLOW_JOB):
+    if name := text_of(labels.get(KUBEFLOW_JOB)):
         role = labels.get(KUBEFLOW_TYPE) or labels.get(KUBEFLOW_ROLE)
-        return Membership(Marker.KUBEFLOW, text_of(name), role=text_of(role))
-    if name := labels.get(RAY_CLUSTER):
-        return Membership(Marker.RAY, text_of(name), role=text_of(labels.get(RAY_GROUP)))
+        return Membership(Marker.KUBEFLOW, name, role=text_of(role))
+    if name := text_of(labels.get(RAY_CLUSTER)):
+        return Membership(Marker.RAY, name, role=text_of(labels.get(RAY_GROUP)))
     return None
 
 
@@ -152,6 +152,11 @@ def parse_size(field: str, value: Any) -> int:
         return int(text)
     given = f", not {quoted(text)}" if text else ""
     raise InputError(f"{field} must be a whole number from 1 to {MAX_REPLICAS:,}{given}")
+
+
+def _is_given(value: Any) -> bool:
+    """An unquoted 0 is a name like any other number."""
+    return bool(value) or value == 0
 
 
 def _at(value: Any, key: str) -> Any:
