@@ -41,6 +41,10 @@ class Template(Wire):
 
     metadata: Metadata | None = None
     spec: Any = None
+    # A whole Pod may be pasted in as a template.
+    kind: Any = None
+    api_version: Any = None
+    status: Any = None
 
 
 def check_layout(document: object, wire_type: type[Wire], field: str = "") -> None:
