@@ -61,9 +61,10 @@ class Manager:
         self.stamps: tuple[Stamp, ...] = ()
         self.headroom: Headroom | None = None
         self._allowance: Allowance | None = None
+        self.plan: Plan | None = None
+        """What `reconcile` last returned."""
         self._resized: dict[str, PodShape] = {}
         self._inputs: tuple[object, ...] = ()
-        self._plan: Plan | None = None
         self.read_kubelet()
 
     def set_running(self, uids: Iterable[str]) -> None:
@@ -122,9 +123,9 @@ class Manager:
         if is_due and self.running is not None and self.pods_listed.is_set():
             holdings = self._allocate(holdings, self.running)
             self._inputs = self._inputs_of(holdings)
-        plan = self._plan
+        plan = self.plan
         if not plan or plan.state is not holdings.state or plan.allowance != self._allowance:
-            plan = self._plan = Plan(holdings.state, self._allowance)
+            plan = self.plan = Plan(holdings.state, self._allowance)
         return plan
 
     def refusal(self, uid: str) -> Problem | None:
