@@ -6,26 +6,34 @@ with pods and states that never come again.
 
 import asyncio
 import sys
-from collections.abc import Callable
 from functools import cache
+from typing import Any
 
-ROUND_SECONDS = 240.0
+ROUND_SECONDS = 60.0
 _CACHE = type(cache(int))
 _LARGE = 1024  # smaller ones fill soon, or hold what is costly to make
+_MOST_GROWTH = 1.5
 
 
 async def forget_in_turn() -> None:
-    """Empty each large cache once a round, one at a time, so that no request finds all cold."""
+    """Empty each large cache that outgrows its first round, so one with an entry per node stays.
+
+    They are visited one at a time, so that no request finds them all cold.
+    """
+    first_sizes: dict[Any, int] = {}
     while True:
-        clears = _large_caches()
-        await asyncio.sleep(pause := ROUND_SECONDS / (len(clears) + 1))
-        for clear in clears:
-            clear()
+        caches = _large_caches()
+        await asyncio.sleep(pause := ROUND_SECONDS / (len(caches) + 1))
+        for one in caches:
+            size = one.cache_info().currsize
+            if size > _MOST_GROWTH * first_sizes.setdefault(one, size):
+                one.cache_clear()
+                del first_sizes[one]
             await asyncio.sleep(pause)
 
 
-def _large_caches() -> list[Callable[[], None]]:
+def _large_caches() -> list[Any]:
     ours = (module for name, module in sys.modules.copy().items() if name.startswith("numawise."))
     values = (value for module in ours for value in vars(module).values())
     caches = dict.fromkeys(one for one in values if isinstance(one, _CACHE))
-    return [one.cache_clear for one in caches if (one.cache_info().maxsize or 0) >= _LARGE]
+    return [one for one in caches if (one.cache_info().maxsize or 0) >= _LARGE]

@@ -76,7 +76,8 @@ class Rig:
             for name, own in flags.items()
         ]
         self._kube_schedulers = list(map(services.kube_scheduler, self.schedulers, flags))
-        self.monitor = services.numawise("monitor")
+        # Its events for the last changes must come before the cluster counts as idle.
+        self.monitor = services.numawise("monitor", "--grace", 10)
         services.controllers("deployment", "replicaset", "disruption", *dra.CONTROLLERS)
         services.default_scheduler()
         slots.wait_adding(cluster)
