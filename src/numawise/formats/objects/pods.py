@@ -1,3 +1,4 @@
+import marshal
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -206,6 +207,9 @@ _MOST_LAYOUTS = 1024
 _NO_PREDICTION = dict.fromkeys(("numa_nodes", "container_numa_nodes", "report_version", "pod_uid"))
 _good_layouts: set[object] = set()
 """The keys of specs, with those of their containers and ports, that have passed the checks."""
+_LARGEST_KEPT = 8192
+_good_manifests: dict[bytes | None, _Template] = {}
+"""The manifests that have passed all checks, by `_nameless`."""
 
 
 class PodObject(Struct, frozen=True):
@@ -304,17 +308,29 @@ def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
 def decode_pod(item: Item) -> PodObject:
     wire = item.read(_Pod)
     stored = item.live or bool(wire.metadata.uid)
-    if not item.live:
+    nameless = None if stored else _nameless(item.document)
+    checked = _good_manifests.get(nameless)
+    if not (item.live or checked):
         _check_keys(item.document["spec"], stored=stored)
-    template = _template_of(wire, live=item.live)
+    template = checked or _template_of(wire, live=item.live)
     pod = _pod(wire, template.pod)
-    if not stored:
+    if not (stored or checked):
         check_claims(wire.spec, item.document["spec"])
         check_layout(item.document, _Pod)
+        if nameless and len(nameless) <= _LARGEST_KEPT and len(_good_manifests) < _MOST_LAYOUTS:
+            _good_manifests[nameless] = template
     correctable = pod.shape.qos.invalid and not (stored or pod.node_name)
     if correctable and (mistake := units_mistake(wire.spec)):
         raise InputError(mistake)
     return PodObject(pod, wire, template)
+
+
+def _nameless(manifest: Mapping[str, Any]) -> bytes | None:
+    """Return a key that is equal for manifests that differ only in their names."""
+    with suppress(ValueError):  # it has a date, say
+        metadata = {**(manifest.get("metadata") or {}), "name": None}
+        return marshal.dumps({**manifest, "metadata": metadata}, 2)  # later versions vary
+    return None
 
 
 class _MarkedMetadata(Wire):
