@@ -154,6 +154,19 @@ async def test_a_member_that_kube_scheduler_never_brings_releases_all(monkeypatc
         assert not cluster.wrote("binding") and cluster.metric("holds") == 0
 
 
+@pytest.mark.parametrize("ahead", [True, False])
+@in_loop
+async def test_room_is_kept_while_kube_scheduler_binds_the_pods_ahead(ahead):
+    async with scheduling(x=EMPTY, y=EMPTY) as cluster:
+        await create(cluster, "a", 2)
+        await until(lambda: cluster.metric("holds") == 2)
+        (turn,) = cluster.scheduler._gangs._line.values()
+        before = turn.attempt._advanced_at
+        created = {"creationTimestamp": f"{2025 if ahead else 2027}-01-01T00:00:00Z"}
+        assert await attempt(cluster, await cluster.create("lone", cpu=1, metadata=created))
+        assert (turn.attempt._advanced_at > before) == ahead
+
+
 @in_loop
 async def test_a_member_that_is_deleted_releases_all():
     async with two_nodes() as cluster:

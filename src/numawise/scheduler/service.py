@@ -339,7 +339,10 @@ class Scheduler:
                 self._gangs.give_up(pod, why)
                 return self._binder.finish(request, why, "declined")
             with_gang = await self._gangs.bind(pod, request.node)
-            return await self._binder.bind(request) if with_gang is None else with_gang
+            why = await self._binder.bind(request) if with_gang is None else with_gang
+            if not why:
+                self._gangs.note_binding(pod)
+            return why
 
     async def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         """Correct another scheduler's choice of victims, which are UIDs by node."""

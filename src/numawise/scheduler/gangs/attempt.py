@@ -33,6 +33,13 @@ class Attempt:
         for seat in seats:
             self._reserve(seat.pod, seat.node)
         self._book()
+        self._priority = min((pod.priority for pod in self.pods.values()), default=0)
+        self._last_created, self._advanced_at = ledger.last_created, time.monotonic()
+
+    def note_binding(self, pod: Pod) -> None:
+        """While kube-scheduler works through pods that may be ahead in its queue, we wait on."""
+        if pod.priority >= self._priority and pod.created <= self._last_created:
+            self._advanced_at = time.monotonic()
 
     def move(self, pod: Pod, node: str) -> None:
         self._reserve(self.pods[pod.key], node)
@@ -57,6 +64,7 @@ class Attempt:
         """Wait for the others. Return "" once this member is bound, or else why it is not."""
         if key in self.absent:
             self.absent.remove(key)
+            self._advanced_at = time.monotonic()
             self._progress.set()
         await self._ended.wait()
         return "" if self._ledger.node_of(key) == self.nodes[key] else self.failure
@@ -93,8 +101,9 @@ class Attempt:
     async def _gather(self) -> None:
         while self.absent and not self.failure:
             self._progress.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._progress.wait(), ARRIVAL_SECONDS)
+            if (left := self._advanced_at + ARRIVAL_SECONDS - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._progress.wait(), left)
                 continue
             self.timed_out = True
             key = next(key for key in self.nodes if key in self.absent)

@@ -47,6 +47,8 @@ class Ledger:
         """Whether every binding that numawise makes from now on is assumed here first."""
         self.terminating = 0
         """The number of bound pods that are terminating."""
+        self.last_created = ""
+        """When the newest pod was created, by the API server's clock."""
         self.softly_tainted: set[str] = set()
         self.unknown: dict[str, WhyUnknown] = {}
         """The unknown nodes, as of the last time that each was indexed."""
@@ -125,6 +127,7 @@ class Ledger:
         self._count(old, -1)
         self._count(pod, 1)
         self._drift += old is None
+        self.last_created = max(self.last_created, pod.created)
         self.pods[pod.key] = pod
         if pod.node_name:
             if self._assumed.get(pod.key) != pod.node_name:
