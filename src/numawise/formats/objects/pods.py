@@ -394,13 +394,17 @@ def _template_of(wire: _Pod, *, live: bool) -> _Template:
     )
     spec = replace(_in_effect(wire.spec, wire.status or _NO_STATUS), node_name=None)
     template = _Template(common, notes, spec, live, bool(metadata.uid))
-    # A manifest may hold what JSON cannot.
-    return _decode_template(msgspec.json.encode(template)) if live or metadata.uid else template
+    if not (live or metadata.uid):
+        return template  # a manifest may hold what JSON cannot
+    if not (known := _known(msgspec.json.encode(template))):
+        known.append(template)
+    return known[0]
 
 
-@lru_cache(maxsize=1024)  # like pods come together, as lists are sorted by name
-def _decode_template(encoded: bytes) -> _Template:
-    return msgspec.json.decode(encoded, type=_Template)
+@lru_cache(maxsize=256)  # like pods come together, as lists are sorted by name
+def _known(_encoded: bytes) -> list[_Template]:
+    """Return the place for a template, which its first pod fills."""
+    return []
 
 
 def _pod(wire: _Pod, common: Pod) -> Pod:
