@@ -4,17 +4,14 @@ from numawise.formats.objects.prediction import NUMA_NODES
 from numawise.formats.objects.qos import CPU_ENHANCEMENT, MEMORY_ENHANCEMENT, VOLCANO_POLICY
 from numawise.model.resources import RECLAIMED_MEMORY, RECLAIMED_MILLICPU
 from tests.cluster_files import GPU
+from tests.new_pods import container
 
 _SMALL = {"cpu": "1m", "memory": "8Mi"}
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def _container(name="app", **resources):
-    return {"name": name, "image": "example.com/app:1", "resources": resources}
-
-
 def _asking(**resources):
-    return {"containers": [_container(**resources)]}
+    return {"containers": [container(**resources)]}
 
 
 def _limited(**limits):
@@ -22,7 +19,7 @@ def _limited(**limits):
 
 
 def _many(count, **resources):
-    return {"containers": [_container(f"c{n}", **resources) for n in range(count)]}
+    return {"containers": [container(f"c{n}", **resources) for n in range(count)]}
 
 
 def _on_rack_above(value):
@@ -70,7 +67,7 @@ def _pod(name, annotations, spec):
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {"name": name, "namespace": "default", "annotations": annotations},
-        "spec": {"schedulerName": "numawise", "containers": [_container()]} | spec,
+        "spec": {"schedulerName": "numawise", "containers": [container()]} | spec,
     }
 
 

@@ -1,13 +1,12 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.formats.objects.items import Item
 from numawise.model.errors import InputError
 from tests.audit_files import cnr, findings, node, pod
 from tests.cluster_files import nrt
+from tests.command import invoke
 
 FAULTY = node(cpu="3"), cnr(), node("b", cpu="3"), cnr(name="b"), pod("p", "500m")
 
@@ -17,7 +16,7 @@ def audit(tmp_path):
     def run(objects, *flags):
         file = tmp_path / "cluster.json"
         file.write_text(json.dumps({"kind": "List", "items": objects}))
-        return CliRunner().invoke(app, ["audit", str(file), *flags], catch_exceptions=False)
+        return invoke("audit", file, *flags)
 
     return run
 
@@ -66,7 +65,7 @@ def test_a_live_report_that_catches_up_raises_nothing(monkeypatch):
             return (Item(one["kind"], one, live=True) for one in (node(), pod("p"), next(looks)))
 
         monkeypatch.setattr("numawise.kube.live.live_objects", listed)
-        return CliRunner().invoke(app, ["audit", "--grace", "0.01"], catch_exceptions=False)
+        return invoke("audit", "--grace", "0.01")
 
     assert findings(node(), pod("p"), nrt())
     assert live(nrt(), nrt(free=(5, 8))).exit_code == 0

@@ -3,9 +3,7 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.view import node_views
 from numawise.formats.reports.node_topology import node_topology
@@ -16,6 +14,7 @@ from numawise.planning.place import place
 from numawise.planning.ranking import waiting
 from tests import cluster_files as k
 from tests.cluster_files import read_cluster
+from tests.command import invoke
 from tests.placement import fleets
 
 SAMPLES = Path(__file__).parents[1] / "formats" / "samples"
@@ -107,25 +106,21 @@ def source(tmp_path):
     return file
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
 def answers(file):
     commands = ["place"], ["audit"], ["defrag", "--free-numa", 1]
-    return [json.loads(run(*command, file, "-o", "json").stdout) for command in commands]
+    return [json.loads(invoke(*command, file, "-o", "json").stdout) for command in commands]
 
 
 def test_it_gives_the_same_answers_and_keeps_no_secret(source, tmp_path):
-    run("snapshot", source, "--save", saved := tmp_path / "saved.json")
+    invoke("snapshot", source, "--save", saved := tmp_path / "saved.json")
     assert "hunter2" not in saved.read_text()
     assert answers(saved) == answers(source)
     assert read_cluster([saved]).reports == read_cluster([source]).reports
-    assert run("snapshot", saved).stdout == saved.read_text()
+    assert invoke("snapshot", saved).stdout == saved.read_text()
 
 
 def test_an_anonymised_one_has_no_name_and_the_same_answers(source, tmp_path):
-    run("snapshot", source, "--anonymise", "--save", saved := tmp_path / "saved.json")
+    invoke("snapshot", source, "--anonymise", "--save", saved := tmp_path / "saved.json")
     assert "acme" not in saved.read_text() and "hunter2" not in saved.read_text()
 
     def nameless(file):
@@ -153,7 +148,7 @@ def test_a_newer_version_is_refused(tmp_path):
     )
     for command in ("place", "audit"):
         with pytest.raises(InputError, match=r"new\.json: .* version 2, .* upgrade numawise"):
-            run(command, file)
+            invoke(command, file)
 
 
 @pytest.mark.parametrize("command", ["snapshot", "place"])
@@ -163,7 +158,7 @@ def test_an_input_is_never_overwritten(command, source, tmp_path):
     folder = source.parent
     for given, target in (source, source), (source, link), (folder, folder / "new.json"):
         with pytest.raises(InputError, match="input"):
-            run(command, given, "--save", target)
+            invoke(command, given, "--save", target)
     assert source.read_text() == before and list(folder.iterdir()) == [source]
 
 
@@ -171,12 +166,12 @@ def test_bad_input_leaves_the_earlier_file(source, tmp_path):
     (saved := tmp_path / "saved.json").write_text("earlier")
     source.write_text(json.dumps([k.node(), k.pod(initcontainers=[])]))
     with pytest.raises(InputError, match="did you mean initContainers"):
-        run("snapshot", source, "--save", saved)
+        invoke("snapshot", source, "--save", saved)
     assert saved.read_text() == "earlier"
 
 
 def test_what_place_saves_reads_back_as_the_same_state(source, tmp_path):
-    run("place", source, "--save", saved := tmp_path / "after.json")
+    invoke("place", source, "--save", saved := tmp_path / "after.json")
     before, after = read_cluster([source]), read_cluster([saved])
     plan = place(node_views(before), waiting(before.pods))
     assert len({outcome.node for outcome in plan.outcomes if outcome.node}) == 4
@@ -185,7 +180,7 @@ def test_what_place_saves_reads_back_as_the_same_state(source, tmp_path):
         assert [pod.key for pod in found.pods] == [pod.key for pod in expected.pods]
     assert [pod.name for pod in waiting(after.pods)] == ["acme-wide"]
 
-    run("snapshot", saved, "--anonymise", "--save", hidden := tmp_path / "hidden.json")
+    invoke("snapshot", saved, "--anonymise", "--save", hidden := tmp_path / "hidden.json")
     assert "acme" not in hidden.read_text()
     for expected, found in zip(plan.views, node_views(read_cluster([hidden])), strict=True):
         assert (found.states and found.state.taken_cpus) == (

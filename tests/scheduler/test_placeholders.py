@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.placeholders import decode_placeholder, placeholder_pod
 from numawise.formats.objects.pods import parse_pod
-from numawise.model.cluster import INSTANCE_TYPE, ReportKind
+from numawise.model.cluster import HOSTNAME, INSTANCE_TYPE, ReportKind
 from numawise.model.job import finished
 from numawise.placement.fit import fit
-from numawise.placement.new_nodes import HOSTNAME
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.placeholders import MOST_NODES_A_POD, Decisions, PlaceholderSettings
 from tests.cluster_files import cluster, node, nrt, pod

@@ -25,7 +25,6 @@ from numawise.agent.reclaim import Reclaimer, ReclaimOptions
 from numawise.agent.settings import Settings, check_node
 from numawise.agent.slices import NodeSlices
 from numawise.agent.slots.service import SlotKeeper
-from numawise.agent.waiting import wait_at_most
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import LEASES, NODE_TOPOLOGIES, NODES, PODS
 from numawise.formats.objects.nodes import decode_node
@@ -36,6 +35,7 @@ from numawise.kube.configz import read_configz
 from numawise.kube.watch import Watch
 from numawise.model.cluster import Node, Report, ReportKind
 from numawise.service import run_service, serve, status_routes
+from numawise.service.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from numawise.audit.claim_store import UsedClaim
 from numawise.audit.node_data import NodeData
 from numawise.cluster.dra.rivals import competes, rival_schedulers, scheduler_of
+from numawise.model.errors import counted
 from numawise.model.finding import Finding, Severity
 
 DOUBLE_CLAIM = "DeviceClaimedTwice"
@@ -82,7 +83,7 @@ def cpu_driver(node_data: NodeData) -> Iterator[Finding]:
             CPU_DRIVER,
             Severity.WARNING,
             expected="CPUs pinned only by the kubelet or the agent, which numawise can predict",
-            seen=f"{driver} publishes {count} CPU device{'s' * (count != 1)} here, and pins"
+            seen=f"{driver} publishes {counted(count, 'CPU device')} here, and pins"
             " containers itself in place of the kubelet's CPU manager",
             remedy=f"remove {driver} from this node, or keep numawise's agent and pods off it",
         )

@@ -63,7 +63,7 @@ def unreported(
     """Return the pods that a restarted kubelet would admit anew, and its states before them."""
     listed, latest = {held.key for held in report.state.pods}, {p.key: p for p in history}.values()
     states = _reported(report, allocatable, history)
-    pods = [p for p in latest if not (p.finished or p.terminating or p.key in listed)]
+    pods = [p for p in latest if not (p.is_over or p.key in listed)]
     return states.without(Release(pod.key) for pod in latest if pod.finished), pods
 
 

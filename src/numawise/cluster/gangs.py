@@ -8,7 +8,7 @@ from msgspec import Struct
 from numawise.model.cluster import Cluster
 from numawise.model.errors import first_few
 from numawise.model.gang import Group, Marker
-from numawise.model.pod import Pod
+from numawise.model.pod import GATES, Pod
 
 Key = tuple[Marker, str, str]
 """The marker, namespace and name of a gang or of a `Group`."""
@@ -103,7 +103,7 @@ def gang_of(
 
     With `scheduler`, a member that waits for another one counts as missing.
     """
-    live = [pod for pod in members if not (pod.finished or pod.terminating)]
+    live = [pod for pod in members if not pod.is_over]
     if not live or (key := gang_key(live[0])) is None:
         return None
     minimum, fault = _minimum(key, live, groups.get(group_key(live[0]) or key))
@@ -113,7 +113,7 @@ def gang_of(
     waiting = tuple(
         pod
         for pod in live
-        if not (pod.node_name or "schedulingGates" in pod.constraints.unevaluated)
+        if not (pod.node_name or GATES in pod.constraints.unevaluated)
         and scheduler in (None, pod.scheduler_name)
     )
     needed = minimum.less(roles_of([*bound, *_succeeded(members, live, bound)]))

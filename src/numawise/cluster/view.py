@@ -74,6 +74,11 @@ class NodeView(Struct, frozen=True):
             listed = _with_served(listed, self.dra.offer.extended)
         return _with_headroom(listed, self.headroom) if self.headroom else listed
 
+    def has_totals_for(self, shape: PodShape) -> bool:
+        """Tell whether a scheduler that sees only totals would find room."""
+        free = self.allocatable - self.requested
+        return all(need <= free.amount(name) for name, need in shape.requests.items())
+
     @property
     def served(self) -> tuple[str, ...]:
         """The extended resources that DRA serves here, which the kubelet does not align."""

@@ -70,7 +70,7 @@ class _Clearing:
     ) -> None:
         self._gang, self._allowed, self._costs, self._lost = gang, allowed, costs, lost
         self._views = {view.node.name: view for view in views}
-        self._kinds = list({(p.shape, p.constraints): p for p in gang.waiting}.values())
+        self._kinds = list({p.likeness: p for p in gang.waiting}.values())
         self._index = NodeIndex()
         self._emptied: dict[str, NodeView] = {}
 
@@ -139,7 +139,7 @@ class _Clearing:
         if pod is None or not leavers:
             return float("inf"), 0, ""
         for member in self._gang.waiting:
-            if (member.shape, member.constraints) == (pod.shape, pod.constraints):
+            if member.likeness == pod.likeness:
                 if not (found := fit(view, member)).fits:
                     pod = member
                     break

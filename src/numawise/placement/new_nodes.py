@@ -6,17 +6,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.cluster.view import NodeView, emptied
-from numawise.model.cluster import POOL_LABELS, Node
+from numawise.model.cluster import HOSTNAME, POOL_LABELS, Node
 from numawise.model.job import Job
-from numawise.model.pod import Constraints, Pod
+from numawise.model.pod import GATES, Constraints, Pod
 from numawise.model.resources import CPU, MEMORY, PODS, Resources, may_be_device
 from numawise.model.selector import Requirement, SelectorTerm
 from numawise.placement.constraints import is_down, selects, unmet_constraint
 from numawise.placement.fit import bind, fit
 
-HOSTNAME = "kubernetes.io/hostname"
 _NEW = "(new)"  # no selector can name it
-_UNKNOWABLE = ("podAffinity", "persistentVolumeClaim", "schedulingGates")
+_UNKNOWABLE = ("podAffinity", "persistentVolumeClaim", GATES)
 """Rules that a new node may well fail, and that a placeholder cannot carry."""
 
 
@@ -51,8 +50,8 @@ def placeholders_for(
             found.append(best)
             left = [pod for pod in left if pod not in best.pods]
         else:
-            kind = left[0].shape, left[0].constraints
-            left = [pod for pod in left if (pod.shape, pod.constraints) != kind]
+            kind = left[0].likeness
+            left = [pod for pod in left if pod.likeness != kind]
     return found
 
 
@@ -124,7 +123,7 @@ def _packed(view: NodeView, pods: Sequence[Pod]) -> Job[list[Pod]]:
     taken: list[Pod] = []
     refused: set[Hashable] = set()
     for pod in pods:
-        if (kind := (pod.shape, pod.constraints)) in refused:
+        if (kind := pod.likeness) in refused:
             continue
         if (found := fit(view, pod)).fits:
             view = bind(view, pod, found)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from numawise.cluster.gangs import Gang, Key, gang_key, gangs_of
 from numawise.cluster.view import NodeView
+from numawise.model.errors import counted
 from numawise.model.fit import Fit
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.job import finished
@@ -228,7 +229,7 @@ def _held(index: NodeIndex, pod: Pod, hold: Hold) -> Outcome:
 
 def _closed(index: NodeIndex, pod: Pod) -> str:
     counts = [f"{rule} closes {count:,}" for rule, count in index.closed_by(pod).most_common()]
-    nodes = f"{len(index):,} node{'s' * (len(index) > 1)}"
+    nodes = counted(len(index), "node")
     return f"; of {nodes}, {' and '.join(counts)}" if counts else ""
 
 

@@ -116,7 +116,7 @@ class Binder:
                 await self._api.request("POST", path, binding)
                 return
             except ApiError as error:
-                if error.status != 409 and 0 < error.status < 500:
+                if error.status != 409 and error.is_refusal:
                     raise
                 refusals += error.status >= 500
                 if error.status == 409 or refusals >= _MOST_REFUSALS:

@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 
 from msgspec import Struct
 
@@ -27,6 +26,7 @@ from numawise.placement.new_nodes import Placeholder, is_asked_for, is_idle, pla
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.pacing import SLICE_SECONDS, Pacer
+from numawise.service.waiting import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -212,9 +212,7 @@ class Placeholders:
                 await asyncio.sleep(4 * _TICK_SECONDS)
             except Exception:
                 log.exception("a step failed")
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TICK_SECONDS):
-                    await self._changed.wait()
+            await wait_at_most(self._changed, _TICK_SECONDS)
 
     def _on_pod(self, key: str, raw: bytes | None) -> None:
         if one := decode_placeholder(Item(PODS.kind, raw, live=True)) if raw else None:

@@ -222,7 +222,7 @@ class Scheduler:
         self._lookup.on_pod(pod)
         self._plans.on_pod(pod)
         self._watch_groups(pod)
-        if not _is_pending(pod):
+        if not pod.is_waiting:
             self._forget(pod.key)
         elif self._leading and _is_ours_to_place(pod):
             self._reserve_if_preempting(pod)
@@ -240,7 +240,7 @@ class Scheduler:
             yield
         finally:
             pod = self._ledger.pods.get(key)
-            if was_known and not (pod and _is_pending(pod)):
+            if was_known and not (pod and pod.is_waiting):
                 self._forget(key)
                 self._ledger.reservations.release(key)
 
@@ -298,7 +298,7 @@ class Scheduler:
         except ApiError as error:
             return Choice(error=f"cannot read the pod: {error}")
         pod = replace(pod, uid=stored.uid) if stored else pod
-        if stored and _is_pending(stored):
+        if stored and stored.is_waiting:
             self._watch_groups(stored)
             self._plans.on_pod(stored)
             with self._handling(pod.key):
@@ -331,7 +331,7 @@ class Scheduler:
         except ApiError as error:
             self.metrics.bindings.labels("failed").inc()
             return str(error)
-        if not (pod and _is_pending(pod)):
+        if not (pod and pod.is_waiting):
             return await self._binder.bind(request)
         with self._handling(pod.key), self._guard.binding(pod.key):
             is_member = self._gangs.holds_back(pod)
@@ -357,7 +357,7 @@ class Scheduler:
                 stored = await self._lookup.find(pod.namespace, pod.name, pod.uid)
             except ApiError:
                 return {}
-            if stored and _is_pending(stored):
+            if stored and stored.is_waiting:
                 self._watch_groups(stored)
                 if self._gangs.holds_back(stored):
                     self._waiting.propose(stored, proposed)
@@ -374,9 +374,5 @@ def _logging_errors(step: Callable[[], object]) -> object:
         return None
 
 
-def _is_pending(pod: Pod) -> bool:
-    return not (pod.node_name or pod.finished or pod.terminating)
-
-
 def _is_ours_to_place(pod: Pod) -> bool:
-    return _is_pending(pod) and pod.scheduler_name == SCHEDULER_NAME
+    return pod.is_waiting and pod.scheduler_name == SCHEDULER_NAME

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from numawise.admission.kubelet.setup import reserved_cpus, startup_errors
 from numawise.admission.kubelet.startup import check_manageable
+from numawise.model.cluster import HOSTNAME
 from numawise.model.errors import InputError, located
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuOption, CpuPolicy, KubeletConfig, Scope, TopologyPolicy
 from numawise.model.resources import CPU, Resources
 from numawise.model.state import NodeSetup
 from numawise.placement.index.strategy import Strategy
-from numawise.placement.new_nodes import HOSTNAME
 from numawise.simulation.layout import with_numa_per_socket
 from numawise.simulation.scenario import Host
 

@@ -163,6 +163,6 @@ def assignments(state: NodeState) -> dict[tuple[str, str], Assignment]:
     }
 
 
-def default_assignment(state: NodeState, pool: str = SHARE_POOL) -> Assignment:
+def default_assignment(state: NodeState) -> Assignment:
     """Return the assignment of a container whose pod is not in the state."""
-    return Pools(state).assignment(Membership(pool))
+    return Pools(state).assignment(Membership(SHARE_POOL))

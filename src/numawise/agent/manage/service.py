@@ -17,7 +17,6 @@ from numawise.agent.manage.reporter import Reporter, SetupReader
 from numawise.agent.node_events import COMPONENT
 from numawise.agent.obstacles import Blocked, Obstacle, blocked_by
 from numawise.agent.settings import Settings
-from numawise.agent.waiting import wait_at_most
 from numawise.formats.objects.kinds import PODS
 from numawise.host.cgroups import Cgroups
 from numawise.host.kubelet import Kubelet
@@ -26,6 +25,7 @@ from numawise.kube.client import Api
 from numawise.kube.events import Recorder
 from numawise.model.cluster import Node
 from numawise.model.pod import Pod
+from numawise.service.waiting import wait_at_most
 
 TICK_SECONDS = 0.5
 _LIST_SECONDS, _CONNECT_SECONDS = 1.0, 3.0

@@ -7,17 +7,13 @@ from numawise.audit.host.containers import Running
 from numawise.audit.host.host_data import HostAudit
 from numawise.audit.host.locality import LOCAL_SHARE
 from numawise.audit.ownership import MISALIGNED_POD
+from numawise.model.errors import first_few
 from numawise.model.finding import Finding, Severity
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.resources import MEMORY, describe_amount
 
 _SHOWN = 6
 _ONE_WRITER = "find what else writes cpusets, such as an NRI plugin or a node agent, and stop it"
-
-
-def _some(texts: Sequence[str]) -> str:
-    rest = len(texts) - _SHOWN
-    return ", ".join(texts[:_SHOWN]) + f" and {rest} more" * (rest > 0)
 
 
 def drift(audit: HostAudit) -> Iterator[Finding]:
@@ -60,7 +56,9 @@ def _neighbours(audit: HostAudit, one: Running, cpus: IdSet) -> list[Running]:
 
 
 def _describe(others: Sequence[Running], cpus: IdSet) -> str:
-    return _some([f"{other.pod} ({other.name}) on {other.cpus & cpus}" for other in others])
+    return first_few(
+        [f"{other.pod} ({other.name}) on {other.cpus & cpus}" for other in others], _SHOWN
+    )
 
 
 def exclusivity(audit: HostAudit) -> Iterator[Finding]:
@@ -83,13 +81,17 @@ def locality(audit: HostAudit) -> Iterator[Finding]:
         align = "recreate the pod under topologyManagerPolicy restricted or single-numa-node"
         if place.confined and place.has_remote_memory and one.cgroup:
             sizes = sorted((one.cgroup.memory or {}).items())
-            split = _some([f"{describe_amount(MEMORY, n)} on NUMA {at}" for at, n in sizes if n])
+            split = first_few(
+                [f"{describe_amount(MEMORY, n)} on NUMA {at}" for at, n in sizes if n], _SHOWN
+            )
             expected = f"at least {LOCAL_SHARE:.0%} of its memory {near}"
             remedy = "pin memory too (memoryManagerPolicy Static, or numa_binding), and recreate it"
             seen = f"{place.share:.0%} there: {split}"
             yield audit.finding("RemoteMemory", [one.pod], expected, seen, remedy)
         if place.remote_devices:
-            seen = _some([f"{d.resource} {d.id} on NUMA {d.numa}" for d in place.remote_devices])
+            seen = first_few(
+                [f"{d.resource} {d.id} on NUMA {d.numa}" for d in place.remote_devices], _SHOWN
+            )
             # A plugin's resource has a slash, and a DRA driver's name has none.
             remedy = align if all("/" in d.resource for d in place.remote_devices) else ALIGN_CLAIMS
             yield audit.finding(MISALIGNED_POD, [one.pod], f"its devices {near}", seen, remedy)
@@ -121,7 +123,7 @@ def interrupts(audit: HostAudit) -> Iterator[Finding]:
                 "InterruptsOnPinnedCPUs",
                 [one.pod],
                 f"no interrupt routed to the CPUs {cpus} of container {one.name}",
-                f"IRQ {_some(texts)}",
+                f"IRQ {first_few(texts, _SHOWN)}",
                 f"add {cpus} to IRQBALANCE_BANNED_CPULIST or leave them out of irqaffinity=;"
                 " queues that the kernel manages need isolcpus=managed_irq",
             )

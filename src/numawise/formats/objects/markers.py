@@ -11,7 +11,7 @@ from numawise.model.gang import Marker, Membership
 
 MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
 
-GANG, GANG_SIZE = "numawise.io/gang", "numawise.io/gang-size"
+GANG, GANG_SIZE = Marker.OURS.value, "numawise.io/gang-size"
 COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
 VOLCANO_GROUP, VOLCANO_TASK = "scheduling.k8s.io/group-name", "volcano.sh/task-spec"
 VOLCANO_JOB = "volcano.sh/job-name"

@@ -9,10 +9,11 @@ from numawise.formats.files.wire import Wire
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.pod_constraints import REQUIRED
 from numawise.formats.objects.pods import decode_pod
+from numawise.model.cluster import HOSTNAME
 from numawise.model.errors import first_few
 from numawise.model.pod import DEFAULT_SCHEDULER, Pod
 from numawise.model.resources import CPU, MEMORY, format_quantity
-from numawise.placement.new_nodes import HOSTNAME, Placeholder
+from numawise.placement.new_nodes import Placeholder
 
 Json = dict[str, Any]
 

@@ -68,7 +68,7 @@ from numawise.model.errors import InputError, quoted
 from numawise.model.gang import Marker, Membership
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.peers import PEER_RULES, PORTS, SPREAD, PeerRules
-from numawise.model.pod import ALIGNMENT, Constraints, Pod
+from numawise.model.pod import ALIGNMENT, GATES, Constraints, Pod
 from numawise.model.prediction import Prediction
 from numawise.model.qos import NO_QOS, Qos
 from numawise.model.resources import CPU, MEMORY
@@ -569,7 +569,7 @@ def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
         SPREAD: spec.topology_spread_constraints,
         PORTS: ports and (any(ports) or is_on("hostNetwork", spec.host_network)),
         "persistentVolumeClaim": spec.volumes and any(one.is_claim for one in spec.volumes),
-        "schedulingGates": spec.scheduling_gates,
+        GATES: spec.scheduling_gates,
         "resourceClaims": spec.resource_claims,
         # The API server fills in the overhead and the priority from these classes.
         "runtimeClassName": spec.runtime_class_name and not spec.overhead,

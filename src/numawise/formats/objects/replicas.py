@@ -50,7 +50,7 @@ class Replicas:
 
     def missing(self, workload: Workload) -> Iterator[tuple[Pod, Part]]:
         owned = self._owned.get(workload.identity, [])
-        running = [pod for pod in owned if not (pod.finished or pod.terminating)]
+        running = [pod for pod in owned if not pod.is_over]
         if workload.match in (Match.ROLE, Match.UNLESS_RUNNING) and workload.families:
             yield from self._by_role(workload, owned)
             return
@@ -75,7 +75,7 @@ class Replicas:
         named = {pod.full_name for pod in workload.replicas}
 
         def fills_a_place(pod: Pod) -> bool:
-            is_lost = (pod.finished or pod.terminating) and not pod.succeeded
+            is_lost = pod.is_over and not pod.succeeded
             return not is_lost and pod.full_name not in named
 
         # Pods without their operator's labels fill the first places that are left.

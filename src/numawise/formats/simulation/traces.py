@@ -13,7 +13,7 @@ from msgspec import Struct
 from numawise.formats.files.kubectl_text import refuse_kubectl_text
 from numawise.formats.files.tables import Table, parse_table
 from numawise.formats.files.text import OR_CP1252, decode_text
-from numawise.model.cluster import Node
+from numawise.model.cluster import HOSTNAME, Node
 from numawise.model.errors import InputError, quoted
 from numawise.model.event import PodDeleted, PodEvent, PodSeen
 from numawise.model.kubelet import KubeletConfig
@@ -22,7 +22,6 @@ from numawise.model.pod import Constraints, Pod
 from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY, PODS, Resources, parse_amount
 from numawise.model.selector import Requirement, SelectorTerm
 from numawise.model.shape import Container, PodShape
-from numawise.placement.new_nodes import HOSTNAME
 from numawise.simulation.layout import MAX_DEVICES, assumed_setup
 from numawise.simulation.scenario import Host
 

@@ -119,9 +119,7 @@ def _may_take(view: NodeView, pod: Pod, scheduler: str) -> bool:
     """Tell whether the pod's scheduler might put it here. Any but ours goes by totals."""
     if pod.scheduler_name == scheduler:
         return fit(view, pod).fits
-    free = view.allocatable - view.requested
-    has_room = all(need <= free.amount(name) for name, need in pod.shape.requests.items())
-    return has_room and not unmet_constraint(view.node, pod.constraints)
+    return view.has_totals_for(pod.shape) and not unmet_constraint(view.node, pod.constraints)
 
 
 def _is_alike(pod: Pod, like: Pod) -> bool:

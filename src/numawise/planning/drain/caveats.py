@@ -85,10 +85,5 @@ class Traps:
         asks_all = len(self._failing) * len(self._views) <= _ALL_NODES_ASKED
         skipped = set() if asks_all else set(self._index.possible(pod))
         views = (view for view in self._views if view.states and view.node.name not in skipped)
-        roomy = (view for view in views if _has_totals(view, pod))
+        roomy = (view for view in views if view.has_totals_for(pod.shape))
         return (view for view in roomy if isinstance(fit(view, pod).decision, Refused))
-
-
-def _has_totals(view: NodeView, pod: Pod) -> bool:
-    offered, used = view.allocatable, view.requested
-    return all(n <= offered.amount(r) - used.amount(r) for r, n in pod.shape.requests.items() if n)

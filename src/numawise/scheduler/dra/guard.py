@@ -1,7 +1,6 @@
 """The last look at a pod's claims before it is bound, and the clearing of those left behind."""
 
 import asyncio
-import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,8 +15,6 @@ from numawise.scheduler.dra.choices import Choices
 from numawise.scheduler.dra.writer import Writer, until
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.ledger.node import NodeLedger
-
-log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 5.0
 _TURN_SECONDS = 10.0  # as long as kube-scheduler backs off

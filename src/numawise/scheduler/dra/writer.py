@@ -115,6 +115,6 @@ class Writer:
         try:
             await self._api.merge_patch(CLAIMS.path(*name, "status"), patch, timeout=_TIMEOUT)
         except ApiError as error:
-            if 0 < error.status < 500:  # with any other answer, it may yet be stored
+            if error.is_refusal:
                 self._sent.pop(name, None)
             raise

@@ -4,7 +4,6 @@ import asyncio
 import math
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 
 from numawise.cluster.gangs import Key
 from numawise.model.pod import Pod
@@ -13,6 +12,7 @@ from numawise.scheduler.binder import Binder, BindRequest
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.ledger.node import UNACKNOWLEDGED
 from numawise.scheduler.ledger.reservations import Reservation
+from numawise.service.waiting import wait_at_most
 
 ARRIVAL_SECONDS = 20.0  # twice as long as kube-scheduler backs off
 _ACKNOWLEDGE_SECONDS, _POLL_SECONDS = 30.0, 0.1
@@ -102,8 +102,7 @@ class Attempt:
         while self.absent and not self.failure:
             self._progress.clear()
             if (left := self._advanced_at + ARRIVAL_SECONDS - time.monotonic()) > 0:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._progress.wait(), left)
+                await wait_at_most(self._progress, left)
                 continue
             self.timed_out = True
             key = next(key for key in self.nodes if key in self.absent)

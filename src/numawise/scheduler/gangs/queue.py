@@ -226,7 +226,7 @@ class Gangs:
         if freed and turn.in_doubt:  # a report that shows no room is news too, as it may preempt
             return True
         index = self._ledger.index(freed)
-        kinds = {(pod.shape, pod.constraints): pod for pod in turn.gang.waiting if freed}
+        kinds = {pod.likeness: pod for pod in turn.gang.waiting if freed}
         if any(not set(freed).isdisjoint(index.possible(pod)) for pod in kinds.values()):
             return True
         turn.planned_at = clock
@@ -351,10 +351,10 @@ class Gangs:
 
 def _like(pods: tuple[Pod, ...], gang: Gang) -> tuple[Pod, ...]:
     """Return as many such members of this gang, as the plan may be that of a like one."""
-    wanted, own = Counter((pod.shape, pod.constraints) for pod in pods), []
+    wanted, own = Counter(pod.likeness for pod in pods), []
     for pod in gang.waiting:
-        if wanted[pod.shape, pod.constraints]:
-            wanted[pod.shape, pod.constraints] -= 1
+        if wanted[pod.likeness]:
+            wanted[pod.likeness] -= 1
             own.append(pod)
     return tuple(own)
 

@@ -223,9 +223,8 @@ class Room:
         full = {pod.shape: set[str]() for pod in pods if pod.key in allowed}
         for name in self._ledger.names() if full else ():
             if view := (entry := self._ledger.entry(name)) and entry.view():
-                free = view.allocatable - view.requested
                 for shape, names in full.items():
-                    if any(need > free.amount(what) for what, need in shape.requests.items()):
+                    if not view.has_totals_for(shape):
                         names.add(name)
             yield
         return {pod.key: allowed[pod.key] | full[pod.shape] for pod in pods if pod.key in allowed}

@@ -64,4 +64,4 @@ def unbound_on(
 
 
 def _kinds(pods: Iterable[Pod]) -> Hashable:
-    return frozenset(Counter((pod.shape, pod.constraints) for pod in pods).items())
+    return frozenset(Counter(pod.likeness for pod in pods).items())
