@@ -1,7 +1,7 @@
 """A cache of the admission engine's decisions.
 
 One pod is tried on one state when it is filtered, reserved, bound and replayed, and a cluster has
-many equal pods and nodes. A kubelet's verdict depends on what is taken, but not by whom.
+many equal pods and nodes. A verdict mostly depends on what is taken, but not by whom.
 """
 
 from functools import lru_cache
