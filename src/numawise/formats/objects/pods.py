@@ -25,7 +25,7 @@ from numawise.formats.files.wire import (
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.layout import check_layout
 from numawise.formats.objects.markers import GangAnnotations, Labels, membership_of
-from numawise.formats.objects.owners import OwnedMetadata, Owner
+from numawise.formats.objects.owners import OwnedMetadata, Owner, family_of
 from numawise.formats.objects.peer_keys import check_peer_keys
 from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
 from numawise.formats.objects.pod_checks import check_manifest, exceeded_limit
@@ -235,7 +235,9 @@ class PodObject(Struct, frozen=True):
 
     @property
     def owners(self) -> tuple[Owner, ...]:
-        return self._template.owners
+        metadata = self._wire.metadata
+        in_family = metadata.labels and family_of("", metadata.labels)
+        return metadata.pod_owners if in_family else self._template.owners
 
     def labelled(self, replica: Pod, more: Mapping[str, str]) -> Pod:
         """Give a copy of this pod more labels, which may change its gang and whom it selects."""
@@ -390,7 +392,10 @@ def _template_of(wire: _Pod, *, live: bool) -> _Template:
     common = OwnedMetadata(
         namespace=metadata.namespace,
         owner_references=metadata.owner_references,
-        labels=metadata.labels,
+        # Like pods often differ in a label, which matters here only to rules that select pods.
+        labels=metadata.labels
+        if wire.spec.affinity or wire.spec.topology_spread_constraints
+        else None,
     )
     spec = replace(_in_effect(wire.spec, wire.status or _NO_STATUS), node_name=None)
     template = _Template(common, notes, spec, live, bool(metadata.uid))
@@ -415,6 +420,7 @@ def _pod(wire: _Pod, common: Pod) -> Pod:
         common,
         name=name,
         uid=text_of(metadata.uid),
+        labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
         node_name=spec.node_name or "",
         terminating=bool(metadata.deletion_timestamp),
         initializing=status.phase in (None, "Pending") and common.shape.has_init_containers,
@@ -436,7 +442,7 @@ def _pod(wire: _Pod, common: Pod) -> Pod:
 
 
 def _common(template: _Template) -> Pod:
-    """Return a pod with no name and no status."""
+    """Return a pod with no name, labels or status."""
     metadata, annotations, spec = template.metadata, template.annotations, template.spec
     live, stored = template.live, template.live or template.has_uid
     priority = spec.priority
@@ -471,7 +477,6 @@ def _common(template: _Template) -> Pod:
         shape=shape,
         constraints=constraints,
         priority=priority or 0,
-        labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
         controller=sys.intern(controller.kind) if controller else "",
         controller_uid=sys.intern(text_of(controller.uid)) if controller else "",
         mirror=annotations.mirror is not None,
