@@ -10,7 +10,7 @@ from numawise.cluster.view import node_views
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.pods import parse_pod
-from numawise.model.gang import Marker, Membership
+from numawise.model.gang import Affiliation, Marker
 from numawise.planning.place import place
 from tests.e2e.counting import Size
 from tests.paths import OUTSIDE_DATA
@@ -20,7 +20,7 @@ GIB = 1024
 
 
 def members(sizes, *, gang):
-    own = Membership(Marker.OURS, "train", len(sizes)) if gang else None
+    own = Affiliation(Marker.OURS, "train", len(sizes)) if gang else None
     pods = (parse_pod(pod_object(f"train-{n}", size)) for n, size in enumerate(sizes))
     return [replace(pod, gang=own) for pod in pods]
 

@@ -5,11 +5,11 @@ import json
 from types import SimpleNamespace
 
 from deploy.generate import PLAIN, STEPS
-from numawise.agent.publisher import MANAGED_BY
 from numawise.formats.objects.kinds import LEASES, NODE_TOPOLOGIES
 from numawise.kube.client import ApiError, connect_with
 from numawise.kube.credentials import Credentials, Trust
 from numawise.kube.eviction import evict
+from numawise.model.cluster import MANAGED_BY
 from oracle.cluster import wait_for
 from tests.e2e import objects
 from tests.e2e.managed import guaranteed, qos_pod

@@ -9,7 +9,7 @@ from numawise.formats.objects.groups import groups_in
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import GROUP_KINDS
 from numawise.formats.objects.pods import marker_of, parse_pod
-from numawise.model.gang import Marker, Membership
+from numawise.model.gang import Affiliation, Marker
 from tests.cluster_files import cluster, node, pod
 
 OURS, SIZE = "numawise.io/gang", "numawise.io/gang-size"
@@ -116,9 +116,9 @@ def test_an_unquoted_zero_names_a_gang():
 
 def test_ours_wins_then_an_explicit_marker():
     labels = {"ray.io/cluster": "r", "scheduling.x-k8s.io/pod-group": "c"}
-    assert parse_pod(marked(labels=labels)).gang == Membership(Marker.COSCHEDULING, "c")
+    assert parse_pod(marked(labels=labels)).gang == Affiliation(Marker.COSCHEDULING, "c")
     both = marked(labels=labels | {OURS: "g"}, notes={SIZE: 4})
-    assert parse_pod(both).gang == Membership(Marker.OURS, "g", 4)
+    assert parse_pod(both).gang == Affiliation(Marker.OURS, "g", 4)
 
 
 @pytest.mark.parametrize("mark", ["serving", "fast-admission"])

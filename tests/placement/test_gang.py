@@ -5,7 +5,7 @@ from collections import Counter
 from random import Random
 
 from numawise.cluster.gangs import Quorum
-from numawise.model.gang import Marker, Membership
+from numawise.model.gang import Affiliation, Marker
 from numawise.model.job import finished
 from numawise.model.kubelet import MemoryPolicy, Scope, TopologyPolicy
 from numawise.model.pod import Pod
@@ -45,7 +45,7 @@ def some_gang(rng):
     shapes = [some_shape(rng) for _ in range(rng.randint(1, 4))]
     roles = [rng.choice("xy") for _ in range(rng.randint(2, 5))]
     pods = [
-        Pod(name=f"m{n}", shape=rng.choice(shapes), gang=Membership(Marker.OURS, "g", role=role))
+        Pod(name=f"m{n}", shape=rng.choice(shapes), gang=Affiliation(Marker.OURS, "g", role=role))
         for n, role in enumerate(roles)
     ]
     count = len(pods) - rng.choice([0, 0, 0, 1])

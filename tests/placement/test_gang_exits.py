@@ -10,7 +10,7 @@ from numawise.cluster.gangs import gangs_of, lost_with
 from numawise.cluster.view import node_views, without
 from numawise.formats.objects.pods import parse_pod
 from numawise.model.cluster import DisruptionBudget
-from numawise.model.gang import Marker, Membership
+from numawise.model.gang import Affiliation, Marker
 from numawise.model.job import finished
 from numawise.model.selector import Requirement
 from numawise.placement.fit import bind, fit, fit_together
@@ -40,12 +40,12 @@ def scene(rng):
                 rng.randint(1, 5),
                 priority=1 if gang else rng.randint(0, 3),
                 labels=(("guarded", ""),) * (rng.random() < 0.2),
-                gang=gang and Membership(Marker.OURS, gang, 2),
+                gang=gang and Affiliation(Marker.OURS, gang, 2),
             )
             view = bind(view, one, found) if (found := fit(view, one)).fits else view
         views.append(view)
     size = rng.randint(2, 4)
-    own = Membership(Marker.OURS, "new", size)
+    own = Affiliation(Marker.OURS, "new", size)
     members = [made(f"m{n}", rng.choice([3, 6]), gang=own) for n in range(size)]
     gangs = gangs_of([*members, *(one for view in views for one in view.pods)], {})
     return views, {key[2]: gang for key, gang in gangs.items()}

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from numawise.cluster.gangs import Quorum, gangs_of
 from numawise.cluster.view import node_views, without
-from numawise.model.gang import Marker, Membership
+from numawise.model.gang import Affiliation, Marker
 from numawise.model.idset import IdSet
 from numawise.model.pod import Constraints, Toleration
 from numawise.planning.apply.by_hand import Await, Bind, Cordon, Evict, by_hand
@@ -118,7 +118,7 @@ def swap(view, new):
 
 def test_a_gangs_bindings_are_brought_together():
     views = [fragmented("a"), fragmented("b")]
-    members = [pod(f"g{n}", 7, gang=Membership(Marker.OURS, "g", size=2)) for n in (0, 1)]
+    members = [pod(f"g{n}", 7, gang=Affiliation(Marker.OURS, "g", size=2)) for n in (0, 1)]
     steps = *swap(views[0], members[0]), *swap(views[1], members[1])
     order = with_gangs_whole(views, steps, gangs_of(members, {}).values())
     assert [step.pod.name for step in order] == ["web-a", "web-b", "g0", "g1", "web-a", "web-b"]

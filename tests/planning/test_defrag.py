@@ -6,7 +6,7 @@ import pytest
 from numawise.cluster.gangs import Quorum, gangs_of
 from numawise.cluster.view import without
 from numawise.model.cluster import DisruptionBudget
-from numawise.model.gang import Marker, Membership
+from numawise.model.gang import Affiliation, Marker
 from numawise.model.kubelet import MemoryPolicy, TopologyPolicy
 from numawise.model.pod import Constraints, Pod
 from numawise.model.selector import Requirement
@@ -198,7 +198,7 @@ def test_freeing_numa_nodes_breaks_no_whole_one():
 
 
 def member(name, cpus, size, role="", make=pod):
-    return make(name, cpus, gang=Membership(Marker.OURS, "g", size, role))
+    return make(name, cpus, gang=Affiliation(Marker.OURS, "g", size, role))
 
 
 def check_several(seed, deepest=2):

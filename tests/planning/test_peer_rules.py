@@ -15,7 +15,7 @@ from numawise.planning.defrag.rules import Rules
 from numawise.planning.defrag.search import free_zones, let_in
 from numawise.planning.explain import explain_on
 from numawise.planning.place import place
-from numawise.planning.quota import depends_on_order
+from numawise.planning.shares import depends_on_order
 from tests.ruled import (
     HOST,
     ZONE,

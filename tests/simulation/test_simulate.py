@@ -8,10 +8,11 @@ from benchmarks.alibaba import Size, write_cluster
 from benchmarks.replay import replay
 from numawise.cluster.view import node_views
 from numawise.formats.simulation.scenario import scenario_of
-from numawise.formats.simulation.traces import GPU, Row
+from numawise.formats.simulation.traces import Row
 from numawise.formats.simulation.variants import parse_variant
 from numawise.model.cluster import Cluster
 from numawise.model.errors import InputError
+from numawise.model.resources import NVIDIA_GPU as GPU
 from numawise.planning.place import place
 from numawise.simulation.layout import with_numa_per_socket
 from numawise.simulation.simulate import simulate

@@ -2,10 +2,9 @@
 
 from datetime import UTC, datetime
 
-from numawise.agent.publisher import MANAGED_BY
 from numawise.formats.objects.kinds import LEASES, NODES
 from numawise.kube.client import Api
-from numawise.model.cluster import Node
+from numawise.model.cluster import MANAGED_BY, Node
 
 
 async def write_lease(api: Api, namespace: str, node: Node, seconds: int) -> None:

@@ -19,12 +19,11 @@ from numawise.formats.objects.kinds import (
 from numawise.formats.reports.exports import custom_node_resource, node_resource_topology
 from numawise.formats.reports.node_topology import SLOTS_CHANGING, node_topology
 from numawise.kube.client import Api, ApiError
-from numawise.model.cluster import Node, Report, ReportKind
+from numawise.model.cluster import MANAGED_BY, Node, Report, ReportKind
 
 log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
-MANAGED_BY = {"app.kubernetes.io/managed-by": "numawise"}
 _OWN_MANAGERS = ("numawise", "kubectl")  # field managers; a person's edit is repaired
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 _TIMEOUT = 5.0

@@ -11,7 +11,6 @@ from msgspec import Struct
 
 from numawise.agent.manage.service import Managing
 from numawise.agent.metrics import ReclaimMetrics
-from numawise.agent.publisher import MANAGED_BY
 from numawise.colocation.cores import Allowance
 from numawise.colocation.eviction import Trigger, victims
 from numawise.colocation.round import Round, next_round
@@ -21,6 +20,7 @@ from numawise.host.usage import Unmeasurable, UsageReader
 from numawise.kube.client import Api, ApiError
 from numawise.kube.events import Recorder
 from numawise.kube.eviction import evict
+from numawise.model.cluster import MANAGED_BY
 from numawise.model.pod import Pod
 from numawise.model.resources import describe_amount
 from numawise.model.usage import Usage

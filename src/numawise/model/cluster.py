@@ -14,6 +14,8 @@ from numawise.model.state import NodeState
 
 T = TypeVar("T")
 
+MANAGED_BY = {"app.kubernetes.io/managed-by": "numawise"}
+"""The label on what our agent writes."""
 HOSTNAME = "kubernetes.io/hostname"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 POOL_LABELS = (

@@ -26,7 +26,7 @@ class Marker(StrEnum):
         return self not in (self.JOB_SET, self.LEADER_WORKER_SET, self.KUBEFLOW, self.RAY)
 
 
-class Membership(Struct, frozen=True, cache_hash=True):
+class Affiliation(Struct, frozen=True, cache_hash=True):
     """What a pod itself says of its gang."""
 
     marker: Marker

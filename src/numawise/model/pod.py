@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from numawise.model.decision import REFUSALS
 from numawise.model.dra import Need, PodClaim
-from numawise.model.gang import Membership
+from numawise.model.gang import Affiliation
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.peers import PeerRules, Peers
 from numawise.model.prediction import Prediction
@@ -99,7 +99,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
     ended: str = ""
     """When the last container of a finished pod exited."""
     succeeded: bool = False
-    gang: Membership | None = None
+    gang: Affiliation | None = None
     claims: tuple[PodClaim, ...] = ()
     peer_rules: PeerRules | None = None
     """As they are written. The live scheduler leaves them to kube-scheduler."""

@@ -26,7 +26,7 @@ from numawise.placement.constraints import unmet_constraint
 from numawise.placement.device_sets import claimed_by, devices_in, free_for
 from numawise.placement.fit import bind, fit
 from numawise.placement.sharing import allocations, following, shared_by
-from numawise.planning.quota import Quota
+from numawise.planning.shares import Divider
 
 _WORTH_SKIPPING = 3
 _ANYWHERE = -1
@@ -74,9 +74,9 @@ def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
 
 def _under_rules(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
     """Count what each node has room for, and then what the rules on other pods leave of it."""
-    quota, plain = Quota(views, pod), without_peers(pod)
+    divider, plain = Divider(views, pod), without_peers(pod)
     alone = _each_alone(views, plain, lambda view: 1 if conflict_on(view, pod, pod) else _NO_LIMIT)
-    shares = quota.shares(
+    shares = divider.shares(
         [one.replicas for one in alone],
         [one.replicas + one.unknown for one in alone],
         [one.by_totals for one in alone],

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numawise.model.cluster import ReportKind
 from numawise.model.gang import Marker
 from numawise.scheduler.volcano.adviser import Adviser
-from numawise.scheduler.volcano.wire import Node, Room, Task
+from numawise.scheduler.volcano.wire import Node, Task, Vacancy
 from tests.builders import make_node, make_pod, running
 from tests.scheduler.test_ledger import ledger_of, report_of
 from tests.scheduler.volcano.requests import BINDING
@@ -22,7 +22,7 @@ def refusal(ledger, asked, *placed):
     for one in placed:
         ledger.put_pod(one, 0)
     tasks = {one.name: Task(Raw(b"{}"), one.uid, status=BINDING) for one in placed}
-    found = asyncio.run(Adviser(ledger).predicate(asked, Node("n", tasks), Room.NOW))
+    found = asyncio.run(Adviser(ledger).predicate(asked, Node("n", tasks), Vacancy.NOW))
     return found and found.message
 
 

@@ -24,6 +24,11 @@ _DEFAULT_POOLS: Mapping[QosClass | None, str] = {
 }
 
 
+def is_static(annotations: Mapping[str, str]) -> bool:
+    """Tell by a sandbox's annotations whether its pod comes from a file, not the API server."""
+    return annotations.get("kubernetes.io/config.source", "api") != "api"
+
+
 class RuntimePod(Struct, frozen=True, kw_only=True):
     """What the container runtime knows of a pod."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from numawise.agent.manage.enforcer import Enforcer, Updates
-from numawise.agent.manage.limits import RuntimeContainer, RuntimePod
+from numawise.agent.manage.limits import RuntimeContainer, RuntimePod, is_static
 from numawise.agent.manage.metrics import ManageMetrics
 from numawise.formats.objects.qos import parse_qos
 from numawise.host.nri import messages
@@ -13,7 +13,6 @@ from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.limits import PERIOD, UNLIMITED, Limits
 
-_SOURCE = "kubernetes.io/config.source"
 _SHARES_PER_CPU = 1024
 
 
@@ -87,7 +86,7 @@ def runtime_pod(sandbox: Sandbox) -> RuntimePod:
         uid=sandbox.uid,
         full_name=f"{sandbox.namespace}/{sandbox.name}",
         qos=parse_qos(annotations),
-        static=annotations.get(_SOURCE, "api") != "api",
+        static=is_static(annotations),
         # The cgroup paths of the other two QoS classes contain their names.
         guaranteed=bool(is_own) and "burstable" not in parent and "besteffort" not in parent,
         cgroup=parent if is_own else "",

@@ -12,7 +12,7 @@ from grpclib.const import Status
 from msgspec.structs import replace
 
 from numawise.agent.manage.enforcer import Enforcer
-from numawise.agent.manage.limits import RuntimeContainer, RuntimePod
+from numawise.agent.manage.limits import RuntimeContainer, RuntimePod, is_static
 from numawise.agent.manage.manager import Manager
 from numawise.agent.manage.metrics import ManageMetrics
 from numawise.agent.proxy.dialects import Dialect
@@ -28,7 +28,6 @@ from numawise.model.limits import NO_LIMITS, Denied, Limits
 
 log = logging.getLogger(__name__)
 
-_SOURCE = "kubernetes.io/config.source"
 _MOVES_AT_ONCE = 8  # the runtime starts a program for each
 
 
@@ -280,7 +279,7 @@ class Pinner:
             uid=sandbox.metadata.uid,
             full_name=f"{sandbox.metadata.namespace}/{sandbox.metadata.name}",
             qos=parse_qos(sandbox.annotations),
-            static=sandbox.annotations.get(_SOURCE, "api") != "api",
+            static=is_static(sandbox.annotations),
             # A guess where there is no cgroup to go by. It only decides who waits for the watch.
             guaranteed=bool(memory_limit) and "burstable" not in sandbox.linux.cgroup_parent,
             cgroup="",

@@ -71,8 +71,8 @@ def capacity(
     from numawise.cluster.newcomers import among, with_own_volumes
     from numawise.cluster.view import node_views
     from numawise.planning.capacity import capacities, stranded_by_reason
-    from numawise.planning.quota import depends_on_order
     from numawise.planning.replicas import whole_gangs
+    from numawise.planning.shares import depends_on_order
 
     flags = NodeFlags(machine, kubelet_config, devices)
     source = ClusterSource(sources, kubeconfig, context, agent_namespace, flags)

@@ -21,9 +21,8 @@ from numawise.formats.machines.machine import Description
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.idset import IdSet
 from numawise.model.machine import Device, Machine, PciDevice
-from numawise.model.resources import is_extended
+from numawise.model.resources import NVIDIA_GPU, is_extended
 
-NVIDIA_GPU = "nvidia.com/gpu"
 MAX_DEVICES = 100_000
 _MATRIX = re.compile(r"GPU[0-9]")
 

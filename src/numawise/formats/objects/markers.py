@@ -7,7 +7,7 @@ import msgspec
 
 from numawise.formats.files.wire import Scalar, Wire, text_of
 from numawise.model.errors import InputError, quoted
-from numawise.model.gang import Marker, Membership
+from numawise.model.gang import Affiliation, Marker
 
 MAX_REPLICAS = 150_000  # the most pods that Kubernetes supports in one cluster
 
@@ -57,7 +57,7 @@ class GangAnnotations(Wire):
 
 def membership_of(
     pod: str, labels: Labels, notes: GangAnnotations, workload_ref: Any, scheduling_group: Any
-) -> Membership | None:
+) -> Affiliation | None:
     """Return what the first marker says: ours, then other explicit ones, then an operator's."""
     if GANG in labels or notes.gang_size is not None:
         return _sized(Marker.OURS, pod, GANG, labels.get(GANG), GANG_SIZE, notes.gang_size)
@@ -67,7 +67,7 @@ def membership_of(
     if workload_ref is not None:
         return _of_workload(pod, workload_ref)
     if name := text_of(labels.get(COSCHEDULING_GROUP)):
-        return Membership(Marker.COSCHEDULING, name)
+        return Affiliation(Marker.COSCHEDULING, name)
     if _is_given(notes.volcano_group):
         task = _text(notes.volcano_task) or text_of(labels.get(VOLCANO_TASK))
         return _named(Marker.VOLCANO, pod, VOLCANO_GROUP, notes.volcano_group, task)
@@ -85,55 +85,55 @@ def _starts_early(notes: GangAnnotations) -> bool:
     return "true" in (_text(notes.kueue_serving), _text(notes.kueue_fast))
 
 
-def _of_operator(labels: Labels, notes: GangAnnotations) -> Membership | None:
+def _of_operator(labels: Labels, notes: GangAnnotations) -> Affiliation | None:
     if name := text_of(labels.get(JOB_SET)):
-        return Membership(Marker.JOB_SET, name, role=text_of(labels.get(JOB_SET_ROLE)))
+        return Affiliation(Marker.JOB_SET, name, role=text_of(labels.get(JOB_SET_ROLE)))
     if text_of(labels.get(LWS_KEY)):
         return _of_leader_worker_set(labels, notes)
     if name := text_of(labels.get(KUBEFLOW_JOB)):
         role = labels.get(KUBEFLOW_TYPE) or labels.get(KUBEFLOW_ROLE)
-        return Membership(Marker.KUBEFLOW, name, role=text_of(role))
+        return Affiliation(Marker.KUBEFLOW, name, role=text_of(role))
     if name := text_of(labels.get(RAY_CLUSTER)):
-        return Membership(Marker.RAY, name, role=text_of(labels.get(RAY_GROUP)))
+        return Affiliation(Marker.RAY, name, role=text_of(labels.get(RAY_GROUP)))
     return None
 
 
-def _of_leader_worker_set(labels: Labels, notes: GangAnnotations) -> Membership:
+def _of_leader_worker_set(labels: Labels, notes: GangAnnotations) -> Affiliation:
     owner, index = text_of(labels.get(LWS)), text_of(labels.get(LWS_GROUP))
     name = f"{owner}-{index}" if owner and index else text_of(labels[LWS_KEY])
     # A leader cannot tell whether its workers will be created before it runs, so it states no size.
     if notes.lws_size is None or is_leader(labels):
-        return Membership(Marker.LEADER_WORKER_SET, name, group=owner)
+        return Affiliation(Marker.LEADER_WORKER_SET, name, group=owner)
     size, invalid = _size(LWS_SIZE, notes.lws_size)
-    return Membership(Marker.LEADER_WORKER_SET, name, size, group=owner, invalid=invalid)
+    return Affiliation(Marker.LEADER_WORKER_SET, name, size, group=owner, invalid=invalid)
 
 
 def is_leader(labels: Labels) -> bool:
     return text_of(labels.get(LWS_WORKER)) == "0"
 
 
-def _of_workload(pod: str, reference: Any) -> Membership:
+def _of_workload(pod: str, reference: Any) -> Affiliation:
     marker = Marker.KUBERNETES_WORKLOAD
     for key in ("name", "podGroup"):
         if (found := _named(marker, pod, f"spec.workloadRef.{key}", _at(reference, key))).invalid:
             return found
     group = f"{_text(reference['name'])}/{_text(reference['podGroup'])}"
     replica = _text(reference.get("podGroupReplicaKey"))
-    return Membership(marker, f"{group}/{replica}" if replica else group, group=group)
+    return Affiliation(marker, f"{group}/{replica}" if replica else group, group=group)
 
 
-def _named(marker: Marker, pod: str, field: str, name: Any, role: str = "") -> Membership:
+def _named(marker: Marker, pod: str, field: str, name: Any, role: str = "") -> Affiliation:
     if text := _text(name):
-        return Membership(marker, text, role=role)
+        return Affiliation(marker, text, role=role)
     # No label can have this value, so the fault stays with this pod.
     cause = "is missing" if name is None else "must be a name"
-    return Membership(marker, f"pod/{pod}", invalid=f"{field} {cause}")
+    return Affiliation(marker, f"pod/{pod}", invalid=f"{field} {cause}")
 
 
-def _sized(marker: Marker, pod: str, label: str, name: Any, field: str, value: Any) -> Membership:
+def _sized(marker: Marker, pod: str, label: str, name: Any, field: str, value: Any) -> Affiliation:
     named = _named(marker, pod, f"the label {label}", name)
     size, invalid = _size(field, value)
-    return named if named.invalid else Membership(marker, named.name, size, invalid=invalid)
+    return named if named.invalid else Affiliation(marker, named.name, size, invalid=invalid)
 
 
 def _size(annotation: str, value: Any) -> tuple[int, str]:

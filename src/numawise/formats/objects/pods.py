@@ -65,7 +65,7 @@ from numawise.formats.objects.qos import (
 )
 from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError, quoted
-from numawise.model.gang import Marker, Membership
+from numawise.model.gang import Affiliation, Marker
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.peers import PEER_RULES, PORTS, SPREAD, PeerRules
 from numawise.model.pod import ALIGNMENT, GATES, Constraints, Pod
@@ -362,7 +362,7 @@ def marker_of(item: Item) -> Marker | None:
 
 def _gang(
     pod: str, labels: Labels | None, notes: GangAnnotations | None, spec: _PodSpec | _MarkedSpec
-) -> Membership | None:
+) -> Affiliation | None:
     fields = spec.workload_ref, spec.scheduling_group
     return membership_of(pod, labels or {}, notes or _NONE_OF_OURS, *fields)
 

@@ -17,7 +17,7 @@ from numawise.formats.reports.zones import (
     zone_id,
     zoned_state,
 )
-from numawise.model.cluster import Report, ReportKind
+from numawise.model.cluster import MANAGED_BY, Report, ReportKind
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.headroom import Headroom
 from numawise.model.idset import EMPTY, IdSet
@@ -185,7 +185,7 @@ def raw_custom_node_resource(document: Mapping[str, Any]) -> RawReport:
     """Read the raw report. An unreadable zone or allocation is recorded as a flaw and skipped."""
     wire = convert(document, _CustomNodeResource)
     status, kind = wire.status, ReportKind.CUSTOM_NODE_RESOURCE
-    ours = (wire.metadata.labels or {}).get("app.kubernetes.io/managed-by") == "numawise"
+    ours = MANAGED_BY.items() <= (wire.metadata.labels or {}).items()
     bare = RawReport(kind=kind, node_name=wire.metadata.name, outage=_outage(status))
     listed = [numa for _, numa in _numa_zones(status.topology_zone or [])]
     if not listed and status.resources and status.resources.allocatable:

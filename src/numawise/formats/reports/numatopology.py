@@ -36,11 +36,10 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import DEFAULT_MAX_NUMA_NODES, CpuPolicy, KubeletConfig, TopologyPolicy
 from numawise.model.machine import Device, Machine
 from numawise.model.raw_report import CPU_POLICY, TOPOLOGY_POLICY, RawReport, RawZone
-from numawise.model.resources import CPU, MEMORY, Resources, is_extended
+from numawise.model.resources import CPU, MEMORY, NVIDIA_GPU, Resources, is_extended
 from numawise.model.state import NOBODY, ContainerAllocation, NodeSetup, NodeState, PodAllocation
 
 _CPU_DETAIL = "spec.cpuDetail"
-_NVIDIA = "nvidia.com/gpu"
 _SHORT_GPU_KEY = "gpu"
 _UNSTATED = (
     "container scope, no CPU policy option and no pinned memory, as a Numatopology states none"
@@ -196,9 +195,11 @@ def _gpus(spec: _Spec) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
     if not spec.gpu_detail:
         return (), ()
     keys = [key for key in spec.numares if key == _SHORT_GPU_KEY or is_extended(key)]
-    if not (keys := [key for key in keys if key == _NVIDIA] or keys) or len(keys) > 1:
-        raise InputError(f"spec.numares: it needs one entry, such as {_NVIDIA}, for spec.gpuDetail")
-    resource, gpus = keys[0] if is_extended(keys[0]) else _NVIDIA, {}
+    if not (keys := [key for key in keys if key == NVIDIA_GPU] or keys) or len(keys) > 1:
+        raise InputError(
+            f"spec.numares: it needs one entry, such as {NVIDIA_GPU}, for spec.gpuDetail"
+        )
+    resource, gpus = keys[0] if is_extended(keys[0]) else NVIDIA_GPU, {}
     with located("spec.gpuDetail"):
         if len(spec.gpu_detail) > MAX_DEVICES:
             raise InputError(f"its GPUs are past the limit of {MAX_DEVICES}")

@@ -19,7 +19,15 @@ from numawise.model.event import PodDeleted, PodEvent, PodSeen
 from numawise.model.kubelet import KubeletConfig
 from numawise.model.machine import MAX_CPUS
 from numawise.model.pod import Constraints, Pod
-from numawise.model.resources import CPU, MAX_AMOUNT, MEMORY, PODS, Resources, parse_amount
+from numawise.model.resources import (
+    CPU,
+    MAX_AMOUNT,
+    MEMORY,
+    NVIDIA_GPU,
+    PODS,
+    Resources,
+    parse_amount,
+)
 from numawise.model.selector import Requirement, SelectorTerm
 from numawise.model.shape import Container, PodShape
 from numawise.simulation.layout import MAX_DEVICES, assumed_setup
@@ -27,7 +35,6 @@ from numawise.simulation.scenario import Host
 
 T = TypeVar("T")
 
-GPU = "nvidia.com/gpu"
 RESERVED_CPUS = 2
 _MODEL_LABEL = "nvidia.com/gpu.product"
 _MIB = 1 << 20
@@ -189,7 +196,7 @@ def events_of(rows: list[Row]) -> list[PodEvent]:
 
 
 def _amounts(cpus: int, memory: int, gpus: int) -> Resources:
-    return Resources({CPU: cpus * 1000, MEMORY: memory} | ({GPU: gpus} if gpus else {}))
+    return Resources({CPU: cpus * 1000, MEMORY: memory} | ({NVIDIA_GPU: gpus} if gpus else {}))
 
 
 @lru_cache(maxsize=8192)

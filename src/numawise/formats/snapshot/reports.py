@@ -22,12 +22,11 @@ from numawise.formats.snapshot.rules import (
     parts,
     uid,
 )
-from numawise.model.cluster import ReportKind
+from numawise.model.cluster import MANAGED_BY, ReportKind
 from numawise.model.qos import BUILT_IN_POOLS
 
 POOL = named("pool", but=BUILT_IN_POOLS)
 _DIGEST = named("fingerprint")
-_OWN_LABEL = "app.kubernetes.io/managed-by"
 _HOLDER: dict[str, Rule] = {"uid": uid, "namespace": NAMESPACE, "name": POD}
 _ATTRIBUTES = (
     FINGERPRINT,
@@ -150,7 +149,10 @@ REPORTS: dict[str, dict[str, Rule]] = {
     },
     ReportKind.CUSTOM_NODE_RESOURCE: {
         **_FOREIGN,
-        "metadata": {"name": NODE, "labels": {_OWN_LABEL: named("value", but=("numawise",))}},
+        "metadata": {
+            "name": NODE,
+            "labels": {key: named("value", but=(ours,)) for key, ours in MANAGED_BY.items()},
+        },
         "status": {
             "conditions": [kept("type status")],
             "resources": _OFFER,

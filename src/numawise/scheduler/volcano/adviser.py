@@ -20,7 +20,7 @@ from numawise.scheduler.refusals import Refusal
 from numawise.scheduler.scores import node_scores
 from numawise.scheduler.volcano.predicate import refusal_of, refusal_on
 from numawise.scheduler.volcano.unbound import Unbound, unbound_on
-from numawise.scheduler.volcano.wire import Node, Room
+from numawise.scheduler.volcano.wire import Node, Vacancy
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Adviser:
         self._index = ledger.index().empty_copy()
         """The nodes with the tasks that Volcano has placed, which the ledger's index lacks."""
 
-    async def predicate(self, pod: Pod, node: Node, room: Room) -> Refusal | None:
+    async def predicate(self, pod: Pod, node: Node, vacancy: Vacancy) -> Refusal | None:
         """Return why Volcano may not put the task on the node, or None."""
         if not ((entry := self._ledger.entry(node.name)) and (view := entry.view())):
             return _NEW_NODE
@@ -66,17 +66,17 @@ class Adviser:
             return None  # an earlier binding has landed, and the view counts it
         with located("node"):
             unbound = unbound_on(entry, view, node, pod, self._ledger.pods)
-            tasks = (node.tasks or {}).values() if room is Room.AFTER_EVICTIONS else ()
+            tasks = (node.tasks or {}).values() if vacancy is Vacancy.AFTER_EVICTIONS else ()
             evictable = frozenset(task.key for task in tasks if task.job)
         answers = self._memo(view).answers
-        key = pod.shape, pod.constraints, unbound.key, room, evictable
+        key = pod.shape, pod.constraints, unbound.key, vacancy, evictable
         answer = answers.get(key) or await self._pacer.run(
-            within(ANSWER_SECONDS, _answer(view, unbound, pod, room, evictable))
+            within(ANSWER_SECONDS, _answer(view, unbound, pod, vacancy, evictable))
         )
         if answer is None:
             return _TOO_SLOW
         refusal = recent(answers, key, lambda: answer, _ANSWERS_A_NODE).refusal
-        if refusal or room is Room.AFTER_RELEASES:
+        if refusal or vacancy is Vacancy.AFTER_RELEASES:
             return refusal
         return self._blocked(entry, pod, [p for p in unbound.placed if not entry.knows(p.key)])
 
@@ -133,6 +133,6 @@ class Adviser:
 
 
 def _answer(
-    view: NodeView, unbound: Unbound, pod: Pod, room: Room, evictable: frozenset[str]
+    view: NodeView, unbound: Unbound, pod: Pod, vacancy: Vacancy, evictable: frozenset[str]
 ) -> Job[_Answer]:
-    return _Answer((yield from refusal_on(view, unbound, pod, room, evictable)))
+    return _Answer((yield from refusal_on(view, unbound, pod, vacancy, evictable)))

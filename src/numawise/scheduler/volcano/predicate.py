@@ -14,30 +14,30 @@ from numawise.placement.orders import fit_in_any_order
 from numawise.scheduler.ledger.node import RESERVED
 from numawise.scheduler.refusals import Refusal
 from numawise.scheduler.volcano.unbound import Unbound
-from numawise.scheduler.volcano.wire import Room
+from numawise.scheduler.volcano.wire import Vacancy
 
 _NEEDS_VICTIMS = "not now: the pod fits only if others are evicted"
 _HELD = f"{RESERVED}: not now: the room is held for a pod that waits for others to leave"
 
 
 def refusal_on(
-    view: NodeView, unbound: Unbound, pod: Pod, room: Room, evictable: Collection[str]
+    view: NodeView, unbound: Unbound, pod: Pod, vacancy: Vacancy, evictable: Collection[str]
 ) -> Job[Refusal | None]:
     """Return None if the task passes. `evictable` has the keys of Volcano's possible victims."""
-    if room is Room.AFTER_EVICTIONS:
+    if vacancy is Vacancy.AFTER_EVICTIONS:
         emptied = _without(view, {*unbound.releasing, *evictable})
         found = yield from fit_in_any_order(emptied, unbound.arriving, pod)
         if found.fits:
             return Refusal(_NEEDS_VICTIMS)
         return refusal_of(found, permanent=True)
-    if room is Room.AFTER_RELEASES:
+    if vacancy is Vacancy.AFTER_RELEASES:
         later = yield from _once_released(view, unbound, pod)
         return None if later.fits else refusal_of(later, permanent=True)
     now = yield from fit_in_any_order(view, unbound.arriving, pod)
     if now.fits:
         is_free = not unbound.pipelined or (yield from _once_released(view, unbound, pod)).fits
-        return None if is_free else Refusal(_HELD, room is Room.NOW)
-    if now.permanent or room is Room.UNSTATED:
+        return None if is_free else Refusal(_HELD, vacancy is Vacancy.NOW)
+    if now.permanent or vacancy is Vacancy.UNSTATED:
         return refusal_of(now, permanent=now.permanent)
     return refusal_of(now, permanent=not (yield from _once_released(view, unbound, pod)).fits)
 

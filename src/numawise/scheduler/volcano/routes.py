@@ -57,7 +57,7 @@ class VolcanoRoutes:
         pod = self._pod(asked.task)
         if not self._scheduler.ready:
             return wire.predicate_reply(asked, _NOT_READY)
-        refusal = await self._adviser.predicate(pod, asked.node, asked.room)
+        refusal = await self._adviser.predicate(pod, asked.node, asked.vacancy)
         return wire.predicate_reply(asked, refusal)
 
     async def _answer_prioritize(self, request: web.Request) -> object:

@@ -30,7 +30,7 @@ class Status(IntEnum):
     FAILED = 256
 
 
-class Room(Enum):
+class Vacancy(Enum):
     """When a node has room for a task by Volcano's totals, which tells what Volcano may do next."""
 
     NOW = auto()
@@ -99,9 +99,9 @@ class PredicateRequest(Struct):
     node: _NodeWithTotals
 
     @property
-    def room(self) -> Room:
+    def vacancy(self) -> Vacancy:
         if not (self.task.init_resreq and self.node.idle):
-            return Room.UNSTATED
+            return Vacancy.UNSTATED
         idle, releasing, pipelined = (
             one.amounts() if one else {}
             for one in (self.node.idle, self.node.releasing, self.node.pipelined)
@@ -113,10 +113,10 @@ class PredicateRequest(Struct):
             if need and name != "pods"
         }
         if all(lack < 1 for lack in lacking.values()):
-            return Room.NOW
+            return Vacancy.NOW
         if all(n - releasing.get(r, 0) + pipelined.get(r, 0) < 1 for r, n in lacking.items()):
-            return Room.AFTER_RELEASES
-        return Room.AFTER_EVICTIONS
+            return Vacancy.AFTER_RELEASES
+        return Vacancy.AFTER_EVICTIONS
 
     @property
     def wants_status_list(self) -> bool:
@@ -151,7 +151,7 @@ def predicate_reply(request: PredicateRequest, refusal: Refusal | None) -> objec
     if request.wants_status_list:
         return {"status": [{"Code": code, "Reason": refusal.message}]}
     reply = {"status": refusal.message, "code": code}
-    if request.room is Room.AFTER_EVICTIONS and not refusal.permanent:
+    if request.vacancy is Vacancy.AFTER_EVICTIONS and not refusal.permanent:
         return reply  # 1.7 has no codes, and looks for victims only on nodes that pass
     return reply | {"errorMessage": refusal.message}
 

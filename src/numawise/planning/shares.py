@@ -127,7 +127,7 @@ class _Filling:
         return sum(skew.counts[labels[skew.rule.key]] for skew in self._by_node), row
 
 
-class Quota:
+class Divider:
     def __init__(self, views: Sequence[NodeView], pod: Pod) -> None:
         self._views, self._pod, self._census = views, pod, Census(views)
         self._labels = [dict(view.node.labels) for view in views]
