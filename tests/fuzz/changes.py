@@ -3,7 +3,23 @@
 from typing import Any, NamedTuple
 
 _GONE = object()
-_OF_ANY_TYPE = _GONE, None, [], {}, "", True, 0, -1, 1.5, "x", [None], [[]], [{}], {"a": None}
+_OF_ANY_TYPE = (
+    _GONE,
+    None,
+    [],
+    {},
+    "",
+    True,
+    0,
+    -1,
+    1.5,
+    "x",
+    "null",
+    [None],
+    [[]],
+    [{}],
+    {"a": None},
+)
 _NUMBERS = 1, 3, 2**31, 2**63, -(2**70), 10**30, 1e300, "50%", "1e9", "NaN"
 _TEXTS = " ", "a/b/c", "\x1b[2J\n'\"%s{0}", "\u00b2", "9" * 5000, "1e999", "0-9999"
 _FREE_KEYS = {

@@ -66,6 +66,16 @@ def _field_error(error: Exception) -> InputError:
     return InputError(f"{path.lstrip('.')}: {cause}" if path else cause)
 
 
+def is_null(value: object) -> bool:
+    """Tell whether `convert` takes the value for none, as it does the word null in quotes."""
+    return value is None or (isinstance(value, str) and value.lower() == "null")
+
+
+def part_of(document: Mapping[str, Any], key: str, empty: Any) -> Any:
+    """Return a list or a map from a document that `convert` has accepted, or else `empty`."""
+    return empty if is_null(value := document.get(key)) else value
+
+
 def text_of(value: Scalar) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"

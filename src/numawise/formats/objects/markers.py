@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from numawise.formats.files.wire import Scalar, Wire, text_of
+from numawise.formats.files.wire import Scalar, Wire, is_null, text_of
 from numawise.model.errors import InputError, quoted
 from numawise.model.gang import Affiliation, Marker
 
@@ -61,10 +61,10 @@ def membership_of(
     """Return what the first marker says: ours, then other explicit ones, then an operator's."""
     if GANG in labels or notes.gang_size is not None:
         return _sized(Marker.OURS, pod, GANG, labels.get(GANG), GANG_SIZE, notes.gang_size)
-    if scheduling_group is not None:
+    if not is_null(scheduling_group):
         name = _at(scheduling_group, "podGroupName")
         return _named(Marker.KUBERNETES, pod, "spec.schedulingGroup.podGroupName", name)
-    if workload_ref is not None:
+    if not is_null(workload_ref):
         return _of_workload(pod, workload_ref)
     if name := text_of(labels.get(COSCHEDULING_GROUP)):
         return Affiliation(Marker.COSCHEDULING, name)

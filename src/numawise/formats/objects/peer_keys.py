@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from numawise.formats.files.wire import Wire, check_spelling, keys_of
+from numawise.formats.files.wire import Wire, check_spelling, keys_of, part_of
 from numawise.formats.objects.pod_constraints import (
     REQUIRED,
     WirePodAffinity,
@@ -28,17 +28,21 @@ def check_peer_keys(spec: Mapping[str, Any], *, stored: bool) -> None:
 
 
 def _parts(spec: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any], type[Wire]]]:
-    lists: list[tuple[str, Any, type[Wire]]] = [(f"spec.{SPREAD}", spec.get(SPREAD), WireSpread)]
+    lists: list[tuple[str, Any, type[Wire]]] = [
+        (f"spec.{SPREAD}", part_of(spec, SPREAD, ()), WireSpread)
+    ]
     for name in (AFFINITY, ANTI_AFFINITY):
-        if rules := (spec.get("affinity") or {}).get(name):
+        if rules := part_of(part_of(spec, "affinity", {}), name, {}):
             yield f"spec.affinity.{name}", rules, WirePodAffinity
-            lists.append((f"spec.affinity.{name}.{REQUIRED}", rules.get(REQUIRED), WirePodTerm))
+            lists.append(
+                (f"spec.affinity.{name}.{REQUIRED}", part_of(rules, REQUIRED, ()), WirePodTerm)
+            )
     for field, listed, wire in lists:
-        for at, one in enumerate(listed or ()):
+        for at, one in enumerate(listed):
             yield f"{field}[{at}]", one, wire
             for key in ("labelSelector", "namespaceSelector"):
                 if isinstance(selector := one.get(key), dict):
                     yield f"{field}[{at}].{key}", selector, WireSelector
-    for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
-        for port in container.get("ports") or ():
+    for container in (*part_of(spec, "initContainers", ()), *part_of(spec, "containers", ())):
+        for port in part_of(container, "ports", ()):
             yield f"container {container['name']}: ports", port, WirePort

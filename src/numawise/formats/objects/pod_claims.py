@@ -4,7 +4,15 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from numawise.formats.files.wire import Scalar, Wire, check_spelling, convert, keys_of, text_of
+from numawise.formats.files.wire import (
+    Scalar,
+    Wire,
+    check_spelling,
+    convert,
+    keys_of,
+    part_of,
+    text_of,
+)
 from numawise.formats.objects.dra.reading import check_unique
 from numawise.formats.objects.pod_shapes import ShapeSpec, WireClaim, WireContainer
 from numawise.formats.objects.prediction import SCHEDULER_NAME
@@ -92,7 +100,7 @@ def check_claims(spec: ShapeSpec, document: Mapping[str, Any]) -> None:
     listed = spec.resource_claims or ()
     if len(listed) > MAX_CLAIMS:
         raise InputError(f"spec.resourceClaims: past the limit of {MAX_CLAIMS:,} claims in a pod")
-    written = document.get("resourceClaims") or ()
+    written = part_of(document, "resourceClaims", ())
     if written and not any(written):
         return  # the first release's snapshots kept only that there are claims
     for at, (claim, entry) in enumerate(zip(listed, written, strict=True)):

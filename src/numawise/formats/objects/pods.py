@@ -19,6 +19,7 @@ from numawise.formats.files.wire import (
     keys_of,
     parse_choice,
     parse_flag,
+    part_of,
     text_of,
     text_pairs,
 )
@@ -368,8 +369,8 @@ def _gang(
 
 
 def _check_keys(spec: Mapping[str, Any], *, stored: bool) -> None:
-    containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
-    ports = [tuple(port) for one in containers for port in one.get("ports") or ()]
+    containers = (*part_of(spec, "initContainers", ()), *part_of(spec, "containers", ()))
+    ports = [tuple(port) for one in containers for port in part_of(one, "ports", ())]
     layout = tuple(spec), tuple(map(tuple, containers)), *ports
     if layout in _good_layouts and "affinity" not in spec and SPREAD not in spec:
         return

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from numawise.formats.files.wire import text_of
+from numawise.formats.files.wire import part_of, text_of
 from numawise.model.resources import RECLAIMED, RECLAIMED_MEMORY, nearest_quantity
 
 _MISNAMED = {name.removeprefix("resource."): name for name in RECLAIMED}
@@ -14,7 +14,7 @@ def wrong_units(containers: Iterable[tuple[str, Mapping[str, Any] | None]]) -> s
     """Describe the first wrong unit in these containers' `resources`, or return ""."""
     for container, resources in containers:
         for field in ("requests", "limits"):
-            for name, value in ((resources or {}).get(field) or {}).items():
+            for name, value in part_of(resources or {}, field, {}).items():
                 if mistake := wrong_unit(name, text_of(value).strip()):
                     return f"container {container}: resources: {field}: {name}: {mistake}"
     return ""

@@ -27,7 +27,13 @@ from numawise.model.pod import Pod
 
 Json = dict[str, Any]
 
-_ALWAYS_KEPT = kept(f"apiVersion kind {LIVE}")
+
+def _api_version(value: Any, _: Rename) -> Any:
+    """One that is no scalar is read as none, and must not become a word."""
+    return None if isinstance(value, dict | list) else value
+
+
+_ALWAYS_KEPT = kept(f"kind {LIVE}") | {"apiVersion": _api_version}
 
 
 class Snapshot(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from numawise.formats.files.wire import text_of
+from numawise.formats.files.wire import is_null, text_of
 
 Rename = Callable[[str, str], str]
 """A function from a role, such as `node`, and a name to the name's replacement."""
@@ -29,10 +29,17 @@ def apply(rule: Rule, value: Any, rename: Rename) -> Any:
     if callable(rule):
         return rule(value, rename)
     if isinstance(rule, list):
-        return [apply(rule[0], v, rename) for v in value] if isinstance(value, list) else MALFORMED
+        return (
+            [apply(rule[0], v, rename) for v in value] if isinstance(value, list) else _odd(value)
+        )
     if not isinstance(value, dict):
-        return MALFORMED
+        return _odd(value)
     return {k: apply(rule[k], v, rename) for k, v in value.items() if k in rule and v is not None}
+
+
+def _odd(value: Any) -> str | None:
+    """Stand in for what is no list or map."""
+    return None if is_null(value) else MALFORMED
 
 
 def keep(value: Any, _: Rename) -> Any:
@@ -59,7 +66,7 @@ def each(value_rule: Rule, key_rule: Leaf = keep) -> Leaf:
 
     def leaf(value: Any, rename: Rename) -> Any:
         if not isinstance(value, dict):
-            return MALFORMED
+            return _odd(value)
         return {key_rule(k, rename): apply(value_rule, v, rename) for k, v in value.items()}
 
     return leaf

@@ -15,6 +15,7 @@ from numawise.formats.files.wire import (
     convert,
     decode_json,
     keys_of,
+    part_of,
     text_of,
 )
 from numawise.formats.objects.dra.reading import (
@@ -247,10 +248,10 @@ def _check_status(reading: Reading, status: Json) -> None:
     """A misspelt key here would make held devices look free."""
     check_nesting("status", status, _Allocation, "allocation")
     reading.read("status", status, _Status)
-    allocation = status.get("allocation") or {}
+    allocation = part_of(status, "allocation", {})
     check_nesting("status.allocation", allocation, _Results, "devices")
     reading.read("status.allocation", allocation, _Allocation)
-    reading.read("status.allocation.devices", allocation.get("devices"), _Results)
+    reading.read("status.allocation.devices", part_of(allocation, "devices", {}), _Results)
 
 
 _NONE_SHARED: frozenset[DeviceId] = frozenset()
