@@ -19,6 +19,7 @@ from numawise.planning.remedies.remedy import Remedy
 _VERDICTS = 20_000
 """The most node verdicts to spend on remedies, so a larger cluster has them for fewer groups."""
 _FEWEST_SEARCHES, _MOST_SEARCHES = 3, 50
+_NEAREST_NODES = 200
 
 
 class Group(Struct, frozen=True):
@@ -55,6 +56,16 @@ def backlog(
     today = NodeIndex(views, DEFAULT_STRATEGY, cluster_mix(views, pods)) if contended else None
     searches = min(max(_VERDICTS // len(views), _FEWEST_SEARCHES), _MOST_SEARCHES)
 
+    planned = NodeIndex(list(after.values())) if refused and len(views) > _NEAREST_NODES else None
+
+    def remedies(pod: Pod) -> tuple[Remedy, ...]:
+        """Search the nearest nodes first, unless the pod's rules reach across all."""
+        if planned and not (pod.constraints.peers or pod.constraints.claims):
+            near = [after[name] for name in planned.nearest(pod, _NEAREST_NODES)]
+            if found := explain_on(near, pod).remedies:
+                return found
+        return explain_on(list(after.values()), pod).remedies
+
     def left_out(group: list[Outcome], *, search: bool) -> Group:
         pod, nearest = group[0].pod, group[0].nearest
         if nearest is None:  # the cause is no node's, so room has nothing to do with it
@@ -67,7 +78,7 @@ def backlog(
             tuple(group),
             placed if pod.constraints.peers else ahead,
             best[0].view.node.name if best else None,
-            explain_on(list(after.values()), pod).remedies if search else None,
+            remedies(pod) if search else None,
         )
 
     groups = [left_out(group, search=i < searches) for i, group in enumerate(refused)]
