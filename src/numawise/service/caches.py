@@ -9,6 +9,8 @@ import sys
 from functools import cache
 from typing import Any
 
+from numawise.service.garbage import give_back
+
 ROUND_SECONDS = 60.0
 _CACHE = type(cache(int))
 _LARGE = 1024  # smaller ones fill soon, or hold what is costly to make
@@ -24,6 +26,7 @@ async def forget_in_turn() -> None:
     while True:
         caches = _large_caches()
         await asyncio.sleep(pause := ROUND_SECONDS / (len(caches) + 1))
+        give_back()
         for one in caches:
             size = one.cache_info().currsize
             if size > _MOST_GROWTH * first_sizes.setdefault(one, size):

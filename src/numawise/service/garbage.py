@@ -1,8 +1,10 @@
-"""Garbage collector thresholds for the services."""
+"""When the services collect garbage, and return what it took."""
 
+import ctypes
 import gc
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 _PROMPTLY, _SELDOM = 700, 100_000  # new objects between two collections
 
@@ -30,3 +32,10 @@ def loading() -> Iterator[None]:
         gc.freeze()  # as `set_aside` does, but collecting first would take a second
     finally:
         collect_promptly()
+
+
+def give_back() -> None:
+    """Return free pages to the kernel. glibc would keep the most that any relist has needed."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # musl has no such call
+            ctypes.CDLL(None).malloc_trim(0)
