@@ -62,7 +62,8 @@ def _gist(command: str, text: str) -> object:
         return [(one["kind"], one["metadata"]["name"]) for one in answer["items"]]
     if command == "audit":
         return answer["audited"], sorted((one["rule"], one["node"]) for one in answer["findings"])
-    return [(one["name"], one["node"]) for one in answer["pods"]]
+    # Not the node: beside terminating pods, releases differ in which alignment they can prove.
+    return [(one["name"], bool(one["node"])) for one in answer["pods"]]
 
 
 class Runs:

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 
 from tests.e2e import dra
-from tests.e2e.scheduling import node_of, prediction
+from tests.e2e.scheduling import is_leaving, node_of, prediction
 
 
 class History:
@@ -12,9 +12,11 @@ class History:
         self._journal, self._holders = journal, defaultdict(set)
         self.last, self.bound_at, self.ran = {}, {}, set()
         """By name: each pod's last version, deleted or not; when it was bound; those that ran."""
+        self.forced_out = set()
+        """The bound pods that went with no grace, as when a deletion races with the binding."""
         self.allocations = 0
 
-    def on_pod(self, _, new):
+    def on_pod(self, old, new):
         if new:
             name = new["metadata"]["name"]
             self.last[name] = new
@@ -23,6 +25,10 @@ class History:
                 self._journal.note(f"bound {name} to {node_of(new)}, NUMA {prediction(new)}")
             if new["status"]["phase"] == "Running":
                 self.ran.add(name)
+            is_sudden = new["metadata"].get("deletionGracePeriodSeconds") == 0 and node_of(new)
+            if is_sudden and not (old and is_leaving(old)) and new["status"]["phase"] == "Pending":
+                self.forced_out.add(name)
+                self._journal.note(f"{name} was deleted with no grace as it was bound")
 
     def on_claim(self, old, new):
         name, before, after = (old or new)["metadata"]["name"], _devices(old), _devices(new)

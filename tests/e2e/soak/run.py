@@ -144,13 +144,14 @@ def _check_work(rig, activities):
 
 def _check_real_nodes(rig):
     seen, outcomes, spans, handed_on = rig.history.last.values(), Counter(), 0, 0
-    failed = {denial.pod for denial in rig.admissions.denials if denial.is_kubelets_own}
+    cut_off = {denial.pod for denial in rig.admissions.denials if denial.is_kubelets_own}
+    cut_off |= rig.history.forced_out
     for node in rig.nodes:
         accounted = witness.bookings(node, seen)
         spans += sum(map(len, accounted.values()))
         for pair, things in witness.double_bookings(accounted).items():
             # The kubelet frees what such a pod holds first, and stops it a moment later.
-            if pair[0].partition("/")[0] in failed:
+            if pair[0].partition("/")[0] in cut_off:
                 handed_on += 1
             else:
                 rig.journal.violation("two owners", f"{pair} share {things} on {node.name}")
@@ -158,7 +159,7 @@ def _check_real_nodes(rig):
             if node_of(one) == node.name and pods.is_ours(one) and pods.pool_of(one):
                 outcomes[_outcome(node, one, rig.journal)] += 1
     yield f"bookings of a CPU or GPU compared: {spans}"
-    yield f"overlaps with a pod that a restart had failed but not yet stopped: {handed_on}"
+    yield f"overlaps with a pod that was failed by a restart or deleted with no grace: {handed_on}"
     yield f"predictions on real kubelets: {dict(outcomes)}"
 
 
