@@ -138,12 +138,13 @@ class Enforcer:
                 self._repair(plan, container, reads_back)
 
     async def _in_slices(self, items: Iterable[T]) -> AsyncIterator[tuple[Plan, T]]:
-        """Yield each item with the latest plan. The runtime must not wait for a sweep."""
+        """Yield each item with the current plan. The runtime must not wait for a sweep."""
         plan, end = self._manager.reconcile(), time.monotonic() + _SLICE_SECONDS
         for item in items:
             if time.monotonic() > end:
                 await asyncio.sleep(0)
-                plan, end = self._manager.plan or plan, time.monotonic() + _SLICE_SECONDS
+                # A binding that came meanwhile must cut short the work for an older plan.
+                plan, end = self._manager.reconcile(), time.monotonic() + _SLICE_SECONDS
             yield plan, item
 
     async def _plan_with(self, container: RuntimeContainer, timeout: float) -> Plan:
