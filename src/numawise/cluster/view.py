@@ -76,8 +76,7 @@ class NodeView(Struct, frozen=True):
 
     def has_totals_for(self, shape: PodShape) -> bool:
         """Tell whether a scheduler that sees only totals would find room."""
-        free = self.allocatable - self.requested
-        return all(need <= free.amount(name) for name, need in shape.requests.items())
+        return not shape.requests.beyond(self.allocatable, self.requested)
 
     @property
     def served(self) -> tuple[str, ...]:

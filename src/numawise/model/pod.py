@@ -115,7 +115,7 @@ class Pod(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def is_waiting(self) -> bool:
-        return not (self.node_name or self.finished or self.terminating)
+        return not (self.node_name or self.is_over)
 
     @property
     def likeness(self) -> tuple[PodShape, Constraints]:
