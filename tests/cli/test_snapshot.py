@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.view import node_views
 from numawise.formats.reports.node_topology import node_topology
+from numawise.formats.reports.node_topology_schema import custom_resource_definition
+from numawise.formats.snapshot.reports import REPORTS
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError
 from numawise.model.kubelet import MemoryPolicy
@@ -135,6 +137,28 @@ def test_an_anonymised_one_has_no_name_and_the_same_answers(source, tmp_path):
     assert nameless(saved) == nameless(source)
     assert nameless(saved)[2][1] == {"disruption budget": 1}
     assert ("StaleReport", 4) in nameless(saved)[1]
+
+
+def test_it_keeps_every_field_of_our_report_that_is_read():
+    def dropped(schema, rule):
+        schema, rule = schema.get("items", schema), rule[0] if isinstance(rule, list) else rule
+        for key, inner in schema.get("properties", {}).items():
+            yield from dropped(inner, rule[key]) if key in rule else [key]
+
+    (version,) = custom_resource_definition()["spec"]["versions"]
+    found = dropped(version["schema"]["openAPIV3Schema"], REPORTS[ReportKind.NODE_TOPOLOGY])
+    assert set(found) == {"freeByNuma", "holders"}  # these are only for kubectl's columns
+
+
+@pytest.mark.parametrize("was_bound", [True, False])
+def test_it_believes_the_same_predictions_as_its_source(was_bound, tmp_path):
+    own = pod("p", 2, "a", {"numawise.io/numa-nodes": "1"}, schedulerName="numawise")
+    conditions = [{"type": "PodScheduled", "status": "True"}] * was_bound
+    own["status"] = {"phase": "Pending", "qosClass": "Guaranteed", "conditions": conditions}
+    (file := tmp_path / "in.json").write_text(json.dumps([k.node("a"), own]))
+    invoke("snapshot", file, "--save", saved := tmp_path / "saved.json")
+    for one in (file, saved):
+        assert bool(read_cluster([one]).pods[0].prediction) == was_bound
 
 
 def test_the_sample_of_version_1_is_still_read():

@@ -147,7 +147,7 @@ def _pod(pod: Json) -> Json:
     statuses: Rule = [rules.CONTAINER_STATUS | kept("containerID")]
     status = rules.POD_STATUS | kept("message")
     status |= {"containerStatuses": statuses, "initContainerStatuses": statuses}
-    found: Json = apply({**rules.PODS, "status": status}, pod, unchanged)
+    found: Json = apply({**rules.PODS, "status": rules.pod_status(status)}, pod, unchanged)
     return {"kind": PODS.kind, **found}
 
 

@@ -37,7 +37,7 @@ from numawise.model.cluster import POOL_LABELS
 from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError
 from numawise.model.peers import NAME_LABEL
-from numawise.model.pod import ALIGNMENT
+from numawise.model.pod import ALIGNMENT, DEFAULT_SCHEDULER
 from numawise.model.volumes import ZONE_LABELS, ZONE_SEPARATOR
 
 _MEANINGFUL = ("node.kubernetes.io/unschedulable", OPENSHIFT_LABEL, QOS_CLASS, *POOL_LABELS)
@@ -186,7 +186,7 @@ _POD_SPEC: Rule = {
     "resources": _RESOURCES,
     **kept("priority preemptionPolicy hostNetwork"),
     "priorityClassName": _PRIORITY_CLASS,
-    "schedulerName": named("scheduler", but=("default-scheduler", "numawise")),
+    "schedulerName": named("scheduler", but=(DEFAULT_SCHEDULER, prediction.SCHEDULER_NAME)),
     "runtimeClassName": named("runtime-class"),
     "nodeSelector": _LABELS,
     "affinity": {
@@ -219,7 +219,26 @@ POD_STATUS: dict[str, Rule] = {
     "containerStatuses": [CONTAINER_STATUS],
     "initContainerStatuses": [CONTAINER_STATUS],
 }
-PODS: Keys = {"metadata": chosen(_pod_metadata), "spec": _POD_SPEC, "status": POD_STATUS}
+
+
+def pod_status(rule: Keys) -> Rule:
+    """A QoS class with no PodScheduled condition shows that a pod's prediction is not ours."""
+    never_bound = {**rule, "qosClass": keep}
+
+    def choose(status: dict[str, Any]) -> Rule:
+        listed = status.get("conditions")
+        conditions = listed if isinstance(listed, list) else ()
+        types = (one.get("type") for one in conditions if isinstance(one, dict))
+        return rule if "PodScheduled" in types else never_bound
+
+    return chosen(choose)
+
+
+PODS: Keys = {
+    "metadata": chosen(_pod_metadata),
+    "spec": _POD_SPEC,
+    "status": pod_status(POD_STATUS),
+}
 NODES: Keys = {
     "metadata": {"name": NODE, "uid": uid, "labels": _LABELS, "annotations": kept(SILENCE)},
     "spec": {"taints": [{"key": _KEY, "value": _VALUE, "effect": keep}], "unschedulable": keep},

@@ -87,6 +87,7 @@ _NODE_TOPOLOGY_SPEC: Rule = {
         **kept("evictionMemory evictionPercent"),
         "cpuOptions": [keep],
         "idleOptions": [keep],
+        "unknownOptions": [keep],
         "kubeReserved": AMOUNTS,
         "systemReserved": AMOUNTS,
         "reservedMemory": [{"numa": keep, "limits": AMOUNTS}],
