@@ -4,12 +4,14 @@ import copy
 import json
 
 import pytest
+from msgspec.structs import replace
 
+from numawise.cluster.dra.inventory import Inventory
 from numawise.cluster.view import node_views
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item, objects_in
 from numawise.formats.objects.kinds import decode
-from numawise.model.dra import Claim, Version
+from numawise.model.dra import Claim, TaintRule, Version
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
 from tests.cluster_files import cluster, node, nrt, pod
@@ -179,6 +181,15 @@ def test_a_podgroup_shares_the_claim_of_its_template():
 )
 def test_a_device_that_a_rule_taints_is_not_taken_for_free(rule, aligned):
     assert answer(from_file(*BASE, rule, WAITING)).aligned is aligned
+
+
+def test_a_device_stays_tainted_until_its_last_rule_has_gone():
+    inventory = Inventory([value_of(SLICE)])
+    first, second = (TaintRule(name, GPUS, "a", "gpu-1") for name in "12")
+    steps = (None, first), (None, second), (first, None), (second, replace(second, repels=False))
+    for step, expected in zip(steps, [["gpu-1"]] * 3 + [[]], strict=True):
+        inventory.change(*step)
+        assert [one.id.name for one in inventory.published("a") if one.unmodelled] == expected
 
 
 def test_a_slice_belongs_to_the_one_node_that_it_names_in_any_way():

@@ -74,10 +74,6 @@ class TaintRule(Struct, frozen=True):
     repels: bool = True
     fault: str = ""
 
-    def taints(self, device: DeviceId) -> bool:
-        pairs = (self.driver, device.driver), (self.pool, device.pool), (self.device, device.name)
-        return self.repels and all(wanted in ("", found) for wanted, found in pairs)
-
 
 class Unlisted(Struct, frozen=True):
     """A kind of DRA object that the input lacks, though the cluster may have some."""

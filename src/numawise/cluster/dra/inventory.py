@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from numawise.cluster.dra.needs import Name, with_needs
 from numawise.cluster.dra.offers import current, offer_of
@@ -44,7 +45,8 @@ class Inventory:
         """By node, how many slices each pool has there."""
         self._holders: dict[_Pool, set[Name]] = {}
         self._offers: dict[str, tuple[Machine | None, Offer]] = {}
-        self._rules: dict[str, TaintRule] = {}
+        self._rules: dict[tuple[str, ...], set[str]] = {}
+        """The names of the taint rules that repel, by the driver, pool and device they select."""
         self._unlisted: set[str] = set()
         for one in objects:
             if isinstance(one, DraObject):
@@ -68,8 +70,8 @@ class Inventory:
                     _put(self.classes, one.name, one if is_added else None)
                     self._offers.clear()
                     nodes.add(EVERY_NODE)
-                case TaintRule():
-                    _put(self._rules, one.name, one if is_added else None)
+                case TaintRule(repels=True):
+                    mark(self._rules, (one.driver, one.pool, one.device), one.name, is_added)
                     self._offers.clear()
                     nodes.add(EVERY_NODE)
                 case ClaimTemplate():
@@ -144,7 +146,8 @@ class Inventory:
                 yield from (replace(device, unmodelled=why) for device in one.devices)
 
     def _tainted(self, device: PublishedDevice) -> PublishedDevice:
-        if any(rule.taints(device.id) for rule in self._rules.values()):
+        selectors = product(*(("", part) for part in astuple(device.id)))
+        if not self._rules.keys().isdisjoint(selectors):
             return replace(device, unmodelled="a DeviceTaintRule taints it")
         return device
 
