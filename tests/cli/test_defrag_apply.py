@@ -1,5 +1,6 @@
 """`defrag --apply` against an API server that plays the scheduler, and the commands it prints."""
 
+import asyncio
 import json
 import os
 import signal
@@ -142,3 +143,20 @@ async def test_a_run_says_how_far_it_got_and_removes_its_plan(cause, monkeypatch
     assert (outcome.result == "done") == (not cause)
     assert stage.log == log
     assert [one for one in outcome.states(stage.steps) if one != "not done"] == states.split()
+
+
+@in_loop
+async def test_a_run_can_be_interrupted_with_the_signals_of_windows(monkeypatch):
+    def unsupported(*_):
+        raise NotImplementedError
+
+    handlers = {}
+    async with fake_api() as (server, api):
+        stage = Stage(server)
+        stage.on_eviction = lambda: handlers[signal.SIGINT](signal.SIGINT, None)
+        with monkeypatch.context() as windows:
+            windows.delattr(signal, "SIGHUP")
+            windows.setattr(signal, "signal", handlers.__setitem__)
+            windows.setattr(asyncio.get_running_loop(), "add_signal_handler", unsupported)
+            outcome = await Run(api, stage.steps, lambda _: "", 60, 30).to_its_end()
+    assert (outcome.cause, stage.log) == ("it was interrupted by SIGINT", EVICTED)

@@ -45,8 +45,16 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
+def on_signal(number: signal.Signals, act: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+    try:
+        loop.add_signal_handler(number, act)
+    except NotImplementedError:  # Windows
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(act))
+
+
 async def _until_signal(main: Callable[[], Awaitable[None]]) -> None:
-    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(main())
+    task = asyncio.ensure_future(main())
     signalled = False
 
     def stop() -> None:
@@ -55,10 +63,7 @@ async def _until_signal(main: Callable[[], Awaitable[None]]) -> None:
         task.cancel()
 
     for number in (signal.SIGTERM, signal.SIGINT):
-        try:
-            loop.add_signal_handler(number, stop)
-        except NotImplementedError:  # Windows
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        on_signal(number, stop)
     forgetting = asyncio.create_task(forget_in_turn())
     try:
         await task

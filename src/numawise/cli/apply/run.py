@@ -24,6 +24,7 @@ from numawise.model.errors import InputError
 from numawise.model.plan import Plan
 from numawise.planning.apply.progress import about_to_evict, plan_of, pods_of
 from numawise.planning.defrag.steps import Steps
+from numawise.service.run import on_signal
 
 _POLL_SECONDS = 0.1
 _FIRST_ANSWER_SECONDS = 20.0  # enough for kube-scheduler's election
@@ -56,8 +57,9 @@ class Run:
             if self._outcome.result is not Result.DONE and work.cancel():
                 self._outcome.cause = f"it was interrupted by {name}"
 
-        for one in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(one, interrupt, one.name)
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            if number := getattr(signal, name, None):  # Windows lacks the last
+                on_signal(number, partial(interrupt, name))
         try:
             await work
         except* (_StopError, ApiError, InputError) as stops:
