@@ -11,7 +11,7 @@ from numawise.formats.objects.markers import COSCHEDULING_GROUP
 from numawise.formats.objects.plans import ACKNOWLEDGED, PLANS, stored_spec
 from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.model.dra import SLOT
-from numawise.model.plan import LONGEST_SECONDS, Plan, PlanStep
+from numawise.model.plan import LONGEST_SECONDS, DefragPlan, PlanStep
 from oracle.cluster import wait_for
 from tests import dra_files
 from tests.e2e import dra, slots
@@ -129,7 +129,7 @@ def hold_plan(cluster, node):
     one = pod_object(_PLAN, Size(1, 1024))
     one["spec"]["schedulingGates"] = [{"name": "example.com/never"}]
     step = PlanStep(node, "default", _PLAN, cluster.create(one)["metadata"]["uid"])
-    spec = msgspec.to_builtins(stored_spec(Plan((step,), 0, LONGEST_SECONDS), 0))
+    spec = msgspec.to_builtins(stored_spec(DefragPlan((step,), 0, LONGEST_SECONDS), 0))
     cluster.create(_object(PLANS.api_version, PLANS.kind, _PLAN, spec=spec))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from numawise.cli.views import progress as bars
 from numawise.cli.views.output import note
-from numawise.cli.views.progress import counted, progress
+from numawise.cli.views.progress import progress, with_progress
 
 
 class Terminal(io.StringIO):
@@ -44,7 +44,7 @@ def test_long_work_shows_its_count_keeps_notes_and_leaves_no_bar(terminal):
 
 def test_short_work_shows_nothing(terminal):
     screen = terminal(delay=60)
-    assert list(counted("Reading", "abc")) == ["a", "b", "c"]
+    assert list(with_progress("Reading", "abc")) == ["a", "b", "c"]
     assert not screen.getvalue()
 
 
@@ -54,6 +54,6 @@ def test_nothing_runs_without_a_terminal_or_while_the_source_may_ask(terminal):
         yield threading.active_count()
 
     before = threading.active_count()
-    assert list(counted("Reading", threads())) == [before, before]
+    assert list(with_progress("Reading", threads())) == [before, before]
     terminal(delay=60)
-    assert list(counted("Listing", threads(), may_ask=True)) == [before, before + 1]
+    assert list(with_progress("Listing", threads(), may_ask=True)) == [before, before + 1]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from numawise.admission.managed.pools import owned_numa
 from numawise.colocation.cores import shared_cpus, spare_cores
-from numawise.colocation.needs import Need, cpu_needs, memory_needs
+from numawise.colocation.needs import Charge, cpu_needs, memory_needs
 from numawise.colocation.thresholds import Thresholds
 from numawise.model.headroom import CAPACITY, Headroom, Term
 from numawise.model.idset import EMPTY, IdSet
@@ -114,7 +114,9 @@ def _memory(
     return terms
 
 
-def _charge(terms: dict[int, dict[str, int]], needs: Iterable[Need], closed: IdSet = EMPTY) -> None:
+def _charge(
+    terms: dict[int, dict[str, int]], needs: Iterable[Charge], closed: IdSet = EMPTY
+) -> None:
     """Add needs to `terms`. One with a choice of NUMA nodes is spread by the room left on each."""
     grouped: defaultdict[IdSet, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
     for need in needs:

@@ -22,7 +22,9 @@ SATURATED = 0.9
 _POD_TERMS = "services", "waiting", "margin", "requests"
 
 
-class Need(Struct, frozen=True):
+class Charge(Struct, frozen=True):
+    """An amount that is needed, and the term of the headroom that it counts under."""
+
     term: str
     amount: float
     numa: IdSet = EMPTY
@@ -65,7 +67,7 @@ def _roles(state: NodeState) -> dict[str, _Role]:
 
 def cpu_needs(
     state: NodeState, usage: Usage, shared: IdSet, lent: IdSet, new: Collection[str], margin: float
-) -> Iterator[Need]:
+) -> Iterator[Charge]:
     """Yield needs in millicores of the shared CPUs, of which services now lack the `lent` ones."""
     roles, elsewhere, reserved = _roles(state), 0, state.setup.reserved_cpus
     services = {u: _UNPLACED for u, one in usage.pods.items() if one.millicpu and u not in roles}
@@ -75,8 +77,8 @@ def cpu_needs(
         if role.cpus.bits and not role.cpus.bits & ~reserved.bits:
             elsewhere += usage.pods.get(uid, UNMEASURED).millicpu or 0
     system = max(usage.system_millicpu + elsewhere - len(reserved) * 1000, 0)
-    yield Need("system", system)
-    yield Need("margin", system * margin)
+    yield Charge("system", system)
+    yield Charge("margin", system * margin)
     used = sum(usage.pods.get(uid, UNMEASURED).millicpu or 0 for uid in services)
     full = used >= SATURATED * len(shared - lent) * 1000
     by_numa: defaultdict[int, list[tuple[float, ...]]] = defaultdict(list)
@@ -85,7 +87,7 @@ def cpu_needs(
         by_numa[role.numa.bits].append(amounts)
     for bits, pods in by_numa.items():
         for term, column in zip(_POD_TERMS, zip(*pods, strict=True), strict=True):
-            yield Need(term, sum(map(math.ceil, column)), IdSet(bits))
+            yield Charge(term, sum(map(math.ceil, column)), IdSet(bits))
 
 
 def _pod_cpu(
@@ -104,7 +106,7 @@ def _pod_cpu(
     return used, wanted - used, wanted * margin, uncounted
 
 
-def memory_needs(state: NodeState, usage: Usage, new: Collection[str]) -> Iterator[Need]:
+def memory_needs(state: NodeState, usage: Usage, new: Collection[str]) -> Iterator[Charge]:
     """Yield needs in bytes. Memory outside measured pods is the system's, hugepages included."""
     roles = _roles(state)
     in_pods, services, margins = (defaultdict[int, int](int) for _ in range(3))
@@ -115,15 +117,15 @@ def memory_needs(state: NodeState, usage: Usage, new: Collection[str]) -> Iterat
                 services[node] += size
                 margins[node] += math.ceil(size * MEMORY_GROWTH)
     for node, size in services.items():
-        yield Need("services", size, IdSet.of([node]))
-        yield Need("margin", margins[node], IdSet.of([node]))
+        yield Charge("services", size, IdSet.of([node]))
+        yield Charge("margin", margins[node], IdSet.of([node]))
     for node, own in usage.numa.items():
         outside = own.total - own.available - in_pods[node]
-        yield Need("system", max(outside, 0), IdSet.of([node]))
+        yield Charge("system", max(outside, 0), IdSet.of([node]))
     for uid, role in roles.items():
         memory, numa = usage.pods.get(uid, UNMEASURED).memory, role.numa
         # A bound pod cannot spill to another NUMA node, so all that it was promised is kept.
         if not role.batch and (memory is None or numa.bits or uid in new):
             request = role.memory or (DEFAULT_MEMORY if memory is None else 0)
             counted = sum((memory or {}).values()) * (1 + MEMORY_GROWTH)
-            yield Need("requests", max(request - counted, 0), numa)
+            yield Charge("requests", max(request - counted, 0), numa)

@@ -5,7 +5,7 @@ import secrets
 
 from numawise.formats.objects.plans import PLANS, PlanObject, decode_plan, stored_spec
 from numawise.kube.client import Api, ApiError
-from numawise.model.plan import Plan
+from numawise.model.plan import DefragPlan
 
 _TIMEOUT = 5.0
 
@@ -13,7 +13,7 @@ _TIMEOUT = 5.0
 class OwnPlan:
     """The object of the plan that this process carries out."""
 
-    def __init__(self, api: Api, plan: Plan) -> None:
+    def __init__(self, api: Api, plan: DefragPlan) -> None:
         self._api, self.plan = api, plan
         # With a name from the API server, a creation that got no answer could not be undone.
         self.name = f"defrag-{secrets.token_hex(4)}"

@@ -42,7 +42,7 @@ class PlanStep(Struct, frozen=True):
         return self.replacement is not None
 
 
-class Plan(Struct, frozen=True, dict=True):
+class DefragPlan(Struct, frozen=True, dict=True):
     steps: tuple[PlanStep, ...]
     priority: int
     """Pods of a higher priority may take the plan's room."""

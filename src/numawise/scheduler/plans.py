@@ -20,7 +20,7 @@ from numawise.kube.client import Api, ApiError
 from numawise.kube.plans import answer_plan, delete_plan
 from numawise.kube.watch import Watch
 from numawise.model.errors import InputError
-from numawise.model.plan import Plan
+from numawise.model.plan import DefragPlan
 from numawise.model.pod import Pod
 from numawise.planning.apply.progress import pods_of
 from numawise.scheduler.ledger.cluster import Ledger
@@ -31,12 +31,12 @@ log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.1
 _PAUSE_AFTER_FAILURE = 1.0
-_UNREADABLE = Plan((), 0, 30)
+_UNREADABLE = DefragPlan((), 0, 30)
 
 
 class _Entry(Struct):
     stored: PlanObject
-    plan: Plan
+    plan: DefragPlan
     expires: float
     refusal: str = ""
     is_held: bool = False
@@ -134,7 +134,7 @@ class Plans:
             if (status.phase, status.observed_generation) != (phase, metadata.generation):
                 await answer_plan(self._api, entry.stored, phase, entry.refusal)
 
-    def _rival(self, plan: Plan) -> str:
+    def _rival(self, plan: DefragPlan) -> str:
         """Say for which other pods room is already being made on the plan's nodes."""
         ledger, waiting = self._ledger, plan.waiting
         own = {gang_key(ledger.pods[uid]) for uid in waiting if uid in ledger.pods}

@@ -17,7 +17,7 @@ from numawise.kube.client import connect
 from numawise.model.cluster import Cluster
 from numawise.model.errors import counted
 from numawise.model.idset import IdSet
-from numawise.model.plan import Plan
+from numawise.model.plan import DefragPlan
 from numawise.planning.apply.checks import obstacle, what_changed
 from numawise.planning.defrag.rules import Rules
 from numawise.planning.defrag.steps import Steps, moved
@@ -34,7 +34,7 @@ class Request(Struct, frozen=True):
     timeout: int
     expiry: int
 
-    def what_changed(self, plan: Plan) -> str:
+    def what_changed(self, plan: DefragPlan) -> str:
         """Read the live cluster again, without repeating its warnings."""
         now = with_bound_needs(parse_cluster(replace(self.source, files=None).objects("MOVING")))
         return what_changed(now, self.rules_in(now), plan, self.steps, self.freed)

@@ -21,7 +21,7 @@ from numawise.kube.lists import ABSENT
 from numawise.kube.plans import OwnPlan
 from numawise.kube.watch import Watch
 from numawise.model.errors import InputError
-from numawise.model.plan import Plan
+from numawise.model.plan import DefragPlan
 from numawise.planning.apply.progress import about_to_evict, plan_of, pods_of
 from numawise.planning.defrag.steps import Steps
 from numawise.service.run import on_signal
@@ -40,7 +40,12 @@ class Run:
     """`what_changed` reads the cluster again, and says why the rest of the plan does not hold."""
 
     def __init__(
-        self, api: Api, steps: Steps, what_changed: Callable[[Plan], str], timeout: int, expiry: int
+        self,
+        api: Api,
+        steps: Steps,
+        what_changed: Callable[[DefragPlan], str],
+        timeout: int,
+        expiry: int,
     ) -> None:
         self._api, self._steps, self._what_changed = api, steps, what_changed
         self._timeout = timeout

@@ -89,7 +89,7 @@ def simulate(
     columns = parse_variants(variants or [], common, baselines=baselines)
     source = ClusterSource(sources, kubeconfig, context, agent_namespace)
     if sources and not source.names_a_cluster:
-        scenario, warnings = read_scenario(sources, source.counted)
+        scenario, warnings = read_scenario(sources, source.with_progress)
         warn(warnings)
     else:
         scenario = scenario_of(source.load())

@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from numawise.cli.options.described import NodeFlags
 from numawise.cli.options.node import check_one_stdin
 from numawise.cli.views.output import warn, warned
-from numawise.cli.views.progress import counted
+from numawise.cli.views.progress import with_progress
 from numawise.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -88,18 +88,18 @@ class ClusterSource(Struct, frozen=True):
             listed = live_objects(
                 self.kubeconfig, self.context, self.agent_namespace, purpose=Purpose[purpose]
             )
-            return self.counted(listed)
+            return self.with_progress(listed)
         if self.names_a_cluster:
             raise InputError(
                 "--kubeconfig, --context and --agent-namespace are for the live cluster:"
                 " give those or files, not both"
             )
-        return self.counted(self.nodes.objects(self.files))
+        return self.with_progress(self.nodes.objects(self.files))
 
-    def counted(self, objects: Iterable["Item"]) -> Iterator["Item"]:
+    def with_progress(self, objects: Iterable["Item"]) -> Iterator["Item"]:
         """Show progress. A credential plugin, ours or that of a pipe's kubectl, may ask first."""
         is_stored = self.files and all(os.path.isfile(f) or os.path.isdir(f) for f in self.files)  # noqa: PTH112, PTH113
-        return counted("Reading objects", objects, may_ask=not is_stored)
+        return with_progress("Reading objects", objects, may_ask=not is_stored)
 
     def load(self, objects: Iterable["Item"] | None = None) -> "Cluster":
         from numawise.formats.objects.cluster import parse_cluster

@@ -23,14 +23,14 @@ def progress(title: str, total: int | None = None) -> Iterator[Callable[[], None
         return
     bar = _Bar(title, total)
     bar.start()
-    atexit.register(bar.end)  # an error leaves the generator of `counted` unfinished
+    atexit.register(bar.end)  # an error leaves the generator of `with_progress` unfinished
     try:
         yield bar.advance
     finally:
         bar.end()
 
 
-def counted(title: str, things: Iterable[T], *, may_ask: bool = False) -> Iterator[T]:
+def with_progress(title: str, things: Iterable[T], *, may_ask: bool = False) -> Iterator[T]:
     """Count things as they pass. Until the first, a source that `may_ask` has the terminal."""
     rest = iter(things)
     first = list(islice(rest, may_ask))

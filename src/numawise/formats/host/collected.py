@@ -19,7 +19,7 @@ from numawise.formats.kubelet.contents import CONFIGZ_KEY
 from numawise.formats.kubelet.folders import USUAL_DIR
 from numawise.formats.kubelet.sources import SERVED
 from numawise.formats.kubelet.state import (
-    DRA_FILE,
+    DRA_OBJECTS_FILE,
     RULES_FILE,
     VERSION,
     VERSION_FILE,
@@ -77,7 +77,7 @@ def collected_file(
     if node is not None:
         added["node.json"] = {"kind": NODES.kind} | apply(rules.NODES, node, unchanged)
     if dra:
-        added[DRA_FILE] = {"kind": "List", "items": dra}
+        added[DRA_OBJECTS_FILE] = {"kind": "List", "items": dra}
     if referred:
         added[RULES_FILE] = {"kind": "List", "items": referred}
     if settings is not None:

@@ -42,7 +42,7 @@ from numawise.model.records import Checkpoints, KubeletState
 
 _Finder = Callable[..., Source | None]
 """A function that returns the first of some named files that the copy has."""
-DRA_FILE, RULES_FILE = "dra.json", "rules.json"
+DRA_OBJECTS_FILE, RULES_FILE = "dra.json", "rules.json"
 VERSION_FILE = "numawise-collect.json"
 VERSION = 1
 """That of the file which `collect` writes."""
@@ -85,7 +85,7 @@ def read_kubelet_state(source: str, *, salvage: bool = False) -> KubeletState:
 def archived_objects(source: str) -> Iterator[Item]:
     """Yield the Node, the Pods and the objects that they refer to in an archive."""
     find, names = _in_archive(source)
-    others = find("node.json", "node.yaml"), find(DRA_FILE), find(RULES_FILE)
+    others = find("node.json", "node.yaml"), find(DRA_OBJECTS_FILE), find(RULES_FILE)
     return read_objects(filter(None, (*others, *_pod_files(find, names))))
 
 

@@ -11,8 +11,8 @@ from numawise.formats.objects.controllers.blueprint import (
     Blueprint,
     Json,
     Object,
-    counted,
     faulty,
+    pod_count,
     read,
 )
 from numawise.formats.objects.controllers.volcano import volcano_group
@@ -72,7 +72,7 @@ class _Policy(Wire):
             raise InputError(f"{field}: needs either basic or gang")
         if self.gang is not None and not self.gang.min_count:
             raise InputError(f"{field}.gang.minCount: must be at least 1")
-        return counted(f"{field}.gang.minCount", self.gang.min_count) if self.gang else 0
+        return pod_count(f"{field}.gang.minCount", self.gang.min_count) if self.gang else 0
 
 
 class _KubernetesSpec(Wire):
@@ -131,7 +131,7 @@ class _PodGroupSpec(Wire):
 
     @property
     def minimum(self) -> int:
-        return counted("spec.minMember", self.min_member, 0)
+        return pod_count("spec.minMember", self.min_member, 0)
 
 
 class _PodGroup(Object):
@@ -146,7 +146,7 @@ def _coscheduling(item: Item) -> Iterator[Group]:
 def _volcano(item: Item) -> Iterator[Group]:
     wire = read(item, _PodGroup)
     given = wire.spec.min_task_member or {}
-    tasks = {task: counted("spec.minTaskMember", count) for task, count in given.items()}
+    tasks = {task: pod_count("spec.minTaskMember", count) for task, count in given.items()}
     yield volcano_group(wire, wire.spec.minimum, tasks)
 
 
@@ -172,9 +172,9 @@ def _kai(item: Item) -> Iterator[Group]:
 def _needs(one: _SubGroup, below: list[tuple[int, dict[str, int]]]) -> tuple[int, dict[str, int]]:
     """Return a subgroup's minimum and roles. If any few children will do, no role is needed."""
     if not below:
-        count = counted("spec.subGroups: minMember", one.min_member)
+        count = pod_count("spec.subGroups: minMember", one.min_member)
         return count, {one.name: count}
-    wanted = counted("spec: minSubGroup", one.min_sub_group, len(below))
+    wanted = pod_count("spec: minSubGroup", one.min_sub_group, len(below))
     # The largest is added to in place, or a deep tree would be copied at every level.
     roles, *rest = sorted((own for _, own in below), key=len, reverse=True)
     for own in rest:
@@ -199,8 +199,8 @@ def _kueue(item: Item) -> Iterator[Group]:
     wire = read(item, _Kueue)
     minimum = 0
     for at, one in enumerate(wire.spec.pod_sets):
-        count = counted(f"spec.podSets[{at}].count", one.count)
-        minimum += counted(f"spec.podSets[{at}].minCount", one.min_count, count)
+        count = pod_count(f"spec.podSets[{at}].count", one.count)
+        minimum += pod_count(f"spec.podSets[{at}].minCount", one.min_count, count)
     yield wire.group(Marker.KUEUE, minimum)
 
 

@@ -55,7 +55,7 @@ class GangAnnotations(Wire):
     lws_size: Any = msgspec.field(default=None, name=LWS_SIZE)
 
 
-def membership_of(
+def affiliation_of(
     pod: str, labels: Labels, notes: GangAnnotations, workload_ref: Any, scheduling_group: Any
 ) -> Affiliation | None:
     """Return what the first marker says: ours, then other explicit ones, then an operator's."""

@@ -9,7 +9,7 @@ from numawise.formats.crd import GROUP, definition
 from numawise.formats.files.wire import Wire, check_choice, decode_json, parse_resources
 from numawise.formats.objects.kinds import Kind
 from numawise.model.errors import InputError
-from numawise.model.plan import LONGEST_SECONDS, Cutoff, Plan, PlanStep, Replacement
+from numawise.model.plan import LONGEST_SECONDS, Cutoff, DefragPlan, PlanStep, Replacement
 from numawise.model.resources import format_quantity
 
 PLANS = Kind(GROUP, "v1alpha1", "defragplans", "DefragPlan")
@@ -84,12 +84,12 @@ class PlanObject(Wire):
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     status: StoredStatus = field(default_factory=StoredStatus)
 
-    def plan(self) -> Plan:
+    def plan(self) -> DefragPlan:
         spec = decode_json(self.spec, StoredSpec)
         if spec.revision > REVISION:
             raise InputError(f"revision: {spec.revision} is newer than {REVISION}")
         seconds = min(spec.expiry_seconds, LONGEST_SECONDS)
-        return Plan(tuple(map(_step, spec.steps)), spec.priority, seconds, spec.steps_done)
+        return DefragPlan(tuple(map(_step, spec.steps)), spec.priority, seconds, spec.steps_done)
 
 
 def decode_plan(raw: bytes) -> PlanObject:
@@ -108,7 +108,7 @@ def _step(step: StoredStep) -> PlanStep:
     return PlanStep(step.node, step.namespace, step.name, step.uid, replacement)
 
 
-def stored_spec(plan: Plan, renewals: int) -> StoredSpec:
+def stored_spec(plan: DefragPlan, renewals: int) -> StoredSpec:
     steps = [_stored_step(step) for step in plan.steps]
     return StoredSpec(REVISION, plan.priority, plan.seconds, renewals, plan.done, steps)
 

@@ -55,7 +55,7 @@ class PeerSpec(ShapeSpec):
     topology_spread_constraints: list[WireSpread] | None = None
 
 
-class Holder(Struct, frozen=True):
+class RuleContext(Struct, frozen=True):
     """What the rules depend on of the pod that has them."""
 
     namespace: str
@@ -66,7 +66,7 @@ class Holder(Struct, frozen=True):
     has_uid: bool
 
 
-def peer_rules_of(spec: PeerSpec, pod: Holder) -> PeerRules:
+def peer_rules_of(spec: PeerSpec, pod: RuleContext) -> PeerRules:
     """A rule written as `{}` is unknown: the first release's snapshots kept no more of it."""
     affinity, unknown = spec.affinity or WireAffinity(), list[str]()
     near = tuple(_terms(AFFINITY, affinity.pod_affinity, pod, unknown))
@@ -94,7 +94,7 @@ def _shared(rules: PeerRules) -> PeerRules:
     return rules
 
 
-def _within_limit(name: str, listed: list[T], pod: Holder, unknown: list[str]) -> list[T]:
+def _within_limit(name: str, listed: list[T], pod: RuleContext, unknown: list[str]) -> list[T]:
     if len(listed) <= MAX_TERMS:
         return listed
     if not pod.stored:
@@ -104,7 +104,7 @@ def _within_limit(name: str, listed: list[T], pod: Holder, unknown: list[str]) -
 
 
 def _terms(
-    name: str, wire: WirePodAffinity | None, pod: Holder, unknown: list[str]
+    name: str, wire: WirePodAffinity | None, pod: RuleContext, unknown: list[str]
 ) -> Iterator[Term]:
     listed = (wire and wire.required) or []
     for at, one in enumerate(_within_limit(name, listed, pod, unknown)):
@@ -116,7 +116,7 @@ def _terms(
             unknown.append(name)
 
 
-def _term(wire: WirePodTerm, pod: Holder) -> Term:
+def _term(wire: WirePodTerm, pod: RuleContext) -> Term:
     if not wire.topology_key:
         raise InputError("topologyKey is missing")
     wanted = _selector(wire.label_selector, pod, wire.match_label_keys, wire.mismatch_label_keys)
@@ -128,7 +128,7 @@ def _term(wire: WirePodTerm, pod: Holder) -> Term:
     return Term(Selection(wanted, None if more == () else names), wire.topology_key, more or ())
 
 
-def _spreads(listed: list[WireSpread], pod: Holder, unknown: list[str]) -> Iterator[Spread]:
+def _spreads(listed: list[WireSpread], pod: RuleContext, unknown: list[str]) -> Iterator[Spread]:
     seen = set()
     for at, one in enumerate(_within_limit(SPREAD, listed, pod, unknown)):
         try:
@@ -147,7 +147,7 @@ def _spreads(listed: list[WireSpread], pod: Holder, unknown: list[str]) -> Itera
                 unknown.append(SOFT_SPREAD)
 
 
-def _spread(wire: WireSpread, pod: Holder) -> Spread:
+def _spread(wire: WireSpread, pod: RuleContext) -> Spread:
     if not wire.topology_key:
         raise InputError("topologyKey is missing")
     if wire.max_skew is None or wire.max_skew < 1:
@@ -165,7 +165,7 @@ def _spread(wire: WireSpread, pod: Holder) -> Spread:
 
 
 def _selector(
-    wire: WireSelector | None, pod: Holder, same: list[str] | None, other: list[str] | None
+    wire: WireSelector | None, pod: RuleContext, same: list[str] | None, other: list[str] | None
 ) -> tuple[Requirement, ...] | None:
     """Return None for no selector, which selects no pod."""
     if wire is None:
@@ -192,7 +192,7 @@ def _requirements(field: str, wire: WireSelector) -> tuple[Requirement, ...]:
         return requirements_of(wire)
 
 
-def _ports(spec: PeerSpec, pod: Holder, unknown: list[str]) -> Iterator[HostPort]:
+def _ports(spec: PeerSpec, pod: RuleContext, unknown: list[str]) -> Iterator[HostPort]:
     sidecars = (one for one in spec.init_containers or () if one.restart_policy == "Always")
     for container in (*sidecars, *(spec.containers or ())):
         for one in container.ports or ():

@@ -25,7 +25,7 @@ from numawise.formats.files.wire import (
 )
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.layout import check_layout
-from numawise.formats.objects.markers import GangAnnotations, Labels, membership_of
+from numawise.formats.objects.markers import GangAnnotations, Labels, affiliation_of
 from numawise.formats.objects.owners import OwnedMetadata, Owner, family_of
 from numawise.formats.objects.peer_keys import check_peer_keys
 from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
@@ -41,7 +41,7 @@ from numawise.formats.objects.pod_constraints import (
     WireToleration,
     constraints_of,
 )
-from numawise.formats.objects.pod_peers import Holder, PeerSpec, label_keys, peer_rules_of
+from numawise.formats.objects.pod_peers import PeerSpec, RuleContext, label_keys, peer_rules_of
 from numawise.formats.objects.pod_shapes import (
     WireContainer,
     pod_amounts,
@@ -365,7 +365,7 @@ def _gang(
     pod: str, labels: Labels | None, notes: GangAnnotations | None, spec: _PodSpec | _MarkedSpec
 ) -> Affiliation | None:
     fields = spec.workload_ref, spec.scheduling_group
-    return membership_of(pod, labels or {}, notes or _NONE_OF_OURS, *fields)
+    return affiliation_of(pod, labels or {}, notes or _NONE_OF_OURS, *fields)
 
 
 def _check_keys(spec: Mapping[str, Any], *, stored: bool) -> None:
@@ -496,7 +496,7 @@ def _peer_rules(template: _Template, labels: Labels | None, *, stored: bool) -> 
     own = {key: text_of(value) for key, value in (labels or {}).items()}
     namespace, spec = template.metadata.namespace or "default", template.spec
     host_network = is_on("hostNetwork", spec.host_network)
-    return peer_rules_of(spec, Holder(namespace, own, host_network, stored, template.has_uid))
+    return peer_rules_of(spec, RuleContext(namespace, own, host_network, stored, template.has_uid))
 
 
 def _claim_names(volumes: list[WireVolume]) -> tuple[str, ...]:

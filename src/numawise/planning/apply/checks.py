@@ -9,7 +9,7 @@ from numawise.cluster.gangs import Gang
 from numawise.cluster.view import NodeView, node_views
 from numawise.model.cluster import Cluster
 from numawise.model.idset import IdSet
-from numawise.model.plan import Plan
+from numawise.model.plan import DefragPlan
 from numawise.model.pod import DEFAULT_SCHEDULER, Pod
 from numawise.planning.apply.progress import pods_of
 from numawise.planning.defrag.goals import whole_zones
@@ -65,7 +65,7 @@ def _independent(steps: Steps, members: Collection[str]) -> list[Step]:
 
 
 def what_changed(
-    cluster: Cluster, rules: Rules, plan: Plan, steps: Steps, freed: Mapping[str, IdSet]
+    cluster: Cluster, rules: Rules, plan: DefragPlan, steps: Steps, freed: Mapping[str, IdSet]
 ) -> str:
     """Say why the rest of the plan does not hold in this cluster, or return "" if it does.
 
@@ -100,7 +100,7 @@ def what_changed(
     return ""
 
 
-def _fit_unaided(views: Mapping[str, NodeView], plan: Plan, rest: Iterable[Step]) -> bool:
+def _fit_unaided(views: Mapping[str, NodeView], plan: DefragPlan, rest: Iterable[Step]) -> bool:
     """Tell whether all the pods to let in are bound, or fit on their nodes as these are."""
     waiting = plan.waiting
     own = tuple(step for step in rest if step.pod.uid in waiting)

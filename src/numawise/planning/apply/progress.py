@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from numawise.model.plan import Cutoff, Plan, PlanStep, Replacement
+from numawise.model.plan import Cutoff, DefragPlan, PlanStep, Replacement
 from numawise.model.pod import Pod
 from numawise.planning.defrag.steps import Steps
 
 
-def plan_of(steps: Steps, seconds: int) -> Plan:
+def plan_of(steps: Steps, seconds: int) -> DefragPlan:
     def replacement(pod: Pod) -> Replacement:
         return Replacement(pod.controller_uid, pod.shape.requests, pod.controller == "StatefulSet")
 
@@ -18,10 +18,10 @@ def plan_of(steps: Steps, seconds: int) -> Plan:
         for step in steps
         for pod, evicts in [(step.pod, step.evicts)]
     )
-    return Plan(tuple(stored), max(step.pod.priority for step in steps), seconds)
+    return DefragPlan(tuple(stored), max(step.pod.priority for step in steps), seconds)
 
 
-def about_to_evict(plan: Plan, index: int, pods: Iterable[Pod]) -> Plan:
+def about_to_evict(plan: DefragPlan, index: int, pods: Iterable[Pod]) -> DefragPlan:
     """Return the plan with the cutoff of this eviction: no pod that exists now can replace it."""
     step = plan.steps[index]
     assert step.replacement
@@ -32,7 +32,7 @@ def about_to_evict(plan: Plan, index: int, pods: Iterable[Pod]) -> Plan:
     return replace(plan, steps=(*plan.steps[:index], step, *plan.steps[index + 1 :]))
 
 
-def pods_of(plan: Plan, pods: Collection[Pod]) -> list[Pod | None]:
+def pods_of(plan: DefragPlan, pods: Collection[Pod]) -> list[Pod | None]:
     """Return each step's pod: None for one that has gone, or a replacement yet to be made."""
     by_uid = {pod.uid: pod for pod in pods}
     evictions = {step.uid: step for step in plan.steps if step.evicts}

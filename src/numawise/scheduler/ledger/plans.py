@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from numawise.cluster.gangs import Key, gang_key
 from numawise.cluster.view import NodeView
-from numawise.model.plan import Plan
+from numawise.model.plan import DefragPlan
 from numawise.model.pod import Pod
 from numawise.placement.fit import bind, fit
 from numawise.planning.defrag.goals import whole_zones
@@ -46,7 +46,7 @@ class Holding(Struct, frozen=True):
 
 
 def holding(
-    name: str, plan: Plan, pods: Sequence[Pod | None], stand_ins: Mapping[str, Pod]
+    name: str, plan: DefragPlan, pods: Sequence[Pod | None], stand_ins: Mapping[str, Pod]
 ) -> Holding:
     """`pods` has each step's pod. `stand_ins` has the like of each replacement, by evicted UID."""
     waiting = plan.waiting

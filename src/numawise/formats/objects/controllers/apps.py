@@ -7,9 +7,9 @@ from numawise.formats.objects.controllers.blueprint import (
     Json,
     Object,
     PodSet,
-    counted,
     is_set,
     numbered,
+    pod_count,
     read,
 )
 from numawise.formats.objects.items import Item
@@ -56,7 +56,7 @@ def read_replicated(item: Item) -> Blueprint:
 
     pods = PodSet(
         *("spec.template", _without_volumes(spec.template, claims)),
-        counted("spec.replicas", spec.replicas),
+        pod_count("spec.replicas", spec.replicas),
         numbered(wire.name, first),
         unevaluated=("volumeClaimTemplates",) * bool(claims),
         claim_templates=tuple(claims),

@@ -10,10 +10,10 @@ from numawise.formats.objects.controllers.blueprint import (
     Object,
     PodSet,
     Status,
-    counted,
     is_set,
     is_stored,
     numbered,
+    pod_count,
     read,
     suspended,
 )
@@ -34,8 +34,8 @@ class JobSpec(Wire):
     def at_once(self, field: str) -> int:
         wanted = 1 if self.parallelism is None else self.parallelism
         if self.completions is not None and self.completions < wanted:
-            return counted(f"{field}.completions", self.completions)
-        return counted(f"{field}.parallelism", wanted)
+            return pod_count(f"{field}.completions", self.completions)
+        return pod_count(f"{field}.parallelism", wanted)
 
 
 class Marks(Metadata):

@@ -121,7 +121,7 @@ def is_stored(item: Item) -> bool:
     return item.live or bool(item.get("metadata", "uid"))
 
 
-def counted(field: str, count: int | None, default: int = 1) -> int:
+def pod_count(field: str, count: int | None, default: int = 1) -> int:
     """Return a number of pods, or its default."""
     if count is not None and not 0 <= count <= MAX_REPLICAS:
         raise InputError(f"{field}: {count} is outside the limits of 0 to {MAX_REPLICAS:,}")

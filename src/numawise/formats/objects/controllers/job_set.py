@@ -8,7 +8,7 @@ from numawise.formats.objects.controllers.blueprint import (
     PodSet,
     Status,
     check_distinct,
-    counted,
+    pod_count,
     read,
     total,
 )
@@ -65,7 +65,7 @@ def read_job_set(item: Item) -> Blueprint:
     for at, job in enumerate(jobs):
         field = f"spec.replicatedJobs[{at}]"
         each = job.template.spec.at_once(f"{field}.template.spec")
-        copies = counted(f"{field}.replicas", job.replicas)
+        copies = pod_count(f"{field}.replicas", job.replicas)
         own = job.template.metadata and job.template.metadata.annotations
         keys = [n for n in (item.get("metadata", "annotations"), own) if isinstance(n, dict)]
         exclusive = [notes for notes in keys if _EXCLUSIVE in notes]

@@ -8,9 +8,9 @@ from numawise.formats.objects.controllers.blueprint import (
     PodSet,
     Status,
     check_distinct,
-    counted,
     is_stored,
     numbered,
+    pod_count,
     read,
     total,
 )
@@ -82,7 +82,7 @@ def read_kubeflow_job(item: Item) -> Blueprint:
         default = 0 if (item.kind, role) == ("MPIJob", "worker") else 1
         waits_for_master = (item.kind, role) == ("PyTorchJob", "worker") and "master" in roles
         sets[role] = PodSet(
-            *(f"{at}.template", one.template, counted(f"{at}.replicas", one.replicas, default)),
+            *(f"{at}.template", one.template, pod_count(f"{at}.replicas", one.replicas, default)),
             numbered(f"{wire.name}-{role}"),
             {KUBEFLOW_JOB: wire.name, KUBEFLOW_TYPE: role},
             if_guaranteed=_INIT_CONTAINER * waits_for_master,
@@ -103,11 +103,11 @@ def _group(wire: _Job, field: str, counts: dict[str, int]) -> Group:
     if launch == "WaitForWorkersReady":
         return wire.group(Marker.KUBEFLOW, 0)
     if policy and policy.min_available is not None:
-        least = counted("spec.runPolicy.schedulingPolicy.minAvailable", policy.min_available)
+        least = pod_count("spec.runPolicy.schedulingPolicy.minAvailable", policy.min_available)
         return wire.group(Marker.KUBEFLOW, least)
     if (elastic := spec.elastic_policy) and (workers := counts.get("worker")):
-        most = counted("spec.elasticPolicy.maxReplicas", elastic.max_replicas, workers)
-        least = counted("spec.elasticPolicy.minReplicas", elastic.min_replicas, most)
+        most = pod_count("spec.elasticPolicy.maxReplicas", elastic.max_replicas, workers)
+        least = pod_count("spec.elasticPolicy.minReplicas", elastic.min_replicas, most)
         roles = counts | {"worker": min(least, workers)}
         return wire.group(Marker.KUBEFLOW, sum(roles.values()), roles)
     return wire.group(Marker.KUBEFLOW, count)

@@ -6,8 +6,8 @@ from numawise.formats.objects.controllers.blueprint import (
     Json,
     Object,
     PodSet,
-    counted,
     numbered,
+    pod_count,
     read,
     total,
 )
@@ -41,7 +41,10 @@ class _Set(Object):
 def read_leader_worker_set(item: Item) -> Blueprint:
     wire = read(item, _Set)
     name, own, field = wire.name, wire.spec.leader_worker_template, "spec.leaderWorkerTemplate"
-    groups, size = counted("spec.replicas", wire.spec.replicas), counted(f"{field}.size", own.size)
+    groups, size = (
+        pod_count("spec.replicas", wire.spec.replicas),
+        pod_count(f"{field}.size", own.size),
+    )
     if not size:
         raise InputError(f"{field}.size: must be at least 1, as it includes the leader")
     total("spec.replicas", [groups * size])

@@ -11,9 +11,9 @@ from numawise.formats.objects.controllers.blueprint import (
     Object,
     PodSet,
     check_distinct,
-    counted,
     is_set,
     numbered,
+    pod_count,
     read,
     total,
 )
@@ -88,14 +88,14 @@ def _cluster(wire: Object, name: str, field: str, spec: _Spec, sidecars: list[Js
 
 def _counts(field: str, group: _Workers) -> tuple[int, int]:
     """Return the least pods of a group of workers, and how many it has."""
-    hosts = counted(f"{field}.numOfHosts", group.num_of_hosts) or 1
-    least = counted(f"{field}.minReplicas", group.min_replicas, 0)
+    hosts = pod_count(f"{field}.numOfHosts", group.num_of_hosts) or 1
+    least = pod_count(f"{field}.minReplicas", group.min_replicas, 0)
     wanted = group.replicas or 0
     if group.max_replicas is not None:
         if group.max_replicas < least:
             raise InputError(f"{field}.maxReplicas: {group.max_replicas} is less than minReplicas")
         wanted = min(wanted, group.max_replicas)
-    count = max(counted(f"{field}.replicas", wanted), least)
+    count = max(pod_count(f"{field}.replicas", wanted), least)
     return (0, 0) if is_set(f"{field}.suspend", group.suspend) else (least * hosts, count * hosts)
 
 

@@ -11,8 +11,8 @@ from numawise.formats.objects.controllers.blueprint import (
     Object,
     PodSet,
     check_distinct,
-    counted,
     numbered,
+    pod_count,
     read,
     total,
 )
@@ -79,7 +79,7 @@ def read_volcano_job(item: Item) -> Blueprint:
     check_distinct("spec.tasks", names)
     sets, roles = [], {}
     for at, (name, task) in enumerate(zip(names, spec.tasks, strict=True)):
-        count = counted(f"spec.tasks[{at}].replicas", task.replicas, 0)
+        count = pod_count(f"spec.tasks[{at}].replicas", task.replicas, 0)
         roles[name] = _least(f"spec.tasks[{at}]", task, count)
         policy = {VOLCANO_POLICY: task.topology_policy} if task.topology_policy else {}
         pods = PodSet(
@@ -91,7 +91,7 @@ def read_volcano_job(item: Item) -> Blueprint:
         )
         sets.append(pods)
     count = total("spec.tasks", (one.count for one in sets))
-    minimum = counted("spec.minAvailable", spec.min_available, 0) or sum(roles.values())
+    minimum = pod_count("spec.minAvailable", spec.min_available, 0) or sum(roles.values())
     if minimum > count:
         raise InputError(f"spec.minAvailable: {minimum:,} is more than the tasks' {count:,} pods")
     ordered = any(task.depends_on and task.depends_on.name for task in spec.tasks)
@@ -109,8 +109,8 @@ def _least(field: str, task: _Task, count: int) -> int:
     parts = task.partition_policy
     if task.min_available is None and parts and parts.min_partitions:
         least = parts.min_partitions * (parts.partition_size or 0)
-        return counted(f"{field}.partitionPolicy", least)
-    return counted(f"{field}.minAvailable", task.min_available, count)
+        return pod_count(f"{field}.partitionPolicy", least)
+    return pod_count(f"{field}.minAvailable", task.min_available, count)
 
 
 def _inheriting(template: Json, job: _Spec) -> Json:
