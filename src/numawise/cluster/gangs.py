@@ -28,6 +28,17 @@ class Quorum(Struct, frozen=True):
         short = tuple((r, n - roles.get(r, 0)) for r, n in self.roles if n > roles.get(r, 0))
         return Quorum(max(self.count - sum(roles.values()), sum(n for _, n in short)), short)
 
+    def split(self, pods: Iterable[Pod]) -> tuple[list[Pod], list[Pod]]:
+        """Return the first of the pods that count towards it, and the spares."""
+        counting: list[Pod] = []
+        spares: list[Pod] = []
+        needed = self
+        for pod in pods:
+            rest = needed.less(roles_of([pod]))
+            (counting if rest.count < needed.count else spares).append(pod)
+            needed = rest
+        return counting, spares
+
 
 class Gang(Struct, frozen=True, kw_only=True):
     key: Key

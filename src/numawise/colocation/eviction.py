@@ -9,7 +9,12 @@ from numawise.colocation.headroom import kubelet_threshold
 from numawise.colocation.thresholds import Thresholds
 from numawise.model.headroom import Headroom
 from numawise.model.pod import Pod
-from numawise.model.resources import MEMORY, RECLAIMED, RECLAIMED_MEMORY, describe_amount
+from numawise.model.resources import (
+    RECLAIMED,
+    RECLAIMED_MEMORY,
+    describe_amount,
+    describe_bytes,
+)
 from numawise.model.state import NodeState, PodAllocation
 from numawise.model.usage import UNMEASURED, Usage
 
@@ -85,10 +90,6 @@ def _memory_of(usage: Usage, pod: PodAllocation, node: int | None = None) -> int
     return sum(memory.values()) if node is None else memory.get(node, 0)
 
 
-def _bytes(amount: int) -> str:
-    return describe_amount(MEMORY, amount)
-
-
 def _machine_memory(
     state: NodeState, usage: Usage, batch: list[PodAllocation], thresholds: Thresholds
 ) -> Iterator[Trigger]:
@@ -100,7 +101,8 @@ def _machine_memory(
     reserve = sum(node.total for node in nodes) * thresholds.memory_reserve // 100
     least = kubelet_threshold(state) + (reserve if stalled > MEMORY_STALLED else reserve // 2)
     if nodes and available < least:
-        numbers = f"the machine has {_bytes(available)} available, under {_bytes(least)}"
+        numbers = f"the machine has {describe_bytes(available)} available,"
+        numbers += f" under {describe_bytes(least)}"
         numbers += f"; tasks wait for memory {stalled:.0%} of the time" * (stalled > MEMORY_STALLED)
         relief = {pod.key: _memory_of(usage, pod) for pod in batch}
         yield Trigger(MACHINE_MEMORY, "", numbers, 0, least - available, relief)
@@ -113,8 +115,8 @@ def _numa_memory(usage: Usage, batch: list[PodAllocation]) -> Iterator[Trigger]:
             urgent = memory.available < memory.min_watermark
             name = "min" if urgent else "high"
             mark = memory.min_watermark if urgent else memory.high_watermark
-            numbers = f"NUMA node {node} has {_bytes(memory.available)} available,"
-            numbers += f" under its {name} watermark of {_bytes(mark)}"
+            numbers = f"NUMA node {node} has {describe_bytes(memory.available)} available,"
+            numbers += f" under its {name} watermark of {describe_bytes(mark)}"
             relief = {pod.key: _memory_of(usage, pod, node) for pod in batch}
             shortfall = memory.high_watermark - memory.available
             wait = 0 if urgent else MEMORY_SECONDS

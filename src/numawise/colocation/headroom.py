@@ -68,8 +68,7 @@ def headroom(state: NodeState, measured: Sums | None, offer: Mapping[Slot, int])
 
 def kubelet_threshold(state: NodeState) -> int:
     """Return the available memory below which the kubelet evicts pods of any class."""
-    threshold = state.setup.config.memory_eviction
-    return threshold.amount or int(state.setup.machine.memory * threshold.percent / 100)
+    return state.setup.config.memory_eviction.bytes_of(state.setup.machine.memory)
 
 
 def _cpu(

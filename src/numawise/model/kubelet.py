@@ -1,5 +1,6 @@
 """The kubelet settings that take part in admission. Defaults are the kubelet's own."""
 
+import struct
 from enum import StrEnum
 from typing import Literal
 
@@ -62,6 +63,14 @@ class Threshold(Struct, frozen=True):
 
     amount: int = 0
     percent: float = 0.0
+
+    def bytes_of(self, capacity: int) -> int:
+        """The kubelet keeps a percentage in 32 bits, which shows in allocatable."""
+        return self.amount or int(capacity * _float32(_float32(self.percent) / 100))
+
+
+def _float32(value: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
 class KubeletConfig(Struct, frozen=True, kw_only=True, cache_hash=True):

@@ -8,7 +8,7 @@ from numawise.model.gang import Affiliation
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.peers import PeerRules, Peers
 from numawise.model.prediction import Prediction
-from numawise.model.selector import SelectorTerm as SelectorTerm
+from numawise.model.selector import SelectorTerm
 from numawise.model.shape import PodShape
 from numawise.model.volumes import Volume
 

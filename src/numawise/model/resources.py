@@ -25,7 +25,7 @@ RECLAIMED = (RECLAIMED_MILLICPU, RECLAIMED_MEMORY)
 MAX_AMOUNT = 2**63 - 1
 _MAX_EXPONENT = 30
 _BINARY = {unit: 1 << 10 * n for n, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
-_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+DECIMAL_POWERS = {unit: 3 * n for n, unit in enumerate((*"num", "", *"kMGTPE"), -3)}
 _QUANTITY = re.compile(
     r"([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))"
     r"(?:[eE]([+-]?[0-9]{1,9})|([KMGTPE]i|[numkMGTPE]?))"
@@ -67,7 +67,7 @@ def parse_quantity(text: str) -> Fraction:
     number, exponent, suffix = match.groups()
     if suffix in _BINARY:
         return Fraction(number) * _BINARY[suffix]
-    power = _DECIMAL[suffix] if exponent is None else int(exponent)
+    power = DECIMAL_POWERS[suffix] if exponent is None else int(exponent)
     if abs(power) > _MAX_EXPONENT:
         raise InputError(f"the exponent of {quoted(text)} is past the limit of {_MAX_EXPONENT}")
     return Fraction(number) * Fraction(10) ** power
@@ -81,7 +81,7 @@ def nearest_quantity(text: str) -> Fraction:
         if not (match := _ANY_QUANTITY.fullmatch(text.strip())):
             raise
     number, exponent, suffix = match.groups()
-    rough = float(f"{number}e{exponent or _DECIMAL.get(suffix, 0)}") * _BINARY.get(suffix, 1)
+    rough = float(f"{number}e{exponent or DECIMAL_POWERS.get(suffix, 0)}") * _BINARY.get(suffix, 1)
     largest = 10.0**_MAX_EXPONENT
     return Fraction(max(min(rough, largest), -largest))
 
@@ -129,6 +129,10 @@ def describe_amount(resource: str, amount: int) -> str:
             if amount >= size:
                 return f"{amount * 100 // size / 100:g}{unit}"
     return format_quantity(resource, amount)
+
+
+def describe_bytes(amount: int) -> str:
+    return describe_amount(MEMORY, amount)
 
 
 class Resources(Mapping[str, int]):

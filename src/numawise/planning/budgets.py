@@ -1,9 +1,10 @@
-"""Which disruption budgets select a pod."""
+"""Which disruption budgets select a pod, and which cannot tell what they allow."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 from numawise.model.cluster import DisruptionBudget
+from numawise.model.errors import first_few
 from numawise.model.pod import Pod
 from numawise.placement.preemption import covers
 
@@ -19,3 +20,14 @@ class BudgetIndex:
         if (key := (pod.namespace, pod.labels)) not in self._found:
             self._found[key] = [b for b in self._by_namespace[pod.namespace] if covers(b, pod)]
         return self._found[key]
+
+
+def budget_warnings(budgets: Iterable[DisruptionBudget]) -> list[str]:
+    """Warn of manifests: only the cluster works out what their minAvailable allows."""
+    names = [one.full_name for one in budgets if not one.has_status]
+    text = (
+        "disruption budgets with no status allow no eviction, whatever their spec says:"
+        f" {first_few(names)}; give them as kubectl get prints them, or add"
+        " status.disruptionsAllowed"
+    )
+    return [text] if names else []

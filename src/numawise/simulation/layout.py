@@ -17,7 +17,7 @@ from numawise.model.resources import (
     Resources,
     is_hugepages,
     may_be_device,
-    parse_amount,
+    page_size,
 )
 from numawise.model.state import NodeSetup
 
@@ -74,7 +74,7 @@ def assumed_setup(cpus: int, reserved: int, allocatable: Resources) -> NodeSetup
 def _split(whole: NumaNode, cpus: Sequence[IdSet]) -> list[NumaNode]:
     pages = {}
     for name, size in whole.hugepages.items():
-        page = parse_amount(MEMORY, name.partition("-")[2]) or 1
+        page = page_size(name) or 1
         pages[name] = [len(share) * page for share in _shares(range(size // page), len(cpus))]
     memory = _shares(range(whole.memory), len(cpus))
     return [

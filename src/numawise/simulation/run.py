@@ -271,4 +271,4 @@ def _awaits(pod: Pod, others: Sequence[Pod]) -> bool:
 
 
 def _kind(pod: Pod) -> Hashable:
-    return pod.shape, pod.constraints, pod.priority
+    return pod.likeness, pod.priority

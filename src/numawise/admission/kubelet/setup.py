@@ -1,6 +1,5 @@
 """What the kubelet works out as it starts: reserved CPUs, allocatable and its memory state."""
 
-import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -115,15 +114,8 @@ def empty_node(setup: NodeSetup) -> NodeState:
     return NodeState(setup, tuple(memory_state))
 
 
-def _float32(value: float) -> float:
-    return float(struct.unpack("f", struct.pack("f", value))[0])
-
-
 def _reservation(machine: Machine, config: KubeletConfig) -> Resources:
-    threshold = config.memory_eviction
-    # The kubelet keeps a percentage in 32 bits, which shows in allocatable.
-    share = _float32(_float32(threshold.percent) / 100)
-    eviction = Resources({MEMORY: threshold.amount or int(machine.memory * share)})
+    eviction = Resources({MEMORY: config.memory_eviction.bytes_of(machine.memory)})
     total = config.kube_reserved + config.system_reserved + eviction
     return total | {CPU: len(config.reserved_cpus) * 1000} if config.reserved_cpus else total
 

@@ -80,9 +80,9 @@ def can_drain(
     from numawise.cluster.dra.lookups import with_bound_needs
     from numawise.cluster.view import node_views
     from numawise.model.cluster import DisruptionBudget
+    from numawise.planning.budgets import budget_warnings
     from numawise.planning.defrag.steps import recreated
     from numawise.planning.drain.answer import drains
-    from numawise.planning.drain.budgets import budget_warnings
 
     if node and by is not None:
         raise InputError("give --node or --by, not both: --by tries every value of the label")

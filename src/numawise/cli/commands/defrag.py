@@ -118,10 +118,10 @@ def defrag(
     from numawise.model.cluster import DisruptionBudget
     from numawise.planning.apply.by_hand import by_hand
     from numawise.planning.apply.checks import with_gangs_whole
+    from numawise.planning.budgets import budget_warnings
     from numawise.planning.defrag.moves import effects
     from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
     from numawise.planning.defrag.search import Answer, free_zones, let_in
-    from numawise.planning.drain.budgets import budget_warnings
     from numawise.planning.holds import hold_on
 
     source = ClusterSource(arguments, kubeconfig, context, agent_namespace)

@@ -10,7 +10,7 @@ from numawise.colocation.forecast import Exclusive, Forecast
 from numawise.colocation.needs import DEFAULT_MEMORY, DEFAULT_MILLICPU
 from numawise.model.errors import counted, first_few
 from numawise.model.pod import Pod
-from numawise.model.resources import MEMORY, Resources, describe_amount
+from numawise.model.resources import Resources, describe_bytes
 from numawise.model.usage import Moment
 
 WorkloadOf = Callable[[Pod], tuple[str, str]]
@@ -109,7 +109,7 @@ def _about_usage(
         when = " at some moment" * (len(moments) > 1)
         yield (
             f"Pods that lack usage data{when} count at their requests, or at"
-            f" {counted(DEFAULT_MILLICPU // 1000, 'CPU')} and {_memory(DEFAULT_MEMORY)}"
+            f" {counted(DEFAULT_MILLICPU // 1000, 'CPU')} and {describe_bytes(DEFAULT_MEMORY)}"
             f" without any: {len(unmeasured):,} of {sum(one.pods for one in found):,}"
             f" ({first_few(unmeasured)})."
         )
@@ -166,18 +166,13 @@ def _cpus(millicpu: int) -> str:
     return f"{millicpu / 1000:,.1f}".removesuffix(".0")
 
 
-def _memory(size: int) -> str:
-    return describe_amount(MEMORY, size)
-
-
 def _amount(key: str, amounts: Json) -> str:
-    return _memory(amounts[key]) if key == "memory" else _cpus(amounts[key])
+    return describe_bytes(amounts[key]) if key == "memory" else _cpus(amounts[key])
 
 
 def in_words(amounts: Json) -> str:
-    return (
-        f"{counted(amounts['millicpu'] // 1000, 'CPU')} and {_memory(amounts['memory'])} of memory"
-    )
+    cpus = counted(amounts["millicpu"] // 1000, "CPU")
+    return f"{cpus} and {describe_bytes(amounts['memory'])} of memory"
 
 
 def _share(key: str, shares: Json | None) -> str:

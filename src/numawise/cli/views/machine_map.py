@@ -9,7 +9,7 @@ from numawise.cli.views.output import printable
 from numawise.model.errors import counted
 from numawise.model.idset import MAX_ID, IdSet
 from numawise.model.machine import Machine, NumaNode, PciDevice
-from numawise.model.resources import HUGEPAGES_PREFIX, MEMORY, describe_amount
+from numawise.model.resources import HUGEPAGES_PREFIX, describe_bytes
 
 _T = TypeVar("_T")
 _K = TypeVar("_K", bound=Hashable)
@@ -28,10 +28,6 @@ def _grouped(items: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]
     return groups
 
 
-def _size(amount: int) -> str:
-    return describe_amount(MEMORY, amount)
-
-
 def _ids(nodes: Iterable[NumaNode]) -> IdSet:
     return IdSet.of(node.id for node in nodes)
 
@@ -43,7 +39,7 @@ def _summary(machine: Machine) -> str:
         counted(len(machine.numa_nodes), "NUMA node"),
         counted(len(machine.cores), "core"),
         counted(len(machine.cpus), "CPU"),
-        *([f"{_size(machine.memory)} memory"] if machine.memory else []),
+        *([f"{describe_bytes(machine.memory)} memory"] if machine.memory else []),
         *(counted(count, kind) for kind, count in sorted(kinds.items())),
     ]
     return ", ".join(parts)
@@ -67,7 +63,7 @@ def _hugepage_rows(node: NumaNode) -> Iterator[_Row]:
     pools = [(name, amount) for name, amount in node.hugepages.items() if amount]
     for number, (name, amount) in enumerate(pools):
         size = name.removeprefix(HUGEPAGES_PREFIX)
-        yield "" if number else "Huge", f"{_size(amount)} in {size} pages"
+        yield "" if number else "Huge", f"{describe_bytes(amount)} in {size} pages"
 
 
 def _device_rows(devices: Iterable[PciDevice], sharers: int = 1) -> Iterator[_Row]:
@@ -105,7 +101,7 @@ def _like_nodes(machine: Machine) -> list[list[NumaNode]]:
 def _node_box(machine: Machine, nodes: list[NumaNode], width: int) -> list[str]:
     first = nodes[0]
     sizes = sorted(node.memory for node in nodes)
-    memory = " to ".join(dict.fromkeys((_size(sizes[0]), _size(sizes[-1]))))
+    memory = " to ".join(dict.fromkeys((describe_bytes(sizes[0]), describe_bytes(sizes[-1]))))
     cpus = str(first.cpus) or "none"
     if len(nodes) > 1 and first.cpus:
         cpus = "  ".join(f"{node.id}:[{node.cpus}]" for node in nodes)

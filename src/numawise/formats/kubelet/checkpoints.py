@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from numawise.formats.files.paste import pasted_json
 from numawise.formats.files.text import decode_text
 from numawise.formats.files.wire import Wire, decode_json
+from numawise.formats.kubelet.checkpoint_files import Block, CpuFile, Envelope, MemoryFile
 from numawise.formats.kubelet.checksums import check_cpu_sum, check_memory_sum
 from numawise.model.errors import InputError, located
 from numawise.model.idset import EMPTY, IdSet
@@ -32,53 +33,6 @@ CHECKPOINT_FILES = (CPU_FILE, MEMORY_FILE, DEVICE_FILE)
 NOT_ONE_CHECKPOINT = "it is a paste, and does not hold just one checkpoint"
 
 F = TypeVar("F", bound=Wire)
-_Count = Annotated[int, Meta(ge=0)]
-
-
-class _Envelope(Wire):
-    data: str = ""
-    """From kubelet 1.37 on, the whole state as JSON. The fields beside it are only a copy."""
-
-
-class _PodCpus(Wire):
-    cpu_set: str = ""
-
-
-class _CpuFile(Wire):
-    policy_name: str
-    default_cpu_set: str
-    entries: dict[str, dict[str, str]] | None = None
-    pod_entries: dict[str, _PodCpus] | None = None
-
-
-class _Table(Wire):
-    allocatable: _Count
-    free: _Count
-    total: _Count = 0
-    system_reserved: _Count = 0
-
-
-class _NumaState(Wire):
-    number_of_assignments: _Count
-    memory_map: dict[str, _Table]
-    cells: list[int]
-
-
-class _Block(Wire):
-    numa_affinity: list[int]
-    type: str
-    size: _Count
-
-
-class _PodMemory(Wire):
-    memory_blocks: list[_Block] | None = None
-
-
-class _MemoryFile(Wire):
-    policy_name: str
-    machine_state: dict[int, _NumaState] | None = None
-    entries: dict[str, dict[str, list[_Block] | None]] | None = None
-    pod_entries: dict[str, _PodMemory] | None = None
 
 
 class _DeviceEntry(Struct, rename="pascal"):
@@ -170,14 +124,14 @@ def salvage_checkpoints(
 
 
 def _state(data: bytes, layout: type[F]) -> F:
-    if inner := decode_json(data, _Envelope).data:
+    if inner := decode_json(data, Envelope).data:
         with located("data"):
             return decode_json(inner.encode(), layout)
     return decode_json(data, layout)
 
 
 def _cpus(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:
-    file = _state(data, _CpuFile)
+    file = _state(data, CpuFile)
     for uid, whole in (file.pod_entries or {}).items():
         entries.add(uid, POD_LEVEL, cpus=IdSet.parse(whole.cpu_set))
     for uid, containers in (file.entries or {}).items():
@@ -187,13 +141,13 @@ def _cpus(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:
     return replace(found, cpu_policy=file.policy_name, shared_cpus=shared)
 
 
-def _blocks(listed: list[_Block] | None) -> tuple[MemoryBlock, ...]:
+def _blocks(listed: list[Block] | None) -> tuple[MemoryBlock, ...]:
     blocks = (MemoryBlock(b.type, IdSet.of(b.numa_affinity), b.size) for b in listed or ())
     return tuple(sorted(blocks, key=lambda block: block.resource))
 
 
 def _memory(found: Checkpoints, entries: _Entries, data: bytes) -> Checkpoints:
-    file = _state(data, _MemoryFile)
+    file = _state(data, MemoryFile)
     for uid, whole in (file.pod_entries or {}).items():
         entries.add(uid, POD_LEVEL, memory=_blocks(whole.memory_blocks))
     for uid, containers in (file.entries or {}).items():

@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 from numawise.model.errors import InputError, quoted
+from numawise.model.resources import DECIMAL_POWERS
 
 _ON = ("1", "t", "T", "TRUE", "true", "True")
 _OFF = ("0", "f", "F", "FALSE", "false", "False")
@@ -13,16 +14,11 @@ _SPAN = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_NANOSECONDS)})")
 _DURATION = re.compile(rf"[-+]?(0|(?:{_SPAN.pattern})+)")
 _PERCENTAGE = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)%")
 _QUANTITY = re.compile(r"\+?0*([0-9]*)(?:\.([0-9]*))?(?:[eE]([-+]?[0-9]+)|(.*))")
-_POWERS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-
-
-def is_bool(text: str) -> bool:
-    return text in _ON or text in _OFF
 
 
 def parse_bool(text: str) -> bool:
     """Parse as Go's ParseBool does, which refuses `yes`."""
-    if not is_bool(text):
+    if text not in _ON + _OFF:
         raise InputError(f"{quoted(text)} is not true or false")
     return text in _ON
 
@@ -47,4 +43,4 @@ def is_held_as_integer(quantity: str) -> bool:
     whole, fraction, exponent, unit = (part or "" for part in match.groups())
     if unit.endswith("i"):  # it allows itself 14 digits, and counts 3 for each step of the unit
         return not fraction and len(whole) + 3 * (" KMGTPE".index(unit[0])) <= 14
-    return (int(exponent) if exponent else _POWERS[unit]) >= len(fraction)
+    return (int(exponent) if exponent else DECIMAL_POWERS[unit]) >= len(fraction)

@@ -7,6 +7,7 @@ import msgspec
 from google.protobuf.message import Message
 
 from numawise.formats.objects.dra.claims import ALLOCATED_FOR
+from numawise.formats.objects.pod_constraints import only_node
 from numawise.formats.rpc.protobuf import UNSET, decode, message
 from numawise.model.dra import Claim, Claimed, DeviceClass
 from numawise.model.pod import Pod
@@ -61,10 +62,9 @@ def allocating(
         {"request": request, "driver": one.id.driver, "pool": one.id.pool, "device": one.id.name}
         for request, one in chosen.devices
     ]
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
     allocation = {
         "devices": {"results": results, "config": list(_config(claim, classes))},
-        "nodeSelector": {"nodeSelectorTerms": [term]},
+        "nodeSelector": only_node(node),
     }
     user = {"resource": "pods", "name": pod.name, "uid": pod.uid}
     status = {"allocation": allocation, "reservedFor": [user]}

@@ -15,7 +15,6 @@ from numawise.model.errors import InputError, located, quoted
 from numawise.model.resources import (
     CPU,
     EPHEMERAL_STORAGE,
-    HUGEPAGES_PREFIX,
     MAX_AMOUNT,
     MEMORY,
     Resources,
@@ -25,7 +24,7 @@ from numawise.model.resources import (
     is_hugepages,
     is_memory,
     nearest_quantity,
-    parse_amount,
+    page_size,
 )
 from numawise.model.shape import PodShape
 
@@ -92,7 +91,7 @@ def _check_amounts(field: str, quantities: Scalars) -> None:
     for name, value in (quantities or {}).items():
         if is_hugepages(name):
             with located(f"{field}: {name}"):
-                page = parse_amount(MEMORY, name.removeprefix(HUGEPAGES_PREFIX))
+                page = page_size(name)
                 if not page or amounts[name] % page:
                     raise InputError(f"{value} is not a whole number of pages")
         elif is_extended(name) and nearest_quantity(text_of(value)).denominator != 1:

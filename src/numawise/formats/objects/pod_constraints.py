@@ -129,6 +129,12 @@ def terms_of(required: WireNodeSelector | None) -> tuple[SelectorTerm, ...] | No
     return tuple(map(_term, required.node_selector_terms))
 
 
+def only_node(name: str) -> dict[str, object]:
+    """Write the node selector that ties a pod or an allocation to one node."""
+    field = {"key": "metadata.name", "operator": "In", "values": [name]}
+    return {"nodeSelectorTerms": [{"matchFields": [field]}]}
+
+
 def _term(wire: _Term) -> SelectorTerm:
     for field in wire.match_fields or ():
         check_choice("matchFields: key", field.key, ["metadata.name"])

@@ -10,6 +10,7 @@ from numawise.formats.files.wire import Scalar, check_spelling, parse_choice, pa
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import TopologyPolicy
+from numawise.model.machine import MAX_NUMA_NODES
 from numawise.model.qos import BUILT_IN_POOLS, NO_QOS, SHARE_POOL, Qos, QosClass
 
 _KATALYST = "katalyst.kubewharf.io/"
@@ -28,14 +29,13 @@ ENHANCEMENT_KEYS = (
     *(_COUNT, _IDS, "numa_number", "numa_ids"),
 )
 _MAX_NAME = 63
-_MAX_NUMA_NODES = 1024  # as Linux
 
 
 def parse_numa_ids(text: str) -> IdSet:
     """Parse NUMA nodes from an annotation. Higher ids would only cost memory and time."""
     ids = IdSet.parse(text)
-    if ids.bits >> _MAX_NUMA_NODES:
-        raise InputError(f"{quoted(text)} is past the limit of {_MAX_NUMA_NODES:,} NUMA nodes")
+    if ids.bits >> MAX_NUMA_NODES:
+        raise InputError(f"{quoted(text)} is past the limit of {MAX_NUMA_NODES:,} NUMA nodes")
     return ids
 
 

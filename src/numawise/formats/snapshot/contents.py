@@ -13,7 +13,7 @@ from numawise.formats.objects.cluster import Origin, parse_traced
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import DECLARED_GANGS, KINDS
 from numawise.formats.objects.notes import gang_record
-from numawise.formats.objects.pod_constraints import REQUIRED
+from numawise.formats.objects.pod_constraints import REQUIRED, only_node
 from numawise.formats.objects.replicas import tied_node
 from numawise.formats.reports.predicted import predicted_report
 from numawise.formats.snapshot.dra import after_claiming, dra_documents
@@ -107,9 +107,7 @@ def _replica(pod: Pod, template: Json) -> Json:
     if AFFINITY in unknown:
         affinity[AFFINITY] = affinity.get(AFFINITY, {}) | {REQUIRED: [{}]}
     if pod.controller == "DaemonSet" and (node := tied_node(pod)):
-        field = {"key": "metadata.name", "operator": "In", "values": [node]}
-        tied = {REQUIRED: {"nodeSelectorTerms": [{"matchFields": [field]}]}}
-        affinity["nodeAffinity"] = affinity.get("nodeAffinity", {}) | tied
+        affinity["nodeAffinity"] = affinity.get("nodeAffinity", {}) | {REQUIRED: only_node(node)}
     spec |= {"affinity": affinity} if affinity else {}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 

@@ -10,6 +10,7 @@ from numawise.cluster.dra.inventory import DraObject
 from numawise.cluster.dra.slots import is_gpu_class
 from numawise.formats.objects.dra.claims import ALLOCATED_FOR
 from numawise.formats.objects.dra.reading import GROUP
+from numawise.formats.objects.pod_constraints import only_node
 from numawise.formats.snapshot.envelope import LIVE
 from numawise.formats.snapshot.objects import CLAIM, REQUEST, TEMPLATE
 from numawise.formats.snapshot.rules import DEVICE, NAMESPACE, NODE, Rename, named, uid, unchanged
@@ -157,8 +158,7 @@ def _allocation(allocation: Allocation, rename: Rename) -> Json:
         }
         for request, device in allocation.devices
     ]
-    field = {"key": "metadata.name", "operator": "In", "values": [NODE(allocation.node, rename)]}
-    selector = allocation.node and {"nodeSelectorTerms": [{"matchFields": [field]}]}
+    selector = allocation.node and only_node(NODE(allocation.node, rename))
     return {"devices": {"results": results}, **_set(nodeSelector=selector)}
 
 

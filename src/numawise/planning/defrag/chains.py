@@ -262,11 +262,5 @@ def _urgency(pod: Pod) -> tuple[bool, tuple[int, int, int]]:
 
 def _in_turn(goal: Goal) -> list[Pod]:
     """Return the smallest pods that make up the quorum, the largest first, and then the spares."""
-    chosen: list[Pod] = []
-    spares: list[Pod] = []
-    needed = goal.needed
-    for pod in sorted(goal.pods, key=size_of):
-        rest = needed.less(roles_of([pod]))
-        (chosen if rest.count < needed.count else spares).append(pod)
-        needed = rest
+    chosen, spares = goal.needed.split(sorted(goal.pods, key=size_of))
     return [*sorted(chosen, key=_urgency, reverse=True), *spares]

@@ -13,17 +13,6 @@ from numawise.planning.drain.stranded import Stranded
 DISRUPTION_BUDGET = "DisruptionBudget"
 
 
-def budget_warnings(budgets: Iterable[DisruptionBudget]) -> list[str]:
-    """Warn of manifests: only the cluster works out what their minAvailable allows."""
-    names = [f"{one.namespace}/{one.name}" for one in budgets if not one.has_status]
-    text = (
-        "disruption budgets with no status allow no eviction, whatever their spec says:"
-        f" {first_few(names)}; give them as kubectl get prints them, or add"
-        " status.disruptionsAllowed"
-    )
-    return [text] if names else []
-
-
 class Budgets:
     def __init__(self, budgets: Iterable[DisruptionBudget], stuck: Iterable[Pod]) -> None:
         """`stuck` are the waiting pods that fit nowhere, and so will not become ready."""

@@ -56,14 +56,8 @@ def _gang_arrivals(gang: Gang, gone: list[Pod]) -> list[Arrival]:
     """What the minimum lacks comes at once, and any further member by itself."""
     keys = {pod.key for pod in gone}
     needed = gang.minimum.less(roles_of(pod for pod in gang.bound if pod.key not in keys))
-    together: list[Pod] = []
-    singly: list[Arrival] = []
-    for pod in map(recreated, gone):
-        if (rest := needed.less(roles_of([pod]))).count < needed.count:
-            together.append(pod)
-            needed = rest
-        else:
-            singly.append((pod,))
+    together, spares = needed.split(map(recreated, gone))
+    singly: list[Arrival] = [(pod,) for pod in spares]
     return [tuple(together), *singly] if together else singly
 
 

@@ -10,12 +10,10 @@ from numawise.model.errors import InputError, located
 from numawise.model.idset import IdSet
 from numawise.model.machine import CpuGroup, Machine, PciDevice
 from numawise.model.resources import (
-    HUGEPAGES_PREFIX,
-    MEMORY,
     NO_RESOURCES,
     Resources,
     is_hugepages,
-    parse_amount,
+    page_size,
 )
 
 _Ids = str | int
@@ -128,7 +126,7 @@ def _pages(pools: Mapping[int, Resources], assumed: Mapping[str, str]) -> Iterat
     for node, own in places.items():
         for name, amount in own.items():
             with located(f"numaHugepages: {name}"):
-                size = parse_amount(MEMORY, name.removeprefix(HUGEPAGES_PREFIX))
+                size = page_size(name)
             yield Pages(node, size, count=amount // max(size, 1))
     if "hugepages" not in assumed:
         yield Pages(amount=sum(totals.values()))

@@ -1,5 +1,6 @@
 """Kubernetes' own long-running workloads: Deployment, ReplicaSet, StatefulSet and DaemonSet."""
 
+from numawise.cluster.volumes import TEMPLATED
 from numawise.formats.files.wire import Metadata, Scalar, Wire, convert
 from numawise.formats.objects.controllers.blueprint import (
     REVISION_LABELS,
@@ -58,7 +59,7 @@ def read_replicated(item: Item) -> Blueprint:
         *("spec.template", _without_volumes(spec.template, claims)),
         pod_count("spec.replicas", spec.replicas),
         numbered(wire.name, first),
-        unevaluated=("volumeClaimTemplates",) * bool(claims),
+        unevaluated=(TEMPLATED,) * bool(claims),
         claim_templates=tuple(claims),
         rule_labels=labels if item.kind != "ReplicaSet" else None,
     )

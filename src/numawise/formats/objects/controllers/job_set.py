@@ -1,5 +1,6 @@
 """A JobSet: several copies of each of several Jobs."""
 
+from numawise.cluster.volumes import TEMPLATED
 from numawise.formats.files.wire import Scalar, Wire, check_choice
 from numawise.formats.objects.controllers.batch import JobTemplate
 from numawise.formats.objects.controllers.blueprint import (
@@ -16,6 +17,7 @@ from numawise.formats.objects.items import Item
 from numawise.formats.objects.markers import JOB_SET, JOB_SET_ROLE
 from numawise.formats.objects.owners import Match
 from numawise.model.gang import Marker
+from numawise.model.peers import AFFINITY
 
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 _BY_NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/node-selector"
@@ -72,8 +74,8 @@ def read_job_set(item: Item) -> Blueprint:
         # A Job's other pods are then created only once its first one has a node.
         follows = each > 1 and exclusive and not any(_BY_NODE_SELECTOR in n for n in exclusive)
         ordered |= bool(job.depends_on or follows)
-        unevaluated = ("podAffinity",) * bool(exclusive)
-        unevaluated += ("volumeClaimTemplates",) * bool(spec.volume_claim_policies)
+        unevaluated = (AFFINITY,) * bool(exclusive)
+        unevaluated += (TEMPLATED,) * bool(spec.volume_claim_policies)
         count = 0 if done.get(job.name, 0) >= copies else copies * each
         sets.append(_pods(field, wire.name, job, count, each, unevaluated))
     count = total("spec.replicatedJobs", (one.count for one in sets))

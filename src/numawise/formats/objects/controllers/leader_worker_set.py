@@ -1,5 +1,6 @@
 """A LeaderWorkerSet: several like groups, each of a leader and its workers."""
 
+from numawise.cluster.volumes import TEMPLATED
 from numawise.formats.files.wire import Wire, check_choice
 from numawise.formats.objects.controllers.blueprint import (
     Blueprint,
@@ -16,6 +17,7 @@ from numawise.formats.objects.markers import LWS, LWS_GROUP, LWS_KEY, LWS_WORKER
 from numawise.formats.objects.owners import Match
 from numawise.model.errors import InputError
 from numawise.model.gang import Marker
+from numawise.model.peers import AFFINITY
 
 _EXCLUSIVE = "leaderworkerset.sigs.k8s.io/exclusive-topology"
 _SUBGROUP_EXCLUSIVE = "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology"
@@ -54,8 +56,8 @@ def read_leader_worker_set(item: Item) -> Blueprint:
         item.get("metadata", "annotations", key) is not None
         for key in (_EXCLUSIVE, _SUBGROUP_EXCLUSIVE)
     )
-    unevaluated = ("podAffinity",) * (exclusive or by_subgroup)
-    unevaluated += ("volumeClaimTemplates",) * bool(own.volume_claim_templates)
+    unevaluated = (AFFINITY,) * (exclusive or by_subgroup)
+    unevaluated += (TEMPLATED,) * bool(own.volume_claim_templates)
 
     def labels(group: int, worker: int) -> dict[str, str]:
         return {LWS_KEY: f"{name}-{group}", LWS_GROUP: str(group), LWS_WORKER: str(worker)}

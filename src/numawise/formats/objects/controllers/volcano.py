@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from numawise.cluster.volumes import TEMPLATED
 from numawise.formats.files.wire import Wire, text_of
 from numawise.formats.objects.controllers.blueprint import (
     Blueprint,
@@ -87,7 +88,7 @@ def read_volcano_job(item: Item) -> Blueprint:
             numbered(f"{wire.name}-{name}"),
             {VOLCANO_JOB: wire.name, VOLCANO_TASK: name},
             {VOLCANO_GROUP: gang, **policy},
-            unevaluated=("volumeClaimTemplates",) * bool(spec.volumes),
+            unevaluated=(TEMPLATED,) * bool(spec.volumes),
         )
         sets.append(pods)
     count = total("spec.tasks", (one.count for one in sets))
