@@ -1,1 +1,1 @@
-"""One module for each command, named after it."""
+"""One module for each command, named after it. `host_audit` is `audit --host`."""

@@ -9,10 +9,12 @@ import typer
 from msgspec.structs import replace
 
 from numawise.cli.options.node import (
+    AffinityRuleOption,
     DevicesOption,
     KubeletConfigOption,
     KubeletVersionOption,
     MachineOption,
+    affinity_rule_on,
     check_one_stdin,
     load_settings,
     with_collected,
@@ -75,12 +77,7 @@ def admit(
     system: Annotated[
         OperatingSystem, typer.Option("--os", help="On Windows, containers get an affinity.")
     ] = OperatingSystem.LINUX,
-    affinity_rule: Annotated[
-        AffinityRule | None,
-        typer.Option(
-            help="With --os windows, how CPUs and memory make one affinity. [default: exclusive]"
-        ),
-    ] = None,
+    affinity_rule: AffinityRuleOption = None,
     output: OutputOption = Format.TABLE,
 ) -> None:
     """Predict what a kubelet does with these pods, in order.
@@ -101,9 +98,7 @@ def admit(
     if copy := next(filter(is_archive, pods), None) if state is None else None:
         state, pods = copy, [one for one in pods if one != copy]
     machine, state = with_collected(machine, kubelet_config or [""] * manage, state)
-    windows = system is OperatingSystem.WINDOWS
-    if affinity_rule and not windows:
-        raise InputError("--affinity-rule needs --os windows")
+    windows, rule = system is OperatingSystem.WINDOWS, affinity_rule_on(system, affinity_rule)
     found = describe_machine(machine or ())
     start = _read_start(found, kubelet_config, devices, kubelet_version, state, manage, windows)
     setup = start.state.setup
@@ -130,7 +125,7 @@ def admit(
         answers[index]["remedies"] = some
     masks = None
     if windows:
-        masks, overlaps = _add_affinities(answers, result, affinity_rule or AffinityRule.EXCLUSIVE)
+        masks, overlaps = _add_affinities(answers, result, rule)
         warnings += overlaps
     approximate = bool(approximation(setup.config))
     data = {

@@ -7,31 +7,17 @@ import typer
 
 from numawise.cli.options.cluster import KubeconfigOption
 from numawise.cli.options.colocation import CpuMarginOption, MemoryReserveOption
+from numawise.cli.options.services import (
+    LeaseNamespaceOption,
+    LeaseSecondsOption,
+    ListenOption,
+    NodeNameOption,
+    SettingsFileOption,
+)
 from numawise.colocation.thresholds import Thresholds
 from numawise.model.errors import InputError, located
 
 _USUAL = Thresholds()
-
-NodeNameOption = Annotated[
-    str, typer.Option(envvar="NODE_NAME", metavar="NAME", help="This node's name.")
-]
-KubeletConfigOption = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE",
-        readable=False,
-        help="Read the kubelet's settings here, which misses its flags and drop-ins."
-        " [default: its /configz, through the API server]",
-    ),
-]
-ListenOption = Annotated[
-    str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
-]
-NamespaceOption = Annotated[str, typer.Option(metavar="NAME", help="Where the Lease is kept.")]
-LeaseSecondsOption = Annotated[
-    int,
-    typer.Option(min=1, metavar="N", help="The node is unknown this long after a renewal."),
-]
 
 
 def agent(
@@ -47,7 +33,7 @@ def agent(
             help="The kubelet's --root-dir. [default: HOST_ROOT/var/lib/kubelet]",
         ),
     ] = None,
-    kubelet_config: KubeletConfigOption = None,
+    kubelet_config: SettingsFileOption = None,
     kubelet_address: Annotated[
         str | None,
         typer.Option(
@@ -56,7 +42,7 @@ def agent(
     ] = None,
     kubeconfig: KubeconfigOption = None,
     listen: ListenOption = "127.0.0.1:9446",
-    namespace: NamespaceOption = "numawise",
+    namespace: LeaseNamespaceOption = "numawise",
     lease_seconds: LeaseSecondsOption = 30,
     node_resource_topology: Annotated[
         bool, typer.Option("--node-resource-topology", help="Also publish a NodeResourceTopology.")

@@ -13,13 +13,8 @@ from numawise.cli.options.cluster import (
     ContextOption,
     KubeconfigOption,
 )
-from numawise.cli.views.findings import (
-    FailOnOption,
-    PoolLabelOption,
-    SilenceOption,
-    report_findings,
-    seconds,
-)
+from numawise.cli.options.findings import FailOnOption, PoolLabelOption, SilenceOption, seconds
+from numawise.cli.views.findings import report_findings
 from numawise.cli.views.output import Exit, Format, OutputOption, note, warn, warned
 from numawise.cli.views.progress import progress
 from numawise.cli.views.unknown import collect_advice

@@ -14,11 +14,10 @@ from numawise.cli.options.cluster import (
     ClusterSource,
     ContextOption,
     KubeconfigOption,
-    warn_about_nodes,
-    warn_unevaluated,
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.views.caveats import warn_about_nodes, warn_unevaluated
 from numawise.cli.views.output import Exit, Format, OutputOption, note, show, warn, warned
 from numawise.cli.views.progress import progress
 from numawise.model.errors import InputError, first_few, quoted

@@ -16,11 +16,10 @@ from numawise.cli.options.cluster import (
     ContextOption,
     KubeconfigOption,
     NamespaceOption,
-    warn_about_nodes,
-    warn_unevaluated,
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pods
+from numawise.cli.views.caveats import warn_about_nodes, warn_unevaluated
 from numawise.cli.views.claims import claims_json, known, note_chosen
 from numawise.cli.views.decisions import shortfall_json
 from numawise.cli.views.output import (

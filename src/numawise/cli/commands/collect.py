@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from numawise.cli.options.cluster import ClusterSource, ContextOption, KubeconfigOption
 from numawise.cli.options.destination import check_destination, write_whole
-from numawise.cli.views.output import Exit, Format, note, printable, show, warn
+from numawise.cli.views.output import Exit, Format, note, printable, say, show, warn
 from numawise.model.errors import InputError, counted, located, quoted
 
 if TYPE_CHECKING:
@@ -262,12 +262,12 @@ def _summarise(file: str, name: str) -> None:
     parts = [f"{len(machine.cpus)} CPUs on NUMA {machine.numa_ids}"]
     parts += [counted(len(saved.offer.devices), "device")] if saved.offer else []
     parts += [counted(len(pods), "pod")] * (saved.pods is not None)
-    print(printable(f"Saved {name} as {file}: {', '.join(parts)}."))
+    say(f"Saved {name} as {file}: {', '.join(parts)}.")
     newest = sorted((pod for pod in pods if pod.was_refused), key=lambda pod: pod.created)
     if newest and saved.config_file:
         _diagnose(file, list({pod.shape: pod for pod in newest}.values())[-_FAILURES_SHOWN:])
     else:
-        print(printable(f"To try a pod on it: numawise admit --state {shlex.quote(file)} POD.yaml"))
+        say(f"To try a pod on it: numawise admit --state {shlex.quote(file)} POD.yaml")
 
 
 def _diagnose(file: str, failed: list["Pod"]) -> None:

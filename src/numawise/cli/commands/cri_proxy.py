@@ -6,16 +6,17 @@ from typing import Annotated
 
 import typer
 
-from numawise.cli.commands.agent import (
-    KubeletConfigOption,
+from numawise.cli.options.cluster import KubeconfigOption
+from numawise.cli.options.node import AffinityRuleOption, affinity_rule_on
+from numawise.cli.options.services import (
+    LeaseNamespaceOption,
     LeaseSecondsOption,
     ListenOption,
-    NamespaceOption,
     NodeNameOption,
+    SettingsFileOption,
 )
-from numawise.cli.options.cluster import KubeconfigOption
 from numawise.model.errors import InputError, located
-from numawise.model.kubelet import AffinityRule, OperatingSystem
+from numawise.model.kubelet import OperatingSystem
 
 _THIS_SYSTEM = OperatingSystem.WINDOWS if sys.platform == "win32" else OperatingSystem.LINUX
 
@@ -40,22 +41,17 @@ def cri_proxy(
     system: Annotated[
         OperatingSystem, typer.Option("--os", help="Set cpusets, or Windows' affinity_cpus.")
     ] = _THIS_SYSTEM,
-    affinity_rule: Annotated[
-        AffinityRule | None,
-        typer.Option(
-            help="With --os windows, how CPUs and memory make one affinity. [default: exclusive]"
-        ),
-    ] = None,
+    affinity_rule: AffinityRuleOption = None,
     kubelet_dir: Annotated[
         Path, typer.Option(metavar="DIR", help="The kubelet's --root-dir.")
     ] = Path("/var/lib/kubelet"),
-    kubelet_config: KubeletConfigOption = None,
+    kubelet_config: SettingsFileOption = None,
     state_dir: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder of our checkpoint.")
     ] = Path("/var/lib/numawise"),
     kubeconfig: KubeconfigOption = None,
     listen: ListenOption = "127.0.0.1:9446",
-    namespace: NamespaceOption = "numawise",
+    namespace: LeaseNamespaceOption = "numawise",
     lease_seconds: LeaseSecondsOption = 30,
 ) -> None:
     """Experimental: pin containers on Windows, or without NRI, as a proxy for the runtime."""
@@ -73,8 +69,7 @@ def cri_proxy(
     if no_pinning:
         run_proxy(ours, runtime, None)
         return
-    if affinity_rule and system is not OperatingSystem.WINDOWS:
-        raise InputError("--affinity-rule needs --os windows")
+    rule = affinity_rule_on(system, affinity_rule)
     if not node_name:
         raise InputError("give this node's name with --node-name or $NODE_NAME, or --no-pinning")
     if "-" in (str(machine), str(kubelet_config)):
@@ -90,6 +85,5 @@ def cri_proxy(
         lease_seconds=lease_seconds,
         reports=(ReportKind.NODE_TOPOLOGY,),
     )
-    rule = affinity_rule or AffinityRule.EXCLUSIVE
     pinning = PinOptions(agent=options, state_dir=state_dir, system=system, rule=rule)
     run_proxy(ours, runtime, pinning)

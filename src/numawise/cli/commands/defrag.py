@@ -16,9 +16,9 @@ from numawise.cli.options.cluster import (
     ContextOption,
     KubeconfigOption,
     NamespaceOption,
-    warn_unevaluated,
 )
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pods
+from numawise.cli.views.caveats import warn_unevaluated
 from numawise.cli.views.output import (
     Exit,
     Format,

@@ -12,12 +12,11 @@ from numawise.cli.options.cluster import (
     ContextOption,
     KubeconfigOption,
     NamespaceOption,
-    warn_about_nodes,
-    warn_unevaluated,
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.pod_argument import POD_HELP, load_with_pods
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.views.caveats import warn_about_nodes, warn_unevaluated
 from numawise.cli.views.claims import claims_json, note_chosen, with_devices
 from numawise.cli.views.decisions import caveats_json, shortfall_json
 from numawise.cli.views.output import (
@@ -28,6 +27,7 @@ from numawise.cli.views.output import (
     note_approximate,
     print_table,
     printable,
+    say,
     show,
     warn,
     warned,
@@ -167,14 +167,14 @@ def _draw(answer: "Explanation", subject: "Subject") -> None:
         print()
     if text := _together(answer, subject):
         print(printable(text), end="\n\nBy itself: ")
-    print(printable(_headline(answer, fitting, len(unknown))))
+    say(_headline(answer, fitting, len(unknown)))
     if hold := hold_on(pod):
-        print(printable(f"It waits in any case, as {hold.message}. To end that, {hold.fix}."))
+        say(f"It waits in any case, as {hold.message}. To end that, {hold.fix}.")
     if pod.finished and not answer.failure:
         how = f"failed with {pod.failure}, which is no refusal" if pod.failure else "has ended"
-        print(printable(f"It {how}, and is explained as if it were new."))
+        say(f"It {how}, and is explained as if it were new.")
     elif pod.node_name and not answer.failure:
-        print(printable(f"It is bound to {pod.node_name}, and explained as if it were not."))
+        say(f"It is bound to {pod.node_name}, and explained as if it were not.")
     print()
     print_table(["NODES", "VERDICT", "SCORE", "WHY"], _rows(answer))
     scores = [ranked.score or 0 for ranked in answer.nodes[:fitting]]

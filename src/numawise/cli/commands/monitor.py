@@ -5,16 +5,17 @@ from typing import Annotated
 import typer
 
 from numawise.cli.options.cluster import AgentNamespaceOption, ContextOption, KubeconfigOption
-from numawise.cli.views.findings import PoolLabelOption, SilenceOption, seconds
+from numawise.cli.options.findings import PoolLabelOption, SilenceOption, seconds
+from numawise.cli.options.services import (
+    ListenOption,
+)
 from numawise.model.errors import located
 
 
 def monitor(
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
-    listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
-    ] = "127.0.0.1:9447",
+    listen: ListenOption = "127.0.0.1:9447",
     grace: Annotated[
         float,
         typer.Option(

@@ -14,13 +14,12 @@ from numawise.cli.options.cluster import (
     ContextOption,
     KubeconfigOption,
     NamespaceOption,
-    warn_about_nodes,
-    warn_unevaluated,
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.destination import check_destination, write_whole
 from numawise.cli.options.pod_argument import named_pods, split_names, watching
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
+from numawise.cli.views.caveats import warn_about_nodes, warn_unevaluated
 from numawise.cli.views.claims import claims_json, note_chosen, with_devices
 from numawise.cli.views.decisions import caveats_json
 from numawise.cli.views.output import (

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
+from numawise.cli.options.findings import FailOnOption
 from numawise.cli.options.node import (
     KubeletConfigOption,
     KubeletVersionOption,
@@ -14,8 +15,8 @@ from numawise.cli.options.node import (
     with_collected,
     with_version,
 )
-from numawise.cli.views.findings import FailOnOption, report_findings
-from numawise.cli.views.output import Format, OutputOption, printable, warn
+from numawise.cli.views.findings import report_findings
+from numawise.cli.views.output import Format, OutputOption, printable, say, warn
 from numawise.model.decision import Admitted, Decision, Refused
 from numawise.model.errors import InputError, located
 from numawise.model.finding import Finding, Severity
@@ -95,7 +96,7 @@ def preflight(
     if output is Format.TABLE:
         print(f"The kubelet will {'NOT ' * bool(stops)}start{', and then crash' * bool(crash)}.")
         if unpinned:
-            print(printable(f"CPUs that can never be pinned: {unpinned}"))
+            say(f"CPUs that can never be pinned: {unpinned}")
         kept = sum(isinstance(decision, Admitted) for _, decision in decisions or ())
         count = "not checked" if pods is None else f"{kept} of {len(pods)}"
         print(f"Running pods that are admitted again: {count}")

@@ -12,8 +12,8 @@ from numawise.cli.options.cluster import (
     ClusterSource,
     ContextOption,
     KubeconfigOption,
-    warn_unevaluated,
 )
+from numawise.cli.views.caveats import warn_unevaluated
 from numawise.cli.views.output import (
     Exit,
     Format,

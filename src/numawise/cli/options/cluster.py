@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -11,12 +10,11 @@ from msgspec.structs import astuple
 
 from numawise.cli.options.described import NodeFlags
 from numawise.cli.options.node import check_one_stdin
-from numawise.cli.views.output import warn, warned
+from numawise.cli.views.output import warn
 from numawise.cli.views.progress import with_progress
 from numawise.model.errors import InputError
 
 if TYPE_CHECKING:
-    from numawise.cluster.view import NodeView
     from numawise.formats.objects.items import Item
     from numawise.model.cluster import Cluster
     from numawise.model.pod import Pod
@@ -123,50 +121,3 @@ class ClusterSource(Struct, frozen=True):
 
         where = ", ".join(map(source_name, self.files)) if self.files else "the live cluster"
         return InputError(f"{where}: no Node and no node report found")
-
-
-def warn_unevaluated(pods: Iterable["Pod"], *, claims: bool = True) -> None:
-    """Warn once for each kind of constraint that only kube-scheduler evaluates, or network.
-
-    A command that says itself what it does with DRA claims passes `claims=False`.
-    """
-    from numawise.admission.warnings import uncounted_networks
-    from numawise.cluster.dra.needs import UNRESOLVED
-    from numawise.cluster.peers import peer_caveats
-    from numawise.cluster.volumes import volume_caveats
-    from numawise.formats.objects.dra.gaps import NO_SLICES
-
-    is_told = not claims or any(text.startswith(NO_SLICES) for text in warned)
-    names: dict[str, list[str]] = {}
-    for pod in pods:
-        if text := uncounted_networks(pod):
-            names.setdefault(text, []).append(pod.full_name)
-        for constraint in pod.constraints.unevaluated:
-            # Where claims were looked up, the pod's verdict says why one is left open.
-            if constraint == UNRESOLVED and (is_told or pod.constraints.claims):
-                continue
-            names.setdefault(f"{constraint} is not evaluated", []).append(pod.full_name)
-        for text in (*peer_caveats(pod), *volume_caveats(pod)):
-            names.setdefault(text, []).append(pod.full_name)
-    _warn_once_each(names, "pod")
-
-
-def warn_about_nodes(views: Iterable["NodeView"]) -> None:
-    """Warn once for each kubelet bug, pitfall or assumption on these nodes."""
-    from numawise.admission.warnings import setup_warnings
-
-    texts_of = cache(setup_warnings)
-    names: dict[str, list[str]] = {}
-    for view in views:
-        for text in texts_of(view.state.setup) if view.states else ():
-            names.setdefault(text, []).append(view.node.name)
-        for text in (*(f"assumed: {one}" for one in view.assumed), *view.doubts):
-            names.setdefault(text, []).append(view.node.name)
-    _warn_once_each(names, "node")
-
-
-def _warn_once_each(names: dict[str, list[str]], kind: str) -> None:
-    warn(
-        f"{text} ({kind} {first}{f' and {len(rest)} more' if rest else ''})"
-        for text, (first, *rest) in names.items()
-    )

@@ -7,7 +7,7 @@ import typer
 from msgspec.structs import replace
 
 from numawise.model.errors import InputError, quoted
-from numawise.model.kubelet import KubeletConfig
+from numawise.model.kubelet import AffinityRule, KubeletConfig, OperatingSystem
 
 if TYPE_CHECKING:
     from numawise.formats.kubelet.sources import Settings
@@ -43,6 +43,18 @@ KubeletVersionOption = Annotated[
         help="Such as 1.31 or v1.31.4-eks-abc. [default: that in --state, or 1.34]",
     ),
 ]
+AffinityRuleOption = Annotated[
+    AffinityRule | None,
+    typer.Option(
+        help="With --os windows, how CPUs and memory make one affinity. [default: exclusive]"
+    ),
+]
+
+
+def affinity_rule_on(system: OperatingSystem, given: AffinityRule | None) -> AffinityRule:
+    if given and system is not OperatingSystem.WINDOWS:
+        raise InputError("--affinity-rule needs --os windows")
+    return given or AffinityRule.EXCLUSIVE
 
 
 def check_one_stdin(*groups: Sequence[str] | None) -> None:

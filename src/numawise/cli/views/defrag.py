@@ -5,7 +5,7 @@ from collections import Counter
 
 from numawise.cli.views.claims import with_devices
 from numawise.cli.views.decisions import caveats_json
-from numawise.cli.views.output import note_approximate, print_table, printable
+from numawise.cli.views.output import note_approximate, print_table, say
 from numawise.cli.views.unknown import draw_unknown
 from numawise.cluster.view import NodeView
 from numawise.model.errors import counted
@@ -115,7 +115,7 @@ def draw_plan(
     fixed: Counter[str],
     unknown: list[NodeView],
 ) -> None:
-    print(printable(verdict))
+    say(verdict)
     rows = [
         [str(n), step.action, step.pod.full_name, step.node, _result(one)]
         for n, one in enumerate(steps, 1)

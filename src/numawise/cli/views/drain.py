@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from numawise.cli.views.output import note, note_approximate, print_table, printable
+from numawise.cli.views.output import note, note_approximate, print_table, printable, say
 from numawise.cli.views.unknown import draw_unknown
 from numawise.cluster.view import NodeView
 from numawise.model.errors import counted, first_few
@@ -97,10 +97,6 @@ def _answer(stranded: Collection[Stranded]) -> str:
     return "unknown" if all(one.unknown for one in stranded) else "no"
 
 
-def _say(text: str) -> None:
-    print(printable(text))
-
-
 def _table(headers: list[str], rows: Iterable[list[str]], most: int = _ROWS) -> None:
     if rows := list(rows):
         print()
@@ -110,7 +106,7 @@ def _table(headers: list[str], rows: Iterable[list[str]], most: int = _ROWS) -> 
 
 
 def draw_one(drain: Drain, views: Sequence[NodeView], *, lost: bool) -> None:
-    _say(_verdict(drain, f"{'losing' if lost else 'draining'} {first_few(drain.nodes)}"))
+    say(_verdict(drain, f"{'losing' if lost else 'draining'} {first_few(drain.nodes)}"))
     _table(["STRANDED", "WHY"], _stranded_rows(drain.stranded), 5 * _ROWS)
     if not drain.stranded:
         rows = ([seat.pod.full_name, seat.node, seat.fit.message] for seat in drain.seats)
@@ -183,7 +179,7 @@ def draw_each(
     counts = Counter(_answer(one.stranded) for one in drains.values())
     what = f"{counted(len(drains), 'value')} of {label}" if label else counted(len(drains), "node")
     parts = (f"{counts[answer]:,} {words}" for answer, words in _OUTCOMES.items() if counts[answer])
-    _say(f"Of {what}, each lost by itself, {', '.join(parts)}.")
+    say(f"Of {what}, each lost by itself, {', '.join(parts)}.")
     orders = Counter(one.orders for one in drains.values())
     if tried := sum(one.orders is Orders.TRIED and not one.stranded for one in drains.values()):
         print(f"For {tried:,} of those that strand none, not every order of arrival was tried.")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from numawise.cli.views.decisions import shortfall_json
-from numawise.cli.views.output import print_table, printable
+from numawise.cli.views.output import print_table, say
 from numawise.cluster.unknown import Cause
 from numawise.model.errors import first_few
 from numawise.model.resources import describe_amount, format_quantity
@@ -40,17 +40,13 @@ def failure_json(failure: Failure) -> dict[str, Any]:
 
 def draw_failure(failure: Failure) -> None:
     pod = failure.pod
-    print(printable(f"{pod.full_name} failed on {pod.node_name} with {pod.failure}."))
-    print(
-        printable(
-            f"{'Why' if failure.is_explained else 'The cause is not known'}: {_cause(failure)}"
-        )
-    )
+    say(f"{pod.full_name} failed on {pod.node_name} with {pod.failure}.")
+    say(f"{'Why' if failure.is_explained else 'The cause is not known'}: {_cause(failure)}")
     if not failure.is_explained and pod.failure_message:
-        print(printable(f"The kubelet said: {pod.failure_message}"))
+        say(f"The kubelet said: {pod.failure_message}")
     if command := _command(failure):
         print("", "This gets what is missing, and then gives the cause:", sep="\n")
-        print(printable(f"  {command}"))
+        say(f"  {command}")
     groups: defaultdict[tuple[str, int | None], list[Holding]] = defaultdict(list)
     for one in failure.holdings:
         groups[one.resource, one.numa].append(one)

@@ -2,40 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
-from numawise.cli.views.output import Exit, Format, printable, show
+from numawise.cli.views.output import Exit, Format, printable, say, show
 from numawise.model.finding import Finding, Severity
-
-FailOnOption = Annotated[
-    Severity, typer.Option(help="Exit with 1 if a finding is at least this severe.")
-]
-SilenceOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--silence",
-        metavar="RULE[@NODE]",
-        help="Leave out a rule, or `all`; NODE may have wildcards. May be repeated.",
-    ),
-]
-PoolLabelOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--pool-label",
-        metavar="KEY",
-        help="The label that names a node's pool. [default: the well-known ones]",
-    ),
-]
-_DAY = 86_400
-
-
-def seconds(value: float) -> float:
-    if not 0 <= value <= _DAY:
-        raise typer.BadParameter(f"{value:g} is not from 0 to {_DAY} seconds")
-    return value
 
 
 def report_findings(
@@ -75,7 +47,7 @@ def _draw(findings: Sequence[Finding], ending: str) -> None:
             "seen": finding.seen,
             "remedy": finding.remedy,
         }
-        print(printable(f"{finding.severity}: {finding.rule}" + (f" on {where}" if where else "")))
+        say(f"{finding.severity}: {finding.rule}" + (f" on {where}" if where else ""))
         print(*(printable(f"  {k + ':':10}{v}") for k, v in lines.items() if v), "", sep="\n")
     counts = Counter(finding.severity for finding in findings)
     parts = [

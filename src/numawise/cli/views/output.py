@@ -35,6 +35,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def say(text: str) -> None:
+    print(printable(text))
+
+
 def show(output: Format, data: object, draw: Callable[[], None]) -> None:
     """Print `data` as JSON or YAML, or call `draw` for the table."""
     if output is Format.TABLE:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from numawise.cli.views.output import printable
+from numawise.cli.views.output import printable, say
 
 if TYPE_CHECKING:
     from numawise.planning.remedies.remedy import Remedy
@@ -15,6 +15,6 @@ def draw_remedies(remedies: Sequence["Remedy"], pod: str = "") -> None:
         each = f"For {pod}, each" if pod else "Each"
         print("", printable(f"{each} of these was checked, and is enough by itself:"), sep="\n")
     for remedy in remedies:
-        print(printable(f"- {remedy.message}"))
+        say(f"- {remedy.message}")
         for line in remedy.change.split("\n") if remedy.change else ():
-            print(printable(f"    {line}".rstrip()))
+            say(f"    {line}".rstrip())

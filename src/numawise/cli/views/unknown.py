@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from numawise.cli.views.output import printable
+from numawise.cli.views.output import say
 from numawise.model.errors import first_few
 
 if TYPE_CHECKING:
@@ -29,6 +29,6 @@ def draw_unknown(views: Iterable["NodeView"], usage: str) -> None:
     if names:
         print("\nUnknown nodes may have room. `numawise audit` has the details:")
     for (cause, remedy), nodes in names.items():
-        print(printable(f"- {cause} on {first_few(nodes, 1 if nodes[2:] else 2)}: {remedy}"))
+        say(f"- {cause} on {first_few(nodes, 1 if nodes[2:] else 2)}: {remedy}")
     if unreported:
-        print(printable(f"With nothing installed, {collect_advice(unreported[0], usage)}."))
+        say(f"With nothing installed, {collect_advice(unreported[0], usage)}.")
