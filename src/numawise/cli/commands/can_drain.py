@@ -26,7 +26,7 @@ from numawise.placement.index.strategy import DEFAULT_STRATEGY
 if TYPE_CHECKING:
     from numawise.model.cluster import Cluster
 
-_BUDGET, _BUDGET_FOR_EACH = 500_000, 50_000
+_BUDGET, _SHARED_BUDGET = 500_000, 50_000
 _FILE_ENDINGS = ".json", ".yaml", ".yml", ".gz"
 
 
@@ -56,7 +56,7 @@ def can_drain(
             metavar="STEPS",
             min=0,
             help=f"How long to search for moves; 0 skips it. [default: {_BUDGET} for one answer,"
-            f" {_BUDGET_FOR_EACH} for each of several]",
+            f" {_SHARED_BUDGET} shared among several]",
         ),
     ] = None,
     machine: MachinesOption = None,
@@ -99,7 +99,7 @@ def can_drain(
     views, lost = node_views(cluster), lost or not node
     warn(() if lost else budget_warnings(cluster.all(DisruptionBudget)))
     if budget is None:
-        budget = _BUDGET if len(sets) == 1 else _BUDGET_FOR_EACH
+        budget = _BUDGET if len(sets) == 1 else _SHARED_BUDGET
     with progress("Trying nodes", len(sets)) as advance:
         found = drains(cluster, views, [*sets.values()], scoring, budget, advance, lost=lost)
     answers = dict(zip(sets, found, strict=True))
