@@ -125,3 +125,14 @@ def test_kube_schedulers_victims_are_corrected(cluster, made_up):
     cluster.create(pod("urgent", cpu=4, priorityClassName="urgent"))
     assert victims_of(cluster, "urgent") == {"a", "b"}
     assert prediction(cluster.pod("urgent")) == "0"
+
+
+def test_room_that_kube_scheduler_makes_goes_to_its_preemptor(cluster, made_up):
+    """The victim goes at once, while a pod that evicts nobody waits for the same room."""
+    bind(cluster, "victim", cpu=5, priorityClassName="low", terminationGracePeriodSeconds=0)
+    bind(cluster, "keep", cpu=5, priorityClassName="top")
+    cluster.create(pod("patient", cpu=4, priorityClassName="patient"))
+    wait_refused(cluster, "patient", "need 4")
+    cluster.create(pod("urgent", cpu=6, priorityClassName="urgent"))
+    wait_for("a binding", lambda: node_of(cluster.pod("urgent")))
+    assert not node_of(cluster.pod("patient"))

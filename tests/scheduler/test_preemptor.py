@@ -1,6 +1,7 @@
 """Preemption evicts once, and never in vain."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.kube.fake_api import in_loop, until
 from tests.scheduler.rig import scheduling
 
 LEAVING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+NOMINATED = {"status": {"nominatedNodeName": "a"}}
 
 
 @pytest.fixture(autouse=True)
@@ -139,3 +141,55 @@ async def test_a_first_report_retries_a_pod_that_can_now_preempt():
         await until(lambda: cluster.writes)
         await cluster.filter(p, "a")
         await until(lambda: cluster.wrote("eviction"))
+
+
+async def propose(cluster, document, **victims):
+    proposed = {node: {"Pods": [{"UID": uid}]} for node, uid in victims.items()}
+    reply = await cluster.call("preempt", {"Pod": document, "NodeNameToMetaVictims": proposed})
+    kept = reply["NodeNameToMetaVictims"]
+    return {node: [one["UID"] for one in own["Pods"]] for node, own in kept.items()}
+
+
+@in_loop
+async def test_room_that_kube_scheduler_makes_is_not_promised_to_another():
+    async with scheduling(a=(7, 8), b=(7, 8)) as cluster:
+        for name in "ab":
+            await fill(cluster, name)
+        patient = await cluster.create("patient", cpu=6, priority=9, preemptionPolicy="Never")
+        assert (await cluster.filter(patient, "a", "b"))["NodeNames"] == []
+        p = await cluster.create("p", cpu=6, priority=9)
+        answer = await propose(cluster, p, a="a0", b="b0")
+        ((node, (victim,)),) = answer.items()
+        assert await propose(cluster, p, a="a0", b="b0") == answer  # as when its deletion failed
+        await delete(cluster, victim)  # at once, and before the nomination shows
+        await until(lambda: cluster.nominations())
+        await asyncio.sleep(0.2)
+        assert (cluster.wrote("status"), cluster.wrote("eviction")) == (["p"], [])
+        assert await propose(cluster, p, a="a0", b="b0") == {}
+        assert (await cluster.filter(p, node))["NodeNames"] == [node]
+
+
+@in_loop
+async def test_a_vetoed_pod_loses_its_nomination():
+    async with scheduling(a=(7, 8)) as cluster:
+        await fill(cluster, "a")
+        wide = await cluster.create("wide", cpu=9, priority=9) | NOMINATED
+        assert await propose(cluster, wide, a="a0") == {}
+        await until(lambda: cluster.nominations() == [None])
+
+
+@in_loop
+async def test_a_reservation_and_its_nomination_end_together(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_HOUSEKEEPING", 10**6)
+    async with scheduling(a=(7, 8)) as cluster:
+        await fill(cluster, "a")
+        await cluster.filter(p := await cluster.create("p", cpu=6, priority=1), "a")
+        await delete(cluster, "a0")
+        await until(cluster.nominations)
+        cluster.put("pods", p | NOMINATED)
+        await until(lambda: cluster.ledger.pods["p"].nominated_node)
+        waiting, now = cluster.scheduler._waiting, time.monotonic()
+        waiting.expire(now + 60)  # kube-scheduler's queue is long
+        assert cluster.metric("holds") == 1
+        waiting.expire(now + 121)
+        await until(lambda: cluster.nominations()[:2] == ["a", None])

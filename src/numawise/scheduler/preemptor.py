@@ -12,7 +12,7 @@ from numawise.kube.events import Recorder
 from numawise.kube.eviction import evict
 from numawise.model.job import Job
 from numawise.model.pod import Pod
-from numawise.placement.preemption import Preemption
+from numawise.placement.preemption import Preemption, within_budgets
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.pacing import SLICE_SECONDS, Pacer
@@ -75,18 +75,43 @@ class Preemptor:
             await asyncio.wait([task], timeout=_PATIENCE / len(self._searches) ** 2)
 
     async def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+        ledger = self._ledger
         if pod.key in self._searches:
             self._put_off.add(pod.key)
-        if pod.key in self._searches or self._ledger.reservations.of(pod.key):
             return {}
-        ledger, helpful = self._ledger, await Pacer().run(self._victims.review(pod, proposed))
+        if own := ledger.reservations.of(pod.key):
+            left = [key for key in own.victims if own.delegated and key in ledger.pods]
+            return {own.node: left} if left and own.node in proposed else {}
+        helpful = await Pacer().run(self._victims.review(pod, proposed))
         # kube-scheduler evicts on one node only, so the victims with a gang are left to us.
-        ours = [node for node, uids in helpful.items() if self._breaks_gang(node, uids)]
-        if ours and len(ours) == len(helpful) and pod.key in ledger.pods:
-            if pod.key not in self._waiting:
-                self._waiting.add(pod, on_numa=False)
-            await self.make_room(pod, ours)
-        return {node: uids for node, uids in helpful.items() if node not in ours}
+        plain = {node: uids for node, uids in helpful.items() if not self._breaks_gang(node, uids)}
+        if not ((stored := ledger.pods.get(pod.key)) and stored.is_waiting):
+            return plain
+        if ledger.reservations.of(pod.key):
+            return {}  # room came during the search
+        if helpful and pod.key not in self._waiting:
+            self._waiting.add(pod, on_numa=False)
+        if plain:
+            return self._delegate(pod, plain)
+        if helpful:
+            await self.make_room(pod, helpful)
+        if pod.nominated_node:
+            # kube-scheduler keeps the nomination after a veto, and with it room that others need.
+            self._waiting.nominate(pod, None)
+        return {}
+
+    def _delegate(self, pod: Pod, options: Mapping[str, list[str]]) -> dict[str, list[str]]:
+        """Leave kube-scheduler one node, and reserve it before the victims' exit wakes others."""
+        pods, budgets = self._ledger.pods, self._ledger.budgets
+        plans = (
+            Preemption(node, tuple(pods[uid] for uid in uids if uid in pods))
+            for node, uids in options.items()
+        )
+        best = min(plans, key=lambda one: (not within_budgets(one.victims, budgets), one.harm))
+        self._ledger.reservations.reserve_for_preemptor(
+            pod, best.node, time.monotonic(), best.victims, delegated=True
+        )
+        return {best.node: options[best.node]}
 
     def _breaks_gang(self, node: str, uids: Collection[str]) -> bool:
         ledger = self._ledger

@@ -169,12 +169,7 @@ class Scheduler:
         now = time.monotonic()
         self._feed.leases.expire()
         self._devices.review()
-        expired = self._ledger.reservations.expire(now)
-        self._waiting.retry_preemptors([one.pod.key for one in expired if one.preempting])
-        for reservation in expired:
-            # kube-scheduler keeps room for a nominee, and only its preemption clears the field.
-            if not reservation.pod.may_preempt and reservation.pod.key in self._waiting:
-                self._waiting.nominate(reservation.pod, None)
+        self._waiting.expire(now)
         self._ledger.tidy(now)
 
     async def _refresh(self) -> None:

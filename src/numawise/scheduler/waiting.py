@@ -17,7 +17,7 @@ from numawise.kube.client import Api, ApiError
 from numawise.model.job import Job
 from numawise.model.pod import Pod
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.reservations import Reservation
+from numawise.scheduler.ledger.reservations import PREEMPTOR_SECONDS, Reservation
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class _Waiter(Struct):
     """All that kube-scheduler offers, if that is known and rests on rules that we cannot check."""
     called: str = ""
     """The timestamp of the pod's retry; empty once a filter request has followed it."""
+    called_at: float = 0
     barred: dict[str, float] = {}
     """Nodes that kube-scheduler passed over for reasons of its own, and when to try them again."""
     misses: int = 0
@@ -240,6 +241,23 @@ class Waiting:
     def _may_preempt(self, waiter: _Waiter) -> bool:
         return self._is_idle(waiter) and self._ledger.may_evict_for(waiter.pod)
 
+    def expire(self, now: float) -> None:
+        """End the reservations that are due, and their nominations.
+
+        kube-scheduler keeps room for a nominee too, so two on one node would turn each other away.
+        """
+
+        def is_queued(own: Reservation) -> bool:
+            waiter, stored = self._waiters.get(own.pod.key), self._ledger.pods.get(own.pod.key)
+            is_called = waiter and waiter.called and now < waiter.called_at + PREEMPTOR_SECONDS
+            return bool(is_called and stored and stored.nominated_node == own.node)
+
+        expired = self._ledger.reservations.expire(now, unless=is_queued)
+        self.retry_preemptors([one.pod.key for one in expired if one.preempting])
+        for one in expired:
+            if one.pod.key in self._waiters:
+                self.nominate(one.pod, None)
+
     def nominate(self, pod: Pod, node: str | None) -> None:
         """Set or clear the nomination, which by itself does not make kube-scheduler retry."""
         self._tasks.create_task(self._nominate(pod, node))
@@ -252,6 +270,7 @@ class Waiting:
 
     def _retry(self, waiter: _Waiter, node: str | None, delay: float = 0) -> None:
         waiter.called, waiter.on_numa = str(time.time_ns()), False
+        waiter.called_at = time.monotonic()
         self._tasks.create_task(self._call(waiter, node, waiter.called, delay))
 
     async def _call(self, waiter: _Waiter, node: str | None, stamp: str, delay: float) -> None:

@@ -22,6 +22,8 @@ class Reservation(Struct, frozen=True):
     preempting: bool = False
     victims: tuple[str, ...] = ()
     """The keys of the pods that are being evicted for this one."""
+    delegated: bool = False
+    """Whether kube-scheduler evicts them."""
 
 
 class Booking(Struct, frozen=True, eq=False):
@@ -112,13 +114,19 @@ class Reservations:
         self.restore(replace(kept, expires=now + RESERVATION_SECONDS))
 
     def reserve_for_preemptor(
-        self, pod: Pod, node: str, now: float, victims: Iterable[Pod] = ()
+        self,
+        pod: Pod,
+        node: str,
+        now: float,
+        victims: Iterable[Pod] = (),
+        *,
+        delegated: bool = False,
     ) -> None:
         """Reserve the room that victims will leave. Lower priorities lose theirs on the node."""
         for other in [one for one in self.on(node) if one.pod.priority < pod.priority]:
             self.release(other.pod.key)
         keys = tuple(victim.key for victim in victims)
-        self.restore(Reservation(pod, node, now + PREEMPTOR_SECONDS, True, keys))
+        self.restore(Reservation(pod, node, now + PREEMPTOR_SECONDS, True, keys, delegated))
         self._on_change(node, True)
 
     def prolong(self, key: str, expires: float) -> None:
@@ -156,8 +164,10 @@ class Reservations:
             if own:
                 self.restore(own)
 
-    def expire(self, now: float = math.inf) -> list[Reservation]:
-        expired = [one for one in self._by_pod.values() if one.expires <= now]
+    def expire(
+        self, now: float = math.inf, unless: Callable[[Reservation], bool] = lambda _: False
+    ) -> list[Reservation]:
+        expired = [one for one in self._by_pod.values() if one.expires <= now and not unless(one)]
         for one in expired:
             self.release(one.pod.key)
         return expired
