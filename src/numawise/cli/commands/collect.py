@@ -2,34 +2,23 @@
 
 import shlex
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from msgspec import Struct
 
 from numawise.cli.options.cluster import ClusterSource, ContextOption, KubeconfigOption
 from numawise.cli.options.destination import check_destination, write_whole
 from numawise.cli.views.output import Exit, Format, note, printable, say, show, warn
-from numawise.model.errors import InputError, counted, located, quoted
+from numawise.model.errors import InputError, counted, located
 
 if TYPE_CHECKING:
-    from numawise.kube.client import Api
+    from numawise.kube.node_copy import NodeCopy
     from numawise.model.pod import Pod
 
 IMAGE = "curlimages/curl:8.16.0"
 _FAILURES_SHOWN = 3
 Json = dict[str, Any]
-
-
-class _Found(Struct):
-    copy: bytes = b""
-    node: Json | None = None
-    pods: list[Json] | None = None
-    settings: Json | None = None
-    dra: Sequence[Json] = ()
-    referred: Sequence[Json] = ()
 
 
 def collect(
@@ -94,6 +83,7 @@ def collect(
     from numawise.formats.host.collected import collected_file
     from numawise.host.copy_node import copy_node, script
     from numawise.kube.collector import collector_pod, copy_in
+    from numawise.kube.node_copy import NodeCopy
 
     own = socket.gethostname().lower()
     name, root = node or own, host_root or (Path("/") if node in (None, own) else None)
@@ -106,29 +96,29 @@ def collect(
         return
     file = save or f"{Path(name).name}.tar.gz"
     check_destination(file, [from_log] if from_log else None)
-    found, complaints = _Found(), list[str]()
+    found, complaints = NodeCopy(), list[str]()
     if from_log:
         log = read_bytes(from_log)
         with located(from_log):
-            found.copy, complaints = copy_in(decode_text(log))
+            found.files, complaints = copy_in(decode_text(log))
     elif root:
-        found.copy, complaints = copy_node(root, kubelet_dir)
+        found.files, complaints = copy_node(root, kubelet_dir)
     warn(complaints)
-    asyncio.run(_from_cluster(found, name, None if found.copy else pod, yes, kubeconfig, context))
+    asyncio.run(_from_cluster(found, name, None if found.files else pod, yes, kubeconfig, context))
     if found.settings is None and root and not from_log:
         found.settings = _own_settings(root)
     with located(name):
         write_whole(
             file,
             collected_file(
-                found.copy, found.node, found.pods, found.settings, found.dra, found.referred
+                found.files, found.node, found.pods, found.settings, found.dra, found.referred
             ),
         )
     _summarise(file, name)
 
 
 async def _from_cluster(
-    found: _Found,
+    found: "NodeCopy",
     name: str,
     pod: Json | None,
     yes: bool,
@@ -138,32 +128,20 @@ async def _from_cluster(
     """Run the pod, if there is one, and add what the API server has. Only the pod needs that."""
     from numawise.kube.client import connect
     from numawise.kube.collector import copy_in, run_collector
+    from numawise.kube.node_copy import add_objects, read_node
 
     try:
         async with connect(kubeconfig, context) as api:
-            found.node = await _node(api, name)
+            found.node = await read_node(api, name)
             if pod:
                 _confirm(pod, found.node, api.server, yes)
-                found.copy, complaints = copy_in(await run_collector(api, pod, note))
+                found.files, complaints = copy_in(await run_collector(api, pod, note))
                 warn(complaints)
-            await _add_pods_and_settings(api, name, found)
-            found.dra = await _dra(api, name, found.pods or [])
-            found.referred = await _referred(api, found.pods or [])
+            await add_objects(api, name, found, warn)
     except InputError as error:
-        if not found.copy:
+        if not found.files:
             raise
         warn([f"the file lacks what the API server knows of the node: {error}"])
-
-
-async def _node(api: "Api", name: str) -> Json:
-    from numawise.formats.files.wire import decode_json
-    from numawise.formats.objects.kinds import NODES
-    from numawise.kube.client import ApiError
-
-    try:
-        return decode_json(await api.request("GET", NODES.path(name=name)), Json)
-    except ApiError as error:
-        raise InputError(f"cannot read the Node {quoted(name)} at {api.server}: {error}") from None
 
 
 def _confirm(pod: Json, node: Json, server: str, yes: bool) -> None:
@@ -190,47 +168,6 @@ def _confirm(pod: Json, node: Json, server: str, yes: bool) -> None:
     if not typer.confirm("Create it?", err=True):
         note("Nothing was created.")
         raise typer.Exit(Exit.REFUSED)
-
-
-async def _add_pods_and_settings(api: "Api", name: str, found: _Found) -> None:
-    from numawise.formats.files.wire import decode_json
-    from numawise.formats.objects.kinds import PODS
-    from numawise.kube.client import ApiError
-    from numawise.kube.collector import LABELS
-    from numawise.kube.configz import proxied_configz
-    from numawise.kube.lists import pages
-
-    try:
-        listed = [page async for page in pages(api, PODS, "", f"spec.nodeName={name}")]
-        pods = (decode_json(bytes(raw), Json) for page in listed for raw in page.items or ())
-        found.pods = [one for one in pods if one["metadata"].get("labels") != LABELS]
-    except ApiError as error:
-        warn([f"cannot list the node's pods: {error}"])
-    try:
-        found.settings = await proxied_configz(api, name)
-    except ApiError as error:
-        warn([f"cannot read the kubelet's /configz: {error}"])
-
-
-async def _dra(api: "Api", name: str, pods: list[Json]) -> list[Json]:
-    from numawise.formats.host.collected import dra_of_node
-    from numawise.formats.objects.kinds import Purpose
-    from numawise.kube.live import dra_batches
-
-    items = [one async for batch in dra_batches(api, Purpose.PLACING, name) for one in batch]
-    return dra_of_node(items, pods)
-
-
-async def _referred(api: "Api", pods: list[Json]) -> list[Json]:
-    from numawise.formats.host.collected import referred_of_node
-    from numawise.formats.objects.items import Item
-    from numawise.formats.objects.references import kinds_referred_to
-    from numawise.kube.live import rule_batches
-
-    kinds = {kind for pod in pods for kind in kinds_referred_to(Item("Pod", pod))}
-    return referred_of_node(
-        [one async for batch in rule_batches(api, kinds) for one in batch], pods
-    )
 
 
 def _own_settings(root: Path) -> Json | None:
