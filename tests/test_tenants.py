@@ -5,7 +5,7 @@ import json
 import pytest
 
 from numawise.agent.manage.holdings import Holdings, PodRequest, with_requests
-from numawise.agent.manage.limits import Plan
+from numawise.agent.manage.limits import CgroupPlan
 from numawise.agent.pods import NodePods
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.pods import decode_pod, parse_pod
@@ -54,7 +54,9 @@ def test_an_odd_pod_moves_nobody_on_a_managed_node(name):
     odd = parse_pod(stored(ODD_PODS[name], "a"))
     requests = [PodRequest(one, admitted=True) for one in (odd, *others)]
     with_it, alone = (with_requests(Holdings(managed()), some) for some in (requests, requests[1:]))
-    assert Plan(alone.state).assignments.items() <= Plan(with_it.state).assignments.items()
+    assert (
+        CgroupPlan(alone.state).assignments.items() <= CgroupPlan(with_it.state).assignments.items()
+    )
     assert with_it.report() == alone.report()
 
 

@@ -17,7 +17,7 @@ from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.admission.managed.surplus import surplus
 from numawise.agent.manage.allocator import Allocator
 from numawise.agent.manage.holdings import Holdings, PodRequest, under_setup, with_requests
-from numawise.agent.manage.limits import Plan
+from numawise.agent.manage.limits import CgroupPlan
 from numawise.formats.host.allocations import FILE, decode_allocations, encode_allocations
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
@@ -158,7 +158,7 @@ class Node(RuleBasedStateMachine):
     @rule(loses_checkpoint=st.booleans())
     def crash(self, loses_checkpoint):
         before, pins = self.holdings, {}
-        for (key, name), given in Plan(before.state).assignments.items():
+        for (key, name), given in CgroupPlan(before.state).assignments.items():
             if name in non_init_cpus(before.state.allocation(key)):
                 pins.setdefault(key, {})[name] = Limits(given.cpus, given.mems)
         self.allocator.close()
@@ -183,7 +183,7 @@ class Node(RuleBasedStateMachine):
     @invariant()
     def no_pool_is_empty_or_on_exclusive_cpus(self):
         state = self.holdings.state
-        for given in Plan(state).assignments.values():
+        for given in CgroupPlan(state).assignments.values():
             assert given.cpus and (given.exclusive or not given.cpus & state.taken_cpus)
 
     @invariant()

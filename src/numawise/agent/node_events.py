@@ -16,12 +16,11 @@ from numawise.formats.kubelet.folders import SOCKET, running_dir
 from numawise.formats.objects.kinds import NODES
 from numawise.host.grpc import RpcError
 from numawise.kube.client import Api, ApiError, connect
-from numawise.kube.events import create_event
+from numawise.kube.events import AGENT_COMPONENT, create_event
 from numawise.model.errors import InputError
 
 log = logging.getLogger(__name__)
 
-COMPONENT = "numawise-agent"
 GRACE_SECONDS = 8.0
 """A shorter failure gets no event, as kubelets and runtimes restart."""
 AGAIN_SECONDS = 600.0
@@ -93,7 +92,7 @@ class NodeEvents:
         node = NODES.reference("", self._node_name, self._node_name)  # the kubelet's form of UID
         message = f"numawise's agent {cause[:_LONGEST_CAUSE].rstrip('.')}. {remedy}"
         try:
-            await create_event(api, COMPONENT, node, suffix, obstacle, message, warning=True)
+            await create_event(api, AGENT_COMPONENT, node, suffix, obstacle, message, warning=True)
         except ApiError as error:
             if error.status != _EXISTS:
                 log.info("cannot record an event", extra={"reason": obstacle, "error": str(error)})

@@ -18,7 +18,7 @@ from numawise.colocation.thresholds import Thresholds
 from numawise.formats.objects.kinds import PODS
 from numawise.host.usage import Unmeasurable, UsageReader
 from numawise.kube.client import Api, ApiError
-from numawise.kube.events import Recorder
+from numawise.kube.events import AGENT_COMPONENT, Recorder
 from numawise.kube.eviction import evict
 from numawise.model.cluster import MANAGED_BY
 from numawise.model.pod import Pod
@@ -117,7 +117,7 @@ class Evictor:
         self, api: Api, metrics: ReclaimMetrics, *, dry_run: bool = False, events: bool = True
     ) -> None:
         self._api, self._metrics, self._dry_run = api, metrics, dry_run
-        self._recorder = Recorder(api, "numawise-agent") if events else None
+        self._recorder = Recorder(api, AGENT_COMPONENT) if events else None
         self._leaving: set[str] = set()  # in a dry run they stay, and are not named again
         self._refused_at: dict[str, float] = {}
         self._burst_at = -math.inf

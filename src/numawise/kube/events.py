@@ -11,6 +11,7 @@ from numawise.kube.client import Api, ApiError
 
 log = logging.getLogger(__name__)
 
+AGENT_COMPONENT, SCHEDULER_COMPONENT = "numawise-agent", "numawise-scheduler"
 NODE_EVENTS_NAMESPACE = "default"
 BURST, PER_SECOND = 100, 10.0
 REPEAT_SECONDS = 300.0

@@ -8,6 +8,12 @@ UNLIMITED = -1
 PERIOD = 100_000
 """The CFS period in microseconds, to which every quota in the model refers."""
 LEAST_SHARES = 2
+_SHARES_PER_CPU = 1024
+
+
+def millicpu_of(shares: int) -> int:
+    """Return the CPU request behind these shares, which the kubelet has rounded down."""
+    return -(-shares * 1000 // _SHARES_PER_CPU)
 
 
 class Limits(Struct, frozen=True, gc=False):

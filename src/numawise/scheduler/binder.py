@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numawise.formats.objects.kinds import PODS
 from numawise.formats.objects.prediction import prediction_annotations
 from numawise.kube.client import Api, ApiError
-from numawise.kube.events import Recorder
+from numawise.kube.events import SCHEDULER_COMPONENT, Recorder
 from numawise.model.pod import Pod
 from numawise.placement.prediction import predict
 from numawise.scheduler.ledger.cluster import Ledger
@@ -45,7 +45,7 @@ class Binder:
         self._api, self._ledger, self._metrics = api, ledger, metrics
         self._lookup, self._blocked_reason = lookup, blocked_reason
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._events = Recorder(api, "numawise-scheduler")
+        self._events = Recorder(api, SCHEDULER_COMPONENT)
 
     async def bind(self, request: BindRequest) -> str:
         """Bind the pod and return "", or return why it was not bound. Do not cancel this."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from numawise.cluster.gangs import gang_key
 from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api, ApiError
-from numawise.kube.events import Recorder
+from numawise.kube.events import SCHEDULER_COMPONENT, Recorder
 from numawise.kube.eviction import evict
 from numawise.model.job import Job
 from numawise.model.pod import Pod
@@ -32,7 +32,7 @@ class Preemptor:
     ) -> None:
         self._api, self._ledger, self._waiting = api, ledger, waiting
         self._metrics, self._tasks = metrics, tasks
-        self._events = Recorder(api, "numawise-scheduler")
+        self._events = Recorder(api, SCHEDULER_COMPONENT)
         self._victims, self._pacer = Victims(ledger), Pacer(SLICE_SECONDS)
         self._searches: set[str] = set()
         """The keys of the pods for which a search is under way."""

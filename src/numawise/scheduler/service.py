@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from numawise.formats.objects.kinds import ELECTION_NAMESPACE, LEASES
 from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.kube.client import Api, ApiError
-from numawise.kube.events import Recorder
+from numawise.kube.events import SCHEDULER_COMPONENT, Recorder
 from numawise.kube.watch import Watch
 from numawise.model.pod import Pod
 from numawise.placement.index.strategy import AnyStrategy
@@ -78,7 +78,7 @@ class Scheduler:
             api, ledger, self._waiting, self._preemptor, self._binder, metrics, tasks
         )
         writer = Writer(api, ledger, metrics)
-        self._devices = Choices(ledger, self._waiting, writer, Recorder(api, "numawise-scheduler"))
+        self._devices = Choices(ledger, self._waiting, writer, Recorder(api, SCHEDULER_COMPONENT))
         self._guard = Guard(ledger, self._devices, writer)
         self._groups = GroupWatches(api, ledger.roster, tasks)
         self._plans = Plans(api, ledger, self._waiting, lambda: self._leading)

@@ -109,7 +109,7 @@ class Waiting:
         return waiter.proposed.union(waiter.allowed or ()).difference(self.barred(pod))
 
     def call(self, pod: Pod, node: str | None, *, with_gang: bool) -> None:
-        """Have a gang's member retried. Only a cluster that is sampled needs the nomination."""
+        """Add the pod, and have it retried. Only a sampled cluster needs the nomination."""
         waiter = self._waiters.setdefault(pod.key, _Waiter(pod))
         waiter.with_gang = with_gang
         sampled = len(self._ledger.index()) > SMALLEST_SAMPLE

@@ -15,7 +15,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from numawise.agent.manage.idle import IdlePods
-from numawise.agent.manage.limits import Plan, RuntimeContainer
+from numawise.agent.manage.limits import CgroupPlan, RuntimeContainer
 from numawise.agent.manage.manager import Manager
 from numawise.agent.manage.metrics import ManageMetrics
 from numawise.host.cgroups import Cgroups
@@ -51,7 +51,7 @@ class Enforcer:
         self.idle_pods = IdlePods(None if dry_run else cgroups)
         self._verified: dict[str, tuple[Limits, Limits]] = {}  # container's and pod's, read back
         self._failures: dict[str, str] = {}
-        self._swept: Plan | None = None
+        self._swept: CgroupPlan | None = None
         self._read_back_at = 0.0
 
     def synchronize(self, containers: Iterable[RuntimeContainer]) -> Updates:
@@ -137,7 +137,7 @@ class Enforcer:
             if container := self.containers.get(listed.id):
                 self._repair(plan, container, reads_back)
 
-    async def _in_slices(self, items: Iterable[T]) -> AsyncIterator[tuple[Plan, T]]:
+    async def _in_slices(self, items: Iterable[T]) -> AsyncIterator[tuple[CgroupPlan, T]]:
         """Yield each item with the current plan. The runtime must not wait for a sweep."""
         plan, end = self._manager.reconcile(), time.monotonic() + _SLICE_SECONDS
         for item in items:
@@ -147,7 +147,7 @@ class Enforcer:
                 plan, end = self._manager.reconcile(), time.monotonic() + _SLICE_SECONDS
             yield plan, item
 
-    async def _plan_with(self, container: RuntimeContainer, timeout: float) -> Plan:
+    async def _plan_with(self, container: RuntimeContainer, timeout: float) -> CgroupPlan:
         manager, pod = self._manager, container.pod
         deadline = time.monotonic() + (0 if self._dry_run else timeout)
         while True:
@@ -170,9 +170,9 @@ class Enforcer:
 
     def _clear_cpus(
         self,
-        plan: Plan,
+        plan: CgroupPlan,
         container: RuntimeContainer,
-        move: Callable[[Plan, RuntimeContainer], bool],
+        move: Callable[[CgroupPlan, RuntimeContainer], bool],
     ) -> None:
         """Move other pods off the container's exclusive CPUs, or raise Denied."""
         if not plan.is_exclusive(container) or self.is_frozen():
@@ -186,7 +186,7 @@ class Enforcer:
                 where = f"{other.pod.full_name}/{other.name}"
                 self.deny(container, f"cannot move {where} off CPUs {shared}")
 
-    def _move(self, plan: Plan, container: RuntimeContainer) -> bool:
+    def _move(self, plan: CgroupPlan, container: RuntimeContainer) -> bool:
         """Write only the CPUs: moving memory can take longer than the runtime waits."""
         try:
             if not self._dry_run:
@@ -212,7 +212,7 @@ class Enforcer:
             one.pod.uid in cpusets and not one.pod.static for one in self.containers.values()
         )
 
-    def _updates(self, plan: Plan, only: str | None = None) -> Updates:
+    def _updates(self, plan: CgroupPlan, only: str | None = None) -> Updates:
         """Return the updates due. Containers in pools come first, to free CPUs for new owners."""
         updates: Updates = {}
         if self._dry_run or self.is_frozen():
@@ -234,7 +234,9 @@ class Enforcer:
         except (OSError, InputError):
             return assumed
 
-    def _repair(self, plan: Plan, container: RuntimeContainer, reads_back: bool = False) -> bool:
+    def _repair(
+        self, plan: CgroupPlan, container: RuntimeContainer, reads_back: bool = False
+    ) -> bool:
         """Make the container's cgroups match the plan. Return False if the kernel refuses."""
         wanted = plan.limits(container), plan.pod_limits(container, self.idle_pods.are_weightless)
         before = self._verified.get(container.id)

@@ -7,7 +7,7 @@ pods' statuses subtracts 1 from it, unsigned, and kube-scheduler then finds the 
 import logging
 from collections.abc import Iterable
 
-from numawise.agent.manage.limits import LEAST_WEIGHT, Plan, RuntimePod
+from numawise.agent.manage.limits import LEAST_WEIGHT, CgroupPlan, RuntimePod
 from numawise.host.cgroups import Cgroups
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,14 @@ class IdlePods:
     def listed(self) -> list[RuntimePod]:
         return list(self._pods.values())
 
-    def check(self, plan: Plan, pod: RuntimePod) -> None:
+    def check(self, plan: CgroupPlan, pod: RuntimePod) -> None:
         try:
             self.weigh(plan, pod)
         except (OSError, ValueError) as error:
             fields = {"pod": pod.full_name, "error": str(error)}
             log.warning("cannot check the weight of an idle pod", extra=fields)
 
-    def weigh(self, plan: Plan, pod: RuntimePod) -> None:
+    def weigh(self, plan: CgroupPlan, pod: RuntimePod) -> None:
         """Give the pod the least weight if it has none and needs one, or else go on watching it."""
         self._pods[pod.uid] = pod
         cgroup = self._cgroups.find(pod.cgroup) if self._cgroups else None

@@ -66,7 +66,9 @@ class RuntimeContainer(Struct, frozen=True, kw_only=True):
         return self.millicpu <= _NO_REQUEST
 
 
-class Plan(Struct, frozen=True, dict=True):
+class CgroupPlan(Struct, frozen=True, dict=True):
+    """The limits that follow from one state of the node."""
+
     state: NodeState
     allowance: Allowance | None = None
     """None leaves reclaimed pods on the shared CPUs, at idle priority."""

@@ -13,7 +13,7 @@ from numawise.agent.manage.adoption import Cpusets
 from numawise.agent.manage.allocator import Allocator
 from numawise.agent.manage.claims import NodeClaims
 from numawise.agent.manage.holdings import Holdings, PodRequest, Problem
-from numawise.agent.manage.limits import Plan, RuntimeContainer
+from numawise.agent.manage.limits import CgroupPlan, RuntimeContainer
 from numawise.agent.obstacles import Blocked, Obstacle
 from numawise.agent.pods import NodePods
 from numawise.agent.snapshots import SeenPod
@@ -61,7 +61,7 @@ class Manager:
         self.stamps: tuple[Stamp, ...] = ()
         self.headroom: Headroom | None = None
         self._allowance: Allowance | None = None
-        self.plan: Plan | None = None
+        self.plan: CgroupPlan | None = None
         """What `reconcile` last returned."""
         self._resized: dict[str, PodShape] = {}
         self._inputs: tuple[object, ...] = ()
@@ -111,7 +111,7 @@ class Manager:
             self._resized[container.pod.uid], self._inputs = seen.pod.shape, ()
         return True
 
-    def reconcile(self) -> Plan:
+    def reconcile(self) -> CgroupPlan:
         """Allocate for changed inputs, which may fsync the checkpoint, and return the plan.
 
         The same object is returned for as long as nothing changes.
@@ -125,7 +125,7 @@ class Manager:
             self._inputs = self._inputs_of(holdings)
         plan = self.plan
         if not plan or plan.state is not holdings.state or plan.allowance != self._allowance:
-            plan = self.plan = Plan(holdings.state, self._allowance)
+            plan = self.plan = CgroupPlan(holdings.state, self._allowance)
         return plan
 
     def refusal(self, uid: str) -> Problem | None:

@@ -11,9 +11,7 @@ from numawise.host.nri import messages
 from numawise.host.nri.messages import Container, Event, LinuxResources, Sandbox, Update
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
-from numawise.model.limits import PERIOD, UNLIMITED, Limits
-
-_SHARES_PER_CPU = 1024
+from numawise.model.limits import PERIOD, UNLIMITED, Limits, millicpu_of
 
 
 class NriPlugin:
@@ -105,7 +103,7 @@ def _container(
         name=container.name,
         pod=pod,
         cgroup=container.linux.cgroups_path,
-        millicpu=-(-cpu.shares.value * 1000 // _SHARES_PER_CPU),
+        millicpu=millicpu_of(cpu.shares.value),
         own_quota=quota,
         limits=Limits(_ids(now.cpu.cpus), _ids(now.cpu.mems), quota, memory),
     )

@@ -14,7 +14,6 @@ from numawise.agent.manage.manager import Manager
 from numawise.agent.manage.metrics import ManageMetrics
 from numawise.agent.manage.nri import NriPlugin
 from numawise.agent.manage.reporter import Reporter, SetupReader
-from numawise.agent.node_events import COMPONENT
 from numawise.agent.obstacles import Blocked, Obstacle, blocked_by
 from numawise.agent.settings import Settings
 from numawise.formats.objects.kinds import PODS
@@ -22,7 +21,7 @@ from numawise.host.cgroups import Cgroups
 from numawise.host.kubelet import Kubelet
 from numawise.host.nri.connection import Connection
 from numawise.kube.client import Api
-from numawise.kube.events import Recorder
+from numawise.kube.events import AGENT_COMPONENT, Recorder
 from numawise.model.cluster import Node
 from numawise.model.pod import Pod
 from numawise.service.waiting import wait_at_most
@@ -78,7 +77,7 @@ class FrontEnd(ABC):
         node: Callable[[], Node | None],
     ) -> None:
         """Serve the runtime. Given a checkpoint, this works even while the API server is down."""
-        manager, recorder = self.manager, Recorder(api, COMPONENT)
+        manager, recorder = self.manager, Recorder(api, AGENT_COMPONENT)
 
         def record(pod: Pod, problem: Problem) -> None:
             involved = PODS.reference(pod.namespace, pod.name, pod.uid)

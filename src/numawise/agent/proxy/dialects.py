@@ -7,10 +7,9 @@ from numawise.formats.rpc import cri
 from numawise.model.errors import InputError
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import AffinityRule
-from numawise.model.limits import NO_LIMITS, Limits
+from numawise.model.limits import NO_LIMITS, Limits, millicpu_of
 from numawise.model.machine import Machine
 
-_SHARES_PER_CPU = 1024
 _WHOLE_MACHINE = 10_000
 
 
@@ -18,7 +17,7 @@ class Linux:
     def size(self, resources: cri.Resources) -> tuple[int, int]:
         """Return the millicores and the memory limit. Each is 0 if it is not set."""
         own = resources.linux
-        return -(-own.cpu_shares * 1000 // _SHARES_PER_CPU), own.memory_limit
+        return millicpu_of(own.cpu_shares), own.memory_limit
 
     def pin_in(self, resources: cri.Resources) -> Limits:
         with suppress(InputError):

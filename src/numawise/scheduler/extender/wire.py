@@ -29,7 +29,9 @@ class NodesRequest(Struct, frozen=True):
     """Whole Node objects, which are exchanged unless the extender is `nodeCacheCapable`."""
 
 
-class Victims(Struct, frozen=True):
+class Proposal(Struct, frozen=True):
+    """The victims that kube-scheduler proposes on one node."""
+
     uids: tuple[str, ...] = ()
     violations: int = 0
 
@@ -85,11 +87,11 @@ def parse_bind_request(raw: bytes) -> BindRequest:
     return BindRequest(name, namespace or "default", uid or "", node)
 
 
-def parse_preempt_request(raw: bytes) -> tuple[Pod, dict[str, Victims]]:
+def parse_preempt_request(raw: bytes) -> tuple[Pod, dict[str, Proposal]]:
     fields = _Fields(raw)
     by_uid = fields.get("NodeNameToMetaVictims", dict[str, Raw])
     proposed = by_uid or fields.get("NodeNameToVictims", dict[str, Raw]) or {}
-    return fields.pod(), {node: _victims(found) for node, found in _few(proposed).items()}
+    return fields.pod(), {node: _proposal(found) for node, found in _few(proposed).items()}
 
 
 def _few(nodes: Nodes) -> Nodes:
@@ -98,11 +100,11 @@ def _few(nodes: Nodes) -> Nodes:
     return nodes
 
 
-def _victims(raw: Raw) -> Victims:
+def _proposal(raw: Raw) -> Proposal:
     fields = _Fields(b"{}" if raw == Raw(b"null") else raw)
     pods = map(_Fields, fields.get("Pods", list[Raw]) or ())
     uids = (pod.get("UID", str) or text_of(pod.need("metadata", Metadata).uid) for pod in pods)
-    return Victims(tuple(uids), fields.get("NumPDBViolations", int) or 0)
+    return Proposal(tuple(uids), fields.get("NumPDBViolations", int) or 0)
 
 
 def filter_reply(request: NodesRequest, choice: Choice) -> object:
@@ -123,7 +125,7 @@ def bind_reply(error: str) -> object:
     return {"Error": error}
 
 
-def preempt_reply(proposed: Mapping[str, Victims], chosen: Mapping[str, Sequence[str]]) -> object:
+def preempt_reply(proposed: Mapping[str, Proposal], chosen: Mapping[str, Sequence[str]]) -> object:
     """Build the reply. Only kube-scheduler's victims can violate a disruption budget, not ours."""
     by_node = {
         node: {

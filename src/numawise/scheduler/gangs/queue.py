@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from numawise.cluster.gangs import Gang, Key, gang_key, roles_of
 from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api
-from numawise.kube.events import Recorder
+from numawise.kube.events import SCHEDULER_COMPONENT, Recorder
 from numawise.model.job import Job
 from numawise.model.pod import Pod
 from numawise.placement.gang import Allowed, Seating, seat_gang
@@ -48,7 +48,7 @@ class Gangs:
     ) -> None:
         self._ledger, self._waiting, self._binder = ledger, waiting, binder
         self._metrics, self._tasks = metrics, tasks
-        self._events = Recorder(api, "numawise-scheduler")
+        self._events = Recorder(api, SCHEDULER_COMPONENT)
         self._line = Line()
         self.room = Room(ledger, self._line, waiting, preemptor, tasks)
         self._pacer, self._planning = Pacer(), asyncio.Lock()

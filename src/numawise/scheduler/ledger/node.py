@@ -1,6 +1,6 @@
 """What is known of one node: its last reports, and what was bound and has ended since."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from msgspec import Struct
@@ -44,7 +44,7 @@ BLOCKS = UNKNOWN_TOPOLOGY, UNACKNOWLEDGED, RESERVED, BOOKED, PLANNED
 TOMBSTONE_SECONDS = 60.0
 """How long a report may still list a pod that has ended."""
 _WATCH_SKEW_SECONDS = 1.0
-_BOOKING_VERDICTS = 64
+_MOST_CONFLICTS = 64
 
 
 class _PodRecord(Struct, gc=False):
@@ -72,7 +72,7 @@ class NodeLedger:
         self._view: NodeView | None = None
         self._any_unreported: bool | None = None
         self._unreported: tuple[States, list[Pod]] | None = None
-        self._booking_verdicts: dict[Hashable, bool] = {}
+        self._known_conflicts: dict[Hashable, bool] = {}
 
     @property
     def reserved(self) -> Collection[Reservation]:
@@ -99,7 +99,7 @@ class NodeLedger:
 
     def invalidate(self) -> None:
         self._view = self._any_unreported = self._unreported = None
-        self._booking_verdicts.clear()
+        self._known_conflicts.clear()
 
     def put_report(self, kind: ReportKind, report: Report | WhyUnknown | None, now: float) -> None:
         """Store a report or why it is ignored, or with None delete it."""
@@ -261,11 +261,16 @@ class NodeLedger:
             return "" if order.is_due and order.node == self._name else order.message
         if (agenda := self.agenda_against(pod)) is None:
             return ""
-        if len(self._booking_verdicts) > _BOOKING_VERDICTS:
-            self._booking_verdicts.clear()
-        if (key := (agenda, pod.shape, pod.constraints)) not in self._booking_verdicts:
-            self._booking_verdicts[key] = spoils(agenda, view, pod)
-        return f"the room is held for the plan {agenda.plan}" * self._booking_verdicts[key]
+        is_spoiled = self._conflicts(agenda, pod, lambda: spoils(agenda, view, pod))
+        return f"the room is held for the plan {agenda.plan}" if is_spoiled else ""
+
+    def _conflicts(self, held: Agenda | Booking, pod: Pod, find: Callable[[], bool]) -> bool:
+        """Return what `find` says, which holds for like pods until the node changes."""
+        if len(self._known_conflicts) > _MOST_CONFLICTS:
+            self._known_conflicts.clear()
+        if (key := (held, pod.likeness)) not in self._known_conflicts:
+            self._known_conflicts[key] = find()
+        return self._known_conflicts[key]
 
     def agenda_against(self, pod: Pod) -> Agenda | None:
         """Return what a plan has yet to do here, unless the pod is part of it or outranks it."""
@@ -295,12 +300,11 @@ class NodeLedger:
             return False
         if pod.gang and (own := self._reservations.of(pod.key)) and own.node == self._name:
             return False  # its gang was seated around the booking, or the booking around it
-        if len(self._booking_verdicts) > _BOOKING_VERDICTS:
-            self._booking_verdicts.clear()
-        if (key := (booking, pod.shape, pod.constraints)) not in self._booking_verdicts:
-            after = bind(view, pod, fit(view, pod), started=False)
-            self._booking_verdicts[key] = not self.keeps(booking, after)
-        return self._booking_verdicts[key]
+
+        def displaces() -> bool:
+            return not self.keeps(booking, bind(view, pod, fit(view, pod), started=False))
+
+        return self._conflicts(booking, pod, displaces)
 
     def _takes_reserved_room(self, view: NodeView, pod: Pod) -> bool:
         first = self._reservations.ahead_of(pod, self._name)
