@@ -331,3 +331,16 @@ def test_only_the_numa_nodes_that_our_binding_recorded_are_believed():
     ledger.put_pod(replace(bind(ledger, make_pod("edited", cpu=2)), prediction=forged), 0)
     ledger.put_pod(replace(make_pod("direct", cpu=3), node_name="n", prediction=forged), 0)
     assert free_cpus(ledger.entry("n").view().state) == (2, 8)
+
+
+def test_the_search_for_victims_keeps_no_node_that_has_gone():
+    victims, urgent = Victims(ledger := Ledger()), replace(make_pod("urgent", cpu=4), priority=10)
+    for hour in range(5):
+        ledger.put_node(name := f"n{hour}", Node(name=name, allocatable=NO_RESOURCES))
+        ledger.refresh()
+        finish(victims.search(urgent, [name]))
+        ledger.put_node(name, None)
+        ledger.refresh()
+        ledger.tidy(3600 * hour)
+    (emptied,) = victims._emptied.values()
+    assert [view.node.name for view in emptied.index] == ["n4"]

@@ -122,6 +122,9 @@ class Victims:
             else:
                 emptied.index.remove(name)
             yield
+        if len(emptied.index) > len(ledger.index()):  # `freed_since` soon forgets a deleted node
+            for name in {view.node.name for view in emptied.index}.difference(ledger.names()):
+                emptied.index.remove(name)
         yield from emptied.index.prepare(pod)
         possible = set(emptied.index.possible(pod)) - self._known_hopeless(kind)
         return [name for name in names if name in possible]
