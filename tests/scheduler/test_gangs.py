@@ -485,3 +485,36 @@ async def test_a_member_that_our_watch_has_yet_to_bring_preempts_nobody_by_itsel
         proposed = {cluster.ledger.node_of("low0"): {"Pods": [{"UID": "low0"}]}}
         body = {"Pod": cluster.put("pods", early), "NodeNameToMetaVictims": proposed}
         assert (await cluster.call("preempt", body))["NodeNameToMetaVictims"] == {}
+
+
+@in_loop
+async def test_a_member_that_goes_during_its_binding_stays_gone(monkeypatch):
+    async with scheduling(a=EMPTY) as cluster:
+        await create(cluster, "g", 2, size=3)
+        stays = cluster.ledger.pods["g1"]
+
+        async def goes_meanwhile(*_, **__):
+            cluster.delete("g0")
+            await until(lambda: "g0" not in cluster.ledger.pods)
+            return "its claims are not allocated"
+
+        monkeypatch.setattr("numawise.scheduler.dra.guard.Guard.objection", goes_meanwhile)
+        assert await cluster.bind("g0", "a")
+        assert [one.name for one in cluster.ledger.roster.of(stays).waiting] == ["g1"]
+
+
+@in_loop
+async def test_a_member_that_goes_during_its_plan_is_forgotten(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_HOUSEKEEPING", 1)
+    async with scheduling(a=EMPTY) as cluster:
+
+        def goes_meanwhile(*args, **options):
+            cluster.delete("g0")
+            while "g0" in cluster.ledger.pods:
+                yield
+            return (yield from seat_gang(*args, **options))
+
+        monkeypatch.setattr("numawise.scheduler.gangs.queue.seat_gang", goes_meanwhile)
+        await create(cluster, "g", 2)
+        await until(lambda: cluster.metric("gang_attempts_total", result="released"))
+        await until(lambda: "g0" not in cluster.scheduler._waiting)

@@ -193,3 +193,19 @@ async def test_a_reservation_and_its_nomination_end_together(monkeypatch):
         assert cluster.metric("holds") == 1
         waiting.expire(now + 121)
         await until(lambda: cluster.nominations()[:2] == ["a", None])
+
+
+@in_loop
+async def test_a_pod_that_loses_its_room_to_a_higher_priority_loses_its_nomination(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_HOUSEKEEPING", 1)
+    async with scheduling(a=(7, 8)) as cluster:
+        await fill(cluster, "a")
+        await cluster.filter(p := await cluster.create("p", cpu=8, priority=5), "a")
+        await until(cluster.nominations)
+        cluster.put("pods", p | NOMINATED)
+        await until(lambda: cluster.ledger.pods["p"].nominated_node)
+        await cluster.filter(await cluster.create("q", cpu=8, priority=9), "a")
+        await until(lambda: len(cluster.nominations()) >= 3)
+        await asyncio.sleep(0.15)  # the watch never shows it cleared, yet one patch is enough
+        patches = zip(cluster.wrote("status"), cluster.nominations(), strict=True)
+        assert sorted(patches, key=lambda one: one[0]) == [("p", "a"), ("p", None), ("q", "a")]

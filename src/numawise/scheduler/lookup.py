@@ -42,6 +42,11 @@ class Lookup:
         pod = decode_pod(Item(PODS.kind, raw, live=True)).pod
         return pod if uid in ("", pod.uid) else None
 
+    def is_waiting(self, key: str) -> bool:
+        """Tell whether the pod still waits, by our watch or else by an earlier `find`."""
+        pod = self._ledger.pods.get(key) or self._unseen.get(key)
+        return pod is not None and pod.is_waiting
+
     def on_pod(self, pod: Pod) -> None:
         self._unseen.pop(pod.key, None)
 

@@ -75,7 +75,7 @@ class Scheduler:
         self._lookup = Lookup(api, ledger)
         self._binder = Binder(api, ledger, self._lookup, metrics, self._blocked_reason)
         self._gangs = Gangs(
-            api, ledger, self._waiting, self._preemptor, self._binder, metrics, tasks
+            api, ledger, self._lookup, self._waiting, self._preemptor, self._binder, metrics, tasks
         )
         writer = Writer(api, ledger, metrics)
         self._devices = Choices(ledger, self._waiting, writer, Recorder(api, SCHEDULER_COMPONENT))
@@ -169,6 +169,11 @@ class Scheduler:
         now = time.monotonic()
         self._feed.leases.expire()
         self._devices.review()
+        # A gang's plan pauses, and may then have a member retried that went meanwhile.
+        for key in [key for key in self._waiting if not self._lookup.is_waiting(key)]:
+            self._forget(key)
+        if self._leading:
+            self._waiting.clear_stray_nominations(now)
         self._waiting.expire(now)
         self._ledger.tidy(now)
 
@@ -230,12 +235,10 @@ class Scheduler:
     @contextmanager
     def _handling(self, key: str) -> Iterator[None]:
         """Keep nothing for a pod that goes while a request about it is being answered."""
-        was_known = key in self._ledger.pods
         try:
             yield
         finally:
-            pod = self._ledger.pods.get(key)
-            if was_known and not (pod and pod.is_waiting):
+            if not self._lookup.is_waiting(key):
                 self._forget(key)
                 self._ledger.reservations.release(key)
 

@@ -7,7 +7,7 @@ sample of nodes. One patch does both, and the room is reserved meanwhile.
 import asyncio
 import logging
 import time
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from heapq import heappop, heappush
 
 from msgspec import Struct
@@ -27,6 +27,7 @@ SMALLEST_SAMPLE = 100
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
 _TIMED_MISSES = 3  # enough for kube-scheduler's cache to catch up with ours
 _PATCH_PAUSES = 0.5, 5.0
+_CLEAR_AGAIN_SECONDS = 30.0  # as long as a patch may take
 _AFTER_REPLY = 0.1  # kube-scheduler may clear the nomination of a pod that it has just failed
 _EVERY_NODE = ""
 
@@ -40,6 +41,8 @@ class _Waiter(Struct):
     called: str = ""
     """The timestamp of the pod's retry; empty once a filter request has followed it."""
     called_at: float = 0
+    clearing_until: float = 0
+    """When to clear its stray nomination again, should the watch still show it."""
     barred: dict[str, float] = {}
     """Nodes that kube-scheduler passed over for reasons of its own, and when to try them again."""
     misses: int = 0
@@ -50,6 +53,10 @@ class _Waiter(Struct):
     """Whether a member was last offered a sample, which does not show where it may not go."""
     proposed: frozenset[str] = frozenset()
     """The nodes on which kube-scheduler last proposed victims for a member."""
+
+    def is_queued(self, now: float) -> bool:
+        """Tell whether kube-scheduler may still be about to bring the pod for its retry."""
+        return bool(self.called) and now < self.called_at + PREEMPTOR_SECONDS
 
 
 class Waiting:
@@ -65,6 +72,9 @@ class Waiting:
 
     def __contains__(self, key: str) -> bool:
         return key in self._waiters
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._waiters)
 
     @property
     def on_numa(self) -> int:
@@ -249,14 +259,28 @@ class Waiting:
 
         def is_queued(own: Reservation) -> bool:
             waiter, stored = self._waiters.get(own.pod.key), self._ledger.pods.get(own.pod.key)
-            is_called = waiter and waiter.called and now < waiter.called_at + PREEMPTOR_SECONDS
-            return bool(is_called and stored and stored.nominated_node == own.node)
+            is_nominee = stored and stored.nominated_node == own.node
+            return bool(is_nominee and waiter and waiter.is_queued(now))
 
         expired = self._ledger.reservations.expire(now, unless=is_queued)
         self.retry_preemptors([one.pod.key for one in expired if one.preempting])
         for one in expired:
             if one.pod.key in self._waiters:
                 self.nominate(one.pod, None)
+
+    def clear_stray_nominations(self, now: float) -> None:
+        """Clear those for which we keep no room, however their reservations came to end."""
+        pods, reservations = self._ledger.pods, self._ledger.reservations
+        for key, waiter in self._waiters.items():
+            if not ((pod := pods.get(key)) and pod.nominated_node):
+                waiter.clearing_until = 0
+                continue
+            is_kept = reservations.of(key) or (
+                (order := reservations.order_for(pod)) and order.is_due
+            )
+            if not (is_kept or waiter.is_queued(now)) and now >= waiter.clearing_until:
+                waiter.clearing_until = now + _CLEAR_AGAIN_SECONDS
+                self.nominate(pod, None)
 
     def nominate(self, pod: Pod, node: str | None) -> None:
         """Set or clear the nomination, which by itself does not make kube-scheduler retry."""

@@ -21,6 +21,7 @@ from numawise.scheduler.gangs.line import Line, Turn
 from numawise.scheduler.gangs.room import Room
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.ledger.node import BLOCKS
+from numawise.scheduler.lookup import Lookup
 from numawise.scheduler.metrics import Metrics
 from numawise.scheduler.pacing import Pacer
 from numawise.scheduler.preemptor import Preemptor
@@ -40,6 +41,7 @@ class Gangs:
         self,
         api: Api,
         ledger: Ledger,
+        lookup: Lookup,
         waiting: Waiting,
         preemptor: Preemptor,
         binder: Binder,
@@ -47,7 +49,7 @@ class Gangs:
         tasks: asyncio.TaskGroup,
     ) -> None:
         self._ledger, self._waiting, self._binder = ledger, waiting, binder
-        self._metrics, self._tasks = metrics, tasks
+        self._lookup, self._metrics, self._tasks = lookup, metrics, tasks
         self._events = Recorder(api, SCHEDULER_COMPONENT)
         self._line = Line()
         self.room = Room(ledger, self._line, waiting, preemptor, tasks)
@@ -153,8 +155,8 @@ class Gangs:
             return None
         if (turn := self._line.get(key)) and turn.attempt and pod.key in turn.attempt.nodes:
             return turn
-        if pod.key not in self._ledger.pods:  # our watch is behind
-            self._ledger.roster.put_pod(pod)
+        if pod.key not in self._ledger.pods and self._lookup.is_waiting(pod.key):
+            self._ledger.roster.put_pod(pod)  # our watch is behind
         self._update(key)
         return self._line.get(key)
 
