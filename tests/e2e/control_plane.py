@@ -64,6 +64,13 @@ def manifests(*arguments):
     return subprocess.check_output(command, text=True)
 
 
+def kind_of_write(entry):
+    """What an entry of the audit log did, such as `create pods/binding`."""
+    target = entry["objectRef"]
+    path = "/".join(filter(None, (target["resource"], target.get("subresource"))))
+    return f"{entry['verb']} {path}"
+
+
 class ControlPlane(Cluster):
     """`request(method, path, body)` reaches any path; those under /api/v1/ may be relative."""
 
@@ -197,9 +204,7 @@ class ControlPlane(Cluster):
         for line in self.audit_log.read_text().split("\n")[:-1]:  # the last may be half-written
             entry = json.loads(line)
             if datetime.fromisoformat(entry["requestReceivedTimestamp"]).timestamp() <= until:
-                target = entry["objectRef"]
-                path = "/".join(filter(None, (target["resource"], target.get("subresource"))))
-                writes[f"{entry['verb']} {path}"] += 1
+                writes[kind_of_write(entry)] += 1
         return writes
 
     def patch(self, document, changes=None):

@@ -3,7 +3,7 @@
 import json
 import socket
 import threading
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 from http.client import HTTPException
 
@@ -72,9 +72,31 @@ def results(claim):
     return claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
 
 
+class Owners:
+    """Which claims have each device, and the devices that two of them ever had at once."""
+
+    def __init__(self):
+        self.of, self.held_twice, self._devices = defaultdict(set), set(), {}
+
+    def put(self, name, claim):
+        """Record a claim, or None once it has gone. Returns the devices that are new to it."""
+        before = self._devices.pop(name, set())
+        if after := {(r["driver"], r["pool"], r["device"]) for r in results(claim or {})}:
+            self._devices[name] = after
+        for device in before - after:
+            self.of[device].discard(name)
+        for device in after - before:
+            self.of[device].add(name)
+            if len(self.of[device]) > 1:
+                self.held_twice.add(device)
+        return after - before
+
+
 def held_twice(claims):
-    held = Counter((r["driver"], r["pool"], r["device"]) for one in claims for r in results(one))
-    return [device for device, count in held.items() if count > 1]
+    owners = Owners()
+    for one in claims:
+        owners.put(one["metadata"]["uid"], one)
+    return owners.held_twice
 
 
 def devices_of(cluster, pod):
@@ -107,11 +129,12 @@ def is_choosing(cluster):
     return any(u["uid"] in unbound for one in claims for u in one["status"].get("reservedFor", []))
 
 
-class Witness:
-    """Follows every change to a claim, and notes each device that two of them ever had at once."""
+class Witness(Owners):
+    """Follows every change to a claim."""
 
     def __init__(self, cluster):
-        self.held_twice, self._cluster = set(), cluster
+        super().__init__()
+        self._cluster = cluster
 
     def __enter__(self):
         self._connection = self._cluster.watch(CLAIMS, self._cluster.version_of(CLAIMS))
@@ -121,12 +144,10 @@ class Witness:
         return self
 
     def _follow(self):
-        claims = {}
         with suppress(OSError, HTTPException):
             for event in map(json.loads, self._response):
                 one = event["object"]
-                claims[one["metadata"]["uid"]] = {} if event["type"] == "DELETED" else one
-                self.held_twice.update(held_twice(claims.values()))
+                self.put(one["metadata"]["uid"], None if event["type"] == "DELETED" else one)
                 self._changes += 1
 
     def __exit__(self, error, *_):

@@ -1,15 +1,15 @@
 """What became of each pod and claim, from every change that the API server showed."""
 
 import time
-from collections import defaultdict
 
+from tests import dra_files
 from tests.e2e import dra
 from tests.e2e.scheduling import is_leaving, node_of, prediction
 
 
 class History:
     def __init__(self, journal):
-        self._journal, self._holders = journal, defaultdict(set)
+        self._journal, self._owners = journal, dra.Owners()
         self.last, self.bound_at, self.ran = {}, {}, set()
         """By name: each pod's last version, deleted or not; when it was bound; those that ran."""
         self.forced_out = set()
@@ -31,18 +31,11 @@ class History:
                 self._journal.note(f"{name} was deleted with no grace as it was bound")
 
     def on_claim(self, old, new):
-        name, before, after = (old or new)["metadata"]["name"], _devices(old), _devices(new)
-        self.allocations += bool(after - before)
-        for device in before - after:
-            self._holders[device].discard(name)
-        for device in after - before:
-            self._holders[device].add(name)
-            if len(self._holders[device]) > 1:
-                self._journal.violation("two owners", f"{self._holders[device]} have {device}")
+        gained = self._owners.put((old or new)["metadata"]["name"], new)
+        self.allocations += bool(gained)
+        for device in gained:
+            if len(owners := self._owners.of[device]) > 1:
+                self._journal.violation("two owners", f"{owners} have {device}")
 
     def is_held(self, node, device):
-        return bool(self._holders.get((node, device)))
-
-
-def _devices(claim):
-    return {(one["pool"], one["device"]) for one in dra.results(claim or {})}
+        return bool(self._owners.of.get((dra_files.GPUS, node, device)))

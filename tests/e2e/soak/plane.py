@@ -8,7 +8,7 @@ from contextlib import closing
 from http.client import HTTPException
 
 from oracle.cluster import wait_for
-from tests.e2e.control_plane import AUDIT_POLICY, NAMESPACE, ControlPlane
+from tests.e2e.control_plane import AUDIT_POLICY, NAMESPACE, ControlPlane, kind_of_write
 
 OUTAGE = OSError, HTTPException, RuntimeError, ValueError
 ACCOUNT = f"system:serviceaccount:{NAMESPACE}:numawise-"
@@ -49,10 +49,8 @@ class PatientPlane(ControlPlane):
             lines = [line for line in log if line.endswith(b"\n")]
         self._read += sum(map(len, lines))
         for entry in map(json.loads, lines):
-            target = entry["objectRef"]
-            path = "/".join(filter(None, (target["resource"], target.get("subresource"))))
             program = entry["user"]["username"].removeprefix(ACCOUNT)
-            self._writes[program, f"{entry['verb']} {path}"] += 1
+            self._writes[program, kind_of_write(entry)] += 1
         return self._writes.copy()
 
 
