@@ -172,9 +172,9 @@ class Scheduler:
         # A gang's plan pauses, and may then have a member retried that went meanwhile.
         for key in [key for key in self._waiting if not self._lookup.is_waiting(key)]:
             self._forget(key)
+        self._waiting.expire(now)
         if self._leading:
             self._waiting.clear_stray_nominations(now)
-        self._waiting.expire(now)
         self._ledger.tidy(now)
 
     async def _refresh(self) -> None:

@@ -252,10 +252,7 @@ class Waiting:
         return self._is_idle(waiter) and self._ledger.may_evict_for(waiter.pod)
 
     def expire(self, now: float) -> None:
-        """End the reservations that are due, and their nominations.
-
-        kube-scheduler keeps room for a nominee too, so two on one node would turn each other away.
-        """
+        """End the reservations that are due, unless their nominee is still in the queue."""
 
         def is_queued(own: Reservation) -> bool:
             waiter, stored = self._waiters.get(own.pod.key), self._ledger.pods.get(own.pod.key)
@@ -264,12 +261,12 @@ class Waiting:
 
         expired = self._ledger.reservations.expire(now, unless=is_queued)
         self.retry_preemptors([one.pod.key for one in expired if one.preempting])
-        for one in expired:
-            if one.pod.key in self._waiters:
-                self.nominate(one.pod, None)
 
     def clear_stray_nominations(self, now: float) -> None:
-        """Clear those for which we keep no room, however their reservations came to end."""
+        """Clear those for which we keep no room, however their reservations came to end.
+
+        kube-scheduler keeps room for a nominee, so two on one node would turn each other away.
+        """
         pods, reservations = self._ledger.pods, self._ledger.reservations
         for key, waiter in self._waiters.items():
             if not ((pod := pods.get(key)) and pod.nominated_node):
