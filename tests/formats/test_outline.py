@@ -2,6 +2,9 @@
 
 import io
 import json
+from copy import deepcopy
+from functools import reduce
+from operator import getitem
 from random import Random
 
 import pytest
@@ -9,8 +12,12 @@ import yaml
 
 from benchmarks.dump_files import write_dumps
 from numawise.formats.files import outline, text
+from numawise.formats.files.wire import check_spelling, keys_of
 from numawise.formats.objects import items
+from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import objects_in, read_objects
+from numawise.formats.objects.pod_constraints import REQUIRED
+from numawise.formats.objects.pod_lists import UNREAD_KEYS
 from numawise.model.errors import InputError
 
 WORDS = [
@@ -159,3 +166,64 @@ def test_stored_pods_lose_only_their_managed_fields(in_pieces, monkeypatch, tmp_
     for one in (*whole, *of_json):
         one["metadata"].pop("managedFields", None)
     assert of_json == whole
+
+
+def _pods_of(data):
+    try:
+        return parse_cluster(objects_in("in", data)).pods
+    except InputError as error:
+        return str(error)
+
+
+RULE = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "a"}}}
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "said"),
+    [
+        (("status", "phase"), "Failed", ""),
+        (("live",), True, ""),
+        (("spec", "aKeyOfTomorrow"), 1, ""),
+        (("spec", "priority"), "7", ""),
+        (("spec", "hostname"), [{"a": [1]}], ""),
+        (("spec", "affinity"), {"podAntiAffinity": {REQUIRED: [RULE]}}, ""),
+        (("metadata", "labels"), {"a": True}, ""),
+        (("metadata", "uid"), "", ""),
+        (("spec", "priority"), "high", "spec.priority: expected int"),
+        (("spec", "nodeSelecter"), {}, "did you mean nodeSelector"),
+        (("spec", "containers", 0, "limits"), {}, "belong under resources"),
+        (("spec", "containers", 0, "ports", 0, "hostport"), 1, "did you mean hostPort"),
+        (("spec", "containers", 0, "resources"), {"limits": {"cpu": "x"}}, "not a quantity"),
+        (("spec", "topologySpreadConstraints"), [{"maxskew": 1}], "did you mean maxSkew"),
+        (
+            ("spec", "affinity"),
+            {"podAffinity": {REQUIRED: [RULE | {"labelSelector": {"app": "a"}}]}},
+            "labelSelector: unknown key",
+        ),
+    ],
+)
+def test_a_stored_pod_in_long_json_is_judged_as_in_short(monkeypatch, path, value, said):
+    container = {"name": "a", "image": "a", "env": [{"name": "A"}], "ports": [{"name": "web"}]}
+    listed = [
+        {
+            "kind": "Pod",
+            "metadata": {"name": f"p{n}", "uid": f"u{n}", "labels": {"a": 1}},
+            "spec": {"containers": [deepcopy(container)], "dnsPolicy": "Default"},
+            "status": {"phase": "Pending"},
+        }
+        for n in range(12)
+    ]
+    reduce(getitem, path[:-1], listed[6])[path[-1]] = value
+    data = json.dumps({"items": listed, "kind": "List"}, indent=4).encode()
+    whole = _pods_of(data)
+    assert whole.startswith("in: Pod p6: ") and said in whole if said else len(whole) == 12
+    monkeypatch.setattr(outline, "_LARGE", 8)
+    monkeypatch.setattr(outline, "_PIECE", 1 << 10)
+    assert _pods_of(data) == whole
+    assert isinstance(next(objects_in("in", data)).content, items.ListedPod)
+
+
+def test_no_key_that_a_listed_pod_passes_over_would_be_refused():
+    for wire_type, unread in UNREAD_KEYS.items():
+        check_spelling(dict.fromkeys(unread.split()), keys_of(wire_type))
+        assert set(unread.split()).isdisjoint([*keys_of(wire_type), "requests", "limits"])

@@ -24,7 +24,7 @@ _LARGE = 1 << 20
 """A smaller file is parsed whole."""
 _MAX_HEAD = 1 << 20
 """How far ahead the next list is looked for."""
-_PIECE = 1 << 16
+_PIECE = 1 << 17
 _MAX_ITEM = 8 << 20
 _MAX_LISTS = 20  # the outline is parsed again for each
 _OPENING = re.compile(r'^items:(?=(\n {0,8}- ))|"items" ?: ?\[(?=\s*\{)', re.MULTILINE)
@@ -139,7 +139,7 @@ def _cut_json(
 ) -> tuple[list[Any], int]:
     """Guess that the last item starts as the first does. If all before it parses, that is so."""
     if (start := _ITEM_START.match(text)) and (end := text.rfind(start[0])):
-        with suppress(msgspec.DecodeError, RecursionError):
+        with suppress(InputError, msgspec.DecodeError, RecursionError):
             if all(map(wanted, items := decode(f"[{text[1:end]}]"))):
                 return items, end
     items, end = [], 0

@@ -30,6 +30,10 @@ class Wire(Struct, rename="camel", gc=False):
     """The base of structs that declare only the fields we need of a Kubernetes type."""
 
 
+class Sparse(Wire, omit_defaults=True):
+    """A wire type that is encoded only as a cache key, which is shorter without its defaults."""
+
+
 class Metadata(Wire):
     name: str | None = None
     generate_name: str | None = None
@@ -49,7 +53,7 @@ def convert(document: object, wire_type: type[T]) -> T:
         raise InputError(TOO_DEEP) from None
 
 
-def decode_json(raw: bytes | msgspec.Raw, wire_type: type[T]) -> T:
+def decode_json(raw: str | bytes | msgspec.Raw, wire_type: type[T]) -> T:
     """Decode machine-written JSON as this type, or raise an InputError that names the field."""
     try:
         return msgspec.json.decode(raw, type=wire_type, strict=False)

@@ -21,6 +21,7 @@ from numawise.formats.objects.kinds import (
     UNREAD_KINDS,
     Purpose,
     kind_of,
+    kinds_for,
 )
 from numawise.formats.objects.nodes import SILENCE, silenced_rules
 from numawise.formats.objects.notes import UnreadKind
@@ -35,6 +36,7 @@ from numawise.model.raw_report import RawReport, Unreadable
 from numawise.model.resources import NO_RESOURCES
 
 DRA_KINDS = {one.kind for one in (SLICES, CLAIMS, CLAIM_TEMPLATES, DEVICE_CLASSES, TAINT_RULES)}
+_AUDITED = {kind.kind: kind for kind in kinds_for(Purpose.AUDIT)}
 
 
 class AuditReader:
@@ -78,7 +80,7 @@ def add_objects(store: AuditStore, items: Iterable[Item]) -> list[str]:
 
 def add_object(store: AuditStore, item: Item) -> str:
     """Put one object in the store. Return why it is ignored, if it concerns no known node."""
-    if (kind := KINDS.get(item.kind)) is None or not kind.purposes & Purpose.AUDIT:
+    if (kind := _AUDITED.get(item.kind)) is None:
         return "" if item.kind else "an object has no kind, and is ignored"
     item = item if item.live else replace(item, live=True)
     try:

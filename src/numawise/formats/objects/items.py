@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, BinaryIO, Literal, Required, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Required, TypedDict, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -17,6 +17,9 @@ from numawise.formats.files.wire import convert, decode_json, text_of
 from numawise.formats.snapshot import envelope
 from numawise.model.errors import InputError, located, quoted
 
+if TYPE_CHECKING:
+    from numawise.formats.objects.pod_lists import ClosedPod
+
 T = TypeVar("T")
 Document = Mapping[str, Any]
 
@@ -24,11 +27,27 @@ MAX_OBJECTS = 1_000_000
 _TOO_MANY = f"past the limit of {MAX_OBJECTS:,} objects"
 
 
+class _Array(Struct, dict=True):
+    text: str
+
+    @cached_property
+    def documents(self) -> list[Document]:
+        return _documents(self.text)
+
+
+class ListedPod(Struct, frozen=True):
+    """A stored Pod from a large JSON file. Few commands need more than its decoded fields."""
+
+    wire: "ClosedPod"
+    array: _Array
+    at: int
+
+
 class Item(Struct, frozen=True, dict=True):
-    """One object. Its content is a document, or else JSON that a program wrote."""
+    """One object. Its content is a document, JSON that a program wrote, or a listed pod."""
 
     kind: str
-    content: Document | bytes
+    content: Document | bytes | ListedPod
     live: bool = False
     """Whether it exists on the API server. If so, its faults are recorded and not raised."""
     file: str = ""
@@ -39,7 +58,7 @@ class Item(Struct, frozen=True, dict=True):
     def read(self, wire_type: type[T]) -> T:
         if isinstance(self.content, bytes):
             return decode_json(self.content, wire_type)
-        return convert(self.content, wire_type)
+        return convert(self.document, wire_type)
 
     def decoded(self, decode: Callable[["Item"], T]) -> T:
         """Decode it only once, for a command that gives the item to several readers."""
@@ -50,6 +69,9 @@ class Item(Struct, frozen=True, dict=True):
 
     @cached_property
     def document(self) -> Document:
+        if isinstance(self.content, ListedPod):
+            with located(self.file):
+                return self.content.array.documents[self.content.at]
         if not isinstance(self.content, bytes):
             return self.content
         known = {"kind": self.kind, "apiVersion": self.api_version}
@@ -106,6 +128,9 @@ def _objects(name: str, stream: BinaryIO) -> Iterator[Item]:
         for number, found in enumerate(_streamed(Outline(stream)), 1):
             if number > MAX_OBJECTS:
                 raise InputError(_TOO_MANY)
+            if isinstance(found, ListedPod):
+                yield Item("Pod", found, found.wire.live is True, name, number)
+                continue
             if not isinstance(found, dict):
                 raise InputError(f"expected a Kubernetes object, got {quoted(found)}")
             if not isinstance(kind := found.get("kind", ""), str):
@@ -134,7 +159,7 @@ def _streamed(outline: Outline) -> Iterator[Any]:
         # The gap got what an item without a kind would, if the list says so before its items.
         implied = (gap["kind"], gap["apiVersion"]) if gap.get("apiVersion") else None
         wanted = partial(_stands_alone, has_kind=bool(implied))
-        for item in outline.take_items(wanted, _decode_items):
+        for item in outline.take_items(wanted, _item_decoder()):
             yield _with_kind(item, *implied) if implied else item
     yield from past_last_gap(_flatten(outline.documents()))
 
@@ -168,19 +193,32 @@ class _StoredPod(TypedDict, total=False):
     object: Any
 
 
-def _decode_items(array: str) -> list[Any]:
+def _item_decoder() -> Callable[[str], list[Any]]:
+    from numawise.formats.objects.pod_lists import decode_pods  # its types' modules import this
+
+    def decode(text: str) -> list[Any]:
+        with suppress(msgspec.ValidationError):
+            pods, array = decode_pods(text), _Array(text)
+            if all(pod.metadata.uid for pod in pods):
+                return [ListedPod(pod, array, at) for at, pod in enumerate(pods)]
+        return _documents(text)
+
+    return decode
+
+
+def _documents(array: str) -> list[Any]:
     """Pass over pods' managedFields, which nothing reads and which are a third of the cost."""
-    with suppress(msgspec.ValidationError):
-        pods = msgspec.json.decode(array, type=list[_StoredPod])
+    with suppress(InputError):
+        pods = decode_json(array, list[_StoredPod])
         if all(pod["metadata"].get("uid") for pod in pods):  # a manifest's stray keys are refused
             return pods
-    return msgspec.json.decode(array, type=list[Any])
+    return decode_json(array, list[Any])
 
 
 def _stands_alone(item: Any, *, has_kind: bool) -> bool:
     """Tell whether an item is one object, of a kind that is known by now."""
     if not isinstance(item, dict) or "items" in item:
-        return False
+        return isinstance(item, ListedPod)
     return kind != envelope.KIND if (kind := item.get("kind")) else has_kind
 
 

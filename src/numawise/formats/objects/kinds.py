@@ -130,7 +130,7 @@ def _report(
 
 
 def _node_topology(item: Item) -> Report:
-    return decode_node_topology(item.content)
+    return decode_node_topology(item.content if isinstance(item.content, bytes) else item.document)
 
 
 def _versions(group: str, versions: str, kind: str, decode: Callable[[Item], object]) -> list[Kind]:

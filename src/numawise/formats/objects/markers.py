@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from numawise.formats.files.wire import Scalar, Wire, is_null, text_of
+from numawise.formats.files.wire import Scalar, Sparse, is_null, text_of
 from numawise.model.errors import InputError, quoted
 from numawise.model.gang import Affiliation, Marker
 
@@ -37,11 +37,12 @@ GANG_LABELS = (
 MARKER_LABELS = (GANG, COSCHEDULING_GROUP, KUEUE_GROUP, JOB_SET, LWS_KEY, KUBEFLOW_JOB, RAY_CLUSTER)
 MARKER_ANNOTATIONS = (GANG_SIZE, VOLCANO_GROUP, KAI_GROUP, KUEUE_GROUP, KUEUE_SIZE)
 """A pod with none of these labels and annotations can be in a gang only by a field of its spec."""
+_MARKING = frozenset(MARKER_LABELS)
 
 Labels = Mapping[str, Scalar]
 
 
-class GangAnnotations(Wire):
+class GangAnnotations(Sparse):
     """They take any value, as a bad one must not make its pod unreadable."""
 
     gang_size: Any = msgspec.field(default=None, name=GANG_SIZE)
@@ -78,7 +79,7 @@ def affiliation_of(
     # Kueue marks a StatefulSet's or LeaderWorkerSet's pods so, and those may start one by one.
     if (_is_given(name) or notes.kueue_size is not None) and not _starts_early(notes):
         return _sized(Marker.KUEUE, pod, KUEUE_GROUP, name, KUEUE_SIZE, notes.kueue_size)
-    return _of_operator(labels, notes) if labels else None
+    return None if _MARKING.isdisjoint(labels) else _of_operator(labels, notes)
 
 
 def _starts_early(notes: GangAnnotations) -> bool:

@@ -13,7 +13,7 @@ from numawise.formats.files.wire import Scalar, Scalars, Wire, text_of
 from numawise.formats.objects.markers import MARKER_ANNOTATIONS, MARKER_LABELS
 from numawise.formats.objects.pod_claims import ClaimStatuses, claims_of, declines_slots
 from numawise.formats.objects.pod_shapes import ShapeSpec, shape_of
-from numawise.formats.objects.pods import MIRROR
+from numawise.formats.objects.pod_wire import MIRROR
 from numawise.formats.objects.prediction import SCHEDULER_NAME
 from numawise.formats.objects.qos import QOS_ANNOTATIONS
 from numawise.model.dra import GPU_SLOTS, SLOT

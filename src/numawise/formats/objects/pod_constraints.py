@@ -5,7 +5,15 @@ from functools import lru_cache
 
 import msgspec
 
-from numawise.formats.files.wire import Scalar, Scalars, Wire, check_choice, text_of, text_pairs
+from numawise.formats.files.wire import (
+    Scalar,
+    Scalars,
+    Sparse,
+    Wire,
+    check_choice,
+    text_of,
+    text_pairs,
+)
 from numawise.model.errors import InputError, located
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.peers import AFFINITY, ANTI_AFFINITY
@@ -19,7 +27,7 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
-class WireToleration(Wire):
+class WireToleration(Sparse):
     key: str | None = None
     operator: str | None = None
     value: Scalar = None

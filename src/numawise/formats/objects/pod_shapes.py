@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.formats.files.wire import Scalars, Wire, convert, text_of
+from numawise.formats.files.wire import Scalars, Sparse, Wire, convert, text_of
 from numawise.formats.objects.reclaimed_units import wrong_units
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.qos import Qos, QosClass
@@ -25,14 +25,14 @@ from numawise.model.resources import (
 from numawise.model.shape import Container, ContainerKind, PodShape, peak
 
 
-class WirePort(Wire):
+class WirePort(Sparse):
     host_port: int | None = None
     container_port: int | None = None
     protocol: str | None = None
     host_ip: str | None = msgspec.field(default=None, name="hostIP")
 
 
-class WireContainer(Wire):
+class WireContainer(Sparse):
     name: str
     resources: dict[str, Any] | None = None
     """The raw resources, which are decoded once per shape and not once per pod."""
@@ -52,7 +52,7 @@ class WireClaim(Wire):
     resource_claim_template_name: str | None = None
 
 
-class ShapeSpec(Wire):
+class ShapeSpec(Sparse):
     """The part of a pod's spec that decides its shape."""
 
     containers: list[WireContainer] | None = None

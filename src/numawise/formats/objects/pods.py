@@ -1,6 +1,6 @@
 import marshal
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -23,175 +23,70 @@ from numawise.formats.files.wire import (
     text_of,
     text_pairs,
 )
-from numawise.formats.objects.items import Item
+from numawise.formats.objects.items import Item, ListedPod
 from numawise.formats.objects.layout import check_layout
 from numawise.formats.objects.markers import GangAnnotations, Labels, affiliation_of
 from numawise.formats.objects.owners import OwnedMetadata, Owner, family_of
 from numawise.formats.objects.peer_keys import check_peer_keys
-from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
+from numawise.formats.objects.pod_attachments import networks_in, volume_fault_in
 from numawise.formats.objects.pod_checks import check_manifest, exceeded_limit
 from numawise.formats.objects.pod_claims import (
-    ClaimStatuses,
     check_claims,
     claims_of,
     declines_slots,
 )
 from numawise.formats.objects.pod_constraints import (
     ConstraintSpec,
-    WireToleration,
     constraints_of,
 )
-from numawise.formats.objects.pod_peers import PeerSpec, RuleContext, label_keys, peer_rules_of
+from numawise.formats.objects.pod_peers import RuleContext, label_keys, peer_rules_of
 from numawise.formats.objects.pod_shapes import (
     WireContainer,
     pod_amounts,
     shape_of,
     units_mistake,
 )
+from numawise.formats.objects.pod_wire import (
+    WireAnnotations,
+    WirePod,
+    WireSpec,
+    WireStatus,
+    WireVolume,
+)
 from numawise.formats.objects.prediction import (
-    CONTAINER_NUMA_NODES,
-    NUMA_NODES,
-    POD_UID,
-    REPORT_VERSION,
     SCHEDULER_NAME,
     parse_prediction,
 )
 from numawise.formats.objects.qos import (
-    CPU_ENHANCEMENT,
-    MEMORY_ENHANCEMENT,
-    QOS_LEVEL,
-    TOPOLOGY_POLICY,
     VOLCANO_POLICY,
     qos_of,
 )
-from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError, quoted
 from numawise.model.gang import Affiliation, Marker
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.peers import PEER_RULES, PORTS, SPREAD, PeerRules
-from numawise.model.pod import ALIGNMENT, GATES, Constraints, Pod
+from numawise.model.pod import GATES, Constraints, Pod
 from numawise.model.prediction import Prediction
 from numawise.model.qos import NO_QOS, Qos
 from numawise.model.resources import CPU, MEMORY
 from numawise.model.shape import PodShape
 
-DO_NOT_MOVE = "numawise.io/do-not-move"
-MIRROR = "kubernetes.io/config.mirror"
 BUILT_IN_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,
     "system-node-critical": 2_000_001_000,
 }
 
 
-class _Annotations(GangAnnotations):
-    volcano_policy: str | None = msgspec.field(default=None, name=VOLCANO_POLICY)
-    topology_policy: Scalar = msgspec.field(default=None, name=TOPOLOGY_POLICY)
-    alignment: Scalar = msgspec.field(default=None, name=ALIGNMENT)
-    qos_level: Scalar = msgspec.field(default=None, name=QOS_LEVEL)
-    # People leave these JSON objects unquoted in YAML.
-    memory_enhancement: Any = msgspec.field(default=None, name=MEMORY_ENHANCEMENT)
-    cpu_enhancement: Any = msgspec.field(default=None, name=CPU_ENHANCEMENT)
-    mirror: Scalar = msgspec.field(default=None, name=MIRROR)
-    numa_nodes: Scalar = msgspec.field(default=None, name=NUMA_NODES)
-    container_numa_nodes: Scalar = msgspec.field(default=None, name=CONTAINER_NUMA_NODES)
-    report_version: Scalar = msgspec.field(default=None, name=REPORT_VERSION)
-    pod_uid: Scalar = msgspec.field(default=None, name=POD_UID)
-    do_not_move: Scalar = msgspec.field(default=None, name=DO_NOT_MOVE)
-    gpu_slots: Scalar = msgspec.field(default=None, name=GPU_SLOTS)
-    networks: Any = msgspec.field(default=None, name=MULTUS_NETWORKS)
-
-
-_NONE_OF_OURS = _Annotations()
-
-
-class _PodMetadata(OwnedMetadata):
-    annotations: _Annotations | None = None
-    resource_version: Scalar = None
-
-
-class _ClaimSource(Wire):
-    claim_name: Scalar = None
-
-
-class WireVolume(Wire):
-    persistent_volume_claim: _ClaimSource | None = None
-    ephemeral: Wire | None = None
-
-    @property
-    def is_claim(self) -> bool:
-        return self.persistent_volume_claim is not None or self.ephemeral is not None
-
-
-class _PodSpec(PeerSpec):
-    node_name: str | None = None
-    priority: int | None = None
-    priority_class_name: str | None = None
-    preemption_policy: str | None = None
-    scheduler_name: str | None = None
-    runtime_class_name: str | None = None
-    node_selector: Scalars = None
-    tolerations: list[WireToleration] | None = None
-    scheduling_gates: list[Wire] | None = None
-    volumes: list[WireVolume] | None = None
-    host_network: Scalar = False
-    workload_ref: Any = None
-    scheduling_group: Any = None
-
-
-class Condition(Wire):
-    type: str = ""
-    status: Scalar = None
-    reason: str | None = None
-    message: Any = None
-
-
-class _Exit(Wire):
-    finished_at: Scalar = None
-
-
-class _ContainerState(Wire):
-    terminated: _Exit | None = None
-
-
-class _ContainerStatus(Wire):
-    name: str = ""
-    state: _ContainerState | None = None
-    resources: dict[str, Any] | None = None
-    allocated_resources: Scalars = None
-    container_id: Scalar = msgspec.field(default=None, name="containerID")
-
-
-class _PodStatus(ClaimStatuses):
-    conditions: list[Condition] | None = None
-    container_statuses: list[_ContainerStatus] | None = None
-    init_container_statuses: list[_ContainerStatus] | None = None
-    phase: str | None = None
-    qos_class: str | None = None
-    reason: str | None = None
-    message: Scalar = None
-    nominated_node_name: str | None = None
-    start_time: Scalar = None
-
-    @property
-    def containers(self) -> list[_ContainerStatus]:
-        return (self.container_statuses or []) + (self.init_container_statuses or [])
-
-
-class _Pod(Wire):
-    metadata: _PodMetadata
-    spec: _PodSpec
-    status: _PodStatus | None = None
-
-
-_NO_STATUS = _PodStatus()
+_NONE_OF_OURS = WireAnnotations()
+_NO_STATUS = WireStatus()
 
 
 class _Template(Struct, dict=True):
     """What like pods have in common. It is decoded once for all of them."""
 
     metadata: OwnedMetadata
-    annotations: _Annotations
-    spec: _PodSpec
+    annotations: WireAnnotations
+    spec: WireSpec
     live: bool
     has_uid: bool
 
@@ -204,20 +99,21 @@ class _Template(Struct, dict=True):
         return self.metadata.pod_owners
 
 
-_MOST_LAYOUTS = 1024
 _NO_PREDICTION = dict.fromkeys(("numa_nodes", "container_numa_nodes", "report_version", "pod_uid"))
-_good_layouts: set[object] = set()
-"""The keys of specs, with those of their containers and ports, that have passed the checks."""
 _LARGEST_KEPT = 8192
-_good_manifests: dict[bytes | None, _Template] = {}
-"""The manifests that have passed all checks, by `_nameless`."""
+
+
+@lru_cache(maxsize=1024)  # like pods come together, as lists are sorted by name
+def _known(_key: Hashable) -> list[Any]:
+    """Return the place for what like pods share. The first of them to pass its checks fills it."""
+    return []
 
 
 class PodObject(Struct, frozen=True):
     """A pod and its object's other fields, which few callers need and so are decoded lazily."""
 
     pod: Pod
-    _wire: _Pod
+    _wire: WirePod
     _template: _Template
 
     @property
@@ -295,7 +191,7 @@ class PodObject(Struct, frozen=True):
         )
 
     @property
-    def _status(self) -> _PodStatus:
+    def _status(self) -> WireStatus:
         return self._wire.status or _NO_STATUS
 
 
@@ -309,30 +205,39 @@ def parse_pod(document: Mapping[str, Any], *, live: bool = False) -> Pod:
 
 
 def decode_pod(item: Item) -> PodObject:
-    wire = item.read(_Pod)
-    stored = item.live or bool(wire.metadata.uid)
-    nameless = None if stored else _nameless(item.document)
-    checked = _good_manifests.get(nameless)
-    if not (item.live or checked):
-        _check_keys(item.document["spec"], stored=stored)
-    template = checked or _template_of(wire, live=item.live)
+    listed = item.content.wire if isinstance(item.content, ListedPod) else None
+    wire = listed or item.read(WirePod)
+    if not (item.live or wire.metadata.uid):
+        return _decode_manifest(wire, item.document)
+    if not (item.live or listed):
+        _check_keys(item.document["spec"], stored=True)
+    template = _template_of(wire, live=item.live)
+    if not (known := _known(msgspec.json.encode(template))):
+        known.append(template)
+    return PodObject(_pod(wire, known[0].pod), wire, known[0])
+
+
+def _decode_manifest(wire: WirePod, manifest: Mapping[str, Any]) -> PodObject:
+    known = _known(nameless) if (nameless := _nameless(manifest)) else []
+    if not known:
+        _check_keys(manifest["spec"], stored=False)
+    template = known[0] if known else _template_of(wire, live=False)
     pod = _pod(wire, template.pod)
-    if not (stored or checked):
-        check_claims(wire.spec, item.document["spec"])
-        check_layout(item.document, _Pod)
-        if nameless and len(nameless) <= _LARGEST_KEPT and len(_good_manifests) < _MOST_LAYOUTS:
-            _good_manifests[nameless] = template
-    correctable = pod.shape.qos.invalid and not (stored or pod.node_name)
-    if correctable and (mistake := units_mistake(wire.spec)):
+    if not known:
+        check_claims(wire.spec, manifest["spec"])
+        check_layout(manifest, WirePod)
+        known.append(template)
+    if pod.shape.qos.invalid and not pod.node_name and (mistake := units_mistake(wire.spec)):
         raise InputError(mistake)
     return PodObject(pod, wire, template)
 
 
 def _nameless(manifest: Mapping[str, Any]) -> bytes | None:
-    """Return a key that is equal for manifests that differ only in their names."""
+    """Return a key that is equal for small manifests that differ only in their names."""
     with suppress(ValueError):  # it has a date, say
         metadata = {**(manifest.get("metadata") or {}), "name": None}
-        return marshal.dumps({**manifest, "metadata": metadata}, 2)  # later versions vary
+        key = marshal.dumps({**manifest, "metadata": metadata}, 2)  # later versions vary
+        return key if len(key) <= _LARGEST_KEPT else None
     return None
 
 
@@ -362,7 +267,7 @@ def marker_of(item: Item) -> Marker | None:
 
 
 def _gang(
-    pod: str, labels: Labels | None, notes: GangAnnotations | None, spec: _PodSpec | _MarkedSpec
+    pod: str, labels: Labels | None, notes: GangAnnotations | None, spec: WireSpec | _MarkedSpec
 ) -> Affiliation | None:
     fields = spec.workload_ref, spec.scheduling_group
     return affiliation_of(pod, labels or {}, notes or _NONE_OF_OURS, *fields)
@@ -371,10 +276,10 @@ def _gang(
 def _check_keys(spec: Mapping[str, Any], *, stored: bool) -> None:
     containers = (*part_of(spec, "initContainers", ()), *part_of(spec, "containers", ()))
     ports = [tuple(port) for one in containers for port in part_of(one, "ports", ())]
-    layout = tuple(spec), tuple(map(tuple, containers)), *ports
-    if layout in _good_layouts and "affinity" not in spec and SPREAD not in spec:
+    passed = _known((tuple(spec), tuple(map(tuple, containers)), *ports))
+    if passed and "affinity" not in spec and SPREAD not in spec:
         return
-    check_spelling(spec, keys_of(_PodSpec), "spec")
+    check_spelling(spec, keys_of(WireSpec), "spec")
     for container in containers:
         check_spelling(container, keys_of(WireContainer), f"container {container['name']}")
         if "limits" in container or "requests" in container:
@@ -382,11 +287,10 @@ def _check_keys(spec: Mapping[str, Any], *, stored: bool) -> None:
                 f"container {container['name']}: requests and limits belong under resources"
             )
     check_peer_keys(spec, stored=stored)
-    if len(_good_layouts) < _MOST_LAYOUTS:
-        _good_layouts.add(layout)
+    passed[:] = [True]
 
 
-def _template_of(wire: _Pod, *, live: bool) -> _Template:
+def _template_of(wire: WirePod, *, live: bool) -> _Template:
     metadata, notes = wire.metadata, wire.metadata.annotations or _NONE_OF_OURS
     if notes.numa_nodes is not None:
         notes = replace(notes, **_NO_PREDICTION)
@@ -399,40 +303,37 @@ def _template_of(wire: _Pod, *, live: bool) -> _Template:
         else None,
     )
     spec = replace(_in_effect(wire.spec, wire.status or _NO_STATUS), node_name=None)
-    template = _Template(common, notes, spec, live, bool(metadata.uid))
-    if not (live or metadata.uid):
-        return template  # a manifest may hold what JSON cannot
-    if not (known := _known(msgspec.json.encode(template))):
-        known.append(template)
-    return known[0]
+    return _Template(common, notes, spec, live, bool(metadata.uid))
 
 
-@lru_cache(maxsize=256)  # like pods come together, as lists are sorted by name
-def _known(_encoded: bytes) -> list[_Template]:
-    """Return the place for a template, which its first pod fills."""
-    return []
-
-
-def _pod(wire: _Pod, common: Pod) -> Pod:
+def _pod(wire: WirePod, common: Pod) -> Pod:
+    """Set in steps what few pods have, since each field that `replace` is given costs time."""
     metadata, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
     annotations, name = metadata.annotations or _NONE_OF_OURS, name_of(metadata)
-    is_predicted = annotations.numa_nodes not in (None, "")
+    labels = metadata.labels
     pod = replace(
         common,
         name=name,
         uid=text_of(metadata.uid),
-        labels=_shared(text_pairs(metadata.labels)) if metadata.labels else (),
+        labels=_label_pairs(*labels, *labels.values()) if labels else (),
         node_name=spec.node_name or "",
         terminating=bool(metadata.deletion_timestamp),
-        initializing=status.phase in (None, "Pending") and common.shape.has_init_containers,
         created=in_utc(metadata.creation_timestamp) if metadata.creation_timestamp else "",
+        started=_status_time(status.start_time),
+    )
+    if annotations.numa_nodes not in (None, "") and _is_bound_by_us(wire):
+        pod = replace(pod, prediction=_prediction(annotations))
+    gang, claims = _gang(name, labels, annotations, spec), claims_of(spec, status)
+    if gang or claims:
+        pod = replace(pod, gang=gang, claims=claims)
+    if status.phase == "Running" and spec.node_name and metadata.uid:
+        return pod
+    pod = replace(
+        pod,
+        initializing=status.phase in (None, "Pending") and common.shape.has_init_containers,
         networks=() if metadata.uid and status.phase else networks_in(annotations.networks),
         volume_fault="" if spec.node_name else volume_fault_in(_why_unscheduled(status)),
         nominated_node="" if spec.node_name else status.nominated_node_name or "",
-        prediction=_prediction(annotations) if is_predicted and _is_bound_by_us(wire) else None,
-        started=_status_time(status.start_time),
-        gang=_gang(name, metadata.labels, annotations, spec),
-        claims=claims_of(spec, status),
     )
     if status.phase not in ("Succeeded", "Failed"):
         return pod
@@ -503,12 +404,12 @@ def _claim_names(volumes: list[WireVolume]) -> tuple[str, ...]:
     return tuple(text_of(claim.claim_name) for v in volumes if (claim := v.persistent_volume_claim))
 
 
-def _why_unscheduled(status: _PodStatus) -> str:
+def _why_unscheduled(status: WireStatus) -> str:
     said = (one.message for one in status.conditions or () if one.type == "PodScheduled")
     return message if isinstance(message := next(said, None), str) else ""
 
 
-def _in_effect(spec: _PodSpec, status: _PodStatus) -> _PodSpec:
+def _in_effect(spec: WireSpec, status: WireStatus) -> WireSpec:
     """Undo an infeasible resize, which stays in the spec. Any resize of a pinned pod is one."""
     if "Infeasible" not in [
         c.reason for c in status.conditions or () if c.type == "PodResizePending"
@@ -522,12 +423,14 @@ def _in_effect(spec: _PodSpec, status: _PodStatus) -> _PodSpec:
     return replace(spec, containers=containers, init_containers=inits)
 
 
-@lru_cache(maxsize=8192)
-def _shared(labels: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
-    return labels
+@lru_cache(maxsize=8192, typed=True)  # or `1` would pass for `true`
+def _label_pairs(*keys_then_values: Any) -> tuple[tuple[str, str], ...]:
+    """Pods with equal labels share the answer."""
+    count = len(keys_then_values) // 2
+    return text_pairs(dict(zip(keys_then_values[:count], keys_then_values[count:], strict=True)))
 
 
-def _qos(found: _Annotations) -> Qos:
+def _qos(found: WireAnnotations) -> Qos:
     if found == _NONE_OF_OURS:
         return NO_QOS
     memory, cpu = (
@@ -538,7 +441,7 @@ def _qos(found: _Annotations) -> Qos:
     return qos_of(text_of(found.qos_level), memory, cpu, *policies)
 
 
-def _is_bound_by_us(wire: _Pod) -> bool:
+def _is_bound_by_us(wire: WirePod) -> bool:
     """Tell whether our scheduler bound the pod, as far as its object shows."""
     spec, status = wire.spec, wire.status or _NO_STATUS
     # The API server always fills the name in, so only a file written by hand has none.
@@ -551,7 +454,7 @@ def _is_bound_by_us(wire: _Pod) -> bool:
     return (wire.metadata.annotations or _NONE_OF_OURS).pod_uid in (None, wire.metadata.uid)
 
 
-def _prediction(found: _Annotations) -> Prediction | None:
+def _prediction(found: WireAnnotations) -> Prediction | None:
     texts = map(text_of, (found.numa_nodes, found.container_numa_nodes, found.report_version))
     return parse_prediction(*texts)
 
@@ -562,13 +465,13 @@ def name_of(metadata: Metadata) -> str:
     raise InputError("metadata.name is missing")
 
 
-def _volcano_policy(annotations: _Annotations) -> TopologyPolicy | None:
+def _volcano_policy(annotations: WireAnnotations) -> TopologyPolicy | None:
     if not annotations.volcano_policy:
         return None
     return parse_choice(VOLCANO_POLICY, annotations.volcano_policy, TopologyPolicy)
 
 
-def _unevaluated(spec: _PodSpec, priority: int | None) -> list[str]:
+def _unevaluated(spec: WireSpec, priority: int | None) -> list[str]:
     containers = (spec.containers or []) + (spec.init_containers or [])
     ports = [port.host_port for container in containers for port in container.ports or ()]
     present = {
@@ -588,7 +491,7 @@ def is_on(field: str, value: Scalar) -> bool:
     return value is not None and parse_flag(f"spec.{field}", value)
 
 
-def _last_exit(status: _PodStatus) -> str:
+def _last_exit(status: WireStatus) -> str:
     exits = (one.state.terminated for one in status.containers if one.state)
     return max((_status_time(one.finished_at) for one in exits if one), default="")
 

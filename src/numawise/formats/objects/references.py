@@ -6,7 +6,7 @@ from numawise.formats.files.wire import Wire
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import NAMESPACES, VOLUME_CLAIMS, VOLUMES, Kind
 from numawise.formats.objects.pod_constraints import WireAffinity, WireSelector
-from numawise.formats.objects.pods import WireVolume
+from numawise.formats.objects.pod_wire import WireVolume
 from numawise.model.errors import InputError
 
 

@@ -9,7 +9,8 @@ from numawise.formats.objects.nodes import OPENSHIFT_LABEL, SILENCE
 from numawise.formats.objects.owners import VOLCANO_BATCH
 from numawise.formats.objects.pod_attachments import MULTUS_NETWORKS, networks_in, volume_fault_in
 from numawise.formats.objects.pod_constraints import PREFERRED, REQUIRED
-from numawise.formats.objects.pods import BUILT_IN_PRIORITIES, DO_NOT_MOVE, MIRROR
+from numawise.formats.objects.pod_wire import DO_NOT_MOVE, MIRROR
+from numawise.formats.objects.pods import BUILT_IN_PRIORITIES
 from numawise.formats.reports.koordinator import QOS_CLASS
 from numawise.formats.snapshot.reports import POOL
 from numawise.formats.snapshot.rules import (

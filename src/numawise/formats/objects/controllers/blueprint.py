@@ -11,7 +11,8 @@ from numawise.formats.objects.items import Item
 from numawise.formats.objects.layout import check_layout
 from numawise.formats.objects.markers import MAX_REPLICAS
 from numawise.formats.objects.owners import Match, OwnedMetadata, Owner
-from numawise.formats.objects.pods import Condition, name_of
+from numawise.formats.objects.pod_wire import Condition
+from numawise.formats.objects.pods import name_of
 from numawise.model.errors import InputError
 from numawise.model.gang import Group, Marker
 
