@@ -21,7 +21,7 @@ from numawise.model.shape import Container, ContainerKind, PodShape, is_guarante
 from numawise.model.state import NodeSetup
 
 
-class Pins(Struct, frozen=True, dict=True):
+class Pins(Struct, frozen=True, dict=True, cache_hash=True):
     """The exclusive CPUs, the memory and the devices that one node ties to NUMA nodes for a pod."""
 
     shape: PodShape
@@ -119,6 +119,8 @@ class Pins(Struct, frozen=True, dict=True):
 
 def pins(setup: NodeSetup, shape: PodShape) -> Pins:
     """Return what this node's kubelet, or the agent that manages the node, pins for the pod."""
+    if shape.is_ordinary and not setup.managed:  # no kubelet pins it, so all share one answer
+        return _pins(shape, PodLevelRule.IGNORED)
     config = setup.config
     return _pins(
         shape,

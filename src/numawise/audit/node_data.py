@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
-from numawise.admission.pins import pins
+from numawise.admission.pins import Pins, pins
 from numawise.audit.claim_store import NodeClaims
 from numawise.cluster.unknown import WhyUnknown
 from numawise.cluster.view import NodeView
@@ -58,7 +58,10 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def settled(self) -> list[Pod]:
-        return [p for p in self.running if not p.terminating and p.full_name not in self.starting]
+        staying = [pod for pod in self.running if not pod.terminating]
+        return (
+            [p for p in staying if p.full_name not in self.starting] if self.starting else staying
+        )
 
     @cached_property
     def by_name(self) -> dict[str, Pod]:
@@ -134,15 +137,17 @@ def belongs_in(report: RawReport, pod: Pod) -> bool:
     return bool(least) or (report.binding_only and is_bound(pod))
 
 
-@lru_cache(maxsize=8192)
 def holding_range(setup: NodeSetup, shape: PodShape) -> tuple[Resources, Resources]:
     """Return the least and the most that a report may show for a running pod.
 
     podresources hides what init containers keep, and the kubelet may reuse none of it.
     """
     pinned = pins(setup, shape)
-    if setup.managed:
-        return pinned.held, pinned.held
+    return (pinned.held, pinned.held) if setup.managed else _kubelet_range(pinned)
+
+
+@lru_cache(maxsize=8192)
+def _kubelet_range(pinned: Pins) -> tuple[Resources, Resources]:
     most = Resources.total(pinned.containers)
     # The devices of a pod that is admitted as one come only as each container is created.
     least = pinned.pod_level if pinned.as_one else pinned.running

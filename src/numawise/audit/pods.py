@@ -122,6 +122,8 @@ def _unlisted(node_data: NodeData, report: RawReport, held: list[Held]) -> Itera
     exact = not (report.binding_only or report.pinning.managed)
     for pod in node_data.settled:
         least, _ = holding_range(report.pinning, pod.shape)
+        if not (least or report.binding_only):
+            continue
         if holder := holders.get(pod.full_name):
             if not (exact and CPU in least):
                 continue

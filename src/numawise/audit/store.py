@@ -74,10 +74,13 @@ class _Tally:
     def __init__(self) -> None:
         self.members: set[str] = set()
         self.votes: Counter[tuple[str, str]] = Counter()
+        self.usual: tuple[tuple[str, str], ...] = ()
 
-    def usual(self) -> tuple[tuple[str, str], ...]:
+    def recount(self) -> bool:
+        """Find the usual settings again, and tell whether they changed."""
         ranked = sorted(+self.votes, key=lambda setting: (self.votes[setting], setting))
-        return tuple(sorted(dict(ranked).items()))
+        before, self.usual = self.usual, tuple(sorted(dict(ranked).items()))
+        return self.usual != before
 
 
 class AuditStore:
@@ -208,7 +211,7 @@ class AuditStore:
             starting=frozenset(entry.starting),
             unreadable=tuple(entry.unreadable.values()),
             agent_alive=alive,
-            pool=Pool(*entry.pool, self._pools[entry.pool].usual()) if entry.pool else None,
+            pool=Pool(*entry.pool, self._pools[entry.pool].usual) if entry.pool else None,
             unknown=view.unknown if isinstance(view, NodeView) else view,
             view=view if isinstance(view, NodeView) else None,
             dra=self.claims.on(name, machine, entry.pods.values()),
@@ -242,7 +245,7 @@ class AuditStore:
         pool = next(((key, labels[key]) for key in self._pool_labels if key in labels), None)
         settings = settings_of(entry.by_exactness())
         if (pool, settings) != (entry.pool, entry.settings):
-            before = {key: self._pools[key].usual() for key in (entry.pool, pool) if key}
+            affected = {key for key in (entry.pool, pool) if key}
             if entry.pool:
                 self._pools[entry.pool].members.discard(name)
                 self._pools[entry.pool].votes.subtract(entry.settings.items())
@@ -250,10 +253,10 @@ class AuditStore:
                 self._pools[pool].members.add(name)
                 self._pools[pool].votes.update(settings.items())
             entry.pool, entry.settings = pool, settings
-            for key, usual in before.items():
+            for key in affected:
                 if not self._pools[key].members:
                     del self._pools[key]
-                elif self._pools[key].usual() != usual:
+                elif self._pools[key].recount():
                     self.changed |= self._pools[key].members
         self._forget_if_empty(name)
 

@@ -24,8 +24,9 @@ def unpinned_pod(node_data: NodeData) -> Iterator[Finding]:
         if any(name == CPU and amount for _, name, amount in holder.amounts)
     }
     names: dict[Unpinned, list[str]] = {}
+    setup = view.state.setup
     for pod in node_data.settled:
-        if pod.full_name not in pinned and (why := why_unpinned(view.state.setup, pod.shape)):
+        if (why := why_unpinned(setup, pod.shape)) and pod.full_name not in pinned:
             names.setdefault(why, []).append(pod.full_name)
     for why, pods in names.items():
         yield node_data.finding(

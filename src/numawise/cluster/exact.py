@@ -29,15 +29,16 @@ def exact_states(
     setup, listed = states.first.setup, {held.key for held in states.first.pods}
     unpinned: dict[str, PodAllocation] = {}
     for pod in history:
-        if setup.managed and pod.claims and pod.key not in listed:
+        key = pod.key
+        if setup.managed and pod.claims and key not in listed:
             pod = _beside_its_devices(pod, report.node_name, setup, inventory)
         if pod.finished:
-            if unpinned.pop(pod.key, None) is None and states.first.allocation(pod.key):
-                states = states.without([Release(pod.key)])
-        elif pod.key not in listed and pins(setup, pod.shape).held:
+            if unpinned.pop(key, None) is None and states.first.allocation(key):
+                states = states.without([Release(key)])
+        elif key not in listed and pins(setup, pod.shape).held:
             states = states.with_pod(pod)
-        elif pod.key not in listed:
-            unpinned[pod.key] = PodAllocation(pod.key, pod.shape.requests)
+        elif key not in listed:
+            unpinned[key] = PodAllocation(key, pod.shape.requests)
     return states.counting(list(unpinned.values())) if unpinned else states
 
 

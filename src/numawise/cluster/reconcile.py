@@ -63,7 +63,8 @@ def with_named_pods(report: Report, allocatable: Resources, pods: Sequence[Pod])
     """Return the report's state, with its allocations filed under the pods that they name."""
     state = report.state
     by_uid = {pod.uid: pod for pod in pods if pod.uid}
-    by_name = {pod.full_name: pod for pod in pods}
+    by_uid_alone = all(key in by_uid for key, _ in report.holders)
+    by_name = {} if by_uid_alone else {pod.full_name: pod for pod in pods}
     owners: dict[str, Pod] = {}
     for key, name in report.holders:
         namesake = by_name.get(name)

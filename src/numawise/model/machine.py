@@ -69,6 +69,12 @@ class Machine(Struct, frozen=True, dict=True, cache_hash=True):
     def hugepages(self) -> Resources:
         return sum((node.hugepages for node in self.numa_nodes), NO_RESOURCES)
 
+    @cached_property
+    def cpus_only(self) -> "Machine":
+        """A cache key that machines of one model share, although their memory differs."""
+        nodes = tuple(NumaNode(node.id, node.cpus) for node in self.numa_nodes)
+        return Machine(nodes, self.sockets, self.cores, 0, self.l3_caches)
+
     def numa_of(self, cpus: IdSet) -> IdSet:
         bits = 0
         for node in self.numa_nodes:

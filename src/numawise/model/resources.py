@@ -65,12 +65,13 @@ def parse_quantity(text: str) -> Fraction:
     if not (match := _QUANTITY.fullmatch(text.strip())):
         raise InputError(f"{quoted(text)} is not a quantity such as 4, 500m, 512Mi or 2Gi")
     number, exponent, suffix = match.groups()
+    value = int(number) if number.isdecimal() else Fraction(number)  # Fraction parses slowly
     if suffix in _BINARY:
-        return Fraction(number) * _BINARY[suffix]
+        return Fraction(value * _BINARY[suffix])
     power = DECIMAL_POWERS[suffix] if exponent is None else int(exponent)
     if abs(power) > _MAX_EXPONENT:
         raise InputError(f"the exponent of {quoted(text)} is past the limit of {_MAX_EXPONENT}")
-    return Fraction(number) * Fraction(10) ** power
+    return Fraction(value * 10 ** max(power, 0), 10 ** max(-power, 0))
 
 
 def nearest_quantity(text: str) -> Fraction:

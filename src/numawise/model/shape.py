@@ -11,6 +11,7 @@ from numawise.model.idset import IdSet
 from numawise.model.qos import NO_QOS, Qos, QosClass
 from numawise.model.resources import (
     CPU,
+    EPHEMERAL_STORAGE,
     MAX_AMOUNT,
     MEMORY,
     NO_RESOURCES,
@@ -97,7 +98,16 @@ class PodShape(Struct, frozen=True, dict=True, cache_hash=True):
     def has_pod_amounts(self) -> bool:
         return bool(self.pod_requests or self.pod_limits)
 
-    @property
+    @cached_property
+    def is_ordinary(self) -> bool:
+        """Whether, like most pods, it is not Guaranteed and asks only for what every node has."""
+        return not (
+            self.has_pod_resources
+            or set(self.container_requests) - {CPU, MEMORY, EPHEMERAL_STORAGE}
+            or all(is_guaranteed(one.requests, one.limits) for one in self.containers)
+        )
+
+    @cached_property
     def has_init_containers(self) -> bool:
         return any(one.kind is ContainerKind.INIT for one in self.containers)
 

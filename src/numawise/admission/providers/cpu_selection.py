@@ -37,8 +37,12 @@ class Layout(Struct, frozen=True, eq=False):
         return self.cpus.bit_count() // self.core_count
 
 
-@lru_cache(maxsize=1024)
 def layout_of(machine: Machine) -> Layout:
+    return _layout_of(machine.cpus_only)
+
+
+@lru_cache(maxsize=1024)
+def _layout_of(machine: Machine) -> Layout:
     numa_nodes = tuple(node.cpus.bits for node in machine.numa_nodes if node.cpus)
     sockets = tuple(socket.cpus.bits for socket in machine.sockets)
     uncores = _uncores(machine)

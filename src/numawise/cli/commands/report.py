@@ -79,7 +79,6 @@ def report(
 def _audited(source: ClusterSource) -> tuple["Cluster", "AuditStore"]:
     """Load and audit in one pass: standard input and a live cluster cannot be reread."""
     from numawise.audit.store import AuditStore
-    from numawise.formats.files.documents import collector_paused
     from numawise.formats.objects.audit import AuditReader
 
     reader = AuditReader(store := AuditStore())
@@ -91,7 +90,6 @@ def _audited(source: ClusterSource) -> tuple["Cluster", "AuditStore"]:
             yield (item := replace(item, live=True))  # a malformed report is a finding
             reader.add(item)
 
-    with collector_paused():
-        cluster = source.load(entered())
+    cluster = source.load(entered())
     reader.finish()
     return cluster, store

@@ -1,5 +1,6 @@
 """The options and loading shared by the commands that read a cluster."""
 
+import gc
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -100,9 +101,13 @@ class ClusterSource(Struct, frozen=True):
         return with_progress("Reading objects", objects, may_ask=not is_stored)
 
     def load(self, objects: Iterable["Item"] | None = None) -> "Cluster":
+        from numawise.formats.files.documents import collector_paused
         from numawise.formats.objects.cluster import parse_cluster
 
-        return self.checked(parse_cluster(self.objects() if objects is None else objects))
+        with collector_paused():
+            cluster = parse_cluster(self.objects() if objects is None else objects)
+            gc.freeze()  # the command keeps it to the end, so no collection need scan it
+        return self.checked(cluster)
 
     def described(self, cluster: "Cluster", pods: Sequence["Pod"]) -> "Cluster":
         """Describe the nodes that lack our agent, from the flags and from live kubelets."""

@@ -3,7 +3,7 @@
 Costs are whole numbers below COST_LIMIT, and a node's does not depend on the nodes beside it.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -27,7 +27,7 @@ _WEIGHT = 2.0**18  # whole weights keep sums exact, whatever order NumPy adds th
 _MOST_GAIN = 8 * _WEIGHT
 """The most room that a placement is credited with, for opening a zone."""
 _MANY_ROWS = 32  # from here on it pays to score equal nodes once, and to keep their room
-_BATCH = 1024  # totals and zones scored at once, which bounds the scratch arrays
+_BATCH = 2560  # totals and zones scored at once, which bounds the scratch arrays
 
 
 class FragmentationScorer:
@@ -151,9 +151,15 @@ def _reciprocal(amounts: Amounts) -> Amounts:
 def _times(free: Amounts, reciprocals: Amounts) -> Amounts:
     """Return how often each demand goes into what is free, by its scarcest resource."""
     # The half keeps a product with a reciprocal clear of rounding, and of 0 times "any".
-    each = np.multiply((free + 0.5)[..., None], reciprocals, order="C")
-    times: Amounts = np.floor(np.minimum.reduce(each))
-    return times
+    free = free + 0.5
+    if free.shape[-1] < _MANY_ROWS:
+        times: Amounts = np.minimum.reduce(np.multiply(free[..., None], reciprocals, order="C"))
+    else:  # more calls, but none has to copy its operands to broadcast them
+        each = map(partial(np.einsum, "...n,...d->...nd"), free, reciprocals[..., 0, :])
+        times = next(each)
+        for other in each:
+            np.minimum(times, other, out=times)
+    return np.floor(times, out=times)
 
 
 def _after(want: Want, free: Amounts) -> Amounts:

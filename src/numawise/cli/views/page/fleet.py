@@ -242,7 +242,7 @@ def _layout(setup: NodeSetup) -> Layout:
     settings = [config.topology_policy, f"scope {config.scope}", owner, *sorted(config.cpu_options)]
     return Layout(
         ", ".join(settings),
-        _cores(setup.machine),
+        _cores(setup.machine.cpus_only),
         tuple(setup.reserved_cpus),
         tuple(
             (device.resource, tuple(device.numa), i < len(setup.devices))

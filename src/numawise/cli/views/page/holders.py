@@ -49,7 +49,9 @@ def holders(view: NodeView, report: Report, findings: Sequence[Finding]) -> list
         for held in state.pods
     }
     gone = {key for key, name in names.items() if key not in running and name in orphans}
-    holding = [held for held in state.pods if held.numa(setup.machine) or held.devices]
+    holding = [
+        held for held in state.pods if held.parts and (held.numa(setup.machine) or held.devices)
+    ]
     living = [held for held in holding if held.key not in gone and held.key != NOBODY]
     clashes: dict[str, list[tuple[str, list[int], str]]] = {}
     position = {device: i for i, device in enumerate(all_devices(setup))}
