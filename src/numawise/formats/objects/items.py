@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Required, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, Required, TypedDict, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -22,17 +22,24 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Document = Mapping[str, Any]
+Uid = Annotated[str, msgspec.Meta(min_length=1)]
+"""What only a stored object has. A manifest is checked for stray keys, so it is read in full."""
 
 MAX_OBJECTS = 1_000_000
 _TOO_MANY = f"past the limit of {MAX_OBJECTS:,} objects"
 
 
 class _Array(Struct, dict=True):
-    text: str
+    """A few items of a JSON list."""
+
+    text: str | bytes
 
     @cached_property
-    def documents(self) -> list[Document]:
-        return _documents(self.text)
+    def documents(self) -> list[Any]:
+        """Pass over pods' managedFields, which nothing reads and which are a third of the cost."""
+        with suppress(InputError):
+            return decode_json(self.text, list[_StoredPod])
+        return decode_json(self.text, list[Any])
 
 
 class ListedPod(Struct, frozen=True):
@@ -71,7 +78,8 @@ class Item(Struct, frozen=True, dict=True):
     def document(self) -> Document:
         if isinstance(self.content, ListedPod):
             with located(self.file):
-                return self.content.array.documents[self.content.at]
+                found: Document = self.content.array.documents[self.content.at]
+            return found
         if not isinstance(self.content, bytes):
             return self.content
         known = {"kind": self.kind, "apiVersion": self.api_version}
@@ -168,7 +176,7 @@ class _PodMetadata(TypedDict, total=False):
     name: Any
     generateName: Any
     namespace: Any
-    uid: Any
+    uid: Required[Uid]
     resourceVersion: Any
     generation: Any
     creationTimestamp: Any
@@ -196,23 +204,17 @@ class _StoredPod(TypedDict, total=False):
 def _item_decoder() -> Callable[[str], list[Any]]:
     from numawise.formats.objects.pod_lists import decode_pods  # its types' modules import this
 
-    def decode(text: str) -> list[Any]:
-        with suppress(msgspec.ValidationError):
-            pods, array = decode_pods(text), _Array(text)
-            if all(pod.metadata.uid for pod in pods):
-                return [ListedPod(pod, array, at) for at, pod in enumerate(pods)]
-        return _documents(text)
+    def decode(text: str | bytes) -> list[Any]:
+        array = _Array(text)
+        try:
+            return [ListedPod(pod, array, at) for at, pod in enumerate(decode_pods(text))]
+        except msgspec.ValidationError as error:
+            if "`$[0]" in str(error):  # the rest are most likely of its kind
+                return array.documents
+        each = decode_json(text, list[msgspec.Raw])
+        return [found for raw in each for found in decode(b"[%b]" % raw)]
 
     return decode
-
-
-def _documents(array: str) -> list[Any]:
-    """Pass over pods' managedFields, which nothing reads and which are a third of the cost."""
-    with suppress(InputError):
-        pods = decode_json(array, list[_StoredPod])
-        if all(pod["metadata"].get("uid") for pod in pods):  # a manifest's stray keys are refused
-            return pods
-    return decode_json(array, list[Any])
 
 
 def _stands_alone(item: Any, *, has_kind: bool) -> bool:

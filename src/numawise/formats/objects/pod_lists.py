@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from numawise.formats.files.wire import Scalar
+from numawise.formats.objects.items import Uid
 from numawise.formats.objects.pod_constraints import (
     WireAffinity,
     WirePodAffinity,
@@ -21,7 +22,7 @@ from numawise.formats.objects.pod_constraints import (
 )
 from numawise.formats.objects.pod_peers import WireSpread
 from numawise.formats.objects.pod_shapes import WireContainer, WirePort
-from numawise.formats.objects.pod_wire import WirePod, WireSpec
+from numawise.formats.objects.pod_wire import WireMetadata, WirePod, WireSpec
 
 UNREAD_KEYS: dict[type[Struct], str] = {
     WireSpec: """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy
@@ -65,7 +66,12 @@ def _closed(hint: Any) -> Any:
     )
 
 
+class _StoredMetadata(WireMetadata, kw_only=True):
+    uid: Uid = msgspec.field()
+
+
 class ClosedPod(WirePod, kw_only=True, forbid_unknown_fields=True):
+    metadata: _StoredMetadata
     spec: _closed(WireSpec)  # type: ignore[valid-type]
     kind: Literal["Pod"]
     api_version: Any = None

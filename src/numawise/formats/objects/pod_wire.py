@@ -58,7 +58,7 @@ class WireAnnotations(GangAnnotations):
     networks: Any = msgspec.field(default=None, name=MULTUS_NETWORKS)
 
 
-class _PodMetadata(OwnedMetadata):
+class WireMetadata(OwnedMetadata):
     annotations: WireAnnotations | None = None
     resource_version: Scalar = None
 
@@ -132,6 +132,6 @@ class WireStatus(ClaimStatuses):
 
 
 class WirePod(Wire):
-    metadata: _PodMetadata
+    metadata: WireMetadata
     spec: WireSpec
     status: WireStatus | None = None
