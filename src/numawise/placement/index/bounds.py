@@ -90,23 +90,25 @@ def apart(want: Want, table: FreeTable, rows: Rows) -> Flags:
     return flags
 
 
-def distance(want: Want, table: FreeTable) -> Amounts:
-    """Return how far each node is from taking the pod, to choose whose refusal to show.
+def distance(want: Want, table: FreeTable, rows: Rows) -> Amounts:
+    """Return how far each of these nodes is from taking the pod, to choose whose refusal to show.
 
     Nodes that could take it once empty come first, then those that lack the least. The steps
     leave room for `obstacles` between them.
     """
     wanted = np.flatnonzero(want.total)
     total, largest = want.total[wanted], np.max(want.parts or [want.together], 0)[wanted]
-    free, allocatable = table.free[wanted], table.allocatable[wanted]
-    confined = table.confinement > Confinement.NOTHING
+    free, allocatable, zone_size = (
+        one.take(rows, -1)[wanted] for one in (table.free, table.allocatable, table.zone_size)
+    )
+    confined = table.confinement[rows] > int(Confinement.NOTHING)
 
     def lack(have: Amounts, need: Amounts) -> Amounts:
         share: Amounts = (np.maximum(need - have, 0) / np.maximum(need, 1)).sum(0) / len(wanted)
         return share
 
     too_small, has_none = ~covering(allocatable, total), (allocatable == 0).any(0)
-    never = confined & ~covering(table.zone_size[wanted], largest[:, 0])
+    never = confined & ~covering(zone_size, largest[:, 0])
     in_zone = confined * lack(free[:, 1:], largest).min(0)
     for_good = 128 * has_none + 64 * too_small + 8 * never
     ranks: Amounts = for_good + 2 * lack(free[:, 0], total) + in_zone

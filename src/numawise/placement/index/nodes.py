@@ -44,7 +44,7 @@ from numawise.placement.peers import Census, Judge, port_in_use
 from numawise.placement.sharing import following
 
 CACHED_KINDS = 512
-"""Kinds of pod whose keys are kept, at 17 bytes a node each."""
+"""Kinds of pod whose keys are kept, at 17 bytes a node each, or 25 once refused."""
 MAX_DEVICE_SETS = 16
 """Sets of selectors that get a column. For the claims of others, the engine alone counts."""
 _IDLE_NODE_KINDS = 64
@@ -83,6 +83,8 @@ class _Kind:
         """Verdicts for nodes without pods, of which a cluster has many alike."""
         self.traits: dict[Pins, Hashable] = {}
         self.miss: tuple[int, Candidate] | None = None
+        self.distances: tuple[int, Amounts] | None = None
+        """Once a pod is refused: each row's `distance`, and the time that they are from."""
 
 
 def _kind_of(pod: Pod) -> Hashable:
@@ -317,7 +319,11 @@ class NodeIndex:
         closed, known = self._alignment(kind.gate, pod) == NO_FIT, kind.gate.obstacles
         for row in np.flatnonzero(closed & (known < 0)).tolist():
             known[row] = obstacles(self._views[row], pod) if row in self._views else 0
-        distances: Amounts = distance(kind.want, self._table) + known * closed
+        since, plain = kind.distances or (-1, np.zeros(len(closed)))
+        stale = np.flatnonzero(self._changed > since)
+        plain[stale] = distance(kind.want, self._table, stale)
+        kind.distances = self._clock, plain
+        distances: Amounts = plain + known * closed
         distances[self._vacant] = NO_FIT
         if pod.constraints.peers and (barred := self._barred_rows(pod)):
             distances[list(barred)] += _BARRED
