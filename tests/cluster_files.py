@@ -2,8 +2,10 @@
 
 from numawise.cluster.view import node_views
 from numawise.formats.objects.cluster import parse_cluster
-from numawise.formats.objects.items import Item, read_objects
+from numawise.formats.objects.items import Item, objects_in, read_objects
 from numawise.formats.objects.pods import parse_pod
+from numawise.formats.snapshot.contents import take_snapshot
+from numawise.formats.snapshot.envelope import encode_snapshot
 from numawise.placement.fit import fit
 
 GPU = "example.com/gpu"
@@ -113,6 +115,12 @@ def numatopology(name="a", free="0-15", **spec):
 
 def cluster(*objects):
     return parse_cluster(Item(one.get("kind", ""), one, True, "in.yaml") for one in objects)
+
+
+def from_snapshot(*objects, live=False):
+    """Save the objects as a snapshot, and read that."""
+    taken = take_snapshot(Item(one["kind"], one, live, "in.yaml") for one in objects)
+    return parse_cluster(objects_in("saved.json", encode_snapshot(taken.objects)))
 
 
 def view(*objects):

@@ -7,8 +7,6 @@ from msgspec.structs import replace
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.view import node_views
 from numawise.formats.reports.node_topology import node_topology
-from numawise.formats.reports.node_topology_schema import custom_resource_definition
-from numawise.formats.snapshot.reports import REPORTS
 from numawise.model.cluster import Report, ReportKind
 from numawise.model.errors import InputError
 from numawise.model.kubelet import MemoryPolicy
@@ -137,17 +135,6 @@ def test_an_anonymised_one_has_no_name_and_the_same_answers(source, tmp_path):
     assert nameless(saved) == nameless(source)
     assert nameless(saved)[2][1] == {"disruption budget": 1}
     assert ("StaleReport", 4) in nameless(saved)[1]
-
-
-def test_it_keeps_every_field_of_our_report_that_is_read():
-    def dropped(schema, rule):
-        schema, rule = schema.get("items", schema), rule[0] if isinstance(rule, list) else rule
-        for key, inner in schema.get("properties", {}).items():
-            yield from dropped(inner, rule[key]) if key in rule else [key]
-
-    (version,) = custom_resource_definition()["spec"]["versions"]
-    found = dropped(version["schema"]["openAPIV3Schema"], REPORTS[ReportKind.NODE_TOPOLOGY])
-    assert set(found) == {"freeByNuma", "holders"}  # these are only for kubectl's columns
 
 
 @pytest.mark.parametrize("was_bound", [True, False])

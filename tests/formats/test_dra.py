@@ -14,7 +14,7 @@ from numawise.formats.objects.kinds import decode
 from numawise.model.dra import Claim, TaintRule, Version
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
-from tests.cluster_files import cluster, node, nrt, pod
+from tests.cluster_files import cluster, from_snapshot, node, nrt, pod
 from tests.dra_files import (
     GPUS,
     NUMA,
@@ -152,11 +152,10 @@ def test_a_mistake_is_refused_with_its_file_and_field(document, path, value, cau
 def test_what_is_not_modelled_leaves_alignment_unknown(document, path, value, cause):
     objects = {"ResourceSlice": SLICE, "ResourceClaim": CLAIM}
     objects[document["kind"]] = changed(document, path, value)
-    found = answer(
-        from_file(node(), nrt(), *classes(), *objects.values(), claiming(pod(), claim="c"))
-    )
-    assert (found.fits, found.aligned) == (True, None)
-    assert cause in found.message
+    given = node(), nrt(), *classes(), *objects.values(), claiming(pod(), claim="c")
+    for found in map(answer, (from_file(*given), from_snapshot(*given))):
+        assert (found.fits, found.aligned) == (True, None)
+        assert cause in found.message
 
 
 def test_a_podgroup_shares_the_claim_of_its_template():

@@ -12,7 +12,7 @@ from numawise.formats.snapshot.anonymous import anonymised
 from numawise.formats.snapshot.contents import take_snapshot
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
-from tests.cluster_files import container, pod
+from tests.cluster_files import container, from_snapshot, pod
 from tests.generated_rules import generated
 from tests.rule_files import (
     ZONED,
@@ -232,8 +232,10 @@ def test_a_bad_volume_is_refused_in_a_file_and_ignored_live():
     bad = volume() | {"spec": {"nodeAffinity": {"nodeSelectorTerms": []}}}
     with pytest.raises(InputError, match=r"PersistentVolume pv: spec\.nodeAffinity"):
         read(bad)
-    cluster = read(*ZONED, bad, volume_claim(), pod(**claiming("data")), live=True)
+    given = *ZONED, bad, volume_claim(), pod(**claiming("data"))
+    cluster = read(*given, live=True)
     assert left(cluster) and "it is ignored" in cluster.warnings[0]
+    assert from_snapshot(*given, live=True).pods == cluster.pods
 
 
 def test_a_collected_node_keeps_only_what_its_pods_refer_to():

@@ -11,7 +11,7 @@ from numawise.cluster.dra.inventory import DraObject
 from numawise.cluster.view import NodeView
 from numawise.formats.objects.cluster import Origin, parse_traced
 from numawise.formats.objects.items import Item
-from numawise.formats.objects.kinds import DECLARED_GANGS, KINDS
+from numawise.formats.objects.kinds import DECLARED_GANGS, KINDS, RULE_KINDS, decode, kind_of
 from numawise.formats.objects.notes import gang_record
 from numawise.formats.objects.pod_constraints import REQUIRED, only_node
 from numawise.formats.objects.replicas import tied_node
@@ -21,6 +21,7 @@ from numawise.formats.snapshot.envelope import LIVE
 from numawise.formats.snapshot.rules import Rename, apply, kept, unchanged
 from numawise.model.cluster import Cluster, ReportKind
 from numawise.model.dra import Claimed
+from numawise.model.errors import InputError
 from numawise.model.gang import Group
 from numawise.model.peers import AFFINITY
 from numawise.model.pod import Pod
@@ -66,6 +67,7 @@ def take_snapshot(items: Iterable[Item], *, keep_bad_reports: bool = False) -> S
             lenient = keep_bad_reports and item.kind in list(ReportKind)
             yield replace(item, live=True) if lenient else item
             document = pruned({**item.document, LIVE: True} if item.live else item.document)
+            document = {} if _is_ignored(item) else document
             documents.append(_sharing(parts, document) if item.kind == "Pod" else document)
 
     cluster, origins, dra = parse_traced(noted())
@@ -83,6 +85,16 @@ def take_snapshot(items: Iterable[Item], *, keep_bad_reports: bool = False) -> S
     others = [one for one in documents if one and one["kind"] not in ("Pod", DECLARED_GANGS.kind)]
     others += map(gang_record, cluster.all(Group))
     return Snapshot(cluster, pods, tuple(others), tuple(dra))
+
+
+def _is_ignored(item: Item) -> bool:
+    """A live volume or namespace that cannot be read is left out, as pruning might mend it."""
+    if item.live and kind_of(item) in RULE_KINDS:
+        try:
+            decode(item)
+        except InputError:
+            return True
+    return False
 
 
 def _sharing(parts: dict[bytes, object], pod: Json) -> Json:
@@ -109,7 +121,9 @@ def _replica(pod: Pod, template: Json) -> Json:
     if pod.controller == "DaemonSet" and (node := tied_node(pod)):
         affinity["nodeAffinity"] = affinity.get("nodeAffinity", {}) | {REQUIRED: only_node(node)}
     spec |= {"affinity": affinity} if affinity else {}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    # Without the UID, the replica of a stored workload would be checked as a manifest.
+    stored = {LIVE: True} if template["metadata"].get("uid") else {}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, **stored}
 
 
 def after_placing(

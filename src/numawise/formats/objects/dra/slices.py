@@ -144,7 +144,6 @@ def _device(reading: Reading, field: str, spec: _Spec, document: Json) -> _Read:
     names = [*(wire.attributes or ()), *(wire.capacity or ())]
     reading.limit(field, names, MAX_ATTRIBUTES, "attributes and capacities")
     causes: dict[str, object] = {
-        wire.unmodelled: wire.unmodelled,
         "it consumes shared counters": wire.consumes_counters,
         "it can be allocated several times": wire.allow_multiple_allocations,
         "it has binding conditions": wire.binding_conditions,
@@ -156,7 +155,7 @@ def _device(reading: Reading, field: str, spec: _Spec, document: Json) -> _Read:
         written = ((key, text_of(one.value)) for key, one in (wire.capacity or {}).items())
         capacity = _capacity(spec.driver, tuple(written))
     identity = DeviceId(sys.intern(spec.driver), sys.intern(text_of(spec.pool.name)), name)
-    cause = first_cause(causes) or reading.novel
+    cause = wire.unmodelled or first_cause(causes) or reading.novel
     multiple = bool(wire.allow_multiple_allocations)
     return _Read(PublishedDevice(identity, attributes, capacity, cause, multiple), wire.node)
 
