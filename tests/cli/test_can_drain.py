@@ -121,6 +121,7 @@ def test_several_nodes_go_together(ask, flags):
     [
         ("--node x", "'x': no such node; the cluster has a, b, c"),
         ("--node a x", "'x': no such node or file"),
+        ("a", "a: no such file; to drain a node, give --node a"),
         ("--node a --by zone", "not both"),
         ("--node ,", "empty"),
         ("--by rack", "no node has the label 'rack'"),

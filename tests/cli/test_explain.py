@@ -176,3 +176,12 @@ def test_demo():
     assert demo.returncode == 0, demo.stderr
     assert "TopologyAffinityError" in demo.stdout
     assert ["ml/trainer", "gpu-b"] in [line.split()[:2] for line in demo.stdout.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("reason", "said"),
+    [("Evicted", "which is no refusal"), ("TopologyAffinityError", "but has no spec.nodeName")],
+)
+def test_a_failed_pod_without_a_node_is_explained_as_a_new_one(run, reason, said):
+    failed = pod() | {"status": {"phase": "Failed", "reason": reason}}
+    assert said in run("explain new", node(), nrt(), failed, output="table").stdout

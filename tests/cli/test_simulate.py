@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from numawise.cli.main import app
 from numawise.formats.simulation.results import read_simulation
 from tests.cluster_files import node, nrt, pod
+from tests.command import invoke
 from tests.paths import ROOT
 
 TRACE = ROOT / "examples" / "trace"
@@ -27,6 +28,13 @@ def test_the_table_is_the_one_in_the_docs():
     assert result.exit_code == 0
     assert table in (ROOT / "docs" / "guide" / "planning.md").read_text()
     assert "assumed layout" in assumptions
+
+
+def test_a_collected_file_is_replayed_as_its_snapshot_is():
+    collected = ROOT / "examples" / "gpu-7.tar.gz"
+    found = variants(collected)
+    assert found["current"]["placed"] == 2
+    assert found == variants("-", stdin=invoke("snapshot", collected).stdout)
 
 
 def test_watch_events_with_and_without_exits():

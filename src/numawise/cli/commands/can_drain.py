@@ -86,7 +86,9 @@ def can_drain(
     if node and by is not None:
         raise InputError("give --node or --by, not both: --by tries every value of the label")
     scoring = scoring_of(strategy, weights, shape)
-    words = [word for word in sources or () if node and _may_be_name(word)]
+    words = list(filter(_may_be_name, sources or ()))
+    if words and not node:
+        raise InputError(f"{words[0]}: no such file; to drain a node, give --node {words[0]}")
     files = [word for word in sources or () if word not in words]
     flags = NodeFlags(machine, kubelet_config, devices)
     source = ClusterSource(files, kubeconfig, context, agent_namespace, flags)

@@ -41,6 +41,7 @@ from numawise.placement.index.strategy import DEFAULT_STRATEGY
 from numawise.planning.holds import hold_on
 
 if TYPE_CHECKING:
+    from numawise.model.pod import Pod
     from numawise.planning.explain import Explanation
     from numawise.planning.ranking import Ranked
     from numawise.planning.subject import Subject
@@ -171,8 +172,7 @@ def _draw(answer: "Explanation", subject: "Subject") -> None:
     if hold := hold_on(pod):
         say(f"It waits in any case, as {hold.message}. To end that, {hold.fix}.")
     if pod.finished and not answer.failure:
-        how = f"failed with {pod.failure}, which is no refusal" if pod.failure else "has ended"
-        say(f"It {how}, and is explained as if it were new.")
+        say(f"It {_ending(pod)}, and is explained as if it were new.")
     elif pod.node_name and not answer.failure:
         say(f"It is bound to {pod.node_name}, and explained as if it were not.")
     print()
@@ -194,6 +194,12 @@ def _draw(answer: "Explanation", subject: "Subject") -> None:
     note_chosen(claim for one in answer.nodes for claim in one.fit.claims)
     known = (one for one in answer.nodes if one.fit.approximate and one.view.source)
     note_approximate("nodes", (one.view.approximation for one in known))
+
+
+def _ending(pod: "Pod") -> str:
+    if pod.was_refused:
+        return f"failed with {pod.failure} but has no spec.nodeName"
+    return f"failed with {pod.failure}, which is no refusal" if pod.failure else "has ended"
 
 
 def _rows(answer: "Explanation") -> list[list[str]]:

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from numawise.cluster.gangs import groups_by_key
 from numawise.cluster.newcomers import among
+from numawise.formats.files.copies import is_archive
 from numawise.formats.files.documents import SUFFIXES, files_of
 from numawise.formats.files.text import Source, decode_text, read_bytes, source_name
+from numawise.formats.host.collected import collected_objects, read_collected
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item, objects_in
 from numawise.formats.objects.pod_events import is_watch_event, watched_events
@@ -35,9 +37,15 @@ def read_scenario(
     events: list[PodEvent] = []
     machines: list[Row] = []
     pods: list[Row] = []
+    warnings: list[str] = []
 
     def objects() -> Iterator[Item]:
         for file in (f for source in sources for f in files_of(source, SUFFIXES + _CSV_SUFFIXES)):
+            if is_archive(file):
+                collected = read_collected(os.fspath(file), None)
+                warnings.extend(collected.warnings)
+                yield from collected_objects(os.fspath(file), collected)
+                continue
             data = read_bytes(file)
             if _is_csv(file, data):
                 with located(source_name(file)):
@@ -53,7 +61,7 @@ def read_scenario(
                     yield item
 
     cluster = parse_cluster(watch(objects()))
-    return scenario_of(cluster, events, machines, pods), cluster.warnings
+    return scenario_of(cluster, events, machines, pods), (*warnings, *cluster.warnings)
 
 
 def _is_csv(file: Source, data: bytes) -> bool:
