@@ -31,7 +31,7 @@ E2E := $(BIN)/pytest --verbose --durations=10
 
 e2e: $(READY)
 	tools/install-chromium.sh
-	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
+	kubernetes=$$(tools/install-kubernetes.sh) && runtime=$$(tools/install-containerd.sh) && \
 	helm=$$(tools/install-helm.sh) && older=$$(tools/install-kubernetes.sh 1.33.4) && \
 	grpcurl=$$(tools/install-grpcurl.sh) && prometheus=$$(tools/install-prometheus.sh) && \
 	export NUMAWISE_KUBERNETES_1_33="$$older" \
@@ -47,7 +47,7 @@ manifests: $(READY)
 	helm=$$(tools/install-helm.sh) && PATH="$$helm:$$PATH" $(BIN)/python -m deploy.generate
 
 e2e-numa: $(READY)
-	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && runtime=$$(tools/install-containerd.sh) && \
+	kubernetes=$$(tools/install-kubernetes.sh) && runtime=$$(tools/install-containerd.sh) && \
 	guest=$$(tools/install-guest.sh) && NUMAWISE_GUEST="$$guest" \
 	PATH="$$kubernetes:$$runtime:$$PATH" $(BIN)/pytest --verbose --capture=no tests/e2e/numa_guest.py
 
@@ -55,13 +55,13 @@ e2e-windows: $(READY)
 	tools/test-windows.sh
 
 churn: $(READY)
-	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && helm=$$(tools/install-helm.sh) && \
+	kubernetes=$$(tools/install-kubernetes.sh) && helm=$$(tools/install-helm.sh) && \
 	PATH="$$kubernetes:$$helm:$$PATH" NUMAWISE_DRA_CHURN_SECONDS=$${NUMAWISE_DRA_CHURN_SECONDS:-300} \
 	$(BIN)/pytest --verbose --capture=no tests/e2e/long_churn.py tests/e2e/gang_churn.py \
 		tests/e2e/test_dra.py::test_churn_with_the_scheduler_killed_at_random
 
 soak: $(READY)
-	kubernetes=$$(tools/install-kubernetes.sh 1.34.3) && helm=$$(tools/install-helm.sh) && \
+	kubernetes=$$(tools/install-kubernetes.sh) && helm=$$(tools/install-helm.sh) && \
 	PATH="$$kubernetes:$$helm:$$PATH" $(BIN)/pytest --capture=no --tb=short --show-capture=no tests/e2e/soak/run.py
 
 fuzz: $(READY)

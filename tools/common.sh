@@ -23,11 +23,30 @@ need() {
         fail "could not install:$missing"
 }
 
+# once FOLDER COMMAND... runs the command that fills the folder, unless an earlier run finished.
+once() {
+    folder=$1
+    shift
+    [ ! -e "$folder/.complete" ] || return 0
+    rm -rf "$folder" # what an interrupted run left
+    "$@" >&2
+    touch "$folder/.complete"
+}
+
 # conda_forge PREFIX PACKAGE...
 conda_forge() {
     conda=$(command -v micromamba || command -v mamba || command -v conda) ||
         fail "need micromamba, mamba or conda on PATH, to install from conda-forge"
-    "$conda" create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+    into=$1
+    shift
+    "$conda" create --yes --quiet --override-channels --channel conda-forge --prefix "$into" "$@" ||
+        fail "could not install $*; '$conda search -c conda-forge NAME' lists the versions"
+}
+
+# conda_program NAME PACKAGE installs the package into .tools/NAME, and prints its programs' folder.
+conda_program() {
+    once "$tools/$1" conda_forge "$tools/$1" "$2"
+    echo "$tools/$1/bin"
 }
 
 # trixie FOLDER PACKAGE,... unpacks packages of Debian 13, and all they depend on, without running them.

@@ -8,18 +8,16 @@ prefix=$tools/containerd
 
 # Debian 12's containerd has no NRI. Debian 13's runs on older systems, but its runc does not.
 install_containerd() {
-    rm -rf "$prefix" # what an interrupted run left
     mkdir -p "$prefix/bin"
-    conda_forge "$prefix/conda" runc=1.4 || fail "could not install runc"
+    conda_forge "$prefix/conda" runc=1.4
     ln -s ../conda/bin/runc "$prefix/bin/runc"
     trixie "$prefix/debian" containerd,busybox-static
     for program in containerd containerd-shim-runc-v2 ctr busybox; do
         mv "$prefix/debian/usr/bin/$program" "$prefix/bin/"
     done
     rm -rf "$prefix/debian"
-    touch "$prefix/.complete"
 }
 
-[ -e "$prefix/.complete" ] || install_containerd >&2
+once "$prefix" install_containerd
 need nsenter:util-linux mount:mount >&2
 echo "$prefix/bin"

@@ -7,7 +7,6 @@ prefix=$tools/guest
 modules="netfs 9pnet 9pnet_virtio 9p failover net_failover virtio_net overlay"
 
 install_kernel() {
-    rm -rf "$prefix" # what an interrupted run left
     mkdir -p "$prefix/modules"
     trixie "$prefix/debian" linux-image-amd64
     mv "$prefix"/debian/boot/vmlinuz-* "$prefix/vmlinuz"
@@ -17,18 +16,11 @@ install_kernel() {
         xz -dc "$(find "$prefix/debian" -name "$name.ko.xz")" >"$prefix/modules/$order-$name.ko"
     done
     rm -rf "$prefix/debian"
-    touch "$prefix/.complete"
-}
-
-# They need Debian 13's libraries, and run only in the guest. conda-forge's crun lacks systemd support.
-install_system() {
-    rm -rf "$prefix/system"
-    trixie "$prefix/system" systemd,dbus-daemon,crun
-    touch "$prefix/system/.complete"
 }
 
 [ "$(uname -m)" = x86_64 ] || fail "the guest runs this machine's programs, and is x86-64"
 need qemu-system-x86_64:qemu-system-x86 xz:xz-utils >&2
-[ -e "$prefix/.complete" ] || install_kernel >&2
-[ -e "$prefix/system/.complete" ] || install_system >&2
+once "$prefix" install_kernel
+# They need Debian 13's libraries, and run only in the guest. conda-forge's crun lacks systemd support.
+once "$prefix/system" trixie "$prefix/system" systemd,dbus-daemon,crun
 echo "$prefix"

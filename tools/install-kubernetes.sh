@@ -12,14 +12,7 @@ if [ $# -gt 1 ] || ! echo "$version" | grep -Eqx '[0-9]+\.[0-9]+(\.[0-9]+)?'; th
 fi
 prefix=$tools/kubernetes-$version
 
-install_kubernetes() {
-    rm -rf "$prefix" # what an interrupted run left
-    conda_forge "$prefix" \
-        "kubernetes-node=$version" "kubernetes-server=$version" "kubernetes-client=$version" etcd ||
-        fail "could not install Kubernetes $version; '$conda search -c conda-forge kubernetes-node' lists the versions"
-    touch "$prefix/.complete"
-}
-
-[ -e "$prefix/.complete" ] || install_kubernetes >&2
+once "$prefix" conda_forge "$prefix" \
+    "kubernetes-node=$version" "kubernetes-server=$version" "kubernetes-client=$version" etcd
 need ip:iproute2 unshare:util-linux mount:mount openssl:openssl >&2 # what the sandbox runs
 echo "$prefix/bin"

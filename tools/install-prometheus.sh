@@ -5,14 +5,12 @@ set -eu
 prefix=$tools/prometheus
 
 install_prometheus() {
-    rm -rf "$prefix" # what an interrupted run left
-    conda_forge "$prefix" prometheus || fail "could not install prometheus"
+    conda_forge "$prefix" prometheus
     trixie "$prefix/debian" promtool # conda-forge's package lacks it
     mv "$prefix/debian/usr/bin/promtool" "$prefix/bin/"
     rm -rf "$prefix/debian"
     "$prefix/bin/promtool" --version || fail "promtool does not run here"
-    touch "$prefix/.complete"
 }
 
-[ -e "$prefix/.complete" ] || install_prometheus >&2
+once "$prefix" install_prometheus
 echo "$prefix/bin"

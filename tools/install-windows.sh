@@ -5,17 +5,14 @@ set -eu
 prefix=$tools/windows
 
 install_windows() {
-    rm -rf "$prefix" # what an interrupted run left
     mkdir -p "$prefix"
-    conda_forge "$prefix/python" --platform win-64 python=3.11 ||
-        fail "could not install Python for Windows"
+    conda_forge "$prefix/python" --platform win-64 python=3.11
     export WINEPREFIX="$prefix/wine" WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml=
     { wine wineboot --init && wine winecfg -v win10; } || fail "could not set wine up"
     wineserver --wait
-    touch "$prefix/.complete"
 }
 
 [ "$(uname -m)" = x86_64 ] || fail "wine runs x86-64 programs only on x86-64"
 need wine:wine wineserver:wine64 >&2
-[ -e "$prefix/.complete" ] || install_windows >&2
+once "$prefix" install_windows
 echo "$prefix"
