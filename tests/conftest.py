@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -35,3 +37,10 @@ def numawise():
         return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
 
     return run
+
+
+@pytest.fixture
+def socket_folder():
+    """A socket's path has 107 bytes at most, which one in `tmp_path` can exceed."""
+    with tempfile.TemporaryDirectory() as short:
+        yield Path(short)

@@ -38,7 +38,7 @@ from tests.command import invoke
 from tests.kubelet_records import POD_LEVEL_SAMPLE, checkpoints_of, sample, sample_report
 from tests.paths import KUBELET_CASES, ROOT
 
-FOLDER, MACHINE = POD_LEVEL_SAMPLE
+FOLDER, _ = POD_LEVEL_SAMPLE
 STORED = ROOT / "tests/formats/samples/node-topology-3.json"
 
 

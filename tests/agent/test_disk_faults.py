@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -20,12 +19,6 @@ from tests.kube.fake_api import in_loop
 from tests.paths import ROOT
 
 
-@pytest.fixture
-def folder():
-    with tempfile.TemporaryDirectory() as short:  # a socket's path has 107 bytes at most
-        yield Path(short)
-
-
 def pins_of(state):
     return {
         held.key: {one.name: Limits(one.cpus, one.mems) for one in held.containers}
@@ -34,9 +27,9 @@ def pins_of(state):
 
 
 @in_loop
-async def test_a_checkpoint_torn_at_any_length_loses_no_pin(folder, monkeypatch):
+async def test_a_checkpoint_torn_at_any_length_loses_no_pin(socket_folder, monkeypatch):
     pods = pod("a", 2), pod("b", 2, "dedicated", memory="numa_binding")
-    async with managed_node(folder) as node:
+    async with managed_node(socket_folder) as node:
         await node.start()
         await node.run(pod("gap", 1), *pods)  # so that placing them anew would move them
         await node.delete("gap")
@@ -99,11 +92,11 @@ async def on_a_full_disk(folder):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def test_a_full_file_system_loses_no_pin(folder):
+def test_a_full_file_system_loses_no_pin(socket_folder):
     unshare = ["unshare", "--user", "--map-root-user", "--mount"]
     if sys.platform != "linux" or subprocess.run([*unshare, "true"]).returncode:
         (pytest.fail if os.environ.get("NUMAWISE_NO_SKIPS") else pytest.skip)("no user namespaces")
-    command = [*unshare, sys.executable, "-m", "tests.agent.test_disk_faults", folder]
+    command = [*unshare, sys.executable, "-m", "tests.agent.test_disk_faults", socket_folder]
     child = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=150)
     assert child.returncode == 0, child.stderr[-3000:]
 

@@ -4,8 +4,6 @@ import errno
 import json
 import logging
 import os
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -27,12 +25,11 @@ STATIC_POLICY = json.dumps({"policyName": "static", "defaultCpuSet": "0-7"})
 
 
 @pytest.fixture
-def folder(monkeypatch):
+def folder(socket_folder, monkeypatch):
     monkeypatch.setattr(service, "TICK_SECONDS", 0.02)
     monkeypatch.setattr(service, "_LIST_SECONDS", 0.2)
     monkeypatch.setattr("numawise.agent.service.RETRY_SECONDS", 0.02)
-    with tempfile.TemporaryDirectory() as short:  # a socket's path has 107 bytes at most
-        yield Path(short)
+    return socket_folder
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -28,11 +27,10 @@ NODES = range(4), range(4, 8)
 
 
 @pytest.fixture
-def folder(monkeypatch):
+def folder(socket_folder, monkeypatch):
     monkeypatch.setattr(service, "TICK_SECONDS", 0.02)
     monkeypatch.setattr(service, "_LIST_SECONDS", 0.1)
-    with tempfile.TemporaryDirectory() as short:  # a socket's path has 107 bytes at most
-        yield Path(short)
+    return socket_folder
 
 
 @asynccontextmanager

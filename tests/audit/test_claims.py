@@ -2,15 +2,14 @@ import json
 import random
 
 import pytest
-from typer.testing import CliRunner
 
 from numawise.audit.store import AuditStore
-from numawise.cli.main import app
 from numawise.formats.objects.audit import add_objects
 from numawise.formats.objects.dra.claims import ALLOCATED_FOR
 from numawise.formats.objects.items import Item
 from tests.audit_files import audit_store, bound, cnr, findings, node, our_reports, pod, volcano
 from tests.cluster_files import container, nrt
+from tests.command import invoke
 from tests.dra_files import (
     GPUS,
     allocated,
@@ -132,7 +131,7 @@ def test_a_device_held_twice_needs_only_the_claims():
         "2 claims hold it: default/p (pod default/p, scheduler default-scheduler)"
         " and default/q (pod default/q, scheduler numawise)"
     )
-    result = CliRunner().invoke(app, ["audit", "-"], input=json.dumps(both))
+    result = invoke("audit", "-", stdin=json.dumps(both))
     assert result.exit_code == 1
     assert f"error: {TWICE} on a" in result.stdout
     assert "Only claims were audited" in result.stdout

@@ -3,9 +3,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.model.errors import InputError
 from tests import dra_files
 from tests.cluster_files import cnr, node, pod
@@ -136,7 +134,7 @@ def test_bad_arguments_are_named(run, flags, message):
 
 def test_names_may_follow_the_files(run):
     before = run(fragmented(), "--node", "b", "c")
-    after = CliRunner().invoke(app, ["can-drain", "cluster.json", "--node", "b", "c"])
+    after = invoke("can-drain", "cluster.json", "--node", "b", "c")
     assert after.stdout == before.stdout and "draining b, c" in after.stdout
 
 

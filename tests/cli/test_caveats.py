@@ -4,9 +4,7 @@ import json
 import re
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from tests.cli.test_admit import CONFIG, SMALL, event
 from tests.cluster_files import GPU, cnr, container, node, nrt, pod
 from tests.command import invoke
@@ -248,7 +246,7 @@ def test_a_held_pod_gets_its_own_cause_and_takes_no_room(run, answer, held, reas
 
 def test_a_snapshot_keeps_a_missing_volume_without_its_name(answer):
     stdin = json.dumps({"kind": "List", "items": [node(), nrt(), unschedulable(NO_CLAIM)]})
-    saved = CliRunner().invoke(app, ["snapshot", "--anonymise", "-"], input=stdin).stdout
+    saved = invoke("snapshot", "--anonymise", "-", stdin=stdin).stdout
     assert "secret" not in saved and "preemption" not in saved
     assert answer("place", json.loads(saved))["pods"][0]["reason"] == "VolumeUnavailable"
 

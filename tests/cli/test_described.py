@@ -6,8 +6,6 @@ import json
 import pytest
 from aiohttp import web
 
-from numawise.kube import client
-from numawise.kube.credentials import Credentials
 from numawise.model.errors import InputError
 from tests.cluster_files import GPU, cnr, container, node, nrt, pod
 from tests.command import invoke
@@ -143,11 +141,7 @@ def live(run, monkeypatch):
             listed = {"metadata": {}, "items": found}
             return web.json_response({"kubeletconfig": found} if last == "configz" else listed)
 
-        async def load():
-            return Credentials(server.url, "Bearer first")
-
-        monkeypatch.setattr(client, "find_credentials", lambda *_: load)
-        async with fake_api() as (server, _):
+        async with fake_api(monkeypatch) as (server, _):
             server.intercept = answer
             found = await asyncio.to_thread(run, command)
         assert {request.method for request in server.requests} == {"GET"}

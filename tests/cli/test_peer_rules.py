@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
+from tests.command import invoke
 
 HOST = "kubernetes.io/hostname"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -45,7 +44,7 @@ def ask(tmp_path):
         paths = [tmp_path / f"{n}.yaml" for n in range(len(files))]
         for path, objects in zip(paths, files, strict=True):
             path.write_text("\n---\n".join(map(json.dumps, objects)))
-        result = CliRunner().invoke(app, [command, *map(str, paths), *flags, "-o", "json"])
+        result = invoke(command, *paths, *flags, "-o", "json")
         return json.loads(result.stdout)
 
     return answer

@@ -1,12 +1,11 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
 from benchmarks.alibaba import GPU, Size, read_trace, write_cluster
 from benchmarks.replay import Replay, replay
 from benchmarks.trace import run_place
-from numawise.cli.main import app
+from tests.command import invoke, refusal
 
 MACHINES = [Size(16, 65536, 2)]
 PODS = [Size(4, 1024, 1), Size(5, 1024, 0), Size(4, 1024, 0)]
@@ -19,7 +18,7 @@ def cluster(tmp_path):
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, ["place", *map(str, arguments)])
+    return invoke("place", *arguments)
 
 
 def test_json_gives_each_pods_placement(cluster):
@@ -76,8 +75,7 @@ def test_only_waiting_pods_are_placed_and_unevaluated_constraints_are_named(clus
 
 
 def test_empty_standard_input_is_named():
-    result = CliRunner().invoke(app, ["place", "-"], input="")
-    assert str(result.exception) == "standard input: no Node and no node report found"
+    assert refusal("place", "-", stdin="") == "standard input: no Node and no node report found"
 
 
 def test_an_unknown_strategy_is_bad_input(cluster):

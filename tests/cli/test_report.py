@@ -5,11 +5,10 @@ import re
 from random import Random
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.cli.views.page.labels import LONGEST, labels
 from tests.cluster_files import GPU, node, nrt, pod
+from tests.command import invoke, refusal
 from tests.example_fleet import example_fleet
 from tests.paths import ROOT
 
@@ -17,7 +16,7 @@ SAMPLE = ROOT / "tests" / "formats" / "samples" / "simulation-1.json"
 
 
 def run(*arguments, objects=()):
-    return CliRunner().invoke(app, ["report", *map(str, arguments)], input=json.dumps(objects))
+    return invoke("report", *arguments, stdin=json.dumps(objects))
 
 
 def page_of(objects):
@@ -62,7 +61,7 @@ def test_readiness_needs_no_taint_and_survives_a_snapshot(anonymised):
     objects += [with_ready("e", "False", unschedulable=True), node("f")]
     if anonymised:
         arguments = ["snapshot", "-", "--anonymise", "--save", "-"]
-        objects = json.loads(CliRunner().invoke(app, arguments, input=json.dumps(objects)).stdout)
+        objects = json.loads(invoke(*arguments, stdin=json.dumps(objects)).stdout)
     closed = sorted(tile.get("closed", "") for tile in page_of(objects)[1]["nodes"])
     assert closed == ["", "", "", "not ready", "not ready, cordoned", "unreachable"]
 
@@ -150,10 +149,10 @@ def test_a_simulation_alone(tmp_path):
     ],
 )
 def test_bad_input(arguments, objects, message):
-    assert message in str(run(*arguments, objects=objects).exception)
+    assert message in refusal("report", *arguments, stdin=json.dumps(objects))
 
 
 def test_an_input_is_never_overwritten(tmp_path):
     (file := tmp_path / "cluster.json").write_text(text := json.dumps(node()))
-    assert "also an input" in str(run(file, "-o", file).exception)
+    assert "also an input" in refusal("report", file, "-o", file)
     assert file.read_text() == text

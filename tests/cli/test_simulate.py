@@ -1,12 +1,10 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.formats.simulation.results import read_simulation
 from tests.cluster_files import node, nrt, pod
-from tests.command import invoke
+from tests.command import invoke, refusal
 from tests.paths import ROOT
 
 TRACE = ROOT / "examples" / "trace"
@@ -14,7 +12,7 @@ SAMPLE = ROOT / "tests" / "formats" / "samples" / "simulation-1.json"
 
 
 def run(*arguments, stdin=None):
-    return CliRunner().invoke(app, ["simulate", *map(str, arguments)], input=stdin)
+    return invoke("simulate", *arguments, stdin=stdin)
 
 
 def variants(*arguments, stdin=None):
@@ -80,14 +78,14 @@ def test_a_kubelet_that_would_not_start():
     ],
 )
 def test_bad_variants(variant, message):
-    error = str(run(TRACE, "-v", variant).exception)
+    error = refusal("simulate", TRACE, "-v", variant)
     assert error.startswith(f"--variant {variant!r}: ")
     assert message in error
 
 
 def test_half_an_input():
-    assert "no pods found" in str(run(TRACE / "machines.csv").exception)
-    assert "no machines found" in str(run(TRACE / "pods.csv").exception)
+    assert "no pods found" in refusal("simulate", TRACE / "machines.csv")
+    assert "no machines found" in refusal("simulate", TRACE / "pods.csv")
 
 
 def test_version_1_is_still_read():

@@ -3,9 +3,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from numawise.cli.main import app
 from numawise.cluster.view import node_views
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import objects_in
@@ -14,6 +12,7 @@ from numawise.formats.snapshot.contents import take_snapshot
 from numawise.formats.snapshot.envelope import encode_snapshot
 from numawise.placement.fit import fit
 from tests.cluster_files import node, nrt, pod
+from tests.command import invoke
 from tests.dra_files import (
     GPUS,
     allocated,
@@ -100,7 +99,7 @@ def test_a_saved_placement_holds_its_devices(tmp_path):
     objects = [node(), nrt(), *classes(), *slices(), template(), claim("c"), *pods]
     (source := tmp_path / "in.json").write_text(json.dumps(objects))
     saved = tmp_path / "out.json"
-    assert CliRunner().invoke(app, ["place", str(source), "--save", str(saved)]).exit_code == 0
+    assert invoke("place", source, "--save", saved).exit_code == 0
     after = parse_cluster(items(saved.read_bytes()))
     assert {key for _, key in node_views(after)[0].dra.held} == {"default/x", "default/y"}
     assert not after.warnings

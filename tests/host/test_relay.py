@@ -3,9 +3,7 @@
 import asyncio
 import socket
 import stat
-import tempfile
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import grpc
 import pytest
@@ -45,12 +43,6 @@ class Echo(grpc.GenericRpcHandler):
         await self.server.start()
 
 
-@pytest.fixture
-def folder():
-    with tempfile.TemporaryDirectory() as short:  # a socket's path has 107 bytes at most
-        yield Path(short)
-
-
 @asynccontextmanager
 async def relayed(folder, hooks=None):
     echo = Echo()
@@ -73,8 +65,8 @@ async def failure(call):
 
 @pytest.mark.parametrize("hooks", [{}, {"/any.Service/Any": lambda raw, forward: forward(raw)}])
 @in_loop
-async def test_messages_metadata_statuses_and_deadlines_pass(folder, hooks):
-    async with relayed(folder, hooks) as (echo, channel):
+async def test_messages_metadata_statuses_and_deadlines_pass(socket_folder, hooks):
+    async with relayed(socket_folder, hooks) as (echo, channel):
         send, large = channel.unary_unary("/any.Service/Any"), bytes(range(256)) * 65536
         call = send(large, metadata=METADATA, timeout=100)
         assert await call == large
@@ -93,8 +85,8 @@ async def test_messages_metadata_statuses_and_deadlines_pass(folder, hooks):
 
 
 @in_loop
-async def test_streams_flow_both_ways_and_many_at_once(folder):
-    async with relayed(folder) as (echo, channel):
+async def test_streams_flow_both_ways_and_many_at_once(socket_folder):
+    async with relayed(socket_folder) as (echo, channel):
         calls = [channel.stream_stream("/any.Service/Any")() for _ in range(120)]
         for word in (b"one", b"two"):
             await asyncio.gather(*(call.write(word) for call in calls))
@@ -106,8 +98,8 @@ async def test_streams_flow_both_ways_and_many_at_once(folder):
 
 
 @in_loop
-async def test_a_runtime_that_restarts_is_unavailable_only_meanwhile(folder):
-    async with relayed(folder) as (echo, channel):
+async def test_a_runtime_that_restarts_is_unavailable_only_meanwhile(socket_folder):
+    async with relayed(socket_folder) as (echo, channel):
         send, stream = channel.unary_unary("/a/B"), channel.stream_stream("/a/C")()
         await stream.write(b"open")
         assert await stream.read() == b"open"
@@ -115,13 +107,13 @@ async def test_a_runtime_that_restarts_is_unavailable_only_meanwhile(folder):
         assert await stream.code() is grpc.StatusCode.UNAVAILABLE
         error = await failure(send(b"anyone?"))
         assert error.code() is grpc.StatusCode.UNAVAILABLE and "runtime" in error.details()
-        await echo.start(folder / "runtime")
+        await echo.start(socket_folder / "runtime")
         assert await send(b"back") == b"back"
 
 
 @in_loop
-async def test_only_a_dead_socket_is_replaced(folder):
-    path, file = folder / "proxy", folder / "file"
+async def test_only_a_dead_socket_is_replaced(socket_folder):
+    path, file = socket_folder / "proxy", socket_folder / "file"
     file.write_text("mine")
     with socket.socket(socket.AF_UNIX) as dead:
         dead.bind(str(path))

@@ -123,8 +123,11 @@ class FakeApi:
 
 
 @asynccontextmanager
-async def fake_api():
-    """Yield the server, and a client whose token is `server.issued`."""
+async def fake_api(monkeypatch=None):
+    """Yield the server, and a client whose token is `server.issued`.
+
+    With `monkeypatch`, it is also the live cluster that commands find.
+    """
     server = FakeApi()
     server.issued = server.token
     await server.start()
@@ -132,6 +135,8 @@ async def fake_api():
     async def load():
         return Credentials(server.url, f"Bearer {server.issued}")
 
+    if monkeypatch:
+        monkeypatch.setattr("numawise.kube.client.find_credentials", lambda *_: load)
     try:
         async with connect_with(load) as api:
             yield server, api

@@ -15,8 +15,6 @@ from numawise.formats.reports.node_topology import node_topology
 from numawise.formats.snapshot.contents import take_snapshot
 from numawise.formats.snapshot.envelope import encode_snapshot
 from numawise.formats.snapshot.rules import kept
-from numawise.kube import client
-from numawise.kube.credentials import Credentials
 from numawise.kube.live import live_objects, named_objects
 from numawise.kube.rbac import access_by_part
 from numawise.model.cluster import DisruptionBudget
@@ -50,11 +48,7 @@ def read(monkeypatch):
             items = [{key: one[key] for key in one if key != "kind"} for one in found]
             return web.json_response({"metadata": {}, "items": items})
 
-        async def load():
-            return Credentials(server.url, "Bearer first")
-
-        monkeypatch.setattr(client, "find_credentials", lambda *_: load)
-        async with fake_api() as (server, _):
+        async with fake_api(monkeypatch) as (server, _):
             server.intercept = answer
             found = await asyncio.to_thread(reader, None)
         assert {request.method for request in server.requests} == {"GET"}

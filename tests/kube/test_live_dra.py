@@ -9,8 +9,6 @@ from numawise.formats.host.collected import dra_of_node
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.kinds import SLICES, Purpose
-from numawise.kube import client
-from numawise.kube.credentials import Credentials
 from numawise.kube.live import live_objects
 from numawise.kube.watch import Watch
 from numawise.model.dra import Slice
@@ -43,11 +41,7 @@ def serving(version, served):
 @pytest.fixture
 def read(monkeypatch):
     async def run(pods, served, version="v1", **options):
-        async def load():
-            return Credentials(server.url, "Bearer first")
-
-        monkeypatch.setattr(client, "find_credentials", lambda *_: load)
-        async with fake_api() as (server, _):
+        async with fake_api(monkeypatch) as (server, _):
             server.intercept = serving(version, {"nodes": [node()], "pods": pods} | served)
             found = await asyncio.to_thread(lambda: parse_cluster(live_objects(None, **options)))
         return found, {

@@ -6,13 +6,11 @@ from collections import Counter
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
 from numawise.admission.accounting import assign
 from numawise.admission.engine import admit
 from numawise.admission.kubelet.setup import empty_node, node_setup
 from numawise.admission.unpinned import why_unpinned
-from numawise.cli.main import app
 from numawise.formats.kubelet.config import parse_kubelet_config
 from numawise.formats.objects.pods import parse_pod
 from numawise.formats.reports.node_topology import node_topology
@@ -23,6 +21,7 @@ from numawise.planning.explain import explain
 from numawise.planning.remedies.remedy import RemedyKind
 from tests.builders import GPU, make_devices, make_machine
 from tests.cluster_files import cluster, container, node, nrt, pod
+from tests.command import invoke
 from tests.pasting import kubectl_arguments, pasted
 
 SETTINGS = {
@@ -259,8 +258,7 @@ def test_the_change_is_printed_and_in_the_json(tmp_path):
     file = tmp_path / "cluster.json"
     file.write_text(json.dumps({"kind": "List", "items": [*Host(taints=[TAINT]).objects(), pod()]}))
     table, data = (
-        CliRunner().invoke(app, ["explain", "new", str(file), "-o", output]).stdout
-        for output in ("table", "json")
+        invoke("explain", "new", file, "-o", output).stdout for output in ("table", "json")
     )
     (paste,) = json.loads(data)["remedies"][0]["paste"]
     assert paste["into"] == "pod"
