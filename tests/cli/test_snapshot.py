@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from numawise.cluster.fingerprint import pods_fingerprint
 from numawise.cluster.view import node_views
 from numawise.formats.reports.node_topology import node_topology
-from numawise.model.cluster import Report, ReportKind
+from numawise.model.cluster import CLOSING_TAINTS, HOSTNAME, Report, ReportKind
 from numawise.model.errors import InputError
 from numawise.model.kubelet import MemoryPolicy
+from numawise.placement.constraints import is_down
 from numawise.planning.place import place
 from numawise.planning.ranking import waiting
 from tests import cluster_files as k
+from tests import rule_files
 from tests.cluster_files import read_cluster
 from tests.command import invoke
 from tests.placement import fleets
@@ -135,6 +137,41 @@ def test_an_anonymised_one_has_no_name_and_the_same_answers(source, tmp_path):
     assert nameless(saved) == nameless(source)
     assert nameless(saved)[2][1] == {"disruption budget": 1}
     assert ("StaleReport", 4) in nameless(saved)[1]
+
+
+def test_an_anonymised_one_keeps_the_labels_and_taints_that_have_a_meaning():
+    def tainted(name, key):
+        return k.node(name, taints=[{"key": key, "effect": "NoSchedule"}])
+
+    def told(objects):
+        def ask(*command):
+            return json.loads(invoke(*command, "-", "-o", "json", stdin=objects).stdout)
+
+        pod = ask("place")["pods"][-1]
+        variants = ask("simulate", "-v", "nodes=200%")["variants"]
+        nodes = k.cluster(*json.loads(objects)["items"]).nodes
+        return (
+            [one["placed"] for one in variants],
+            [one["kind"] for one in ask("explain", pod["name"])["remedies"]],
+            [bool(one["unknown"]) for one in ask("headroom", "--estimate")["nodes"]],
+            [(is_down(n), [CLOSING_TAINTS.get(t.key) for t in n.taints]) for n in nodes],
+        )
+
+    alone = rule_files.apart(rule_files.term(topologyKey=HOSTNAME))
+    objects = [
+        k.node("a", labels={HOSTNAME: "a", "kubernetes.io/os": "windows"}),
+        tainted("b", "node.kubernetes.io/disk-pressure"),
+        tainted("c", "karpenter.sh/acme"),
+        *(k.pod(name, metadata={"labels": {"app": "web"}}, **alone) for name in "pq"),
+        *map(k.nrt, "abc"),
+        k.pod("picky", nodeSelector={"acme": "x"}),
+    ]
+    for one in objects[1:3]:
+        one["metadata"]["labels"] = {"acme": "x"}
+    source = json.dumps({"kind": "List", "items": objects})
+    hidden = invoke("snapshot", "-", "--anonymise", stdin=source).stdout
+    assert "acme" not in hidden
+    assert told(hidden) == told(source)
 
 
 @pytest.mark.parametrize("was_bound", [True, False])

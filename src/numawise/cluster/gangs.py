@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec import Struct
 
-from numawise.model.cluster import Cluster
+from numawise.model.cluster import JOB_UID, Cluster
 from numawise.model.errors import first_few
 from numawise.model.gang import Group, Marker
 from numawise.model.pod import GATES, Pod
@@ -152,7 +152,7 @@ def _succeeded(members: Collection[Pod], live: list[Pod], bound: tuple[Pod, ...]
 
 
 def _job_of(pod: Pod) -> str | None:
-    return dict(pod.labels).get("batch.kubernetes.io/controller-uid")
+    return dict(pod.labels).get(JOB_UID)
 
 
 def _minimum(key: Key, live: list[Pod], group: Group | None) -> tuple[Quorum, str]:

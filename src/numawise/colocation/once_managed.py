@@ -12,7 +12,7 @@ from numawise.admission.kubelet.setup import empty_node, reserved_cpus
 from numawise.admission.pins import pins
 from numawise.cluster.described import Given, matching_machine
 from numawise.cluster.view import best_report
-from numawise.model.cluster import Node, Report
+from numawise.model.cluster import OPERATING_SYSTEM, WINDOWS, Node, Report
 from numawise.model.decision import Admitted
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
@@ -42,7 +42,7 @@ def once_managed(
     node: Node, reports: Sequence[Report], pods: Sequence[Pod], given: Given
 ) -> ManagedNode:
     """Place the running pods, given in bind order. Raise InputError if the node cannot be told."""
-    if ("kubernetes.io/os", "windows") in node.labels:
+    if (OPERATING_SYSTEM, WINDOWS) in node.labels:
         raise InputError("the agent does not manage Windows")
     report = best_report([*reports, *(r for r in given.collected if r.node_name == node.name)])
     held = {}

@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "numawise"}
 """The label on what our agent writes."""
+# A label or taint that has a meaning must outlast renaming: see formats/snapshot/objects.py.
 HOSTNAME = "kubernetes.io/hostname"
+OPERATING_SYSTEM, WINDOWS = "kubernetes.io/os", "windows"
+JOB_UID = "batch.kubernetes.io/controller-uid"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 POOL_LABELS = (
     "numawise.io/pool",
@@ -27,6 +30,24 @@ POOL_LABELS = (
     INSTANCE_TYPE,
 )
 """A node belongs to the pool that the first of these labels names."""
+CLOSING_TAINTS = {
+    "node.kubernetes.io/unreachable": "unreachable",
+    "node.kubernetes.io/not-ready": "not ready",
+    "node.kubernetes.io/out-of-service": "out of service",
+    "node.kubernetes.io/unschedulable": "cordoned",
+    "node.kubernetes.io/disk-pressure": "disk pressure",
+    "node.kubernetes.io/pid-pressure": "PID pressure",
+    "node.kubernetes.io/network-unavailable": "no network",
+}
+"""Kubernetes' taints for a node that ordinary pods stay off. Others may just dedicate a pool."""
+AILING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cilium.io/agent-not-ready",
+    "karpenter.sh/",
+    "ToBeDeletedByClusterAutoscaler",
+)
+"""How the keys of taints begin that mark a node as broken, not ready yet or about to go."""
 
 
 class ReportKind(StrEnum):

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from numawise.formats.files.wire import text_of
 from numawise.formats.objects import markers, prediction, qos
 from numawise.formats.objects.nodes import OPENSHIFT_LABEL, SILENCE
 from numawise.formats.objects.owners import VOLCANO_BATCH
@@ -34,21 +35,40 @@ from numawise.formats.snapshot.rules import (
     uid,
     unchanged,
 )
-from numawise.model.cluster import POOL_LABELS
+from numawise.model.cluster import (
+    AILING_TAINTS,
+    CLOSING_TAINTS,
+    HOSTNAME,
+    JOB_UID,
+    OPERATING_SYSTEM,
+    POOL_LABELS,
+    WINDOWS,
+)
 from numawise.model.dra import GPU_SLOTS
 from numawise.model.errors import InputError
 from numawise.model.peers import NAME_LABEL
 from numawise.model.pod import ALIGNMENT, DEFAULT_SCHEDULER
 from numawise.model.volumes import ZONE_LABELS, ZONE_SEPARATOR
 
-_MEANINGFUL = ("node.kubernetes.io/unschedulable", OPENSHIFT_LABEL, QOS_CLASS, *POOL_LABELS)
-_KEY = named("key", but={*_MEANINGFUL, *markers.GANG_LABELS, *ZONE_LABELS})
-_VALUE, _OWNER, _VOLUME = named("value"), named("owner"), named("volume")
+_MEANINGFUL = frozenset((HOSTNAME, OPERATING_SYSTEM, JOB_UID, OPENSHIFT_LABEL, QOS_CLASS)).union(
+    CLOSING_TAINTS, POOL_LABELS, ZONE_LABELS, markers.GANG_LABELS
+)
+
+
+def _key(value: Any, rename: Rename) -> str:
+    """Rename the key of a label or taint, apart from as much of it as has a meaning."""
+    if (key := text_of(keep(value, rename))) in _MEANINGFUL:
+        return key
+    start = next(filter(key.startswith, AILING_TAINTS), "")
+    return start + (rename("key", rest) if (rest := key.removeprefix(start)) else "")
+
+
+_VALUE, _OWNER, _VOLUME = named("value", but=(WINDOWS,)), named("owner"), named("volume")
 _PRIORITY_CLASS = named("priority-class", but=BUILT_IN_PRIORITIES)
 CLAIM, TEMPLATE, REQUEST = named("claim"), named("template"), parts("/", named("request"))
 """An allocation names an alternative of a request as `request/alternative`."""
-_LABELS = each(_VALUE, _KEY)
-_EXPRESSIONS: Rule = [{"key": _KEY, "operator": keep, "values": [_VALUE]}]
+_LABELS = each(_VALUE, _key)
+_EXPRESSIONS: Rule = [{"key": _key, "operator": keep, "values": [_VALUE]}]
 _PRESENCE: Rule = [{}]
 """The rule for a list whose items' content does not matter."""
 
@@ -159,14 +179,14 @@ def _namespace_labels(labels: dict[str, Any]) -> Rule:
 
 
 def _namespace_expression(expression: dict[str, Any]) -> Rule:
-    key, value = (keep, NAMESPACE) if expression.get("key") == NAME_LABEL else (_KEY, _VALUE)
+    key, value = (keep, NAMESPACE) if expression.get("key") == NAME_LABEL else (_key, _VALUE)
     return {"key": key, "operator": keep, "values": [value]}
 
 
-_SELECTING: Keys = {"topologyKey": _KEY, "labelSelector": _SELECTOR, "matchLabelKeys": [_KEY]}
+_SELECTING: Keys = {"topologyKey": _key, "labelSelector": _SELECTOR, "matchLabelKeys": [_key]}
 _POD_TERM: Rule = {
     **_SELECTING,
-    "mismatchLabelKeys": [_KEY],
+    "mismatchLabelKeys": [_key],
     "namespaces": [NAMESPACE],
     "namespaceSelector": {
         "matchLabels": chosen(_namespace_labels),
@@ -195,7 +215,7 @@ _POD_SPEC: Rule = {
         "podAffinity": _POD_AFFINITY,
         "podAntiAffinity": _POD_AFFINITY,
     },
-    "tolerations": [{"key": _KEY, "value": _VALUE, **kept("operator effect")}],
+    "tolerations": [{"key": _key, "value": _VALUE, **kept("operator effect")}],
     "topologySpreadConstraints": [_SPREAD],
     "schedulingGates": _PRESENCE,
     "resourceClaims": [_POD_CLAIM],
@@ -242,7 +262,7 @@ PODS: Keys = {
 }
 NODES: Keys = {
     "metadata": {"name": NODE, "uid": uid, "labels": _LABELS, "annotations": kept(SILENCE)},
-    "spec": {"taints": [{"key": _KEY, "value": _VALUE, "effect": keep}], "unschedulable": keep},
+    "spec": {"taints": [{"key": _key, "value": _VALUE, "effect": keep}], "unschedulable": keep},
     "status": {
         "allocatable": AMOUNTS,
         "capacity": AMOUNTS,

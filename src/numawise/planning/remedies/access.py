@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from numawise.model.cluster import Node, Taint
+from numawise.model.cluster import AILING_TAINTS, Node, Taint
 from numawise.model.pod import Constraints, Toleration
 from numawise.model.selector import Requirement, SelectorTerm, labels_match
 from numawise.placement.constraints import (
@@ -15,15 +15,6 @@ from numawise.placement.constraints import (
 from numawise.planning.remedies.pastes import kubectl
 from numawise.planning.remedies.remedy import RemedyKind, Step, Trial
 
-_AILING = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "node.cilium.io/agent-not-ready",
-    "karpenter.sh/",
-    "ToBeDeletedByClusterAutoscaler",
-)
-"""How the keys of taints begin that mark a node as broken, not ready yet or about to go."""
-
 
 def opened(trial: Trial) -> Trial | None:
     """Return the trial with the node open to the pod, or None if nobody should open it."""
@@ -34,7 +25,7 @@ def opened(trial: Trial) -> Trial | None:
         command = kubectl((["uncordon"], [node.name]))
         steps.append(Step(RemedyKind.UNCORDON, "uncordon the node", paste=command))
     if barring := barring_taints(node.taints, rules):
-        if any(taint.key.startswith(_AILING) for taint in barring):
+        if any(taint.key.startswith(AILING_TAINTS) for taint in barring):
             return None
         rules = replace(rules, tolerations=(*rules.tolerations, *map(_toleration, barring)))
         words = f"add a toleration for {' and for '.join(map(taint_text, barring))} to the pod"

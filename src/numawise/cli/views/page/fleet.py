@@ -12,7 +12,7 @@ from numawise.cli.views.page.claimed import DraDevice
 from numawise.cli.views.page.holders import Holder, all_devices, holders
 from numawise.cli.views.page.labels import labels
 from numawise.cluster.view import NodeView, best_report
-from numawise.model.cluster import Cluster, Node, Report
+from numawise.model.cluster import CLOSING_TAINTS, Cluster, Node, Report
 from numawise.model.finding import Finding
 from numawise.model.idset import IdSet
 from numawise.model.kubelet import CpuPolicy
@@ -23,17 +23,6 @@ from numawise.placement.constraints import taint_text
 from numawise.planning.place import Outcome
 
 T = TypeVar("T")
-
-_CLOSING_TAINTS = {
-    "node.kubernetes.io/unreachable": "unreachable",
-    "node.kubernetes.io/not-ready": "not ready",
-    "node.kubernetes.io/out-of-service": "out of service",
-    "node.kubernetes.io/unschedulable": "cordoned",
-    "node.kubernetes.io/disk-pressure": "disk pressure",
-    "node.kubernetes.io/pid-pressure": "PID pressure",
-    "node.kubernetes.io/network-unavailable": "no network",
-}
-"""Kubernetes' taints for a node that ordinary pods stay off. Others may just dedicate a pool."""
 
 
 class Total(Struct, frozen=True, array_like=True):
@@ -170,7 +159,7 @@ def _closed(node: Node) -> str:
     # The taints follow the condition and the cordon only after a moment.
     why = [{None: "unreachable", False: "not ready", True: ""}[node.ready]]
     keys = {taint.key for taint in node.taints if taint.effect != "PreferNoSchedule"}
-    why += [text for key, text in _CLOSING_TAINTS.items() if key in keys]
+    why += [text for key, text in CLOSING_TAINTS.items() if key in keys]
     return ", ".join(dict.fromkeys(filter(None, [*why, "cordoned" * node.cordoned])))
 
 
@@ -178,7 +167,7 @@ def _taints(node: Node) -> list[str]:
     return [
         taint_text(taint)
         for taint in node.taints
-        if taint.effect != "PreferNoSchedule" and taint.key not in _CLOSING_TAINTS
+        if taint.effect != "PreferNoSchedule" and taint.key not in CLOSING_TAINTS
     ]
 
 
