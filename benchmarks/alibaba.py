@@ -22,6 +22,8 @@ def _sizes(rows: tuple[Row, ...]) -> list[Size]:
 
 def read_trace(folder: Path) -> tuple[list[Size], list[Size]]:
     """The machines, and the pods in order of arrival."""
+    if not folder.is_dir():
+        raise SystemExit(f"no trace in {folder}: see docs/internals/testing.md")
     machines, pods = (parse_trace((folder / name).read_bytes()) for name in FILES)
     return _sizes(machines.machines), _sizes(pods.pods)
 

@@ -129,10 +129,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.dra", description=__doc__)
     parser.add_argument("--setup", action="append", choices=SETUPS, help="default: all")
     parser.add_argument("--traces", type=Path, default=OUTSIDE_DATA / "traces", metavar="FOLDER")
-    arguments = parser.parse_args()
-    if not arguments.traces.is_dir():
-        parser.error(f"no trace in {arguments.traces}: see docs/internals/testing.md")
-    return arguments
+    return parser.parse_args()
 
 
 def main() -> int:

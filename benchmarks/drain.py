@@ -3,17 +3,15 @@
 Exits with 1 if a run takes 30 s, or if a counting model of the kubelet disagrees with an answer.
 """
 
-import json
-import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from copy import deepcopy
 from pathlib import Path
 
 from benchmarks.alibaba import cluster_objects, counting_nodes, read_trace, write_objects
-from benchmarks.trace import children_cpu, timed_place
+from benchmarks.trace import timed_place
+from benchmarks.usage import timed_answer
 from tests.paths import OUTSIDE_DATA
 
 TARGET_SECONDS = 30
@@ -41,11 +39,8 @@ def filled(machines, pods):
 def timed_losses(objects):
     with tempfile.TemporaryDirectory() as folder:
         write_objects(Path(folder), objects)
-        command = [sys.executable, "-m", "numawise", "can-drain", folder, "-o", "json"]
-        started, cpu_before = time.perf_counter(), children_cpu()
-        done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-        seconds, cpu_seconds = time.perf_counter() - started, children_cpu() - cpu_before
-    return json.loads(done.stdout)["nodes"], seconds, cpu_seconds
+        answer, seconds, cpu_seconds = timed_answer("can-drain", folder)
+    return answer["nodes"], seconds, cpu_seconds
 
 
 def is_wrong(entry, kubelets, pods):

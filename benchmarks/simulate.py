@@ -4,14 +4,12 @@ Exits with 1 if a run takes 40 s, `current` differs from `place`, or our schedul
 """
 
 import argparse
-import json
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 from benchmarks.alibaba import FILES, read_trace
-from benchmarks.trace import children_cpu, run_place
+from benchmarks.trace import run_place
+from benchmarks.usage import timed_answer
 from tests.paths import OUTSIDE_DATA
 
 TARGET_SECONDS = 40
@@ -26,14 +24,10 @@ _ROW = "  {:<18}{:>8}{:>9}{:>9}"
 
 
 def _measure(name: str, files: list[Path]) -> tuple[float, dict[str, dict]]:
-    """The whole command in a process of its own. In a terminal its progress bar shows."""
-    command = [sys.executable, "-m", "numawise", "simulate", *files, "-o", "json", *_RUNS[name]]
-    started, cpu_before = time.perf_counter(), children_cpu()
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
-    seconds, cpu_seconds = time.perf_counter() - started, children_cpu() - cpu_before
+    answer, seconds, cpu_seconds = timed_answer("simulate", *files, *_RUNS[name])
     miss = "  MISS" if seconds >= TARGET_SECONDS else ""
     print(f"{name}: {seconds:.1f} s, of which CPU {cpu_seconds:.1f} s{miss}")
-    results = {result["name"]: result for result in json.loads(done.stdout)["variants"]}
+    results = {result["name"]: result for result in answer["variants"]}
     print(_ROW.format("VARIANT", "PLACED", "REFUSED", "WAITING"))
     for one in results.values():
         print(_ROW.format(one["name"], one["placed"], one["refused"], one["waiting"]), flush=True)
@@ -44,15 +38,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.simulate", description=__doc__)
     parser.add_argument("--traces", type=Path, default=OUTSIDE_DATA / "traces", metavar="FOLDER")
     folder = parser.parse_args().traces
-    if not folder.is_dir():
-        parser.error(f"no trace in {folder}: see docs/internals/testing.md")
+    trace = read_trace(folder)
     runs = {name: _measure(name, [folder / file for file in FILES]) for name in _RUNS}
-    placed = run_place(*read_trace(folder)).checked.placed
+    placed = run_place(*trace).checked.placed
     print(f"place, checked by counting: {placed} placed")
     slow = any(seconds >= TARGET_SECONDS for seconds, _ in runs.values())
     ours = [r for _, results in runs.values() for name, r in results.items() if name != "blind"]
     differs = runs["no exits"][1]["current"]["placed"] != placed
-    return int(slow or differs or any(result["refused"] for result in ours))
+    return int(slow or differs or any(result["refused"] or result["error"] for result in ours))
 
 
 if __name__ == "__main__":

@@ -113,13 +113,17 @@ def numatopology(name="a", free="0-15", **spec):
     }
 
 
+def items(*objects, live=False):
+    return [Item(one.get("kind", ""), one, live, "in.yaml") for one in objects]
+
+
 def cluster(*objects):
-    return parse_cluster(Item(one.get("kind", ""), one, True, "in.yaml") for one in objects)
+    return parse_cluster(items(*objects, live=True))
 
 
 def from_snapshot(*objects, live=False):
     """Save the objects as a snapshot, and read that."""
-    taken = take_snapshot(Item(one["kind"], one, live, "in.yaml") for one in objects)
+    taken = take_snapshot(items(*objects, live=live))
     return parse_cluster(objects_in("saved.json", encode_snapshot(taken.objects)))
 
 

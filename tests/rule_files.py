@@ -1,17 +1,12 @@
 """Pods with rules, and the objects that the rules refer to."""
 
 from numawise.formats.objects.cluster import parse_cluster
-from numawise.formats.objects.items import Item
 from numawise.formats.objects.pod_constraints import REQUIRED
-from tests.cluster_files import node, nrt
+from tests.cluster_files import items, node, nrt
 
 ZONE = "topology.kubernetes.io/zone"
 WEB = {"matchLabels": {"app": "web"}}
 ZONED = [one for name in "ab" for one in (node(name, labels={ZONE: f"z{name}"}), nrt(name))]
-
-
-def items(*objects, live=False):
-    return [Item(one["kind"], one, live, "in.yaml") for one in objects]
 
 
 def read(*objects, live=False):

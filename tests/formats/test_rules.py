@@ -12,13 +12,12 @@ from numawise.formats.snapshot.anonymous import anonymised
 from numawise.formats.snapshot.contents import take_snapshot
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
-from tests.cluster_files import container, from_snapshot, pod
+from tests.cluster_files import container, from_snapshot, items, pod
 from tests.generated_rules import generated
 from tests.rule_files import (
     ZONED,
     apart,
     claiming,
-    items,
     namespace,
     near,
     read,
