@@ -6,7 +6,7 @@ from collections import Counter
 from functools import partial
 
 from tests.e2e import dra
-from tests.e2e.objects import pod
+from tests.e2e.objects import GPU, pod
 from tests.e2e.scheduling import WAITING, is_leaving, node_of, on, why_waiting
 from tests.e2e.soak import witness
 from tests.e2e.soak.load import runs
@@ -206,7 +206,8 @@ class Quiet:
         """Bound by force, a copy of each waiting pod must be refused by every kubelet."""
         copies = {}
         for one in {json.dumps(one["spec"]): one for one in waiting}.values():
-            for node in self._rig.plain_nodes:
+            # A kubelet ignores a request for an extended resource that its node lacks altogether.
+            for node in (n for n in self._rig.plain_nodes if n.devices or not _asks_for_gpus(one)):
                 name = f"{witness.FORCED}{self.counts['copies']}"
                 self._cluster.create(pod(name) | {"spec": one["spec"] | {"nodeName": node.name}})
                 self.counts["copies"] += 1
@@ -241,6 +242,11 @@ class Quiet:
             return [f"{name} stays" for name in doomed]
 
         self._expect_none("rig", staying, 3 * PATIENCE)
+
+
+def _asks_for_gpus(one):
+    containers = one["spec"].get("initContainers", []) + one["spec"]["containers"]
+    return any(int(own["resources"].get("limits", {}).get(GPU, 0)) for own in containers)
 
 
 def _bytes(quantity):
