@@ -121,9 +121,9 @@ def _unlisted(node_data: NodeData, report: RawReport, held: list[Held]) -> Itera
     holders = {pod.full_name: holder for holder, pod in held if pod}
     exact = not (report.binding_only or report.pinning.managed)
     for pod in node_data.settled:
-        least, _ = holding_range(report.pinning, pod.shape)
-        if not (least or report.binding_only):
+        if exact and pod.shape.is_ordinary:
             continue
+        least, _ = holding_range(report.pinning, pod.shape)
         if holder := holders.get(pod.full_name):
             if not (exact and CPU in least):
                 continue

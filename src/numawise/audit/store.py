@@ -1,7 +1,7 @@
 """The audit's data on every node, updated one object at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from numawise.audit.agreement import settings_of
@@ -52,7 +52,7 @@ class _Entry:
     def by_exactness(self) -> tuple[RawReport, ...]:
         return tuple(self.reports[kind] for kind in ReportKind if kind in self.reports)
 
-    def view(self, name: str, agent_alive: bool) -> NodeView | WhyUnknown:
+    def view(self, name: str, agent_alive: bool, built: NodeView | None) -> NodeView | WhyUnknown:
         """Build the view that the scheduler would, so that the two cannot disagree."""
         if unreadable := self.unreadable.get(name):
             return unreadable_node(unreadable.cause)
@@ -62,6 +62,8 @@ class _Entry:
         ignored = [one for one in self.decoded.values() if isinstance(one, WhyUnknown)]
         pods = in_bind_order([*self.pods.values(), *self.unreadable_pods.values()])
         node = self.node or Node(name=name, allocatable=NO_RESOURCES)
+        if built and not (built.dra or ignored) and (built.node, built.pods) == (node, (*pods,)):
+            return built
         try:
             return node_view(node, reports, pods, ignored)
         except Exception as error:
@@ -195,11 +197,11 @@ class AuditStore:
             self.live_agents ^= {node}
             self.changed.add(node)
 
-    def node_data(self, name: str) -> NodeData:
+    def node_data(self, name: str, built: NodeView | None = None) -> NodeData:
         entry = self._entries.get(name) or _Entry()
         alive = None if self.live_agents is None else name in self.live_agents
         exists = entry.node or (entry.reports and not self.has_nodes)
-        view = entry.view(name, alive is not False) if exists else None
+        view = entry.view(name, alive is not False, built) if exists else None
         ours = entry.reports.get(ReportKind.NODE_TOPOLOGY)
         machine = ours.pinning.machine if ours and ours.zones else None
         return NodeData(
@@ -227,9 +229,12 @@ class AuditStore:
         kept = [one for one in found if not self.is_silenced(one.rule, node_data)]
         return kept, len(found) - len(kept)
 
-    def audit(self) -> Audit:
+    def audit(self, views: Iterable[NodeView] = ()) -> Audit:
+        """`views` that were built from the same objects save building most of them again."""
         findings, silenced, unknown = [], 0, {}
-        for node_data in map(self.node_data, sorted({*self._entries, *self.claims.nodes()})):
+        built = {view.node.name: view for view in views}
+        for name in sorted({*self._entries, *self.claims.nodes()}):
+            node_data = self.node_data(name, built.get(name))
             kept, left_out = self.findings(node_data)
             findings += kept
             silenced += left_out

@@ -74,11 +74,12 @@ class PodAllocation(Struct, frozen=True):
 
     @property
     def cpus(self) -> IdSet:
-        return IdSet.union(part.cpus for part in self.parts)
+        parts = self.parts
+        return parts[0].cpus if len(parts) == 1 else IdSet.union(part.cpus for part in parts)
 
     @property
     def devices(self) -> frozenset[Device]:
-        return frozenset(device for container in self.containers for device in container.devices)
+        return frozenset([device for container in self.containers for device in container.devices])
 
     def numa(self, machine: Machine) -> IdSet:
         """Return every NUMA node on which the pod holds something."""

@@ -12,7 +12,7 @@ from numawise.placement.constraints import unmet_constraint
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
 from numawise.planning.explain import explain_on
-from numawise.planning.place import Outcome, place
+from numawise.planning.place import Outcome, place_in
 from numawise.planning.ranking import cluster_mix
 from numawise.planning.remedies.remedy import Remedy
 
@@ -39,7 +39,8 @@ def backlog(
     """Group like pods. Those that fit nowhere come first, by priority and then by number."""
     if not pods:
         return []
-    plan = place(views, pods, gangs=gangs)
+    planned = NodeIndex(views, DEFAULT_STRATEGY, cluster_mix(views, pods))
+    plan = place_in(planned, pods, gangs=gangs)
     alike: dict[Hashable, list[Outcome]] = {}
     for outcome in plan.outcomes:
         pod = outcome.pod
@@ -53,14 +54,12 @@ def backlog(
     after = {view.node.name: _as_reserved(view, before[view.node.name]) for view in plan.views}
     turn = {pod.key: (-pod.priority, i) for i, pod in enumerate(pods)}
     contended = refused and plan.order
-    today = NodeIndex(views, DEFAULT_STRATEGY, cluster_mix(views, pods)) if contended else None
+    today = NodeIndex(views, DEFAULT_STRATEGY, planned.mix) if contended else None
     searches = min(max(_VERDICTS // len(views), _FEWEST_SEARCHES), _MOST_SEARCHES)
-
-    planned = NodeIndex(list(after.values())) if refused and len(views) > _NEAREST_NODES else None
 
     def remedies(pod: Pod) -> tuple[Remedy, ...]:
         """Search the nearest nodes first, unless the pod's rules reach across all."""
-        if planned and not (pod.constraints.peers or pod.constraints.claims):
+        if len(views) > _NEAREST_NODES and not (pod.constraints.peers or pod.constraints.claims):
             near = [after[name] for name in planned.nearest(pod, _NEAREST_NODES)]
             if found := explain_on(near, pod).remedies:
                 return found

@@ -104,9 +104,19 @@ def place(
     A gang's minimum goes at its first member's turn. By default, `gangs` are those that the pods
     themselves declare.
     """
+    return place_in(NodeIndex(views, strategy, cluster_mix(views, pods)), pods, advance, gangs)
+
+
+def place_in(
+    index: NodeIndex,
+    pods: Sequence[Pod],
+    advance: Callable[[], None] = lambda: None,
+    gangs: Mapping[Key, Gang] | None = None,
+) -> Plan:
+    """Do as `place` does, and leave the index with the pods bound."""
     if gangs is None:
-        gangs = gangs_of(chain(pods, *(view.pods for view in views)), {})
-    placer = _Placer(NodeIndex(views, strategy, cluster_mix(views, pods)), pods, gangs)
+        gangs = gangs_of(chain(pods, *(view.pods for view in index)), {})
+    placer = _Placer(index, pods, gangs)
     left_out: dict[int, Outcome | None] = {}
     held: dict[int, Hold] = {}
     for i in sorted(range(len(pods)), key=placer.turn):
@@ -115,7 +125,7 @@ def place(
         elif not placer.attempt(i):
             left_out[i] = None if pods[i].constraints.peers else placer.refusal(i)
         advance()
-    placed, index = placer.placed, placer.index
+    placed = placer.placed
     while left_out:
         placer.refused.clear()
         count = len(placed)

@@ -304,6 +304,9 @@ def _key(group: Group) -> object:
 def _uniquely_named(pods: list[Pod]) -> Iterator[Pod]:
     """Rename pods whose generated names collide, since allocations are keyed by name."""
     taken = {pod.full_name for pod in pods}
+    if len(taken) == len(pods):
+        yield from pods
+        return
     seen: set[str] = set()
     numbers = count(2)
     for pod in pods:

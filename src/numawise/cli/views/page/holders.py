@@ -1,6 +1,6 @@
 """Who holds each CPU and device of a node, with what is held twice or by nobody."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -82,9 +82,10 @@ def holders(view: NodeView, report: Report, findings: Sequence[Finding]) -> list
 
 
 def _memory(held: PodAllocation) -> str:
-    sizes: Counter[tuple[str, IdSet]] = Counter()
-    for block in (block for part in held.parts for block in part.memory):
-        sizes[block.resource, block.numa] += block.size
+    sizes: defaultdict[tuple[str, IdSet], int] = defaultdict(int)
+    for part in held.parts:
+        for block in part.memory:
+            sizes[block.resource, block.numa] += block.size
     return ", ".join(
         f"{describe_amount(resource, size)} {resource} on NUMA {numa}"
         for (resource, numa), size in sizes.items()

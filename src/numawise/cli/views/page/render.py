@@ -80,7 +80,9 @@ def _requests(pod: Pod) -> str:
 def _cluster(cluster: Cluster, store: AuditStore) -> dict[str, object]:
     views, pods = node_views(cluster), waiting(cluster.pods)
     groups = backlog(views, pods, cluster_gangs(cluster))
-    findings = sorted(store.audit().findings, key=lambda one: -list(Severity).index(one.severity))
+    findings = sorted(
+        store.audit(views).findings, key=lambda one: -list(Severity).index(one.severity)
+    )
     outcomes = [one for group in groups for one in group.outcomes]
     with_dra = (view.node.name for view in views if view.dra)
     devices = {
