@@ -67,6 +67,8 @@ def why_unpinned(setup: NodeSetup, shape: PodShape) -> Unpinned | None:
     """
     if shape.qos.level is not None:  # such a pod has chosen its pool by annotation
         return None
+    if shape.is_ordinary and shape.container_requests.amount(CPU) < 1000:  # as most pods are
+        return None
     config = setup.config
     return _why_unpinned(
         pins(setup, shape) if setup.managed else pinnable(config, shape),

@@ -1,5 +1,6 @@
 """The fewest pods whose exit makes room for another."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, chain, combinations, islice
 
@@ -97,5 +98,4 @@ def _exits_by_zone(view: NodeView, shortfalls: Sequence[Shortfall]) -> Iterator[
 
 
 def _count_to_cover(lack: int, amounts: list[int]) -> int:
-    totals = accumulate(sorted(amounts, reverse=True), initial=0)
-    return sum(total < lack for total in totals)
+    return bisect_left(list(accumulate(sorted(amounts, reverse=True), initial=0)), lack)

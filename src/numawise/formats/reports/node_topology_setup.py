@@ -153,6 +153,11 @@ def _stored_machine(machine: Machine) -> StoredMachine:
     )
 
 
+@lru_cache(maxsize=256)
+def _cores(text: str) -> tuple[IdSet, ...]:
+    return tuple(map(ids, text.split()))
+
+
 def _machine(stored: StoredMachine) -> Machine:
     numbers = [node.id for node in stored.numa_nodes]
     if numbers != sorted(set(numbers)) or not all(0 <= n <= MAX_ZONE_ID for n in numbers):
@@ -165,7 +170,7 @@ def _machine(stored: StoredMachine) -> Machine:
             for n in stored.numa_nodes
         ),
         tuple(CpuGroup(group.id, ids(group.cpus)) for group in stored.sockets),
-        tuple(map(ids, str(stored.cores).split())),
+        _cores(str(stored.cores)),
         amount(MEMORY, stored.memory),
         tuple(CpuGroup(group.id, ids(group.cpus)) for group in stored.l3_caches),
         tuple(
