@@ -53,6 +53,7 @@ def report(
     from datetime import UTC, datetime
 
     from numawise.cli.views.page.render import render
+    from numawise.formats.files.documents import collector_paused
     from numawise.formats.simulation.results import read_simulation
 
     if save in list(Format):
@@ -67,7 +68,7 @@ def report(
     if sources or source.names_a_cluster or not simulated:
         audited = _audited(source)
     made = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
-    with progress("Drawing the page"):
+    with progress("Drawing the page"), collector_paused():
         page = render(audited, simulated, made).encode(errors="replace")
     if save == "-":
         sys.stdout.buffer.write(page)
