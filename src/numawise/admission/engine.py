@@ -26,7 +26,7 @@ from numawise.admission.unpinned import why_unpinned
 from numawise.admission.warnings import pod_warnings
 from numawise.model.decision import Admitted, Decision, Refused, Rejection, Shortfall, Unknown
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES
 from numawise.model.machine import Device
 from numawise.model.pod import Pod
 from numawise.model.shape import Container, PodShape
@@ -86,7 +86,7 @@ def picks_matter(setup: NodeSetup, shape: PodShape) -> bool:
     """Tell whether the devices that the kubelet picks at random can change the pod's verdict."""
     pinned, policy = pins(setup, shape), setup.config.topology_policy
     asking = [not pinned.devices.isdisjoint(one) for one in pinned.containers]
-    strict = policy in (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
+    strict = policy in STRICT_POLICIES
     # Our agent aligns a pod strictly if it asks for that, or if its devices are nowhere.
     by_agent = demands_alignment(shape) or (strict and not all(one.numa for one in setup.devices))
     if setup.managed and any(asking) and by_agent:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numawise.admission.kubelet.setup import empty_node
 from numawise.admission.pins import pins
 from numawise.model.idset import EMPTY, ids_of
-from numawise.model.kubelet import CpuOption, CpuPolicy, Scope, TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES, CpuOption, CpuPolicy, Scope, TopologyPolicy
 from numawise.model.machine import Device, Machine
 from numawise.model.resources import CPU, NO_RESOURCES, Resources
 from numawise.model.shape import PodShape
@@ -93,8 +93,7 @@ def local_resources(setup: NodeSetup) -> frozenset[str]:
 def needed_on_one_numa(setup: NodeSetup, shape: PodShape) -> Resources:
     """Return CPUs and devices without which, on a single NUMA node, the pod is surely refused."""
     config, pinned = setup.config, pins(setup, shape)
-    strict = (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.RESTRICTED)
-    if setup.managed or config.topology_policy not in strict:
+    if setup.managed or config.topology_policy not in STRICT_POLICIES:
         return NO_RESOURCES
     asks = pinned.held
     if config.scope is Scope.CONTAINER:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from numawise.audit.node_data import NodeData, amount_text, holding_range
-from numawise.audit.ownership import only, stranded
+from numawise.audit.ownership import stranded
 from numawise.model.cluster import INSTANCE_TYPE, ReportKind
 from numawise.model.finding import Finding, Severity
-from numawise.model.idset import IdSet
+from numawise.model.idset import IdSet, only
 from numawise.model.raw_report import RawReport, RawZone
 from numawise.model.resources import CPU, is_memory
 

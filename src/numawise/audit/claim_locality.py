@@ -7,12 +7,12 @@ from typing import NamedTuple
 from numawise.admission.pins import may_need_alignment
 from numawise.audit.claim_store import UsedClaim
 from numawise.audit.node_data import NodeData, holding_range
-from numawise.audit.ownership import only, zones_of
+from numawise.audit.ownership import zones_of
 from numawise.cluster.dra.numa import NUMA_NODE
 from numawise.model.dra import DeviceId, PodClaim
 from numawise.model.errors import first_few
 from numawise.model.finding import Finding, Severity
-from numawise.model.idset import IdSet
+from numawise.model.idset import IdSet, only
 from numawise.model.pod import Pod
 from numawise.model.raw_report import Holder, RawReport
 from numawise.model.resources import CPU

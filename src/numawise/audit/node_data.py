@@ -121,7 +121,7 @@ class NodeData(Struct, frozen=True, kw_only=True, dict=True):
         )
 
 
-def is_bound(pod: Pod | None) -> bool:
+def is_numa_binding(pod: Pod | None) -> bool:
     """Tell whether the pod is `numa_binding`. Batch and system pods may run beside any other."""
     if pod is None:
         return False
@@ -134,7 +134,7 @@ def belongs_in(report: RawReport, pod: Pod) -> bool:
     if report.unlisted_label and report.unlisted_label in dict(pod.labels):
         return False
     least, _ = holding_range(report.pinning, pod.shape)
-    return bool(least) or (report.binding_only and is_bound(pod))
+    return bool(least) or (report.binding_only and is_numa_binding(pod))
 
 
 def holding_range(setup: NodeSetup, shape: PodShape) -> tuple[Resources, Resources]:

@@ -9,8 +9,8 @@ from numawise.admission.pins import may_need_alignment, pins
 from numawise.audit.node_data import Held, NodeData, amount_text, check_writer
 from numawise.model.cluster import ReportKind
 from numawise.model.finding import Finding, Severity
-from numawise.model.idset import EMPTY, IdSet
-from numawise.model.kubelet import CpuPolicy, Scope, TopologyPolicy
+from numawise.model.idset import EMPTY, IdSet, only
+from numawise.model.kubelet import STRICT_POLICIES, CpuPolicy, Scope
 from numawise.model.pod import Pod
 from numawise.model.raw_report import SCOPE, TOPOLOGY_POLICY, Holder, RawReport
 from numawise.model.resources import CPU, is_memory
@@ -29,10 +29,6 @@ def cpus_of(holder: Holder) -> IdSet:
 
 def zones_of(report: RawReport, cpus: IdSet) -> IdSet:
     return IdSet(sum(1 << zone.id for zone in report.zones if zone.cpus.bits & cpus.bits))
-
-
-def only(zones: IdSet) -> int | None:
-    return min(zones) if len(zones) == 1 else None
 
 
 def _non_init(holder: Holder, pod: Pod | None) -> list[ContainerAllocation]:
@@ -183,11 +179,10 @@ def _promised(report: RawReport, holder: Holder, pod: Pod | None) -> bool:
         if not report.binding_only and any(r == CPU for _, r, _ in holder.amounts):
             return False  # our agent placed it, whatever the kubelet's policy
     settings = dict(report.settings)
-    strict = (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
     # Under container scope, a pod's totals say nothing of any one container.
     one_unit = holder.containers or settings.get(SCOPE) == Scope.POD
     alone = pod is not None and len(pod.shape.containers) == 1
-    by_kubelet = settings.get(TOPOLOGY_POLICY) in strict and not report.pinning.managed
+    by_kubelet = settings.get(TOPOLOGY_POLICY) in STRICT_POLICIES and not report.pinning.managed
     return by_kubelet and bool(one_unit or alone)
 
 

@@ -10,9 +10,9 @@ from numawise.audit.node_data import (
     check_writer,
     holding_range,
 )
-from numawise.audit.ownership import only, zones_of
+from numawise.audit.ownership import zones_of
 from numawise.model.finding import Finding, Severity
-from numawise.model.idset import IdSet
+from numawise.model.idset import IdSet, only
 from numawise.model.kubelet import TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.raw_report import TOPOLOGY_POLICY, Holder, RawReport

@@ -39,7 +39,7 @@ from numawise.model.kubelet import (
 )
 from numawise.model.machine import Machine
 from numawise.model.pod import Pod
-from numawise.model.records import Checkpoints, KubeletState, Layout, UnreadableFile
+from numawise.model.records import Checkpoints, KubeletState, Layout, UnreadableFile, stand_in_name
 from numawise.model.resources import Resources
 from numawise.model.startup import HostFacts, StartupSettings
 from numawise.model.state import NodeSetup
@@ -134,7 +134,7 @@ def causes(proposal: Proposal) -> Iterator[Finding]:
             found.seen,
             remedy + (f"; or {found.instead}" if found.instead else ""),
             zone=found.zone,
-            pods=tuple(proposal.names.get(key, f"unknown/{key}") for key in found.keys),
+            pods=tuple(proposal.names.get(key, stand_in_name(key)) for key in found.keys),
         )
 
 

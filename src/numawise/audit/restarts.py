@@ -12,7 +12,7 @@ from numawise.model.cluster import ReportKind
 from numawise.model.decision import SMT_ALIGNMENT_ERROR, Refused
 from numawise.model.finding import Finding, Severity
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import CpuOption, TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES, CpuOption
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES, Resources, is_memory
 from numawise.model.shape import Container, ContainerKind, PodShape
@@ -20,7 +20,6 @@ from numawise.model.state import ContainerAllocation, NodeState, PodAllocation
 
 RESTART_STOPS_PODS = "RestartStopsPods"
 _DRAIN = "drain the node before its kubelet restarts"
-_STRICT = (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
 
 
 def restart_stops_pods(node_data: NodeData) -> Iterator[Finding]:
@@ -59,7 +58,7 @@ def at_risk(state: NodeState, pods: Sequence[Pod]) -> set[str]:
     Any other pod holds what it asks for, so its hints are what it holds.
     """
     setup, config = state.setup, state.setup.config
-    machine, is_strict = setup.machine, config.topology_policy in _STRICT
+    machine, is_strict = setup.machine, config.topology_policy in STRICT_POLICIES
     most = len(machine.cpus)
     if (
         CpuOption.FULL_PCPUS_ONLY in config.cpu_options

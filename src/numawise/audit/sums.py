@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from numawise.audit.node_data import NodeData, amount_text, check_writer, is_bound
+from numawise.audit.node_data import NodeData, amount_text, check_writer, is_numa_binding
 from numawise.model.finding import Finding, Severity
 from numawise.model.resources import CPU, MEMORY, format_quantity, may_be_device
 
@@ -14,7 +14,7 @@ POD_ALLOCATION_SUM = "PodAllocationSumAnomaly"
 
 def numa_exclusive(node_data: NodeData) -> Iterator[Finding]:
     for report, held in node_data.listings:
-        bound = [(holder, pod) for holder, pod in held if pod and is_bound(pod)]
+        bound = [(holder, pod) for holder, pod in held if pod and is_numa_binding(pod)]
         for zone in report.zones:
             here = [pod for holder, pod in bound if zone.id in holder.zones]
             owner = next((pod for pod in here if pod.shape.qos.numa_exclusive), None)
@@ -58,7 +58,7 @@ def pod_allocation_sum(node_data: NodeData) -> Iterator[Finding]:
     for report, held in node_data.listings:
         parts: defaultdict[tuple[int, str], list[tuple[str, int]]] = defaultdict(list)
         for holder, pod in held:
-            counts = not report.binding_only or is_bound(pod)
+            counts = not report.binding_only or is_numa_binding(pod)
             for zone, resource, amount in holder.amounts:
                 if counts or may_be_device(resource):
                     parts[zone, resource].append((holder.name, amount))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from numawise.admission.uncertain.states import Release, States
 from numawise.model.cluster import Doubt
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES
 from numawise.model.resources import CPU
 from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
 
@@ -20,8 +20,7 @@ _PREFIX = "in doubt "
 
 def place_matters(setup: NodeSetup) -> bool:
     """Tell whether a verdict can depend on which NUMA nodes the free CPUs and devices are on."""
-    strict = (TopologyPolicy.SINGLE_NUMA_NODE, TopologyPolicy.RESTRICTED)
-    return setup.config.topology_policy in strict and len(setup.machine.numa_nodes) > 1
+    return setup.config.topology_policy in STRICT_POLICIES and len(setup.machine.numa_nodes) > 1
 
 
 def among(setup: NodeSetup, zones: IdSet, doubt: Doubt) -> list[Doubt]:

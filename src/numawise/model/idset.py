@@ -95,3 +95,8 @@ class IdSet(Struct, frozen=True, gc=False):
 
 
 EMPTY = IdSet()
+
+
+def only(ids: IdSet | set[int]) -> int | None:
+    """Return the id if there is exactly one."""
+    return min(ids) if len(ids) == 1 else None

@@ -21,6 +21,10 @@ class TopologyPolicy(StrEnum):
     SINGLE_NUMA_NODE = "single-numa-node"
 
 
+STRICT_POLICIES = (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
+"""Those under which the kubelet refuses a pod that it cannot align."""
+
+
 class Scope(StrEnum):
     CONTAINER = "container"
     POD = "pod"

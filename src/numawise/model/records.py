@@ -92,3 +92,8 @@ class KubeletState(Struct, frozen=True):
     offer: Offer | None
     listed: tuple[ListedPod, ...] | None
     damage: tuple[UnreadableFile, ...] = ()
+
+
+def stand_in_name(uid: str) -> str:
+    """Return a `namespace/name` for a pod of which the kubelet's records give only the UID."""
+    return f"unknown/{uid}"

@@ -51,6 +51,9 @@ class ContainerAllocation(Struct, frozen=True):
         return IdSet.union(device.numa for device in real)
 
 
+NOTHING_HELD = ContainerAllocation("")
+
+
 class PodAllocation(Struct, frozen=True):
     key: str
     """`Pod.key`, or `NOBODY`."""

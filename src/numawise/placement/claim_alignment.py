@@ -13,7 +13,9 @@ from numawise.placement.claim_choice import Claims, near
 from numawise.placement.claims import devices_of
 
 
-def judged(view: NodeView, found: Fit, claims: Claims, new: tuple[Claimed, ...], why: str) -> Fit:
+def with_alignment(
+    view: NodeView, found: Fit, claims: Claims, new: tuple[Claimed, ...], why: str
+) -> Fit:
     """Add the claims to the verdict. `why` is a cause for which alignment is unknown."""
     by_name = {one.name: one for one in (*claims.fixed, *new)}
     guessed = _left_to_kube_scheduler(claims.needs) & by_name.keys()

@@ -9,7 +9,7 @@ from numawise.model.dra import Need, NodeDevices, Offer
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.allocator import NotModelledError, asks_of, can_allocate
-from numawise.placement.claim_alignment import judged
+from numawise.placement.claim_alignment import with_alignment
 from numawise.placement.claim_choice import Claims, choose
 from numawise.placement.claims import lacking, unmet_claim, without_claims
 
@@ -48,4 +48,4 @@ def fit_claims(
             return found
     if not why and any(need.requests and not need.ours for need in needs):
         why = "kube-scheduler picks its devices"
-    return judged(view, found, Claims(needs, (), dra), new, why)
+    return with_alignment(view, found, Claims(needs, (), dra), new, why)

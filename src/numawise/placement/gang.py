@@ -97,12 +97,12 @@ def seat_gang(
     if not (lacking := needed.less(roles_of(seat.pod for seat in seats))):
         return Seating(tuple(seats))
     seated = {seat.pod.key for seat in seats}
-    left = _enough([pod for kind in kinds for pod in kind if pod.key not in seated], lacking)
+    left, _ = lacking.split(pod for kind in kinds for pod in kind if pod.key not in seated)
     nearest = index.nearest(left[0], 1, allowed.get(left[0].key)) if left else ()
     view = index.get(nearest[0]) if nearest else None
     miss = Candidate(view, index.verdict(left[0], view.node.name)) if view else None
     trial.undo()
-    return Seating(tuple(seats), lacking, left, miss, cut_short)
+    return Seating(tuple(seats), lacking, tuple(left), miss, cut_short)
 
 
 class _Trial:
@@ -143,15 +143,6 @@ def _size(pod: Pod) -> tuple[int, int, int]:
 
 def _role(pod: Pod) -> str:
     return pod.gang.role if pod.gang else ""
-
-
-def _enough(pods: Sequence[Pod], lacking: Quorum) -> tuple[Pod, ...]:
-    chosen = []
-    for pod in pods:
-        if (rest := lacking.less({_role(pod): 1})).count < lacking.count:
-            chosen.append(pod)
-            lacking = rest
-    return tuple(chosen)
 
 
 def _one_by_one(

@@ -6,8 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.cluster.view import NodeView, emptied
+from numawise.cluster.volumes import CLAIMED
 from numawise.model.cluster import HOSTNAME, POOL_LABELS, Node
 from numawise.model.job import Job
+from numawise.model.peers import AFFINITY
 from numawise.model.pod import GATES, Constraints, Pod
 from numawise.model.resources import CPU, MEMORY, PODS, Resources, may_be_device
 from numawise.model.selector import Requirement, SelectorTerm
@@ -15,7 +17,7 @@ from numawise.placement.constraints import is_down, selects, unmet_constraint
 from numawise.placement.fit import bind, fit
 
 _NEW = "(new)"  # no selector can name it
-_UNKNOWABLE = ("podAffinity", "persistentVolumeClaim", GATES)
+_UNKNOWABLE = (AFFINITY, CLAIMED, GATES)
 """Rules that a new node may well fail, and that a placeholder cannot carry."""
 
 

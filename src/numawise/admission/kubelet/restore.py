@@ -16,12 +16,16 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy, KubeletConfig, MemoryPolicy
 from numawise.model.machine import Device, Machine
 from numawise.model.pod import Pod
-from numawise.model.records import Checkpoints, ListedPod, Offer
+from numawise.model.records import Checkpoints, ListedPod, Offer, stand_in_name
 from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.shape import ContainerKind, PodShape
-from numawise.model.state import ContainerAllocation, NodeSetup, NodeState, PodAllocation
-
-_NOTHING = ContainerAllocation("")
+from numawise.model.state import (
+    NOTHING_HELD,
+    ContainerAllocation,
+    NodeSetup,
+    NodeState,
+    PodAllocation,
+)
 
 
 def restored_setup(
@@ -76,7 +80,7 @@ def restore(
             name, running = match.full_name, {container.name for container in match.containers}
             kinds = {c.name: ContainerKind.INIT for c in held.containers if c.name not in running}
         elif listed is None and (pods is None or "-" not in uid):  # a static pod's is a bare hash
-            name = f"unknown/{uid}"
+            name = stand_in_name(uid)
         if name is None:
             state = unassign(state, held)
         else:
@@ -102,7 +106,7 @@ def is_checkpointed(setup: NodeSetup, shape: PodShape, held: PodAllocation | Non
         pairs = pairs[:1]  # the others' devices may come only after the first has run
     by_name = {container.name: container for container in held.containers} if held else {}
     for container, wanted in pairs:
-        has = held_amounts([by_name.get(container.name, _NOTHING)])
+        has = held_amounts([by_name.get(container.name, NOTHING_HELD)])
         missing = wanted.keys() - has.keys() - ({CPU} if setup.managed else set())
         # An init container gives its memory back when it exits.
         if any(container.kind is not ContainerKind.INIT or not is_memory(r) for r in missing):

@@ -1,6 +1,6 @@
 """What each QoS class gives a container, wherever it lands."""
 
-from numawise.model.kubelet import TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES
 from numawise.model.limits import PERIOD
 from numawise.model.qos import DEDICATED_POOL, RECLAIM_POOL, RESERVE_POOL, Membership, QosClass
 from numawise.model.resources import CPU, RECLAIMED_MEMORY, RECLAIMED_MILLICPU
@@ -13,8 +13,7 @@ MAX_MEMORY_LIMIT = 2**63 - 4096
 
 
 def demands_alignment(shape: PodShape) -> bool:
-    strict = (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
-    return shape.qos.numa_binding or shape.qos.policy in strict
+    return shape.qos.numa_binding or shape.qos.policy in STRICT_POLICIES
 
 
 def quota_for(millicpu: int) -> int | None:

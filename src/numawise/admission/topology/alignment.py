@@ -11,7 +11,7 @@ from numawise.admission.topology.policy import merge_hints
 from numawise.admission.topology.provider import Attempt
 from numawise.model.decision import TOPOLOGY_AFFINITY_ERROR, Rejection
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import CpuPolicy, TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES, CpuPolicy, TopologyPolicy
 from numawise.model.shape import ContainerKind, PodShape
 from numawise.model.state import ContainerAllocation, NodeSetup, NodeState
 
@@ -35,7 +35,7 @@ def is_aligned(attempt: Attempt) -> bool | None:
 
 def may_misalign(setup: NodeSetup) -> bool:
     """Tell whether what else runs on the node can decide if a pod that it admits is aligned."""
-    lenient = setup.config.topology_policy in (TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
+    lenient = setup.config.topology_policy not in STRICT_POLICIES
     return len(setup.machine.numa_nodes) > 1 and (lenient or setup.managed)
 
 

@@ -20,7 +20,7 @@ from numawise.admission.uncertain.states import Arrival, Step, displaces
 from numawise.model.decision import Admitted
 from numawise.model.dra import SLOT
 from numawise.model.idset import EMPTY, IdSet
-from numawise.model.kubelet import TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES
 from numawise.model.machine import Device
 from numawise.model.pod import Pod
 from numawise.model.qos import QosClass
@@ -112,7 +112,7 @@ def is_lenient(setup: NodeSetup, shape: PodShape) -> bool:
     """Tell whether our agent needs only enough CPUs for the pod, wherever they are."""
     pinned, policy = pins(setup, shape), shape.qos.policy or setup.config.topology_policy
     return not demands_alignment(shape) and (
-        policy in (TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
+        policy not in STRICT_POLICIES
         or shape.qos.level is QosClass.DEDICATED
         or not any(pinned.cpus)
         or bool(shape.claimed_numa)

@@ -31,7 +31,7 @@ from numawise.admission.uncertain.bounds import (
     spanning,
 )
 from numawise.model.idset import IdSet, ids_of
-from numawise.model.kubelet import CpuOption, TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES, CpuOption, TopologyPolicy
 from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.shape import Container, ContainerKind, PodShape, peak
 from numawise.model.state import NodeSetup
@@ -161,8 +161,7 @@ def _land(bounds: Bounds, asks: Amounts, unit: _Unit, leaving: bool) -> list[Bou
         aligned = {resource: width for resource, width in aligned.items() if is_memory(resource)}
     masks = _candidates(bounds, {r: asks[r] for r in aligned}, set(aligned.values()))
     if masks is None:
-        lenient = policy in (TopologyPolicy.NONE, TopologyPolicy.BEST_EFFORT)
-        if not lenient or not _finds_memory_somehow(bounds, asks, len(unit)):
+        if policy in STRICT_POLICIES or not _finds_memory_somehow(bounds, asks, len(unit)):
             return None
         masks, aligned = [0], {}
     after = []

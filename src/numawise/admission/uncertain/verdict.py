@@ -28,7 +28,7 @@ from numawise.admission.uncertain.states import (
 )
 from numawise.model.decision import Admitted, Decision, Refused, Unknown
 from numawise.model.idset import IdSet
-from numawise.model.kubelet import CpuOption, TopologyPolicy
+from numawise.model.kubelet import STRICT_POLICIES, CpuOption, TopologyPolicy
 from numawise.model.pod import Pod
 from numawise.model.prediction import Prediction
 from numawise.model.resources import CPU
@@ -187,7 +187,7 @@ def _likes_room(setup: NodeSetup, shape: PodShape) -> bool:
     pinned, config = pins(setup, shape), setup.config
     if setup.managed:
         return managed.likes_room(setup, shape) and not any(map(pinned.held.amount, pinned.devices))
-    strict = config.topology_policy in (TopologyPolicy.RESTRICTED, TopologyPolicy.SINGLE_NUMA_NODE)
+    strict = config.topology_policy in STRICT_POLICIES
     once = sum(asks != {} for asks, _ in affinities(setup, shape)) <= 1
     # A pod that gets no memory hint at all may still be admitted, piece by piece or across groups.
     one_piece = len(shape.containers) == 1 or pinned.as_one

@@ -10,11 +10,11 @@ from numawise.admission.kubelet.restore import is_listed_as
 from numawise.admission.managed.pools import assignments
 from numawise.model.host import ContainerCgroup, Host
 from numawise.model.idset import EMPTY, IdSet
+from numawise.model.records import stand_in_name
 from numawise.model.shape import ContainerKind
-from numawise.model.state import ContainerAllocation, PodAllocation
+from numawise.model.state import NOTHING_HELD, ContainerAllocation, PodAllocation
 
 _SHORT_ID = 12
-_NOTHING = ContainerAllocation("")
 
 
 class Running(Struct, frozen=True, kw_only=True):
@@ -24,7 +24,7 @@ class Running(Struct, frozen=True, kw_only=True):
     pod: str
     """The pod's `namespace/name`."""
     name: str
-    record: ContainerAllocation = _NOTHING
+    record: ContainerAllocation = NOTHING_HELD
     mems: IdSet = EMPTY
     """The memory nodes in the checkpoint."""
     cgroup: ContainerCgroup | None = None
@@ -64,7 +64,7 @@ def holders(host: Host) -> list[Holder]:
         own = tuple(replace(one, kind=kinds.get(one.name, one.kind)) for one in held.containers)
         held = replace(held, key=pod.key if pod else uid, containers=own)
         knows_kinds = bool(pod or shown or host.managed)
-        found.append(Holder(names.get(uid, f"unknown/{uid}"), held, uid, knows_kinds))
+        found.append(Holder(names.get(uid, stand_in_name(uid)), held, uid, knows_kinds))
     return found
 
 
@@ -115,7 +115,7 @@ def running_containers(host: Host, living: Sequence[Holder]) -> list[Running]:
             )
     names = pod_names(host)
     for uid, rest in cgroups.items():
-        pod = names.get(uid, f"unknown/{uid}")
+        pod = names.get(uid, stand_in_name(uid))
         found += [
             Running(uid=uid, pod=pod, name=c.name or c.id[:_SHORT_ID], cgroup=c) for c in rest
         ]

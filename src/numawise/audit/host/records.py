@@ -12,9 +12,7 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import MemoryPolicy
 from numawise.model.records import ListedPod
 from numawise.model.shape import ContainerKind
-from numawise.model.state import ContainerAllocation
-
-_NOTHING = ContainerAllocation("")
+from numawise.model.state import NOTHING_HELD, ContainerAllocation
 
 
 def unreadable(audit: HostAudit) -> Iterator[Finding]:
@@ -38,7 +36,7 @@ def _differences(
     """Yield a label for each difference between containers, with our value and theirs."""
     mine, other = ({one.name: one for one in side} for side in (ours, theirs))
     for name in sorted(mine.keys() | other.keys()):
-        a, b = (_parts(side.get(name, _NOTHING)) for side in (mine, other))
+        a, b = (_parts(side.get(name, NOTHING_HELD)) for side in (mine, other))
         for part in a:
             if a[part] != b[part]:
                 yield f"container {name} has {part}", a[part] or "none", b[part] or "none"

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from numawise.model.dra import PCIE_ROOT, STANDARD, NodeDevice, PublishedDevice, Value
+from numawise.model.idset import only
 from numawise.model.machine import MAX_NUMA_NODES, Machine
 
 NUMA_NODE = f"{STANDARD}numaNode"
@@ -26,7 +27,7 @@ def located(devices: Sequence[PublishedDevice], machine: Machine | None) -> tupl
     }
     stated = [_stated(device) for device in devices]
     direct = [
-        numa if (numa := _only(own)) in ids else _by_address(device, on_bus)
+        numa if (numa := only(own)) in ids else _by_address(device, on_bus)
         for device, own in zip(devices, stated, strict=True)
     ]
     by_root: defaultdict[Value, set[int]] = defaultdict(set)
@@ -39,14 +40,10 @@ def located(devices: Sequence[PublishedDevice], machine: Machine | None) -> tupl
 
     def placed(device: PublishedDevice, numa: int | None) -> NodeDevice:
         if numa is None:
-            numa = _only({one for root in _roots(device) for one in by_root[root]})
+            numa = only({one for root in _roots(device) for one in by_root[root]})
         return NodeDevice(device, single if numa is None else numa)
 
     return tuple(map(placed, devices, direct))
-
-
-def _only(numbers: Collection[int]) -> int | None:
-    return min(numbers) if len(numbers) == 1 else None
 
 
 def _stated(device: PublishedDevice) -> set[int]:
@@ -70,7 +67,7 @@ def _named(device: PublishedDevice, names: Collection[str]) -> list[Value]:
 
 def _by_address(device: PublishedDevice, on_bus: Mapping[str, int]) -> int | None:
     own = (_address(one) for one in _named(device, _ADDRESS_NAMES) if isinstance(one, str))
-    return _only({on_bus[address] for address in own if address in on_bus})
+    return only({on_bus[address] for address in own if address in on_bus})
 
 
 def _address(text: str) -> str:
