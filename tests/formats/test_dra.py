@@ -6,12 +6,14 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from numawise.cluster.dra.cel.program import compiled
 from numawise.cluster.dra.inventory import Inventory
+from numawise.cluster.dra.offers import offer_of
 from numawise.cluster.view import node_views
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item, objects_in
 from numawise.formats.objects.kinds import decode
-from numawise.model.dra import Claim, TaintRule, Version
+from numawise.model.dra import Claim, DeviceClass, TaintRule, Version
 from numawise.model.errors import InputError
 from numawise.placement.fit import fit
 from tests.cluster_files import cluster, from_snapshot, node, nrt, pod
@@ -280,3 +282,20 @@ def test_an_extended_resource_that_a_class_serves_is_placed(name):
         return answer(from_file(node(), served, resource_slice("a", GPUS, [{"name": "g"}]), wants))
 
     assert (asking(1).fits, asking(1).aligned, asking(2).fits) == (True, None, False)
+
+
+def test_files_have_a_limit_of_classes_and_a_live_cluster_has_none():
+    many = [device_class(f"class-{n}") for n in range(257)]
+    assert len(from_file(*many[:256], many[0]).others) >= 256
+    with pytest.raises(InputError, match=r"in\.json: DeviceClass class-256: past the limit of 256"):
+        from_file(*many)
+    assert len(parse_cluster(Item("DeviceClass", one, live=True) for one in many).others) >= 257
+
+
+def test_many_classes_are_compiled_once_for_all_nodes():
+    many = [DeviceClass(f"c{n}", (f'device.driver == "d{n}.example.com"',)) for n in range(256)]
+    devices = value_of(SLICE).devices
+    offer_of(devices, None, many)
+    compiled.cache_clear()
+    offer_of(devices, None, many)
+    assert compiled.cache_info().misses == 0

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.cluster.dra.inventory import DraObject
+from numawise.cluster.dra.selectors import MAX_CLASSES
 from numawise.cluster.peers import namespace_labels, neighbour_warnings, with_peers
 from numawise.cluster.unknown import SILENT_AGENT, IgnoredReport
 from numawise.cluster.volumes import with_volumes
@@ -34,7 +35,7 @@ from numawise.formats.objects.skipped import Skipped, has_pod_template
 from numawise.formats.objects.workloads import CONTROLLERS, Workload, decode_workload, workload_kind
 from numawise.formats.reports.ignored import why_ignored
 from numawise.model.cluster import Cluster, Node, Report, ReportKind
-from numawise.model.dra import Claim, ClaimTemplate
+from numawise.model.dra import Claim, ClaimTemplate, DeviceClass
 from numawise.model.errors import InputError, first_few, located
 from numawise.model.gang import Group
 from numawise.model.kubelet import KubeletConfig
@@ -108,6 +109,7 @@ class _Reader:
         self._queued: list[Item] = []
         self._silent: dict[str, str] = {}
         self._dra: dict[object, DraObject] = {}
+        self._classes_in_files: set[str] = set()
         self._forbidden_dra: list[str] = []
         self._group_templates: set[tuple[str, str]] = set()
         self._is_live = False
@@ -158,6 +160,10 @@ class _Reader:
                 self._keep(self._others, (item.kind, namespace, name), found, item)
 
     def _add_dra(self, item: Item, found: DraObject) -> None:
+        if isinstance(found, DeviceClass) and item.file:
+            self._classes_in_files.add(found.name)
+            if len(self._classes_in_files) > MAX_CLASSES:
+                raise InputError(f"past the limit of {MAX_CLASSES} DeviceClasses")
         namespace = found.namespace if isinstance(found, Claim | ClaimTemplate) else ""
         self._keep(self._dra, (item.kind, namespace, found.name), found, item)
         if found.fault:
