@@ -160,7 +160,7 @@ class _Reader:
                 self._keep(self._others, (item.kind, namespace, name), found, item)
 
     def _add_dra(self, item: Item, found: DraObject) -> None:
-        if isinstance(found, DeviceClass) and item.file:
+        if isinstance(found, DeviceClass) and not item.live:  # a live cluster's snapshot must open
             self._classes_in_files.add(found.name)
             if len(self._classes_in_files) > MAX_CLASSES:
                 raise InputError(f"past the limit of {MAX_CLASSES} DeviceClasses")
