@@ -290,7 +290,7 @@ def test_files_have_a_limit_of_classes_and_a_live_cluster_has_none():
     with pytest.raises(InputError, match=r"in\.json: DeviceClass class-256: past the limit of 256"):
         from_file(*many)
     assert len(parse_cluster(Item("DeviceClass", one, live=True) for one in many).others) >= 257
-    assert len(from_snapshot(*(one | {"live": True} for one in many)).others) >= 257
+    assert len(from_snapshot(*many, live=True).others) >= 257
 
 
 def test_many_classes_are_compiled_once_for_all_nodes():
