@@ -19,7 +19,7 @@ from numawise.planning.remedies.remedy import Remedy
 _VERDICTS = 20_000
 """The most node verdicts to spend on remedies, so a larger cluster has them for fewer groups."""
 _FEWEST_SEARCHES, _MOST_SEARCHES = 3, 50
-_NEAREST_NODES = 200
+_NEAREST_NODES = 100
 
 
 class Group(Struct, frozen=True):
