@@ -86,6 +86,7 @@ async def test_nodes_that_kube_scheduler_rules_out_are_not_tried_one_by_one(monk
         for seed in range(30):
             await cluster.filter(asked, *sample(seed))
             await asyncio.sleep(0.01)
+            await until(cluster.nominations)
             asked = nominated(p, cluster.nominations()[-1])
         assert 3 < len(cluster.nominations()) < 12
 
