@@ -31,7 +31,7 @@ LEAST = {
     "pods that ran under the default scheduler": 300,
     "claims allocated": 500,
     "gangs bound": 100,
-    "evictions to preempt": 100,
+    "eviction requests to preempt": 100,
     "rolling updates": 80,
     "drains": 25,
 }
@@ -134,7 +134,7 @@ def _check_work(rig, activities):
         done[f"pods that ran on {where}"] += 1
         done["pods that ran under the default scheduler"] += not pods.is_ours(one)
     done["claims allocated"] = rig.history.allocations
-    done["evictions to preempt"] = writes["scheduler", "create pods/eviction"]
+    done["eviction requests to preempt"] = writes["scheduler", "create pods/eviction"]
     done["deletions by kube-scheduler to preempt"] = writes["kube-scheduler", "delete pods"]
     for what, least in LEAST.items():
         if MINUTES >= FULL_MINUTES and done[what] < least:
