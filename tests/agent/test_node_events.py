@@ -126,8 +126,8 @@ async def test_an_exit_gets_an_event(tmp_path, monkeypatch, flags, reason):
         write_folder(tmp_path, {"kubeconfig": json.dumps(config), "cgroups/cgroup.controllers": ""})
         line = "--node-name n --host-root . --kubelet-dir kubelet --kubeconfig kubeconfig"
         done = await asyncio.to_thread(CliRunner().invoke, AGENT, f"{line} {flags}".split())
-    assert len(events := node.cluster.written["events"]) == 1, done.exception
-    [event] = events
+    assert node.cluster.written["events"], done.exception
+    [event] = node.cluster.written["events"]
     assert event["reason"] == reason
     assert f"has exited: {str(done.exception).rstrip('.')}. " in event["message"]
 
