@@ -5,6 +5,7 @@ for Guaranteed ones with whole CPUs and GPUs.
 """
 
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -23,7 +24,8 @@ def _sizes(rows: tuple[Row, ...]) -> list[Size]:
 def read_trace(folder: Path) -> tuple[list[Size], list[Size]]:
     """The machines, and the pods in order of arrival."""
     if not folder.is_dir():
-        raise SystemExit(f"no trace in {folder}: see docs/internals/testing.md")
+        print(f"no trace in {folder}: see docs/internals/testing.md", file=sys.stderr)
+        sys.exit(2)  # 1 means a missed target
     machines, pods = (parse_trace((folder / name).read_bytes()) for name in FILES)
     return _sizes(machines.machines), _sizes(pods.pods)
 

@@ -4,18 +4,15 @@ Exits with 1 if the kubelet would refuse a placement, or a pod that fitted was l
 """
 
 import argparse
-import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
 from benchmarks.alibaba import WORKLOADS, cluster_objects, read_trace, write_objects
 from benchmarks.replay import Replay, gpu_bound, replay
+from benchmarks.usage import timed_answer
 from tests.e2e.counting import Size
 from tests.paths import OUTSIDE_DATA
 
@@ -37,13 +34,8 @@ def timed_place(objects: dict[str, list[Any]], *options: str) -> tuple[list[Any]
     """
     with tempfile.TemporaryDirectory() as folder:
         write_objects(Path(folder), objects)
-        command = [sys.executable, "-m", "numawise", "place", folder, "-o", "json", *options]
-        started, cpu_before = time.perf_counter(), children_cpu()
-        done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-        seconds, cpu_seconds = time.perf_counter() - started, children_cpu() - cpu_before
-    if done.returncode not in (0, 1) or not done.stdout:
-        raise RuntimeError(f"numawise place failed with status {done.returncode}")
-    return json.loads(done.stdout)["pods"], seconds, cpu_seconds
+        answer, seconds, cpu_seconds = timed_answer("place", folder, *options)
+    return answer["pods"], seconds, cpu_seconds
 
 
 def run_place(machines: list[Size], pods: list[Size], *options: str) -> Run:
@@ -51,11 +43,6 @@ def run_place(machines: list[Size], pods: list[Size], *options: str) -> Run:
     nodes = {entry["name"]: entry["node"] for entry in answer}
     checked = replay(machines, pods, [nodes[f"pod-{i}"] for i in range(len(pods))])
     return Run(checked, seconds, cpu_seconds)
-
-
-def children_cpu() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
 
 
 def _measure(name: str, machines: list[Size], pods: list[Size], strategy: str) -> Run:
@@ -75,10 +62,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--scale", action="store_true", help="also ten times the pods")
     parser.add_argument("--traces", type=Path, default=OUTSIDE_DATA / "traces", metavar="FOLDER")
-    arguments = parser.parse_args()
-    if not arguments.traces.is_dir():
-        parser.error(f"no trace in {arguments.traces}: see docs/internals/testing.md")
-    return arguments
+    return parser.parse_args()
 
 
 def main() -> int:

@@ -10,7 +10,7 @@ from numawise.audit.ownership import MISALIGNED_POD
 from numawise.model.errors import first_few
 from numawise.model.finding import Finding, Severity
 from numawise.model.idset import EMPTY, IdSet
-from numawise.model.resources import MEMORY, describe_amount
+from numawise.model.resources import describe_bytes
 
 _SHOWN = 6
 _ONE_WRITER = "find what else writes cpusets, such as an NRI plugin or a node agent, and stop it"
@@ -81,9 +81,7 @@ def locality(audit: HostAudit) -> Iterator[Finding]:
         align = "recreate the pod under topologyManagerPolicy restricted or single-numa-node"
         if place.confined and place.has_remote_memory and one.cgroup:
             sizes = sorted((one.cgroup.memory or {}).items())
-            split = first_few(
-                [f"{describe_amount(MEMORY, n)} on NUMA {at}" for at, n in sizes if n], _SHOWN
-            )
+            split = first_few([f"{describe_bytes(n)} on NUMA {at}" for at, n in sizes if n], _SHOWN)
             expected = f"at least {LOCAL_SHARE:.0%} of its memory {near}"
             remedy = "pin memory too (memoryManagerPolicy Static, or numa_binding), and recreate it"
             seen = f"{place.share:.0%} there: {split}"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numawise.model.errors import InputError
 from numawise.model.idset import IdSet
 from numawise.model.machine import CpuGroup, Machine, PciDevice
-from numawise.model.resources import MEMORY, Resources, describe_amount
+from numawise.model.resources import Resources, describe_bytes
 
 CUT_SHORT = "is the paste cut short?"
 _MEMORY_TOLERANCE = 0.01  # a node's size varies a little from boot to boot
@@ -110,7 +110,7 @@ def _agree(one: str | int, other: str | int) -> bool:
 
 
 def _shown(value: str | int) -> str:
-    return describe_amount(MEMORY, value) if isinstance(value, int) else value[:80] or "none"
+    return describe_bytes(value) if isinstance(value, int) else value[:80] or "none"
 
 
 def _claims(facts: Facts) -> Iterable[tuple[str, str | int]]:
