@@ -191,7 +191,7 @@ def run_arm(folder, machines, pods, arguments, *, extended):
         scheduler = arms.start_kube_scheduler(services, extender, arguments.sample)
         groups = ours, [scheduler.popen.pid], cluster.pids + controllers, [os.getpid()]
         # The stock arm seldom comes to rest, as its failed pods keep coming back.
-        seconds = arguments.seconds or max(len(machines) / 12, 45) * (3 if extended else 1)
+        seconds = arguments.seconds or max(len(machines) / 12, 45) * (5 if extended else 1)
         samples, ending = follow(fleet, workload, groups, seconds)
         told, faults = ("", 0) if plain else features.outcome(fleet, workload.running(fleet))
     name, used = "numawise" if extended else "stock", samples[-1].cpu.extender - at_start

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import time
+from collections import deque
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
@@ -80,6 +82,19 @@ class Cluster:
         document = self.put("pods", pod(name, schedulerName="numawise", **fields))
         await until(lambda: name in self.ledger.pods)
         return document
+
+    async def too_large(self):
+        return [await self.create(f"large-{number}", cpu=99) for number in range(6)]
+
+    async def work_through(self, pods, seconds):
+        """Try the pods as if that took so long. The housekeeping runs just before and after."""
+        for one in pods:
+            await self.filter(one, *self.ledger.names())
+        backlog, now = self.ledger.backlog, time.monotonic()
+        later = (one._replace(time=one.time + seconds - 1) for one in backlog._tries)
+        backlog._tries = deque(later)
+        for step in seconds - 1, seconds + 1:
+            self.scheduler._housekeep(now + step)
 
     @property
     def ledger(self):

@@ -12,6 +12,7 @@ from numawise.formats.objects.allocations import FINALIZER, _Envelope
 from numawise.formats.rpc.protobuf import decode
 from numawise.scheduler import service
 from numawise.scheduler.dra import choices, guard
+from numawise.scheduler.ledger.backlog import RETURN_SECONDS
 from tests import dra_files
 from tests.cluster_files import GPU, pod
 from tests.dra_files import GPUS, claiming, request
@@ -255,6 +256,16 @@ async def test_devices_are_freed_once_their_pod_cannot_come_back_for_them():
             cluster.put(kind, one | {"metadata": one["metadata"] | deleted})
         await until(lambda: not any(map(cluster.gpus, names[1:])))
         assert cluster.gpus("queued") and len(cluster.ledger.reservations) == 1
+
+
+@pytest.mark.parametrize("ahead", [True, False])
+@in_loop
+async def test_a_pod_keeps_its_devices_behind_a_long_queue(ahead):
+    async with choosing() as cluster:
+        others = await cluster.too_large() if ahead else None
+        await cluster.passed(await cluster.claiming("p"))
+        await cluster.work_through(others or await cluster.too_large(), RETURN_SECONDS)
+        assert cluster.gpus("p") and bool(cluster.ledger.reservations.of("p")) == ahead
 
 
 @in_loop

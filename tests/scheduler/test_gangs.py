@@ -156,15 +156,21 @@ async def test_a_member_that_kube_scheduler_never_brings_releases_all(monkeypatc
 
 @pytest.mark.parametrize("ahead", [True, False])
 @in_loop
-async def test_room_is_kept_while_kube_scheduler_binds_the_pods_ahead(ahead):
+async def test_room_is_kept_while_kube_scheduler_tries_the_pods_ahead(ahead, monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.gangs.attempt._LOOK_SECONDS", 0.01)
+    monkeypatch.setattr("numawise.scheduler.gangs.queue._FIRST_PAUSE", 60)
     async with scheduling(x=EMPTY, y=EMPTY) as cluster:
+        others = await cluster.too_large() if ahead else None
         await create(cluster, "a", 2)
         await until(lambda: cluster.metric("holds") == 2)
-        (turn,) = cluster.scheduler._gangs._line.values()
-        before = turn.attempt._advanced_at
-        created = {"creationTimestamp": f"{2025 if ahead else 2027}-01-01T00:00:00Z"}
-        assert await attempt(cluster, await cluster.create("lone", cpu=1, metadata=created))
-        assert (turn.attempt._advanced_at > before) == ahead
+        for one in others or await cluster.too_large():
+            await cluster.filter(one, "x", "y")
+        monkeypatch.setattr("numawise.scheduler.gangs.attempt.ARRIVAL_SECONDS", 0.1)
+        if ahead:
+            await asyncio.sleep(0.3)
+            assert cluster.metric("holds") == 2
+            monkeypatch.setattr("numawise.scheduler.ledger.backlog._RECENT_SECONDS", 0)
+        await until(lambda: cluster.metric("holds") == 0)
 
 
 @in_loop

@@ -36,7 +36,7 @@ async def test_a_retry_leaves_the_choice_to_soft_affinity():
 
 @in_loop
 async def test_a_nomination_does_not_outlive_its_reservation(monkeypatch):
-    monkeypatch.setattr("numawise.scheduler.waiting.PREEMPTOR_SECONDS", 0)
+    monkeypatch.setattr("numawise.scheduler.waiting.RETURN_SECONDS", 0)
     monkeypatch.setattr("numawise.scheduler.ledger.reservations.RESERVATION_SECONDS", 0)
     monkeypatch.setattr("numawise.scheduler.service._TICKS_PER_HOUSEKEEPING", 1)
     async with scheduling(a=(2, 3)) as cluster:

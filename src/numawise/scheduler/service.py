@@ -148,7 +148,7 @@ class Scheduler:
             for _ in range(_TICKS_PER_HOUSEKEEPING):
                 await self._refresh()
                 await asyncio.sleep(_TICK_SECONDS)
-            _logging_errors(self._housekeep)
+            _logging_errors(lambda: self._housekeep(time.monotonic()))
 
     async def _wake(self) -> None:
         pacer = Pacer(SLICE_SECONDS)
@@ -165,10 +165,9 @@ class Scheduler:
             # With a long backlog, each round covers more events and the load stays the same.
             await asyncio.sleep(min(max(time.monotonic() - start, _TICK_SECONDS), _LONGEST_REST))
 
-    def _housekeep(self) -> None:
-        now = time.monotonic()
+    def _housekeep(self, now: float) -> None:
         self._feed.leases.expire()
-        self._devices.review()
+        self._devices.review(now)
         # A gang's plan pauses, and may then have a member retried that went meanwhile.
         for key in [key for key in self._waiting if not self._lookup.is_waiting(key)]:
             self._forget(key)
@@ -210,6 +209,7 @@ class Scheduler:
         """Reset the waiting pods when leadership changes. Only we can now have them retried."""
         self._waiting.clear()
         self._ledger.reservations.expire()
+        self._ledger.backlog.restart(time.monotonic())
         self._gangs.reset(leading)
         if leading:
             for pod in self._ledger.pods.values():
@@ -299,6 +299,7 @@ class Scheduler:
         if stored and stored.is_waiting:
             self._watch_groups(stored)
             self._plans.on_pod(stored)
+            self._ledger.backlog.note_try(stored, time.monotonic())
             with self._handling(pod.key):
                 return await self._filter(replace(pod, gang=stored.gang), offered)
         return await self._chooser.answer(pod, offered)
@@ -337,10 +338,7 @@ class Scheduler:
                 self._gangs.give_up(pod, why)
                 return self._binder.finish(request, why, "declined")
             with_gang = await self._gangs.bind(pod, request.node)
-            why = await self._binder.bind(request) if with_gang is None else with_gang
-            if not why:
-                self._gangs.note_binding(pod)
-            return why
+            return await self._binder.bind(request) if with_gang is None else with_gang
 
     async def review(self, pod: Pod, proposed: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         """Correct another scheduler's choice of victims, which are UIDs by node."""

@@ -16,8 +16,9 @@ from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import Api, ApiError
 from numawise.model.job import Job
 from numawise.model.pod import Pod
+from numawise.scheduler.ledger.backlog import RETURN_SECONDS
 from numawise.scheduler.ledger.cluster import Ledger
-from numawise.scheduler.ledger.reservations import PREEMPTOR_SECONDS, Reservation
+from numawise.scheduler.ledger.reservations import Reservation
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class _Waiter(Struct):
     """All that kube-scheduler offers, if that is known and rests on rules that we cannot check."""
     called: str = ""
     """The timestamp of the pod's retry; empty once a filter request has followed it."""
-    called_at: float = 0
+    awaited_until: float = 0
     clearing_until: float = 0
     """When to clear its stray nomination again, should the watch still show it."""
     barred: dict[str, float] = {}
@@ -56,7 +57,7 @@ class _Waiter(Struct):
 
     def is_queued(self, now: float) -> bool:
         """Tell whether kube-scheduler may still be about to bring the pod for its retry."""
-        return bool(self.called) and now < self.called_at + PREEMPTOR_SECONDS
+        return bool(self.called) and now < self.awaited_until
 
 
 class Waiting:
@@ -253,6 +254,10 @@ class Waiting:
 
     def expire(self, now: float) -> None:
         """End the reservations that are due, unless their nominee is still in the queue."""
+        for key, waiter in self._waiters.items():
+            is_awaited = waiter.is_queued(now) and self._ledger.reservations.of(key)
+            if is_awaited and self._ledger.backlog.holds_up([waiter.pod], now):
+                waiter.awaited_until = now + RETURN_SECONDS
 
         def is_queued(own: Reservation) -> bool:
             waiter, stored = self._waiters.get(own.pod.key), self._ledger.pods.get(own.pod.key)
@@ -291,7 +296,7 @@ class Waiting:
 
     def _retry(self, waiter: _Waiter, node: str | None, delay: float = 0) -> None:
         waiter.called, waiter.on_numa = str(time.time_ns()), False
-        waiter.called_at = time.monotonic()
+        waiter.awaited_until = time.monotonic() + RETURN_SECONDS
         self._tasks.create_task(self._call(waiter, node, waiter.called, delay))
 
     async def _call(self, waiter: _Waiter, node: str | None, stamp: str, delay: float) -> None:

@@ -19,6 +19,7 @@ from numawise.placement.constraints import is_discouraged
 from numawise.placement.fit import fit
 from numawise.scheduler.chooser import Choice
 from numawise.scheduler.dra.writer import Writer, until
+from numawise.scheduler.ledger.backlog import RETURN_SECONDS
 from numawise.scheduler.ledger.cluster import Ledger
 from numawise.scheduler.refusals import Refusal
 from numawise.scheduler.waiting import Waiting
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 _PATIENCE = 1.0  # how long kube-scheduler, and so every other pod, waits for a watch
 _SKEW_SECONDS = 0.5  # how far kube-scheduler's watch may be behind ours
 _PASSED_SECONDS = 15.0  # how long it may take to store an allocation of its own
-_RETURN_SECONDS = 120.0  # the pod goes to the back of its queue
 _WRITTEN = "numawise has chosen the pod's devices, and binds it on the next try"
 _BUSY = "the pod's devices are chosen once the node's other claims are stored"
 
@@ -66,8 +66,11 @@ class Choices:
         elif self._awaited.get(key):
             self._give_up(key)
 
-    def review(self) -> None:
-        """Act on objects that have gone or come. kube-scheduler tries no pod for either."""
+    def review(self, now: float) -> None:
+        """Act on objects that have gone or come, for which kube-scheduler tries no pod.
+
+        Also keep the room of the pods that are still on their way back through its queue.
+        """
         claims = self._ledger.claims
         for key in self._awaited.keys() | self._lacking:
             if (pod := claims.waiting.get(key)) and claims.is_lacking(pod):
@@ -75,6 +78,8 @@ class Choices:
             elif pod and key in self._lacking:
                 self._lacking.remove(key)
                 self._waiting.call(pod, None, with_gang=False)
+            elif pod and self._ledger.backlog.holds_up([pod], now):
+                self._ledger.reservations.prolong(key, now + RETURN_SECONDS)
 
     def _give_up(self, key: str) -> None:
         """Stop keeping the pod's room, so that its claims are cleared. A gang keeps its own."""
@@ -204,7 +209,7 @@ class Choices:
         chosen, self._written = [one for one in found.claims if one.is_new], pod.key
         for one in chosen:
             await self._writer.allocate(claims[one.name], one, pod, node)
-        ledger.reservations.prolong(pod.key, time.monotonic() + _RETURN_SECONDS)
+        ledger.reservations.prolong(pod.key, time.monotonic() + RETURN_SECONDS)
         self._awaited[pod.key] = False
         await until(lambda: self._is_settled(pod), _PATIENCE)  # then kube-scheduler has it too
         return True

@@ -16,6 +16,7 @@ from numawise.service.waiting import wait_at_most
 
 ARRIVAL_SECONDS = 20.0  # twice as long as kube-scheduler backs off
 _ACKNOWLEDGE_SECONDS, _POLL_SECONDS = 30.0, 0.1
+_LOOK_SECONDS = 5.0  # between looks at the backlog
 _NODES_AT_ONCE = 32
 
 
@@ -33,13 +34,7 @@ class Attempt:
         for seat in seats:
             self._reserve(seat.pod, seat.node)
         self._book()
-        self._priority = min((pod.priority for pod in self.pods.values()), default=0)
-        self._last_created, self._advanced_at = ledger.last_created, time.monotonic()
-
-    def note_binding(self, pod: Pod) -> None:
-        """While kube-scheduler works through pods that may be ahead in its queue, we wait on."""
-        if pod.priority >= self._priority and pod.created <= self._last_created:
-            self._advanced_at = time.monotonic()
+        self._advanced_at = time.monotonic()
 
     def move(self, pod: Pod, node: str) -> None:
         self._reserve(self.pods[pod.key], node)
@@ -101,8 +96,11 @@ class Attempt:
     async def _gather(self) -> None:
         while self.absent and not self.failure:
             self._progress.clear()
-            if (left := self._advanced_at + ARRIVAL_SECONDS - time.monotonic()) > 0:
-                await wait_at_most(self._progress, left)
+            now = time.monotonic()
+            if self._ledger.backlog.holds_up((self.pods[key] for key in self.absent), now):
+                self._advanced_at = now
+            if (left := self._advanced_at + ARRIVAL_SECONDS - now) > 0:
+                await wait_at_most(self._progress, min(left, _LOOK_SECONDS))
                 continue
             self.timed_out = True
             key = next(key for key in self.nodes if key in self.absent)

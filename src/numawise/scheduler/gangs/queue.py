@@ -125,11 +125,6 @@ class Gangs:
         error = await turn.attempt.arrive(pod.key)
         return error and f"gang {turn.gang.name} waits: {error}"
 
-    def note_binding(self, pod: Pod) -> None:
-        for turn in self._line.values():
-            if turn.attempt:
-                turn.attempt.note_binding(pod)
-
     def give_up(self, member: Pod, why: str) -> None:
         """End the attempt that waits for this pod, if there is one."""
         if (turn := self._turn_of(member)) and turn.attempt and member.key in turn.attempt.nodes:

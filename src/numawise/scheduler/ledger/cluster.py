@@ -20,6 +20,7 @@ from numawise.placement.fit import fit
 from numawise.placement.index.demand import Asked, asked_by, mix_of
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
+from numawise.scheduler.ledger.backlog import Backlog
 from numawise.scheduler.ledger.claims import Claims
 from numawise.scheduler.ledger.node import TOMBSTONE_SECONDS, NodeLedger
 from numawise.scheduler.ledger.reservations import Reservation, Reservations
@@ -36,6 +37,7 @@ class Ledger:
     ) -> None:
         self.roster = Roster(scheduler)
         self.claims = Claims(scheduler, choosing)
+        self.backlog = Backlog()
         self.pods: dict[str, Pod] = {}
         """The unfinished pods by key, bound or not, as the API server has them."""
         self.others: defaultdict[str, dict[str, Any]] = defaultdict(dict)
@@ -47,8 +49,6 @@ class Ledger:
         """Whether every binding that numawise makes from now on is assumed here first."""
         self.terminating = 0
         """The number of bound pods that are terminating."""
-        self.last_created = ""
-        """When the newest pod was created, by the API server's clock."""
         self.softly_tainted: set[str] = set()
         self.unknown: dict[str, WhyUnknown] = {}
         """The unknown nodes, as of the last time that each was indexed."""
@@ -127,7 +127,7 @@ class Ledger:
         self._count(old, -1)
         self._count(pod, 1)
         self._drift += old is None
-        self.last_created = max(self.last_created, pod.created)
+        self.backlog.put_pod(pod, now)
         self.pods[pod.key] = pod
         if pod.node_name:
             if self._assumed.get(pod.key) != pod.node_name:
@@ -154,6 +154,7 @@ class Ledger:
         self._drift += old is not None
         self.roster.put_pod(ended := pod if pod.finished else replace(pod, finished=True))
         self._resolve(self.claims.put_pod(ended))
+        self.backlog.put_pod(ended, now)
         self.reservations.release(pod.key)
         if name := pod.node_name or self._assumed.get(pod.key):
             self._assumed.pop(pod.key, None)
