@@ -175,6 +175,12 @@ def test_the_file_of_settings_is_not_hidden():
     assert "empty/config.json" not in covers
 
 
+def test_placeholders_turned_on_beside_an_old_releases_values_have_the_defaults():
+    on = generate.STEPS["schedule"], "scheduler.placeholders.enabled=true"
+    lacking = "scheduler.placeholders.max=null", "scheduler.placeholders.afterSeconds=null"
+    assert render(*on, *lacking) == render(*on)
+
+
 def test_the_alert_rules_arrive_whole():
     [rule] = (o for o in render("prometheusOperator.enabled=true") if o["kind"] == "PrometheusRule")
     assert rule["spec"] == generate.alert_groups()

@@ -79,7 +79,7 @@ spec:
         {{- if (.Values.scheduler.placeholders).enabled }}
         {{- $image := (include "numawise.image" . | fromYaml).image }}
         {{- with .Values.scheduler.placeholders }}
-        {{- $args = concat $args (list (print "--placeholders=" (int .max)) (print "--placeholder-after=" (int .afterSeconds)) (print "--placeholder-image=" $image)) }}
+        {{- $args = concat $args (list (print "--placeholders=" (int (dig "max" 5 .))) (print "--placeholder-after=" (int (dig "afterSeconds" 30 .))) (print "--placeholder-image=" $image)) }}
         {{- end }}
         {{- end }}
         {{- if $hasWebhook }}
