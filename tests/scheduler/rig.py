@@ -87,13 +87,13 @@ class Cluster:
         return [await self.create(f"large-{number}", cpu=99) for number in range(6)]
 
     async def work_through(self, pods, seconds):
-        """Try the pods as if that took so long. The housekeeping runs just before and after."""
+        """Try the pods as if that ended 30 s before so long a time, and let the time pass."""
         for one in pods:
             await self.filter(one, *self.ledger.names())
         backlog, now = self.ledger.backlog, time.monotonic()
-        later = (one._replace(time=one.time + seconds - 1) for one in backlog._tries)
+        later = (one._replace(time=one.time + seconds - 30) for one in backlog._tries)
         backlog._tries = deque(later)
-        for step in seconds - 1, seconds + 1:
+        for step in seconds - 30, seconds + 1:
             self.scheduler._housekeep(now + step)
 
     @property

@@ -1,7 +1,6 @@
 """Room is kept for a retried pod as long as kube-scheduler works through those ahead of it."""
 
 import pytest
-from msgspec.structs import replace
 
 from numawise.scheduler.ledger.backlog import RETURN_SECONDS, Backlog
 from tests.cluster_files import cluster as read
@@ -37,47 +36,33 @@ def try_each(backlog, pods, start, pause=0.1):
 )
 def test_only_a_run_of_earlier_pods_holds_a_pod_up(since, priority, pause, is_ahead):
     backlog = Backlog()
-    others, ours = waiting(backlog, 20, since, priority), waiting(backlog, 1, 0.5)
-    try_each(backlog, ours, 1)
-    now = try_each(backlog, others, 300, pause)
-    assert backlog.holds_up(ours, now) == is_ahead
-    assert not backlog.holds_up(ours, now + 11) and not backlog.holds_up([], now)
+    now = try_each(backlog, waiting(backlog, 20, since, priority), 300, pause)
+    assert backlog.holds_up(0, 1, now) == is_ahead
+    assert not backlog.holds_up(0, 1, now + 11)
 
 
 def test_pods_that_are_tried_over_and_over_count_once():
     backlog = Backlog()
-    others, ours = waiting(backlog, 20, 0), waiting(backlog, 1, 1)
-    assert backlog.holds_up(ours, try_each(backlog, others, 2))
-    assert not backlog.holds_up(ours, try_each(backlog, others * 10, 5))
+    others = waiting(backlog, 20, 0)
+    assert backlog.holds_up(0, 1, try_each(backlog, others, 2))
+    assert not backlog.holds_up(0, 1, try_each(backlog, others * 10, 5))
 
 
 def test_pods_that_were_tried_before_it_show_no_queue():
     backlog = Backlog()
-    others, ours = waiting(backlog, 20, 0), waiting(backlog, 1, 1)
-    assert not backlog.holds_up(ours, try_each(backlog, others + ours, 2))
+    now = try_each(backlog, waiting(backlog, 20, 0), 2)
+    assert not backlog.holds_up(0, now, now + 1)
 
 
-def test_of_several_pods_the_last_in_the_queue_counts():
-    backlog = Backlog()
-    first, others, last = (waiting(backlog, 10, since) for since in range(3))
-    now = try_each(backlog, others, 5)
-    assert backlog.holds_up(first + last, now) and not backlog.holds_up(first, now)
-
-
-def test_under_a_new_leader_any_waiting_pod_may_be_ahead():
-    backlog = Backlog()
-    ours, others = waiting(backlog, 1, 0), waiting(backlog, 10, 1)
-    backlog.restart(2)
-    assert backlog.holds_up(ours, try_each(backlog, others, 3))
-
-
-def test_nothing_is_kept_for_pods_that_wait_no_more():
-    backlog = Backlog()
-    bound, ended = waiting(backlog, 2, 0)
-    backlog.put_pod(replace(bound, node_name="a"), 1)
-    backlog.put_pod(replace(ended, finished=True), 1)
-    try_each(backlog, [bound, ended], 2)
-    assert not (backlog._queued_at or backlog._tries)
+@in_loop
+async def test_nothing_is_kept_for_pods_that_wait_no_more():
+    async with scheduling(a=(7, 8)) as cluster:
+        for name in "bound", "deleted":
+            await cluster.create(name)
+        assert cluster.ledger.backlog._queued_at.keys() == {"bound", "deleted"}
+        cluster.put("pods", pod("bound", on="a"))
+        cluster.delete("deleted")
+        await until(lambda: not cluster.ledger.backlog._queued_at)
 
 
 @pytest.mark.parametrize("ahead", [True, False])
@@ -92,3 +77,16 @@ async def test_a_nominee_keeps_its_room_behind_a_long_queue(ahead):
         await until(lambda: cluster.ledger.pods["p"].nominated_node)
         await cluster.work_through(others or await cluster.too_large(), RETURN_SECONDS)
         assert bool(cluster.ledger.reservations.of("p")) == ahead
+
+
+@in_loop
+async def test_a_higher_priority_takes_room_that_is_only_reserved():
+    async with scheduling(a=(7, 0)) as cluster:
+        assert (await cluster.filter(await cluster.create("low"), "a"))["NodeNames"] == ["a"]
+        assert not (await cluster.filter(await cluster.create("equal"), "a"))["NodeNames"]
+        assert cluster.ledger.reservations.of("low")
+        await cluster.filter(urgent := await cluster.create("urgent", priority=9), "a")
+        await until(lambda: "a" in cluster.nominations())
+        assert await cluster.bind("low", "a")
+        assert (await cluster.filter(urgent, "a"))["NodeNames"] == ["a"]
+        assert await cluster.bind("urgent", "a") == "" and not cluster.wrote("eviction")

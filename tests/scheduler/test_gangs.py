@@ -154,19 +154,25 @@ async def test_a_member_that_kube_scheduler_never_brings_releases_all(monkeypatc
         assert not cluster.wrote("binding") and cluster.metric("holds") == 0
 
 
-@pytest.mark.parametrize("ahead", [True, False])
+@pytest.mark.parametrize("case", ["ahead", "behind", "refused once", "refused again and again"])
 @in_loop
-async def test_room_is_kept_while_kube_scheduler_tries_the_pods_ahead(ahead, monkeypatch):
+async def test_room_is_kept_while_kube_scheduler_tries_the_pods_ahead(case, monkeypatch):
     monkeypatch.setattr("numawise.scheduler.gangs.attempt._LOOK_SECONDS", 0.01)
-    monkeypatch.setattr("numawise.scheduler.gangs.queue._FIRST_PAUSE", 60)
+    monkeypatch.setattr("numawise.scheduler.gangs.queue._FIRST_PAUSE", 1000)
+    monkeypatch.setattr("numawise.scheduler.ledger.backlog._RECENT_SECONDS", 1000)
     async with scheduling(x=EMPTY, y=EMPTY) as cluster:
-        others = await cluster.too_large() if ahead else None
-        await create(cluster, "a", 2)
+        others = await cluster.too_large() if case == "ahead" else None
+        member, _ = await create(cluster, "a", 2)
         await until(lambda: cluster.metric("holds") == 2)
-        for one in others or await cluster.too_large():
+        for _ in range(8 * (case == "refused again and again")):
+            await cluster.filter(member, "x", "y")
+        others = others or await cluster.too_large()
+        if case.startswith("refused"):
+            await cluster.filter(member, "x", "y")
+        for one in others:
             await cluster.filter(one, "x", "y")
         monkeypatch.setattr("numawise.scheduler.gangs.attempt.ARRIVAL_SECONDS", 0.1)
-        if ahead:
+        if case in ("ahead", "refused once"):
             await asyncio.sleep(0.3)
             assert cluster.metric("holds") == 2
             monkeypatch.setattr("numawise.scheduler.ledger.backlog._RECENT_SECONDS", 0)

@@ -65,8 +65,6 @@ class Chooser:
         reservation = ledger.reservations.of(pod.key)
         if reservation and reservation.preempting:
             return _with_note(choice, reservation.node)
-        if pod.nominated_node and not (reservation or choice.nodes or self._asked_nominee):
-            self._waiting.nominate(pod, None)
         return choice
 
     async def prioritize(self, pod: Pod, offered: list[str]) -> dict[str, int]:

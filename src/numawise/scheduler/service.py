@@ -209,7 +209,6 @@ class Scheduler:
         """Reset the waiting pods when leadership changes. Only we can now have them retried."""
         self._waiting.clear()
         self._ledger.reservations.expire()
-        self._ledger.backlog.restart(time.monotonic())
         self._gangs.reset(leading)
         if leading:
             for pod in self._ledger.pods.values():

@@ -41,6 +41,7 @@ class _Waiter(Struct):
     """All that kube-scheduler offers, if that is known and rests on rules that we cannot check."""
     called: str = ""
     """The timestamp of the pod's retry; empty once a filter request has followed it."""
+    called_at: float = 0
     awaited_until: float = 0
     clearing_until: float = 0
     """When to clear its stray nomination again, should the watch still show it."""
@@ -254,9 +255,10 @@ class Waiting:
 
     def expire(self, now: float) -> None:
         """End the reservations that are due, unless their nominee is still in the queue."""
+        backlog = self._ledger.backlog
         for key, waiter in self._waiters.items():
             is_awaited = waiter.is_queued(now) and self._ledger.reservations.of(key)
-            if is_awaited and self._ledger.backlog.holds_up([waiter.pod], now):
+            if is_awaited and backlog.holds_up(waiter.pod.priority, waiter.called_at, now):
                 waiter.awaited_until = now + RETURN_SECONDS
 
         def is_queued(own: Reservation) -> bool:
@@ -296,7 +298,8 @@ class Waiting:
 
     def _retry(self, waiter: _Waiter, node: str | None, delay: float = 0) -> None:
         waiter.called, waiter.on_numa = str(time.time_ns()), False
-        waiter.awaited_until = time.monotonic() + RETURN_SECONDS
+        waiter.called_at = time.monotonic()
+        waiter.awaited_until = waiter.called_at + RETURN_SECONDS
         self._tasks.create_task(self._call(waiter, node, waiter.called, delay))
 
     async def _call(self, waiter: _Waiter, node: str | None, stamp: str, delay: float) -> None:

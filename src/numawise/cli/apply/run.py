@@ -225,7 +225,9 @@ class Run:
             if not (what := lacking(found)):
                 return found
             if time.monotonic() > deadline:
-                raise _StopError(f"step {index + 1} took over {self._timeout} s: {what}")
+                raise _StopError(
+                    f"step {index + 1} took over {self._timeout} s (--timeout): {what}"
+                )
             if time.monotonic() > checked + _CHECK_SECONDS:
                 with suppress(InputError):  # the API server may be back in time
                     await self._check()

@@ -8,6 +8,8 @@ import logging
 import math
 import time
 
+from msgspec import Struct
+
 from numawise.formats.objects.kinds import PODS
 from numawise.kube.client import ApiError
 from numawise.kube.events import Recorder
@@ -33,6 +35,12 @@ _WRITTEN = "numawise has chosen the pod's devices, and binds it on the next try"
 _BUSY = "the pod's devices are chosen once the node's other claims are stored"
 
 
+class _Awaited(Struct):
+    since: float
+    is_told: bool = False
+    """Whether the pod's status says yet that its devices are chosen."""
+
+
 class Choices:
     def __init__(self, ledger: Ledger, waiting: Waiting, writer: Writer, events: Recorder) -> None:
         self._ledger, self._waiting, self._writer, self._events = ledger, waiting, writer, events
@@ -40,8 +48,8 @@ class Choices:
         """By pod, the nodes on which kube-scheduler may be allocating for it, and since when."""
         self._clashed: dict[str, dict[str, DeviceId]] = {}
         """By pod and node, a device that it was given although another claim had it."""
-        self._awaited: dict[str, bool] = {}
-        """The pods to come back for their devices, and whether their status says so yet."""
+        self._awaited: dict[str, _Awaited] = {}
+        """The pods to come back for their devices."""
         self._lacking: set[str] = set()
         """The pods refused for an object that kube-scheduler has seen and we have not."""
         self._preferred: dict[str, str] = {}
@@ -61,9 +69,9 @@ class Choices:
 
     def on_verdict(self, key: str, message: str) -> None:
         """Notice a try that one of kube-scheduler's own filters ended, as we are not asked."""
-        if key in self._awaited and _WRITTEN in message:
-            self._awaited[key] = True
-        elif self._awaited.get(key):
+        if (awaited := self._awaited.get(key)) and _WRITTEN in message:
+            awaited.is_told = True
+        elif awaited and awaited.is_told:
             self._give_up(key)
 
     def review(self, now: float) -> None:
@@ -78,13 +86,13 @@ class Choices:
             elif pod and key in self._lacking:
                 self._lacking.remove(key)
                 self._waiting.call(pod, None, with_gang=False)
-            elif pod and self._ledger.backlog.holds_up([pod], now):
+            elif pod and self._ledger.backlog.holds_up(pod.priority, self._awaited[key].since, now):
                 self._ledger.reservations.prolong(key, now + RETURN_SECONDS)
 
     def _give_up(self, key: str) -> None:
         """Stop keeping the pod's room, so that its claims are cleared. A gang keeps its own."""
         own = self._ledger.reservations.of(key)
-        if self._awaited.pop(key, None) is not None and own and own.expires < math.inf:
+        if self._awaited.pop(key, None) and own and own.expires < math.inf:
             self._ledger.reservations.release(key)
 
     def take_scored(self, key: str, node: str) -> bool:
@@ -209,8 +217,8 @@ class Choices:
         chosen, self._written = [one for one in found.claims if one.is_new], pod.key
         for one in chosen:
             await self._writer.allocate(claims[one.name], one, pod, node)
-        ledger.reservations.prolong(pod.key, time.monotonic() + RETURN_SECONDS)
-        self._awaited[pod.key] = False
+        self._awaited[pod.key] = _Awaited(now := time.monotonic())
+        ledger.reservations.prolong(pod.key, now + RETURN_SECONDS)
         await until(lambda: self._is_settled(pod), _PATIENCE)  # then kube-scheduler has it too
         return True
 

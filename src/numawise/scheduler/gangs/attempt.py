@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import Counter
 from collections.abc import Iterable
 
 from numawise.cluster.gangs import Key
@@ -17,6 +18,7 @@ from numawise.service.waiting import wait_at_most
 ARRIVAL_SECONDS = 20.0  # twice as long as kube-scheduler backs off
 _ACKNOWLEDGE_SECONDS, _POLL_SECONDS = 30.0, 0.1
 _LOOK_SECONDS = 5.0  # between looks at the backlog
+_MOST_TRIES = 8  # a member that keeps failing must not hold the room forever
 _NODES_AT_ONCE = 32
 
 
@@ -34,7 +36,15 @@ class Attempt:
         for seat in seats:
             self._reserve(seat.pod, seat.node)
         self._book()
-        self._advanced_at = time.monotonic()
+        self._priority = min((pod.priority for pod in self.pods.values()), default=0)
+        self._queued_at = self._advanced_at = time.monotonic()
+        self._tries: Counter[str] = Counter()
+
+    def note_try(self, key: str) -> None:
+        """A member that is refused, as when its devices are chosen, queues again."""
+        self._tries[key] += 1
+        if self._tries[key] <= _MOST_TRIES:
+            self._queued_at = time.monotonic()
 
     def move(self, pod: Pod, node: str) -> None:
         self._reserve(self.pods[pod.key], node)
@@ -97,7 +107,7 @@ class Attempt:
         while self.absent and not self.failure:
             self._progress.clear()
             now = time.monotonic()
-            if self._ledger.backlog.holds_up((self.pods[key] for key in self.absent), now):
+            if self._ledger.backlog.holds_up(self._priority, self._queued_at, now):
                 self._advanced_at = now
             if (left := self._advanced_at + ARRIVAL_SECONDS - now) > 0:
                 await wait_at_most(self._progress, min(left, _LOOK_SECONDS))

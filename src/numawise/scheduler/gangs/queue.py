@@ -104,14 +104,10 @@ class Gangs:
             self._waiting.add(
                 pod, on_numa=bool(turn.short), allowed=known, with_gang=True, sampled=sampled
             )
-        attempt = turn.attempt
-        seated = attempt and pod.key in attempt.nodes and not attempt.failure
-        if (
-            attempt
-            and seated
-            and (node := await self._pacer.run(self._seat(attempt, pod, offered)))
-        ):
-            return Choice([node])
+        if (attempt := turn.attempt) and pod.key in attempt.nodes and not attempt.failure:
+            attempt.note_try(pod.key)
+            if node := await self._pacer.run(self._seat(attempt, pod, offered)):
+                return Choice([node])
         # Like other refusals, this must not vary with kube-scheduler's sample.
         names = [*self._ledger.names(), *offered] if sampled else offered
         return Choice([], dict.fromkeys(names, Refusal(self._message(turn), permanent=True)))

@@ -217,7 +217,9 @@ class Ledger:
         return max(lower, default=-math.inf)
 
     def may_evict_for(self, pod: Pod) -> bool:
-        outranks = pod.may_preempt and self.lowest_priority < pod.priority
+        """Tell whether the pod may take room from others, whether bound or only reserved."""
+        lowest = min(self.lowest_priority, self.reservations.lowest_priority)
+        outranks = pod.may_preempt and lowest < pod.priority
         return outranks and not self.reservations.order_for(pod)
 
     def freed_since(self, clock: int) -> list[str]:

@@ -1,6 +1,7 @@
 """Room that is kept for pods until they are bound. Only `Reservations` changes it."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -43,6 +44,7 @@ class Reservations:
         self._on_change = on_change
         self._by_pod: dict[str, Reservation] = {}
         self._by_node: dict[str, dict[str, Reservation]] = {}
+        self._priorities: Counter[int] = Counter()
         self._bookings: dict[str, dict[Key, Booking]] = {}
         self._booked: dict[Key, list[str]] = {}
         self._holdings: dict[str, Holding] = {}
@@ -56,6 +58,10 @@ class Reservations:
 
     def on(self, node: str) -> Collection[Reservation]:
         return self._by_node.get(node, {}).values()
+
+    @property
+    def lowest_priority(self) -> float:
+        return min(self._priorities, default=math.inf)
 
     @property
     def booked_nodes(self) -> Collection[str]:
@@ -139,6 +145,7 @@ class Reservations:
         key = reservation.pod.key
         self.release(key)
         self._by_pod[key] = self._by_node.setdefault(reservation.node, {})[key] = reservation
+        self._priorities[reservation.pod.priority] += 1
         self._on_change(reservation.node, False)
 
     def release(self, key: str, *, freed: bool = True) -> Reservation | None:
@@ -146,6 +153,7 @@ class Reservations:
             del (here := self._by_node[reservation.node])[key]
             if not here:
                 del self._by_node[reservation.node]
+            self._priorities -= Counter([reservation.pod.priority])
             self._on_change(reservation.node, freed)
         return reservation
 
