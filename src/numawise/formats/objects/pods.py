@@ -1,6 +1,6 @@
 import marshal
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -103,10 +103,12 @@ _NO_PREDICTION = dict.fromkeys(("numa_nodes", "container_numa_nodes", "report_ve
 _LARGEST_KEPT = 8192
 
 
-@lru_cache(maxsize=1024)  # like pods come together, as lists are sorted by name
-def _known(_key: Hashable) -> list[Any]:
-    """Return the place for what like pods share. The first of them to pass its checks fills it."""
-    return []
+def _shelf() -> Callable[[Hashable], list[Any]]:
+    """Make a place for what like pods share. The first of them to pass its checks fills it."""
+    return lru_cache(maxsize=1024)(lambda _key: [])  # like pods come together, sorted by name
+
+
+_stored_templates, _manifest_templates, _checked_keys = _shelf(), _shelf(), _shelf()
 
 
 class PodObject(Struct, frozen=True):
@@ -212,13 +214,13 @@ def decode_pod(item: Item) -> PodObject:
     if not (item.live or listed):
         _check_keys(item.document["spec"], stored=True)
     template = _template_of(wire, live=item.live)
-    if not (known := _known(msgspec.json.encode(template))):
+    if not (known := _stored_templates(msgspec.json.encode(template))):
         known.append(template)
     return PodObject(_pod(wire, known[0].pod), wire, known[0])
 
 
 def _decode_manifest(wire: WirePod, manifest: Mapping[str, Any]) -> PodObject:
-    known = _known(nameless) if (nameless := _nameless(manifest)) else []
+    known = _manifest_templates(nameless) if (nameless := _nameless(manifest)) else []
     if not known:
         _check_keys(manifest["spec"], stored=False)
     template = known[0] if known else _template_of(wire, live=False)
@@ -276,7 +278,7 @@ def _gang(
 def _check_keys(spec: Mapping[str, Any], *, stored: bool) -> None:
     containers = (*part_of(spec, "initContainers", ()), *part_of(spec, "containers", ()))
     ports = [tuple(port) for one in containers for port in part_of(one, "ports", ())]
-    passed = _known((tuple(spec), tuple(map(tuple, containers)), *ports))
+    passed = _checked_keys((tuple(spec), tuple(map(tuple, containers)), *ports))
     if passed and "affinity" not in spec and SPREAD not in spec:
         return
     check_spelling(spec, keys_of(WireSpec), "spec")
