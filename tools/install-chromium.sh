@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs Debian's Chromium and a font, unless `chromium` is on PATH already.
+# Installs Debian's Chromium and fontconfig, where they are missing.
 set -eu
 . "$(dirname "$0")/common.sh"
 

@@ -41,16 +41,21 @@ def pod(name, cpu=None, level=None, *, memory=None, pool=None, annotations=(), *
     }
 
 
-def sysfs(cpus_per_node):
-    files = {"proc/meminfo": f"MemTotal: {128 << 20} kB\n"}
-    files[f"{SYSTEM}/cpu/online"] = f"0-{2 * cpus_per_node - 1}\n"
-    for cpu in range(2 * cpus_per_node):
-        node, core = divmod(cpu, cpus_per_node)
-        files[f"{SYSTEM}/cpu/cpu{cpu}/topology/physical_package_id"] = f"{node}\n"
-        files[f"{SYSTEM}/cpu/cpu{cpu}/topology/core_id"] = f"{core}\n"
-        files[f"{SYSTEM}/node/node{node}/cpulist"] = f"{node * cpus_per_node}-{cpu}\n"
+def node_files(nodes):
+    """`nodes` has each NUMA node's CPUs."""
+    files = {"proc/meminfo": f"MemTotal: {len(nodes) * 64 << 20} kB\n"}
+    files[f"{SYSTEM}/cpu/online"] = ",".join(str(cpu) for cpus in nodes for cpu in cpus)
+    for node, cpus in enumerate(nodes):
+        files[f"{SYSTEM}/node/node{node}/cpulist"] = ",".join(map(str, cpus))
         files[f"{SYSTEM}/node/node{node}/meminfo"] = f"Node {node} MemTotal: {64 << 20} kB\n"
+        for core, cpu in enumerate(cpus):
+            files[f"{SYSTEM}/cpu/cpu{cpu}/topology/physical_package_id"] = f"{node}\n"
+            files[f"{SYSTEM}/cpu/cpu{cpu}/topology/core_id"] = f"{core}\n"
     return files
+
+
+def sysfs(cpus_per_node):
+    return node_files([range(cpus_per_node), range(cpus_per_node, 2 * cpus_per_node)])
 
 
 class Cluster(FakeApi):

@@ -14,8 +14,8 @@ from numawise.formats.kubelet.folders import SOCKET
 from numawise.formats.reports.node_topology import decode_node_topology
 from numawise.host.kubelet import PIPE
 from tests.agent.grpc_server import Methods, Raw
-from tests.agent.managed_node import CONFIG, Cluster
-from tests.machine_files import SYSTEM, write_folder
+from tests.agent.managed_node import CONFIG, Cluster, node_files
+from tests.machine_files import write_folder
 
 WINDOWS = sys.platform == "win32"
 SERVICE = "runtime.v1.RuntimeService"
@@ -86,16 +86,7 @@ class RecordingRuntime(Methods):
 
 
 def write_machine(folder, nodes):
-    """`nodes` has each NUMA node's CPUs."""
-    files = {"proc/meminfo": f"MemTotal: {len(nodes) * 64 << 20} kB\n"}
-    files[f"{SYSTEM}/cpu/online"] = ",".join(str(cpu) for cpus in nodes for cpu in cpus)
-    for node, cpus in enumerate(nodes):
-        files[f"{SYSTEM}/node/node{node}/cpulist"] = ",".join(map(str, cpus))
-        files[f"{SYSTEM}/node/node{node}/meminfo"] = f"Node {node} MemTotal: {64 << 20} kB\n"
-        for cpu in cpus:
-            files[f"{SYSTEM}/cpu/cpu{cpu}/topology/physical_package_id"] = f"{node}\n"
-            files[f"{SYSTEM}/cpu/cpu{cpu}/topology/core_id"] = f"{cpu}\n"
-    return write_folder(folder, files)
+    return write_folder(folder, node_files(nodes))
 
 
 class ProxiedNode:

@@ -156,8 +156,8 @@ class Containerd:
     def run_pod(self, pod):
         """Do the kubelet's part for a manifest. Returns container ids by name."""
         self.run_sandbox(pod)
-        names = [container["name"] for container in pod["spec"]["containers"]]
-        return {name: self.run_container(pod["metadata"]["name"], name) for name in names}
+        own, names = pod["metadata"]["name"], [one["name"] for one in pod["spec"]["containers"]]
+        return {name: self.start_container(self.create_container(own, name)) for name in names}
 
     def run_sandbox(self, pod):
         metadata = {"uid": str(uuid.uuid4()), "namespace": "default"} | pod["metadata"]
@@ -174,14 +174,11 @@ class Containerd:
         sandbox = self.call("RunPodSandbox", {1: config}).text(1)
         self._sandboxes[name] = sandbox, config, labels, pod["spec"]["containers"]
 
-    def run_container(self, pod, name="app", attempt=0):
-        return self.start_container(self.create_container(pod, name, attempt))
-
-    def create_container(self, pod, name="app", attempt=0):
+    def create_container(self, pod, name="app"):
         sandbox, sandbox_config, labels, containers = self._sandboxes[pod]
         (container,) = (one for one in containers if one["name"] == name)
         config = {
-            1: {1: name, 2: attempt},
+            1: {1: name},
             2: {1: IMAGE},
             3: container.get("command", []),
             9: _pairs(labels | {CONTAINER_NAME: name}),
@@ -208,11 +205,6 @@ class Containerd:
         reply = self.call("ExecSync", {1: container, 2: ["sh", "-ec", script], 3: 120})
         assert reply.number(3) == 0, reply.text(2)
         return reply.text(1)
-
-    def spec(self, container):
-        """The OCI spec that the runtime has stored."""
-        info = self.call("ContainerStatus", {1: container, 2: 1}).child(2).text(2)
-        return json.loads(info)["runtimeSpec"]
 
     def cgroup_file(self, container, name):
         return self._file(self.cgroup_paths(container)[0], name)

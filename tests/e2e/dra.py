@@ -22,8 +22,6 @@ class Driver:
 
     def __init__(self, cluster, kubelet_dir, resource_slice):
         self.cluster, self.name = cluster, resource_slice["spec"]["driver"]
-        self.conflicts = []
-        """Each device that a claim was given while another's pod still ran."""
         self._holders, self._lock, registered = {}, threading.Lock(), threading.Event()
         methods = {
             "GetInfo": lambda _: {1: "DRAPlugin", 2: self.name, 4: ["v1.DRAPlugin"]},
@@ -49,7 +47,6 @@ class Driver:
         uid, names = claim.text(2), [one["device"] for one in own]
         with self._lock:
             if busy := [name for name in names if self._holders.get(name, uid) != uid]:
-                self.conflicts += busy
                 return {2: f"{busy} in use"}
             self._holders |= dict.fromkeys(names, uid)
         return {1: [{1: [one["request"]], 2: one["pool"], 3: one["device"]} for one in own]}
@@ -62,10 +59,8 @@ class Driver:
 
 def start_drivers(cleanup, cluster, kubelet_dir, slices):
     """A driver for each slice. `cleanup` is an ExitStack, such as that of `kubelets`."""
-    drivers = [Driver(cluster, kubelet_dir, one) for one in slices]
-    for driver in drivers:
-        cleanup.callback(driver.close)
-    return drivers
+    for one in slices:
+        cleanup.callback(Driver(cluster, kubelet_dir, one).close)
 
 
 def results(claim):

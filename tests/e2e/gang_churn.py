@@ -1,6 +1,5 @@
 """Gangs and lone pods come and go on unequal nodes, while the scheduler is killed at random."""
 
-import os
 import time
 from collections import Counter
 from random import Random
@@ -12,7 +11,7 @@ from tests.e2e.objects import pod
 from tests.e2e.scheduling import node_of, start_scheduling
 from tests.e2e.test_gangs import GANG, member
 
-SECONDS = float(os.environ.get("NUMAWISE_CHURN_SECONDS", "120"))
+SECONDS = 120
 PARTLY_BOUND_SECONDS = 20
 
 

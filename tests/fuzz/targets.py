@@ -124,10 +124,13 @@ def tar(data):
 def tar_round_trip(data):
     """Read back a name and a link that `tarfile` wrote in each of its long forms."""
     name = "a" + data.decode(errors="replace").replace("\0", "") + "b"
+    if len(name.encode()) > 4096 or name.count("/") > 100:  # past the reader's limits
+        return
     files = {name: "1", "link": Link(name)}
     for tar_format in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT):
         with decompressed(tar_bytes(files, tar_format=tar_format)) as stream:
-            assert list(tar_members(stream)) == [(name, b"1"), ("link", str(Link(name)))]
+            members = must_parse(list, tar_members(stream))
+        assert members == [(name, b"1"), ("link", str(Link(name)))]
 
 
 def annotations(data):
