@@ -209,6 +209,32 @@ async def test_no_other_pod_is_bound_into_a_planned_gangs_room():
 
 
 @in_loop
+async def test_a_preemptor_does_not_count_on_a_planned_gangs_room():
+    async with scheduling(x=EMPTY) as cluster:
+        pods, urgent = await create(cluster, "a", 2), await cluster.create("urgent", priority=9)
+        await until(lambda: cluster.metric("holds") == 2)
+        assert not (await cluster.filter(urgent, "x"))["NodeNames"]
+        assert not cluster.ledger.reservations.of("urgent")
+        assert await place(cluster, pods) == ["x", "x"]
+
+
+@pytest.mark.parametrize("nodes", [{"x": (7, 0), "y": (7, 0)}, {"x": EMPTY}])
+@in_loop
+async def test_no_member_is_bound_if_any_would_take_a_preemptors_room(nodes, monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.gangs.queue._FIRST_PAUSE", 60)
+    async with scheduling(**nodes) as cluster:
+        pods, _ = await create(cluster, "a", 2), await cluster.create("p", cpu=5)
+        await until(lambda: cluster.metric("holds") == 2)
+        seats = [cluster.ledger.reservations.of(name).node for name in ("a0", "a1")]
+        for one, node in zip(pods, seats, strict=True):
+            assert (await cluster.filter(one, *nodes))["NodeNames"] == [node]
+        cluster.ledger.reservations.reserve_for_preemptor(cluster.ledger.pods["p"], "x", 1e12)
+        errors = await asyncio.gather(*map(cluster.bind, ("a0", "a1"), seats))
+        assert all("its room on x was taken" in error for error in errors)
+        assert not cluster.wrote("binding")
+
+
+@in_loop
 async def test_a_binding_that_fails_leaves_the_gang_first_in_line():
     async with two_nodes() as cluster:
         pods = await create(cluster, "b", 4)

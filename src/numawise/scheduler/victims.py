@@ -101,8 +101,10 @@ class Victims:
         entry = self._ledger.entry(node)
         if entry is None or (now := entry.view()) is None or entry.is_booked_against(pod):
             return None
-        others = (*now.pods, *(one.pod for one in entry.reserved))
-        if not (besides or entry.is_settling or any(p.priority < pod.priority for p in others)):
+        outranks = any(p.priority < pod.priority for p in now.pods) or any(
+            one.yields_to(pod.priority) for one in entry.reserved
+        )
+        if not (besides or entry.is_settling or outranks):
             return None
         view, budgets = entry.future_view(pod.priority) or now, self._ledger.budgets
         lost = self._ledger.roster.lost_with

@@ -5,7 +5,6 @@ The claim's change wakes the pod, and on that try its node is passed.
 """
 
 import logging
-import math
 import time
 
 from msgspec import Struct
@@ -92,7 +91,7 @@ class Choices:
     def _give_up(self, key: str) -> None:
         """Stop keeping the pod's room, so that its claims are cleared. A gang keeps its own."""
         own = self._ledger.reservations.of(key)
-        if self._awaited.pop(key, None) and own and own.expires < math.inf:
+        if self._awaited.pop(key, None) and own and not own.is_seat:
             self._ledger.reservations.release(key)
 
     def take_scored(self, key: str, node: str) -> bool:

@@ -98,7 +98,7 @@ class Attempt:
             raise
         finally:
             for key in self.nodes:
-                if (own := self._ledger.reservations.of(key)) and own.expires == math.inf:
+                if (own := self._ledger.reservations.of(key)) and own.is_seat:
                     self._ledger.reservations.release(key)
             self._ledger.reservations.book(self.key, {})
             self._ended.set()
@@ -122,7 +122,8 @@ class Attempt:
     def _lost_node(self) -> str:
         for node in dict.fromkeys(self.nodes.values()):
             entry, bookings = self._ledger.entry(node), self._ledger.reservations.bookings(node)
-            if not (entry and any(one.gang == self.key and entry.keeps(one) for one in bookings)):
+            own = [one for one in bookings if one.gang == self.key]
+            if not (entry and any(map(entry.may_bind, own))):
                 return node
         return ""
 

@@ -187,9 +187,9 @@ class NodeLedger:
         return view and self._with_reserved(view, self.ahead_of(key))
 
     def future_view(self, priority: int) -> NodeView | None:
-        """Return a preemptor's view: settled, and with the reservations that are not below it."""
+        """Return a preemptor's view: settled, and with the reservations that it must leave."""
         view = self.view()
-        reservations = [one for one in self.reserved if one.pod.priority >= priority]
+        reservations = [one for one in self.reserved if not one.yields_to(priority)]
         return view and self._with_reserved(
             settled(view, _victims(view, reservations)), reservations
         )
@@ -247,7 +247,7 @@ class NodeLedger:
             return Fit(
                 fits=False, reason=UNACKNOWLEDGED, message="not now: its GPU slots are changing"
             )
-        if self._takes_reserved_room(view, pod):
+        if self._takes_reserved_room(view, [pod]):
             message = "not now: the room is held for a pod that preempted others"
             return Fit(fits=False, reason=RESERVED, message=message)
         for booking in self._reservations.bookings(self._name):
@@ -295,6 +295,13 @@ class NodeLedger:
         unbound = (pod for pod in booking.members if not self.running(pod.key))
         return fit_together(view, map(self._claims.resolved, unbound))
 
+    def may_bind(self, booking: Booking) -> bool:
+        """Tell whether the booking's members fit now, and leave the preemptors their room."""
+        if (view := self.view()) is None or not self.keeps(booking):
+            return False
+        unbound = [self._claims.resolved(p) for p in booking.members if not self.running(p.key)]
+        return not self._takes_reserved_room(view, unbound)
+
     def _takes_booked_room(self, view: NodeView, pod: Pod, booking: Booking) -> bool:
         if pod.priority > booking.priority or booking.gang == gang_key(pod):
             return False
@@ -306,12 +313,14 @@ class NodeLedger:
 
         return self._conflicts(booking, pod, displaces)
 
-    def _takes_reserved_room(self, view: NodeView, pod: Pod) -> bool:
-        first = self._reservations.ahead_of(pod, self._name)
-        if not (ahead := [self._claims.resolved(one.pod) for one in first]):
+    def _takes_reserved_room(self, view: NodeView, pods: Sequence[Pod]) -> bool:
+        first = (one for pod in pods for one in self._reservations.ahead_of(pod, self._name))
+        if not (ahead := {self._claims.resolved(one.pod) for one in first}):
             return False
-        victims = _victims(view, self.reserved)
-        after = settled(bind(view, pod, fit(view, pod)), victims)
+        victims, after = _victims(view, self.reserved), view
+        for pod in pods:
+            after = bind(after, pod, fit(after, pod))
+        after = settled(after, victims)
         # Another project's report may still count what victims held after they are gone.
         return any(
             not fit(after, other).fits

@@ -26,6 +26,14 @@ class Reservation(Struct, frozen=True):
     delegated: bool = False
     """Whether kube-scheduler evicts them."""
 
+    @property
+    def is_seat(self) -> bool:
+        """Whether a gang's attempt keeps the room, and alone may end that."""
+        return self.expires == math.inf
+
+    def yields_to(self, priority: int) -> bool:
+        return self.pod.priority < priority and not self.is_seat
+
 
 class Booking(Struct, frozen=True, eq=False):
     """Room on one node that other pods must leave to a gang's members, up to some priority."""
@@ -129,7 +137,7 @@ class Reservations:
         delegated: bool = False,
     ) -> None:
         """Reserve the room that victims will leave. Lower priorities lose theirs on the node."""
-        for other in [one for one in self.on(node) if one.pod.priority < pod.priority]:
+        for other in [one for one in self.on(node) if one.yields_to(pod.priority)]:
             self.release(other.pod.key)
         keys = tuple(victim.key for victim in victims)
         self.restore(Reservation(pod, node, now + PREEMPTOR_SECONDS, True, keys, delegated))
