@@ -81,7 +81,11 @@ async def test_a_nominee_keeps_its_room_behind_a_long_queue(ahead):
 
 @in_loop
 async def test_a_higher_priority_takes_room_that_is_only_reserved():
-    async with scheduling(a=(7, 0)) as cluster:
+    others = {f"b{number}": (7, 0) for number in range(8)}
+    async with scheduling(a=(7, 0), **others) as cluster:
+        for node in others:
+            await cluster.create(f"on-{node}")
+            assert await cluster.bind(f"on-{node}", node) == ""
         assert (await cluster.filter(await cluster.create("low"), "a"))["NodeNames"] == ["a"]
         assert not (await cluster.filter(await cluster.create("equal"), "a"))["NodeNames"]
         assert cluster.ledger.reservations.of("low")

@@ -216,6 +216,7 @@ async def test_a_preemptor_does_not_count_on_a_planned_gangs_room():
         assert not (await cluster.filter(urgent, "x"))["NodeNames"]
         assert not cluster.ledger.reservations.of("urgent")
         assert await place(cluster, pods) == ["x", "x"]
+        await until(lambda: "urgent" in cluster.wrote("status"))  # it may now evict them
 
 
 @pytest.mark.parametrize("nodes", [{"x": (7, 0), "y": (7, 0)}, {"x": EMPTY}])

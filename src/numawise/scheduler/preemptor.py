@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -37,6 +38,8 @@ class Preemptor:
         self._searches: set[str] = set()
         """The keys of the pods for which a search is under way."""
         self._reconsidering = asyncio.Event()
+        self._above = math.inf
+        """The next round of searches is for the pods of a priority above this."""
         self.reconsidered = 0
         """A count of the events after which pods may be evicted that could not be before."""
         self._put_off: set[str] = set()
@@ -46,21 +49,29 @@ class Preemptor:
         """Search again for the waiting pods, as pods may be evicted that could not be before."""
         self._victims.reconsider(spared)
         self.reconsidered += 1
+        self.search_above(-math.inf)
+
+    def search_above(self, priority: float) -> None:
+        """Search for the waiting pods that outrank this, on the nodes that have changed."""
+        self._above = min(self._above, priority)
         self._reconsidering.set()
 
     async def run(self) -> None:
         while True:
             await self._reconsidering.wait()
             self._reconsidering.clear()
+            above, self._above = self._above, math.inf
             try:
-                await self._pacer.run(self._retry_hopeful())
+                await self._pacer.run(self._retry_hopeful(above))
             except Exception:
                 log.exception("a search for victims failed")
 
-    def _retry_hopeful(self) -> Job[None]:
+    def _retry_hopeful(self, above: float) -> Job[None]:
         """A retry costs writes, so only the pods for which there are victims get one."""
         for pod in self._waiting.preemptors():
-            if (yield from self._victims.search(pod, self._ledger.names())):
+            if pod.priority > above and (
+                yield from self._victims.search(pod, self._ledger.names())
+            ):
                 self._waiting.retry_preemptors([pod.key])
             yield
 
@@ -89,7 +100,8 @@ class Preemptor:
             return plain
         if ledger.reservations.of(pod.key):
             return {}  # room came during the search
-        if helpful and pod.key not in self._waiting:
+        has_seats = any(one.is_seat for node in proposed for one in ledger.reservations.on(node))
+        if (helpful or has_seats) and pod.key not in self._waiting:
             self._waiting.add(pod, on_numa=False)
         if plain:
             return self._delegate(pod, plain)

@@ -57,7 +57,7 @@ class Victims:
         others: list[str] = []
         for name in candidates:
             entry = self._ledger.entry(name)
-            (settling if entry and entry.is_settling else others).append(name)
+            (settling if entry and entry.may_have_room(pod.priority) else others).append(name)
             yield
         best, least = None, (self._ledger.lowest_priority, 1)
         deadline = time.monotonic() + SEARCH_SECONDS
@@ -101,10 +101,8 @@ class Victims:
         entry = self._ledger.entry(node)
         if entry is None or (now := entry.view()) is None or entry.is_booked_against(pod):
             return None
-        outranks = any(p.priority < pod.priority for p in now.pods) or any(
-            one.yields_to(pod.priority) for one in entry.reserved
-        )
-        if not (besides or entry.is_settling or outranks):
+        outranks = any(p.priority < pod.priority for p in now.pods)
+        if not (besides or outranks or entry.may_have_room(pod.priority)):
             return None
         view, budgets = entry.future_view(pod.priority) or now, self._ledger.budgets
         lost = self._ledger.roster.lost_with

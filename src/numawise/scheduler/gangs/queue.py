@@ -50,7 +50,7 @@ class Gangs:
     ) -> None:
         self._ledger, self._waiting, self._binder = ledger, waiting, binder
         self._lookup, self._metrics, self._tasks = lookup, metrics, tasks
-        self._events = Recorder(api, SCHEDULER_COMPONENT)
+        self._preemptor, self._events = preemptor, Recorder(api, SCHEDULER_COMPONENT)
         self._line = Line()
         self.room = Room(ledger, self._line, waiting, preemptor, tasks)
         self._pacer, self._planning = Pacer(), asyncio.Lock()
@@ -305,6 +305,7 @@ class Gangs:
         except Exception:
             log.exception("binding a gang failed")
         turn.attempt, turn.planned_at, turn.why = None, None, attempt.failure
+        self._preemptor.search_above(turn.gang.priority)  # they had to leave its seats alone
         self._metrics.gangs.labels("released" if attempt.failure else "bound").inc()
         fields = {"gang": turn.gang.name, "pods": len(attempt.pods), "why": attempt.failure}
         log.info("a gang was released" if attempt.failure else "a gang was bound", extra=fields)

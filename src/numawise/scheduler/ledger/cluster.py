@@ -218,9 +218,11 @@ class Ledger:
 
     def may_evict_for(self, pod: Pod) -> bool:
         """Tell whether the pod may take room from others, whether bound or only reserved."""
-        lowest = min(self.lowest_priority, self.reservations.lowest_priority)
-        outranks = pod.may_preempt and lowest < pod.priority
-        return outranks and not self.reservations.order_for(pod)
+        reservations = self.reservations
+        outranks = (
+            reservations.lowest_priority < pod.priority or self.priority_below(pod) > -math.inf
+        )
+        return pod.may_preempt and outranks and not reservations.order_for(pod)
 
     def freed_since(self, clock: int) -> list[str]:
         """Return the nodes that may take a pod that they did not at this reading of `clock`."""

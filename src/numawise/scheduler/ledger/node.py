@@ -194,10 +194,9 @@ class NodeLedger:
             settled(view, _victims(view, reservations)), reservations
         )
 
-    @property
-    def is_settling(self) -> bool:
-        """Whether room may appear here without any further eviction."""
-        return self.is_changing or any(one.victims for one in self.reserved)
+    def may_have_room(self, priority: int) -> bool:
+        """Tell whether a preemptor may get room here without any further eviction."""
+        return self.is_changing or any(o.victims or o.yields_to(priority) for o in self.reserved)
 
     @property
     def is_changing(self) -> bool:
