@@ -236,6 +236,25 @@ async def test_no_member_is_bound_if_any_would_take_a_preemptors_room(nodes, mon
 
 
 @in_loop
+async def test_a_preemptor_that_comes_while_a_gang_is_being_bound_does_not_split_it(monkeypatch):
+    monkeypatch.setattr("numawise.scheduler.gangs.queue._FIRST_PAUSE", 60)
+    async with scheduling(x=EMPTY) as cluster:
+        pods, _ = await create(cluster, "a", 2), await cluster.create("p", cpu=5)
+        ledger, assume = cluster.ledger, cluster.ledger.assume
+
+        def assume_and_preempt(bound, now):
+            assume(bound, now)
+            ledger.reservations.reserve_for_preemptor(ledger.pods["p"], "x", 1e12)
+
+        monkeypatch.setattr(ledger, "assume", assume_and_preempt)
+        await until(lambda: cluster.metric("holds") == 2)
+        for one in pods:
+            assert (await cluster.filter(one, "x"))["NodeNames"] == ["x"]
+        assert await asyncio.gather(cluster.bind("a0", "x"), cluster.bind("a1", "x")) == ["", ""]
+        assert not ledger.is_ready(ledger.reservations.of("p"))
+
+
+@in_loop
 async def test_a_binding_that_fails_leaves_the_gang_first_in_line():
     async with two_nodes() as cluster:
         pods = await create(cluster, "b", 4)

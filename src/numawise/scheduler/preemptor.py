@@ -68,10 +68,8 @@ class Preemptor:
 
     def _retry_hopeful(self, above: float) -> Job[None]:
         """A retry costs writes, so only the pods for which there are victims get one."""
-        for pod in self._waiting.preemptors():
-            if pod.priority > above and (
-                yield from self._victims.search(pod, self._ledger.names())
-            ):
+        for pod in self._waiting.preemptors(above):
+            if (yield from self._victims.search(pod, self._ledger.names())):
                 self._waiting.retry_preemptors([pod.key])
             yield
 

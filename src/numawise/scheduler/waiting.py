@@ -241,9 +241,10 @@ class Waiting:
             reservation = self._ledger.reservations.of(waiter.pod.key)
             self._retry(waiter, reservation.node if reservation else None)
 
-    def preemptors(self) -> list[Pod]:
-        """Return the pods that may preempt, and have neither a reservation nor a retry to come."""
-        return [waiter.pod for waiter in self._waiters.values() if self._may_preempt(waiter)]
+    def preemptors(self, above: float) -> list[Pod]:
+        """Return the pods above this priority that may preempt, with no room or retry to come."""
+        waiters = (one for one in self._waiters.values() if one.pod.priority > above)
+        return [one.pod for one in waiters if self._may_preempt(one)]
 
     def retry_preemptors(self, keys: Collection[str]) -> None:
         for waiter in filter(None, map(self._waiters.get, keys)):

@@ -218,11 +218,9 @@ class Ledger:
 
     def may_evict_for(self, pod: Pod) -> bool:
         """Tell whether the pod may take room from others, whether bound or only reserved."""
-        reservations = self.reservations
-        outranks = (
-            reservations.lowest_priority < pod.priority or self.priority_below(pod) > -math.inf
-        )
-        return pod.may_preempt and outranks and not reservations.order_for(pod)
+        if not pod.may_preempt or self.reservations.order_for(pod):
+            return False
+        return self.reservations.any_yields_to(pod.priority) or self.priority_below(pod) > -math.inf
 
     def freed_since(self, clock: int) -> list[str]:
         """Return the nodes that may take a pod that they did not at this reading of `clock`."""

@@ -246,7 +246,9 @@ class NodeLedger:
             return Fit(
                 fits=False, reason=UNACKNOWLEDGED, message="not now: its GPU slots are changing"
             )
-        if self._takes_reserved_room(view, [pod]):
+        # `may_bind` has judged a gang whole, and a preemptor that came since must not split it.
+        is_seated = binding and (own := self._reservations.of(pod.key)) and own.is_seat
+        if not is_seated and self._takes_reserved_room(view, [pod]):
             message = "not now: the room is held for a pod that preempted others"
             return Fit(fits=False, reason=RESERVED, message=message)
         for booking in self._reservations.bookings(self._name):
@@ -291,15 +293,16 @@ class NodeLedger:
             return False
         if booking.awaited is not None:
             view = settled(view, [pod for pod in view.pods if pod.key in booking.awaited])
-        unbound = (pod for pod in booking.members if not self.running(pod.key))
-        return fit_together(view, map(self._claims.resolved, unbound))
+        return fit_together(view, self._unbound(booking))
 
     def may_bind(self, booking: Booking) -> bool:
         """Tell whether the booking's members fit now, and leave the preemptors their room."""
         if (view := self.view()) is None or not self.keeps(booking):
             return False
-        unbound = [self._claims.resolved(p) for p in booking.members if not self.running(p.key)]
-        return not self._takes_reserved_room(view, unbound)
+        return not self._takes_reserved_room(view, self._unbound(booking))
+
+    def _unbound(self, booking: Booking) -> list[Pod]:
+        return [self._claims.resolved(pod) for pod in booking.members if not self.running(pod.key)]
 
     def _takes_booked_room(self, view: NodeView, pod: Pod, booking: Booking) -> bool:
         if pod.priority > booking.priority or booking.gang == gang_key(pod):

@@ -53,6 +53,7 @@ class Reservations:
         self._by_pod: dict[str, Reservation] = {}
         self._by_node: dict[str, dict[str, Reservation]] = {}
         self._priorities: Counter[int] = Counter()
+        """Those of the reservations that a higher priority may take."""
         self._bookings: dict[str, dict[Key, Booking]] = {}
         self._booked: dict[Key, list[str]] = {}
         self._holdings: dict[str, Holding] = {}
@@ -67,9 +68,8 @@ class Reservations:
     def on(self, node: str) -> Collection[Reservation]:
         return self._by_node.get(node, {}).values()
 
-    @property
-    def lowest_priority(self) -> float:
-        return min(self._priorities, default=math.inf)
+    def any_yields_to(self, priority: int) -> bool:
+        return any(one < priority for one in self._priorities)
 
     @property
     def booked_nodes(self) -> Collection[str]:
@@ -153,7 +153,8 @@ class Reservations:
         key = reservation.pod.key
         self.release(key)
         self._by_pod[key] = self._by_node.setdefault(reservation.node, {})[key] = reservation
-        self._priorities[reservation.pod.priority] += 1
+        if not reservation.is_seat:
+            self._priorities[reservation.pod.priority] += 1
         self._on_change(reservation.node, False)
 
     def release(self, key: str, *, freed: bool = True) -> Reservation | None:
@@ -161,7 +162,8 @@ class Reservations:
             del (here := self._by_node[reservation.node])[key]
             if not here:
                 del self._by_node[reservation.node]
-            self._priorities -= Counter([reservation.pod.priority])
+            if not reservation.is_seat:
+                self._priorities -= Counter([reservation.pod.priority])
             self._on_change(reservation.node, freed)
         return reservation
 
