@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 
 from msgspec import Struct
 
@@ -242,6 +243,7 @@ class _Search:
         """Return the pods and nodes that come nearest to the quorum, and whether it was cut."""
         best = none = (0,) * len(self._kinds)
         ways: dict[_Tally, _Way | None] = {none: None}
+        added_to = Counter[_Tally]()  # by a node's tally, how many of the ways have had it added
         sharing = any(self._shared)
         least, hosts = self._needed.count, Counter[tuple[int, ...]]()
         for name, open_kinds in (yield from self._nodes()).items():
@@ -253,7 +255,8 @@ class _Search:
                 continue
             orders = yield from self._orders(name, open_kinds)
             hosts[alike] += not sharing and all((kind,) in orders.values() for kind in alike)
-            for tally, way in list(ways.items()):
+            known, first = len(ways), min((added_to[more] for more in orders), default=len(ways))
+            for tally, way in list(islice(ways.items(), first, None)):
                 for more, order in orders.items():
                     total = tuple(map(int.__add__, tally, more))
                     if total in ways or any(map(int.__gt__, total, self._most)):
@@ -267,7 +270,10 @@ class _Search:
                 if not least:
                     return self._seats(ways[best]), False
                 yield
+            for more in orders:
+                added_to[more] = known
             if len(ways) > _EXACT_TALLIES and not sharing:
+                added_to.clear()
                 ways = {tally: ways[tally] for tally in (best, *_largest(ways))}
         return self._seats(ways[best]), self._cut_short
 
