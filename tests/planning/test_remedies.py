@@ -178,6 +178,26 @@ def test_limits_are_completed_for_a_pod_that_fits_unpinned():
     assert remedies(pod(containers=[web]), Host()) == remedies(pod(), Host()) == ()
 
 
+def test_a_container_with_no_amount_gets_what_the_pods_own_resources_leave():
+    def offered(*containers):
+        whole = {"limits": {"cpu": 12, "memory": "8Gi"}}
+        return remedies(pod(containers=list(containers), resources=whole), Host())
+
+    (only,) = offered({"name": "app"})
+    assert only.aligned and limits(only) == {"app": {"cpu": "12", "memory": "8Gi"}}
+    (only,) = offered({"name": "app"}, {"name": "logs"})
+    assert limits(only) == {
+        "app": {"cpu": "11", "memory": "8064Mi"},
+        "logs": {"cpu": "100m", "memory": "128Mi"},
+    }
+
+
+def test_limits_that_would_pin_nothing_are_not_offered():
+    whole = {"requests": {"cpu": 12, "memory": "8Gi"}, "limits": {"cpu": 12, "memory": "8Gi"}}
+    small = {"name": "app", "resources": {"requests": {"cpu": "200m", "memory": "1Gi"}}}
+    assert remedies(pod(containers=[small], resources=whole), Host()) == ()
+
+
 def test_a_pod_that_is_newly_pinned_may_need_a_second_change():
     resources = {"requests": {"cpu": 12, "memory": "1Gi"}, "limits": {GPU: 8}}
     document = pod(containers=[{"name": "app", "resources": resources}])

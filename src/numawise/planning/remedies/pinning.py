@@ -8,7 +8,7 @@ from numawise.admission.pins import pins
 from numawise.admission.unpinned import GapKind, Unpinned, why_unpinned
 from numawise.model.kubelet import MemoryPolicy
 from numawise.model.resources import CPU, MEMORY, NO_RESOURCES
-from numawise.model.shape import Container
+from numawise.model.shape import Container, ContainerKind, PodShape
 from numawise.model.state import POD_LEVEL
 from numawise.planning.remedies.remedy import RemedyKind, Step, Trial
 from numawise.planning.remedies.resizing import (
@@ -29,10 +29,18 @@ def unpinned(trial: Trial) -> Unpinned | None:
     return why_unpinned(trial.view.state.setup, trial.pod.shape) if trial.view.states else None
 
 
+def is_pinned(trial: Trial) -> bool:
+    """A pod that has become too small to look meant for pinning is not `unpinned` either."""
+    found = pins(trial.view.state.setup, trial.pod.shape)
+    own = any(map(found.cpus_of, trial.pod.shape.containers)) or found.pod_level.amount(CPU)
+    return bool(own) and not unpinned(trial)
+
+
 def with_limits(trial: Trial) -> Iterator[Trial]:
     """Yield the pod made Guaranteed: with requests raised to limits, then limits lowered."""
     if not (why := unpinned(trial)) or any(g.kind is GapKind.NODE_POLICY for g in why.gaps):
         return
+    *_, whole = askers(trial.pod.shape)
     if any(gap.kind is GapKind.POD_RESOURCES for gap in why.gaps):
         shape = replace(
             trial.pod.shape,
@@ -56,12 +64,36 @@ def with_limits(trial: Trial) -> Iterator[Trial]:
         caveat = f"Where {names} had no amount, it is a guess: put in what it needs."
     words = f"give {who} equal requests and limits for cpu and memory, so that the pod is pinned"
     step = Step(RemedyKind.COMPLETE_LIMITS, words, caveat=caveat)
-    has_two_ways = any(gap.kind is GapKind.BELOW_LIMIT for gap in gaps)
+    has_two_ways = any(gap.kind is GapKind.BELOW_LIMIT for gap in gaps) or any(
+        0 < whole.requests.amount(name) < whole.limits.amount(name) for name in _heirs(open_ends)
+    )
     for generous in (True, False) if has_two_ways else (True,):
         amounts: dict[str, dict[str, int]] = {}
         for one, name in open_ends:
             amounts.setdefault(one.name, {})[name] = _settled(one, name, generous)
+        completed = resized(trial.pod, amounts, as_limits=True).shape
+        for name, one in _heirs(open_ends).items():
+            amounts[one.name][name] = _inherited(whole, completed, name, generous)
         yield trial.then(step, pod=resized(trial.pod, amounts, as_limits=True))
+
+
+def _heirs(open_ends: list[tuple[Container, str]]) -> dict[str, Container]:
+    """Return, by resource, the first of the app containers that name no amount of it."""
+    return {
+        name: one
+        for one, name in reversed(open_ends)
+        if one.name != POD_LEVEL and one.kind is ContainerKind.APP and not one.requests.amount(name)
+    }
+
+
+def _inherited(whole: Container, shape: PodShape, resource: str, generous: bool) -> int:
+    """Return what the pod's own `resources` leave for a container that has only a token."""
+    token = _TOKEN[resource]
+    running = (one for one in shape.containers if one.kind is not ContainerKind.INIT)
+    others = sum(one.requests.amount(resource) for one in running) - token
+    left = _settled(whole, resource, generous) - others
+    unit = 1000 if resource == CPU else MIB
+    return round_to(left, unit, up=False) if left >= max(unit, token) else token
 
 
 def _settled(one: Container, resource: str, generous: bool) -> int:

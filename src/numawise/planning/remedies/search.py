@@ -96,9 +96,11 @@ def _pinned(trials: Sequence[Trial]) -> list[Trial]:
 
     def candidates(up: bool) -> Iterator[Trial]:
         for trial in trials[:MAX_NODES_TRIED]:
-            for limited in pinning.with_limits(trial) if pinning.unpinned(trial) else [trial]:
+            why = pinning.unpinned(trial)
+            for limited in pinning.with_limits(trial) if why else [trial]:
                 after = pinning.rounded(limited, up=up)
-                if after.steps != trial.steps and not pinning.unpinned(after):
+                is_mended = pinning.is_pinned(after) if why else not pinning.unpinned(after)
+                if after.steps != trial.steps and is_mended:
                     yield after
 
     found = [next((t for t in candidates(up) if t.found.fits), None) for up in (True, False)]
