@@ -1,9 +1,10 @@
 """Loads a command's POD argument together with its cluster."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from numawise.cli.options.cluster import ClusterSource
@@ -25,14 +26,15 @@ POD_HELP = (
 _ABOUT_THE_CLUSTER = ("pods bound to nodes", "no ResourceSlice", "pods name DRA objects")
 """How the warnings begin of what a manifest lacks and the cluster has."""
 _NAMESPACED = ("PodGroup", "Workload", "ResourceClaim", "ResourceClaimTemplate")
+_CLUSTER_WIDE = ("DeviceClass", "ResourceSlice", "PriorityClass")
 
 
 def load_with_pods(
     pod: str, source: ClusterSource, namespace: str | None, *, moving: bool = False
 ) -> tuple["Cluster", "Subject"]:
-    """Load both. A pod from a manifest takes its priority from the cluster's PriorityClasses.
+    """Load both. A manifest's rules are looked up among the cluster's pods.
 
-    Its claims are looked up in its own file and in the cluster, and its rules among the pods.
+    Its PriorityClass, claims and volumes are looked up in its own file and in the cluster.
     """
     from numawise.cluster.dra.lookups import looked_up, with_bound_needs
 
@@ -63,8 +65,7 @@ def _load(
     pod: str, source: ClusterSource, namespace: str | None, moving: bool
 ) -> tuple["Cluster", "Subject"]:
     from numawise.cluster.dra.lookups import with_objects
-    from numawise.cluster.gangs import gang_key, groups_by_key
-    from numawise.formats.objects.cluster import parse_cluster
+    from numawise.cluster.gangs import groups_by_key
     from numawise.formats.objects.names import Finder, Name
     from numawise.planning.subject import subject_of
 
@@ -79,17 +80,14 @@ def _load(
             yield item
 
     if _is_file(pod):
-        items, count = _manifest(pod, namespace)
-        cluster = source.load(objects())
-        own = parse_cluster([*classes, *items])
-        warn(text for text in own.warnings if not text.startswith(_ABOUT_THE_CLUSTER))
-        keys = {gang_key(one) for one in own.pods}
-        if not own.pods or (count > 1 and (len(keys) > 1 or None in keys)):
-            advice = ": give the file as part of CLUSTER, and one pod's name as POD" * (count > 1)
-            raise InputError(
-                f"{source_name(pod)}: expected one Pod or workload with replicas,"
-                f" found {count}{advice}"
-            )
+        manifest = _manifest(pod, namespace)
+        if manifest.has_nodes and pod not in (source.files or ()):
+            # Before the cluster is read, or swapped arguments are blamed on the other file.
+            _own_objects(manifest, [], ())
+            warn([f"{manifest.name}: its nodes count only if it is given as CLUSTER too"])
+        cluster = source.load(_with_missing(objects(), manifest.referred))
+        own = _own_objects(manifest, classes, cluster.warnings)
+        warn(_warnings(own, cluster.warnings))
         groups = groups_by_key((*cluster.others, *own.others))
         # A Pod's manifest may be that of one member, whose fellows are in the cluster.
         names = {one.full_name for one in own.pods}
@@ -166,8 +164,9 @@ def _in_namespace(namespace: str | None, file: str, own: "Item") -> "Item":
         return own
     if (given := own.text("metadata", "namespace")) and given != namespace:
         raise InputError(f"{file} is in the namespace {given}, but --namespace is {namespace}")
-    metadata = own.document["metadata"] | {"namespace": namespace}
-    return replace(own, content={**own.document, "metadata": metadata})
+    if not isinstance(metadata := own.get("metadata"), dict):
+        return own  # its reader says what is wrong
+    return replace(own, content={**own.document, "metadata": metadata | {"namespace": namespace}})
 
 
 def _is_file(pod: str) -> bool:
@@ -177,20 +176,78 @@ def _is_file(pod: str) -> bool:
         return False
 
 
-def _manifest(file: str, namespace: str | None) -> tuple[list["Item"], int]:
-    """Return the file's pods, workloads, groups and DRA objects, and how many of them have pods."""
-    from numawise.formats.objects.items import read_objects
-    from numawise.formats.objects.workloads import pods_in
+class _Manifest(Struct, frozen=True):
+    name: str
+    items: list["Item"]
+    """Pods, workloads, groups, classes and DRA objects, and what is skipped with a warning."""
+    referred: list["Item"]
+    """What the pods' rules refer to, which is looked up in the cluster."""
+    count: int
+    """How many of the items have pods."""
+    has_nodes: bool
 
-    items, count = [], 0
+
+def _manifest(file: str, namespace: str | None) -> _Manifest:
+    from numawise.formats.objects import kinds
+    from numawise.formats.objects.items import read_objects
+    from numawise.formats.objects.workloads import pods_in, workload_kind
+    from numawise.model.cluster import ReportKind
+
+    items, referred, count, has_nodes = [], [], 0, False
     for item in read_objects([file]):
         with item.located():
             count += (has_pods := bool(pods_in(item)))
+            kind = kinds.kind_of(item)
         if has_pods or item.kind in _NAMESPACED:
             items.append(_in_namespace(namespace, file, item))
-        elif item.kind in ("DeviceClass", "ResourceSlice"):
+        elif kind is None or item.kind in _CLUSTER_WIDE or workload_kind(item):
             items.append(item)
-    return items, count
+        elif kind is kinds.VOLUME_CLAIMS and not item.text("metadata", "namespace"):
+            referred.append(_in_namespace(namespace, file, item))
+        elif kind in (*kinds.RULE_KINDS, kinds.TAINT_RULES):
+            referred.append(item)
+        else:
+            has_nodes |= kind is kinds.NODES or item.kind in list(ReportKind)
+    return _Manifest(source_name(file), items, referred, count, has_nodes)
+
+
+def _with_missing(stored: Iterator["Item"], given: list["Item"]) -> Iterator["Item"]:
+    """Add the given objects that the cluster lacks. Only a stored claim names its volume."""
+
+    def identity(item: "Item") -> tuple[str, ...]:
+        namespace = item.text("metadata", "namespace") or "default"
+        return item.kind, namespace, item.text("metadata", "name")
+
+    kinds, known = {item.kind for item in given}, set()
+    for item in stored:
+        yield item
+        if item.kind in kinds:
+            known.add(identity(item))
+    yield from (item for item in given if identity(item) not in known)
+
+
+def _own_objects(manifest: _Manifest, classes: list["Item"], said: Collection[str]) -> "Cluster":
+    """Read the manifest, which must hold one pod, workload or gang."""
+    from numawise.cluster.gangs import gang_key
+    from numawise.formats.objects.cluster import parse_cluster
+
+    # A stored PriorityClass keeps its value, so it comes last.
+    own, count = parse_cluster([*manifest.items, *classes]), manifest.count
+    keys = {gang_key(one) for one in own.pods}
+    if own.pods and (count == 1 or (len(keys) == 1 and None not in keys)):
+        return own
+    advice = ": give the file as part of CLUSTER, and one pod's name as POD" * (count > 1)
+    if manifest.has_nodes:
+        advice = ": it has nodes, so give it as CLUSTER, after a manifest or a pod's name as POD"
+    else:
+        warn(_warnings(own, said))
+    raise InputError(
+        f"{manifest.name}: expected one Pod or workload with replicas, found {count}{advice}"
+    )
+
+
+def _warnings(own: "Cluster", said: Collection[str]) -> list[str]:
+    return [w for w in own.warnings if not w.startswith(_ABOUT_THE_CLUSTER) and w not in said]
 
 
 def split_names(

@@ -1,0 +1,80 @@
+"""The other objects in the file that `explain`, `capacity` and `defrag` take as POD."""
+
+import json
+
+import pytest
+
+from numawise.model.errors import InputError
+from tests.cluster_files import node, nrt, pod
+from tests.command import invoke
+
+COMMANDS = "explain", "capacity", "defrag"
+NODES = [one for name in "ab" for one in (node(name, labels={"disk": name}), nrt(name))]
+DB = pod("db", 2, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+CLAIM = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}}
+BOUND = CLAIM | {"spec": {"volumeName": "disk"}, "status": {"phase": "Bound"}}
+ON_B = {"matchExpressions": [{"key": "disk", "operator": "In", "values": ["b"]}]}
+VOLUME = {
+    "apiVersion": "v1",
+    "kind": "PersistentVolume",
+    "metadata": {"name": "disk"},
+    "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [ON_B]}}},
+}
+ROLLOUT = {
+    "apiVersion": "argoproj.io/v1alpha1",
+    "kind": "Rollout",
+    "metadata": {"name": "web"},
+    "spec": {"template": {"spec": {"containers": []}}},
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, own, stored=NODES):
+        for name, items in ("own.json", own), ("all.json", stored):
+            (tmp_path / name).write_text(json.dumps(items))
+        return json.loads(invoke(*command.split(), "own.json", "all.json", "-o", "json").stdout)
+
+    return run
+
+
+def fitting(answer):
+    return [one["name"] for one in answer["nodes"] if one["reason"] is None]
+
+
+@pytest.mark.parametrize("command", ["explain", "explain -n shop"])
+def test_a_volume_beside_the_pod_ties_it_to_its_node(run, command):
+    db = DB | {"metadata": {"name": "db"}}
+    assert fitting(run(command, [VOLUME, BOUND, db])) == ["b"]
+
+
+def test_a_stored_claim_outranks_its_manifest(run):
+    answer = run("explain", [CLAIM, DB], [*NODES, VOLUME, BOUND])
+    assert fitting(answer) == ["b"] and "replaces" not in str(answer["warnings"])
+
+
+def test_a_priority_class_beside_the_pod_gives_its_priority(run):
+    high = {"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1000}
+    answer = run("defrag", [high, pod(priorityClassName="high")])
+    assert "priorityClassName" not in str(answer["warnings"])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_what_is_skipped_is_said(run, command):
+    warnings = str(run(command, [ROLLOUT, node("c"), pod()])["warnings"])
+    assert "own.json: Rollout web: skipped" in warnings
+    assert "own.json: its nodes count only if it is given as CLUSTER too" in warnings
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_swapped_arguments_are_named(run, command):
+    with pytest.raises(InputError, match=r"own\.json: .* it has nodes, so give it as CLUSTER"):
+        run(command, [*NODES, pod("one", on="a"), pod("two", on="b")], [pod()])
+
+
+def test_a_claim_with_no_metadata_is_bad_input_in_any_namespace(run):
+    claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim"}
+    with pytest.raises(InputError, match="metadata"):
+        run("explain -n default", [claim, pod()])
