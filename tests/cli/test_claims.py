@@ -187,6 +187,15 @@ def test_defrag_moves_a_pod_only_to_where_its_new_claim_finds_devices(run):
     assert (answer["found"], answer["fixed"]) == (False, {"a named ResourceClaim": 1})
 
 
+def test_a_numa_node_is_not_whole_while_one_of_its_devices_is_claimed(run):
+    objects = *machine("a"), *running("one", "a", "gpu-0"), *running("two", "a", "gpu-2")
+    answer = run("defrag --free-numa 1", *objects)
+    assert (answer["found"], answer["proven"], len(answer["moves"])) == (True, True, 1)
+    assert len(answer["freed"]) == 1
+    full = *machine("a", (1, 1)), *running("one", "a", "gpu-0"), *running("two", "a", "gpu-1")
+    assert not run("defrag --free-numa 1", *full)["found"]
+
+
 def test_simulate_says_that_it_ignores_claims(run):
     text = run("simulate", *machine("a"), claiming(pod(), "one"), output="table")
     assert "DRA is not simulated. Pods with claims (1)" in text

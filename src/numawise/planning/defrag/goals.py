@@ -104,11 +104,16 @@ def zone_holders(view: NodeView) -> dict[int, set[str]]:
     for held in view.state.pods:
         for zone in holders.keys() & (held.numa(machine) if held.containers else EMPTY):
             holders[zone].add(held.key)
+    if view.dra:  # the kubelet does not know of claimed devices
+        devices = view.dra.offer.by_id
+        for one, key in view.dra.held:
+            if one in devices and (numa := devices[one].numa) is not None and numa in holders:
+                holders[numa].add(key)
     return holders
 
 
 def whole_zones(view: NodeView) -> IdSet:
-    """Return the NUMA nodes on which nothing is pinned."""
+    """Return the NUMA nodes on which nothing is pinned, and no device is claimed."""
     return IdSet.of(zone for zone, keys in zone_holders(view).items() if not keys)
 
 
