@@ -295,6 +295,16 @@ def test_a_gang_below_its_minimum_restarts_whole(drain):
     assert causes(drain(cluster(2, 4))) == {"m-0": "TopologyAffinityError"}
 
 
+def test_the_summary_does_not_give_one_nodes_caveat_to_the_others(run):
+    def lost(*kinds):
+        hosts = (host(name, [owned(name, 1, kind)]) for name, kind in zip("ab", kinds, strict=True))
+        return run([one for own in hosts for one in own]).stdout
+
+    assert "for a and 1 more, the answer rests on" in (both := lost("Rollout", "Rollout"))
+    assert "again (such as default/a)" in both
+    assert "again (default/a)" in lost("Rollout", "ReplicaSet")
+
+
 def test_the_drained_node_is_still_a_domain_to_spread_over(drain):
     def cluster(**more):
         rule = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}

@@ -197,17 +197,24 @@ def draw_each(
         _table(["CAUSE", "PODS"], ([cause, f"{n:,}"] for cause, n in causes.most_common()))
     helps = ([name, _help(one)] for name, one in failing.items() if one.plan)
     _table(["LOST", "WHAT WOULD HELP FIRST"], helps)
-    noted: dict[str, dict[str, Caveat]] = {}
+    noted: dict[str, dict[str, list[Caveat]]] = {}
     for name, drain in drains.items():
         for caveat in drain.caveats:
-            noted.setdefault(caveat.text, {}).setdefault(name, caveat)
-    _mind([f"for {first_few([*own], 1)}, {next(iter(own.values()))}" for own in noted.values()])
+            noted.setdefault(caveat.text, {}).setdefault(name, []).append(caveat)
+    _mind(list(map(_shared_caveat, noted.values())))
     _footnotes(drains.values(), views)
     if failing:
         name = next((name for name, one in failing.items() if not one.plan), next(iter(failing)))
         flags = ["--by", f"{label}={name}"] if label else ["--lost", "--node", name]
         command = f"numawise can-drain {shlex.join(flags)} {cluster}"
         note(f"For all the stranded pods and the moves of one, run: {command.rstrip()}")
+
+
+def _shared_caveat(by_name: Mapping[str, Sequence[Caveat]]) -> str:
+    """Word one kind of caveat for all that have it. Its details may differ between them."""
+    first, *rest = (one for own in by_name.values() for one in own)
+    about = "such as " * any(one != first for one in rest) + first.about
+    return f"for {first_few([*by_name], 1)}, {first.text} ({about})"
 
 
 def _help(drain: Drain) -> str:
