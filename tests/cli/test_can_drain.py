@@ -123,7 +123,7 @@ def test_several_nodes_go_together(ask, flags):
         ("--node a --by zone", "not both"),
         ("--node ,", "empty"),
         ("--by rack", "no node has the label 'rack'"),
-        ("--by kubernetes.io/hostname=x", "there is a, b, c"),
+        ("--by kubernetes.io/hostname=x", "they have a, b, c"),
         ("--node a missing.json", "missing.json"),
     ],
 )

@@ -105,8 +105,13 @@ def test_a_member_stands_for_its_gang_and_those_that_run_count(run):
     status, text = run("explain g0", running, *members("g", 4, size=5), output="table")
     assert status == 1
     assert text.startswith(
-        "4 of 5 pods fit together, of which 1 run already. Gang default/g needs 5"
+        "4 of 5 pods fit together, of which 1 runs already. Gang default/g needs 5"
     )
+
+
+def test_one_pod_that_fits_is_singular(run):
+    pods = pod("g0", 1, metadata=marked("g", 2)), pod("g1", 99, metadata=marked("g", 2))
+    assert run("explain g0", *pods, output="table")[1].startswith("1 of 2 pods fits together.")
 
 
 def test_the_nodes_verdicts_are_for_the_pod_that_fits_nowhere(run):

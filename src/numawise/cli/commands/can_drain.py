@@ -178,7 +178,8 @@ def _each(cluster: "Cluster", by: str | None) -> dict[str, list[str]]:
         hint = f"; they have {first_few(keys, 8)}" * bool(keys)
         raise InputError(f"--by: no node has the label {quoted(label)}{hint}")
     if is_one and wanted not in sets:
-        raise InputError(f"--by: no node has {quoted(by)}; there is {first_few(sorted(sets), 8)}")
+        values = first_few(sorted(sets), 8)
+        raise InputError(f"--by: no node has {quoted(by)}; they have {values}")
     if rest := _unlabelled(cluster, label):
         warn([f"nodes without the label {label} stay up in every answer: {first_few(rest)}"])
     return {wanted: sets[wanted]} if is_one else dict(sorted(sets.items()))
