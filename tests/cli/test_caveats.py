@@ -165,6 +165,14 @@ def test_skipped_objects_are_named(answer, command):
 
 
 @pytest.mark.parametrize("command", ["admit", "place"])
+def test_a_skipped_object_with_no_name_is_told_by_its_kind(answer, command):
+    settings = {"kind": "KubeletConfiguration"}, {"kind": "KubeSchedulerConfiguration"}
+    warnings = " ".join(answer(command, node(), nrt(), pod(), *settings)["warnings"])
+    assert "give it with --kubelet-config" in warnings
+    assert "the kind 'KubeSchedulerConfiguration' is not read" in warnings
+
+
+@pytest.mark.parametrize("command", ["admit", "place"])
 def test_a_suspended_workload_is_said(answer, command):
     job = custom("Job", TEMPLATE | {"suspend": True})
     warnings = answer(command, node(), nrt(), job, pod())["warnings"]

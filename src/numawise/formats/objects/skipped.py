@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from numawise.formats.objects.items import Item
-from numawise.model.errors import first_few
+from numawise.model.errors import first_few, quoted
 
 _HARMLESS = frozenset(
     [
@@ -72,12 +72,16 @@ def _consequence(item: Item) -> str:
             "as its pods come from a runtime; give the JobSet of the same name that it makes,"
             " or its Pods"
         )
+    if item.kind == "KubeletConfiguration":
+        return "as a KubeletConfiguration is not read among objects; give it with --kubelet-config"
     if item.group == "resource.k8s.io" and "alpha" in (version := item.text("apiVersion")):
         return f"as {version} is not read; DRA is read in v1beta1 and later, from Kubernetes 1.32"
     if item.kind in ("PodGroup", "Workload") and not item.group:
         return "as several projects have this kind; give its apiVersion"
     if not has_pod_template(item):
-        return "as this kind is not read; it may change the answer"
+        # The place of an object with no name does not tell its kind.
+        kind = "this kind" if item.text("metadata", "name") else f"the kind {quoted(item.kind)}"
+        return f"as {kind} is not read; it may change the answer"
     if item.get("metadata", "uid"):
         return "so its pods count only if they are given as Pods"
     return "so its pods are not counted; give them as Pods, or as a Deployment or Job"
