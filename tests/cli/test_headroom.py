@@ -65,6 +65,14 @@ def test_no_offer_is_a_finding(shown, words):
     assert result.exit_code == 1 and words in result.stdout
 
 
+@pytest.mark.parametrize("file", ["-", "dump.json", "dumps/"])
+def test_a_cluster_in_place_of_the_node_is_named(file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "dump.json").write_text(json.dumps(node_topology(report())))
+    with pytest.raises(InputError, match="is no node's name: give a NODE before it"):
+        invoke("headroom", file, "dump.json")
+
+
 def test_bad_input():
     document = node_topology(report())
     with pytest.raises(InputError, match="no node 'b'; the nodes are a"):

@@ -96,8 +96,16 @@ def headroom(
         raise InputError("--node and the flags for usage, thresholds and machines need --estimate")
     elif node is None:
         raise InputError("give a NODE, or --estimate for what the whole cluster would offer")
+    elif _is_cluster(node):
+        raise InputError(f"{node} is no node's name: give a NODE before it, or --estimate")
     else:
         _show_offer(node, load_measured(source, history, asks=False), source, output)
+
+
+def _is_cluster(node: str) -> bool:
+    """A file or folder may well be named after its node, so that alone does not tell."""
+    is_dump = node.endswith((".json", ".yaml", ".yml", ".tar.gz")) and _exists(node)
+    return is_dump or node == "-" or "/" in node
 
 
 def _exists(name: str) -> bool:
