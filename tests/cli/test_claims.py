@@ -187,6 +187,14 @@ def test_defrag_moves_a_pod_only_to_where_its_new_claim_finds_devices(run):
     assert (answer["found"], answer["fixed"]) == (False, {"a named ResourceClaim": 1})
 
 
+def test_defrag_says_that_a_pod_stays_for_lack_of_its_template(run):
+    nodes = *machine("a", (2, 0)), *machine("b", (1, 0))
+    objects = *nodes, *running("old", "a", "gpu-0", of="gone"), claiming(pod(), "two")
+    answer = run("defrag new", *objects)
+    assert not answer["found"]
+    assert answer["fixed"] == {"ResourceClaimTemplate gone is not found": 1}
+
+
 def test_a_numa_node_is_not_whole_while_one_of_its_devices_is_claimed(run):
     objects = *machine("a"), *running("one", "a", "gpu-0"), *running("two", "a", "gpu-2")
     answer = run("defrag --free-numa 1", *objects)

@@ -49,9 +49,8 @@ class Rules:
             return "higher priority"
         if pod.constraints.invalid:
             return "cannot be read"
-        # The replacement may come before the claim is freed, and is then tied to the old devices.
-        if any(not (one.template or one.extended) for one in pod.claims):
-            return "a named ResourceClaim"
+        if pod.claims and (why := _why_claims_hold(pod)):
+            return why
         if pod.constraints.has_unevaluated_rules and not self._unevaluated:
             return "rules that are not evaluated"
         # The API server refuses to evict a pod that several budgets select.
@@ -72,3 +71,11 @@ class Rules:
 
     def _budgets_allow(self, moving: Collection[Pod]) -> bool:
         return within_budgets(moving, {one for pod in moving for one in self._budgets.of(pod)})
+
+
+def _why_claims_hold(pod: Pod) -> str | None:
+    # The replacement may come before the claim is freed, and is then tied to the old devices.
+    if any(not (one.template or one.extended) for one in pod.claims):
+        return "a named ResourceClaim"
+    missing = (one.missing for one in pod.constraints.claims if one.missing)
+    return next((f"{name} is not found" for name in missing), None)
