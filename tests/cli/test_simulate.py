@@ -83,6 +83,26 @@ def test_bad_variants(variant, message):
     assert message in error
 
 
+@pytest.mark.parametrize(
+    ("columns", "loss"),
+    [
+        ("gpu_count", "no row has a GPU"),
+        ("nvidia.com/gpu", "no row has a GPU"),
+        ("submit_time", "all pods arrive at once"),
+        ("end_time", "no pod leaves"),
+        ("duration", "no pod leaves"),
+        ("replicas", "each row counts once"),
+        ("gpu,gpu_milli", None),
+        ("vendor,endpoint,restart_count", None),
+    ],
+)
+def test_an_ignored_column_that_could_change_the_answer_is_said(columns, loss):
+    text = f"pod,cpu,memory,{columns}\nweb,2,1Gi{',1' * len(columns.split(','))}\n"
+    result = invoke("simulate", str(TRACE / "machines.csv"), "-", stdin=text)
+    assert result.stderr.count("is ignored") == bool(loss)
+    assert not loss or f"is ignored, so {loss}" in result.stderr
+
+
 def test_half_an_input():
     assert "no pods found" in refusal("simulate", TRACE / "machines.csv")
     assert "no machines found" in refusal("simulate", TRACE / "pods.csv")

@@ -52,6 +52,7 @@ def read_scenario(
                     trace = parse_trace(data)
                 machines.extend(trace.machines)
                 pods.extend(trace.pods)
+                warnings.extend(f"{source_name(file)}: {one}" for one in trace.warnings)
                 continue
             for item in objects_in(file, data):
                 if is_watch_event(item.document):

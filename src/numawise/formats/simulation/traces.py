@@ -1,6 +1,7 @@
 """Lists of machines and of pods in CSV, such as those of Alibaba's GPU trace."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -46,6 +47,13 @@ _ENDS = ("deletion_time", "end")
 _POD_NAMES = ("pod", "name")
 _NODE_NAMES = ("sn", "node", "name")
 _READ = (*_CPU_UNITS, *_MEMORY_UNITS, *_GPUS, *_STARTS, *_ENDS)
+_LOOKALIKES = (
+    (_GPUS, "gpu", "no row has a GPU; a count of them is called gpu"),
+    (_STARTS, "start|submi|arriv|creat(ed|ion)", "all pods arrive at once; give the time as start"),
+    (_ENDS, "end(ed)?(_|$)|finish|delet|duration", "no pod leaves; give the time as end"),
+    ((), "(replicas|count|quantity)$", "each row counts once; repeat the rows instead"),
+)
+"""Optional columns, how a word of one that may stand for them begins, and what is then lost."""
 
 
 class Row(Struct, frozen=True):
@@ -69,6 +77,7 @@ class Row(Struct, frozen=True):
 class Trace(Struct, frozen=True):
     machines: tuple[Row, ...] = ()
     pods: tuple[Row, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def parse_trace(data: bytes) -> Trace:
@@ -88,7 +97,19 @@ def parse_trace(data: bytes) -> Trace:
     rows = tuple(_Rows(table, of_pods=of_pods))
     if not rows:
         raise InputError("it has a header but no rows")
-    return Trace(pods=rows) if of_pods else Trace(machines=rows)
+    warnings = tuple(_ignored(table.columns, of_pods=of_pods))
+    return Trace(pods=rows, warnings=warnings) if of_pods else Trace(rows, warnings=warnings)
+
+
+def _ignored(columns: tuple[str, ...], *, of_pods: bool) -> Iterator[str]:
+    """Warn of columns that are not read, and that seem to say what no other one does."""
+    unread = [column for column in columns if column not in _READ]
+    for group, words, loss in _LOOKALIKES:
+        if set(columns).isdisjoint(group) and (of_pods or group not in (_STARTS, _ENDS)):
+            # A `gpu_count` counts no rows.
+            like = re.compile(f"(^|_)({words})" if group else f"^{words}")
+            for column in list(filter(like.search, unread))[:1]:
+                yield f"the column {quoted(column)} is ignored, so {loss}"
 
 
 def _check_spelling(columns: set[str]) -> None:
