@@ -330,13 +330,14 @@ def test_replacements_keep_each_other_out_of_a_zone(ask):
     assert [cause for one in entries for cause in causes(one).values()] == ["PodAntiAffinity"]
 
 
-def test_a_replacement_gets_new_claims(drain):
+def test_a_replacement_gets_new_claims(run, drain):
     own = dra_files.claiming(owned("train", 1, metadata={"uid": "u"}), "gpu")
     own["status"]["resourceClaimStatuses"] = [{"name": "devices", "resourceClaimName": "made"}]
     held = dra_files.allocated(dra_files.claim("made"), "a", "gpu-0", pods=[own])
     objects = [*host("a", [own]), *host("b"), *dra_files.slices("a"), *dra_files.classes()]
     objects += [dra_files.template(), held]
     assert drain(objects)["answer"] == "no"
+    assert "devices: need 1, free 0" in run(objects, "--node", "a").stdout
     assert drain([*objects, *dra_files.slices("b")])["fits"]
 
 

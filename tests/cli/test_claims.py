@@ -13,8 +13,10 @@ from tests.dra_files import (
     claim,
     claiming,
     classes,
+    device,
     device_class,
     request,
+    resource_slice,
     slices,
     template,
 )
@@ -65,8 +67,8 @@ def test_place_lists_each_pods_devices_and_prefers_the_node_that_aligns(run):
 
 def test_a_node_where_alignment_is_known_comes_before_one_where_it_is_not(run):
     unknown = machine("a")
-    for device in unknown[-1]["spec"]["devices"]:
-        device["attributes"] = {}
+    for one in unknown[-1]["spec"]["devices"]:
+        one["attributes"] = {}
     answer = run("explain new", *unknown, *machine("b", (4, 4)), claiming(pod(), "one"))
     verdicts = [
         (n["name"], n["aligned"], n["claims"][0]["devices"][0]["numa"]) for n in answer["nodes"]
@@ -185,6 +187,22 @@ def test_defrag_moves_a_pod_only_to_where_its_new_claim_finds_devices(run):
     named = claiming(pod("old", "500m", on="a", metadata=old["metadata"]), claim="old")
     answer = run("defrag new --move-unevaluated", *nodes, named, held, claiming(pod(), "two"))
     assert (answer["found"], answer["fixed"]) == (False, {"a named ResourceClaim": 1})
+
+
+def test_defrag_counts_the_claimed_devices_that_the_whole_cluster_lacks(run):
+    nodes = *machine("a", (2, 0)), *machine("b", (1, 0))
+    held = *running("x", "a", "gpu-0"), *running("y", "b", "gpu-0")
+    text = run("defrag new", *nodes, *held, claiming(pod(), "two"), output="table")
+    assert f"too little left in total (matching {GPUS} devices: need 2, free 1)" in text
+
+
+def test_defrag_frees_a_scarce_device_whose_holder_can_do_with_another(run):
+    scarce = template("scarce", request("gpu", 1, "device.attributes['gpu.nvidia.com'].big"))
+    own = resource_slice("a", GPUS, [device("gpu-0", 0, big=True)])
+    other = resource_slice("b", GPUS, [device("gpu-0", 0, big=False)])
+    objects = *machine("a", (0, 0)), *machine("b", (0, 0)), own, other, scarce
+    answer = run("defrag new", *objects, *running("old", "a", "gpu-0"), claiming(pod(), "scarce"))
+    assert [one["to"]["node"] for one in answer["moves"]] == ["b"]
 
 
 def test_defrag_says_that_a_pod_stays_for_lack_of_its_template(run):

@@ -1,7 +1,7 @@
 """What a plan is for, and the fewest moves that it could take."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from math import ceil, inf
 
@@ -10,11 +10,14 @@ from msgspec import Struct
 from numawise.cluster.gangs import Quorum, roles_of
 from numawise.cluster.view import NodeView
 from numawise.model.decision import Shortfall
+from numawise.model.dra import Request
 from numawise.model.idset import EMPTY, IdSet
 from numawise.model.kubelet import CpuPolicy
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, MEMORY
+from numawise.placement.device_sets import devices_in, free_for
 from numawise.planning.defrag.room import Room
+from numawise.planning.defrag.rules import Rules
 
 Price = tuple[int, float]
 """A sort of place, and the least share of moves that opens one."""
@@ -121,7 +124,9 @@ def count_whole(views: Iterable[NodeView]) -> int:
     return sum(len(whole_zones(view)) for view in views)
 
 
-def short_in_all(views: Collection[NodeView], pods: Sequence[Pod], count: int) -> list[Shortfall]:
+def short_in_all(
+    views: Collection[NodeView], pods: Sequence[Pod], count: int, rules: Rules
+) -> list[Shortfall]:
     """Return what the whole cluster lacks for any `count` of the pods, so that no move helps."""
     short = []
     for name in dict.fromkeys(name for pod in pods for name in pod.shape.requests):
@@ -129,4 +134,38 @@ def short_in_all(views: Collection[NodeView], pods: Sequence[Pod], count: int) -
         free = sum(max(v.allocatable.amount(name) - v.requested.amount(name), 0) for v in views)
         if need > free:
             short.append(Shortfall(name, need, free))
-    return short
+    return [*short, *_short_of_claimed(views, pods, count, rules)]
+
+
+def _short_of_claimed(
+    views: Collection[NodeView], pods: Sequence[Pod], count: int, rules: Rules
+) -> Iterator[Shortfall]:
+    kinds = dict.fromkeys(pod.constraints.claims for pod in pods if _requests(pod))
+    if not all(free_for(view, needs) for needs in kinds for view in views):
+        return
+    classes = {one.selectors: one.device_class for pod in pods for one in _requests(pod)}
+    for selectors, name in classes.items():
+        need = sum(sorted(_taken_by(pod, selectors) for pod in pods)[:count])
+        free = sum(_most_free(view, selectors, rules) for view in views)
+        if need > free:
+            yield Shortfall(f"matching {name} devices", need, free)
+
+
+def _requests(pod: Pod) -> list[Request]:
+    """Return the requests that surely take devices. Another pod may bring a shared claim's."""
+    return [one for need in pod.constraints.claims if not need.shared for one in need.requests]
+
+
+def _taken_by(pod: Pod, selectors: tuple[str, ...]) -> int:
+    return sum(one.count for one in _requests(pod) if set(selectors) <= set(one.selectors))
+
+
+def _most_free(view: NodeView, selectors: tuple[str, ...], rules: Rules) -> int:
+    """Count the matching devices that are free, or whose holder could move and do with others."""
+    if not view.dra:
+        return 0
+    ids = {device.id for device in devices_in(view, selectors) or ()}
+    held = Counter(key for one, key in view.dra.held if one in ids)
+    movable = (pod for pod in view.pods if pod.key in held and not rules.why_fixed(pod))
+    spare = sum(max(held[pod.key] - _taken_by(pod, selectors), 0) for pod in movable)
+    return len(ids - view.dra.taken) + spare

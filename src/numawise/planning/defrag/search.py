@@ -50,7 +50,7 @@ def let_in(
     fit_now = max(needed.count - seating.lacking.count, 0)
     if not seating.lacking:
         return Answer(tuple(Step(s.pod, s.node) for s in seating.seats), True, 0, fit_now=fit_now)
-    if short := short_in_all(views, pods, needed.count):
+    if short := short_in_all(views, pods, needed.count, rules):
         return Answer(None, True, None, fit_now=fit_now, short=tuple(short))
     floor = 0 if seating.cut_short else 1
     answer = _search(views, room_for(pods, needed), needed.count, rules, limit, floor)
