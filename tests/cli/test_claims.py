@@ -231,6 +231,12 @@ def test_simulate_says_that_it_ignores_claims(run):
     )
 
 
+def test_simulate_leaves_pods_with_claims_out_of_the_aligned_share(run):
+    answer = run("simulate", *machine("a"), pod("plain", 2), claiming(pod("new", 2), "one"))
+    figures = {(one["alignedShare"], one["alignmentUnknown"]) for one in answer["variants"]}
+    assert figures == {(1, 0)}
+
+
 EVERY = template("all", request(allocationMode="All", count=None))
 REQUIRED = {"annotations": {"numawise.io/alignment": "required"}}
 

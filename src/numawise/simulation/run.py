@@ -245,7 +245,7 @@ class Run:
             self.placed_members.add(pod.key)
         if decision.unpinned:
             self._unpinned[decision.unpinned] += 1
-        if may_need_alignment(pod.shape):
+        if may_need_alignment(pod.shape) and not pod.shape.has_claims:
             self._alignment[decision.aligned] += 1
         self._put(view, decision.state, (*view.pods, pod))
         return True

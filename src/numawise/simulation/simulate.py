@@ -121,7 +121,7 @@ def _assumptions(scenario: Scenario, variants: Sequence[Variant], exits: bool) -
     if claiming := sum(step.pod.shape.has_claims and not step.leaves for step in scenario.steps):
         yield (
             f"DRA is not simulated. Pods with claims ({claiming:,}) are placed as if they needed"
-            " no such devices, and their alignment is unknown."
+            " no such devices, and are left out of the share that is aligned."
         )
     if any(host.residents for host in scenario.hosts):
         yield "Static and DaemonSet pods stay with their nodes, and start first."
