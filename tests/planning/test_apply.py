@@ -144,6 +144,19 @@ def test_by_hand_it_is_said_what_cordons_cannot_force():
     )
 
 
+def test_by_hand_a_gangs_nodes_are_opened_together():
+    views = [fragmented("a"), fragmented("b")]
+    members = [pod(f"g{n}", 7, gang=Affiliation(Marker.OURS, "g", size=2)) for n in (0, 1)]
+    gangs = list(gangs_of(members, {}).values())
+    steps = *swap(views[0], members[0]), *swap(views[1], members[1])
+    found = by_hand(views, with_gangs_whole(views, steps, gangs), [], gangs, "numawise")
+    assert found.actions[3] == Cordon(("a", "b"), lift=True)
+    assert [one.pod.name for one in found.actions[4:6]] == ["g0", "g1"]
+    assert [text for text in found.caveats if "gang" in text] == [
+        "Cordons cannot force steps 3, 4: a gang is bound only together."
+    ]
+
+
 def test_by_hand_nobody_is_evicted_for_a_pod_that_would_still_wait():
     view = fragmented("a")
     new = pod("new", 7, uid="new", constraints=Constraints(unevaluated=("schedulingGates",)))

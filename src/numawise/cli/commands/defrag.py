@@ -150,7 +150,7 @@ def defrag(
             answer = let_in(views, pods, subject.needed, rules, budget)
         else:
             answer = free_zones(views, free_numa or 1, rules, budget)
-    in_order = with_gangs_whole(views, answer.steps, own_gangs) if apply and answer.steps else None
+    in_order = with_gangs_whole(views, answer.steps, own_gangs) if answer.steps else None
     plan = in_order or answer.steps or ()
     steps, whole = effects(views, plan)
     manual = by_hand(views, plan, cluster.pods, own_gangs, SCHEDULER_NAME)

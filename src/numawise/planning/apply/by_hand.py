@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from numawise.cluster.gangs import Gang
+from numawise.cluster.gangs import Gang, Key
 from numawise.cluster.view import NodeView
 from numawise.model.errors import first_few
 from numawise.model.pod import Pod
@@ -66,7 +66,9 @@ def by_hand(
     now = {view.node.name: view for view in views}
     planned = {step.pod.key: recreated(step.pod) for step in steps}
     cordoned = _to_cordon(views, steps, scheduler)
-    together = {pod.key for gang in gangs if not gang.is_open for pod in gang.waiting}
+    together = {pod.key: gang.key for gang in gangs if not gang.is_open for pod in gang.waiting}
+    last = {together[s.pod.key]: n for n, s in enumerate(steps, 1) if s.pod.key in together}
+    put_off: dict[Key, dict[int, Await]] = {key: {} for key in last}
     pending = {pod.key: pod for pod in waiting(pods) if pod.key not in planned}
     pending |= {key: pod for key, pod in planned.items() if key not in movers}
     actions: list[Action] = [Cordon(cordoned)] if cordoned else []
@@ -86,20 +88,27 @@ def by_hand(
         rivals = [one.full_name for one in pending.values() if _may_take(view, one, scheduler)]
         # Only a scheduler allocates claims and provisions volumes.
         is_plain = not (pod.claims or pod.constraints.has_unevaluated_rules)
-        if (rivals or pod.key in together) and is_named and is_plain:
+        gang = together.get(pod.key)
+        waits: dict[int, Await] = {}
+        if (rivals or gang) and is_named and is_plain:
             actions += Bind(pod, node), Await(pod, node)
-            continue
-        if pod.key in together:
-            caveats.append(f"Cordons cannot force step {number}: a gang is bound only together.")
-        elif rivals:
-            caveats.append(
-                f"Cordons cannot force step {number}: once {node} is open, a scheduler may"
-                f" put {first_few(rivals)} there before {pod.full_name}."
-            )
-        opened = [node] * (node in cordoned)
-        actions += (Cordon((one,), lift=True) for one in opened)
-        actions.append(Await(pod, node, alike))
-        actions += (Cordon((one,)) for one in opened if number < len(steps))
+        elif gang:
+            put_off[gang][number] = Await(pod, node, alike)
+        else:
+            waits = {number: Await(pod, node, alike)}
+            if rivals:
+                caveats.append(
+                    f"Cordons cannot force step {number}: once {node} is open, a scheduler may"
+                    f" put {first_few(rivals)} there before {pod.full_name}."
+                )
+        # No member is bound until the nodes of all are open.
+        if gang and number == last[gang] and (waits := put_off[gang]):
+            which = f"step{'s' * (len(waits) > 1)} {first_few(list(map(str, waits)), 8)}"
+            caveats.append(f"Cordons cannot force {which}: a gang is bound only together.")
+        opened = tuple(dict.fromkeys(w.node for w in waits.values() if w.node in cordoned))
+        actions += [Cordon(opened, lift=True)] * bool(opened)
+        actions += waits.values()
+        actions += [Cordon(opened)] * bool(opened and number < len(steps))
     return ByHand(tuple(actions), cordoned, tuple(caveats))
 
 
