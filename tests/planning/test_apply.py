@@ -157,6 +157,15 @@ def test_by_hand_a_gangs_nodes_are_opened_together():
     ]
 
 
+@pytest.mark.parametrize(("cpus", "doubts"), [((8, 1), 0), ((8, 8), 1)])
+def test_by_hand_like_replicas_are_rivals_only_if_a_node_may_take_too_many(cpus, doubts):
+    views = [holding(node("a"), old := replica("old")), node("b", cpus=cpus), node("c")]
+    new = [pod(f"new-{n}", 7, scheduler_name="numawise") for n in range(3)]
+    move = Step(old, "a", evicts=True), Step(old, "a")
+    found = by_hand(views, (*move, *map(Step, new, "bcc")), [], (), "numawise")
+    assert sum("before default/new" in text for text in found.caveats) == doubts
+
+
 def test_by_hand_nobody_is_evicted_for_a_pod_that_would_still_wait():
     view = fragmented("a")
     new = pod("new", 7, uid="new", constraints=Constraints(unevaluated=("schedulingGates",)))

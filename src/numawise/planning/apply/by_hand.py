@@ -85,7 +85,9 @@ def by_hand(
         del pending[pod.key]
         is_named = pod.key not in movers and bool(pod.uid)
         alike = 0 if is_named else sum(_is_alike(one, pod) for one in after.pods)
-        rivals = [one.full_name for one in pending.values() if _may_take(view, one, scheduler)]
+        twins = set() if is_named else _twins(after, pod, steps[number:], movers, scheduler)
+        others = (one for one in pending.values() if one.key not in twins)
+        rivals = [one.full_name for one in others if _may_take(view, one, scheduler)]
         # Only a scheduler allocates claims and provisions volumes.
         is_plain = not (pod.claims or pod.constraints.has_unevaluated_rules)
         gang = together.get(pod.key)
@@ -129,6 +131,23 @@ def _may_take(view: NodeView, pod: Pod, scheduler: str) -> bool:
     if pod.scheduler_name == scheduler:
         return fit(view, pod).fits
     return view.has_totals_for(pod.shape) and not unmet_constraint(view.node, pod.constraints)
+
+
+def _twins(view: NodeView, pod: Pod, rest: Steps, movers: set[str], scheduler: str) -> set[str]:
+    """Return the plan's pods that may stand in for this one, which was just bound to the node.
+
+    There are none if the node could take more of them than the next steps send there.
+    """
+    own = (step.pod for step in rest if not step.evicts)
+    unnamed = (one for one in own if one.key in movers or not one.uid)
+    keys = {one.key for one in unnamed if one.likeness == pod.likeness and _is_alike(one, pod)}
+    left = set(keys)
+    for step in rest:
+        if step.evicts or step.pod.key not in keys or step.node != view.node.name:
+            break
+        view = carried_out(view, step)[0] or view
+        left.remove(step.pod.key)
+    return set() if left and _may_take(view, pod, scheduler) else keys
 
 
 def _is_alike(pod: Pod, like: Pod) -> bool:
