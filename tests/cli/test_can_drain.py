@@ -274,12 +274,27 @@ def test_a_budget_can_keep_the_pod_that_a_replacement_must_join(drain):
     assert drain(cluster("zone", 1))["fits"]
 
 
-def test_a_gang_below_its_minimum_restarts_whole(drain):
-    def member(name, cpu, size):
-        labels = {"numawise.io/gang": "train"}
-        notes = {"annotations": labels | {"numawise.io/gang-size": str(size)}}
-        return owned(name, cpu, "Job", labels, notes)
+def member(name, cpu, size):
+    labels = {"numawise.io/gang": "train"}
+    notes = {"annotations": labels | {"numawise.io/gang-size": str(size)}}
+    return owned(name, cpu, "Job", labels, notes)
 
+
+def test_a_replacement_waits_for_the_members_that_its_gang_lacks_already(drain):
+    def cluster(*waiting, other=4):
+        first = host("a", [member("m-0", 6, 2)], [owned("agent", other, "DaemonSet")])
+        return [*first, *host("b", [owned("x", 6)]), *waiting]
+
+    assert causes(lone := drain(cluster())) == {"m-0": "GangIncomplete"}
+    assert lone["answer"] == "unknown"
+    # The member that waits fits nowhere, or only on the drained node.
+    assert causes(drain(cluster(member("m-1", 12, 2)))) == {"m-0": "GangDoesNotFit"}
+    assert causes(drain(cluster(member("m-1", 6, 2), other=1))) == {"m-0": "GangDoesNotFit"}
+    fitting = drain(cluster(member("m-1", 1, 2)))
+    assert fitting["fits"] and [one["name"] for one in fitting["placed"]] == ["m-0"]
+
+
+def test_a_gang_below_its_minimum_restarts_whole(drain):
     def cluster(size, other):
         return [
             *host("a", [member("m-0", 6, size)]),

@@ -93,6 +93,7 @@ class _Drainer:
         if queue:
             plan = place(views, queue, strategy, gangs=self._gangs)
             views, self._stuck = plan.views, [one.pod for one in plan.outcomes if not one.node]
+        self._seated = self._waiting - {pod.key for pod in self._stuck}
         self._trial = Trial(NodeIndex(views, strategy, mix))
         self._ruled_out = [pod for pod in self._stuck if _lacks_no_room(self._trial.index, pod)]
         self._all_budgets = cluster.all(DisruptionBudget)
@@ -103,7 +104,8 @@ class _Drainer:
     def drain(self, names: Sequence[str], budget: int) -> Drain:
         trial, drained = self._trial, frozenset(names)
         there = [pod for name in names for pod in trial.views[name].pods]
-        gone = leaving([pod for pod in there if pod.key not in self._waiting], self._gangs)
+        seated = self._seated - {pod.key for pod in there}
+        gone = leaving([pod for pod in there if pod.key not in self._waiting], self._gangs, seated)
         before = {name: trial.views[name] for name in names}
         with trial.undone():
             self._empty(names, gone)
@@ -115,12 +117,14 @@ class _Drainer:
             plan = None
             if budget and found.orders in (Orders.NONE, Orders.NONE_TRIED):
                 plan = self._moves(gone, roomless, budget)
-        without_room = {one.pod.key for one in roomless}
-        seats = tuple(seat for seat in found.shown.seats if seat.pod.key not in without_room)
+        homes = _homes(gone)
+        roomless = [one for one in roomless if one.pod.key in homes]
+        with_room = homes.keys() - {one.pod.key for one in roomless}
+        seats = tuple(seat for seat in found.shown.seats if seat.pod.key in with_room)
         placed = [seat.pod for seat in seats]
         return Drain(
             nodes=tuple(names),
-            homes=_homes(gone),
+            homes=homes,
             orders=found.orders,
             stranded=_merged(gone.unreplaced, roomless, blocked),
             seats=seats,
@@ -148,8 +152,10 @@ class _Drainer:
     def _requeue(self, displaced: list[Pod], gone: Leaving) -> None:
         """Place the waiting pods that were to go to the drained nodes, or that may now fit."""
         hopeful = self._stuck if gone.restarted else self._ruled_out
+        arriving = {pod.key for arrival in gone.arrivals for pod in arrival}
+        queue = (pod for pod in (*displaced, *hopeful) if pod.key not in arriving)
         refused = set()
-        for pod in sorted((*displaced, *hopeful), key=lambda pod: -pod.priority):
+        for pod in sorted(queue, key=lambda pod: -pod.priority):
             if pod.likeness in refused or (not pod.node_name and gang_key(pod) in self._gangs):
                 continue
             if not self._trial.schedule((replace(pod, node_name=""),)):

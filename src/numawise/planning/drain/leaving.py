@@ -25,8 +25,8 @@ class Leaving(Struct, frozen=True):
     """The pods that would not run again, whatever room there is."""
 
 
-def leaving(pods: Sequence[Pod], gangs: Mapping[Key, Gang]) -> Leaving:
-    """`pods` are all that run on the nodes."""
+def leaving(pods: Sequence[Pod], gangs: Mapping[Key, Gang], seated: Collection[str]) -> Leaving:
+    """`pods` are all that run on the nodes. `seated` has the waiting pods with room on others."""
 
     def gang_of(pod: Pod) -> Gang | None:
         return gangs.get(key) if (key := gang_key(pod)) else None
@@ -43,20 +43,26 @@ def leaving(pods: Sequence[Pod], gangs: Mapping[Key, Gang]) -> Leaving:
         elif gang and not gang.minimum:
             message = f"gang {gang.name} may have to restart whole, but {gang.fault}"
             unreplaced.append(Stranded(pod, GANG_INCOMPLETE, message, unknown=True))
+        elif gang and gang.fault:
+            message = f"gang {gang.name} is incomplete, so a replacement waits: {gang.fault}"
+            unreplaced.append(Stranded(pod, GANG_INCOMPLETE, message, unknown=True))
         elif gang:
             members.setdefault(gang.key, []).append(pod)
         else:
             arrivals.append((recreated(pod),))
     for key, own in members.items():
-        arrivals += _gang_arrivals(gangs[key], own)
+        arrivals += _gang_arrivals(gangs[key], own, seated)
     return Leaving(evicted, restarted, tuple(arrivals), tuple(unreplaced))
 
 
-def _gang_arrivals(gang: Gang, gone: list[Pod]) -> list[Arrival]:
+def _gang_arrivals(gang: Gang, gone: list[Pod], seated: Collection[str]) -> list[Arrival]:
     """What the minimum lacks comes at once, and any further member by itself."""
     keys = {pod.key for pod in gone}
     needed = gang.minimum.less(roles_of(pod for pod in gang.bound if pod.key not in keys))
     together, spares = needed.split(map(recreated, gone))
+    # A gang that is below its minimum already also needs members that wait.
+    lacking = gang.needed.less(roles_of(pod for pod in gang.waiting if pod.key in seated))
+    together += lacking.split(pod for pod in gang.waiting if pod.key not in seated)[0]
     singly: list[Arrival] = [(pod,) for pod in spares]
     return [tuple(together), *singly] if together else singly
 
