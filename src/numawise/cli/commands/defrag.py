@@ -120,8 +120,10 @@ def defrag(
     from numawise.planning.apply.checks import with_gangs_whole
     from numawise.planning.budgets import budget_warnings
     from numawise.planning.defrag.moves import effects
+    from numawise.planning.defrag.outlook import waiting_would_do
     from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
     from numawise.planning.defrag.search import Answer, free_zones, let_in
+    from numawise.planning.defrag.steps import moved
     from numawise.planning.holds import hold_on
 
     source = ClusterSource(arguments, kubeconfig, context, agent_namespace)
@@ -150,6 +152,8 @@ def defrag(
             answer = let_in(views, pods, subject.needed, rules, budget)
         else:
             answer = free_zones(views, free_numa or 1, rules, budget)
+    if not (subject and subject.fault) and (answer.steps is None or moved(answer.steps)):
+        warn(waiting_would_do(views, subject, free_numa or 1))
     in_order = with_gangs_whole(views, answer.steps, own_gangs) if answer.steps else None
     plan = in_order or answer.steps or ()
     steps, whole = effects(views, plan)
