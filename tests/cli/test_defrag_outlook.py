@@ -30,3 +30,12 @@ def test_it_is_said_when_waiting_for_terminating_pods_would_do(warnings, aim):
 
     assert "once the terminating pods have gone (default/old)" in warnings(cluster(), *aim)
     assert "terminating" not in warnings(cluster(owned("y", 1)), *aim)
+
+
+def test_a_waiting_pod_of_higher_priority_that_may_take_the_room_is_named(warnings):
+    def beside(cpus, priority):
+        waiting = owned("new", 8), owned("other", cpus, priority=priority)
+        return warnings([*host("a", [owned("x", 5)]), *waiting], "new")
+
+    assert "default/other waits with a higher priority" in beside(8, 100)
+    assert "priority" not in beside(2, 100) + beside(8, -1)

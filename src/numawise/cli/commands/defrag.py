@@ -120,7 +120,7 @@ def defrag(
     from numawise.planning.apply.checks import with_gangs_whole
     from numawise.planning.budgets import budget_warnings
     from numawise.planning.defrag.moves import effects
-    from numawise.planning.defrag.outlook import waiting_would_do
+    from numawise.planning.defrag.outlook import taken_first, waiting_would_do
     from numawise.planning.defrag.rules import HIGHEST_USER_PRIORITY, Rules
     from numawise.planning.defrag.search import Answer, free_zones, let_in
     from numawise.planning.defrag.steps import moved
@@ -156,6 +156,7 @@ def defrag(
         warn(waiting_would_do(views, subject, free_numa or 1))
     in_order = with_gangs_whole(views, answer.steps, own_gangs) if answer.steps else None
     plan = in_order or answer.steps or ()
+    warn(taken_first(views, plan, cluster.pods))
     steps, whole = effects(views, plan)
     manual = by_hand(views, plan, cluster.pods, own_gangs, SCHEDULER_NAME)
     named = (("--kubeconfig", kubeconfig), ("--context", context))
