@@ -6,6 +6,7 @@ import pytest
 
 from numawise.model.errors import InputError
 from tests import dra_files
+from tests.batch_files import batch, offer
 from tests.cluster_files import cnr, node, pod
 from tests.command import invoke
 
@@ -364,3 +365,10 @@ def test_no_move_frees_a_named_claim(run, drain):
     objects += [*dra_files.slices("a"), *dra_files.slices("b")]
     assert causes(drain(objects)) == {"train": "NamedResourceClaim"}
     assert "while the named claim is allocated" in run(objects, "--node", "a").stdout
+
+
+def test_the_drained_nodes_headroom_is_not_counted_as_left(run):
+    own = batch("x", 3000, on="a")
+    own["metadata"]["ownerReferences"] = [{"kind": "Job", "name": "j", "controller": True}]
+    objects = [node("a"), node("b"), offer("a", 4000, "8Gi"), offer("b", 2000, "8Gi"), own]
+    assert "too little left in total" in " ".join(run(objects, "--node", "a").stdout.split())

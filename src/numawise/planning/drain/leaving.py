@@ -75,4 +75,4 @@ def closed(view: NodeView, gone: Collection[Pod]) -> NodeView:
     node = view.node
     taints = node.taints if CORDON in node.taints else (*node.taints, CORDON)
     node = replace(node, cordoned=True, taints=taints, allocatable=NO_RESOURCES)
-    return replace(without(view, gone), node=node, dra=None)
+    return replace(without(view, gone), node=node, dra=None, headroom=None)
