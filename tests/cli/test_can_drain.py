@@ -295,6 +295,20 @@ def test_a_replacement_waits_for_the_members_that_its_gang_lacks_already(drain):
     assert fitting["fits"] and [one["name"] for one in fitting["placed"]] == ["m-0"]
 
 
+def test_members_that_have_succeeded_keep_a_gang_from_restarting(drain):
+    def placed(phase):
+        members = [member(f"m-{number}", 6, 3) for number in range(4)]
+        for one in members:
+            one["metadata"]["labels"]["batch.kubernetes.io/controller-uid"] = "job"
+        for one in members[2:]:
+            one["spec"]["nodeName"], one["status"] = "b", {"phase": phase}
+        objects = [*host("a", members[:1]), *host("b", members[1:2]), *members[2:]]
+        return [one["name"] for one in drain(objects)["placed"]]
+
+    assert placed("Succeeded") == ["m-0"]
+    assert placed("Failed") == []
+
+
 def test_a_gang_below_its_minimum_restarts_whole(drain):
     def cluster(size, other):
         return [

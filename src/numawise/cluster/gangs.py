@@ -44,6 +44,8 @@ class Gang(Struct, frozen=True, kw_only=True):
     key: Key
     minimum: Quorum
     bound: tuple[Pod, ...] = ()
+    succeeded: tuple[Pod, ...] = ()
+    """Those of this run, which count towards the minimum."""
     waiting: tuple[Pod, ...] = ()
     """The members that can be placed now."""
     needed: Quorum = Quorum()
@@ -73,9 +75,12 @@ class Gang(Struct, frozen=True, kw_only=True):
 
     def lost_with(self, victims: Collection[Pod]) -> tuple[Pod, ...]:
         """Return the members that are lost if these go: all, unless the rest are still enough."""
-        keys = {pod.key for pod in victims}
-        rest = roles_of(pod for pod in self.bound if pod.key not in keys)
-        return self.bound if self.minimum.less(rest) else tuple(victims)
+        return self.bound if self.needed_without(victims) else tuple(victims)
+
+    def needed_without(self, gone: Collection[Pod]) -> Quorum:
+        keys = {pod.key for pod in gone}
+        staying = (pod for pod in self.bound if pod.key not in keys)
+        return self.minimum.less(roles_of([*staying, *self.succeeded]))
 
 
 def roles_of(pods: Iterable[Pod]) -> Counter[str]:
@@ -127,13 +132,22 @@ def gang_of(
         if not (pod.node_name or GATES in pod.constraints.unevaluated)
         and scheduler in (None, pod.scheduler_name)
     )
-    needed = minimum.less(roles_of([*bound, *_succeeded(members, live, bound)]))
+    succeeded = tuple(_succeeded(members, live, bound))
+    needed = minimum.less(roles_of([*bound, *succeeded]))
     if not fault and (missing := needed.less(roles_of(waiting))):
         of_role = "".join(f", {n} of them as {role}" for role, n in missing.roles)
         held = len(live) - len(bound) - len(waiting)
         fault = f"it needs {minimum.count:,} pods, and lacks {missing.count:,}{of_role}"
         fault += f"; {held:,} more are gated or wait for another scheduler" * bool(held)
-    return Gang(key=key, minimum=minimum, bound=bound, waiting=waiting, needed=needed, fault=fault)
+    return Gang(
+        key=key,
+        minimum=minimum,
+        bound=bound,
+        succeeded=succeeded,
+        waiting=waiting,
+        needed=needed,
+        fault=fault,
+    )
 
 
 def _succeeded(members: Collection[Pod], live: list[Pod], bound: tuple[Pod, ...]) -> list[Pod]:

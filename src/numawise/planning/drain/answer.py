@@ -178,7 +178,7 @@ class _Drainer:
         # A gang that loses members to the drain has none to spare for a move.
         hit = {gang_key(pod) for pod in gone.evicted}
         gangs = (
-            replace(gang, minimum=Quorum(len(gang.bound) + 1)) if key in hit else gang
+            replace(gang, minimum=Quorum(len(gang.bound) + 1), succeeded=()) if key in hit else gang
             for key, gang in self._gangs.items()
         )
         rules = Rules(self._all_budgets, highest, gangs=gangs)

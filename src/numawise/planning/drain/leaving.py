@@ -57,9 +57,7 @@ def leaving(pods: Sequence[Pod], gangs: Mapping[Key, Gang], seated: Collection[s
 
 def _gang_arrivals(gang: Gang, gone: list[Pod], seated: Collection[str]) -> list[Arrival]:
     """What the minimum lacks comes at once, and any further member by itself."""
-    keys = {pod.key for pod in gone}
-    needed = gang.minimum.less(roles_of(pod for pod in gang.bound if pod.key not in keys))
-    together, spares = needed.split(map(recreated, gone))
+    together, spares = gang.needed_without(gone).split(map(recreated, gone))
     # A gang that is below its minimum already also needs members that wait.
     lacking = gang.needed.less(roles_of(pod for pod in gang.waiting if pod.key in seated))
     together += lacking.split(pod for pod in gang.waiting if pod.key not in seated)[0]
