@@ -1,4 +1,4 @@
-"""What `defrag` warns of. A node has 7 usable CPUs on NUMA node 0 and 8 on NUMA node 1."""
+"""Notes of `defrag`. A node has 7 usable CPUs on NUMA node 0 and 8 on NUMA node 1."""
 
 import json
 
@@ -39,3 +39,9 @@ def test_a_waiting_pod_of_higher_priority_that_may_take_the_room_is_named(warnin
 
     assert "default/other waits with a higher priority" in beside(8, 100)
     assert "priority" not in beside(2, 100) + beside(8, -1)
+
+
+def test_a_pod_that_no_move_can_help_is_told_what_stops_it(tmp_path):
+    objects = [*host("a", [owned("x", 2)]), owned("new", 2, nodeSelector={"pool": "gpu"})]
+    (file := tmp_path / "cluster.json").write_text(json.dumps(objects))
+    assert "lacks the label pool=gpu" in " ".join(invoke("defrag", "new", str(file)).stdout.split())

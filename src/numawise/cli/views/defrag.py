@@ -95,6 +95,8 @@ def _finding(answer: Answer, aim: str, budget: int) -> str:
         text = f"No moves can {aim}." if answer.proven else f"No plan found to {aim}. {caveat}"
         if short := "; ".join(map(str, answer.short)):
             text += f" The cluster has too little left in total ({short})."
+        elif answer.obstacle:
+            text += f" As things are, the nearest miss is {answer.obstacle}."
         return text + f" There is a plan for {answer.within_reach:,}." * bool(answer.within_reach)
     if not (moves := sum(step.evicts for step in answer.steps)):
         return f"No move is needed to {aim}."

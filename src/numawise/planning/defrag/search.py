@@ -39,6 +39,8 @@ class Answer(Struct, frozen=True):
     """How many of the pods that are needed fit without a move."""
     short: tuple[Shortfall, ...] = ()
     """What the cluster as a whole has too little of."""
+    obstacle: str = ""
+    """What stops the first pod that is left out, on the nearest node and without moves."""
 
 
 def let_in(
@@ -55,7 +57,7 @@ def let_in(
     floor = 0 if seating.cut_short else 1
     answer = _search(views, room_for(pods, needed), needed.count, rules, limit, floor)
     reach = answer.within_reach if answer.within_reach > fit_now else 0
-    return replace(answer, within_reach=reach, fit_now=fit_now)
+    return replace(answer, within_reach=reach, fit_now=fit_now, obstacle=seating.obstacle)
 
 
 def free_zones(views: Sequence[NodeView], count: int, rules: Rules, limit: int) -> Answer:
