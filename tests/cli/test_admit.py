@@ -209,3 +209,20 @@ def test_gates_are_checked_only_for_a_modelled_version(admit):
     assert verdicts(admit(pod("db"), config=config, version="1.41")) == [("db", True)]
     with pytest.raises(InputError, match=r"CPUManagerPolicyAlphaOptions in kubelet 1\.32"):
         admit(pod("db"), config=config, version="1.32")
+
+
+def test_only_what_could_change_admission_is_warned_of(admit):
+    kinds = {
+        "PersistentVolume": "v1",
+        "PersistentVolumeClaim": "v1",
+        "ResourceClaimTemplate": "resource.k8s.io/v1",
+        "PodGroup": "scheduling.volcano.sh/v1beta1",
+        "Node": "v1",
+        "StorageClass": "storage.k8s.io/v1",
+        "LimitRange": "v1",
+    }
+    others = ({"apiVersion": v, "kind": k, "metadata": {"name": "x"}} for k, v in kinds.items())
+    node, storage, limits = json.loads(admit(*others, pod("a")).stdout)["warnings"]
+    assert "Node x: skipped, as the node comes from --machine" in node
+    assert "StorageClass x" in storage and storage.endswith("but not its admission")
+    assert "LimitRange x" in limits and limits.endswith("may change the answer")

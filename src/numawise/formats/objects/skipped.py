@@ -53,8 +53,8 @@ class Skipped:
         self._kinds: dict[tuple[str, str], tuple[str, list[str]]] = {}
 
     def add(self, item: Item) -> None:
-        if item.kind not in _HARMLESS:
-            key = item.kind, _consequence(item)
+        if item.kind not in _HARMLESS and (consequence := _consequence(item)):
+            key = item.kind, consequence
             if key in self._kinds:
                 self._kinds[key][1].append(item.text("metadata", "name")[:253] or "unnamed")
             else:
@@ -67,6 +67,16 @@ class Skipped:
 
 
 def _consequence(item: Item) -> str:
+    """Return what follows from leaving the object out, or "" if nothing does."""
+    from numawise.formats.objects.kinds import NODES, REPORT_KINDS, kind_of  # slow for `admit`
+
+    # `admit` passes over kinds that other commands read. Most only decide where pods go.
+    if (known := kind_of(item)) in (NODES, *REPORT_KINDS):
+        return "as the node comes from --machine and --state; `place` and `explain` read it"
+    if known and not has_pod_template(item):
+        return ""
+    if item.group == "storage.k8s.io":
+        return "as this kind is not read; it can change where a pod goes, but not its admission"
     if item.kind == "TrainJob":
         return (
             "as its pods come from a runtime; give the JobSet of the same name that it makes,"
