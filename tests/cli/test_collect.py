@@ -142,3 +142,8 @@ def test_a_file_of_a_later_version_is_refused(tmp_path):
     file.write_bytes(tar_bytes(members(SAMPLE) | later, "gz"))
     with pytest.raises(InputError, match=r"later\.tar\.gz.*version 2 needs a newer numawise"):
         invoke("explain", "train", file)
+
+
+def test_admit_asks_for_pods_beside_the_file():
+    with pytest.raises(InputError, match="gz is the node: give the pods"):
+        invoke("admit", SAMPLE)

@@ -97,6 +97,8 @@ def admit(
     check_one_stdin(pods, kubelet_config, machine, devices)
     if copy := next(filter(is_archive, pods), None) if state is None else None:
         state, pods = copy, [one for one in pods if one != copy]
+        if not pods:
+            raise InputError(f"{copy} is the node: give the pods to try on it as well")
     machine, state = with_collected(machine, kubelet_config or [""] * manage, state)
     windows, rule = system is OperatingSystem.WINDOWS, affinity_rule_on(system, affinity_rule)
     found = describe_machine(machine or ())
