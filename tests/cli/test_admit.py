@@ -226,3 +226,10 @@ def test_only_what_could_change_admission_is_warned_of(admit):
     assert "Node x: skipped, as the node comes from --machine" in node
     assert "StorageClass x" in storage and storage.endswith("but not its admission")
     assert "LimitRange x" in limits and limits.endswith("may change the answer")
+
+
+@pytest.mark.parametrize("reason", ["NodeAffinity", "Evicted", "DeadlineExceeded"])
+def test_other_pods_are_not_blamed_for_a_failure_that_is_no_refusal(admit, reason):
+    failed = pod("a") | {"status": {"phase": "Failed", "reason": reason}}
+    [answer] = json.loads(admit(failed).stdout)["pods"]
+    assert answer["message"].startswith(f"it failed with {reason}, which is not predicted")

@@ -239,6 +239,8 @@ def _message(verdict: "Verdict") -> str:
         return verdict.decision.message
     if not pod.failure:
         return _unmet_alignment(pod, verdict.decision)
+    if not pod.was_refused:
+        return f"it failed with {pod.failure}, which is not predicted here, and fits as a new pod"
     if not verdict.alone:
         return (
             f"it failed with {pod.failure}, but fits beside these pods: those in its way have left"
