@@ -147,3 +147,14 @@ def test_a_file_of_a_later_version_is_refused(tmp_path):
 def test_admit_asks_for_pods_beside_the_file():
     with pytest.raises(InputError, match="gz is the node: give the pods"):
         invoke("admit", SAMPLE)
+
+
+def test_the_unpacked_file_is_its_own_machine_too(tmp_path):
+    with tarfile.open(SAMPLE) as archive:
+        archive.extractall(tmp_path / "copy", filter="data")
+    for command in (["preflight"], ["admit", "-"]):
+        packed, unpacked = (
+            invoke(*command, "--state", state, stdin=json.dumps(pod(cpu=2))).stdout
+            for state in (SAMPLE, "copy")
+        )
+        assert unpacked == packed

@@ -1,5 +1,6 @@
 """The options that describe one node: its machine, its kubelet's settings and its devices."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -93,7 +94,8 @@ def with_collected(
     """
     from numawise.formats.files.copies import is_archive
 
-    if state and not machine and is_archive(state):
+    is_unpacked = state and os.path.isdir(f"{state}/sys")  # noqa: PTH112 - never raises
+    if state and not machine and (is_unpacked or is_archive(state)):
         return [state], state
     if machine and not (state or settings) and is_archive(machine[0]):
         from numawise.formats.host.collected import has_kubelet_state
