@@ -158,3 +158,20 @@ def test_the_unpacked_file_is_its_own_machine_too(tmp_path):
             for state in (SAMPLE, "copy")
         )
         assert unpacked == packed
+
+
+def test_an_emptied_node_keeps_its_devices_and_version(tmp_path):
+    files = members(SAMPLE)
+    files[f"{KUBELET}/node.json"] = files[f"{KUBELET}/node.json"].replace("v1.34.3", "v1.31.2")
+    (tmp_path / "old.tar").write_bytes(tar_bytes(files))
+    flags = "--cpu-manager-policy=static --reserved-cpus=0 --topology-manager-policy=restricted"
+    (tmp_path / "flags").write_text(flags)
+    given = "--machine", "old.tar", "--kubelet-config", "flags"
+    nine = json.dumps(pod(cpu=2)).replace('"cpu": 2', '"cpu": 2, "nvidia.com/gpu": 9')
+    assert invoke("admit", *given, "-", stdin=nine).exit_code == 1
+    (tmp_path / "flags").write_text(
+        f"{flags} --cpu-manager-policy-options=strict-cpu-reservation=1"
+    )
+    assert "KubeletTooOld" in invoke("preflight", *given).stdout
+    with pytest.raises(InputError, match=r"needs kubelet 1\.32"):
+        invoke("admit", *given, "-", stdin=nine)

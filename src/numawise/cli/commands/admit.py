@@ -16,6 +16,7 @@ from numawise.cli.options.node import (
     MachineOption,
     affinity_rule_on,
     check_one_stdin,
+    collected_in,
     load_settings,
     with_collected,
     with_version,
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from numawise.admission.managed.pools import Assignment
     from numawise.admission.replay import Replay, Start, Verdict
     from numawise.formats.machines.machine import Description
+    from numawise.model.records import KubeletState
 
 _HEADERS: tuple[str, ...] = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
 _WITH_STATE = "add `--state FILE`"
@@ -102,7 +104,11 @@ def admit(
     machine, state = with_collected(machine, kubelet_config or [""] * manage, state)
     windows, rule = system is OperatingSystem.WINDOWS, affinity_rule_on(system, affinity_rule)
     found = describe_machine(machine or ())
-    start = _read_start(found, kubelet_config, devices, kubelet_version, state, manage, windows)
+    saved = _read_state(state, manage)
+    copied = saved or collected_in(machine)
+    start = _read_start(
+        found, kubelet_config, devices, kubelet_version, saved, copied, manage, windows
+    )
     setup = start.state.setup
     events, skipped = read_pod_events(pods)
     events, again = retried(events)
@@ -162,15 +168,27 @@ def _add_affinities(
     return texts, list(dict.fromkeys(overlaps))
 
 
+def _read_state(state: str | None, manage: bool) -> "KubeletState | None":
+    if state is None:
+        return None
+    if manage:
+        raise InputError("--state holds what a kubelet pinned, so it cannot go with --manage")
+    from numawise.formats.kubelet.state import read_kubelet_state
+
+    return read_kubelet_state(state)
+
+
 def _read_start(
     found: "Description",
     kubelet_config: list[str] | None,
     devices: list[str] | None,
     version: str | None,
-    state: str | None,
+    saved: "KubeletState | None",
+    copied: "KubeletState | None",
     manage: bool,
     windows: bool,
 ) -> "Start":
+    """`saved` gives the node's pods, and `copied` whatever else the options leave open."""
     from numawise.admission.kubelet.setup import empty_node, node_setup
     from numawise.admission.kubelet.windows import on_windows
     from numawise.admission.replay import Start
@@ -178,26 +196,22 @@ def _read_start(
     from numawise.formats.kubelet.devices import load_devices
     from numawise.formats.machines.requirements import assumptions, machine_for, with_recorded
 
-    if manage and state is not None:
-        raise InputError("--state holds what a kubelet pinned, so it cannot go with --manage")
-    saved = None
-    if state is not None:
-        from numawise.admission.kubelet.saved_state import start_from
-        from numawise.formats.kubelet.state import read_kubelet_state
-
-        saved = read_kubelet_state(state)
-    settings = load_settings(kubelet_config, saved)
+    settings = load_settings(kubelet_config, copied)
     with located(settings.name):
         config = parse_kubelet_config(settings.values)
-    config = with_version(config, version, saved)
+    config = with_version(config, version, copied)
     found = with_recorded(found, saved.checkpoints) if saved else found
     hardware = machine_for(found, config, managed=manage)
     offered, about_devices = load_devices(devices, found, has_state=bool(saved))
+    if offered is None and not saved and copied and copied.offer:
+        offered = copied.offer.devices
     with located(f"{settings.name} on {found.name}"):
         if windows:
             config, assumed = on_windows(config)
             warn(assumed * (not manage))
         if saved:
+            from numawise.admission.kubelet.saved_state import start_from
+
             start = start_from(saved, hardware, config, offered)
         else:
             start = Start(empty_node(node_setup(hardware, config, offered or (), managed=manage)))

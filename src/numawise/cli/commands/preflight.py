@@ -11,6 +11,7 @@ from numawise.cli.options.node import (
     KubeletVersionOption,
     MachineOption,
     check_one_stdin,
+    collected_in,
     load_settings,
     with_collected,
     with_version,
@@ -130,10 +131,11 @@ def _read_proposal(
 
     settings = load_settings(sources, saved)
     proposed = proposed_settings(settings)
-    config, found = with_version(proposed.config, version, saved), describe_machine(machine or ())
+    copied = saved or collected_in(machine)
+    config, found = with_version(proposed.config, version, copied), describe_machine(machine or ())
     found = with_recorded(found, saved.checkpoints) if saved else found
     assumed = [*assumptions(found), *settings.warnings]
-    is_openshift = settings.distribution is OPENSHIFT or _is_openshift(config, saved)
+    is_openshift = settings.distribution is OPENSHIFT or _is_openshift(config, copied)
     if is_openshift and (known := without_unknown_gates(config)) != config:
         config = known
         assumed.append("the kubelet is taken for OpenShift's, which skips gates that it lacks")

@@ -90,7 +90,7 @@ def with_collected(
 ) -> tuple[list[str] | None, str | None]:
     """Return --machine and --state, where a file from `collect` as either one is the other too.
 
-    As --machine beside other settings it is only a machine, to try those on an empty node.
+    As --machine beside other settings it is no state, to try those on an empty node.
     """
     from numawise.formats.files.copies import is_archive
 
@@ -102,6 +102,19 @@ def with_collected(
 
         return machine, machine[0] if has_kubelet_state(machine[0]) else None
     return machine, state
+
+
+def collected_in(machine: Sequence[str] | None) -> "KubeletState | None":
+    """Read a file from `collect` in --machine, as its node keeps its devices and version."""
+    from numawise.formats.files.copies import is_archive
+
+    if not any(map(is_archive, machine or ())):
+        return None
+    from numawise.formats.host.collected import has_kubelet_state
+    from numawise.formats.kubelet.state import read_kubelet_state
+
+    copy = next(filter(has_kubelet_state, machine or ()), None)
+    return read_kubelet_state(copy, salvage=True) if copy else None
 
 
 def with_version(
