@@ -175,3 +175,14 @@ def test_an_emptied_node_keeps_its_devices_and_version(tmp_path):
     assert "KubeletTooOld" in invoke("preflight", *given).stdout
     with pytest.raises(InputError, match=r"needs kubelet 1\.32"):
         invoke("admit", *given, "-", stdin=nine)
+
+
+def test_admit_says_that_the_nodes_labels_keep_a_pod_away():
+    def warnings(name):
+        chosen = pod(cpu=2)
+        chosen["spec"]["nodeSelector"] = {"kubernetes.io/hostname": name}
+        result = invoke("admit", SAMPLE, "-", "-o", "json", stdin=json.dumps(chosen))
+        return json.loads(result.stdout)["warnings"]
+
+    assert not warnings("gpu-7")
+    assert "the node lacks the label kubernetes.io/hostname=other" in warnings("other")[0]

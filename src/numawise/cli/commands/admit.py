@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from numawise.admission.managed.pools import Assignment
     from numawise.admission.replay import Replay, Start, Verdict
     from numawise.formats.machines.machine import Description
+    from numawise.model.cluster import Node
     from numawise.model.records import KubeletState
 
 _HEADERS: tuple[str, ...] = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
@@ -122,6 +123,7 @@ def admit(
     verdicts = result.verdicts
     warnings = list(dict.fromkeys((*start.warnings, *setup_warnings(setup), *result.warnings)))
     warnings += _input_warnings(given)
+    warnings += _rules_unmet(copied.node, verdicts) if copied and copied.node else ()
     answers = [
         {"name": v.pod.name, "namespace": v.pod.namespace, "failed": v.pod.failure or None}
         | decision_json(v.decision, assigned)
@@ -238,6 +240,18 @@ def _input_warnings(pods: Sequence[Pod]) -> Iterator[str]:
     for pod in live:
         if pod.failure and pod.created and pod.created < newest:
             yield f"{pod.full_name} is tried beside newer pods, which it may not have met"
+
+
+def _rules_unmet(node: "Node", verdicts: Sequence["Verdict"]) -> Iterator[str]:
+    """The engine judges resources alone, but a kubelet also checks labels and NoExecute taints."""
+    from numawise.placement.constraints import unmet_constraint
+
+    taints = tuple(one for one in node.taints if one.effect == "NoExecute")
+    node = replace(node, cordoned=False, taints=taints)
+    for pod in (one.pod for one in verdicts if isinstance(one.decision, Admitted)):
+        is_new = pod.failure or not pod.node_name
+        if is_new and (unmet := unmet_constraint(node, pod.constraints)):
+            yield f"{pod.full_name} has room, but may not run here: {unmet.message}"
 
 
 def _rests_on_emptiness(verdicts: Sequence["Verdict"]) -> bool:
