@@ -291,3 +291,8 @@ def test_pod_level_entries_need_their_gate_only_on_1_36(replay):
     case = CASES["v1.36/preflight/pod-managers-switched-off"]
     assert rules(replay(case)) == ["CheckpointTooNew"] * 2
     assert replay(case | {"kubeletVersion": "1.37"})["starts"]
+
+
+def test_findings_are_counted_in_the_plural():
+    result = run({"maxPods": "many", "podsPerCore": "few"}, "--machine", MACHINE)
+    assert result.stdout.endswith("Findings: 2 errors\n")

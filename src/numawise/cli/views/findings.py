@@ -7,6 +7,7 @@ import typer
 from msgspec.structs import replace
 
 from numawise.cli.views.output import Exit, Format, printable, say, show
+from numawise.model.errors import counted
 from numawise.model.finding import Finding, Severity
 
 
@@ -51,6 +52,8 @@ def _draw(findings: Sequence[Finding], ending: str) -> None:
         print(*(printable(f"  {k + ':':10}{v}") for k, v in lines.items() if v), "", sep="\n")
     counts = Counter(finding.severity for finding in findings)
     parts = [
-        f"{counts[severity]} {severity}" for severity in reversed(Severity) if counts[severity]
+        f"{counts[one]:,} {one}" if one is Severity.INFO else counted(counts[one], one)
+        for one in reversed(Severity)
+        if counts[one]
     ]
     print(printable(ending) or f"Findings: {', '.join(parts) or 'none'}")
