@@ -178,6 +178,16 @@ def test_a_running_kubelets_settings_need_no_defaults(read):
     assert read(OPENSHIFT("a", "{maxPods: 1}"), FILE).values["maxPods"] == 200
 
 
+def test_a_changed_profile_keeps_nothing_of_the_one_that_runs(read):
+    running = read(profile("single-numa-node", '{"topologyManagerScope": "pod"}')).values
+    reply = json.dumps({"kubeletconfig": running | {"syncFrequency": "1m"}})
+    for changed in (profile("best-effort"), profile("restricted")):
+        laid_over, alone = (
+            parse_kubelet_config(read(*texts).values) for texts in ((reply, changed), (changed,))
+        )
+        assert laid_over == alone
+
+
 def test_what_the_operator_derives_from_a_profile(read):
     def derived(*arguments, **spec):
         return parse_kubelet_config(read(profile(*arguments, **spec)).values)

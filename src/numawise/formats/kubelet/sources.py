@@ -130,7 +130,8 @@ def _add_source(given: _Given, source: Source, check: Check) -> None:
 def _with_distribution(given: _Given, total: Layer, flags: Flags) -> Values:
     """Return the file that the distribution writes, from its defaults and all that is given."""
     own, wrapped = given.base or {}, total.values
-    values = patched(wrapped, own) if given.is_base_later else patched(own, wrapped)
+    kept = patched(own, dict.fromkeys(total.distribution.rewritten))
+    values = patched(wrapped, own) if given.is_base_later else patched(kept, wrapped)
     given.warnings += dict.fromkeys(total.notes)
     if "syncFrequency" in own:  # a file that a kubelet or its distribution wrote has every default
         return values

@@ -28,6 +28,8 @@ class Distribution(Struct, frozen=True):
     """What else it adds, which its file does not show."""
     whole: tuple[str, ...] = ()
     """The maps of `defaults` that a user's map replaces. The others merge."""
+    rewritten: tuple[str, ...] = ()
+    """The settings that it writes anew from the user's file, so a node's present ones go."""
 
 
 class Layer(Struct, frozen=True):

@@ -26,6 +26,11 @@ OPENSHIFT = Distribution(
         "systemReserved": {"cpu": "500m", "memory": "1Gi", "ephemeral-storage": "1Gi"},
     },
     "it has feature gates of its own, and may size systemReserved to the node",
+    rewritten=(
+        *("cpuManagerPolicy", "cpuManagerPolicyOptions", "reservedSystemCPUs"),
+        *("memoryManagerPolicy", "reservedMemory", "kubeReserved"),
+        *("topologyManagerPolicy", "topologyManagerScope", "topologyManagerPolicyOptions"),
+    ),
 )
 _SNIPPET = "kubeletconfig.experimental"
 _DRA = re.compile(r"performance\.openshift\.io/.*\bdra\b.*")
