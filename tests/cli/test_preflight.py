@@ -296,3 +296,11 @@ def test_pod_level_entries_need_their_gate_only_on_1_36(replay):
 def test_findings_are_counted_in_the_plural():
     result = run({"maxPods": "many", "podsPerCore": "few"}, "--machine", MACHINE)
     assert result.stdout.endswith("Findings: 2 errors\n")
+
+
+def test_a_state_without_a_machine_is_said_to_be_held_against_this_one():
+    def is_said(*flags):
+        warnings = answer(SETTINGS, "--state", SAMPLES, *flags)["warnings"]
+        return any(one.startswith("no --machine") for one in warnings)
+
+    assert is_said() and not is_said("--machine", MACHINE)

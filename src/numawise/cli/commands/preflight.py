@@ -80,10 +80,12 @@ def preflight(
     machine, state = with_collected(machine, kubelet_config, state)
     own = HostFacts() if machine or state else read_host_facts()
     host = HostFacts(cgroup_version or own.cgroup_version, own.has_swap if swap is None else swap)
+    is_guess = bool(state) and not machine
     if state is None and not machine:
         state = own_kubelet_dir()
     saved = None if state is None else read_kubelet_state(state, salvage=True)
     proposal, found, assumed = _read_proposal(machine, kubelet_config, kubelet_version, saved)
+    assumed += ["no --machine: --state is taken to be that of this machine"] * is_guess
     proposal = replace(proposal, host=host)
     stops = list(causes(proposal))
     stops = _without_guesses(stops, found, proposal, saved)
