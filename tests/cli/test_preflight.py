@@ -304,3 +304,13 @@ def test_a_state_without_a_machine_is_said_to_be_held_against_this_one():
         return any(one.startswith("no --machine") for one in warnings)
 
     assert is_said() and not is_said("--machine", MACHINE)
+
+
+def test_openshifts_reboot_is_said_to_end_a_conflict_with_a_checkpoint():
+    def is_said(settings, version):
+        flags = "--state", SAMPLES, "--machine", MACHINE, "--kubelet-version", version
+        return any("ends PolicyChanged" in one for one in answer(settings, *flags)["warnings"])
+
+    changed = SETTINGS | {"cpuManagerPolicy": "none"}
+    assert is_said(changed, "1.35+openshift")
+    assert not is_said(changed, "1.35") and not is_said(SETTINGS, "1.35+openshift")

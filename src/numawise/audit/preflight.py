@@ -77,6 +77,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     unread: tuple[str, ...] = ()
     """The keys and flags whose values no check reads."""
     host: HostFacts = HostFacts()
+    is_openshift: bool = False
     checkpoints: Checkpoints = Checkpoints()
     damage: tuple[UnreadableFile, ...] = ()
     names: Mapping[str, str] = {}
@@ -296,6 +297,15 @@ def version_warnings(proposal: Proposal) -> list[str]:
     return [f"no --kubelet-version: this holds for {behaviour_of(version)}; {verdict}"] * bool(
         others
     )
+
+
+def reboot_warnings(proposal: Proposal) -> list[str]:
+    """Say which causes do not outlast the way that the node's distribution applies a change."""
+    rules = sorted({one.rule for one in _mismatches(proposal)}) if proposal.is_openshift else []
+    return [
+        "OpenShift applies a change by a drain and a reboot, which removes the checkpoints and so"
+        f" ends {', '.join(rules)}; to check only the settings, give --machine without --state"
+    ] * bool(rules)
 
 
 def unchecked(saved: KubeletState | None) -> list[str]:

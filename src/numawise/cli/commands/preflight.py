@@ -70,6 +70,7 @@ def preflight(
         never_pinned,
         not_checked,
         predict_restart,
+        reboot_warnings,
         unchecked,
         version_warnings,
     )
@@ -92,6 +93,7 @@ def preflight(
     crash = [] if stops else list(crashes(proposal))
     decisions, warnings = (None, []) if stops else predict_restart(proposal, saved)
     warnings = assumed + unchecked(saved) + version_warnings(proposal) + warnings
+    warnings += reboot_warnings(proposal)
     by_intent, left_over = never_pinned(proposal)
     unpinned = None if proposal.refused else str(by_intent | left_over)
     pods = None if decisions is None else [_pod_json(*pair) for pair in decisions]
@@ -142,6 +144,7 @@ def _read_proposal(
         config = known
         assumed.append("the kubelet is taken for OpenShift's, which skips gates that it lacks")
     proposal = Proposal(
+        is_openshift=is_openshift,
         machine=as_assumed(found, config),
         config=config,
         refused=proposed.refused,
