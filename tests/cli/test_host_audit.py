@@ -271,3 +271,16 @@ def test_a_claimed_device_counts_for_locality(audit, tmp_path):
     assert (found["rule"], far["pods"][0]["local"]) == ("MisalignedPod", False)
     assert "gpu-4" in found["seen"]
     assert "ignores claims" in found["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("pinned", "remedy"),
+    [(None, "pin memory too"), ([0], "recreate it, as"), ([1], "its memory is pinned to NUMA 1")],
+)
+def test_memory_that_is_pinned_already_gets_another_remedy(audit, pinned, remedy):
+    blocks = [{"numaAffinity": pinned, "type": "memory", "size": 1 << 30}]
+    entries = {UIDS["db"]: {"app": blocks}} if pinned else {}
+    state = {"policyName": "Static", "machineState": {}, "entries": entries, "checksum": 0}
+    files = {f"{KUBELET}/memory_manager_state": state, "proc/11/numa_maps": maps(10, 9000)}
+    (found,) = (one for one in audit(node() | files)["findings"] if one["rule"] == "RemoteMemory")
+    assert found["remedy"].startswith(remedy)

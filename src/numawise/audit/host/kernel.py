@@ -13,6 +13,7 @@ from numawise.model.idset import EMPTY, IdSet
 from numawise.model.resources import describe_bytes
 
 _SHOWN = 6
+_PIN_MEMORY = "pin memory too (memoryManagerPolicy Static, or numa_binding), and recreate it"
 _ONE_WRITER = "find what else writes cpusets, such as an NRI plugin or a node agent, and stop it"
 
 
@@ -83,7 +84,12 @@ def locality(audit: HostAudit) -> Iterator[Finding]:
             sizes = sorted((one.cgroup.memory or {}).items())
             split = first_few([f"{describe_bytes(n)} on NUMA {at}" for at, n in sizes if n], _SHOWN)
             expected = f"at least {LOCAL_SHARE:.0%} of its memory {near}"
-            remedy = "pin memory too (memoryManagerPolicy Static, or numa_binding), and recreate it"
+            if not one.mems:
+                remedy = _PIN_MEMORY
+            elif one.mems <= numa:
+                remedy = "recreate it, as these pages were placed outside its pinned memory nodes"
+            else:
+                remedy = f"its memory is pinned to NUMA {one.mems}: {align}"
             seen = f"{place.share:.0%} there: {split}"
             yield audit.finding("RemoteMemory", [one.pod], expected, seen, remedy)
         if place.remote_devices:
