@@ -284,3 +284,12 @@ def test_memory_that_is_pinned_already_gets_another_remedy(audit, pinned, remedy
     files = {f"{KUBELET}/memory_manager_state": state, "proc/11/numa_maps": maps(10, 9000)}
     (found,) = (one for one in audit(node() | files)["findings"] if one["rule"] == "RemoteMemory")
     assert found["remedy"].startswith(remedy)
+
+
+@pytest.mark.parametrize(
+    "file", [r"/dev/zero\040(deleted)", r"/SYSV0052e2c1\040(deleted)", "/dev/shm/a", "/memfd:a"]
+)
+def test_a_databases_shared_buffers_count_as_its_memory(audit, file):
+    buffers = f"7e default file={file} dirty=9000 mapmax=8 N1=9000 kernelpagesize_kB=4\n"
+    (pod,) = audit(node() | {"proc/11/numa_maps": maps(1000, 0) + buffers})["pods"]
+    assert (pod["local"], pod["containers"]["app"]["localMemoryShare"]) == (False, 0.1)

@@ -20,6 +20,8 @@ _CPU_FILES = ("cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus")
 _MEM_FILES = tuple(name.replace("_cpus", "_mems").replace(".cpus", ".mems") for name in _CPU_FILES)
 _PAGES = re.compile(r" N([0-9]{1,4})=([0-9]{1,18})")
 _FIELD = re.compile(r" (anon|kernelpagesize_kB)=([0-9]{1,18})")
+_NO_FILE = re.compile(r" (huge |file=/(dev/zero|SYSV|dev/shm/|memfd:))")
+"""Hugepages and shared memory, which show as mapped files although they are the pod's own."""
 _MAX_DEPTH = 4
 
 
@@ -98,14 +100,14 @@ def read_memory(tree: FileTree, cgroup: str) -> dict[int, int] | None:
 
 
 def parse_numa_maps(text: str) -> Counter[int]:
-    """Sum anonymous memory and hugepages by NUMA node. Other file pages are shared by pods."""
+    """Sum a process's own memory by NUMA node. The pages of real files are shared by pods."""
     sizes = Counter[int]()
     for line in text.splitlines():
         fields = {name: int(value) for name, value in _FIELD.findall(line)}
         pages = {int(node): int(count) for node, count in _PAGES.findall(line)}
         if total := sum(pages.values()):
             # A private mapping of a file has both kinds, and does not say which are where.
-            own = total if " huge " in line else fields.get("anon", 0)
+            own = total if _NO_FILE.search(line) else fields.get("anon", 0)
             for node, count in pages.items():
                 sizes[node] += (count * own * fields.get("kernelpagesize_kB", 4) << 10) // total
     return sizes
