@@ -70,7 +70,8 @@ find "$cgroups/" -type d -path '*kubepods*' 2>/dev/null | while read -r folder; 
     while read -r pid; do
         copy "proc/$pid/comm"
         [ -d "$out/proc/$pid" ] &&
-            grep -sE ' (anon=|huge )' "proc/$pid/numa_maps" >"$out/proc/$pid/numa_maps"
+            grep -sE ' (anon=|huge |file=/(dev/zero|SYSV|dev/shm/|memfd:))' "proc/$pid/numa_maps" \
+                >"$out/proc/$pid/numa_maps"
     done <"$out/$folder/cgroup.procs"
 done
 tar -C "$out" -czf - .
