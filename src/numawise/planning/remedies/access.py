@@ -34,6 +34,8 @@ def opened(trial: Trial) -> Trial | None:
         rules, step = _reselected(rules, node, unmet)
         steps.append(step)
     if (terms := rules.node_affinity) and not any(selects(term, node) for term in terms):
+        if trial.pod.belongs_to_node and any(term.fields for term in terms):
+            return None  # the pod was made for another node
         rules = replace(rules, node_affinity=(*terms, _term_for(node, terms)))
         steps.append(Step(RemedyKind.NODE_AFFINITY, "add a term to the pod's node affinity"))
     if not steps:

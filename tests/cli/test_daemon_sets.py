@@ -1,0 +1,31 @@
+"""A DaemonSet in `explain` and `capacity`, which has one pod for each node."""
+
+import json
+
+import pytest
+
+from tests.cluster_files import container, node, nrt, pod
+from tests.command import invoke
+
+NODES = node("a"), nrt("a"), node("b"), nrt("b"), node("c"), nrt("c", free=(2, 2))
+BUSY = pod("old-0", 5, on="c"), pod("old-1", 6, on="c")
+BY_NAME = "ds/probe all.json own.json"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, **spec):
+        template = {"spec": {"containers": [container(3)]} | spec}
+        own = {"kind": "DaemonSet", "metadata": {"name": "probe"}, "spec": {"template": template}}
+        (tmp_path / "own.json").write_text(json.dumps(own))
+        (tmp_path / "all.json").write_text(json.dumps([*NODES, *BUSY]))
+        return json.loads(invoke(*command.split(), "-o", "json").stdout)
+
+    return run
+
+
+def test_no_remedy_sends_its_pod_to_another_node(run):
+    remedies = run(f"explain {BY_NAME}")["remedies"]
+    assert {one["node"] for one in remedies} == {"c"}
