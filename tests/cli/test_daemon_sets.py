@@ -29,3 +29,18 @@ def run(tmp_path, monkeypatch):
 def test_no_remedy_sends_its_pod_to_another_node(run):
     remedies = run(f"explain {BY_NAME}")["remedies"]
     assert {one["node"] for one in remedies} == {"c"}
+
+
+@pytest.mark.parametrize("arguments", ["own.json all.json", BY_NAME])
+def test_every_node_must_take_its_pod(run, arguments):
+    answer = run(f"explain {arguments}")
+    assert (answer["fits"], answer["name"]) == (False, "probe-c")
+    assert answer["replicas"] == {"wanted": 3, "fit": 2}
+    assert run(f"capacity {arguments}")["replicas"] == 2
+    assert run("place all.json own.json")["summary"]["placed"] == 2
+
+
+def test_one_that_selects_no_node_is_told_why(run):
+    answer = run("explain own.json all.json", nodeSelector={"gpu": "yes"})
+    assert {one["reason"] for one in answer["nodes"]} == {"NodeSelector"}
+    assert run("capacity own.json all.json", nodeSelector={"gpu": "yes"})["replicas"] == 0

@@ -66,16 +66,25 @@ class NodeCapacity(Struct, frozen=True):
 
 def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
     """Return, for each node, what admitting replicas one by one would give."""
+    most = 1 if is_daemon(pod) else _NO_LIMIT
     pod = replace(pod, node_name="", prediction=None, terminating=False, finished=False)
     pod = as_one_of_many(pod) if pod.constraints.claims else pod
-    found = _under_rules(views, pod) if pod.constraints.peers else _each_alone(views, pod)
+    if pod.constraints.peers:
+        found = _under_rules(views, pod, most)
+    else:
+        found = _each_alone(views, pod, lambda _: most)
     return _on_one_node(views, pod, found) if shared_by(pod) else found
 
 
-def _under_rules(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
+def is_daemon(pod: Pod) -> bool:
+    """Tell whether the pod stands for those that a DaemonSet lacks, so for one on each node."""
+    return pod.controller == "DaemonSet" and pod.is_waiting
+
+
+def _under_rules(views: Sequence[NodeView], pod: Pod, most: int) -> list[NodeCapacity]:
     """Count what each node has room for, and then what the rules on other pods leave of it."""
     divider, plain = Divider(views, pod), without_peers(pod)
-    alone = _each_alone(views, plain, lambda view: 1 if conflict_on(view, pod, pod) else _NO_LIMIT)
+    alone = _each_alone(views, plain, lambda view: 1 if conflict_on(view, pod, pod) else most)
     shares = divider.shares(
         [one.replicas for one in alone],
         [one.replicas + one.unknown for one in alone],
@@ -95,7 +104,7 @@ def _under_rules(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
 
 
 def _each_alone(
-    views: Sequence[NodeView], pod: Pod, limit: Callable[[NodeView], int] = lambda _: _NO_LIMIT
+    views: Sequence[NodeView], pod: Pod, limit: Callable[[NodeView], int]
 ) -> list[NodeCapacity]:
     known: dict[Hashable, tuple[NodeView, NodeCapacity]] = {}
     found = []

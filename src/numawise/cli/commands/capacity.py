@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from numawise.planning.capacity import NodeCapacity
 
 _ROWS = 20
+_TOTALS = "the node's totals"
 _ORDER_MATTERS = (
     "its rules limit the replicas by several labels at once, so the count is for one valid order"
     " of binding, and others may give more or fewer"
@@ -69,7 +70,8 @@ def capacity(
     from numawise.cluster.dra.lookups import anew, looked_up
     from numawise.cluster.newcomers import among, with_own_volumes
     from numawise.cluster.view import node_views
-    from numawise.planning.capacity import capacities, stranded_by_reason
+    from numawise.formats.objects.replicas import tied_node, tied_to
+    from numawise.planning.capacity import capacities, is_daemon, stranded_by_reason
     from numawise.planning.replicas import whole_gangs
     from numawise.planning.shares import depends_on_order
 
@@ -77,6 +79,8 @@ def capacity(
     source = ClusterSource(sources, kubeconfig, context, agent_namespace, flags)
     cluster, asked = load_with_pods(pod, source, namespace)
     subject, gang = asked.pod, next((one for one in asked.gangs if one.minimum.count > 1), None)
+    if is_daemon(subject) and tied_node(subject):
+        subject = tied_to(subject, map(tied_node, asked.pods))
     if subject.volume_claims or subject.ephemeral_volumes:
         cluster, (subject,) = among(cluster, [with_own_volumes(subject)])
     (subject,), _ = looked_up(cluster, [anew(subject)])
@@ -187,6 +191,8 @@ def _draw(
     nodes: list["NodeCapacity"],
     by_reason: dict[str, list["NodeCapacity"]],
 ) -> None:
+    from numawise.planning.capacity import is_daemon
+
     print(printable(_headline(pod, nodes)), end="\n\n")
     claims = [claim for one in nodes for replica in one.claims for claim in known(replica)]
     if devices := {device.id for claim in claims for _, device in claim.devices}:
@@ -195,7 +201,8 @@ def _draw(
         unaligned = sum(one.unaligned for one in nodes)
         rest = f" {unaligned:,} of the replicas would not be aligned." * bool(unaligned)
         print(printable(f"Their devices, which -o json lists: {each}.{rest}"), end="\n\n")
-    print_table(["NODES", "REPLICAS", "BY TOTALS", "WHAT STOPS THE NEXT"], _rows(nodes))
+    full = "a DaemonSet runs one pod on each node" if is_daemon(pod) else _TOTALS
+    print_table(["NODES", "REPLICAS", "BY TOTALS", "WHAT STOPS THE NEXT"], _rows(nodes, full))
     rows = [
         [
             reason,
@@ -215,11 +222,12 @@ def _draw(
     note_approximate("nodes", (n.approximation for n in nodes if n.by_totals > n.unknown))
 
 
-def _rows(nodes: list["NodeCapacity"]) -> list[list[str]]:
+def _rows(nodes: list["NodeCapacity"], full: str) -> list[list[str]]:
     """Give identical nodes one row, with those that strand the most first."""
     groups: dict[tuple[int, int, str, bool], list[str]] = {}
     for one in nodes:
-        why = f"{one.refusal.reason}: {one.refusal.message}" if one.refusal else "the node's totals"
+        why = full if one.replicas else _TOTALS
+        why = f"{one.refusal.reason}: {one.refusal.message}" if one.refusal else why
         groups.setdefault((one.replicas, one.by_totals, why, bool(one.unknown)), []).append(
             one.node
         )

@@ -16,7 +16,7 @@ from numawise.model.pod import Pod
 if TYPE_CHECKING:
     from numawise.cluster.gangs import Gang, Key
     from numawise.formats.objects.items import Item
-    from numawise.formats.objects.names import Finder, Found
+    from numawise.formats.objects.names import Finder, Found, Name
     from numawise.model.cluster import Cluster
     from numawise.planning.subject import Subject
 
@@ -67,6 +67,7 @@ def _load(
     from numawise.cluster.dra.lookups import with_objects
     from numawise.cluster.gangs import groups_by_key
     from numawise.formats.objects.names import Finder, Name
+    from numawise.formats.objects.replicas import Replicas
     from numawise.planning.subject import subject_of
 
     if pod == "-" and "-" in (source.files or ()):
@@ -88,11 +89,14 @@ def _load(
         cluster = source.load(_with_missing(objects(), manifest.referred))
         own = _own_objects(manifest, classes, cluster.warnings)
         warn(_warnings(own, cluster.warnings))
-        groups = groups_by_key((*cluster.others, *own.others))
+        groups, pods = groups_by_key((*cluster.others, *own.others)), own.pods
+        if (workload := manifest.workload) and workload.kind == "DaemonSet":
+            daemon = replace(pods[0], name=workload.name)
+            pods = tuple(Replicas((), (), cluster.nodes).daemons(daemon)) or pods
         # A Pod's manifest may be that of one member, whose fellows are in the cluster.
-        names = {one.full_name for one in own.pods}
+        names = {one.full_name for one in pods}
         among = [one for one in cluster.pods if one.full_name not in names and len(names) == 1]
-        return with_objects(cluster, own.others), subject_of(own.pods[0], own.pods, among, groups)
+        return with_objects(cluster, own.others), subject_of(pods[0], pods, among, groups)
     finder = Finder(Name.parse(pod, namespace))
     cluster = source.load(finder.watching(objects()))
     found = find(finder, cluster, source)
@@ -185,21 +189,29 @@ class _Manifest(Struct, frozen=True):
     count: int
     """How many of the items have pods."""
     has_nodes: bool
+    workload: "Name | None"
+    """The name of its workload, if that has all its pods."""
 
 
 def _manifest(file: str, namespace: str | None) -> _Manifest:
     from numawise.formats.objects import kinds
+    from numawise.formats.objects.controllers.blueprint import Object
     from numawise.formats.objects.items import read_objects
+    from numawise.formats.objects.names import Name
     from numawise.formats.objects.workloads import pods_in, workload_kind
     from numawise.model.cluster import ReportKind
 
     items, referred, count, has_nodes = [], [], 0, False
+    workload = None
     for item in read_objects([file]):
         with item.located():
             count += (has_pods := bool(pods_in(item)))
             kind = kinds.kind_of(item)
         if has_pods or item.kind in _NAMESPACED:
             items.append(_in_namespace(namespace, file, item))
+            if has_pods and workload_kind(item):
+                what, space, name = items[-1].read(Object).identity(workload_kind(item))
+                workload = Name(name, name, space, what)
         elif kind is None or item.kind in _CLUSTER_WIDE or workload_kind(item):
             items.append(item)
         elif kind is kinds.VOLUME_CLAIMS and not item.text("metadata", "namespace"):
@@ -208,7 +220,8 @@ def _manifest(file: str, namespace: str | None) -> _Manifest:
             referred.append(item)
         else:
             has_nodes |= kind is kinds.NODES or item.kind in list(ReportKind)
-    return _Manifest(source_name(file), items, referred, count, has_nodes)
+    workload = workload if count == 1 else None
+    return _Manifest(source_name(file), items, referred, count, has_nodes, workload)
 
 
 def _with_missing(stored: Iterator["Item"], given: list["Item"]) -> Iterator["Item"]:

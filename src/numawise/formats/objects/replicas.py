@@ -60,7 +60,7 @@ class Replicas:
                 case Match.NAME:
                     pods = (pod for pod in part.replicas if pod.full_name not in self._names)
                 case Match.NODE if self._nodes:  # a manifest by itself has one pod
-                    pods = self._daemons(part.pod, running)
+                    pods = self.daemons(part.pod, running)
                 case Match.UNTIL_BEGUN:
                     pods = () if owned else part.replicas
                 case Match.UNLESS_RUNNING:
@@ -95,13 +95,17 @@ class Replicas:
             if is_allowed and unmet_constraint(node, daemon.constraints) is None:
                 yield node.name
 
-    def _daemons(self, daemon: Pod, running: list[Pod]) -> Iterator[Pod]:
+    def daemons(self, daemon: Pod, running: Iterable[Pod] = ()) -> Iterator[Pod]:
+        """Yield a DaemonSet's pod for each node that lacks one."""
         served = {pod.node_name or tied_node(pod) for pod in running}
         for node in self.selected(daemon):
             if node not in served:
-                term = SelectorTerm(fields=(Requirement("metadata.name", "In", (node,)),))
-                tied = replace(daemon.constraints, node_affinity=(term,))
-                yield replace(daemon, name=daemon_name(daemon.name, node), constraints=tied)
+                yield replace(tied_to(daemon, [node]), name=daemon_name(daemon.name, node))
+
+
+def tied_to(daemon: Pod, nodes: Iterable[str]) -> Pod:
+    term = SelectorTerm(fields=(Requirement("metadata.name", "In", tuple(nodes)),))
+    return replace(daemon, constraints=replace(daemon.constraints, node_affinity=(term,)))
 
 
 def _revision(running: list[Pod]) -> dict[str, str]:
