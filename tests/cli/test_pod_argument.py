@@ -78,3 +78,20 @@ def test_a_claim_with_no_metadata_is_bad_input_in_any_namespace(run):
     claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim"}
     with pytest.raises(InputError, match="metadata"):
         run("explain -n default", [claim, pod()])
+
+
+@pytest.mark.parametrize(
+    ("kind", "owner", "name", "is_warned"),
+    [
+        ("Deployment", ("ReplicaSet", "web-5d9c7"), "web-5d9c7-x2k", True),
+        ("DaemonSet", ("DaemonSet", "web"), "web-x2k", True),
+        ("StatefulSet", ("StatefulSet", "web"), "web-0", False),
+        ("Job", ("Job", "other"), "other-x2k", False),
+    ],
+)
+def test_explain_warns_that_a_running_workload_is_counted_again(run, kind, owner, name, is_warned):
+    owners = {"ownerReferences": [{"kind": owner[0], "name": owner[1], "controller": True}]}
+    template = {"spec": pod()["spec"]}
+    own = {"kind": kind, "metadata": {"name": "web"}, "spec": {"template": template}}
+    answer = run("explain", [own], [*NODES, pod(name, on="a", metadata=owners)])
+    assert any("already runs 1 pod" in one for one in answer["warnings"]) == is_warned

@@ -86,7 +86,8 @@ def _load(
             # Before the cluster is read, or swapped arguments are blamed on the other file.
             _own_objects(manifest, [], ())
             warn([f"{manifest.name}: its nodes count only if it is given as CLUSTER too"])
-        cluster = source.load(_with_missing(objects(), manifest.referred))
+        finders = [Finder(manifest.workload)] if manifest.workload else []
+        cluster = source.load(_with_missing(watching(finders, objects()), manifest.referred))
         own = _own_objects(manifest, classes, cluster.warnings)
         warn(_warnings(own, cluster.warnings))
         groups, pods = groups_by_key((*cluster.others, *own.others)), own.pods
@@ -96,7 +97,12 @@ def _load(
         # A Pod's manifest may be that of one member, whose fellows are in the cluster.
         names = {one.full_name for one in pods}
         among = [one for one in cluster.pods if one.full_name not in names and len(names) == 1]
-        return with_objects(cluster, own.others), subject_of(pods[0], pods, among, groups)
+        subject = subject_of(pods[0], pods, among, groups)
+        stored = (one for finder in finders for one in finder.pods_of_workload(cluster))
+        beside = sum(
+            bool(p.node_name) and not p.is_over and p.full_name not in names for p in stored
+        )
+        return with_objects(cluster, own.others), replace(subject, beside=beside)
     finder = Finder(Name.parse(pod, namespace))
     cluster = source.load(finder.watching(objects()))
     found = find(finder, cluster, source)

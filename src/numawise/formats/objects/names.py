@@ -110,6 +110,10 @@ class Finder:
                 return self._workload(cluster, owners)
         return None
 
+    def pods_of_workload(self, cluster: Cluster) -> Iterator[Pod]:
+        """Yield the pods of the workload, for a name that has its kind and namespace."""
+        return self._members(cluster, (self.name.kind, self.name.namespace, self.name.name))
+
     def _workload(self, cluster: Cluster, owners: set[Owner]) -> Found:
         namespace = self._namespace({namespace for _, namespace, _ in owners})
         kinds = {kind for kind, at, _ in owners if at == namespace}
