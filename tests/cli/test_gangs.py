@@ -134,3 +134,9 @@ def test_a_groups_rules_that_are_not_evaluated_are_named(run):
     spec = {"minMember": 1, "networkTopology": {"mode": "hard"}}
     _, answer = run("place", head | {"metadata": {"name": "g"}, "spec": spec})
     assert any("spec.networkTopology is not evaluated" in text for text in answer["warnings"])
+
+
+def test_capacity_counts_gangs_whose_members_are_gated(run):
+    own = members("g", 2, schedulingGates=[{"name": "kueue.x-k8s.io/admission"}])
+    status, answer = run("capacity own.json", own=own)
+    assert (status, answer["gangs"]) == (0, {"size": 2, "count": 1})

@@ -39,9 +39,11 @@ from numawise.model.errors import first_few
 from numawise.model.resources import PODS, describe_amount, format_quantity
 
 if TYPE_CHECKING:
+    from numawise.cluster.gangs import Gang
     from numawise.cluster.view import NodeView
     from numawise.model.pod import Pod
     from numawise.planning.capacity import NodeCapacity
+    from numawise.planning.subject import Subject
 
 _ROWS = 20
 _TOTALS = "the node's totals"
@@ -78,7 +80,7 @@ def capacity(
     flags = NodeFlags(machine, kubelet_config, devices)
     source = ClusterSource(sources, kubeconfig, context, agent_namespace, flags)
     cluster, asked = load_with_pods(pod, source, namespace)
-    subject, gang = asked.pod, next((one for one in asked.gangs if one.minimum.count > 1), None)
+    subject, gang = asked.pod, _gang_of(asked)
     if is_daemon(subject) and tied_node(subject):
         subject = tied_to(subject, map(tied_node, asked.pods))
     if subject.volume_claims or subject.ephemeral_volumes:
@@ -129,6 +131,16 @@ def capacity(
     show(output, data, lambda: _draw(subject, views, nodes, by_reason))
     if not replicas:
         raise typer.Exit(Exit.REFUSED)
+
+
+def _gang_of(asked: "Subject") -> "Gang | None":
+    """Return the gang to make more of. Its gated members will need room too."""
+    from numawise.cluster.gangs import gang_key
+
+    if (gang := next((one for one in asked.gangs if one.minimum.count > 1), None)) is None:
+        return None
+    own = (one for one in asked.pods if one.is_waiting and gang_key(one) == gang.key)
+    return replace(gang, waiting=tuple(own) or gang.waiting)
 
 
 def _worth(pod: "Pod", replicas: int) -> list[tuple[str, int]]:
