@@ -140,3 +140,14 @@ def test_capacity_counts_gangs_whose_members_are_gated(run):
     own = members("g", 2, schedulingGates=[{"name": "kueue.x-k8s.io/admission"}])
     status, answer = run("capacity own.json", own=own)
     assert (status, answer["gangs"]) == (0, {"size": 2, "count": 1})
+
+
+def test_a_gang_that_may_fit_an_unknown_node_is_not_said_to_lack_room(run):
+    own = [job_set("100m", 4)]  # its leader needs no alignment
+    _, answer = run("explain own.json", node("c"), own=own)
+    assert "4 of 5 pods are known to fit together" in answer["together"]
+    assert "More may fit on unknown nodes: c." in answer["together"]
+    _, answer = run("capacity own.json", node("c"), own=own)
+    assert "more gangs may fit on unknown nodes: c" in answer["warnings"]
+    _, text = run("capacity own.json", node("c"), own=own, output="table")
+    assert "that are known to fit: 0." in text

@@ -1,6 +1,6 @@
 """How many of a workload's pods fit together, and how many more whole gangs would."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from numawise.cluster.gangs import Gang, Quorum
 from numawise.cluster.view import NodeView
 from numawise.model.job import finished
 from numawise.model.pod import Pod
+from numawise.placement.fit import fit
 from numawise.placement.gang import Seating, seat_gang
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
@@ -16,6 +17,8 @@ from numawise.planning.capacity import as_one_of_many, capacities
 from numawise.planning.place import place
 from numawise.planning.ranking import cluster_mix
 from numawise.planning.subject import Subject, vacated
+
+_MAX_KINDS = 20  # each pod of a DaemonSet is of its own kind
 
 
 class Replicas(Struct, frozen=True):
@@ -27,6 +30,8 @@ class Replicas(Struct, frozen=True):
     why: str = ""
     """What stops the next."""
     next: Pod | None = None
+    unknown: tuple[str, ...] = ()
+    """The unknown nodes that may have room for those left out."""
 
 
 def replicas_of(
@@ -39,7 +44,8 @@ def replicas_of(
         plan = place(views, pods, strategy, gangs={gang.key: gang for gang in subject.gangs})
         left = next((one for one in plan.outcomes if one.node is None), None)
         why, pod = (f"{left.reason}: {left.message}", left.pod) if left else ("", None)
-        return Replicas(bound + len(pods), bound + len(plan.order), not left, why, pod)
+        unknown = unknown_for(views, (one.pod for one in plan.outcomes if one.node is None))
+        return Replicas(bound + len(pods), bound + len(plan.order), not left, why, pod, unknown)
 
     def seated(needed: Quorum) -> Seating:
         index = NodeIndex(views, strategy, cluster_mix(views, pods))
@@ -54,7 +60,15 @@ def replicas_of(
         enough and not subject.fault,
         every.obstacle + "; the search was cut short, so more may fit" * every.cut_short,
         every.left[0] if every.left else None,
+        unknown_for(views, every.left),
     )
+
+
+def unknown_for(views: Sequence[NodeView], pods: Iterable[Pod]) -> tuple[str, ...]:
+    """Return the unknown nodes that one of the pods may fit."""
+    unlike = list({pod.likeness: pod for pod in pods}.values())[:_MAX_KINDS]
+    unknown = (view for view in views if view.unknown)
+    return tuple(v.node.name for v in unknown if any(fit(v, pod).is_unknown for pod in unlike))
 
 
 def whole_gangs(views: Sequence[NodeView], gang: Gang) -> int:

@@ -74,7 +74,7 @@ def capacity(
     from numawise.cluster.view import node_views
     from numawise.formats.objects.replicas import tied_node, tied_to
     from numawise.planning.capacity import capacities, is_daemon, stranded_by_reason
-    from numawise.planning.replicas import whole_gangs
+    from numawise.planning.replicas import unknown_for, whole_gangs
     from numawise.planning.shares import depends_on_order
 
     flags = NodeFlags(machine, kubelet_config, devices)
@@ -103,6 +103,9 @@ def capacity(
     warn(f"{subject.full_name}: {one.doubt}" for one in islice((n for n in nodes if n.doubt), 1))
     replicas, by_reason = sum(one.replicas for one in nodes), stranded_by_reason(nodes)
     whole = whole_gangs(views, gang) if gang else 0
+    members = (*gang.bound, *gang.waiting) if gang else ()
+    if unknown := unknown_for(views, (replace(one, node_name="") for one in members)):
+        warn([f"more gangs may fit on unknown nodes: {first_few(list(unknown))}"])
     replicas = whole * gang.minimum.count if gang else replicas
     data = {
         "name": subject.name,
@@ -126,7 +129,8 @@ def capacity(
         "warnings": warned,
     }
     if gang and output is Format.TABLE:
-        head = f"Whole gangs like {gang.name}, of {gang.minimum.count:,} pods, that fit: {whole:,}."
+        head = f"Whole gangs like {gang.name}, of {gang.minimum.count:,} pods,"
+        head += f" that {'are known to ' * bool(unknown)}fit: {whole:,}."
         print(printable(head), end="\n\nOne by one: ")
     show(output, data, lambda: _draw(subject, views, nodes, by_reason))
     if not replicas:

@@ -154,12 +154,15 @@ def _together(answer: "Explanation", subject: "Subject") -> str:
     if (found := answer.replicas) is None:
         return fault
     share = "All" if found.fit == found.wanted else f"{found.fit:,} of"
-    text = f"{share} {found.wanted:,} pods fit{'s' * (found.fit == 1)} together"
+    verbs = ("are known to fit", "is known to fit") if found.unknown else ("fit", "fits")
+    text = f"{share} {found.wanted:,} pods {verbs[found.fit == 1]} together"
     runs = f"{subject.bound:,} run{'s' * (subject.bound == 1)}"
     text += f", of which {runs} already." if subject.bound else "."
     if len(subject.gangs) == 1 and (gang := subject.gangs[0]).needed and not fault:
         outcome = "so it can start" if found.enough else "so no more are bound"
         text += f" Gang {gang.name} needs {gang.minimum.count:,}, {outcome}."
+    if found.unknown:
+        text += f" More may fit on unknown nodes: {first_few(list(found.unknown))}."
     return " ".join(filter(None, (text, fault, found.why and f"For the next, {found.why}")))
 
 
