@@ -95,3 +95,13 @@ def test_explain_warns_that_a_running_workload_is_counted_again(run, kind, owner
     own = {"kind": kind, "metadata": {"name": "web"}, "spec": {"template": template}}
     answer = run("explain", [own], [*NODES, pod(name, on="a", metadata=owners)])
     assert any("already runs 1 pod" in one for one in answer["warnings"]) == is_warned
+
+
+def test_capacity_gives_a_claim_for_one_pod_to_one_replica(run):
+    sole = BOUND | {"spec": BOUND["spec"] | {"accessModes": ["ReadWriteOncePod"]}}
+    stored = [*NODES, sole, VOLUME | {"spec": {}}]
+    answer = run("capacity", [DB], stored)
+    assert (answer["replicas"], answer["byTotals"], answer["stranded"]) == (1, 1, [])
+    assert {one["reason"] for one in answer["nodes"]} == {"VolumeUnavailable"}
+    running = DB | {"spec": DB["spec"] | {"nodeName": "a"}}
+    assert run("capacity", [DB], [*stored, running])["replicas"] == 0

@@ -1,6 +1,6 @@
 """How many more replicas of a pod the kubelets would admit."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -20,9 +20,10 @@ from numawise.model.machine import Device
 from numawise.model.pod import Pod
 from numawise.model.resources import CPU, Resources, is_memory
 from numawise.model.state import ContainerAllocation, MemoryBlock, NodeState, PodAllocation
+from numawise.model.volumes import VolumeClaim
 from numawise.placement.claims import needs_on, unmet_claim
 from numawise.placement.conflicts import conflict_on, without_peers
-from numawise.placement.constraints import unmet_constraint
+from numawise.placement.constraints import VOLUME_UNAVAILABLE, unmet_constraint
 from numawise.placement.device_sets import claimed_by, devices_in, free_for
 from numawise.placement.fit import bind, fit
 from numawise.placement.sharing import allocations, following, shared_by
@@ -64,15 +65,20 @@ class NodeCapacity(Struct, frozen=True):
         return self.by_totals - self.replicas - self.unknown
 
 
-def capacities(views: Sequence[NodeView], pod: Pod) -> list[NodeCapacity]:
+def capacities(
+    views: Sequence[NodeView], pod: Pod, claims: Iterable[VolumeClaim] = ()
+) -> list[NodeCapacity]:
     """Return, for each node, what admitting replicas one by one would give."""
-    most = 1 if is_daemon(pod) else _NO_LIMIT
+    own = (c for c in claims if c.namespace == pod.namespace and c.name in pod.volume_claims)
+    sole = {claim.name for claim in own if claim.single_pod}
+    most = 1 if sole or is_daemon(pod) else _NO_LIMIT
     pod = replace(pod, node_name="", prediction=None, terminating=False, finished=False)
     pod = as_one_of_many(pod) if pod.constraints.claims else pod
     if pod.constraints.peers:
         found = _under_rules(views, pod, most)
     else:
         found = _each_alone(views, pod, lambda _: most)
+    found = _one_at_most(views, pod, sole, found) if sole else found
     return _on_one_node(views, pod, found) if shared_by(pod) else found
 
 
@@ -147,6 +153,27 @@ def _on_one_node(
         best if view is home else NodeCapacity(view.node.name, 0, 0, fit(view, later))
         for view in views
     ]
+
+
+def _one_at_most(
+    views: Sequence[NodeView], pod: Pod, claims: set[str], found: list[NodeCapacity]
+) -> list[NodeCapacity]:
+    """Keep one replica, or none if a pod already uses one of these ReadWriteOncePod claims."""
+    others = (one for view in views for one in view.pods if one.namespace == pod.namespace)
+    users = ((c, one.full_name) for one in others for c in one.volume_claims if c in claims)
+    claim, user = next(users, (min(claims), ""))
+    if not (user or any(one.replicas or one.unknown for one in found)):
+        return found
+    home = None if user else max(found, key=lambda one: (one.replicas, one.unknown))
+    message = f"its claim {claim} is ReadWriteOncePod, and {user or 'the first replica'} uses it"
+    refusal = Fit(fits=False, reason=VOLUME_UNAVAILABLE, message=message)
+
+    def cut(one: NodeCapacity) -> NodeCapacity:
+        if one is home:
+            return replace(one, refusal=refusal) if one.replicas else one
+        return NodeCapacity(one.node, 0, 0, refusal) if one.by_totals else one
+
+    return list(map(cut, found))
 
 
 def _device_kind(view: NodeView, needs: Sequence[Need]) -> Hashable:

@@ -73,6 +73,7 @@ def capacity(
     from numawise.cluster.newcomers import among, with_own_volumes
     from numawise.cluster.view import node_views
     from numawise.formats.objects.replicas import tied_node, tied_to
+    from numawise.model.volumes import VolumeClaim
     from numawise.planning.capacity import capacities, is_daemon, stranded_by_reason
     from numawise.planning.replicas import unknown_for, whole_gangs
     from numawise.planning.shares import depends_on_order
@@ -95,7 +96,7 @@ def capacity(
     cluster = source.described(cluster, [replace(subject, node_name="")])
     warn_unevaluated([subject])
     with progress("Counting replicas"):
-        nodes = capacities(views := node_views(cluster), subject)
+        nodes = capacities(views := node_views(cluster), subject, cluster.all(VolumeClaim))
     if depends_on_order(views, subject):
         warn([f"{subject.full_name}: {_ORDER_MATTERS}"])
     warn_about_nodes(view for view in views if view.assumed or view.doubts)
