@@ -151,3 +151,11 @@ def test_a_gang_that_may_fit_an_unknown_node_is_not_said_to_lack_room(run):
     assert "more gangs may fit on unknown nodes: c" in answer["warnings"]
     _, text = run("capacity own.json", node("c"), own=own, output="table")
     assert "that are known to fit: 0." in text
+
+
+@pytest.mark.parametrize(("key", "is_warned"), [("numawise.io/gang", True), ("app", False)])
+def test_capacity_warns_of_rules_that_are_about_one_gang(run, key, is_warned):
+    term = {"topologyKey": "rack", "labelSelector": {}, "matchLabelKeys": [key]}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    _, answer = run("capacity own.json", own=members("g", 2, affinity=apart))
+    assert any("differs from gang to gang" in one for one in answer["warnings"]) == is_warned

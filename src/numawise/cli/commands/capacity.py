@@ -51,6 +51,10 @@ _ORDER_MATTERS = (
     "its rules limit the replicas by several labels at once, so the count is for one valid order"
     " of binding, and others may give more or fewer"
 )
+_AS_ONE_GANG = (
+    "which differs from gang to gang, but the copies are counted as if they shared it; to check a"
+    " number of gangs, give that many to `numawise place`"
+)
 
 
 def capacity(
@@ -107,6 +111,8 @@ def capacity(
     members = (*gang.bound, *gang.waiting) if gang else ()
     if unknown := unknown_for(views, (replace(one, node_name="") for one in members)):
         warn([f"more gangs may fit on unknown nodes: {first_few(list(unknown))}"])
+    if keys := _own_labels_in_rules(members):
+        warn([f"its rules select by {first_few(keys)}, {_AS_ONE_GANG}"])
     replicas = whole * gang.minimum.count if gang else replicas
     data = {
         "name": subject.name,
@@ -116,7 +122,8 @@ def capacity(
         "byTotals": sum(one.by_totals for one in nodes),
         "unknown": sum(one.unknown for one in nodes),
         "approximate": any(one.approximation and one.by_totals for one in nodes)
-        or _is_uncounted(subject, nodes),
+        or _is_uncounted(subject, nodes)
+        or bool(keys),
         "stranded": [
             {
                 "reason": reason,
@@ -146,6 +153,19 @@ def _gang_of(asked: "Subject") -> "Gang | None":
         return None
     own = (one for one in asked.pods if one.is_waiting and gang_key(one) == gang.key)
     return replace(gang, waiting=tuple(own) or gang.waiting)
+
+
+def _own_labels_in_rules(members: Sequence["Pod"]) -> list[str]:
+    """Return the labels that tell one gang from the next, and that its rules select by."""
+    from numawise.formats.objects.markers import LWS_GROUP, MARKER_LABELS
+    from numawise.model.cluster import JOB_UID
+
+    rules = {one.peer_rules for one in members if one.peer_rules}
+    selections = {t.pods for r in rules for t in (*r.affinity, *r.anti_affinity)}
+    selections |= {spread.pods for one in rules for spread in one.spread}
+    keys = {one.key for selection in selections for one in selection.labels if one.values}
+    of_job = JOB_UID, "controller-uid", "batch.kubernetes.io/job-name", "job-name"
+    return sorted(keys & {*MARKER_LABELS, LWS_GROUP, *of_job})
 
 
 def _worth(pod: "Pod", replicas: int) -> list[tuple[str, int]]:
