@@ -156,3 +156,9 @@ def test_an_input_is_never_overwritten(tmp_path):
     (file := tmp_path / "cluster.json").write_text(text := json.dumps(node()))
     assert "also an input" in refusal("report", file, "-o", file)
     assert file.read_text() == text
+
+
+def test_a_waiting_pod_has_the_caveats_that_place_gives():
+    networks = {"annotations": {"k8s.v1.cni.cncf.io/networks": "fronthaul"}}
+    page, _ = page_of([node(), nrt(), pod(metadata=networks)])
+    assert "The VFs of its Multus networks (fronthaul) are not counted" in page

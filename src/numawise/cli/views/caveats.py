@@ -17,25 +17,29 @@ def warn_unevaluated(pods: Iterable["Pod"], *, claims: bool = True) -> None:
 
     A command that says itself what it does with DRA claims passes `claims=False`.
     """
-    from numawise.admission.warnings import uncounted_networks
     from numawise.cluster.dra.needs import UNRESOLVED
-    from numawise.cluster.peers import peer_caveats
-    from numawise.cluster.volumes import volume_caveats
     from numawise.formats.objects.dra.gaps import NO_SLICES
 
     is_told = not claims or any(text.startswith(NO_SLICES) for text in warned)
     names: dict[str, list[str]] = {}
     for pod in pods:
-        if text := uncounted_networks(pod):
-            names.setdefault(text, []).append(pod.full_name)
         for constraint in pod.constraints.unevaluated:
             # Where claims were looked up, the pod's verdict says why one is left open.
             if constraint == UNRESOLVED and (is_told or pod.constraints.claims):
                 continue
             names.setdefault(f"{constraint} is not evaluated", []).append(pod.full_name)
-        for text in (*peer_caveats(pod), *volume_caveats(pod)):
+        for text in pod_caveats(pod):
             names.setdefault(text, []).append(pod.full_name)
     _warn_once_each(names, "pod")
+
+
+def pod_caveats(pod: "Pod") -> list[str]:
+    """Return what an answer about this pod leaves out, besides its `unevaluated`."""
+    from numawise.admission.warnings import uncounted_networks
+    from numawise.cluster.peers import peer_caveats
+    from numawise.cluster.volumes import volume_caveats
+
+    return list(filter(None, (uncounted_networks(pod), *peer_caveats(pod), *volume_caveats(pod))))
 
 
 def warn_about_nodes(views: Iterable["NodeView"]) -> None:

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from numawise.audit.store import AuditStore
+from numawise.cli.views.caveats import pod_caveats
 from numawise.cli.views.output import printable
 from numawise.cli.views.page import charts
 from numawise.cli.views.page.claimed import dra_devices
@@ -47,6 +48,7 @@ def render(
         "n": "{:,}".format,
         "percent": percent,
         "requests": _requests,
+        "caveats": lambda outcomes: {text: 0 for one in outcomes for text in pod_caveats(one.pod)},
         "first_few": first_few,
         "quote": shlex.quote,
         "tally": lambda values: Counter(values).most_common(),
