@@ -1,6 +1,7 @@
 """Whole workloads and gangs in `place`, `explain` and `capacity`."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -159,3 +160,12 @@ def test_capacity_warns_of_rules_that_are_about_one_gang(run, key, is_warned):
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     _, answer = run("capacity own.json", own=members("g", 2, affinity=apart))
     assert any("differs from gang to gang" in one for one in answer["warnings"]) == is_warned
+
+
+def test_one_more_pod_of_a_saved_job_is_a_worker(run):
+    run("place own.json --save after.json", own=[job_set(1, 3)])
+    saved = json.loads(Path("after.json").read_text())["items"]
+    for one in saved:
+        if one["kind"] == "Pod" and "leader" in one["metadata"]["name"]:
+            one["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+    assert run("explain jobset/set", *saved)[0] == 1

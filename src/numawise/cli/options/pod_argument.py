@@ -139,6 +139,7 @@ def find(finder: "Finder", cluster: "Cluster", source: ClusterSource) -> "Found"
 def _standing_for(found: "Found", name: str, classes: list["Item"]) -> Pod:
     """A workload stands for its pod that waits, else its last that was refused, else a new one."""
     from numawise.cluster.dra.lookups import anew
+    from numawise.cluster.gangs import roles_of
     from numawise.cluster.newcomers import with_own_volumes
     from numawise.formats.objects.cluster import parse_cluster
     from numawise.formats.objects.workloads import template_of
@@ -153,7 +154,9 @@ def _standing_for(found: "Found", name: str, classes: list["Item"]) -> Pod:
     if found.workload:
         like = parse_cluster([*classes, template_of(found.workload)]).pods[0]
     else:
-        like = newest[0]
+        # As with a template, a worker stands for the job, though its launcher may be newer.
+        roles = roles_of(newest)
+        like = max(newest, key=lambda pod: roles[pod.gang.role if pod.gang else ""])
     own = name.rpartition("/")[2]
     fresh = Pod(name=own, namespace=like.namespace, shape=like.shape, labels=like.labels)
     like = with_own_volumes(anew(like))
