@@ -105,3 +105,11 @@ def test_capacity_gives_a_claim_for_one_pod_to_one_replica(run):
     assert {one["reason"] for one in answer["nodes"]} == {"VolumeUnavailable"}
     running = DB | {"spec": DB["spec"] | {"nodeName": "a"}}
     assert run("capacity", [DB], [*stored, running])["replicas"] == 0
+
+
+def test_one_more_replica_has_the_networks_of_its_template():
+    networks = {"annotations": {"k8s.v1.cni.cncf.io/networks": "fronthaul"}}
+    spec = {"replicas": 0, "template": {"metadata": networks, "spec": pod()["spec"]}}
+    stored = json.dumps([*NODES, {"kind": "Deployment", "metadata": {"name": "du"}, "spec": spec}])
+    answer = json.loads(invoke("capacity", "deploy/du", "-", "-o", "json", stdin=stored).stdout)
+    assert any("(fronthaul) are not counted" in one for one in answer["warnings"])

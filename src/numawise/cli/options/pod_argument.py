@@ -168,6 +168,9 @@ def _standing_for(found: "Found", name: str, classes: list["Item"]) -> Pod:
         peer_rules=like.peer_rules,
         volume_claims=like.volume_claims,
         ephemeral_volumes=like.ephemeral_volumes,
+        controller=like.controller,
+        networks=like.networks,
+        declines_slots=like.declines_slots,
     )
 
 
