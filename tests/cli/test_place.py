@@ -94,3 +94,8 @@ def test_the_whole_trace(outside_data):
     checked = run_place(machines, pods).checked
     assert (checked.refused, checked.overlooked) == (0, 0)
     assert checked.gpus >= 0.99 * sum(machine.gpus for machine in machines)
+
+
+def test_a_manifest_that_the_namespace_leaves_out_is_named(cluster):
+    answer = json.loads(run(cluster, "-n", "ml", "-o", "json").stdout)
+    assert any("ml leaves out default/pod-0" in one for one in answer["warnings"])

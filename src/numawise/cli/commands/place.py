@@ -31,17 +31,21 @@ from numawise.cli.views.output import (
     print_table,
     printable,
     show,
+    warn,
     warned,
 )
 from numawise.cli.views.progress import progress
 from numawise.cli.views.unknown import draw_unknown
-from numawise.model.errors import InputError
+from numawise.model.errors import InputError, first_few
 from numawise.model.resources import describe_amount
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
 
 if TYPE_CHECKING:
     from numawise.formats.snapshot.contents import Snapshot
+    from numawise.model.pod import Pod
     from numawise.planning.place import Outcome, Plan
+
+_NO_NAMESPACE = "among a cluster's files, a manifest with no metadata.namespace is in default"
 
 
 def place(
@@ -90,6 +94,8 @@ def place(
     gangs = cluster_gangs(cluster)
     asked = named_pods(finders, cluster, source, gangs) if finders else cluster.pods
     pods = [pod for pod in waiting(asked) if namespace in (None, pod.namespace)]
+    if others := [one.full_name for one in waiting(asked) if _is_elsewhere(one, namespace)]:
+        warn([f"--namespace {namespace} leaves out {first_few(others)}: {_NO_NAMESPACE}"])
     cluster = source.described(with_bound_needs(cluster), pods)
     warn_unevaluated(pods)
     with progress("Placing pods", len(pods)) as advance:
@@ -105,6 +111,11 @@ def place(
     show(output, data, lambda: _draw(plan))
     if summary["unplaced"]:
         raise typer.Exit(Exit.REFUSED)
+
+
+def _is_elsewhere(pod: "Pod", namespace: str | None) -> bool:
+    """Tell whether kubectl might create the pod in that namespace, where we do not."""
+    return not pod.uid and pod.namespace == "default" and namespace not in (None, "default")
 
 
 def _save(file: str, before: "Snapshot", plan: "Plan") -> None:
