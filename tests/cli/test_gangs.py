@@ -169,3 +169,16 @@ def test_one_more_pod_of_a_saved_job_is_a_worker(run):
         if one["kind"] == "Pod" and "leader" in one["metadata"]["name"]:
             one["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
     assert run("explain jobset/set", *saved)[0] == 1
+
+
+def test_explain_says_when_pods_that_fit_together_would_not_one_by_one(run):
+    term = {"topologyKey": "host", "labelSelector": {"matchLabels": {"app": "train"}}}
+    own = job(3, {"labels": {"app": "train"}})
+    own["spec"]["template"]["spec"] = {
+        "containers": [container(4)],
+        "affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}},
+    }
+    nodes = [node(name, labels={"host": name}) for name in "ab"]
+    assert len(placed(run("place own.json", *nodes, own=[own])[1])) == 2
+    together = run("explain own.json", *nodes, own=[own])[1]["together"]
+    assert "All 3 pods fit together. But they are no gang" in together and "only 2" in together

@@ -14,6 +14,7 @@ from numawise.placement.gang import Seating, seat_gang
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.planning.capacity import as_one_of_many, capacities
+from numawise.planning.holds import hold_on
 from numawise.planning.place import place
 from numawise.planning.ranking import cluster_mix
 from numawise.planning.subject import Subject, vacated
@@ -32,6 +33,8 @@ class Replicas(Struct, frozen=True):
     next: Pod | None = None
     unknown: tuple[str, ...] = ()
     """The unknown nodes that may have room for those left out."""
+    in_turn: int | None = None
+    """How many `place` binds, if all fit together but are no gang and get in each other's way."""
 
 
 def replicas_of(
@@ -61,7 +64,17 @@ def replicas_of(
         every.obstacle + "; the search was cut short, so more may fit" * every.cut_short,
         every.left[0] if every.left else None,
         unknown_for(views, every.left),
+        None if every.left or subject.gangs else _in_turn(views, subject, strategy),
     )
+
+
+def _in_turn(views: Sequence[NodeView], subject: Subject, strategy: AnyStrategy) -> int | None:
+    pods, rules = subject.pods, subject.pod.constraints
+    is_plain = not (rules.peers or rules.claims) and len({pod.likeness for pod in pods}) == 1
+    if is_plain or any(map(hold_on, pods)):
+        return None
+    count = len(place(views, pods, strategy, gangs={}).order)
+    return subject.bound + count if count < len(pods) else None
 
 
 def unknown_for(views: Sequence[NodeView], pods: Iterable[Pod]) -> tuple[str, ...]:

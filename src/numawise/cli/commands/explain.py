@@ -161,6 +161,8 @@ def _together(answer: "Explanation", subject: "Subject") -> str:
     if len(subject.gangs) == 1 and (gang := subject.gangs[0]).needed and not fault:
         outcome = "so it can start" if found.enough else "so no more are bound"
         text += f" Gang {gang.name} needs {gang.minimum.count:,}, {outcome}."
+    if found.in_turn is not None:
+        text += f" But they are no gang, and bound one by one only {found.in_turn:,} would run."
     if found.unknown:
         text += f" More may fit on unknown nodes: {first_few(list(found.unknown))}."
     return " ".join(filter(None, (text, fault, found.why and f"For the next, {found.why}")))
