@@ -113,3 +113,10 @@ def test_one_more_replica_has_the_networks_of_its_template():
     stored = json.dumps([*NODES, {"kind": "Deployment", "metadata": {"name": "du"}, "spec": spec}])
     answer = json.loads(invoke("capacity", "deploy/du", "-", "-o", "json", stdin=stored).stdout)
     assert any("(fronthaul) are not counted" in one for one in answer["warnings"])
+
+
+@pytest.mark.parametrize("command", ["explain", "capacity"])
+def test_a_templates_node_name_is_not_ignored_in_silence(run, command):
+    spec = {"template": {"spec": pod(on="b")["spec"]}}
+    answer = run(command, [{"kind": "Deployment", "metadata": {"name": "du"}, "spec": spec}])
+    assert any("nodeName, b, is ignored" in one for one in answer["warnings"])

@@ -25,6 +25,7 @@ POD_HELP = (
 )
 _ABOUT_THE_CLUSTER = ("pods bound to nodes", "no ResourceSlice", "pods name DRA objects")
 """How the warnings begin of what a manifest lacks and the cluster has."""
+_ASK_THE_NODE = "to ask about that node alone, select it with a nodeSelector instead"
 _NAMESPACED = ("PodGroup", "Workload", "ResourceClaim", "ResourceClaimTemplate")
 _CLUSTER_WIDE = ("DeviceClass", "ResourceSlice", "PriorityClass")
 
@@ -94,6 +95,8 @@ def _load(
         if (workload := manifest.workload) and workload.kind == "DaemonSet":
             daemon = replace(pods[0], name=workload.name)
             pods = tuple(Replicas((), (), cluster.nodes).daemons(daemon)) or pods
+        elif workload and (node := next((p.node_name for p in pods if p.node_name), "")):
+            warn([f"{manifest.name}: its template's nodeName, {node}, is ignored; {_ASK_THE_NODE}"])
         # A Pod's manifest may be that of one member, whose fellows are in the cluster.
         names = {one.full_name for one in pods}
         among = [one for one in cluster.pods if one.full_name not in names and len(names) == 1]
