@@ -123,6 +123,7 @@ def agent(
     from numawise.agent.service import Options, run_agent
     from numawise.formats.kubelet.folders import USUAL_DIR
     from numawise.model.cluster import ReportKind
+    from numawise.service import parse_listen
 
     kubelet_dir = kubelet_dir or host_root / USUAL_DIR
     with NodeEvents(node_name, kubelet_dir, host_root).on_exit(kubeconfig):
@@ -154,6 +155,8 @@ def agent(
             return
         if not node_name:
             raise InputError("give this node's name with --node-name or $NODE_NAME")
+        with located("--listen"):
+            parse_listen(listen)
         wanted = {
             ReportKind.NODE_TOPOLOGY: True,
             ReportKind.NODE_RESOURCE_TOPOLOGY: node_resource_topology,

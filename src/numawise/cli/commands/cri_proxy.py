@@ -59,6 +59,7 @@ def cri_proxy(
     from numawise.agent.service import Options
     from numawise.host.endpoints import parse_endpoint
     from numawise.model.cluster import ReportKind
+    from numawise.service import parse_listen
 
     with located("--socket"):
         ours = parse_endpoint(socket)
@@ -74,6 +75,8 @@ def cri_proxy(
         raise InputError("give this node's name with --node-name or $NODE_NAME, or --no-pinning")
     if "-" in (str(machine), str(kubelet_config)):
         raise InputError("--machine and --kubelet-config are read repeatedly, so give files")
+    with located("--listen"):
+        parse_listen(listen)
     options = Options(
         node_name=node_name,
         host_root=machine,

@@ -6,7 +6,7 @@ import typer
 
 from numawise.cli.options.cluster import AgentNamespaceOption, ContextOption, KubeconfigOption
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
-from numawise.model.errors import InputError
+from numawise.model.errors import InputError, located
 from numawise.placement.index.strategy import DEFAULT_STRATEGY
 
 
@@ -112,6 +112,16 @@ def scheduler(
     from numawise.scheduler.webhook import WebhookSettings
     from numawise.service import is_loopback, mutual_tls, parse_listen, run_service, server_tls
 
+    addresses = {
+        "--listen": listen,
+        "--status-listen": status_listen,
+        "--volcano-listen": volcano_listen,
+        "--webhook-listen": webhook_listen,
+    }
+    for flag, address in addresses.items():
+        if address:
+            with located(flag):
+                parse_listen(address)
     tls = None
     if tls_cert and tls_key and client_ca:
         tls = mutual_tls(tls_cert, tls_key, client_ca)
