@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.command import refusal
+from tests.command import invoke, refusal
+from tests.paths import ROOT
 
 
 @pytest.mark.parametrize(
@@ -21,3 +22,15 @@ def test_a_bare_port_is_refused_with_its_flag(command, flag, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("KUBECONFIG", "absent")
     assert refusal(*command.split(), flag, 9446).startswith(f"{flag}: '9446' is not an address")
+
+
+def test_qrm_takes_a_socket_as_the_proxy_does(tmp_path, monkeypatch):
+    served = []
+    monkeypatch.setattr("numawise.service.run_service", lambda name, main: main())
+    monkeypatch.setattr("numawise.qrm.service.run_plugin", lambda _, at, state: served.append(at))
+    machine = ROOT / "tests/kubelet-cases/machines/small-2s.tar.gz"
+    command = "qrm", "--machine", machine, "--reserved-cpus", 0, "--state-dir", tmp_path, "--socket"
+    invoke(*command, f"unix://{tmp_path}/a.sock")
+    invoke(*command, tmp_path / "a.sock")
+    assert served == [tmp_path / "a.sock"] * 2
+    assert refusal(*command, "tcp://127.0.0.1:1").startswith("--socket: ")
