@@ -61,7 +61,11 @@ def test_the_help_has_each_summary_whole_on_one_line():
 
 def flags(command):
     own = {name for param in command.params for name in (*param.opts, *param.secondary_opts)}
-    return own.union(*map(flags, getattr(command, "commands", {}).values()))
+    return own.union({"--help"}, *map(flags, getattr(command, "commands", {}).values()))
+
+
+def test_a_page_may_show_a_commands_help():
+    assert all("--help" in flags(command) for command in COMMANDS.values())
 
 
 def test_every_flag_shown_with_a_command_exists():
