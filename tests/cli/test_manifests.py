@@ -49,3 +49,12 @@ def test_roles_name_no_wildcard_and_follow_the_namespace():
 def test_bad_options(command, cause):
     with pytest.raises(InputError, match=cause):
         manifests(command)
+
+
+@pytest.mark.parametrize(
+    ("host", "warned"),
+    [("10.0.0.5", True), ("extender", True), ("[::1]", False), ("localhost", False)],
+)
+def test_a_url_that_the_extender_would_not_serve_is_warned_of(host, warned):
+    result = invoke("manifests", "scheduler-config", "--url", f"http://{host}:8888")
+    assert ("serves only https" in result.stderr) == warned

@@ -15,7 +15,7 @@ from numawise.model.errors import InputError, quoted
 manifests = typer.Typer(help="Print what to apply, as YAML. Changes nothing.", no_args_is_help=True)
 
 _NAMESPACE = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
-_URL = r"https?://(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+)(:(?P<port>[0-9]{1,5}))?(/[^\s?#]*)?"
+_URL = r"https?://(?P<host>\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+)(:(?P<port>[0-9]{1,5}))?(/[^\s?#]*)?"
 
 
 @manifests.command()
@@ -79,6 +79,7 @@ def scheduler_config(
 ) -> None:
     """A file for kube-scheduler's --config. Paths are as kube-scheduler will see them."""
     from numawise.kube import scheduler_config as config
+    from numawise.service import is_loopback
 
     match = re.fullmatch(_URL, url)
     if not match or int(match["port"] or 0) > 65535:
@@ -92,6 +93,8 @@ def scheduler_config(
         raise InputError("--tls-cert and --tls-key go together")
     if secure and not tls_cert:
         warn(["over https the extender wants a client certificate: give --tls-cert and --tls-key"])
+    if not secure and not is_loopback(match["host"].strip("[]")):
+        warn(["beyond loopback the extender serves only https, and wants a client certificate"])
     _print([config.scheduler_config(url.rstrip("/"), kubeconfig and _anchored(kubeconfig), tls)])
 
 
