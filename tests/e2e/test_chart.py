@@ -181,6 +181,14 @@ def test_placeholders_turned_on_beside_an_old_releases_values_have_the_defaults(
     assert render(*on, *lacking) == render(*on)
 
 
+def test_a_blank_list_or_map_is_empty():
+    on = "prometheusOperator.enabled=true"
+    blank = "agent.nodeSelector=null,monitor.extraArgs=null,prometheusOperator.labels=null"
+    assert render(on, blank) == render(on)
+    [pod] = daemon_sets("agent.resources=null")
+    assert not pod["containers"][0]["resources"]
+
+
 def test_the_alert_rules_arrive_whole():
     [rule] = (o for o in render("prometheusOperator.enabled=true") if o["kind"] == "PrometheusRule")
     assert rule["spec"] == generate.alert_groups()
@@ -208,6 +216,9 @@ def test_without_the_monitor_only_what_a_scheduler_exports_is_alerted_on():
         (f"{OPT_IN},scheduler.optIn.method=policy,agent.settings=file", "1.31.0", "does not serve"),
         ("agent.resources.limits.cpu=1", "1.34.3", "would itself need pinning"),
         ("manage.release=true,manage.dryRun=true", "1.34.3", "would undo nothing"),
+        ("monitor=null", "1.34.3", "monitor is blank or null"),
+        ("agent.settings=null", "1.34.3", "agent.settings is blank or null"),
+        ("agent.ownNodeOnly=null", "1.34.3", "agent.ownNodeOnly is blank or null"),
         ("agent.settings=kubelet", "1.32.3", "set agent.settings to file or proxy"),
     ],
 )

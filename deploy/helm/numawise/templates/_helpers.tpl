@@ -54,7 +54,7 @@ enableServiceLinks: false
 imagePullSecrets: {{ toJson . }}
 {{- end }}
 {{- with index . 1 }}
-nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") .nodeSelector | toJson }}
+nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") (.nodeSelector | default dict) | toJson }}
 tolerations: {{ toJson .tolerations }}
 {{- with .priorityClassName }}
 priorityClassName: {{ quote . }}
@@ -99,7 +99,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- $volcano := eq (include "numawise.volcanoServer" $root) (index . 1) | ternary (list "--volcano-listen=:9451") list -}}
 name: {{ index . 1 }}
 {{ include "numawise.image" $root }}
-args: {{- concat (index . 3) $volcano (list (print "--agent-namespace=" $root.Release.Namespace)) $values.extraArgs | toYaml | nindent 2 }}
+args: {{- concat (index . 3) $volcano (list (print "--agent-namespace=" $root.Release.Namespace)) ($values.extraArgs | default list) | toYaml | nindent 2 }}
 resources: {{ toJson $values.resources }}
 {{ include "numawise.status" (index . 2) }}
 {{ include "numawise.unprivileged" $root }}

@@ -1,7 +1,7 @@
 {{- if and (eq .Values.agent.settings "kubelet") (semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version) }}
 {{- fail "before Kubernetes 1.33 there is no right to /configz alone: set agent.settings to file or proxy (see docs/reference/chart.md)" }}
 {{- end }}
-{{- if dig "limits" "cpu" "" .Values.agent.resources }}
+{{- if dig "limits" "cpu" "" (.Values.agent.resources | default dict) }}
 {{- fail "agent.resources.limits.cpu: leave it out, as a Guaranteed agent would itself need pinning" }}
 {{- end }}
 {{- $mode := .Values.manage.release | ternary "release" (include "numawise.managing" . | empty | ternary "observe" "manage") }}

@@ -1,6 +1,6 @@
 {{- with .Values.prometheusOperator }}
 {{- if .enabled }}
-{{- $labels := merge (dict "app.kubernetes.io/name" "numawise") .labels }}
+{{- $labels := merge (dict "app.kubernetes.io/name" "numawise") (.labels | default dict) }}
 {{- $metadata := dict "name" "numawise" "namespace" $.Release.Namespace "labels" $labels }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
