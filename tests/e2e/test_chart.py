@@ -212,6 +212,7 @@ def test_without_the_monitor_only_what_a_scheduler_exports_is_alerted_on():
         ("agent.hide={a b}", "1.34.3", "is not the name of a file or folder"),
         ("agent.hide={../etc}", "1.34.3", "is not the name of a file or folder"),
         ("scheduler.enabled=true", "1.34.3", "scheduler.kubeSchedulerImage"),
+        ("scheduler.placeholders.enabled=true", "1.34.3", "needs scheduler.enabled"),
         ("scheduler.optIn.enabled=true", "1.34.3", "needs scheduler.enabled"),
         (f"{OPT_IN},scheduler.optIn.method=policy,agent.settings=file", "1.31.0", "does not serve"),
         ("agent.resources.limits.cpu=1", "1.34.3", "would itself need pinning"),

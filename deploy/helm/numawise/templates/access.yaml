@@ -10,7 +10,7 @@
   "monitor" .Values.monitor.enabled
   "shadow" (include "numawise.shadowing" .)
   "scheduler" .Values.scheduler.enabled
-  "scheduler-placeholders" (and .Values.scheduler.enabled (.Values.scheduler.placeholders).enabled)
+  "scheduler-placeholders" (.Values.scheduler.placeholders).enabled
   "choose-devices" (include "numawise.choosingDevices" .)
 }}
 {{- range $part, $wanted := $parts }}

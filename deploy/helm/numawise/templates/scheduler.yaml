@@ -1,5 +1,8 @@
 {{- $choosingDevices := include "numawise.choosingDevices" . }}
 {{- $hasWebhook := include "numawise.hasWebhook" . }}
+{{- if and (.Values.scheduler.placeholders).enabled (not .Values.scheduler.enabled) }}
+{{- fail "scheduler.placeholders.enabled needs scheduler.enabled, as only that scheduler makes them" }}
+{{- end }}
 {{- if .Values.scheduler.enabled }}
 {{- $certificate := and $hasWebhook (include "numawise.webhookCertificate" . | fromYaml) }}
 {{- $config := .Files.Get "generated/kube-scheduler.yaml" }}
