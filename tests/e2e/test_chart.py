@@ -189,6 +189,21 @@ def test_a_blank_list_or_map_is_empty():
     assert not pod["containers"][0]["resources"]
 
 
+@pytest.mark.parametrize(
+    ("flag", "note"),
+    [
+        ("--set=manage.dryRun=true", "only log what they would pin"),
+        ("--set=manage.nodeLabel=pinned", "the nodes that have the label pinned"),
+        ("--namespace=gpu", "--agent-namespace=gpu"),
+    ],
+)
+def test_the_notes_follow_the_values(flag, note):
+    command = ["helm", "install", "numawise", generate.CHART, "--dry-run=client", flag]
+    command.append("--set=manage.enabled=true,agent.settings=file")
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert note in printed.partition("\nNOTES:")[2]
+
+
 def test_the_alert_rules_arrive_whole():
     [rule] = (o for o in render("prometheusOperator.enabled=true") if o["kind"] == "PrometheusRule")
     assert rule["spec"] == generate.alert_groups()
