@@ -186,3 +186,12 @@ def test_admit_says_that_the_nodes_labels_keep_a_pod_away():
 
     assert not warnings("gpu-7")
     assert "the node lacks the label kubernetes.io/hostname=other" in warnings("other")[0]
+
+
+def test_admit_says_how_the_running_pods_are_aligned():
+    running = members(SAMPLE)[f"{KUBELET}/pods.json"]
+    pods = json.loads(invoke("admit", SAMPLE, "-", "-o", "json", stdin=running).stdout)["pods"]
+    assert [(one["name"], one["aligned"]) for one in pods[:2]] == [
+        ("embed", True),
+        ("rerank", True),
+    ]

@@ -74,12 +74,14 @@ class _Kubelet:
         self.assignments: dict[int, dict[str, Assignment]] = {}
         self._by_key: dict[str, Verdict] = {}
         self._key_by_name: dict[str, str] = {}
+        self._adopted: set[str] = set()
         self._has_differed = False
 
     def adopt(self, pod: Pod) -> None:
         if held := self.state.allocation(pod.key):
             self._by_key[pod.key] = Verdict(pod, Admitted(held, self.state, self.state, None))
             self._key_by_name[pod.full_name] = pod.key
+            self._adopted.add(pod.key)
 
     def add(self, pod: Pod) -> None:
         earlier = self._find(pod.full_name, pod.uid)
@@ -87,12 +89,26 @@ class _Kubelet:
             self._decide(pod)
         elif earlier.pod.shape == pod.shape:
             self.warnings.append(f"{pod.full_name} is added again while it runs: counted once")
-            self.verdicts.append(earlier)
+            self.verdicts.append(self._judged(earlier))
         else:
             raise InputError(
                 f"{pod.full_name} is added twice with different resources:"
                 " rename one, or delete the first in between"
             )
+
+    def _judged(self, verdict: Verdict) -> Verdict:
+        """Say how an adopted pod is aligned. Admitted again, a pod keeps what it holds."""
+        held = verdict.decision
+        if not isinstance(held, Admitted) or verdict.pod.key not in self._adopted:
+            return verdict
+        again = admit(self.state, verdict.pod)
+        if not isinstance(again, Admitted) or _pins(again) != _pins(held):
+            return verdict
+        held = replace(
+            held, aligned=again.aligned, pins_aligned=again.pins_aligned, unpinned=again.unpinned
+        )
+        self._by_key[verdict.pod.key] = replace(verdict, decision=held)
+        return self._by_key[verdict.pod.key]
 
     def retry(self, pod: Pod) -> None:
         """Judge a pod that has failed. It holds nothing, whatever the verdict."""
@@ -167,7 +183,12 @@ class _Kubelet:
             self.warnings.append(f"later answers assume that {pod.full_name} holds nothing")
         self.verdicts.append(Verdict(pod, decision))
         self._by_key[pod.key] = self.verdicts[-1]
+        self._adopted.discard(pod.key)
         self._key_by_name[pod.full_name] = pod.key
+
+
+def _pins(decision: Admitted) -> tuple[object, ...]:
+    return decision.placement.cpus, frozenset(decision.placement.devices)
 
 
 def retried(events: Sequence[PodEvent]) -> tuple[list[PodEvent], list[str]]:
