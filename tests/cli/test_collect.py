@@ -195,3 +195,24 @@ def test_admit_says_how_the_running_pods_are_aligned():
         ("embed", True),
         ("rerank", True),
     ]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "explain train {}",
+        "audit {}",
+        "admit {} -",
+        "admit --machine {0} --kubelet-config {0} --devices {0} -",
+        "preflight --machine {}",
+    ],
+)
+def test_the_unpacked_file_stands_for_the_file(tmp_path, command):
+    with tarfile.open(SAMPLE) as archive:
+        archive.extractall(tmp_path / "copy", filter="data")
+    shutil.copy(SAMPLE, "packed")
+    packed, unpacked = (
+        invoke(*command.format(name).split(), stdin=json.dumps(pod(cpu=2)))
+        for name in ("packed", "copy")
+    )
+    assert (unpacked.exit_code, unpacked.stdout) == (packed.exit_code, packed.stdout)

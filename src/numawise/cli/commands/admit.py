@@ -90,15 +90,15 @@ def admit(
     from numawise.admission.kubelet.versions import approximation
     from numawise.admission.replay import replay, retried
     from numawise.admission.warnings import setup_warnings
-    from numawise.formats.files.copies import is_archive
     from numawise.formats.files.text import source_name
+    from numawise.formats.kubelet.state import is_copy
     from numawise.formats.machines.machine import describe_machine
     from numawise.formats.machines.requirements import check_pods
     from numawise.formats.objects.pod_events import read_pod_events
     from numawise.planning.remedies.replayed import replay_remedies
 
     check_one_stdin(pods, kubelet_config, machine, devices)
-    if copy := next(filter(is_archive, pods), None) if state is None else None:
+    if copy := next(filter(is_copy, pods), None) if state is None else None:
         state, pods = copy, [one for one in pods if one != copy]
         if not pods:
             raise InputError(f"{copy} is the node: give the pods to try on it as well")

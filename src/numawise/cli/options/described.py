@@ -57,7 +57,7 @@ class NodeFlags(Struct, frozen=True, dict=True):
 
     def objects(self, files: Sequence[str]) -> Iterator["Item"]:
         """Yield the files' objects. If they have no node, the flags make up those of their pods."""
-        from numawise.formats.files.copies import is_archive
+        from numawise.formats.kubelet.state import is_copy
         from numawise.formats.objects.items import read_objects
         from numawise.model.cluster import ReportKind
 
@@ -65,7 +65,7 @@ class NodeFlags(Struct, frozen=True, dict=True):
         for file in files:
             if len(files) > 1 and Path(file).is_file() and not Path(file).stat().st_size:
                 warn([f"{file}: it is empty; did the command that wrote it fail?"])
-            for item in self._collected(file) if is_archive(file) else read_objects([file]):
+            for item in self._collected(file) if is_copy(file) else read_objects([file]):
                 yield item
                 if not (has_nodes := has_nodes or item.kind in ("Node", *ReportKind)):
                     bound[item.text("spec", "nodeName")] = None

@@ -64,11 +64,11 @@ def check_one_stdin(*groups: Sequence[str] | None) -> None:
 
 
 def load_settings(sources: Sequence[str] | None, saved: "KubeletState | None") -> "Settings":
-    from numawise.formats.files.copies import is_archive
     from numawise.formats.kubelet.config import read_settings
+    from numawise.formats.kubelet.state import is_copy
 
     if sources:
-        return read_settings([_settings_in(one) if is_archive(one) else one for one in sources])
+        return read_settings([_settings_in(one) if is_copy(one) else one for one in sources])
     if saved and saved.config_file:
         return read_settings([saved.config_file])
     raise InputError(
@@ -92,12 +92,12 @@ def with_collected(
 
     As --machine beside other settings it is no state, to try those on an empty node.
     """
-    from numawise.formats.files.copies import is_archive
+    from numawise.formats.kubelet.state import is_copy
 
     is_unpacked = state and os.path.isdir(f"{state}/sys")  # noqa: PTH112 - never raises
-    if state and not machine and (is_unpacked or is_archive(state)):
+    if state and not machine and (is_unpacked or is_copy(state)):
         return [state], state
-    if machine and not (state or settings) and is_archive(machine[0]):
+    if machine and not (state or settings) and is_copy(machine[0]):
         from numawise.formats.host.collected import has_kubelet_state
 
         return machine, machine[0] if has_kubelet_state(machine[0]) else None
@@ -106,12 +106,11 @@ def with_collected(
 
 def collected_in(machine: Sequence[str] | None) -> "KubeletState | None":
     """Read a file from `collect` in --machine, as its node keeps its devices and version."""
-    from numawise.formats.files.copies import is_archive
+    from numawise.formats.kubelet.state import is_copy, read_kubelet_state
 
-    if not any(map(is_archive, machine or ())):
+    if not any(map(is_copy, machine or ())):
         return None
     from numawise.formats.host.collected import has_kubelet_state
-    from numawise.formats.kubelet.state import read_kubelet_state
 
     copy = next(filter(has_kubelet_state, machine or ()), None)
     return read_kubelet_state(copy, salvage=True) if copy else None

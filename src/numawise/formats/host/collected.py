@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from numawise.admission.kubelet.saved_state import saved_report
 from numawise.cluster.dra.inventory import DraObject
 from numawise.formats.files.archive import MAX_FILE_BYTES, decompressed, is_tar, tar_members
-from numawise.formats.files.copies import is_archive, open_archive
 from numawise.formats.files.text import Source
+from numawise.formats.host.files import open_host
 from numawise.formats.kubelet.config import parse_kubelet_config, read_settings
 from numawise.formats.kubelet.contents import CONFIGZ_KEY
 from numawise.formats.kubelet.folders import USUAL_DIR
@@ -24,6 +24,7 @@ from numawise.formats.kubelet.state import (
     VERSION,
     VERSION_FILE,
     archived_objects,
+    is_copy,
     read_kubelet_state,
 )
 from numawise.formats.machines.sysfs import read_sysfs
@@ -163,7 +164,7 @@ def _in_parts(pods: Iterable[Json]) -> Iterator[list[Json]]:
 
 
 def has_kubelet_state(source: Source) -> bool:
-    tree = open_archive(source) if is_archive(source) else None
+    tree = open_host(source) if is_copy(source) else None
     return bool(tree and tree.names(USUAL_DIR))
 
 
@@ -171,8 +172,9 @@ def read_collected(
     source: str, config: KubeletConfig | None = None, devices: tuple[Device, ...] | None = None
 ) -> Collected:
     """Return the node as our agent would report it. The arguments replace what the file says."""
-    saved, tree = read_kubelet_state(source), open_archive(source)
-    assert tree is not None
+    saved, tree = read_kubelet_state(source), open_host(source)
+    if tree is None:
+        raise InputError(f"{source}: it lacks the folder sys, which describes the machine")
     if config is None:
         if not saved.config_file:
             raise InputError(f"{source}: it lacks the kubelet's settings: give --kubelet-config")

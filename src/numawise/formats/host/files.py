@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from numawise.formats.files.copies import open_archive, unwrapped
 from numawise.formats.files.filetree import FileTree, FolderTree
-from numawise.formats.files.text import MAX_NODE_FILE_BYTES, is_folder
+from numawise.formats.files.text import MAX_NODE_FILE_BYTES, Source, is_folder
 from numawise.formats.files.wire import decode_json
 from numawise.formats.host import allocations, kernel
 from numawise.formats.kubelet.checkpoints import CHECKPOINT_FILES, DEVICE_FILE, salvage_checkpoints
@@ -35,7 +35,7 @@ _OBJECT_FILES = [
 ]
 
 
-def open_host(source: str) -> FileTree | None:
+def open_host(source: Source) -> FileTree | None:
     """Open a tar archive or a folder that contains `sys`. Return None for anything else."""
     if not is_folder(source):
         return open_archive(source)

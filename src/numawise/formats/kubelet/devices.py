@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import field
 
-from numawise.formats.files.copies import is_archive
 from numawise.formats.files.documents import parse_documents
 from numawise.formats.files.kubectl_text import refuse_kubectl_text
 from numawise.formats.files.text import (
@@ -43,9 +42,9 @@ class _Offer(Wire, forbid_unknown_fields=True):
 
 def read_devices(source: Source, machine: Machine | None = None) -> tuple[Device, ...]:
     """Read a list of devices. Given a machine, the source may also be `nvidia-smi topo -m`."""
-    if is_archive(source):
-        from numawise.formats.kubelet.state import read_kubelet_state
+    from numawise.formats.kubelet.state import is_copy, read_kubelet_state
 
+    if is_copy(source):
         if (offer := read_kubelet_state(os.fspath(source), salvage=True).offer) is None:
             raise InputError(f"{source_name(source)}: it lacks podresources, which lists devices")
         return offer.devices

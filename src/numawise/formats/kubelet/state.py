@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from numawise.formats.files.copies import extracted, open_archive
+from numawise.formats.files.copies import extracted, is_archive, open_archive
 from numawise.formats.files.documents import read_documents
 from numawise.formats.files.filetree import FolderTree
 from numawise.formats.files.text import (
@@ -23,7 +23,7 @@ from numawise.formats.kubelet.checkpoints import (
     parse_checkpoints,
     salvage_checkpoints,
 )
-from numawise.formats.kubelet.folders import USUAL_DEVICE_FILE, kubelet_dir, running_dir
+from numawise.formats.kubelet.folders import USUAL_DEVICE_FILE, USUAL_DIR, kubelet_dir, running_dir
 from numawise.formats.kubelet.podresources import (
     AllocatableReply,
     ListReply,
@@ -52,10 +52,17 @@ class _Version(Wire):
     version: int
 
 
+def is_copy(source: Source) -> bool:
+    """Tell whether this is an archive, or an unpacked file from `collect`. A node's root is not."""
+    if is_folder(source):
+        return VERSION_FILE in FolderTree(Path(source)).names(USUAL_DIR)
+    return is_archive(source)
+
+
 def read_kubelet_state(source: str, *, salvage: bool = False) -> KubeletState:
     """Read the copy. With `salvage`, a damaged or missing checkpoint is not an error."""
     try:
-        find, names = _in_folder(source) if is_folder(source) else _in_archive(source)
+        find, names = _in_copy(source)
         paths = {name: find(name, Path(name).name) for name in CHECKPOINT_FILES}
     except OSError as error:
         raise InputError(f"{source}: {error.strerror}") from None
@@ -83,8 +90,8 @@ def read_kubelet_state(source: str, *, salvage: bool = False) -> KubeletState:
 
 
 def archived_objects(source: str) -> Iterator[Item]:
-    """Yield the Node, the Pods and the objects that they refer to in an archive."""
-    find, names = _in_archive(source)
+    """Yield the Node, the Pods and the objects that they refer to in a copy."""
+    find, names = _in_copy(source)
     others = find("node.json", "node.yaml"), find(DRA_OBJECTS_FILE), find(RULES_FILE)
     return read_objects(filter(None, (*others, *_pod_files(find, names))))
 
@@ -98,6 +105,10 @@ def more_pod_files(names: Iterable[str]) -> list[str]:
 
 def _pod_files(find: _Finder, names: list[str]) -> list[Source]:
     return list(filter(None, (find("pods.json", "pods.yaml"), *map(find, more_pod_files(names)))))
+
+
+def _in_copy(source: str) -> tuple[_Finder, list[str]]:
+    return _in_folder(source) if is_folder(source) else _in_archive(source)
 
 
 def _in_folder(source: str) -> tuple[_Finder, list[str]]:
