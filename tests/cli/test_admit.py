@@ -233,3 +233,13 @@ def test_other_pods_are_not_blamed_for_a_failure_that_is_no_refusal(admit, reaso
     failed = pod("a") | {"status": {"phase": "Failed", "reason": reason}}
     [answer] = json.loads(admit(failed).stdout)["pods"]
     assert answer["message"].startswith(f"it failed with {reason}, which is not predicted")
+
+
+def test_a_runtime_class_and_a_host_port_are_not_dropped_in_silence(admit):
+    kata, port = pod("kata", 2), pod("port", 2)
+    kata["spec"]["runtimeClassName"] = "kata"
+    port["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    assert [w for w in json.loads(admit(kata, port).stdout)["warnings"] if "evaluated" in w] == [
+        "default/kata: runtimeClassName is not evaluated",
+        "default/port: hostPort is not evaluated",
+    ]

@@ -39,6 +39,7 @@ from numawise.model.errors import InputError, first_few, located
 from numawise.model.event import PodSeen
 from numawise.model.kubelet import AffinityRule, OperatingSystem
 from numawise.model.machine import Device
+from numawise.model.peers import PORTS
 from numawise.model.pod import ALIGNMENT, Pod
 from numawise.model.shape import ContainerKind
 
@@ -50,6 +51,8 @@ if TYPE_CHECKING:
     from numawise.model.records import KubeletState
 
 _HEADERS: tuple[str, ...] = ("POD", "VERDICT", "CONTAINER", "CPUS", "MEMS", "DEVICES")
+_KUBELET_CHECKS = frozenset(("runtimeClassName", PORTS))
+"""What a kubelet may refuse a pod for, besides what the engine judges. A class adds overhead."""
 _WITH_STATE = "add `--state FILE`"
 _ALIGNMENT = {True: "admitted", False: "admitted, not aligned", None: "admitted, alignment unknown"}
 
@@ -236,6 +239,9 @@ def _input_warnings(pods: Sequence[Pod]) -> Iterator[str]:
     if (nodes := sorted({pod.node_name for pod in live} - {""}))[1:]:
         yield f"the pods are bound to {first_few(nodes)}, and all are taken to be on one node"
     yield from (f"{pod.full_name}: {text}" for pod in live if (text := uncounted_networks(pod)))
+    for pod in (one for one in live if one.failure or not one.node_name):
+        for field in sorted(_KUBELET_CHECKS.intersection(pod.constraints.unevaluated)):
+            yield f"{pod.full_name}: {field} is not evaluated"
     newest = max((pod.created for pod in live if pod.node_name and not pod.failure), default="")
     for pod in live:
         if pod.failure and pod.created and pod.created < newest:
