@@ -2,6 +2,7 @@ import json
 
 from tests.admission.test_managed import BOUND, annotations
 from tests.cluster_files import pod
+from tests.command import invoke, refusal
 from tests.paths import KUBELET_CASES
 
 MACHINE = KUBELET_CASES / "machines" / "small-2s.tar.gz"
@@ -34,3 +35,13 @@ def test_cpus_are_those_after_the_last_event(numawise, tmp_path):
     ]
     assert (typo["reason"], done.returncode) == ("InvalidQoS", 1)
     assert "dedicated  none" in numawise(*arguments, stdin="\n".join(events)).stdout
+
+
+def test_no_advice_names_the_state_that_manage_refuses(tmp_path):
+    (config := tmp_path / "kubelet.yaml").write_text("reservedSystemCPUs: 0")
+    arguments, new = ("admit", "--manage", "--machine", MACHINE, "-"), pod("db", 2)
+    assert "--state" not in refusal(*arguments, stdin=json.dumps(new))
+    failed = new | {"status": {"phase": "Failed", "reason": "TopologyAffinityError"}}
+    for one in (new, failed):
+        done = invoke(*arguments, "--kubelet-config", config, stdin=json.dumps(one))
+        assert "empty" in done.output and "--state" not in done.output

@@ -110,6 +110,8 @@ def admit(
     found = describe_machine(machine or ())
     saved = _read_state(state, manage)
     copied = saved or collected_in(machine)
+    if manage and not (kubelet_config or (copied and copied.config_file)):
+        raise InputError("--manage needs --kubelet-config, or a file from `collect` as --machine")
     start = _read_start(
         found, kubelet_config, devices, kubelet_version, saved, copied, manage, windows
     )
@@ -152,7 +154,8 @@ def admit(
         draw_remedies(some, verdicts[index].pod.name)
     warn([*warnings, *_pod_warnings(verdicts)])
     if output is Format.TABLE and state is None and _rests_on_emptiness(verdicts):
-        note(f"The node was taken to be empty. For its pods, {collect_advice('', _WITH_STATE)}.")
+        advice = "list them first" if manage else collect_advice("", _WITH_STATE)
+        note(f"The node was taken to be empty. For its pods, {advice}.")
     if not all(isinstance(verdict.decision, Admitted) for verdict in verdicts):
         raise typer.Exit(Exit.REFUSED)
 
@@ -177,7 +180,10 @@ def _read_state(state: str | None, manage: bool) -> "KubeletState | None":
     if state is None:
         return None
     if manage:
-        raise InputError("--state holds what a kubelet pinned, so it cannot go with --manage")
+        raise InputError(
+            "--state holds what a kubelet pinned, so it cannot go with --manage:"
+            f" for the node without its pods, give --machine {shlex.quote(state)}"
+        )
     from numawise.formats.kubelet.state import read_kubelet_state
 
     return read_kubelet_state(state)
@@ -281,11 +287,12 @@ def _message(verdict: "Verdict") -> str:
             " or are not given, or the settings were different"
         )
     selector = shlex.quote(f"spec.nodeName={pod.node_name or 'NODE'}")
+    is_managed = verdict.decision.state.setup.managed
+    other_way = "" if is_managed else f", or {collect_advice(pod.node_name, _WITH_STATE)}"
     return (
         f"it failed with {pod.failure}, but fits an empty node. If these are the node's settings"
         " and devices, other pods were the cause: add the output of"
-        f" `kubectl get pods -A --field-selector {selector} -o yaml`, or"
-        f" {collect_advice(pod.node_name, _WITH_STATE)}"
+        f" `kubectl get pods -A --field-selector {selector} -o yaml`{other_way}"
     )
 
 
