@@ -293,3 +293,18 @@ def test_a_databases_shared_buffers_count_as_its_memory(audit, file):
     buffers = f"7e default file={file} dirty=9000 mapmax=8 N1=9000 kernelpagesize_kB=4\n"
     (pod,) = audit(node() | {"proc/11/numa_maps": maps(1000, 0) + buffers})["pods"]
     assert (pod["local"], pod["containers"]["app"]["localMemoryShare"]) == (False, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("cmdline", "rules"),
+    [
+        ("isolcpus=managed_irq,2-N", []),
+        ("nohz_full=all", []),
+        ("nohz_full=3-N", ["IsolationMismatch"]),
+        ("isolcpus=domain,2-N:2/8", []),
+        ("nohz_full=2-15:1/8", ["IsolationMismatch"]),
+        ("nohz_full=2-15:1/0", ["SourceUnreadable"]),
+    ],
+)
+def test_every_form_of_the_kernels_cpu_lists_is_read(audit, cmdline, rules):
+    assert [one["rule"] for one in audit(node() | {"proc/cmdline": cmdline})["findings"]] == rules

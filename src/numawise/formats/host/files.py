@@ -103,7 +103,7 @@ def read_host(tree: FileTree, kubelet: FileTree | None = None) -> Host:
         cgroups=None if found is None else tuple(cgroups),
         names=names,
         interrupts=attempt("interrupts", lambda: kernel.read_interrupts(tree)),
-        isolation=attempt("isolation", lambda: kernel.read_isolation(tree)),
+        isolation=attempt("isolation", lambda: kernel.read_isolation(tree, max(machine.cpus))),
         damage=(*corrupt, *damage),
     )
 

@@ -22,6 +22,7 @@ _PAGES = re.compile(r" N([0-9]{1,4})=([0-9]{1,18})")
 _FIELD = re.compile(r" (anon|kernelpagesize_kB)=([0-9]{1,18})")
 _NO_FILE = re.compile(r" (huge |file=/(dev/zero|SYSV|dev/shm/|memfd:))")
 """Hugepages and shared memory, which show as mapped files although they are the pod's own."""
+_STRIDE = re.compile(r"([0-9]+-[0-9]+):([0-9]{1,9})/([1-9][0-9]{0,8})")
 _MAX_DEPTH = 4
 
 
@@ -133,20 +134,30 @@ def read_interrupts(tree: FileTree) -> tuple[Interrupt, ...] | None:
     return tuple(routed) if any(one.cpus for one in routed) else None
 
 
-def read_isolation(tree: FileTree) -> Isolation | None:
+def read_isolation(tree: FileTree, last_cpu: int) -> Isolation | None:
     folder, cmdline = "sys/devices/system/cpu", tree.read("proc/cmdline")
     if not cmdline and tree.read(f"{folder}/isolated") is None:
         return None
     given = dict(word.split("=", 1) for word in (cmdline or "").split() if "=" in word)
     return Isolation(
-        _ids(tree, folder, "isolated") or _parameter(given.get("isolcpus", "")),
-        _ids(tree, folder, "nohz_full") or _parameter(given.get("nohz_full", "")),
+        _ids(tree, folder, "isolated") or _parameter(given.get("isolcpus", ""), last_cpu),
+        _ids(tree, folder, "nohz_full") or _parameter(given.get("nohz_full", ""), last_cpu),
     )
 
 
-def _parameter(value: str) -> IdSet:
+def _parameter(value: str, last_cpu: int) -> IdSet:
     """Parse a CPU list such as `isolcpus`. With flags but no `domain`, no CPU is isolated."""
     flags = re.findall(r"([a-z_]+),", value)
+    if flags and "domain" not in flags:
+        return EMPTY
+    listed = re.sub(r"[a-z_]+,", "", value).replace("all", "0-N").replace("N", str(last_cpu))
     with located("proc/cmdline"):
-        cpus = IdSet.parse(re.sub(r"[a-z_]+,", "", value))
-    return cpus if not flags or "domain" in flags else EMPTY
+        return IdSet.union(map(_region, listed.split(",")))
+
+
+def _region(text: str) -> IdSet:
+    """Parse a range. One that ends in `:2/8` has only the first 2 of every 8 CPUs."""
+    if not (match := _STRIDE.fullmatch(text)):
+        return IdSet.parse(text)
+    used, group = int(match[2]), int(match[3])
+    return IdSet.of(cpu for at, cpu in enumerate(IdSet.parse(match[1])) if at % group < used)
