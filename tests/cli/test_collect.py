@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from numawise.formats.host.collected import collected_file
+from numawise.formats.host.kernel import parse_numa_maps
 from numawise.formats.kubelet.state import read_kubelet_state
 from numawise.formats.machines.machine import read_machine
 from numawise.model.errors import InputError
@@ -21,6 +22,20 @@ from tests.paths import ROOT
 SAMPLE = ROOT / "examples" / "gpu-7.tar.gz"
 KUBELET = "var/lib/kubelet"
 SECRET = "hunter2"
+OWN_MEMORY = "".join(
+    f"7f default {what} N{numa}=8 kernelpagesize_kB=4\n"
+    for numa, what in enumerate(
+        (
+            "anon=8",
+            "file=/dev/hugepages/a huge dirty=8",
+            r"file=/dev/zero\040(deleted) dirty=8",
+            r"file=/SYSV0052e2c1\040(deleted) dirty=8",
+            "file=/dev/shm/a dirty=8",
+            "file=/memfd:a dirty=8",
+        )
+    )
+)
+NUMA_MAPS = f"{OWN_MEMORY}55 default file=/lib/{SECRET}.so mapped=8 N9=8 kernelpagesize_kB=4\n"
 
 
 def members(file):
@@ -60,6 +75,9 @@ def host(tmp_path):
         "var/log/containers/a_default_app-0123.log": SECRET,
         "proc/7/cmdline": f"/usr/bin/kubelet\0--config=/{KUBELET}/config.yaml\0--max-pods=30\0",
         "proc/7/environ": SECRET,
+        "sys/fs/cgroup/kubepods/podu/0123/cgroup.procs": "8\n",
+        "proc/8/comm": "postgres",
+        "proc/8/numa_maps": NUMA_MAPS,
     }
     return write_folder(tmp_path / "host", sysfs_files() | files)
 
@@ -73,6 +91,12 @@ def test_on_the_node_it_needs_no_cluster_and_copies_no_credential(host):
     assert [name for name, text in files.items() if SECRET in text] == []
     assert json.loads(files[f"{KUBELET}/configz.json"])["maxPods"] == 30
     assert read_machine("n1.tar.gz").numa_nodes == read_machine(host).numa_nodes
+
+
+def test_the_copy_keeps_the_mappings_that_the_audit_counts_and_no_others(host):
+    invoke("collect", "n1", "--host-root", host)
+    assert members("n1.tar.gz")["proc/8/numa_maps"] == OWN_MEMORY
+    assert +parse_numa_maps(NUMA_MAPS) == dict.fromkeys(range(6), 8 << 12)
 
 
 def test_the_manifest_mounts_nothing_writable_or_secret_and_its_log_is_read_back(host):
