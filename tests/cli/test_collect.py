@@ -240,3 +240,17 @@ def test_the_unpacked_file_stands_for_the_file(tmp_path, command):
         for name in ("packed", "copy")
     )
     assert (unpacked.exit_code, unpacked.stdout) == (packed.exit_code, packed.stdout)
+
+
+def test_a_files_version_counts_unless_the_node_has_its_own(tmp_path):
+    own = {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"}
+    own["cpuManagerPolicyOptions"] = {"strict-cpu-reservation": "true"}
+    kubelet = {"image": "ghcr.io/siderolabs/kubelet:v1.31.2", "extraConfig": own}
+    (tmp_path / "talos").write_text(json.dumps({"machine": {"kubelet": kubelet}}))
+    bare = write_folder(tmp_path / "bare", sysfs_files())
+    given = "--kubelet-config", "talos", "--machine"
+    assert "KubeletTooOld" in invoke("preflight", *given, bare).stdout
+    with pytest.raises(InputError, match=r"needs kubelet 1\.32"):
+        invoke("admit", *given, bare, "-", stdin=json.dumps(pod()))
+    shown = invoke("preflight", *given, SAMPLE).output
+    assert "will start" in shown and "give --kubelet-version v1.31.2" in shown

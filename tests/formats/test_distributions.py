@@ -267,3 +267,18 @@ def test_what_is_left_out_is_said(read):
 def test_refusals_give_the_cause(read, texts, cause):
     with pytest.raises(InputError, match=cause):
         read(*texts)
+
+
+@pytest.mark.parametrize(
+    ("text", "version"),
+    [
+        (TALOS("worker", INLINE) + "    image: mirror:5000/kubelet:v1.31.2@sha256:ab\n", "v1.31.2"),
+        (TALOS("worker", INLINE) + "    image: mirror:5000/kubelet:latest\n", ""),
+        ('[{"op": "add", "path": "/machine/kubelet/image", "value": "k:v1.32.0"}]', "v1.32.0"),
+        (EKSCTL + "- name: a\nmetadata: {version: 1.30}\n", "1.30"),
+        ("kubernetes_version: v1.30.4-rancher1-1\nservices: {kubelet: {}}\n", "v1.30.4-rancher1-1"),
+    ],
+)
+def test_the_version_that_a_file_names_is_read(tmp_path, text, version):
+    (tmp_path / "file").write_text(text)
+    assert read_settings([tmp_path / "file"]).version == version

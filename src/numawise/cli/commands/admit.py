@@ -210,7 +210,7 @@ def _read_start(
     settings = load_settings(kubelet_config, copied)
     with located(settings.name):
         config = parse_kubelet_config(settings.values)
-    config = with_version(config, version, copied)
+    config, about_version = with_version(config, version, copied, settings)
     found = with_recorded(found, saved.checkpoints) if saved else found
     hardware = machine_for(found, config, managed=manage)
     offered, about_devices = load_devices(devices, found, has_state=bool(saved))
@@ -226,8 +226,8 @@ def _read_start(
             start = start_from(saved, hardware, config, offered)
         else:
             start = Start(empty_node(node_setup(hardware, config, offered or (), managed=manage)))
-    warnings = (*assumptions(found), *about_devices, *settings.warnings, *start.warnings)
-    return replace(start, warnings=warnings)
+    warnings = (*assumptions(found), *about_devices, *settings.warnings, *about_version)
+    return replace(start, warnings=(*warnings, *start.warnings))
 
 
 def _pod_warnings(verdicts: Sequence["Verdict"]) -> Iterator[str]:

@@ -128,7 +128,7 @@ class NodeFlags(Struct, frozen=True, dict=True):
         settings = load_settings(self.kubelet_config, None)
         warn(settings.warnings)
         with located(settings.name):
-            return parse_kubelet_config(settings.values)
+            return replace(parse_kubelet_config(settings.values), version=settings.version)
 
     @cached_property
     def _copies(self) -> list[str]:

@@ -41,7 +41,7 @@ KubeletVersionOption = Annotated[
     str | None,
     typer.Option(
         metavar="VERSION",
-        help="Such as 1.31 or v1.31.4-eks-abc. [default: that in --state, or 1.34]",
+        help="Such as 1.31 or v1.31.4-eks-abc. [default: that in --state or the settings, or 1.34]",
     ),
 ]
 AffinityRuleOption = Annotated[
@@ -117,17 +117,23 @@ def collected_in(machine: Sequence[str] | None) -> "KubeletState | None":
 
 
 def with_version(
-    config: KubeletConfig, version: str | None, saved: "KubeletState | None"
-) -> KubeletConfig:
+    config: KubeletConfig, version: str | None, saved: "KubeletState | None", settings: "Settings"
+) -> tuple[KubeletConfig, list[str]]:
+    """Also return warnings. The Node wins over a file, which an upgrade may have left behind."""
     from numawise.admission.kubelet.versions import parse_version
 
     if version is None:
-        return (
-            replace(config, version=saved.node.kubelet_version) if saved and saved.node else config
+        named = settings.version
+        taken = (saved.node.kubelet_version if saved and saved.node else "") or named
+        differs = bool(named) and parse_version(named) != parse_version(taken)
+        warning = (
+            f"{settings.name} is for kubelet {named}, but the node's {taken} is taken:"
+            f" for the other, give --kubelet-version {named}"
         )
+        return replace(config, version=taken), [warning] * differs
     text = version.strip().removeprefix("Kubernetes ")  # as `kubelet --version` prints it
     if parse_version(text) is None:
         raise InputError(
             f"--kubelet-version: {quoted(version)} is not a version such as 1.31 or v1.31.4"
         )
-    return replace(config, version=text)
+    return replace(config, version=text), []

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from numawise.admission.kubelet.versions import parse_version
 from numawise.formats.files.documents import read_documents
 from numawise.formats.files.text import (
     MAX_NODE_FILE_BYTES,
@@ -52,6 +53,8 @@ class Settings(Struct, frozen=True):
     file: Values = {}
     """The kubelet's own file, before anything is laid over it."""
     distribution: Distribution | None = None
+    version: str = ""
+    """The kubelet's version, if a distribution's file names one."""
 
 
 class _Given(Struct):
@@ -105,7 +108,10 @@ def merged_settings(sources: Sequence[Source], check: Check) -> Settings:
         # Like drop-ins, a distribution has the settings parsed and written out again.
         rewritten = keys if has_drop_ins or (total and total.values) else None
         distribution = total.distribution if total else None
-        return Settings(name, values, tuple(warnings), flags, rewritten, base or {}, distribution)
+        version = total.version if total and parse_version(total.version) else ""
+        return Settings(
+            name, values, tuple(warnings), flags, rewritten, base or {}, distribution, version
+        )
 
 
 def _add_source(given: _Given, source: Source, check: Check) -> None:

@@ -6,7 +6,14 @@ from msgspec.structs import replace
 
 from numawise.formats.files.wire import Scalar, text_of
 from numawise.formats.kubelet.command import words_of
-from numawise.formats.kubelet.distributions.layers import Distribution, Layer, Values, at, map_at
+from numawise.formats.kubelet.distributions.layers import (
+    Distribution,
+    Layer,
+    Values,
+    at,
+    map_at,
+    text_at,
+)
 from numawise.model.errors import located
 
 # Under the static policy, what it reserves rounds up to one CPU on machines of up to 372.
@@ -38,11 +45,13 @@ def node_config(document: Values) -> list[Layer]:
 
 def cluster_config(document: Values, user_data: UserData) -> list[Layer]:
     layers: list[Layer] = []
+    version = text_at(document, "metadata.version")
     for key in ("nodeGroups", "managedNodeGroups"):
         for number, group in enumerate(at(document, key, list[Values]) or ()):
             with located(f"{key}[{number}]"):
                 name = text_of(at(group, "name", Scalar)) or f"{key}[{number}]"
-                layers += (replace(one, group=name) for one in _node_group(group, user_data))
+                own = _node_group(group, user_data)
+                layers += (replace(one, group=name, version=version) for one in own)
     return layers
 
 

@@ -48,6 +48,8 @@ class Layer(Struct, frozen=True):
     """The reservation whose memory the distribution works out on the node."""
     notes: tuple[str, ...] = ()
     is_command: bool = False
+    version: str = ""
+    """The kubelet's version as the file gives it, which may be a word such as `latest`."""
 
 
 def patched(values: object, patch: Values) -> Values:
@@ -72,6 +74,11 @@ def peek(document: object, path: str) -> Any:
     for key in path.split("."):
         document = document.get(key) if isinstance(document, dict) else None
     return document
+
+
+def text_at(document: object, path: str) -> str:
+    """Return the string at a dotted path, or "" for anything else."""
+    return value if isinstance(value := peek(document, path), str) else ""
 
 
 def at(document: object, path: str, kind: Any = Any) -> Any:
@@ -141,6 +148,7 @@ def added_up(layers: Sequence[Layer]) -> Layer:
             arguments=kept.arguments + layer.arguments,
             defaults=patched(total.defaults, layer.defaults),
             sized=layer.sized or total.sized,
+            version=layer.version or total.version,
             notes=(*total.notes, *[f"{lost} settings"] * is_lost, *layer.notes),
         )
     return total

@@ -8,6 +8,7 @@ from numawise.formats.kubelet.distributions.layers import (
     at,
     flag,
     flags_at,
+    text_at,
 )
 from numawise.model.errors import located
 
@@ -46,4 +47,5 @@ def rke_cluster(document: Values) -> list[Layer]:
         for one in flags_at(document, f"services.kubelet.{key}")
     )
     fails = at(document, "services.kubelet.fail_swap_on", bool)
-    return [Layer(RKE, {"failSwapOn": True} if fails else {}, tuple(flags))]
+    version = text_at(document, "kubernetes_version")
+    return [Layer(RKE, {"failSwapOn": True} if fails else {}, tuple(flags), version=version)]

@@ -15,6 +15,7 @@ from numawise.formats.kubelet.distributions.layers import (
     flags_at,
     map_at,
     nested,
+    text_at,
 )
 from numawise.model.errors import InputError, quoted
 
@@ -39,7 +40,7 @@ _DELETE = {"$patch": "delete"}
 
 
 def machine_config(document: Values) -> list[Layer]:
-    layer = _layer(document, "machine.kubelet.extraConfig", "machine.kubelet.extraArgs")
+    layer = _layer(document, "machine.kubelet.", "extraConfig")
     role = at(document, "machine.type", str) or ""
     defaults = _CONTROL_PLANE if role in ("controlplane", "init") else {}
     return [replace(layer, group=role if "version" in document else "", defaults=defaults)]
@@ -47,16 +48,19 @@ def machine_config(document: Values) -> list[Layer]:
 
 def kubelet_document(document: Values) -> list[Layer]:
     """Read the KubeletConfig document, which later releases have for `machine.kubelet`."""
-    return [_layer(document, "config", "extraArgs")]
+    return [_layer(document, "", "config")]
 
 
-def _layer(document: Values, config: str, arguments: str) -> Layer:
+def _layer(document: Values, within: str, key: str) -> Layer:
+    config, arguments = within + key, f"{within}extraArgs"
     deleted: list[tuple[str, ...]] = []
     values = _without_deleted(map_at(document, config), (VALUES,), deleted)
     given = _without_deleted(map_at(document, arguments), (ARGUMENTS,), deleted)
     replaced = ((ARGUMENTS, name) for name in given)
     flags = flags_at(nested(arguments.split("."), given), arguments)
-    return Layer(TALOS, values, flags, drops=(*deleted, *replaced))
+    image = text_at(document, f"{within}image")
+    tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    return Layer(TALOS, values, flags, drops=(*deleted, *replaced), version=tag)
 
 
 def _without_deleted(values: Values, path: tuple[str, ...], found: list[tuple[str, ...]]) -> Values:
@@ -82,7 +86,7 @@ def json_patch(steps: list[Any]) -> list[Layer]:
     for step in steps:
         text = at(step, "path", str) or ""
         path = [key.replace("~1", "/").replace("~0", "~") for key in text.split("/")[1:]]
-        if path[:2] != _KUBELET[: len(path)] or (path[2:] and path[2] not in _PARTS):
+        if path[:2] != _KUBELET[: len(path)] or (path[2:] and path[2] not in (*_PARTS, "image")):
             continue
         is_index = any(key == "-" or key.isdecimal() for key in path)
         if is_index or step.get("op") not in ("add", "replace", "remove"):
