@@ -254,3 +254,13 @@ def test_a_files_version_counts_unless_the_node_has_its_own(tmp_path):
         invoke("admit", *given, bare, "-", stdin=json.dumps(pod()))
     shown = invoke("preflight", *given, SAMPLE).output
     assert "will start" in shown and "give --kubelet-version v1.31.2" in shown
+
+
+def test_an_upgrade_does_not_trust_the_old_default_in_configz(tmp_path):
+    def doubts(version, cgroups, *flags):
+        given = "--state", SAMPLE, "--kubelet-version", version, "--cgroup-version", cgroups
+        return "does not start on cgroup v1" in invoke("preflight", *given, *flags).stdout
+
+    assert doubts("1.35", 1) and not doubts("1.35", 2) and not doubts("1.34", 1)
+    (tmp_path / "own").write_text("kind: KubeletConfiguration\nfailCgroupV1: false")
+    assert not doubts("1.35", 1, "--kubelet-config", SAMPLE, "--kubelet-config", "own")

@@ -76,6 +76,8 @@ class Proposal(Struct, frozen=True, kw_only=True):
     startup: StartupSettings = StartupSettings()
     unread: tuple[str, ...] = ()
     """The keys and flags whose values no check reads."""
+    served_by: str | None = None
+    """The version of the kubelet whose /configz gave `failCgroupV1`, or "" if that is unknown."""
     host: HostFacts = HostFacts()
     is_openshift: bool = False
     checkpoints: Checkpoints = Checkpoints()
@@ -275,9 +277,21 @@ def not_checked(proposal: Proposal, shown: int) -> list[str]:
         for file, layout in proposal.checkpoints.layouts
         if layout is Layout.LATER and not is_modelled(config.version)
     ]
+    if proposal.host.cgroup_version != 2 and _may_be_an_old_default(proposal):
+        found.append(
+            "whether the kubelet's own file sets failCgroupV1: false, which /configz also shows as"
+            f" an old default: if not, {behaviour_of(config.version)} does not start on cgroup v1"
+        )
     if proposal.unread:
         found.append(f"the values of {first_few(proposal.unread, shown)}")
     return [*found, "the container runtime, certificates, kernel settings and DRA's checkpoint"]
+
+
+def _may_be_an_old_default(proposal: Proposal) -> bool:
+    if proposal.served_by is None or proposal.startup.fail_cgroup_v1 is not False:
+        return False
+    before, after = map(behaviour_of, (proposal.served_by, proposal.config.version))
+    return bool(after.fails_cgroup_v1) and not before.fails_cgroup_v1
 
 
 def version_warnings(proposal: Proposal) -> list[str]:

@@ -129,7 +129,7 @@ def _read_proposal(
     from numawise.admission.kubelet.validation import without_unknown_gates
     from numawise.audit.preflight import Proposal
     from numawise.formats.kubelet.distributions.openshift import OPENSHIFT
-    from numawise.formats.kubelet.proposal import proposed_settings
+    from numawise.formats.kubelet.proposal import is_as_served, proposed_settings
     from numawise.formats.machines.machine import describe_machine
     from numawise.formats.machines.requirements import as_assumed, assumptions, with_recorded
 
@@ -144,7 +144,9 @@ def _read_proposal(
     if is_openshift and (known := without_unknown_gates(config)) != config:
         config = known
         assumed.append("the kubelet is taken for OpenShift's, which skips gates that it lacks")
+    running = copied.node.kubelet_version if copied and copied.node else ""
     proposal = Proposal(
+        served_by=running if is_as_served(settings, "failCgroupV1") else None,
         is_openshift=is_openshift,
         machine=as_assumed(found, config),
         config=config,

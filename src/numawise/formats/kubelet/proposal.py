@@ -228,6 +228,12 @@ def proposed_settings(settings: Settings) -> Proposed:
     return Proposed(parse_kubelet_config(kept | {"kind": KIND}), startup, refused, unread)
 
 
+def is_as_served(settings: Settings, key: str) -> bool:
+    """Tell whether the value is from /configz, which does not tell a default from a choice."""
+    is_set_later = key in (settings.patched or ()) or _KEYS[key].flag in settings.flags.others
+    return SERVED in settings.file and key in settings.file and not is_set_later
+
+
 def _is_whole(quantity: str) -> bool:
     return parse_quantity(quantity).denominator == 1
 
