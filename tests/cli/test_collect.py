@@ -264,3 +264,15 @@ def test_an_upgrade_does_not_trust_the_old_default_in_configz(tmp_path):
     assert doubts("1.35", 1) and not doubts("1.35", 2) and not doubts("1.34", 1)
     (tmp_path / "own").write_text("kind: KubeletConfiguration\nfailCgroupV1: false")
     assert not doubts("1.35", 1, "--kubelet-config", SAMPLE, "--kubelet-config", "own")
+
+
+def test_pods_that_the_copy_lacks_may_be_given_beside_it(tmp_path):
+    files = members(SAMPLE)
+    pods = files.pop(f"{KUBELET}/pods.json") + json.dumps(pod("big", cpu=1, memory="150Gi"))
+    (tmp_path / "bare.tar").write_bytes(tar_bytes(files))
+    whole, bare = (
+        json.loads(invoke("admit", copy, "-", "-o", "json", stdin=pods).stdout)["pods"]
+        for copy in (SAMPLE, "bare.tar")
+    )
+    assert [one["reason"] for one in bare] == [None, None, "TopologyAffinityError", "OutOfmemory"]
+    assert bare[:2] == whole[:2]

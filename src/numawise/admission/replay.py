@@ -6,7 +6,7 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.admission.accounting import release
+from numawise.admission.accounting import add_pod, release, remove_pod
 from numawise.admission.engine import admit
 from numawise.admission.kubelet.lookalikes import other_answer
 from numawise.admission.managed.pools import Assignment, assignments
@@ -83,7 +83,17 @@ class _Kubelet:
             self._key_by_name[pod.full_name] = pod.key
             self._adopted.add(pod.key)
 
+    def _meet(self, pod: Pod) -> None:
+        """Put a pod's manifest in place of the nameless container that stood in for it."""
+        known, held = self._by_key.get(pod.key), self.state.allocation(pod.key)
+        if known and held and not any(one.name for one in known.pod.shape.containers):
+            whole = replace(held, requests=pod.shape.requests)
+            self.state = add_pod(remove_pod(self.state, held), whole)
+            self.adopt(pod)
+
     def add(self, pod: Pod) -> None:
+        if pod.key in self._adopted:
+            self._meet(pod)
         earlier = self._find(pod.full_name, pod.uid)
         if earlier is None or self.state.allocation(earlier.pod.key) is None:
             self._decide(pod)
