@@ -185,6 +185,7 @@ def test_a_blank_list_or_map_is_empty():
     on = "prometheusOperator.enabled=true"
     blank = "agent.nodeSelector=null,monitor.extraArgs=null,prometheusOperator.labels=null"
     assert render(on, blank) == render(on)
+    assert render("scheduler.enabled=null,manage.nriDir=null") == render()
     [pod] = daemon_sets("agent.resources=null")
     assert not pod["containers"][0]["resources"]
 
@@ -234,7 +235,7 @@ def test_without_the_monitor_only_what_a_scheduler_exports_is_alerted_on():
         ("manage.release=true,manage.dryRun=true", "1.34.3", "would undo nothing"),
         ("monitor=null", "1.34.3", "monitor is blank or null"),
         ("agent.settings=null", "1.34.3", "agent.settings is blank or null"),
-        ("agent.ownNodeOnly=null", "1.34.3", "agent.ownNodeOnly is blank or null"),
+        ("manage.enabled=true,manage.nriDir=null", "1.34.3", "manage.nriDir is blank or null"),
         ("agent.settings=kubelet", "1.32.3", "set agent.settings to file or proxy"),
     ],
 )
