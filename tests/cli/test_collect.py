@@ -226,6 +226,7 @@ def test_admit_says_how_the_running_pods_are_aligned():
     [
         "explain train {}",
         "audit {}",
+        "simulate {}",
         "admit {} -",
         "admit --machine {0} --kubelet-config {0} --devices {0} -",
         "preflight --machine {}",

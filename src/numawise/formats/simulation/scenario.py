@@ -4,16 +4,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from numawise.cluster.gangs import groups_by_key
 from numawise.cluster.newcomers import among
-from numawise.formats.files.copies import is_archive
 from numawise.formats.files.documents import SUFFIXES, files_of
 from numawise.formats.files.text import Source, decode_text, read_bytes, source_name
 from numawise.formats.host.collected import collected_objects, read_collected
+from numawise.formats.kubelet.state import is_copy
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item, objects_in
 from numawise.formats.objects.pod_events import is_watch_event, watched_events
@@ -40,8 +41,8 @@ def read_scenario(
     warnings: list[str] = []
 
     def objects() -> Iterator[Item]:
-        for file in (f for source in sources for f in files_of(source, SUFFIXES + _CSV_SUFFIXES)):
-            if is_archive(file):
+        for file in chain.from_iterable(map(_files_of, sources)):
+            if is_copy(file):
                 collected = read_collected(os.fspath(file), None)
                 warnings.extend(collected.warnings)
                 yield from collected_objects(os.fspath(file), collected)
@@ -63,6 +64,10 @@ def read_scenario(
 
     cluster = parse_cluster(watch(objects()))
     return scenario_of(cluster, events, machines, pods), (*warnings, *cluster.warnings)
+
+
+def _files_of(source: Source) -> Iterable[Source]:
+    return [source] if is_copy(source) else files_of(source, SUFFIXES + _CSV_SUFFIXES)
 
 
 def _is_csv(file: Source, data: bytes) -> bool:
