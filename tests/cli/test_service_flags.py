@@ -34,3 +34,11 @@ def test_qrm_takes_a_socket_as_the_proxy_does(tmp_path, monkeypatch):
     invoke(*command, tmp_path / "a.sock")
     assert served == [tmp_path / "a.sock"] * 2
     assert refusal(*command, "tcp://127.0.0.1:1").startswith("--socket: ")
+
+
+@pytest.mark.parametrize(
+    "command", ["scheduler --agent-namespace", "monitor --agent-namespace", "agent --namespace"]
+)
+def test_a_name_that_no_namespace_can_have_is_refused(command, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", "absent")
+    assert refusal(*command.split(), "a/b").startswith(f"{command.split()[1]}: 'a/b' is not")

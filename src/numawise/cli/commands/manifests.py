@@ -9,12 +9,12 @@ from typing import Annotated
 import msgspec
 import typer
 
+from numawise.cli.options.services import checked_namespace
 from numawise.cli.views.output import warn
 from numawise.model.errors import InputError, quoted
 
 manifests = typer.Typer(help="Print what to apply, as YAML. Changes nothing.", no_args_is_help=True)
 
-_NAMESPACE = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _URL = r"https?://(?P<host>\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+)(:(?P<port>[0-9]{1,5}))?(/[^\s?#]*)?"
 
 
@@ -32,7 +32,11 @@ def rbac(
     namespace: Annotated[
         str,
         typer.Option(
-            "--namespace", "-n", metavar="NAME", help="For the accounts and the agents' Leases."
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            callback=checked_namespace,
+            help="For the accounts and the agents' Leases.",
         ),
     ] = "numawise",
     placeholders: Annotated[
@@ -48,11 +52,6 @@ def rbac(
     """The namespace, the service accounts and their roles."""
     from numawise.kube.rbac import access_objects, device_objects, placeholder_objects
 
-    if not re.fullmatch(_NAMESPACE, namespace):
-        raise InputError(
-            f"--namespace: {quoted(namespace)} is not up to 63 lower-case letters, digits"
-            " and inner hyphens"
-        )
     objects = access_objects(namespace) + placeholder_objects(namespace) * placeholders
     _print(objects + device_objects(namespace) * choose_devices)
 

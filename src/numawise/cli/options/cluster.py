@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 
 from numawise.cli.options.described import NodeFlags
 from numawise.cli.options.node import check_one_stdin
+from numawise.cli.options.services import checked_namespace
 from numawise.cli.views.output import warn
 from numawise.cli.views.progress import with_progress
 from numawise.model.errors import InputError
@@ -59,6 +60,7 @@ AgentNamespaceOption = Annotated[
     typer.Option(
         "--agent-namespace",
         metavar="NAME",
+        callback=checked_namespace,
         help="Where the agents keep their Leases. [default: numawise]",
     ),
 ]
