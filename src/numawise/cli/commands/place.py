@@ -17,7 +17,6 @@ from numawise.cli.options.cluster import (
 )
 from numawise.cli.options.described import MachinesOption, NodeFlags, OfferOption, SettingsOption
 from numawise.cli.options.destination import check_destination, write_whole
-from numawise.cli.options.pod_argument import named_pods, split_names, watching
 from numawise.cli.options.scoring import ShapeOption, StrategyOption, WeightsOption, scoring_of
 from numawise.cli.views.caveats import warn_about_nodes, warn_unevaluated
 from numawise.cli.views.claims import claims_json, note_chosen, with_devices
@@ -71,6 +70,7 @@ def place(
     With pod/NAME, deploy/NAME and the like among the arguments, place only those. Changes nothing.
     Exits with 1 if a pod fits nowhere.
     """
+    from numawise.cli.options.pod_names import named_pods, split_names, watching
     from numawise.cluster.dra.lookups import with_bound_needs
     from numawise.cluster.gangs import cluster_gangs
     from numawise.cluster.view import node_views
