@@ -85,15 +85,18 @@ def test_a_claim_with_no_metadata_is_bad_input_in_any_namespace(run):
     [
         ("Deployment", ("ReplicaSet", "web-5d9c7"), "web-5d9c7-x2k", True),
         ("DaemonSet", ("DaemonSet", "web"), "web-x2k", True),
-        ("StatefulSet", ("StatefulSet", "web"), "web-0", False),
         ("Job", ("Job", "other"), "other-x2k", False),
     ],
 )
-def test_explain_warns_that_a_running_workload_is_counted_again(run, kind, owner, name, is_warned):
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_running_workload_is_not_counted_again_in_silence(
+    run, command, kind, owner, name, is_warned
+):
     owners = {"ownerReferences": [{"kind": owner[0], "name": owner[1], "controller": True}]}
     template = {"spec": pod()["spec"]}
     own = {"kind": kind, "metadata": {"name": "web"}, "spec": {"template": template}}
-    answer = run("explain", [own], [*NODES, pod(name, on="a", metadata=owners)])
+    answer = run(command, [own], [*NODES, pod(name, on="a", metadata=owners)])
+    is_warned &= command != "capacity"  # which asks for more
     assert any("already runs 1 pod" in one for one in answer["warnings"]) == is_warned
 
 
@@ -120,3 +123,11 @@ def test_a_templates_node_name_is_not_ignored_in_silence(run, command):
     spec = {"template": {"spec": pod(on="b")["spec"]}}
     answer = run(command, [{"kind": "Deployment", "metadata": {"name": "du"}, "spec": spec}])
     assert any("nodeName, b, is ignored" in one for one in answer["warnings"])
+
+
+def test_a_manifests_pods_replace_those_of_their_names(run):
+    owners = {"ownerReferences": [{"kind": "StatefulSet", "name": "web", "controller": True}]}
+    spec = {"template": {"spec": pod()["spec"]}}
+    own = {"kind": "StatefulSet", "metadata": {"name": "web"}, "spec": spec}
+    answer = run("explain", [own], [*NODES, pod("web-0", on="a", metadata=owners)])
+    assert not any("already runs" in one for one in answer["warnings"])

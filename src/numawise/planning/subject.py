@@ -23,8 +23,6 @@ class Subject(Struct, frozen=True):
     bound: int = 0
     """How many others of them run already."""
     gangs: tuple[Gang, ...] = ()
-    beside: int = 0
-    """For a manifest, how many pods its workload runs under other names. They keep their room."""
 
     @property
     def needed(self) -> Quorum:

@@ -84,7 +84,7 @@ def capacity(
 
     flags = NodeFlags(machine, kubelet_config, devices)
     source = ClusterSource(sources, kubeconfig, context, agent_namespace, flags)
-    cluster, asked = load_with_pods(pod, source, namespace)
+    cluster, asked = load_with_pods(pod, source, namespace, more=True)
     subject, gang = asked.pod, _gang_of(asked)
     if is_daemon(subject) and tied_node(subject):
         subject = tied_to(subject, map(tied_node, asked.pods))

@@ -48,7 +48,6 @@ if TYPE_CHECKING:
 
 _ROWS_FOR_EACH_REASON = 8
 _NAMES_SHOWN = 2
-_ONLY_MISSING = "to ask only about those that it lacks, give KIND/NAME as POD"
 
 
 def explain(
@@ -81,9 +80,6 @@ def explain(
     cluster, subject = load_with_pods(pod, source, namespace)
     cluster = source.described(cluster, subject.pods)
     warn_unevaluated(subject.pods)
-    if subject.beside:
-        running = f"this workload already runs {counted(subject.beside, 'pod')}"
-        warn([f"{running}, and all of the manifest's are counted on top; {_ONLY_MISSING}"])
     with progress("Trying nodes"):
         answer = explaining.explain_all(cluster, subject, scoring)
     together = answer.replicas

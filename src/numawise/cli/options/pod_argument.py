@@ -18,11 +18,17 @@ POD_HELP = (
 
 
 def load_with_pods(
-    pod: str, source: ClusterSource, namespace: str | None, *, moving: bool = False
+    pod: str,
+    source: ClusterSource,
+    namespace: str | None,
+    *,
+    moving: bool = False,
+    more: bool = False,
 ) -> tuple["Cluster", "Subject"]:
     """Load both. A manifest's rules are looked up among the cluster's pods.
 
     Its PriorityClass, claims and volumes are looked up in its own file and in the cluster.
+    `more` says that the question is about pods on top of those that run.
     """
     from numawise.cli.options.pod_manifest import load_manifest
     from numawise.cli.options.pod_names import is_file, load_named
@@ -39,7 +45,7 @@ def load_with_pods(
             yield item
 
     if is_file(pod):
-        cluster, subject = load_manifest(pod, namespace, source, objects(), classes)
+        cluster, subject = load_manifest(pod, namespace, source, objects(), classes, more=more)
     else:
         cluster, subject = load_named(pod, namespace, source, objects(), classes)
     cluster, subject, warnings = introduced(cluster, subject)

@@ -1,6 +1,6 @@
 """A POD argument that is a manifest file."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,13 +18,14 @@ from numawise.formats.objects.names import Finder, Name
 from numawise.formats.objects.replicas import Replicas
 from numawise.formats.objects.workloads import pods_in, workload_kind
 from numawise.model.cluster import Cluster, ReportKind
-from numawise.model.errors import InputError
+from numawise.model.errors import InputError, counted
 from numawise.model.pod import Pod
 from numawise.planning.subject import Subject, subject_of
 
 _ABOUT_THE_CLUSTER = ("pods bound to nodes", "no ResourceSlice", "pods name DRA objects")
 """How the warnings begin of what a manifest lacks and the cluster has."""
 _ASK_THE_NODE = "to ask about that node alone, select it with a nodeSelector instead"
+_ONLY_MISSING = "to ask only about those that it lacks, give KIND/NAME as POD"
 _NAMESPACED = ("PodGroup", "Workload", "ResourceClaim", "ResourceClaimTemplate")
 _CLUSTER_WIDE = ("DeviceClass", "ResourceSlice", "PriorityClass")
 
@@ -48,6 +49,8 @@ def load_manifest(
     source: ClusterSource,
     stored: Iterator[Item],
     classes: list[Item],
+    *,
+    more: bool,
 ) -> tuple[Cluster, Subject]:
     """`classes` has the cluster's PriorityClasses once `stored` has been read."""
     manifest = _manifest(file, namespace)
@@ -65,9 +68,18 @@ def load_manifest(
     names = {one.full_name for one in pods}
     among = [one for one in cluster.pods if one.full_name not in names and len(names) == 1]
     subject = subject_of(pods[0], pods, among, groups_by_key((*cluster.others, *own.others)))
-    running = finder.pods_of_workload(cluster) if finder else ()
-    beside = sum(bool(p.node_name) and not p.is_over and p.full_name not in names for p in running)
-    return with_objects(cluster, own.others), replace(subject, beside=beside)
+    if finder and not more:
+        _warn_if_running(
+            one for one in finder.pods_of_workload(cluster) if one.full_name not in names
+        )
+    return with_objects(cluster, own.others), subject
+
+
+def _warn_if_running(others: Iterable[Pod]) -> None:
+    """The workload's pods of other names keep their room."""
+    if count := sum(bool(pod.node_name) and not pod.is_over for pod in others):
+        running = f"this workload already runs {counted(count, 'pod')}"
+        warn([f"{running}, and all of the manifest's are counted on top; {_ONLY_MISSING}"])
 
 
 def _pods_to_place(manifest: _Manifest, pods: tuple[Pod, ...], cluster: Cluster) -> tuple[Pod, ...]:
