@@ -8,6 +8,7 @@ import pytest
 from tests.cluster_files import container, node, nrt, pod
 from tests.command import invoke
 
+GATED = {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
 ROOM_FOR_THREE = node("a"), nrt("a"), node("b"), nrt("b", free=(3, 8)), pod("old", 4, on="b")
 
 
@@ -55,6 +56,13 @@ def job_set(leader, workers, worker=6):
     spec = {"replicatedJobs": [part("leader", 1, leader), part("worker", workers, worker)]}
     head = {"apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet"}
     return head | {"metadata": {"name": "set"}, "spec": spec}
+
+
+def leader_worker_set(groups, cpu=2, **more):
+    template = {"spec": {"containers": [container(cpu)], **more}}
+    spec = {"replicas": groups, "leaderWorkerTemplate": {"size": 2, "workerTemplate": template}}
+    head = {"apiVersion": "leaderworkerset.x-k8s.io/v1", "kind": "LeaderWorkerSet"}
+    return head | {"metadata": {"name": "serve"}, "spec": spec}
 
 
 def placed(answer):
@@ -138,7 +146,7 @@ def test_a_groups_rules_that_are_not_evaluated_are_named(run):
 
 
 def test_capacity_counts_gangs_whose_members_are_gated(run):
-    own = members("g", 2, schedulingGates=[{"name": "kueue.x-k8s.io/admission"}])
+    own = members("g", 2, **GATED)
     status, answer = run("capacity own.json", own=own)
     assert (status, answer["gangs"]) == (0, {"size": 2, "count": 1})
 
@@ -182,3 +190,18 @@ def test_explain_says_when_pods_that_fit_together_would_not_one_by_one(run):
     assert len(placed(run("place own.json", *nodes, own=[own])[1])) == 2
     together = run("explain own.json", *nodes, own=[own])[1]["together"]
     assert "All 3 pods fit together. But they are no gang" in together and "only 2" in together
+
+
+@pytest.mark.parametrize(
+    ("own", "status", "words"),
+    [
+        (members("g", 2, **GATED), 0, "needs 2, so it has room."),
+        (members("g", 4, size=3, **GATED), 0, "needs 3, so it has room."),
+        (members("g", 2, size=3, **GATED), 1, "it needs 3 pods, and lacks 1."),
+        ([leader_worker_set(2, **GATED)], 0, "All 4 pods fit together."),
+    ],
+)
+def test_a_gated_gang_is_explained_as_it_will_be_without_its_gates(run, own, status, words):
+    found, answer = run("explain own.json", own=own)
+    assert (found, answer["hold"]["reason"]) == (status, "SchedulingGated")
+    assert words in answer["together"]

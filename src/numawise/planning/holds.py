@@ -3,6 +3,7 @@
 import shlex
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from numawise.model.pod import GATES, Pod
 from numawise.placement.constraints import VOLUME_UNAVAILABLE
@@ -33,3 +34,11 @@ def hold_on(pod: Pod) -> Hold | None:
             f" kubectl describe pvc -n {shlex.quote(pod.namespace)}",
         )
     return None
+
+
+def released(pod: Pod) -> Pod:
+    """Return the pod as it will be once nothing holds it."""
+    if not hold_on(pod):
+        return pod
+    rest = tuple(name for name in pod.constraints.unevaluated if name != GATES)
+    return replace(pod, volume_fault="", constraints=replace(pod.constraints, unevaluated=rest))

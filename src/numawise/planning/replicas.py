@@ -14,7 +14,7 @@ from numawise.placement.gang import Seating, seat_gang
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.planning.capacity import as_one_of_many, capacities
-from numawise.planning.holds import hold_on
+from numawise.planning.holds import released
 from numawise.planning.place import place
 from numawise.planning.ranking import cluster_mix
 from numawise.planning.subject import Subject, vacated
@@ -44,9 +44,11 @@ def replicas_of(
     pods, bound = subject.pods, subject.bound
     views = vacated(views, pods)
     if len(subject.gangs) > 1:
-        plan = place(views, pods, strategy, gangs={gang.key: gang for gang in subject.gangs})
-        left = next((one for one in plan.outcomes if one.node is None), None)
-        why, pod = (f"{left.reason}: {left.message}", left.pod) if left else ("", None)
+        gangs = {gang.key: gang for gang in subject.gangs}
+        plan = place(views, [*map(released, pods)], strategy, gangs=gangs)
+        pairs = zip(pods, plan.outcomes, strict=True)
+        pod, left = next((pair for pair in pairs if pair[1].node is None), (None, None))
+        why = f"{left.reason}: {left.message}" if left else ""
         unknown = unknown_for(views, (one.pod for one in plan.outcomes if one.node is None))
         return Replicas(bound + len(pods), bound + len(plan.order), not left, why, pod, unknown)
 
@@ -71,9 +73,9 @@ def replicas_of(
 def _in_turn(views: Sequence[NodeView], subject: Subject, strategy: AnyStrategy) -> int | None:
     pods, rules = subject.pods, subject.pod.constraints
     is_plain = not (rules.peers or rules.claims) and len({pod.likeness for pod in pods}) == 1
-    if is_plain or any(map(hold_on, pods)):
+    if is_plain:
         return None
-    count = len(place(views, pods, strategy, gangs={}).order)
+    count = len(place(views, [*map(released, pods)], strategy, gangs={}).order)
     return subject.bound + count if count < len(pods) else None
 
 

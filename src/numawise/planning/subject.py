@@ -12,6 +12,7 @@ from numawise.cluster.view import NodeView, without
 from numawise.model.cluster import Cluster
 from numawise.model.gang import Group
 from numawise.model.pod import Pod
+from numawise.planning.holds import released
 from numawise.planning.ranking import waiting
 
 
@@ -46,13 +47,22 @@ def subject_of(
     """`family` has the workload's pods. Members of their gangs are also looked for in `others`."""
     keys = {gang_key(one) for one in family} - {None}
     members = {one.key: one for one in (*family, *(p for p in others if gang_key(p) in keys))}
-    gangs = gangs_of(members.values(), groups)
+    gangs = _gangs(members, groups)
     own = {one.key for one in family}
     pods = [one for one in members.values() if one.key in own or gang_key(one) in gangs]
     if not any(one.key == pod.key for one in waiting(pods)):
         return Subject(pod, (pod,), 0, tuple(gangs.values()))
     running = sum(bool(one.node_name) and not one.is_over for one in pods)
     return Subject(pod, tuple(waiting(pods)), running, tuple(gangs.values()))
+
+
+def _gangs(members: Mapping[str, Pod], groups: Mapping[Key, Group]) -> dict[Key, Gang]:
+    """Like a single pod, a gang whose waiting pods are all gated is taken as if they were not."""
+    gangs = gangs_of(members.values(), groups)
+    for key, later in gangs_of(map(released, members.values()), groups).items():
+        if not gangs[key].waiting:
+            gangs[key] = replace(later, waiting=tuple(members[one.key] for one in later.waiting))
+    return gangs
 
 
 def introduced(cluster: Cluster, subject: Subject) -> tuple[Cluster, Subject, tuple[str, ...]]:

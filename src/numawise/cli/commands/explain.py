@@ -155,7 +155,8 @@ def _together(answer: "Explanation", subject: "Subject") -> str:
     runs = f"{subject.bound:,} run{'s' * (subject.bound == 1)}"
     text += f", of which {runs} already." if subject.bound else "."
     if len(subject.gangs) == 1 and (gang := subject.gangs[0]).needed and not fault:
-        outcome = "so it can start" if found.enough else "so no more are bound"
+        start = "so it has room" if any(map(hold_on, subject.pods)) else "so it can start"
+        outcome = start if found.enough else "so no more are bound"
         text += f" Gang {gang.name} needs {gang.minimum.count:,}, {outcome}."
     if found.in_turn is not None:
         text += f" But they are no gang, and bound one by one only {found.in_turn:,} would run."
