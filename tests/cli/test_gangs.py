@@ -162,12 +162,38 @@ def test_a_gang_that_may_fit_an_unknown_node_is_not_said_to_lack_room(run):
     assert "that are known to fit: 0." in text
 
 
-@pytest.mark.parametrize(("key", "is_warned"), [("numawise.io/gang", True), ("app", False)])
-def test_capacity_warns_of_rules_that_are_about_one_gang(run, key, is_warned):
-    term = {"topologyKey": "rack", "labelSelector": {}, "matchLabelKeys": [key]}
-    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    _, answer = run("capacity own.json", own=members("g", 2, affinity=apart))
-    assert any("differs from gang to gang" in one for one in answer["warnings"]) == is_warned
+def required(kind, **keys):
+    term = {"topologyKey": "rack", "labelSelector": {}, **keys}
+    return {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+RACKS = [
+    one
+    for name, rack in zip("cde", "xxy", strict=True)
+    for one in (node(name, labels={"rack": rack}), nrt(name))
+]
+IN_RACKS = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "rack", "operator": "Exists"}]}]}
+GROUP = ["leaderworkerset.sigs.k8s.io/group-key"]
+TOGETHER = required("podAffinity", matchLabelKeys=GROUP)
+
+
+@pytest.mark.parametrize(
+    ("rules", "count"),
+    [
+        (required("podAntiAffinity", matchLabelKeys=GROUP), 4),
+        (TOGETHER, 6),
+        (TOGETHER | required("podAntiAffinity", mismatchLabelKeys=GROUP), 2),
+        (required("podAntiAffinity"), 1),
+    ],
+)
+def test_each_copy_of_a_gang_has_its_own_name_for_rules_to_select_by(run, rules, count):
+    rules = rules | {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": IN_RACKS}}
+    one, many = ([leader_worker_set(n, 3, affinity=rules)] for n in (1, 9))
+    assert run("capacity own.json", *RACKS, own=one)[1]["gangs"]["count"] == count
+    assert len(placed(run("place own.json", *RACKS, own=many)[1])) == 2 * count
+    run("place own.json --save after.json", *RACKS, own=one)
+    answer = json.loads(invoke("capacity", "own.json", "after.json", "-o", "json").stdout)
+    assert answer["gangs"]["count"] == count - 1
 
 
 def test_one_more_pod_of_a_saved_job_is_a_worker(run):

@@ -1,19 +1,21 @@
 """How many of a workload's pods fit together, and how many more whole gangs would."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from numawise.cluster.gangs import Gang, Quorum
+from numawise.cluster.gangs import Quorum
 from numawise.cluster.view import NodeView
 from numawise.model.job import finished
+from numawise.model.peers import Peers
 from numawise.model.pod import Pod
 from numawise.placement.fit import fit
 from numawise.placement.gang import Seating, seat_gang
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
 from numawise.planning.capacity import as_one_of_many, capacities
+from numawise.planning.copies import Copies
 from numawise.planning.holds import released
 from numawise.planning.place import place
 from numawise.planning.ranking import cluster_mix
@@ -86,19 +88,36 @@ def unknown_for(views: Sequence[NodeView], pods: Iterable[Pod]) -> tuple[str, ..
     return tuple(v.node.name for v in unknown if any(fit(v, pod).is_unknown for pod in unlike))
 
 
-def whole_gangs(views: Sequence[NodeView], gang: Gang) -> int:
-    """Count how many more gangs like this one's minimum fit, one after another."""
-    members = [
-        replace(as_one_of_many(pod), node_name="", prediction=None, initializing=False)
-        for pod in (*gang.bound, *gang.waiting)
-    ]
-    members += members[-1:] * (gang.minimum.count - len(members))
-    if len({pod.likeness for pod in members}) == 1:
-        return sum(one.replicas for one in capacities(views, members[0])) // gang.minimum.count
-    index, count = NodeIndex(views, DEFAULT_STRATEGY, cluster_mix(views, members)), 0
+def whole_gangs(views: Sequence[NodeView], copies: Copies) -> int:
+    """Count how many more gangs of the minimum size fit, one after another."""
+    if copies.gang is None:
+        return 0
+    minimum = copies.gang.minimum
+    members = list(zip(map(as_one_of_many, copies.members), copies.earlier, strict=True))
+    members += members[-1:] * (minimum.count - len(members))
+    pods = [pod for pod, _ in members]
+    is_anonymous = all(pod.constraints.peers == earlier for pod, earlier in members)
+    if is_anonymous and len({pod.likeness for pod in pods}) == 1:
+        return sum(one.replicas for one in capacities(views, pods[0])) // minimum.count
+    index, count = NodeIndex(views, DEFAULT_STRATEGY, cluster_mix(views, pods)), 0
     while True:
-        names = (f"gang/{count}/{n}" for n in range(len(members)))
-        copies = [replace(p, name=name, uid=name) for p, name in zip(members, names, strict=True)]
-        if finished(seat_gang(index, copies, gang.minimum)).lacking:
+        names = [f"gang/{count}/{n}" for n in range(len(pods))]
+        named = [replace(pod, name=name, uid=name) for pod, name in zip(pods, names, strict=True)]
+        if (seating := finished(seat_gang(index, named, minimum))).lacking:
             return count
+        if not is_anonymous:
+            peers = {name: earlier for name, (_, earlier) in zip(names, members, strict=True)}
+            _give_peers(index, (seat.node for seat in seating.seats), peers)
         count += 1
+
+
+def _give_peers(index: NodeIndex, nodes: Iterable[str], peers: Mapping[str, Peers | None]) -> None:
+    """Change how rules see the pods of these keys."""
+
+    def given(pod: Pod) -> Pod:
+        if pod.key not in peers:
+            return pod
+        return replace(pod, constraints=replace(pod.constraints, peers=peers[pod.key]))
+
+    for view in filter(None, map(index.get, dict.fromkeys(nodes))):
+        index.put(replace(view, pods=tuple(map(given, view.pods))))

@@ -39,21 +39,15 @@ from numawise.model.errors import first_few
 from numawise.model.resources import PODS, describe_amount, format_quantity
 
 if TYPE_CHECKING:
-    from numawise.cluster.gangs import Gang
     from numawise.cluster.view import NodeView
     from numawise.model.pod import Pod
     from numawise.planning.capacity import NodeCapacity
-    from numawise.planning.subject import Subject
 
 _ROWS = 20
 _TOTALS = "the node's totals"
 _ORDER_MATTERS = (
     "its rules limit the replicas by several labels at once, so the count is for one valid order"
     " of binding, and others may give more or fewer"
-)
-_AS_ONE_GANG = (
-    "which differs from gang to gang, but the copies are counted as if they shared it; to check a"
-    " number of gangs, give that many to `numawise place`"
 )
 
 
@@ -73,29 +67,22 @@ def capacity(
 
     Changes nothing. Exits with 1 if not one more fits.
     """
-    from numawise.cluster.dra.lookups import anew, looked_up
-    from numawise.cluster.newcomers import among, with_own_volumes
     from numawise.cluster.view import node_views
+    from numawise.formats.objects.markers import OWN_LABELS
     from numawise.formats.objects.replicas import tied_node, tied_to
     from numawise.model.volumes import VolumeClaim
     from numawise.planning.capacity import capacities, is_daemon, stranded_by_reason
+    from numawise.planning.copies import copies_of
     from numawise.planning.replicas import unknown_for, whole_gangs
     from numawise.planning.shares import depends_on_order
 
     flags = NodeFlags(machine, kubelet_config, devices)
     source = ClusterSource(sources, kubeconfig, context, agent_namespace, flags)
     cluster, asked = load_with_pods(pod, source, namespace, more=True)
-    subject, gang = asked.pod, _gang_of(asked)
-    if is_daemon(subject) and tied_node(subject):
-        subject = tied_to(subject, map(tied_node, asked.pods))
-    if subject.volume_claims or subject.ephemeral_volumes:
-        cluster, (subject,) = among(cluster, [with_own_volumes(subject)])
-    (subject,), _ = looked_up(cluster, [anew(subject)])
-    if gang and any(one.claims for one in (*gang.bound, *gang.waiting)):
-        bound, waiting = (
-            looked_up(cluster, [*map(anew, own)])[0] for own in (gang.bound, gang.waiting)
-        )
-        gang = replace(gang, bound=bound, waiting=waiting)
+    if is_daemon(asked.pod) and tied_node(asked.pod):
+        asked = replace(asked, pod=tied_to(asked.pod, map(tied_node, asked.pods)))
+    cluster, copies = copies_of(cluster, asked, OWN_LABELS)
+    subject, gang = copies.pod, copies.gang
     warn([asked.fault] if asked.fault else [])
     cluster = source.described(cluster, [replace(subject, node_name="")])
     warn_unevaluated([subject])
@@ -107,12 +94,9 @@ def capacity(
     warn(f"{subject.full_name}: {one.unpinned}" for one in nodes if one.unpinned)
     warn(f"{subject.full_name}: {one.doubt}" for one in islice((n for n in nodes if n.doubt), 1))
     replicas, by_reason = sum(one.replicas for one in nodes), stranded_by_reason(nodes)
-    whole = whole_gangs(views, gang) if gang else 0
-    members = (*gang.bound, *gang.waiting) if gang else ()
-    if unknown := unknown_for(views, (replace(one, node_name="") for one in members)):
+    whole = whole_gangs(views, copies)
+    if unknown := unknown_for(views, copies.members):
         warn([f"more gangs may fit on unknown nodes: {first_few(list(unknown))}"])
-    if keys := _own_labels_in_rules(members):
-        warn([f"its rules select by {first_few(keys)}, {_AS_ONE_GANG}"])
     replicas = whole * gang.minimum.count if gang else replicas
     data = {
         "name": subject.name,
@@ -122,8 +106,7 @@ def capacity(
         "byTotals": sum(one.by_totals for one in nodes),
         "unknown": sum(one.unknown for one in nodes),
         "approximate": any(one.approximation and one.by_totals for one in nodes)
-        or _is_uncounted(subject, nodes)
-        or bool(keys),
+        or _is_uncounted(subject, nodes),
         "stranded": [
             {
                 "reason": reason,
@@ -143,29 +126,6 @@ def capacity(
     show(output, data, lambda: _draw(subject, views, nodes, by_reason))
     if not replicas:
         raise typer.Exit(Exit.REFUSED)
-
-
-def _gang_of(asked: "Subject") -> "Gang | None":
-    """Return the gang to make more of. Its gated members will need room too."""
-    from numawise.cluster.gangs import gang_key
-
-    if (gang := next((one for one in asked.gangs if one.minimum.count > 1), None)) is None:
-        return None
-    own = (one for one in asked.pods if one.is_waiting and gang_key(one) == gang.key)
-    return replace(gang, waiting=tuple(own) or gang.waiting)
-
-
-def _own_labels_in_rules(members: Sequence["Pod"]) -> list[str]:
-    """Return the labels that tell one gang from the next, and that its rules select by."""
-    from numawise.formats.objects.markers import LWS_GROUP, MARKER_LABELS
-    from numawise.model.cluster import JOB_UID
-
-    rules = {one.peer_rules for one in members if one.peer_rules}
-    selections = {t.pods for r in rules for t in (*r.affinity, *r.anti_affinity)}
-    selections |= {spread.pods for one in rules for spread in one.spread}
-    keys = {one.key for selection in selections for one in selection.labels if one.values}
-    of_job = JOB_UID, "controller-uid", "batch.kubernetes.io/job-name", "job-name"
-    return sorted(keys & {*MARKER_LABELS, LWS_GROUP, *of_job})
 
 
 def _worth(pod: "Pod", replicas: int) -> list[tuple[str, int]]:

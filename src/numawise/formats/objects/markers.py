@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from numawise.formats.files.wire import Scalar, Sparse, is_null, text_of
+from numawise.model.cluster import JOB_UID
 from numawise.model.errors import InputError, quoted
 from numawise.model.gang import Affiliation, Marker
 
@@ -20,6 +21,7 @@ KUEUE_GROUP, KUEUE_SIZE = "kueue.x-k8s.io/pod-group-name", "kueue.x-k8s.io/pod-g
 KUEUE_SERVING = "kueue.x-k8s.io/pod-group-serving"
 KUEUE_FAST = "kueue.x-k8s.io/pod-group-fast-admission"
 JOB_SET, JOB_SET_ROLE = "jobset.sigs.k8s.io/jobset-name", "jobset.sigs.k8s.io/replicatedjob-name"
+JOB_SET_KEY = "jobset.sigs.k8s.io/job-key"
 LWS, LWS_KEY, LWS_GROUP, LWS_WORKER, LWS_SIZE = (
     f"leaderworkerset.sigs.k8s.io/{key}"
     for key in ("name", "group-key", "group-index", "worker-index", "size")
@@ -37,6 +39,12 @@ GANG_LABELS = (
 MARKER_LABELS = (GANG, COSCHEDULING_GROUP, KUEUE_GROUP, JOB_SET, LWS_KEY, KUBEFLOW_JOB, RAY_CLUSTER)
 MARKER_ANNOTATIONS = (GANG_SIZE, VOLCANO_GROUP, KAI_GROUP, KUEUE_GROUP, KUEUE_SIZE)
 """A pod with none of these labels and annotations can be in a gang only by a field of its spec."""
+OWN_LABELS = (
+    *(*MARKER_LABELS, VOLCANO_JOB, LWS_GROUP, "leaderworkerset.sigs.k8s.io/subgroup-key"),
+    *(JOB_SET_KEY, "jobset.sigs.k8s.io/jobset-uid"),
+    *(JOB_UID, "controller-uid", "batch.kubernetes.io/job-name", "job-name"),
+)
+"""The labels whose values differ from one gang to the next."""
 _MARKING = frozenset(MARKER_LABELS)
 
 Labels = Mapping[str, Scalar]
