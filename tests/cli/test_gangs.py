@@ -231,3 +231,18 @@ def test_a_gated_gang_is_explained_as_it_will_be_without_its_gates(run, own, sta
     found, answer = run("explain own.json", own=own)
     assert (found, answer["hold"]["reason"]) == (status, "SchedulingGated")
     assert words in answer["together"]
+
+
+def with_workers(**more):
+    own = job_set(1, 1, 1)
+    own["spec"]["replicatedJobs"][1]["template"]["spec"]["template"]["spec"] |= more
+    return own
+
+
+def claiming(name):
+    return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}
+
+
+def test_capacity_says_what_it_leaves_out_of_any_member(run):
+    _, answer = run("capacity own.json", own=[with_workers(**claiming("typo"))])
+    assert any("a volume claim counts once it is bound" in one for one in answer["warnings"])

@@ -84,8 +84,8 @@ def capacity(
     cluster, copies = copies_of(cluster, asked, OWN_LABELS)
     subject, gang = copies.pod, copies.gang
     warn([asked.fault] if asked.fault else [])
-    cluster = source.described(cluster, [replace(subject, node_name="")])
-    warn_unevaluated([subject])
+    cluster = source.described(cluster, [replace(subject, node_name=""), *copies.members])
+    warn_unevaluated({one.full_name: one for one in (subject, *copies.members)}.values())
     with progress("Counting replicas"):
         nodes = capacities(views := node_views(cluster), subject, cluster.all(VolumeClaim))
     if depends_on_order(views, subject):
