@@ -246,3 +246,12 @@ def claiming(name):
 def test_capacity_says_what_it_leaves_out_of_any_member(run):
     _, answer = run("capacity own.json", own=[with_workers(**claiming("typo"))])
     assert any("a volume claim counts once it is bound" in one for one in answer["warnings"])
+
+
+def test_a_claim_for_one_pod_allows_one_gang(run):
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}}
+    claim |= {"spec": {"accessModes": ["ReadWriteOncePod"]}}
+    own = [with_workers(**claiming("data"))]
+    assert run("capacity own.json", claim, own=own)[1]["gangs"]["count"] == 1
+    user = pod("user", 1, on="a", **claiming("data"))
+    assert run("capacity own.json", claim, user, own=own)[1]["gangs"]["count"] == 0

@@ -69,8 +69,7 @@ def capacities(
     views: Sequence[NodeView], pod: Pod, claims: Iterable[VolumeClaim] = ()
 ) -> list[NodeCapacity]:
     """Return, for each node, what admitting replicas one by one would give."""
-    own = (c for c in claims if c.namespace == pod.namespace and c.name in pod.volume_claims)
-    sole = {claim.name for claim in own if claim.single_pod}
+    sole = sole_claims(pod, claims)
     most = 1 if sole or is_daemon(pod) else _NO_LIMIT
     pod = replace(pod, node_name="", prediction=None, terminating=False, finished=False)
     pod = as_one_of_many(pod) if pod.constraints.claims else pod
@@ -80,6 +79,12 @@ def capacities(
         found = _each_alone(views, pod, lambda _: most)
     found = _one_at_most(views, pod, sole, found) if sole else found
     return _on_one_node(views, pod, found) if shared_by(pod) else found
+
+
+def sole_claims(pod: Pod, claims: Iterable[VolumeClaim]) -> set[str]:
+    """Return the names of the pod's volume claims that only one pod can use."""
+    own = (c for c in claims if c.namespace == pod.namespace and c.name in pod.volume_claims)
+    return {claim.name for claim in own if claim.single_pod}
 
 
 def is_daemon(pod: Pod) -> bool:

@@ -1,6 +1,7 @@
 """How many of a workload's pods fit together, and how many more whole gangs would."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,11 +11,12 @@ from numawise.cluster.view import NodeView
 from numawise.model.job import finished
 from numawise.model.peers import Peers
 from numawise.model.pod import Pod
+from numawise.model.volumes import VolumeClaim
 from numawise.placement.fit import fit
 from numawise.placement.gang import Seating, seat_gang
 from numawise.placement.index.nodes import NodeIndex
 from numawise.placement.index.strategy import DEFAULT_STRATEGY, AnyStrategy
-from numawise.planning.capacity import as_one_of_many, capacities
+from numawise.planning.capacity import as_one_of_many, capacities, sole_claims
 from numawise.planning.copies import Copies
 from numawise.planning.holds import released
 from numawise.planning.place import place
@@ -88,7 +90,7 @@ def unknown_for(views: Sequence[NodeView], pods: Iterable[Pod]) -> tuple[str, ..
     return tuple(v.node.name for v in unknown if any(fit(v, pod).is_unknown for pod in unlike))
 
 
-def whole_gangs(views: Sequence[NodeView], copies: Copies) -> int:
+def whole_gangs(views: Sequence[NodeView], copies: Copies, claims: Sequence[VolumeClaim]) -> int:
     """Count how many more gangs of the minimum size fit, one after another."""
     if copies.gang is None:
         return 0
@@ -98,9 +100,11 @@ def whole_gangs(views: Sequence[NodeView], copies: Copies) -> int:
     pods = [pod for pod, _ in members]
     is_anonymous = all(pod.constraints.peers == earlier for pod, earlier in members)
     if is_anonymous and len({pod.likeness for pod in pods}) == 1:
-        return sum(one.replicas for one in capacities(views, pods[0])) // minimum.count
+        return sum(one.replicas for one in capacities(views, pods[0], claims)) // minimum.count
+    alone = (capacities(views, pod, claims) for pod in pods if sole_claims(pod, claims))
+    most = min((sum(one.replicas for one in nodes) for nodes in alone), default=inf)
     index, count = NodeIndex(views, DEFAULT_STRATEGY, cluster_mix(views, pods)), 0
-    while True:
+    while count < most:
         names = [f"gang/{count}/{n}" for n in range(len(pods))]
         named = [replace(pod, name=name, uid=name) for pod, name in zip(pods, names, strict=True)]
         if (seating := finished(seat_gang(index, named, minimum))).lacking:
@@ -109,6 +113,7 @@ def whole_gangs(views: Sequence[NodeView], copies: Copies) -> int:
             peers = {name: earlier for name, (_, earlier) in zip(names, members, strict=True)}
             _give_peers(index, (seat.node for seat in seating.seats), peers)
         count += 1
+    return count
 
 
 def _give_peers(index: NodeIndex, nodes: Iterable[str], peers: Mapping[str, Peers | None]) -> None:

@@ -86,15 +86,16 @@ def capacity(
     warn([asked.fault] if asked.fault else [])
     cluster = source.described(cluster, [replace(subject, node_name=""), *copies.members])
     warn_unevaluated({one.full_name: one for one in (subject, *copies.members)}.values())
+    claims = list(cluster.all(VolumeClaim))
     with progress("Counting replicas"):
-        nodes = capacities(views := node_views(cluster), subject, cluster.all(VolumeClaim))
+        nodes = capacities(views := node_views(cluster), subject, claims)
+        whole = whole_gangs(views, copies, claims)
     if depends_on_order(views, subject):
         warn([f"{subject.full_name}: {_ORDER_MATTERS}"])
     warn_about_nodes(view for view in views if view.assumed or view.doubts)
     warn(f"{subject.full_name}: {one.unpinned}" for one in nodes if one.unpinned)
     warn(f"{subject.full_name}: {one.doubt}" for one in islice((n for n in nodes if n.doubt), 1))
     replicas, by_reason = sum(one.replicas for one in nodes), stranded_by_reason(nodes)
-    whole = whole_gangs(views, copies)
     if unknown := unknown_for(views, copies.members):
         warn([f"more gangs may fit on unknown nodes: {first_few(list(unknown))}"])
     replicas = whole * gang.minimum.count if gang else replicas
