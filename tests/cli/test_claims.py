@@ -315,3 +315,13 @@ def test_saving_says_when_the_snapshot_has_a_guess_at_devices(run):
     for own, is_guess in (pod(gpus=1), True), (claiming(pod(), "one"), False):
         text = run("place --save after.json", *machine("a"), served, own, output="table")
         assert ("after.json has one possible pick" in text) is is_guess
+
+
+@pytest.mark.parametrize(("replicas", "fits"), [(1, True), (2, False)])
+def test_capacity_knows_that_a_workloads_pods_wait_for_one_claim_together(run, replicas, fits):
+    like = {"metadata": REQUIRED, "spec": claiming(pod(cpu=2), claim="ours")["spec"]}
+    spec = {"replicas": replicas, "template": like}
+    own = [{"kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}]
+    objects = *machine("a"), claim("ours")
+    assert bool(run("place own.json", *objects, own=own)["summary"]["placed"]) == fits
+    assert bool(run("capacity own.json", *objects, own=own)["replicas"]) == fits

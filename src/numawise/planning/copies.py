@@ -35,7 +35,9 @@ def copies_of(
     like = [_new(one) for one in _members(subject, gang)] if gang else []
     following, earlier = (_relabelled(like, own_labels, mark) for mark in ("next", "earlier"))
     cluster, (pod, *both) = among(cluster, [_new(subject.pod), *following, *earlier])
-    (pod,), _ = looked_up(cluster, [pod])
+    # Pods that wait together for one claim leave the choice of its devices to kube-scheduler.
+    fellows = (one for one in subject.pods if one.full_name != pod.full_name)
+    (pod, *_), _ = looked_up(cluster, [pod, *fellows])
     members, _ = looked_up(cluster, both[: len(like)])
     peers = tuple(one.constraints.peers for one in both[len(like) :])
     return cluster, Copies(pod, gang, members, peers)
