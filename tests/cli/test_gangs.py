@@ -255,3 +255,21 @@ def test_a_claim_for_one_pod_allows_one_gang(run):
     assert run("capacity own.json", claim, own=own)[1]["gangs"]["count"] == 1
     user = pod("user", 1, on="a", **claiming("data"))
     assert run("capacity own.json", claim, user, own=own)[1]["gangs"]["count"] == 0
+
+
+def test_a_name_finds_its_own_replicas_when_other_pods_have_their_names(run):
+    spec = {"replicas": 2, "template": {"spec": {"containers": [container(1)]}}}
+    own = [job(4), {"kind": "Deployment", "metadata": {"name": "train"}, "spec": spec}]
+    for first, second in own, own[::-1]:
+        assert run("explain job/train", first, second)[1]["replicas"] == {"wanted": 4, "fit": 3}
+        assert run("explain deploy/train", first, second)[1]["replicas"] == {"wanted": 2, "fit": 2}
+
+
+def test_a_name_finds_the_missing_replica_of_a_stored_workload(run):
+    apart = required("podAntiAffinity")
+    spec = {"replicas": 2, "template": {"spec": {"containers": [container(1)], "affinity": apart}}}
+    own = {"kind": "Deployment", "metadata": {"name": "web", "uid": "1"}, "spec": spec}
+    owners = [{"kind": "ReplicaSet", "name": "web-5d9c7", "controller": True}]
+    marks = {"ownerReferences": owners, "labels": {"pod-template-hash": "5d9c7"}}
+    _, answer = run("explain deploy/web", own, pod("web-1", 1, on="a", metadata=marks))
+    assert answer["replicas"] == {"wanted": 2, "fit": 2}

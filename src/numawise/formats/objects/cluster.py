@@ -249,7 +249,7 @@ class _Reader:
             [n for n in totals if n not in nodes],
         )
         traced = list(self._pods(nodes.values()))
-        named = list(_uniquely_named([pod for pod, _ in traced]))
+        named = list(_uniquely_named(traced))
         others = self._others.values()
         pods = tuple(with_peers(with_volumes(named, others), namespace_labels(others)))
         self.warnings += neighbour_warnings(pods)
@@ -307,16 +307,18 @@ def _key(group: Group) -> object:
     return group.marker, group.namespace, group.name
 
 
-def _uniquely_named(pods: list[Pod]) -> Iterator[Pod]:
+def _uniquely_named(traced: list[tuple[Pod, Origin]]) -> Iterator[Pod]:
     """Rename pods whose generated names collide, since allocations are keyed by name."""
-    taken = {pod.full_name for pod in pods}
-    if len(taken) == len(pods):
-        yield from pods
+    taken = {pod.full_name for pod, _ in traced}
+    if len(taken) == len(traced):
+        yield from (pod for pod, _ in traced)
         return
+    given = {pod.full_name for pod, origin in traced if isinstance(origin, int)}
     seen: set[str] = set()
     numbers = count(2)
-    for pod in pods:
-        if pod.full_name in seen and not pod.uid:
+    for pod, origin in traced:
+        gives_way = pod.full_name in given and not isinstance(origin, int)
+        if (gives_way or pod.full_name in seen) and not pod.uid:
             suffix = next(n for n in numbers if f"{pod.full_name}-{n}" not in taken)
             pod = replace(pod, name=f"{pod.name}-{suffix}")
         seen.add(pod.full_name)

@@ -1,11 +1,11 @@
 """Pods by the names that kubectl takes: NAME, NAMESPACE/NAME, pod/NAME, deploy/NAME and so on."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-from numawise.formats.objects.controllers.blueprint import Object
+from numawise.formats.objects.controllers.blueprint import REVISION_LABELS, Object
 from numawise.formats.objects.items import Item
 from numawise.formats.objects.owners import VOLCANO_JOB, Match, Owner, family_of
 from numawise.formats.objects.replicas import daemon_name
@@ -128,18 +128,21 @@ class Finder:
 
     def _members(self, cluster: Cluster, owner: Owner) -> Iterator[Pod]:
         names, families = set(self._pods.get(owner, ())), set[Owner]()
+        made: dict[str, Pod] = {}
         for workload in self._workloads.get(owner, ()):
             names.update(self._pods.get(workload.identity, ()))
             if workload.match is Match.NODE:
                 own = f"{owner[1]}/{workload.identity[2]}"
                 names.update(daemon_name(own, node.name) for node in cluster.nodes)
+            elif workload.match in (Match.COUNT, Match.UNTIL_BEGUN):
+                made |= {pod.full_name: pod for pod in workload.replicas}
             else:
                 names.update(pod.full_name for pod in workload.replicas)
             if workload.match in (Match.ROLE, Match.UNLESS_RUNNING):
                 families |= workload.families
         for pod in cluster.pods:
             family = family_of(pod.namespace, dict(pod.labels)) if families else None
-            if pod.full_name in names or (family and family[0] in families):
+            if pod.full_name in names or (family and family[0] in families) or _is_among(pod, made):
                 yield pod
 
     def _namespace(self, namespaces: set[str]) -> str:
@@ -149,6 +152,18 @@ class Finder:
                 " give --namespace, or NAMESPACE/NAME"
             )
         return min(namespaces, key=lambda namespace: namespace != "default")
+
+
+def _is_among(pod: Pod, replicas: Mapping[str, Pod]) -> bool:
+    """We make up such replicas' names. Another pod may have one, and then either gets a suffix."""
+    if pod.uid or not replicas:
+        return False
+    likes = filter(None, map(replicas.get, (pod.full_name, pod.full_name.rpartition("-")[0])))
+    return any(
+        (one.controller, one.shape) == (pod.controller, pod.shape)
+        and all(label in pod.labels for label in one.labels if label[0] not in REVISION_LABELS)
+        for one in likes
+    )
 
 
 def _short(kind: str) -> str:
