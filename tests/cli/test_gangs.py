@@ -273,3 +273,16 @@ def test_a_name_finds_the_missing_replica_of_a_stored_workload(run):
     marks = {"ownerReferences": owners, "labels": {"pod-template-hash": "5d9c7"}}
     _, answer = run("explain deploy/web", own, pod("web-1", 1, on="a", metadata=marks))
     assert answer["replicas"] == {"wanted": 2, "fit": 2}
+
+
+@pytest.mark.parametrize("key", ["jobset.sigs.k8s.io/job-key", "batch.kubernetes.io/job-name"])
+def test_a_job_sets_rules_can_tell_its_jobs_apart(run, key):
+    rules = required("podAffinity", matchLabelKeys=[key])
+    rules |= required("podAntiAffinity", mismatchLabelKeys=[key])
+    own = with_workers(affinity=rules)
+    _, workers = own["spec"]["replicatedJobs"]
+    workers["template"]["spec"]["parallelism"] = 2
+    own["spec"]["replicatedJobs"] = [workers]
+    assert run("capacity own.json", *RACKS, own=[own])[1]["gangs"]["count"] == 2
+    workers["replicas"] = 2
+    assert len(placed(run("place own.json", *RACKS, own=[own])[1])) == 4

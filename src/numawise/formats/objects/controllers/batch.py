@@ -65,12 +65,16 @@ def read_job(item: Item) -> Blueprint:
     return _run("", wire.name, job, done=status.succeeded or 0, is_new=not is_stored(item))
 
 
-def _plain(field: str, name: str, spec: JobSpec) -> Blueprint:
-    pods = PodSet(f"{field}.template", spec.template, spec.at_once(field), numbered(name))
+def job_labels(name: str) -> dict[str, str]:
+    """Return the labels that a Job gives its pods."""
     # The Job's UID is yet to be made. Any value does that no other Job has.
     own = {"job-name": name, "controller-uid": f"new-{name}"}
-    own |= {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
-    pods = replace(pods, rule_labels=lambda _: own)
+    return own | {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
+
+
+def _plain(field: str, name: str, spec: JobSpec) -> Blueprint:
+    pods = PodSet(f"{field}.template", spec.template, spec.at_once(field), numbered(name))
+    pods = replace(pods, rule_labels=lambda _: job_labels(name))
     return Blueprint(sets=(pods,), match=Match.UNTIL_BEGUN)
 
 

@@ -1,8 +1,10 @@
 """A JobSet: several copies of each of several Jobs."""
 
+from hashlib import sha1
+
 from numawise.cluster.volumes import TEMPLATED
 from numawise.formats.files.wire import Scalar, Wire, check_choice
-from numawise.formats.objects.controllers.batch import JobTemplate
+from numawise.formats.objects.controllers.batch import JobTemplate, job_labels
 from numawise.formats.objects.controllers.blueprint import (
     Blueprint,
     Object,
@@ -14,7 +16,7 @@ from numawise.formats.objects.controllers.blueprint import (
     total,
 )
 from numawise.formats.objects.items import Item
-from numawise.formats.objects.markers import JOB_SET, JOB_SET_ROLE
+from numawise.formats.objects.markers import JOB_SET, JOB_SET_KEY, JOB_SET_ROLE
 from numawise.formats.objects.owners import Match
 from numawise.model.gang import Marker
 from numawise.model.peers import AFFINITY
@@ -77,7 +79,7 @@ def read_job_set(item: Item) -> Blueprint:
         unevaluated = (AFFINITY,) * bool(exclusive)
         unevaluated += (TEMPLATED,) * bool(spec.volume_claim_policies)
         count = 0 if done.get(job.name, 0) >= copies else copies * each
-        sets.append(_pods(field, wire.name, job, count, each, unevaluated))
+        sets.append(_pods(field, wire, job, count, each, unevaluated))
     count = total("spec.replicatedJobs", (one.count for one in sets))
     made = Blueprint(
         (wire.group(Marker.JOB_SET, 0 if ordered else count),), tuple(sets), Match.ROLE
@@ -86,11 +88,24 @@ def read_job_set(item: Item) -> Blueprint:
 
 
 def _pods(
-    field: str, name: str, job: _ReplicatedJob, count: int, each: int, unevaluated: tuple[str, ...]
+    field: str,
+    wire: Object,
+    job: _ReplicatedJob,
+    count: int,
+    each: int,
+    unevaluated: tuple[str, ...],
 ) -> PodSet:
+    name = wire.name
+
+    def labels(n: int) -> dict[str, str]:
+        own = f"{name}-{job.name}-{n // each}"
+        key = sha1(f"{wire.namespace}/{own}".encode(), usedforsecurity=False).hexdigest()
+        return job_labels(own) | {JOB_SET_KEY: key}
+
     return PodSet(
         *(f"{field}.template.spec.template", job.template.spec.template, count),
         lambda n: f"{name}-{job.name}-{n // each}-{n % each}",
         {JOB_SET: name, JOB_SET_ROLE: job.name},
+        rule_labels=labels,
         unevaluated=unevaluated,
     )
