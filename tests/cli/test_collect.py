@@ -277,3 +277,13 @@ def test_pods_that_the_copy_lacks_may_be_given_beside_it(tmp_path):
     )
     assert [one["reason"] for one in bare] == [None, None, "TopologyAffinityError", "OutOfmemory"]
     assert bare[:2] == whole[:2]
+
+
+@pytest.mark.parametrize("command", ["admit -", "preflight"])
+def test_a_copy_whose_state_is_damaged_is_still_a_machine(tmp_path, command):
+    files = members(SAMPLE) | {f"{KUBELET}/pods.json": '{"items": ['}
+    (tmp_path / "cut.tar").write_bytes(tar_bytes(files))
+    given = "--machine", "cut.tar", "--kubelet-config", SAMPLE, "-o", "json"
+    result = invoke(*command.split(), *given, stdin=json.dumps(pod(cpu=2)))
+    assert result.exit_code == 0
+    assert any("cut.tar: pods.json" in one for one in json.loads(result.stdout)["warnings"])

@@ -109,8 +109,9 @@ def admit(
     windows, rule = system is OperatingSystem.WINDOWS, affinity_rule_on(system, affinity_rule)
     found = describe_machine(machine or ())
     saved = _read_state(state, manage)
-    copied = saved or collected_in(machine)
+    copied, unread = collected_in(machine, saved)
     if manage and not (kubelet_config or (copied and copied.config_file)):
+        warn(unread)
         raise InputError("--manage needs --kubelet-config, or a file from `collect` as --machine")
     start = _read_start(
         found, kubelet_config, devices, kubelet_version, saved, copied, manage, windows
@@ -127,7 +128,7 @@ def admit(
     result = replay(start.state, events, start.running)
     verdicts = result.verdicts
     warnings = list(dict.fromkeys((*start.warnings, *setup_warnings(setup), *result.warnings)))
-    warnings += _input_warnings(given)
+    warnings += (*unread, *_input_warnings(given))
     warnings += _rules_unmet(copied.node, verdicts) if copied and copied.node else ()
     answers = [
         {"name": v.pod.name, "namespace": v.pod.namespace, "failed": v.pod.failure or None}

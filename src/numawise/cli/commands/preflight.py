@@ -135,11 +135,11 @@ def _read_proposal(
 
     settings = load_settings(sources, saved)
     proposed = proposed_settings(settings)
-    copied = saved or collected_in(machine)
+    copied, unread = collected_in(machine, saved)
     config, about_version = with_version(proposed.config, version, copied, settings)
     found = describe_machine(machine or ())
     found = with_recorded(found, saved.checkpoints) if saved else found
-    assumed = [*assumptions(found), *settings.warnings, *about_version]
+    assumed = [*assumptions(found), *settings.warnings, *unread, *about_version]
     is_openshift = settings.distribution is OPENSHIFT or _is_openshift(config, copied)
     if is_openshift and (known := without_unknown_gates(config)) != config:
         config = known

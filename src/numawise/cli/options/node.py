@@ -104,16 +104,24 @@ def with_collected(
     return machine, state
 
 
-def collected_in(machine: Sequence[str] | None) -> "KubeletState | None":
-    """Read a file from `collect` in --machine, as its node keeps its devices and version."""
+def collected_in(
+    machine: Sequence[str] | None, saved: "KubeletState | None"
+) -> tuple["KubeletState | None", list[str]]:
+    """Return the state that gives the node's devices and version, and warnings.
+
+    Without `saved`, it is that of a file from `collect` in --machine, if it can be read.
+    """
     from numawise.formats.kubelet.state import is_copy, read_kubelet_state
 
-    if not any(map(is_copy, machine or ())):
-        return None
+    if saved or not any(map(is_copy, machine or ())):
+        return saved, []
     from numawise.formats.host.collected import has_kubelet_state
 
     copy = next(filter(has_kubelet_state, machine or ()), None)
-    return read_kubelet_state(copy, salvage=True) if copy else None
+    try:
+        return read_kubelet_state(copy, salvage=True) if copy else None, []
+    except InputError as error:
+        return None, [f"--machine gives neither devices nor the kubelet's version: {error}"]
 
 
 def with_version(
