@@ -9,6 +9,7 @@ import tarfile
 import pytest
 import yaml
 
+from numawise.cli.options.node import with_collected
 from numawise.formats.host.collected import collected_file
 from numawise.formats.host.kernel import parse_numa_maps
 from numawise.formats.kubelet.state import read_kubelet_state
@@ -287,3 +288,9 @@ def test_a_copy_whose_state_is_damaged_is_still_a_machine(tmp_path, command):
     result = invoke(*command.split(), *given, stdin=json.dumps(pod(cpu=2)))
     assert result.exit_code == 0
     assert any("cut.tar: pods.json" in one for one in json.loads(result.stdout)["warnings"])
+
+
+def test_a_state_unpacked_without_sys_is_held_against_this_machine(tmp_path):
+    files = {name: text for name, text in members(SAMPLE).items() if name.startswith("var/")}
+    state = str(write_folder(tmp_path / "copy", files))
+    assert with_collected(None, None, state) == (None, state)

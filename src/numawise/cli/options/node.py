@@ -92,10 +92,11 @@ def with_collected(
 
     As --machine beside other settings it is no state, to try those on an empty node.
     """
+    from numawise.formats.files.copies import is_archive
     from numawise.formats.kubelet.state import is_copy
 
     is_unpacked = state and os.path.isdir(f"{state}/sys")  # noqa: PTH112 - never raises
-    if state and not machine and (is_unpacked or is_copy(state)):
+    if state and not machine and (is_unpacked or is_archive(state)):
         return [state], state
     if machine and not (state or settings) and is_copy(machine[0]):
         from numawise.formats.host.collected import has_kubelet_state
