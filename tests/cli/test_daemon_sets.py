@@ -44,3 +44,7 @@ def test_one_that_selects_no_node_is_told_why(run):
     answer = run("explain own.json all.json", nodeSelector={"gpu": "yes"})
     assert {one["reason"] for one in answer["nodes"]} == {"NodeSelector"}
     assert run("capacity own.json all.json", nodeSelector={"gpu": "yes"})["replicas"] == 0
+
+
+def test_one_whose_template_names_a_node_counts_once(run):
+    assert run("capacity own.json all.json", nodeName="a")["replicas"] == 1

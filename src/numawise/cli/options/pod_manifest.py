@@ -85,8 +85,8 @@ def _warn_if_running(others: Iterable[Pod]) -> None:
 def _pods_to_place(manifest: _Manifest, pods: tuple[Pod, ...], cluster: Cluster) -> tuple[Pod, ...]:
     """A DaemonSet has a pod for each of the cluster's nodes."""
     if (workload := manifest.workload) and workload.kind == "DaemonSet":
-        daemon = replace(pods[0], name=workload.name)
-        return tuple(Replicas((), (), cluster.nodes).daemons(daemon)) or pods
+        daemons = Replicas((), (), cluster.nodes).daemons(replace(pods[0], name=workload.name))
+        return tuple(replace(one, node_name="") for one in daemons) or pods
     if workload and (node := next((pod.node_name for pod in pods if pod.node_name), "")):
         warn([f"{manifest.name}: its template's nodeName, {node}, is ignored; {_ASK_THE_NODE}"])
     return pods
