@@ -64,10 +64,6 @@ def flags(command):
     return own.union({"--help"}, *map(flags, getattr(command, "commands", {}).values()))
 
 
-def test_a_page_may_show_a_commands_help():
-    assert all("--help" in flags(command) for command in COMMANDS.values())
-
-
 def test_every_flag_shown_with_a_command_exists():
     shown = {
         (name, flag)
