@@ -15,6 +15,7 @@ from numawise.model.cluster import Node, ReportKind
 from numawise.model.kubelet import CpuPolicy, TopologyPolicy
 from numawise.model.qos import Qos, QosClass
 from numawise.model.resources import NO_RESOURCES
+from numawise.model.selector import Requirement, SelectorTerm
 from numawise.placement.fit import bind, fit
 from numawise.placement.index import fragmentation
 from numawise.placement.index import nodes as fleet_module
@@ -143,6 +144,25 @@ def test_the_engine_is_asked_only_about_the_winner(monkeypatch):
     views = [holding(node(f"n{i}"), pod("a", 5), pod("b", 5)) for i in range(20)] + [node("free")]
     assert names(NodeIndex(views).best(pod("new", 4))) == ["free"]
     assert len(asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("operators", "fitting", "judged"),
+    [(["In"], "a", "a"), (["In", "In"], "ab", "ab"), (["In", "NotIn"], "acd", "abcd")],
+)
+def test_a_pod_that_names_its_nodes_is_judged_on_no_other(monkeypatch, operators, fitting, judged):
+    asked, judge = set(), fleet_module.best_alignment
+    monkeypatch.setattr(
+        fleet_module, "best_alignment", lambda v, p: asked.add(v.node.name) or judge(v, p)
+    )
+    terms = tuple(
+        SelectorTerm(fields=(Requirement("metadata.name", operator, (name,)),))
+        for operator, name in zip(operators, "ab", strict=False)
+    )
+    one = pod("p", 2)
+    one = replace(one, constraints=replace(one.constraints, node_affinity=terms))
+    assert sorted(NodeIndex([node(name) for name in "abcd"]).possible(one)) == list(fitting)
+    assert asked == set(judged)
 
 
 def test_caches_are_bounded(monkeypatch):

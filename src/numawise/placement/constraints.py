@@ -104,6 +104,18 @@ def _tolerates(toleration: Toleration, taint: Taint) -> bool:
     )
 
 
+def named_nodes(constraints: Constraints) -> set[str] | None:
+    """Return the only nodes that the pod may use, if each term of its affinity lists some."""
+    if constraints.node_affinity is None:
+        return None
+    names: set[str] = set()
+    for term in constraints.node_affinity:
+        if (field := next((one for one in term.fields if one.operator == "In"), None)) is None:
+            return None
+        names.update(field.values)
+    return names
+
+
 def selects(term: SelectorTerm, node: Node) -> bool:
     """Tell whether the term matches the node. An empty term matches none."""
     labels, fields = dict(node.labels), {"metadata.name": node.name}

@@ -18,6 +18,7 @@ from numawise.model.dra import Allocation
 from numawise.model.fit import Fit
 from numawise.model.pod import Pod
 from numawise.placement.conflicts import judged, without_peers
+from numawise.placement.constraints import named_nodes
 from numawise.placement.device_sets import DeviceSet
 from numawise.placement.fit import fit
 from numawise.placement.index.allocation import AllocationScorer
@@ -463,10 +464,13 @@ class NodeIndex:
 
     def _alignment(self, gate: _Gate, pod: Pod) -> Amounts:
         if gate.seen < self._last_regated:
-            for row in np.flatnonzero(self._regated > gate.seen).tolist():
-                view = self._views.get(row)
-                gate.alignment[row] = best_alignment(view, pod) if view else NO_FIT
-                gate.obstacles[row] = -1
+            stale = np.flatnonzero(self._regated > gate.seen)
+            gate.alignment[stale], gate.obstacles[stale] = NO_FIT, -1
+            if (named := named_nodes(pod.constraints)) is not None:  # as for a DaemonSet's pod
+                stale = np.intersect1d(stale, self._rows_of(named), assume_unique=True)
+            for row in stale.tolist():
+                if view := self._views.get(row):
+                    gate.alignment[row] = best_alignment(view, pod)
             gate.seen = self._clock
         return gate.alignment
 
