@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 PARTS = 8
-MOST_GROWTH = 0.02  # from the first part of the second half to the last
+MOST_GROWTH = 0.02
 
 
 class Memory:
@@ -28,8 +28,10 @@ class Memory:
         return [median(kib[start:end]) / 1024 for start, end in pairwise(ends)]
 
     def check(self, journal):
+        """Compare peaks, because a scheduler takes a few MiB more while it leads."""
         for target in (target for target in self._targets if target.spared):
-            early, *_, late = self._parts(target)[PARTS // 2 :]
+            parts = self._parts(target)
+            early, late = max(parts[: PARTS // 2 + 1]), max(parts[PARTS // 2 + 1 :])
             if late > early * (1 + MOST_GROWTH):
                 journal.violation("memory", f"{target.name}: {early:.1f} MiB, then {late:.1f}")
 
