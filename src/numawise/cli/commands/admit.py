@@ -94,7 +94,7 @@ def admit(
     from numawise.admission.replay import replay, retried
     from numawise.admission.warnings import setup_warnings
     from numawise.formats.files.text import source_name
-    from numawise.formats.kubelet.state import is_copy
+    from numawise.formats.kubelet.folders import is_copy
     from numawise.formats.machines.machine import describe_machine
     from numawise.formats.machines.requirements import check_pods
     from numawise.formats.objects.pod_events import read_pod_events

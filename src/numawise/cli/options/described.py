@@ -57,7 +57,7 @@ class NodeFlags(Struct, frozen=True, dict=True):
 
     def objects(self, files: Sequence[str]) -> Iterator["Item"]:
         """Yield the files' objects. If they have no node, the flags make up those of their pods."""
-        from numawise.formats.kubelet.state import is_copy
+        from numawise.formats.kubelet.folders import is_copy
         from numawise.formats.objects.items import read_objects
         from numawise.model.cluster import ReportKind
 
@@ -132,7 +132,7 @@ class NodeFlags(Struct, frozen=True, dict=True):
 
     @cached_property
     def _copies(self) -> list[str]:
-        from numawise.formats.host.collected import has_kubelet_state
+        from numawise.formats.kubelet.folders import has_kubelet_state
 
         return list(filter(has_kubelet_state, self.machine or ()))
 

@@ -65,7 +65,7 @@ def check_one_stdin(*groups: Sequence[str] | None) -> None:
 
 def load_settings(sources: Sequence[str] | None, saved: "KubeletState | None") -> "Settings":
     from numawise.formats.kubelet.config import read_settings
-    from numawise.formats.kubelet.state import is_copy
+    from numawise.formats.kubelet.folders import is_copy
 
     if sources:
         return read_settings([_settings_in(one) if is_copy(one) else one for one in sources])
@@ -93,15 +93,13 @@ def with_collected(
     As --machine beside other settings it is no state, to try those on an empty node.
     """
     from numawise.formats.files.copies import is_archive
-    from numawise.formats.kubelet.state import is_copy
+    from numawise.formats.kubelet.folders import has_kubelet_state
 
     is_unpacked = state and os.path.isdir(f"{state}/sys")  # noqa: PTH112 - never raises
     if state and not machine and (is_unpacked or is_archive(state)):
         return [state], state
-    if machine and not (state or settings) and is_copy(machine[0]):
-        from numawise.formats.host.collected import has_kubelet_state
-
-        return machine, machine[0] if has_kubelet_state(machine[0]) else None
+    if machine and not (state or settings) and has_kubelet_state(machine[0]):
+        return machine, machine[0]
     return machine, state
 
 
@@ -112,15 +110,14 @@ def collected_in(
 
     Without `saved`, it is that of a file from `collect` in --machine, if it can be read.
     """
-    from numawise.formats.kubelet.state import is_copy, read_kubelet_state
+    from numawise.formats.kubelet.folders import has_kubelet_state
 
-    if saved or not any(map(is_copy, machine or ())):
+    if saved or not (copy := next(filter(has_kubelet_state, machine or ()), None)):
         return saved, []
-    from numawise.formats.host.collected import has_kubelet_state
+    from numawise.formats.kubelet.state import read_kubelet_state
 
-    copy = next(filter(has_kubelet_state, machine or ()), None)
     try:
-        return read_kubelet_state(copy, salvage=True) if copy else None, []
+        return read_kubelet_state(copy, salvage=True), []
     except InputError as error:
         return None, [f"--machine gives neither devices nor the kubelet's version: {error}"]
 

@@ -12,19 +12,16 @@ from msgspec.structs import replace
 from numawise.admission.kubelet.saved_state import saved_report
 from numawise.cluster.dra.inventory import DraObject
 from numawise.formats.files.archive import MAX_FILE_BYTES, decompressed, is_tar, tar_members
-from numawise.formats.files.text import Source
 from numawise.formats.host.files import open_host
 from numawise.formats.kubelet.config import parse_kubelet_config, read_settings
 from numawise.formats.kubelet.contents import CONFIGZ_KEY
-from numawise.formats.kubelet.folders import USUAL_DIR
+from numawise.formats.kubelet.folders import USUAL_DIR, VERSION_FILE
 from numawise.formats.kubelet.sources import SERVED
 from numawise.formats.kubelet.state import (
     DRA_OBJECTS_FILE,
     RULES_FILE,
     VERSION,
-    VERSION_FILE,
     archived_objects,
-    is_copy,
     read_kubelet_state,
 )
 from numawise.formats.machines.sysfs import read_sysfs
@@ -161,11 +158,6 @@ def _in_parts(pods: Iterable[Json]) -> Iterator[list[Json]]:
             part, room = [], MAX_FILE_BYTES // 2
         part.append(pod)
     yield part
-
-
-def has_kubelet_state(source: Source) -> bool:
-    tree = open_host(source) if is_copy(source) else None
-    return bool(tree and tree.names(USUAL_DIR))
 
 
 def read_collected(

@@ -16,6 +16,7 @@ from numawise.formats.files.text import (
     source_name,
 )
 from numawise.formats.files.wire import Wire, convert
+from numawise.formats.kubelet.folders import is_copy
 from numawise.formats.machines.machine import Description
 from numawise.model.errors import InputError, located, quoted
 from numawise.model.idset import IdSet
@@ -42,9 +43,9 @@ class _Offer(Wire, forbid_unknown_fields=True):
 
 def read_devices(source: Source, machine: Machine | None = None) -> tuple[Device, ...]:
     """Read a list of devices. Given a machine, the source may also be `nvidia-smi topo -m`."""
-    from numawise.formats.kubelet.state import is_copy, read_kubelet_state
-
     if is_copy(source):
+        from numawise.formats.kubelet.state import read_kubelet_state
+
         if (offer := read_kubelet_state(os.fspath(source), salvage=True).offer) is None:
             raise InputError(f"{source_name(source)}: it lacks podresources, which lists devices")
         return offer.devices

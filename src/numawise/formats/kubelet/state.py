@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from numawise.formats.files.copies import extracted, is_archive, open_archive
+from numawise.formats.files.copies import extracted, open_archive
 from numawise.formats.files.documents import read_documents
 from numawise.formats.files.filetree import FolderTree
 from numawise.formats.files.text import (
@@ -23,7 +23,12 @@ from numawise.formats.kubelet.checkpoints import (
     parse_checkpoints,
     salvage_checkpoints,
 )
-from numawise.formats.kubelet.folders import USUAL_DEVICE_FILE, USUAL_DIR, kubelet_dir, running_dir
+from numawise.formats.kubelet.folders import (
+    USUAL_DEVICE_FILE,
+    VERSION_FILE,
+    kubelet_dir,
+    running_dir,
+)
 from numawise.formats.kubelet.podresources import (
     AllocatableReply,
     ListReply,
@@ -43,20 +48,12 @@ from numawise.model.records import Checkpoints, KubeletState
 _Finder = Callable[..., Source | None]
 """A function that returns the first of some named files that the copy has."""
 DRA_OBJECTS_FILE, RULES_FILE = "dra.json", "rules.json"
-VERSION_FILE = "numawise-collect.json"
 VERSION = 1
 """That of the file which `collect` writes."""
 
 
 class _Version(Wire):
     version: int
-
-
-def is_copy(source: Source) -> bool:
-    """Tell whether this is an archive, or an unpacked file from `collect`. A node's root is not."""
-    if is_folder(source):
-        return VERSION_FILE in FolderTree(Path(source)).names(USUAL_DIR)
-    return is_archive(source)
 
 
 def read_kubelet_state(source: str, *, salvage: bool = False) -> KubeletState:

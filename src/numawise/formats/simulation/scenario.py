@@ -14,7 +14,7 @@ from numawise.cluster.newcomers import among
 from numawise.formats.files.documents import SUFFIXES, files_of
 from numawise.formats.files.text import Source, decode_text, read_bytes, source_name
 from numawise.formats.host.collected import collected_objects, read_collected
-from numawise.formats.kubelet.state import is_copy
+from numawise.formats.kubelet.folders import is_copy
 from numawise.formats.objects.cluster import parse_cluster
 from numawise.formats.objects.items import Item, objects_in
 from numawise.formats.objects.pod_events import is_watch_event, watched_events
