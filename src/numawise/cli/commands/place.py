@@ -92,9 +92,9 @@ def place(
         before = take_snapshot(watching(finders, source.objects("MOVING")))
         cluster = source.checked(before.cluster)
     gangs = cluster_gangs(cluster)
-    asked = named_pods(finders, cluster, source, gangs) if finders else cluster.pods
-    pods = [pod for pod in waiting(asked) if namespace in (None, pod.namespace)]
-    if others := [one.full_name for one in waiting(asked) if _is_elsewhere(one, namespace)]:
+    asked = waiting(named_pods(finders, cluster, source, gangs) if finders else cluster.pods)
+    pods = [pod for pod in asked if namespace in (None, pod.namespace)]
+    if others := [one.full_name for one in asked if _is_elsewhere(one, namespace)]:
         warn([f"--namespace {namespace} leaves out {first_few(others)}: {_NO_NAMESPACE}"])
     cluster = source.described(with_bound_needs(cluster), pods)
     warn_unevaluated(pods)

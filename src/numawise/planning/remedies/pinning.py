@@ -64,17 +64,20 @@ def with_limits(trial: Trial) -> Iterator[Trial]:
         caveat = f"Where {names} had no amount, it is a guess: put in what it needs."
     words = f"give {who} equal requests and limits for cpu and memory, so that the pod is pinned"
     step = Step(RemedyKind.COMPLETE_LIMITS, words, caveat=caveat)
+    heirs = _heirs(open_ends)
     has_two_ways = any(gap.kind is GapKind.BELOW_LIMIT for gap in gaps) or any(
-        0 < whole.requests.amount(name) < whole.limits.amount(name) for name in _heirs(open_ends)
+        0 < whole.requests.amount(name) < whole.limits.amount(name) for name in heirs
     )
     for generous in (True, False) if has_two_ways else (True,):
         amounts: dict[str, dict[str, int]] = {}
         for one, name in open_ends:
             amounts.setdefault(one.name, {})[name] = _settled(one, name, generous)
-        completed = resized(trial.pod, amounts, as_limits=True).shape
-        for name, one in _heirs(open_ends).items():
-            amounts[one.name][name] = _inherited(whole, completed, name, generous)
-        yield trial.then(step, pod=resized(trial.pod, amounts, as_limits=True))
+        completed = resized(trial.pod, amounts, as_limits=True)
+        for name, one in heirs.items():
+            amounts[one.name][name] = _inherited(whole, completed.shape, name, generous)
+        yield trial.then(
+            step, pod=resized(trial.pod, amounts, as_limits=True) if heirs else completed
+        )
 
 
 def _heirs(open_ends: list[tuple[Container, str]]) -> dict[str, Container]:
